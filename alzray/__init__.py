@@ -1,0 +1,1 @@
+"""Leak-free sweeps of multimodal Alzheimer's models, on Ray."""

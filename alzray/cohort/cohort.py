@@ -1,0 +1,65 @@
+"""The Cohort: one table, a row per scan, and one array of slices."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A column of the clinical table that a model may be given."""
+
+    name: str  # as in the user's table
+    meaning: str  # readable and the same in every study ("age", "MMSE"): used in sentences and to match cohorts
+    kind: Literal["number", "category"] = "number"
+    unit: str = ""  # "years", "level 1-5"; empty when unknown
+    volume: bool = False  # measured from the scan
+    cognitive: bool = False  # a known cognitive score
+    defines_label: bool = False  # CDR: an input only under `protocol: paper` and in a control
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """Rows or images that the cohort does not use, for one reason. The reason names no person."""
+
+    what: Literal["rows", "images"]
+    reason: str
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """People, their scans and their slices.
+
+    `scans` has a row per usable scan, indexed from 0 and sorted by subject and then by visit, so a person's first row
+    is their first usable scan. Its columns:
+
+    - `subject`, `scan`: text; a scan's name is unique, and one brain has one subject
+    - `diagnosis`: one of `classes`; missing only in a cohort that was read without labels
+    - `stage`: one of `stages`, or missing
+    - `age`, `sex` (F or M), `site`: for the age baseline, the audit and subgroups; missing where unknown
+    - `first_slice`, `slices`: the scan's rows in `pixels`
+
+    `values` has the same index and a column per feature: floats or text, with missing values left missing.
+    """
+
+    name: str
+    dataset: str | None  # a known study, or "synthetic"
+    scans: pd.DataFrame
+    values: pd.DataFrame
+    features: tuple[Feature, ...]
+    pixels: np.ndarray  # uint8 (slices, side, side), upright, brightness normalised per scan, background 0
+    classes: tuple[str, ...]  # from least to most impaired, where that is known
+    stages: tuple[str, ...]  # none, very mild, mild, moderate; empty without a dementia rating
+    fingerprint: str  # of the content, whatever the order of rows and the names of files
+    rows_read: int = 0
+    left_out: tuple[LeftOut, ...] = ()
+    notes: tuple[str, ...] = ()  # sentences for the user and the report; they name no person
+    credit: str = ""  # the acknowledgement that the study asks for
+
+    @property
+    def people(self) -> pd.DataFrame:
+        """Each person's first usable scan, by which they are stratified and scored."""
+        return self.scans.drop_duplicates("subject")

@@ -1,0 +1,15 @@
+"""The one error that users are meant to see."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """Bad input. The message names the file, the place and the fix; the command exits with status 2."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the known word nearest to a mistyped one, or else lists them."""
+    known = list(known)
+    nearest = get_close_matches(word, known, n=1)
+    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(known)}."

@@ -1,0 +1,119 @@
+"""`fits/<key>/`: everything that one fit leaves behind."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+import pandas as pd
+
+from alzray.runs.records import Done, Epoch, Failure, Progress, Record
+from alzray.runs.store import Store
+
+R = TypeVar("R", bound=Record)
+DONE, FAILED, PROGRESS = "done.json", "failed.json", "progress.json"
+CHECKPOINT = "checkpoint.safetensors"
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    description: str  # JSON: the settings, the classes and the preprocessing
+    weights: bytes  # safetensors
+
+
+@dataclass(frozen=True)
+class FitFolder:
+    store: Store
+
+    def done(self) -> Done | None:
+        return self._record(DONE, Done)
+
+    def failure(self) -> Failure | None:
+        return self._record(FAILED, Failure)
+
+    def progress(self) -> Progress | None:
+        return self._record(PROGRESS, Progress)
+
+    def predictions(self) -> pd.DataFrame:
+        """A row per scored person: `subject`, `scan`, `label` and `p_<class>`."""
+        return (self.store / "predictions.parquet").read_table()
+
+    def slice_predictions(self) -> pd.DataFrame:
+        """The same with a row per scored slice, and its position in the scan as `slice`."""
+        return (self.store / "slices.parquet").read_table()
+
+    def external_slice_predictions(self, cohort_fingerprint: str) -> pd.DataFrame | None:
+        file = self._external(cohort_fingerprint)
+        return file.read_table() if file.exists() else None
+
+    def history(self) -> pd.DataFrame:
+        """A row per epoch, with the fields of `Epoch`. A baseline's is empty."""
+        return (self.store / "history.parquet").read_table()
+
+    def votes(self) -> pd.DataFrame | None:
+        """The feature vote, where there was one: `feature`, `vote` and `kept`."""
+        file = self.store / "votes.parquet"
+        return file.read_table() if file.exists() else None
+
+    def model(self) -> SavedModel:
+        return SavedModel((self.store / "model.json").read().decode(), (self.store / "model.safetensors").read())
+
+    def checkpoint(self) -> bytes | None:
+        file = self.store / CHECKPOINT
+        return file.read() if file.exists() else None
+
+    def write_checkpoint(self, state: bytes) -> None:
+        (self.store / CHECKPOINT).write(state)
+
+    def write_progress(self, progress: Progress) -> None:
+        (self.store / PROGRESS).write(progress.model_dump_json())
+
+    def write_failure(self, failure: Failure) -> None:
+        (self.store / FAILED).write(failure.model_dump_json(indent=1))
+
+    def write_external(self, cohort_fingerprint: str, slices: pd.DataFrame) -> None:
+        self._external(cohort_fingerprint).write_table(slices)
+
+    def forget_attempt(self) -> None:
+        """Before a new attempt, so that the last one's failure or progress is not shown as the present."""
+        for name in (FAILED, PROGRESS):
+            (self.store / name).remove()
+
+    def drop_checkpoint(self) -> None:
+        (self.store / CHECKPOINT).remove()
+
+    def finish(
+        self,
+        done: Done,
+        slices: pd.DataFrame,
+        history: tuple[Epoch, ...] = (),
+        votes: pd.DataFrame | None = None,
+        model: SavedModel | None = None,
+    ) -> None:
+        if self.done():
+            return
+        (self.store / "slices.parquet").write_table(slices)
+        (self.store / "predictions.parquet").write_table(per_person(slices))
+        epochs = pd.DataFrame([epoch.model_dump() for epoch in history], columns=list(Epoch.model_fields))
+        (self.store / "history.parquet").write_table(epochs.astype(float).astype({"epoch": int}))
+        if votes is not None:
+            (self.store / "votes.parquet").write_table(votes)
+        if model:
+            (self.store / "model.json").write(model.description)
+            (self.store / "model.safetensors").write(model.weights)
+        (self.store / DONE).write(done.model_dump_json(indent=1))
+        self.forget_attempt()
+        self.drop_checkpoint()
+
+    def _external(self, cohort_fingerprint: str) -> Store:
+        return self.store / f"external-{cohort_fingerprint[:16]}.parquet"
+
+    def _record(self, name: str, kind: type[R]) -> R | None:
+        try:
+            return kind.model_validate_json((self.store / name).read())
+        except FileNotFoundError:
+            return None
+
+
+def per_person(slices: pd.DataFrame) -> pd.DataFrame:
+    """A scan's probabilities are the mean of its slices'."""
+    scans = slices.drop(columns="slice").groupby(["subject", "scan", "label"], sort=False, dropna=False)
+    return scans.mean().reset_index()

@@ -1,0 +1,153 @@
+"""The run folder: its files, and the views of them that reports are made from."""
+
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import pandas as pd
+from pydantic import ValidationError
+
+from alzray.errors import InputError
+from alzray.runs.fit_folder import DONE, FitFolder, per_person
+from alzray.runs.records import FORMAT, FitRecord, Manifest, VariantRecord
+from alzray.runs.store import Store
+
+Unit = Literal["person", "slice"]
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    store: Store
+
+    @classmethod
+    def at(cls, location: str | Path) -> "RunFolder":
+        return cls(Store.at(location))
+
+    def __str__(self) -> str:
+        return str(self.store)
+
+    def fit(self, key: str) -> FitFolder:
+        return FitFolder(self.store / "fits" / key)
+
+    def has_manifest(self) -> bool:
+        return (self.store / "run.json").exists()
+
+    def manifest(self) -> Manifest:
+        file = self.store / "run.json"
+        if not file.exists():
+            raise InputError(f"{self} is not a run folder: it has no run.json. Name the folder that a sweep wrote.")
+        try:
+            content = json.loads(file.read())
+            if content["format"] > FORMAT:
+                raise InputError(
+                    f"{self} has format {content['format']}, and this alzray reads up to format {FORMAT}. "
+                    "Upgrade alzray to open it."
+                )
+            return Manifest.model_validate(content)
+        except (ValidationError, ValueError, KeyError, TypeError) as error:
+            cause = str(error).splitlines()[0]
+            raise InputError(f"{file} is damaged ({cause}). Remove it and run the sweep again.") from None
+
+    def splits(self) -> pd.DataFrame:
+        """`seed`, `split`, `fold`, `subject`, `role`."""
+        return (self.store / "splits.parquet").read_table()
+
+    def people(self) -> pd.DataFrame:
+        """A row per person of the cohort: `subject`, `label` (missing outside the task), `test`, `age`, `sex`, `site`."""
+        return (self.store / "people" / "people.parquet").read_table()
+
+    def predictions(self) -> pd.DataFrame:
+        """`predictions.parquet`: every complete variant, without controls and a search's candidates."""
+        return (self.store / "predictions.parquet").read_table()
+
+    def done_keys(self) -> set[str]:
+        return {name.split("/")[0] for name in (self.store / "fits").files() if name.endswith(f"/{DONE}")}
+
+    def collect(self, manifest: Manifest, variants: Iterable[str], unit: Unit = "person") -> pd.DataFrame:
+        """Predictions from the fits themselves. A variant's split is there whole or not at all."""
+        done, parts = self.done_keys(), []
+        for name in variants:
+            for split in ("cv", "test"):
+                fits = [fit for fit in manifest.variants[name].fits if fit.split == split]
+                if not all(fit.key in done for fit in fits):
+                    break
+                for fit in fits:
+                    folder = self.fit(fit.key)
+                    rows = folder.predictions() if unit == "person" else folder.slice_predictions()
+                    parts.append(_placed(rows, name, fit))
+                if split == "test" and manifest.external:
+                    parts += self._external(name, fits, manifest.external.fingerprint, unit)
+        scores = [f"p_{name}" for name in manifest.task.classes]
+        empty = pd.DataFrame(columns=["variant", "seed", "split", "fold", "subject", "scan", "label", *scores])
+        return pd.concat(parts, ignore_index=True) if parts else empty
+
+    def per_fit(self, variant: VariantRecord, read: Callable[[FitFolder], pd.DataFrame | None]) -> pd.DataFrame:
+        """One kind of table (`FitFolder.history`, `FitFolder.votes`) of a variant's finished fits, stacked."""
+        tables = ((fit, read(self.fit(fit.key))) for fit in variant.fits if self.fit(fit.key).done())
+        parts = [rows.assign(seed=fit.seed, split=fit.split, fold=fit.fold) for fit, rows in tables if rows is not None]
+        return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
+
+    def configurations_tested(self) -> int:
+        """How many networks were ever scored on this folder's test people, by this sweep or an earlier one."""
+        finished = (self.fit(key).done() for key in self.done_keys())
+        return len({done.configuration for done in finished if done and done.split == "test" and done.epochs})
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        (self.store / "run.json").write(manifest.model_dump_json(indent=1))
+
+    def write_splits(self, splits: pd.DataFrame, people: pd.DataFrame) -> None:
+        (self.store / "splits.parquet").write_table(splits)
+        (self.store / "people" / "people.parquet").write_table(people)
+
+    def write_predictions(self, manifest: Manifest) -> None:
+        shown = [name for name, variant in manifest.variants.items() if variant.kind in ("model", "baseline")]
+        (self.store / "predictions.parquet").write_table(self.collect(manifest, shown))
+
+    @property
+    def tables(self) -> Store:
+        return self.store / "tables"
+
+    @property
+    def figures(self) -> Store:
+        return self.store / "figures"
+
+    @property
+    def personal(self) -> Store:
+        """For outputs that show one person, which must not be passed around."""
+        return self.store / "people"
+
+    @property
+    def report(self) -> Store:
+        return self.store / "report.html"
+
+    @property
+    def winner(self) -> Store:
+        return self.store / "winner.yaml"
+
+    @property
+    def tune_storage(self) -> Store:
+        return self.store / "tune"
+
+    @property
+    def ray_log(self) -> Store:
+        return self.store / "ray.log"
+
+    @property
+    def lock_file(self) -> Store:
+        return self.store / ".lock"
+
+    def _external(self, name: str, fits: list[FitRecord], fingerprint: str, unit: Unit) -> list[pd.DataFrame]:
+        parts = []
+        for fit in fits:
+            rows = self.fit(fit.key).external_slice_predictions(fingerprint)
+            if rows is None:
+                return []
+            parts.append(_placed(per_person(rows) if unit == "person" else rows, name, fit).assign(split="external"))
+        return parts
+
+
+def _placed(rows: pd.DataFrame, variant: str, fit: FitRecord) -> pd.DataFrame:
+    place = pd.DataFrame({"variant": variant, "seed": fit.seed, "split": fit.split, "fold": fit.fold}, index=rows.index)
+    return pd.concat([place, rows], axis=1)

@@ -1,0 +1,156 @@
+"""What the JSON files of a run folder hold."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from alzray.cohort.cohort import Feature
+from alzray.plan.recipe import Recipe
+from alzray.plan.sweep import Evaluation, Protocol, Search, Table
+
+FORMAT = 1
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class FitRecord(Record):
+    key: str
+    seed: int
+    split: Literal["cv", "test"]
+    fold: int
+
+
+class VariantRecord(Record):
+    label: str
+    kind: Literal["model", "baseline", "control", "candidate"]
+    recipe: Recipe | None = None  # baselines have none
+    note: str = ""  # belongs in the variant's row, such as "random weights"
+    features: tuple[str, ...] = ()  # offered to it, before any vote
+    fits: tuple[FitRecord, ...] = ()
+    key_parts: dict[str, str] = {}  # noqa: RUF012  (digests, so that a later run can say why it retrains)
+    selected: bool = False  # a search's winner, whose cross-validation figure is optimistic
+
+
+class FlowStep(Record):
+    """One step from the table to the analysis."""
+
+    text: str
+    count: int
+    unit: Literal["rows", "images", "scans", "people"]
+    left_out: bool = False
+
+
+class CohortRecord(Record):
+    name: str
+    dataset: str | None
+    fingerprint: str
+    people: int
+    scans: int
+    slices: int
+    features: tuple[Feature, ...] = ()
+    flow: tuple[FlowStep, ...] = ()
+    notes: tuple[str, ...] = ()
+    credit: str = ""
+
+
+class TaskRecord(Record):
+    name: str
+    classes: dict[str, int]  # people per class, in the order of the `p_` columns
+    small: tuple[str, ...] = ()  # classes of under five people, which macro figures leave out
+
+
+class Finding(Record):
+    """One result of the audit, which never sees the test people."""
+
+    kind: Literal["determines_label", "cognitive", "age", "sex", "site", "missing"]
+    column: str
+    size: float
+    notable: bool
+    text: str
+
+
+class CandidateRecord(Record):
+    name: str  # its entry in `Manifest.variants`
+    settings: dict[str, Any]  # the searched ones, by dotted name
+    scores: dict[int, float] = {}  # noqa: RUF012  (the mean over folds, by the epochs trained so far)
+    state: Literal["waiting", "stopped", "complete", "failed"] = "waiting"
+
+
+class SearchRecord(Record):
+    settings: Search
+    candidates: tuple[CandidateRecord, ...] = ()
+    winner: str | None = None
+
+
+class Manifest(Record):
+    """`run.json`."""
+
+    format: int = FORMAT
+    sweep: str
+    quick: bool
+    protocol: Protocol
+    evaluation: Evaluation
+    task: TaskRecord
+    cohort: CohortRecord
+    test_fingerprint: str
+    variants: dict[str, VariantRecord]
+    tables: dict[str, Table]
+    external: CohortRecord | None = None
+    search: SearchRecord | None = None
+    audit: tuple[Finding, ...] = ()
+    notes: tuple[str, ...] = ()
+    weights: dict[str, str] = {}  # noqa: RUF012  (fingerprints, by name)
+    packages: dict[str, str] = {}  # noqa: RUF012
+    hardware: str = ""
+
+    @property
+    def marks(self) -> list[str]:
+        """The words that every output of this run carries."""
+        applies = {
+            "synthetic": self.cohort.dataset == "synthetic",
+            "quick": self.quick,
+            "paper protocol": self.protocol == "paper",
+        }
+        return [mark for mark, holds in applies.items() if holds]
+
+
+class Epoch(Record):
+    epoch: int  # from 1
+    train_loss: float
+    train_accuracy: float  # of augmented slices, with dropout on
+    stop_loss: float | None = None  # a refit has no stop people
+    stop_accuracy: float | None = None
+
+
+class Progress(Record):
+    """`progress.json`: a fit under way."""
+
+    history: tuple[Epoch, ...]
+    most_epochs: int
+    seconds: float
+    updated: float  # Unix time
+    node: str
+
+
+class Done(Record):
+    """`done.json`: written last, so the fit counts once it exists."""
+
+    split: Literal["cv", "test"]
+    configuration: str  # the same for all folds and seeds of one model
+    epochs: int = 0
+    best_epoch: int = 0
+    seconds: float = 0
+    parameters: int = 0  # trainable
+    flops: int = 0  # one slice forward, counted; a multiply-add is two
+    device: str = "cpu"
+    node: str = ""
+    finished: float = 0  # Unix time
+
+
+class Failure(Record):
+    """`failed.json`: why the last attempt at a fit ended."""
+
+    cause: str
+    traceback: str = ""

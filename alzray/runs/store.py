@@ -1,0 +1,84 @@
+"""Bytes in a local folder or a bucket."""
+
+import io
+import os
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pandas as pd
+from pyarrow import fs
+
+from alzray.errors import InputError
+
+
+@dataclass(frozen=True)
+class Store:
+    filesystem: fs.FileSystem
+    root: str
+
+    @classmethod
+    def at(cls, location: str | Path) -> "Store":
+        if "://" not in str(location):
+            return cls(fs.LocalFileSystem(), str(Path(location).expanduser().resolve()))
+        uri = urlsplit(str(location))
+        if uri.scheme != "s3":
+            raise InputError(f"{location}: a run folder is a path or an s3:// URI.")
+        # Not FileSystem.from_uri, which asks AWS where the bucket is even when the server is the lab's own.
+        bucket = fs.S3FileSystem(
+            endpoint_override=os.environ.get("AWS_ENDPOINT_URL"),
+            region=os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION"),
+        )
+        return cls(bucket, f"{uri.netloc}{uri.path}".rstrip("/"))
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.filesystem, fs.LocalFileSystem)
+
+    def __str__(self) -> str:
+        return self.root if self.is_local else f"s3://{self.root}"
+
+    def __truediv__(self, name: str) -> "Store":
+        return Store(self.filesystem, f"{self.root}/{name}")
+
+    def exists(self) -> bool:
+        return bool(self.filesystem.get_file_info(self.root).type != fs.FileType.NotFound)
+
+    def files(self) -> list[str]:
+        """Every file below this folder, relative to it."""
+        found = self.filesystem.get_file_info(fs.FileSelector(self.root, allow_not_found=True, recursive=True))
+        return [info.path.removeprefix(f"{self.root}/") for info in found if info.is_file]
+
+    def read(self) -> bytes:
+        with self.filesystem.open_input_stream(self.root, compression=None) as stream:
+            return bytes(stream.read())
+
+    def write(self, content: bytes | str) -> None:
+        """All or nothing, so that a kill or a full disk leaves the earlier file as it was."""
+        data = content.encode() if isinstance(content, str) else content
+        if not self.is_local:
+            with self.filesystem.open_output_stream(self.root, compression=None) as stream:
+                stream.write(data)
+            return
+        target = Path(self.root)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+        try:
+            with partial.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def read_table(self) -> pd.DataFrame:
+        return pd.read_parquet(io.BytesIO(self.read()))
+
+    def write_table(self, table: pd.DataFrame) -> None:
+        self.write(table.to_parquet(index=False))
+
+    def remove(self) -> None:
+        if self.exists():
+            self.filesystem.delete_file(self.root)

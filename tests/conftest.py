@@ -1,0 +1,24 @@
+import os
+from pathlib import Path
+
+import pytest
+
+# Set before any library reads them: no test may ask a cloud for credentials or send telemetry.
+os.environ |= {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_DEFAULT_REGION": "us-east-1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "DISABLE_SAFETENSORS_CONVERSION": "1",
+}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["ALZRAY_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if "ALZRAY_TEST_DATA" not in os.environ:
+        pytest.skip("ALZRAY_TEST_DATA does not name a folder of real MRI")
+    return Path(os.environ["ALZRAY_TEST_DATA"]).resolve()
