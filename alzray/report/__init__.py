@@ -1,0 +1,1 @@
+"""Run folder → statistics, tables, figures and the page."""

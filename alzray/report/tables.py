@@ -1,0 +1,191 @@
+"""The summary, and the tables that the sweep file names."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from alzray.plan.sweep import Row, Table
+from alzray.report import footnotes
+from alzray.report.comparison import Comparison, compare
+from alzray.report.metrics import METRIC_NAMES, brier_score, calibration_error
+from alzray.report.results import Results, with_note
+from alzray.report.sheet import ABSENT, Panel, Sheet, mean_and_sd, number, p_text, signed, signed_span, span
+
+# For each extra column: its heading, its unit and its decimals.
+EXTRAS = {
+    "flops": ("GFLOPs", 1e9, 3),
+    "parameters": ("Parameters (M)", 1e6, 2),
+    "training_accuracy": ("Training accuracy", 1, 3),
+    "training_time": ("Seconds per fit", 1, 0),
+}
+METRIC_COLUMNS = [f"{metric}{part}" for metric in METRIC_NAMES for part in ("", "_sd", "_low", "_high")]
+PAIRED_COLUMNS = ["metric", "against", "difference", "difference_low", "difference_high", "p", "p_holm", "verdict"]
+
+
+@dataclass(frozen=True)
+class Line:
+    """A table's row, with the table's defaults filled in."""
+
+    variant: str
+    label: str
+    against: str | None
+
+
+def lines_of(results: Results, table: Table) -> list[Line]:
+    named = {row.variant for row in table.rows}
+    rows = [*table.rows, *(Row(variant=name) for name in results.of_kind("baseline") if name not in named)]
+    return [
+        Line(row.variant, row.label or results.variants[row.variant].label, row.against or table.against)
+        for row in rows
+        if row.variant in results.ordinary
+    ]
+
+
+def comparisons_of(results: Results, lines: Sequence[Line], split: str) -> list[Comparison | None]:
+    """One for each line."""
+    pairs = [(line.variant, line.against or line.variant) for line in lines]
+    made = compare(results, pairs, split)
+    return [made.get(pair) for pair in pairs]
+
+
+def summary(results: Results) -> Sheet:
+    rows, shown = [], []
+    for variant in results.ordinary:
+        for split in results.splits:
+            record, state = results.variants[variant], results.state(variant, split)
+            row: dict[str, Any] = {"variant": variant, "split": split, "state": state, "unit": results.unit}
+            cells = [state, *[ABSENT] * (len(METRIC_NAMES) + 2)]
+            if scores := results.scores.get((variant, split)):
+                figures: dict[str, float] = {metric: scores.pooled(metric) for metric in METRIC_NAMES}
+                for name, measure in (("brier", brier_score), ("calibration_error", calibration_error)):
+                    figures[name] = float(np.mean([measure(s.labels, s.probabilities) for s in scores.each_seed()]))
+                row |= {"subjects": scores.people, **figures}
+                cells = [str(scores.people), *map(number, figures.values())]
+            rows.append(row | {"figure": "pooled", "label": record.label, "note": results.note(variant, split)})
+            shown.append((split, [results.label(variant, split), *cells]))
+    columns = ["variant", "split", "subjects", *METRIC_NAMES, "brier", "calibration_error"]
+    data = pd.DataFrame(rows, columns=[*columns, "state", "unit", "figure", "label", "note"])
+    headings = ["Model", "People", *METRIC_NAMES.values(), "Brier score", "Calibration error"]
+    panels = [
+        Panel(footnotes.pooled_heading(results, split), headings, [cells for own, cells in shown if own == split])
+        for split in results.splits
+    ]
+    notes = [*footnotes.scoring(results), footnotes.CALIBRATION, *footnotes.states(results, results.ordinary)]
+    return Sheet("Every variant, pooled", data.astype({"subjects": "Int64"}), panels, notes, results.manifest.marks)
+
+
+def sweep_table(results: Results, name: str) -> Sheet:
+    table = results.manifest.tables[name]
+    return variant_table(results, table.title or name, table, results.own_splits)
+
+
+def external_table(results: Results) -> Sheet | None:
+    if not (external := results.manifest.external):
+        return None
+    references = [*(table.against for table in results.manifest.tables.values()), "clinical_only", "majority"]
+    against = next((name for name in references if (name, "external") in results.scores), None)
+    table = Table(rows=tuple(Row(variant=name) for name in results.ordinary), against=against)
+    return variant_table(results, f"External validation on {external.name}", table, ["external"])
+
+
+def variant_table(results: Results, title: str, table: Table, splits: Sequence[str]) -> Sheet:
+    lines = lines_of(results, table)
+    parts = [split_frame(results, lines, split, table.extras) for split in splits]
+    panels = []
+    for split, part in zip(splits, parts, strict=True):
+        panels.append(_metrics_panel(results, part, split, table.extras if split == splits[0] else ()))
+        panels.append(_paired_panel(results, part, split))
+    variants = [line.variant for line in lines]
+    notes = [
+        *footnotes.scoring(results),
+        *footnotes.inference(results, splits, any(line.against for line in lines)),
+        *(footnotes.EXTRAS[extra] for extra in table.extras),
+        *footnotes.states(results, variants),
+    ]
+    return Sheet(title, pd.concat(parts, ignore_index=True), panels, notes, results.manifest.marks)
+
+
+def split_frame(results: Results, lines: Sequence[Line], split: str, extras: Sequence[str] = ()) -> pd.DataFrame:
+    """A row per line, with every figure of one split."""
+    rows = []
+    for line, comparison in zip(lines, comparisons_of(results, lines, split), strict=True):
+        row: dict[str, Any] = {
+            "variant": line.variant,
+            "label": line.label,
+            "split": split,
+            "state": results.state(line.variant, split),
+            "unit": results.unit,
+            "figure": "mean over folds" if split == "cv" else "pooled",
+            "metric": results.metric,
+            "note": results.note(line.variant, split),
+        }
+        if scores := results.scores.get((line.variant, split)):
+            row["subjects"] = scores.people
+            for metric in METRIC_NAMES:
+                row |= {metric: scores.estimate(metric).value, f"{metric}_sd": scores.spread(metric)}
+                row[f"{metric}_low"], row[f"{metric}_high"] = scores.interval(metric)
+            row |= {extra: _extra(results, line.variant, extra) for extra in extras}
+        rows.append(row | (comparison.fields() if comparison else {}))
+    columns = ["variant", "label", "split", "state", "subjects", "unit", "figure", *METRIC_COLUMNS, *PAIRED_COLUMNS]
+    return pd.DataFrame(rows, columns=[*columns, *extras, "note"]).astype({"subjects": "Int64"})
+
+
+def extra_text(extra: str, value: float) -> str:
+    _, unit, digits = EXTRAS[extra]
+    return number(value / unit, digits)
+
+
+def _extra(results: Results, variant: str, extra: str) -> float:
+    """The mean over the fits of the main split. Baselines are not networks, and have none."""
+    if results.variants[variant].kind == "baseline":
+        return math.nan
+    finished = results.finished(variant, results.main_split)
+    if extra != "training_accuracy":
+        return float(np.mean([getattr(done, "seconds" if extra == "training_time" else extra) for done in finished]))
+    fits = [fit for fit in results.variants[variant].fits if fit.split == results.main_split]
+    histories = [results.run.fit(fit.key).history().set_index("epoch").train_accuracy for fit in fits]
+    return float(np.mean([h.get(done.best_epoch, math.nan) for h, done in zip(histories, finished, strict=True)]))
+
+
+def _metrics_panel(results: Results, part: pd.DataFrame, split: str, extras: Sequence[str]) -> Panel:
+    rows = []
+    for row in part.to_dict("records"):
+        cells = [mean_and_sd(row[metric], row[f"{metric}_sd"]) for metric in METRIC_NAMES]
+        if row["state"] != "complete":
+            cells[0] = row["state"]
+        rows.append([with_note(row["label"], row["note"]), *cells, *(extra_text(e, row[e]) for e in extras)])
+    columns = ["Model", *METRIC_NAMES.values(), *(EXTRAS[extra][0] for extra in extras)]
+    return Panel(footnotes.table_heading(results, split), columns, rows)
+
+
+def _paired_panel(results: Results, part: pd.DataFrame, split: str) -> Panel:
+    metric, name = results.metric, METRIC_NAMES[results.metric]
+    labels = {key: record.label for key, record in results.variants.items()}
+    labels |= dict(zip(part.variant, part.label, strict=True))
+    references = set(part.against.dropna())
+    rows = []
+    for row in part.to_dict("records"):
+        figure = number(row[metric]) if row["state"] == "complete" else row["state"]
+        paired = [ABSENT] * 4 + ["reference" if row["variant"] in references else ""]
+        if isinstance(row["against"], str):
+            interval = signed_span(row["difference_low"], row["difference_high"])
+            paired = [
+                labels[row["against"]],
+                signed(row["difference"]),
+                interval,
+                p_text(row["p_holm"]),
+                row["verdict"],
+            ]
+        own = [with_note(row["label"], row["note"]), figure, span(row[f"{metric}_low"], row[f"{metric}_high"])]
+        rows.append(own + paired)
+    columns = ["Model", name, "95% interval", "Against", "Difference", "95% interval", "p (Holm)", "Verdict"]
+    heading = f"{footnotes.split_name(results, split)}: {name}"
+    kept = list(range(len(columns) if references else 3))
+    if len(references) == 1:
+        heading += f", against {labels[references.pop()]}"
+        kept.remove(columns.index("Against"))
+    return Panel(heading, [columns[i] for i in kept], [[row[i] for i in kept] for row in rows])
