@@ -58,6 +58,8 @@ class Cohort:
     left_out: tuple[LeftOut, ...] = ()
     notes: tuple[str, ...] = ()  # sentences for the user and the report; they name no person
     credit: str = ""  # the acknowledgement that the study asks for
+    images_read: int = 0  # files; a folder of DICOM files is one
+    same_brain: tuple[tuple[str, ...], ...] = ()  # names that the images show to be one person; the first is kept
 
     @property
     def people(self) -> pd.DataFrame:

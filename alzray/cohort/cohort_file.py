@@ -1,0 +1,103 @@
+"""The cohort file: where a study's files are, and which of its scans and columns to use."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from alzray.cohort.volumes import Slicing
+from alzray.yamlfile import Settings
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("YAML reads yes, no, true and false as switches. Put the word in quotes.")
+    return str(value).strip() if isinstance(value, int | float | str) else value
+
+
+Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+
+
+class Label(Settings):
+    """Where the diagnosis comes from."""
+
+    column: Text | None = None
+    """The column that holds it. A known dataset has its own."""
+    classes: dict[Text, Texts] | None = None
+    """Each class and the values that mean it, from least to most impaired. Other values are left out."""
+
+
+class CohortFile(Settings):
+    """A study's files and how to read them. Paths are relative to this file."""
+
+    dataset: Text | None = None
+    """A known study or layout: oasis1, oasis2, oasis3, adni, bids, caps or neuronet."""
+    table: Texts = ()
+    """The clinical table, or a list of tables to join: CSV, TSV, XLS or XLSX."""
+    sheet: Text | None = None
+    """The sheet to read, where several sheets of a workbook would fit."""
+    images: Text = "."
+    """The folder that holds the scans, at any depth."""
+    files: Text | None = None
+    """Use only image files whose names fit this pattern, such as `*_T1w.nii.gz`."""
+    space: Literal["native", "mni"] = "native"
+    """`mni` says that the 3-D scans are already registered, so they are only sliced."""
+    slices: Slicing = Slicing()
+    """Which slices to cut from 3-D scans."""
+
+    subject: Text | None = None
+    """The column that names the person."""
+    scan: Text | None = None
+    """The column whose value names the image file or folder. By default the subject column."""
+    subject_pattern: Text | None = None
+    """For class folders: a regular expression whose first group, found in a file's path, names the person."""
+    visit: Texts = ()
+    """The column that orders a person's scans and joins tables; a list if the tables name it differently."""
+    dates: Literal["day_first", "month_first"] | None = None
+    """How to read 01/02/2024, where the column does not show it."""
+    window_days: int | None = Field(default=None, ge=0)
+    """How far from a scan the visit that labels it may be; 180 by default. Setting it makes numeric visits days."""
+    label: Annotated[Label, BeforeValidator(lambda value: {"column": value} if isinstance(value, str) else value)] = (
+        Label()
+    )
+    """The diagnosis: a column's name, or `column` and `classes`."""
+    age: Text | None = None
+    """The column of ages in years. By default one called Age."""
+    sex: Text | None = None
+    """The column of sexes. By default one called Sex or Gender."""
+    sex_codes: dict[Literal["F", "M"], Text] = {}
+    """What stands for each sex where it is coded, such as `{F: 2, M: 1}`."""
+    site: Text | None = None
+    """The column that names the site or scanner."""
+    features: Texts | None = None
+    """The columns that models may use. By default a known dataset's own, or else age and sex."""
+    volumes: Texts = ()
+    """The features that were measured from the scan."""
+    categories: Texts = ()
+    """The features that are categories even though they hold numbers."""
+    missing: Texts = ()
+    """Further values that mean missing, such as -9 or 999."""
+
+    min_age: float | None = None
+    """Leave out scans of younger people, and of people whose age is unknown."""
+    keep: dict[Text, Texts] = {}
+    """Use only scans with one of these values in each of these columns, such as `{Phase: [ADNI1, ADNI2]}`."""
+    exclude: Texts = ()
+    """Scans or people to leave out, by name."""
+    first_visit_only: bool = False
+    """Use only each person's first usable scan."""
+
+    @field_validator("subject_pattern")
+    @classmethod
+    def _has_a_group(cls, pattern: str | None) -> str | None:
+        try:
+            if pattern and not re.compile(pattern).groups:
+                raise ValueError("put round brackets around the part that names the person.")
+        except re.error as error:
+            raise ValueError(f"not a regular expression: {error}.") from None
+        return pattern
+
+    @property
+    def window(self) -> int:
+        return 180 if self.window_days is None else self.window_days

@@ -1,0 +1,94 @@
+"""A Cohort for people: what was read and left out, and the table of `--export`."""
+
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from alzray.cohort.cohort import Cohort, Feature
+from alzray.cohort.sources import NOT_PREPARED
+
+_NAMES_SHOWN = 3
+
+
+def describe(cohort: Cohort) -> str:
+    """Plain text. It names people and files, so it is for the terminal and not for a report."""
+    sections = [_contents(cohort), _features(cohort), _left_out(cohort), _closing(cohort)]
+    text = "\n\n".join(filter(None, ("\n".join(lines) for lines in sections)))
+    # Names come from users' files, and must not steer the terminal.
+    return "".join(letter if letter.isprintable() or letter == "\n" else repr(letter)[1:-1] for letter in text)
+
+
+def export_table(cohort: Cohort) -> pd.DataFrame:
+    """A row per usable scan, with the features that models may use."""
+    table = cohort.scans[["subject", "scan", "diagnosis", "slices"]]
+    permitted = cohort.values[[feature.name for feature in cohort.features if not feature.defines_label]]
+    return table.join(permitted, rsuffix="_feature")
+
+
+def _count(number: int, one: str, many: str = "") -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def _contents(cohort: Cohort) -> Iterator[str]:
+    scans, people, side = cohort.scans, cohort.people, cohort.pixels.shape[-1]
+    yield (
+        f"{cohort.name}: {_count(len(people), 'person', 'people')}, {_count(len(scans), 'scan')}, "
+        f"{_count(int(scans['slices'].sum()), 'slice')} of {side} × {side} pixels"
+    )
+    groups = [(name, "diagnosis") for name in cohort.classes] + [(name, "stage") for name in cohort.stages]
+    width = max((len(name) for name, _ in groups), default=0)
+    for index, (name, column) in enumerate(groups):
+        if index in (0, len(cohort.classes)):
+            yield f"By {column} (a person counts by their first scan):"
+        first, every = int((people[column] == name).sum()), int((scans[column] == name).sum())
+        yield f"  {name:<{width}}  {_count(first, 'person', 'people'):>12}  {_count(every, 'scan'):>11}"
+    if unlabelled := int(scans["diagnosis"].isna().sum()):
+        yield f"Without a label: {_count(unlabelled, 'scan')}"
+
+
+def _features(cohort: Cohort) -> Iterator[str]:
+    yield "Features:" if cohort.features else "Features: none, so only the image-only variants can run"
+    width = max((len(feature.name) for feature in cohort.features), default=0)
+    for feature in cohort.features:
+        yield f"  {feature.name:<{width}}  {', '.join(_facts(feature, cohort.values[feature.name]))}"
+
+
+def _facts(feature: Feature, values: pd.Series) -> Iterator[str]:
+    yield f"{feature.meaning} ({feature.unit})" if feature.unit else feature.meaning
+    if values.notna().any():
+        kinds = sorted(values.dropna().unique())
+        yield f"{kinds[0]:g} to {kinds[-1]:g}" if feature.kind == "number" else _some(kinds, " or ")
+    if missing := int(values.isna().sum()):
+        yield f"{missing:,} missing"
+    if feature.volume:
+        yield "measured from the scan"
+    if feature.defines_label:
+        yield "defines the label: not an input"
+
+
+def _some(names: Sequence[str], separator: str) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+    return separator.join(names[:_NAMES_SHOWN]) + more
+
+
+def _left_out(cohort: Cohort) -> Iterator[str]:
+    for what, read in (("rows", cohort.rows_read), ("images", cohort.images_read)):
+        groups = [group for group in cohort.left_out if group.what == what]
+        out = sum(len(group.names) for group in groups)
+        if read:
+            yield f"{what.capitalize()}: {read:,} read, {read - out:,} used, {out:,} left out"
+        for group in groups:
+            if group.reason == NOT_PREPARED:
+                yield f"  {len(group.names):>6,}  {group.reason}"
+                yield from (f"            {name}" for name in group.names if what == "images")
+            else:
+                yield f"  {len(group.names):>6,}  {group.reason}: {_some(group.names, '; ')}"
+    if cohort.same_brain:
+        yield "The same brain under several names, each now one person:"
+        yield from (f"  {' = '.join(names)}" for names in cohort.same_brain)
+
+
+def _closing(cohort: Cohort) -> Iterator[str]:
+    yield from (f"Note: {note}" for note in cohort.notes)
+    if cohort.credit:
+        yield f"Credit: {cohort.credit}"

@@ -1,0 +1,142 @@
+"""Which columns become features, and their values for each scan."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from alzray.cohort.cohort import Feature
+from alzray.cohort.meanings import AGE, CDR, SEX, feature_named, is_known_number
+from alzray.cohort.names import column_key, value_key
+from alzray.cohort.studies.study import Column, Download, Scan, Study, Value
+from alzray.cohort.tables import Cell
+
+_SEXES = dict.fromkeys(("f", "female", "woman", "w"), "F") | dict.fromkeys(("m", "male", "man"), "M")
+_NO_SEX = ("x", "u", "o", "other", "unknown", "diverse")
+
+
+@dataclass(frozen=True)
+class Clinical:
+    """A study's columns, as the cohort file asks for them."""
+
+    download: Download
+    study: Study
+
+    def column(self, name: str) -> Column:
+        """The study's own column of this name, or else what the name tells."""
+        for column in self.study.columns:
+            if column_key(name) in map(column_key, column.names):
+                return column
+        return Column(feature_named(name))
+
+    def _is_there(self, column: Column) -> bool:
+        meaning = column.feature.meaning
+        return self.download.has(*column.names) or any(meaning in scan.known for scan in self.study.scans)
+
+    def _about_person(self, kind: Feature, named: str | None) -> Column | None:
+        if named:
+            self.download.require(named)
+            return Column(replace(kind, name=named))
+        headers = sorted({name for table in self.download.tables for name in table.header})
+        columns = [*self.study.columns, *map(self.column, [*(self.download.settings.features or ()), *headers])]
+        return next((c for c in columns if c.feature.meaning == kind.meaning and self._is_there(c)), None)
+
+    @property
+    def age(self) -> Column | None:
+        return self._about_person(AGE, self.download.settings.age)
+
+    @property
+    def sex(self) -> Column | None:
+        return self._about_person(SEX, self.download.settings.sex)
+
+    def ages(self, scans: Sequence[Scan]) -> list[Value]:
+        return self._numbers(column, scans) if (column := self.age) else [None] * len(scans)
+
+    def sexes(self, scans: Sequence[Scan]) -> list[Value]:
+        """F or M. Numbers say nothing until the cohort file gives their meaning."""
+        column = self.sex
+        own = {value_key(code): str(sex) for sex, code in self.download.settings.sex_codes.items()}
+        codes = _SEXES | (own or self.study.sex_codes)
+        cells = [scan.record.cell(*column.names) if column else None for scan in scans]
+        if codes == _SEXES and all(cell.is_number for cell in cells if cell):
+            return [None] * len(scans)
+        for cell in cells:
+            if cell and cell.key not in codes and cell.key not in _NO_SEX:
+                raise cell.error("which is neither F nor M. Correct it, or add `sex_codes: {F: …, M: …}`.")
+        return [codes.get(cell.key) if cell else None for cell in cells]
+
+    def sites(self, scans: Sequence[Scan]) -> list[Value]:
+        if site := self.download.settings.site:
+            self.download.require(site)
+            return _categories([scan.record.cell(site) for scan in scans])
+        return [scan.known.get("site") for scan in scans]
+
+    def features(self, scans: Sequence[Scan]) -> tuple[tuple[Feature, ...], pd.DataFrame]:
+        file = self.download.settings
+        columns = self._chosen(scans)
+        for key, names in (("volumes", file.volumes), ("categories", file.categories)):
+            for name in names:
+                if not any(_goes_by(column, [name]) for column in columns):
+                    raise self.download.error(key, f"{name!r} is not a feature. Add it to `features:` too.")
+        features, values = [], {}
+        for column in columns:
+            feature, found = self._read(column, scans)
+            if any(feature.meaning == other.meaning for other in features):
+                feature = replace(feature, meaning=feature.name)
+            features.append(replace(feature, volume=feature.volume or _goes_by(column, file.volumes)))
+            values[feature.name] = pd.Series(found, dtype=float if feature.kind == "number" else "str")
+        return tuple(features), pd.DataFrame(values, index=range(len(scans)))
+
+    def _chosen(self, scans: Sequence[Scan]) -> list[Column]:
+        file = self.download.settings
+        personal = [column for column in (self.age, self.sex) if column]
+        if file.features is None:
+            usual = [column for column in self.study.columns if column.default and self._is_there(column)]
+            replacing = {column.feature.meaning: column for column in personal}
+            columns = [replacing.get(column.feature.meaning, column) for column in usual] or personal
+        else:
+            columns = [next((c for c in personal if _goes_by(c, [name])), self.column(name)) for name in file.features]
+            for name, column in zip(file.features, columns, strict=True):
+                if not self._is_there(column):
+                    self.download.require(name)
+        labels = [*self.study.label_columns, *filter(None, [file.label.column])]
+        # A numeric label is carried along for `protocol: paper`, which feeds it to the model as the papers did.
+        ratings = [column for column in self.study.columns if column.feature.meaning == CDR.meaning]
+        for column in [*ratings, *map(self.column, labels)]:
+            cells = [cell for scan in scans if (cell := scan.record.cell(*column.names))]
+            if cells and all(cell.is_number for cell in cells):
+                columns.append(column)
+        chosen: dict[str, Column] = {}
+        for column in columns:
+            if _goes_by(column, labels):
+                column = replace(column, feature=replace(column.feature, defines_label=True))
+            chosen.setdefault(column_key(column.feature.name), column)
+        return list(chosen.values())
+
+    def _read(self, column: Column, scans: Sequence[Scan]) -> tuple[Feature, list[Value]]:
+        feature = column.feature
+        if feature.meaning == SEX.meaning and column == self.sex and any(sexes := self.sexes(scans)):
+            return feature, sexes
+        cells = [scan.record.cell(*column.names) for scan in scans]
+        is_known = column in self.study.columns or is_known_number(feature.name) or feature.meaning == AGE.meaning
+        is_text = not is_known and any(cells) and not any(cell.is_number for cell in cells if cell)
+        file = self.download.settings
+        if is_text or feature.kind == "category" or _goes_by(column, [*file.categories, *filter(None, [file.site])]):
+            return replace(feature, kind="category"), _categories(cells)
+        return feature, self._numbers(column, scans)
+
+    def _numbers(self, column: Column, scans: Sequence[Scan]) -> list[Value]:
+        meaning = column.feature.meaning if column in self.study.columns else None
+        return [scan.known[meaning] if meaning in scan.known else scan.record.number(*column.names) for scan in scans]
+
+
+def _goes_by(column: Column, names: Sequence[str]) -> bool:
+    return not set(map(column_key, column.names)).isdisjoint(map(column_key, names))
+
+
+def _categories(cells: Sequence[Cell | None]) -> list[Value]:
+    """Values that differ only in case are one category, in its commonest spelling."""
+    counts = Counter((cell.key, cell.key if cell.is_number else cell.text) for cell in cells if cell)
+    spellings = dict(sorted(counts, key=lambda pair: (counts[pair], pair)))
+    return [spellings[cell.key] if cell else None for cell in cells]

@@ -1,0 +1,152 @@
+"""Finding image files, and the scans that they belong to."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+
+from alzray.cohort.names import natural, tidy, value_key
+from alzray.errors import InputError
+
+PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
+VOLUMES = (".nii.gz", ".nii", ".mgz", ".mgh", ".hdr")  # an Analyze pair goes by its header
+MAX_FILES = 1_000_000
+
+
+@dataclass(frozen=True)
+class ImageFile:
+    """A picture, a volume, or a folder of DICOM files."""
+
+    path: Path
+    parts: tuple[str, ...]  # of the path below the images folder
+    is_dicom: bool = False
+
+    def __str__(self) -> str:
+        return "/".join(self.parts)
+
+    @property
+    def is_picture(self) -> bool:
+        return not self.is_dicom and self.parts[-1].lower().endswith(PICTURES)
+
+    @property
+    def stem(self) -> str:
+        return without_suffix(self.parts[-1])
+
+    def fits(self, pattern: str) -> bool:
+        return any(fnmatchcase(name.casefold(), pattern.casefold()) for name in (self.parts[-1], str(self)))
+
+
+def without_suffix(name: str) -> str:
+    return next((name[: -len(suffix)] for suffix in PICTURES + VOLUMES if name.lower().endswith(suffix)), name)
+
+
+def find_images(root: Path) -> list[ImageFile]:
+    """Every image below a folder, in natural order."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{error.filename} cannot be opened: {error.strerror}. Check `images:` in the cohort file.")
+
+    images: list[ImageFile] = []
+    for name, folders, files in os.walk(root, onerror=refuse, followlinks=True):
+        folder = Path(name)
+        parts = folder.relative_to(root).parts
+        folders[:] = [
+            child for child in folders if not child.startswith((".", "__MACOSX")) and not _is_loop(folder / child)
+        ]
+        files = sorted(file for file in files if not file.startswith("."))
+        if parts and _holds_dicom(folder, files):
+            images.append(ImageFile(folder, parts, is_dicom=True))
+        images += [ImageFile(folder / file, (*parts, file)) for file in files if without_suffix(file) != file]
+        if len(images) > MAX_FILES:
+            raise InputError(f"{root} holds over {MAX_FILES:,} images, the limit. Point `images:` at a smaller folder.")
+    return sorted(images, key=lambda image: natural(str(image)))
+
+
+def _is_loop(folder: Path) -> bool:
+    return folder.is_symlink() and any(above.resolve().is_relative_to(folder.resolve()) for above in folder.parents)
+
+
+def _holds_dicom(folder: Path, files: list[str]) -> bool:
+    if any(file.lower().endswith((".dcm", ".ima")) for file in files):
+        return True
+    bare = [folder / file for file in files if not re.search(r"\.[a-z]\w*$|^DICOMDIR$", file, re.IGNORECASE)]
+    if len(bare) < 2 or not bare[len(bare) // 2].is_file():
+        return False
+    with bare[len(bare) // 2].open("rb") as file:
+        return file.read(132).endswith(b"DICM")
+
+
+@dataclass(frozen=True)
+class NamedImages:
+    name: str  # as the files spell it, which keeps the zeros that a spreadsheet drops
+    images: tuple[ImageFile, ...]
+
+
+def images_by_name(images: Iterable[ImageFile], names: Iterable[str], root: Path) -> dict[str, NamedImages]:
+    """Give each image to the name of a folder above it or, failing that, to the longest name that its own begins with."""
+    lookup = _Names(names, root)
+    images = list(images)
+    found: dict[str, dict[tuple[str, ...], list[ImageFile]]] = defaultdict(lambda: defaultdict(list))
+    loose = []
+    for image in images:
+        folders = image.parts if image.is_dicom else image.parts[:-1]
+        for depth in range(1, len(folders) + 1):
+            if name := lookup.find("/".join(folders[:depth])) or lookup.find(folders[depth - 1]):
+                found[name][folders[:depth]].append(image)
+                break
+        else:
+            loose.append(image)
+    # Beside 7/, the folder 8/ is another scan's even if no row names it, so 8/1.png is not scan 1.
+    scan_folder_parents = {place[:-1] for places in found.values() for place in places}
+    for image in loose:
+        spellings = [without_suffix(str(image))]
+        if len(image.parts) == 1 or image.parts[:-2] not in scan_folder_parents:
+            spellings += _beginnings(image.stem)
+        for spelling in spellings:
+            if name := lookup.find(spelling):
+                found[name][(*image.parts[:-1], PurePosixPath(spelling).name)].append(image)
+                break
+    return {name: _from_one_place(name, places, root) for name, places in found.items()}
+
+
+def _beginnings(stem: str) -> Iterator[str]:
+    yield stem
+    yield from (stem[: gap.start()] for gap in reversed(list(re.finditer(r"[\W_]", stem))))
+
+
+def _from_one_place(name: str, places: dict[tuple[str, ...], list[ImageFile]], root: Path) -> NamedImages:
+    if exact := {place: images for place, images in places.items() if place[-1] == name}:
+        places = exact
+    if len(places) > 1:
+        first, second, *_ = (images[0] for images in places.values())
+        raise InputError(
+            f"{root}: both {first} and {second} could be scan {name!r}. Remove one, choose with `files:` or "
+            "`images:` in the cohort file, or give the scan's path in the table."
+        )
+    ((place, images),) = places.items()
+    return NamedImages(place[-1] if value_key(place[-1]) == value_key(name) else name, tuple(images))
+
+
+class _Names:
+    """Finds a table's name for a path, despite case, suffix and, where that is unambiguous, leading zeros."""
+
+    def __init__(self, names: Iterable[str], root: Path) -> None:
+        self._exact: dict[str, str] = {}
+        self._loose: dict[str, set[str]] = defaultdict(set)
+        for name in sorted(names):
+            path = PurePosixPath(without_suffix(name.replace("\\", "/")))
+            for prefix in (root.absolute().as_posix(), root.name):
+                if path.is_relative_to(prefix) and len(path.parts) > 1:
+                    self._exact.setdefault(str(path.relative_to(prefix)).casefold(), name)
+            self._exact[str(path).casefold()] = name
+            self._loose[value_key(str(path))].add(name)
+
+    def find(self, spelling: str) -> str | None:
+        spelling = tidy(spelling)
+        if name := self._exact.get(spelling.casefold()):
+            return name
+        names = self._loose.get(value_key(spelling), set())
+        return next(iter(names)) if len(names) == 1 else None

@@ -1,0 +1,57 @@
+"""What a column measures, whichever study names it and however."""
+
+import re
+from dataclasses import replace
+
+from alzray.cohort.cohort import Feature
+from alzray.cohort.names import column_key
+
+AGE = Feature("Age", "age", unit="years")
+SEX = Feature("Sex", "sex", kind="category")
+CDR = Feature("CDR", "CDR", cognitive=True, defines_label=True)
+MMSE = Feature("MMSE", "MMSE", cognitive=True)
+
+# Patterns are for whole column keys: lower case, without spaces, dots, hyphens and underscores.
+_SCORE = r"(total|tot|sum)?(score)?(bl)?"
+_KNOWN = {
+    r"age(atvisit|atscan|atmri|years|yrs)?": AGE,
+    r"sex|gender|ptgender|m/f": SEX,
+    r"(global)?cdr(global|glob|tot|total)?(score)?|cdglobal|clinicaldementiarating": CDR,
+    rf"(mmse|mms|mmscore|naccmmse){_SCORE}": MMSE,
+    r"pteducat|(educ|education)(years|yrs)|yearsofeducation": Feature("", "education", unit="years"),
+    r"educ|education(level)?": Feature("", "education"),
+    r"ses": Feature("", "socioeconomic status"),
+    r"weight": Feature("", "weight"),
+    r"apoe4": Feature("", "APOE4 alleles"),
+    r"etiv|icv|tiv": Feature("", "intracranial volume", volume=True),
+    r"nwbv": Feature("", "brain volume", unit="fraction of intracranial volume", volume=True),
+    r"asf": Feature("", "atlas scaling factor", volume=True),
+    r"wholebrain": Feature("", "brain volume", volume=True),
+    r"hippocampus": Feature("", "hippocampal volume", volume=True),
+    r"ventricles": Feature("", "ventricular volume", volume=True),
+    rf"faq{_SCORE}": Feature("", "FAQ", cognitive=True),
+    rf"moca{_SCORE}": Feature("", "MoCA", cognitive=True),
+    rf"(gds|gdscale|gdtotal){_SCORE}": Feature("", "depression score"),
+    rf"npiq{_SCORE}": Feature("", "NPI-Q"),
+}
+_OTHER_COGNITIVE = re.compile(
+    r"mmse|moca|adas|ravlt|^avlt|cvlt|^ecog|pacc|ldeltotal|limmtotal|logicalmemory|^trab|^trails?|^tmt|digitscor|"
+    r"^ace(r|iii|3)|cerad|^adni(mem|ef)|bostonnaming|^bnt|fluency|clockdraw|rbans|fcsrt"
+)
+
+
+def feature_named(name: str) -> Feature:
+    """All that a column's name tells. An unknown one means its own words: BrainVolume is "brain volume"."""
+    key = column_key(name)
+    for pattern, feature in _KNOWN.items():
+        if re.fullmatch(pattern, key):
+            return replace(feature, name=name)
+    words = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name).replace("_", " ").split()
+    meaning = " ".join(word.lower() if word.istitle() else word for word in words)
+    return Feature(name, meaning, cognitive=bool(_OTHER_COGNITIVE.search(key)))
+
+
+def is_known_number(name: str) -> bool:
+    """Whether text in this column is a mistake, even if there is no number beside it."""
+    feature = feature_named(name)
+    return feature.volume or feature.meaning in ("age", "MMSE", "MoCA", "FAQ", "CDR", "weight")

@@ -1,0 +1,33 @@
+"""When two spellings are the same name, and how names sort."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f"))
+_KEPT_AS_TEXT = re.compile(r"""^(?:="(.*)"|'(\d.*))$""")  # how spreadsheets are made to keep leading zeros
+
+
+def tidy(text: str) -> str:
+    """Text without stray spaces and invisible marks."""
+    text = " ".join(unicodedata.normalize("NFKC", text).translate(_INVISIBLE).split())
+    return _KEPT_AS_TEXT.sub(r"\1\2", text)
+
+
+@lru_cache(maxsize=4096)
+def column_key(name: str) -> str:
+    """The same for `Subject ID` and `subject_id`."""
+    return re.sub(r"[ _.-]", "", tidy(name).casefold())
+
+
+def value_key(text: str) -> str:
+    """The same for `MCI` and `mci`, for `0.50` and `0,5`, and for `007` and the `7` that a spreadsheet makes of it."""
+    if number := re.fullmatch(r"(-?)0*(\d+)(?:[.,](\d*?)0*)?", text):
+        return number[1] + number[2] + (f".{number[3]}" if number[3] else "")
+    return text.casefold()
+
+
+def natural(name: str) -> tuple[tuple[str | int, ...], str]:
+    """A sort key that puts slice_2 before slice_10."""
+    parts = re.split(r"(\d{1,30})", name.casefold())
+    return tuple(int(part) if index % 2 else part for index, part in enumerate(parts)), name

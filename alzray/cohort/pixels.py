@@ -1,0 +1,147 @@
+"""All of a cohort's slices as one array, decoded once and kept under a hash of the files' content."""
+
+import hashlib
+import json
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from alzray.cache import cache_folder
+from alzray.cohort.slices import read_slice, slice_side, standardise, without_background
+from alzray.errors import InputError
+
+MAX_SIDE = 256
+
+Source = Sequence[Path] | np.ndarray  # a scan's slice files, or the slices that were cut from its volume
+
+
+@dataclass(frozen=True)
+class Cache:
+    """Results that cost time, by the content that they came from."""
+
+    writable: bool
+
+    def path(self, key: str, suffix: str) -> Path:
+        name = hashlib.sha256(f"{_decoder_version()} {key}".encode()).hexdigest()[:32]
+        return cache_folder("cohorts") / f"{name}{suffix}"
+
+    @contextmanager
+    def writing(self, path: Path) -> Iterator[BinaryIO]:
+        """The file appears whole or not at all."""
+        try:
+            with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+                with (draft := Path(folder) / path.name).open("wb") as file:
+                    yield file
+                    file.flush()
+                    os.fsync(file.fileno())
+                draft.replace(path)
+        except OSError as error:
+            raise InputError(
+                f"{path.parent} cannot be written: {error.strerror}. Make room, or set ALZRAY_CACHE to another folder."
+            ) from None
+
+    def remember(self, key: str, compute: Callable[[], Any]) -> Any:
+        path = self.path(key, ".json")
+        try:
+            return json.loads(path.read_bytes())
+        except (OSError, ValueError):
+            text = json.dumps(compute())
+        if self.writable:
+            with self.writing(path) as file:
+                file.write(text.encode())
+        return json.loads(text)
+
+
+@cache
+def _decoder_version() -> str:
+    """Changing the code that fills the cache must not meet what the old code left there."""
+    here = Path(__file__).parent
+    sources = ("slices.py", "pixels.py", "likeness.py", "duplicates.py", "unnamed_people.py")
+    return hashlib.sha256(b"".join(path.read_bytes() for name in sources for path in here.glob(name))).hexdigest()
+
+
+@dataclass(frozen=True, eq=False)
+class Pixels:
+    array: np.ndarray
+    starts: list[int]  # of each scan, and then the end
+    digests: list[str]  # of each scan's decoded slices
+
+    def scan(self, index: int) -> np.ndarray:
+        return self.array[self.starts[index] : self.starts[index + 1]]
+
+
+def content_key(sources: Sequence[Source]) -> str:
+    key = hashlib.sha256()
+    for source in sources:
+        if isinstance(source, np.ndarray):
+            key.update(f"{source.shape} {digest(source)}".encode())
+        else:
+            key.update(" ".join(map(file_digest, source)).encode() + b"\n")
+    return key.hexdigest()
+
+
+def digest(array: np.ndarray) -> str:
+    return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    files = [path, path.with_suffix(".img")] if path.suffix == ".hdr" else [path]
+    try:
+        return "".join(map(_streamed_digest, files))
+    except OSError as error:
+        raise InputError(
+            f"{error.filename} cannot be read: {error.strerror}. Restore it, or list its scan under `exclude:` in the "
+            "cohort file."
+        ) from None
+
+
+def _streamed_digest(path: Path) -> str:
+    content = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            content.update(block)
+    return content.hexdigest()
+
+
+def load_pixels(sources: Sequence[Source], cache: Cache) -> Pixels:
+    key = content_key(sources)
+    path = cache.path(key, ".npy")
+    starts = [0, *accumulate(map(len, sources))]
+    try:
+        array = np.load(path, mmap_mode="r")
+    except (OSError, ValueError, EOFError):
+        array = _decode(sources, starts, cache, path)
+    digests = cache.remember(key, lambda: [digest(array[starts[i] : starts[i + 1]]) for i in range(len(sources))])
+    return Pixels(array, starts, digests)
+
+
+def _decode(sources: Sequence[Source], starts: list[int], cache: Cache, path: Path) -> np.ndarray:
+    sides = [max(scan.shape[1:]) if isinstance(scan, np.ndarray) else slice_side(scan[0]) for scan in sources]
+    side = min(max(sides), MAX_SIDE)
+    shape = (starts[-1], side, side)
+    scans = (
+        standardise(
+            list(scan) if isinstance(scan, np.ndarray) else [without_background(read_slice(file)) for file in scan],
+            side,
+        )
+        for scan in sources
+    )
+    if not cache.writable:
+        array = np.empty(shape, np.uint8)
+        for start, slices in zip(starts, scans, strict=False):
+            array[start : start + len(slices)] = slices
+        return array
+    # Written in sequence, not through a memory map, so that a full disk is an error and not a crash.
+    with cache.writing(path) as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": "|u1", "fortran_order": False, "shape": shape})
+        for slices in scans:
+            file.write(slices.tobytes())
+    return np.load(path, mmap_mode="r")

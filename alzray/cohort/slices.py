@@ -1,0 +1,123 @@
+"""Image files → upright, square slices of even brightness."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+from PIL import Image, ImageOps
+
+from alzray.cohort.image_files import PICTURES, ImageFile
+from alzray.errors import InputError
+
+MAX_PIXELS = 4096 * 4096  # of one slice
+_WHITE_MATTER = 215
+_FIX = "Replace it, or list its scan under `exclude:` in the cohort file."
+
+
+def is_volume(image: ImageFile) -> bool:
+    if image.is_dicom or image.is_picture:
+        return image.is_dicom
+    try:
+        return len(_long_axes(nibabel.load(image.path))) > 2
+    except Exception as error:  # each format's decoder has errors of its own
+        raise _unreadable(image.path, error) from None
+
+
+def slice_side(path: Path) -> int:
+    """The longer side, from the header alone."""
+    try:
+        return max(_size(_open(path)))
+    except Exception as error:
+        raise _unreadable(path, error) from None
+
+
+def read_slice(path: Path) -> np.ndarray:
+    try:
+        opened = _open(path)
+        pixels = _picture(opened) if isinstance(opened, Image.Image) else _flat_volume(opened)
+    except Exception as error:
+        raise _unreadable(path, error) from None
+    if pixels.min() == pixels.max():
+        raise InputError(f"{path} is blank: every pixel has the same value. {_FIX}")
+    return pixels
+
+
+def _unreadable(path: Path, error: Exception) -> InputError:
+    cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
+    return InputError(f"{path} cannot be read as an image: {cause}. {_FIX}")
+
+
+def _open(path: Path) -> Any:
+    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+        opened = Image.open(path) if path.name.lower().endswith(PICTURES) else nibabel.load(path)
+    height, width = _size(opened)
+    if height * width > MAX_PIXELS:
+        raise ValueError(f"it has {width:,} × {height:,} pixels, and the limit is {MAX_PIXELS:,}")
+    return opened
+
+
+def _long_axes(volume: Any) -> list[int]:
+    return [axis for axis, length in enumerate(volume.shape) if length > 1]
+
+
+def _size(opened: Any) -> tuple[int, int]:
+    """Height and width, in square pixels."""
+    if isinstance(opened, Image.Image):
+        return opened.height, opened.width
+    across, up = _long_axes(opened)
+    spacing = opened.header.get_zooms()
+    finest = min(spacing[across], spacing[up])
+    return round(opened.shape[up] * spacing[up] / finest), round(opened.shape[across] * spacing[across] / finest)
+
+
+def _picture(picture: Image.Image) -> np.ndarray:
+    with picture:
+        if picture.format == "TIFF" and getattr(picture, "n_frames", 1) > 1:
+            raise ValueError("it holds several pages, and a picture must hold one slice")
+        upright = ImageOps.exif_transpose(picture)
+        if upright.has_transparency_data and upright.mode in ("RGBA", "LA", "P"):
+            upright = Image.alpha_composite(Image.new("RGBA", upright.size, "black"), upright.convert("RGBA"))
+        deep = upright.mode.startswith(("I", "F"))
+        return np.nan_to_num(np.asarray(upright if deep else upright.convert("L"), np.float32), posinf=0, neginf=0)
+
+
+def _flat_volume(volume: Any) -> np.ndarray:
+    """As viewers show it: first axis across, second axis up."""
+    pixels = np.nan_to_num(np.rot90(volume.get_fdata(dtype=np.float32).squeeze()), posinf=0, neginf=0)
+    return resize(pixels, *_size(volume))
+
+
+def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
+    if pixels.shape == (height, width):
+        return pixels
+    picture = Image.fromarray(np.ascontiguousarray(pixels, np.float32))
+    return np.asarray(picture.resize((width, height), Image.Resampling.BILINEAR))
+
+
+def without_background(pixels: np.ndarray) -> np.ndarray:
+    """The background is the commonest value at the edges, unless that is tissue, as in a crop."""
+    edges = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
+    values, counts = np.unique(edges, return_counts=True)
+    level = values[counts.argmax()]
+    is_flat = counts.max() > len(edges) / 5 and (pixels > level).sum() > (pixels < level).sum()
+    return np.maximum(pixels - (level if is_flat else min(pixels.min(), 0)), 0)
+
+
+def standardise(slices: Sequence[np.ndarray], side: int) -> np.ndarray:
+    """One scan's slices, padded to squares of one side, with white matter at one brightness."""
+    squares = np.stack([resize(_square(pixels), side, side) for pixels in slices])
+    tissue = squares[squares > squares.mean() / 2]
+    # Not the very brightest, which is fat or a vessel in one scan and absent from the next.
+    white = np.percentile(tissue, 95) if tissue.size else 1
+    return np.clip(np.rint(squares * (_WHITE_MATTER / white)), 0, 255).astype(np.uint8)
+
+
+def _square(pixels: np.ndarray) -> np.ndarray:
+    if max(pixels.shape) ** 2 > MAX_PIXELS:  # a long strip would pad to gigabytes
+        shrink = max(pixels.shape) / 1024
+        pixels = resize(pixels, *(max(1, round(length / shrink)) for length in pixels.shape))
+    spare = [max(pixels.shape) - length for length in pixels.shape]
+    return np.pad(pixels, [(extra // 2, extra - extra // 2) for extra in spare]) if any(spare) else pixels

@@ -1,0 +1,184 @@
+"""CSV, TSV, XLS and XLSX files → Tables, wherever in the file the header is."""
+
+import csv
+import io
+import re
+import zipfile
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import charset_normalizer
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+
+from alzray.cohort.names import column_key, tidy
+from alzray.cohort.tables import Row, Table
+from alzray.errors import InputError, suggest
+
+MAX_BYTES = 100_000_000
+MAX_UNPACKED_BYTES = 300_000_000
+MAX_ROWS = 200_000
+MAX_COLUMNS = 5_000
+MAX_CELLS = 10_000_000
+HEADER_WITHIN = 50  # rows
+
+Lines = Iterator[tuple[int, list[str]]]
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """One way to see rows in a file: a sheet, or a delimiter."""
+
+    lines: Callable[[], Lines]
+    sheet: str | None = None
+    ends_abruptly: bool = False
+
+
+def read_table(path: Path, expected: Collection[str], sheet: str | None = None) -> Table:
+    """The header is the row that holds most of the expected column names."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise _too_large(path, f"{MAX_BYTES:,} bytes")
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check `table:` in the cohort file.") from None
+    is_workbook = content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
+    readings = _sheets(path, content, sheet) if is_workbook else _delimiters(path, content)
+    reading, header_line = _find_header(path, readings, expected)
+    lines = (line for line in reading.lines() if line[0] >= header_line)
+    return _fill(path, lines, reading.ends_abruptly)
+
+
+def _too_large(path: Path, limit: str) -> InputError:
+    return InputError(f"{path} has over {limit}, the limit for a table. Save only the rows and columns that you need.")
+
+
+def _delimiters(path: Path, content: bytes) -> list[_Reading]:
+    decoded = charset_normalizer.from_bytes(content).best()
+    if decoded is None:
+        raise InputError(f"{path} is neither text nor a workbook. Save it as CSV or XLSX.")
+    text = str(decoded)
+    if max(text.count("\n"), text.count("\r")) > 10 * MAX_ROWS:
+        raise _too_large(path, f"{MAX_ROWS:,} rows")
+
+    def split_lines() -> Iterator[str]:
+        for line in re.finditer(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text):
+            yield line[0]
+
+    def lines(delimiter: str) -> Lines:
+        def checked(line: str) -> str:
+            if line.count(delimiter) > 4 * MAX_COLUMNS:  # before it is split, which takes memory
+                raise _too_large(path, f"{MAX_COLUMNS:,} columns")
+            return line
+
+        reader = csv.reader(map(checked, split_lines()), delimiter=delimiter, skipinitialspace=True)
+        start = 1
+        try:
+            for cells in reader:
+                yield start, cells
+                start = reader.line_num + 1
+        except csv.Error as error:
+            raise InputError(f"{path}, line {start}: {error}. Look for a quote that is never closed.") from None
+
+    return [_Reading(partial(lines, mark), ends_abruptly=not text.endswith(("\n", "\r"))) for mark in ",;\t|"]
+
+
+def _sheets(path: Path, content: bytes, wanted: str | None) -> list[_Reading]:
+    def lines(sheet: CalamineSheet) -> Lines:
+        if sheet.height:
+            for line, cells in enumerate(sheet.iter_rows(), start=1):
+                yield line, [f"{cell:.15g}" if isinstance(cell, float) else str(cell) for cell in cells]
+
+    try:
+        if content.startswith(b"PK"):
+            _check_unpacked_size(path, zipfile.ZipFile(io.BytesIO(content)))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        if wanted and wanted not in book.sheet_names and len(book.sheet_names) > 1:
+            raise InputError(f"{path} has no sheet {wanted!r}. {suggest(wanted, book.sheet_names)}")
+        names = [wanted] if wanted and wanted in book.sheet_names else book.sheet_names
+        return [_Reading(partial(lines, book.get_sheet_by_name(name)), name) for name in names]
+    except (CalamineError, zipfile.BadZipFile, zipfile.zlib.error) as error:  # type: ignore[attr-defined]
+        raise InputError(f"{path} is a damaged, cut-off or locked workbook ({error}). Save it again.") from None
+
+
+def _check_unpacked_size(path: Path, archive: zipfile.ZipFile) -> None:
+    """A tiny workbook can unpack to gigabytes, and one far-off cell makes the reader allocate all that lie between."""
+    if "content.xml" in archive.namelist():
+        raise InputError(f"{path} is an OpenDocument file. Save it as XLSX or CSV.")
+    if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+        raise _too_large(path, f"{MAX_UNPACKED_BYTES:,} bytes once unpacked")
+    cells = 0
+    for name in archive.namelist():
+        if "worksheets/" in name:
+            rows = columns = 0
+            for cell in re.finditer(rb'<(?:\w+:)?c [^>]*?r="([A-Z]{1,3})(\d{1,9})"[^>/]*>', archive.read(name)):
+                columns = max(columns, sum((letter - 64) * 26**place for place, letter in enumerate(cell[1][::-1])))
+                rows = max(rows, int(cell[2]))
+            cells += rows * columns
+    if cells > MAX_CELLS:
+        raise _too_large(path, f"{MAX_CELLS:,} cells")
+
+
+def _find_header(path: Path, readings: list[_Reading], expected: Collection[str]) -> tuple[_Reading, int]:
+    keys = set(map(column_key, expected))
+    candidates = []
+    for reading in readings:
+        filled = ((line, cells) for line, cells in reading.lines() if any(cells))
+        scored = [
+            (len(keys.intersection(map(column_key, cells))), sum(map(bool, cells)), -line, cells)
+            for line, cells in islice(filled, HEADER_WITHIN)
+        ]
+        if scored:
+            candidates.append((max(scored), reading))
+    if not candidates:
+        raise InputError(f"{path} is empty. Check `table:` in the cohort file.")
+    (found, _, line, cells), best = max(candidates, key=lambda candidate: candidate[0][:3])
+    if not found:
+        raise InputError(
+            f"{path} has no header: none of its first rows names a column such as "
+            f"{', '.join(list(dict.fromkeys(expected))[:6])}. Line {-line} reads {', '.join(cells)[:80]!r}. "
+            "Add a row of column names, or correct them in the cohort file."
+        )
+    fitting = [reading.sheet for score, reading in candidates if reading.sheet and score[0] == found]
+    if len(fitting) > 1:
+        raise InputError(f"{path}: the sheets {fitting} fit equally well. Name one with `sheet:` in the cohort file.")
+    return best, -line
+
+
+def _fill(path: Path, lines: Lines, ends_abruptly: bool) -> Table:
+    _, names = next(lines)
+    table = Table(path, [tidy(name) for name in names])
+    width = max(position for position, name in enumerate(table.header) if name) + 1
+    del table.header[width:]
+    if width > MAX_COLUMNS:
+        raise _too_large(path, f"{MAX_COLUMNS:,} columns")
+    short: list[Row] = []
+    writes_empty_ends = False
+    for line, cells in lines:
+        if cells == names or not any(map(str.strip, cells)):
+            continue
+        row = Row(table, line, cells[:width] + [""] * (width - len(cells)))
+        if any(map(str.strip, cells[len(names) :])):
+            raise InputError(
+                f"{row} has {len(cells)} cells, but the header has {len(names)}. Put quotes around values that hold "
+                "the delimiter, such as numbers with decimal commas."
+            )
+        if 1 < len(cells) < width or any(text.count("\n") + text.count("\r") > 1 and len(cells) < width for text in cells):
+            short.append(row)
+        writes_empty_ends |= not cells[-1]
+        table.rows.append(row)
+        if len(table.rows) > MAX_ROWS:
+            raise _too_large(path, f"{MAX_ROWS:,} rows")
+        if len(table.rows) * width > MAX_CELLS:
+            raise _too_large(path, f"{MAX_CELLS:,} cells")
+    if not table.rows:
+        raise InputError(f"{path} has a header but no rows. Check `table:` in the cohort file.")
+    # Some programs drop a row's empty last cells. In any other file, a short row has lost something.
+    if short and (writes_empty_ends or (ends_abruptly and short[-1] is table.rows[-1])):
+        raise InputError(
+            f"{short[0 if writes_empty_ends else -1]} has fewer cells than the header: the file is cut off, a cell "
+            "is lost or a quote is never closed. Mend the line, or save the table again."
+        )
+    return table
