@@ -96,6 +96,10 @@ class Training(Settings):
     """Stop after this many epochs without improvement. With `null` all epochs run. The best epoch's weights stay."""
     workers: int = Field(1, ge=1, le=1024)
     """Ray Train workers per fit. With 1 the fit runs in the Tune trial itself."""
+    precision: Literal["auto", "float32"] = "auto"
+    """`auto` trains in bfloat16 where the processor or card has it. Scoring is always in float32."""
+    checkpoint_seconds: float = Field(120, ge=0)
+    """A fit saves itself after an epoch, once this much time has passed since it last did."""
 
     @model_validator(mode="after")
     def _workers_have_slices(self) -> Self:
@@ -156,13 +160,19 @@ class Recipe(Settings):
 
     def effective(self) -> dict[str, dict[str, Any]]:
         """The settings that can change the result. Variants that agree on these are one model, trained once."""
-        idle = {"training": {"workers"}} if self.training.workers == 1 else {}
-        idle["model"] = set() if self.model.fusion == "mgca" else {"heads"}
-        idle["clinical"] = {"layers", "text_model"} - {{"dense": "layers", "text": "text_model"}.get(self.clinical.encoder)}
+        # Weights and code enter a fit's key by their content, not by their name or path.
+        idle = {
+            "model": {"weights"},
+            "clinical": {"text_model", "drop", "cognitive"},
+            "training": {"checkpoint_seconds"},
+        }
+        if self.model.fusion != "mgca":
+            idle["model"].add("heads")
+        if self.clinical.encoder != "dense":
+            idle["clinical"].add("layers")
         if not self.uses_clinical:
             idle["clinical"] = set(Clinical.model_fields)
             idle["model"].add("embedding")
         if not self.uses_images:
             idle |= {"image": set(Image.model_fields), "augmentation": set(Augmentation.model_fields)}
-            idle["model"].add("weights")
         return self.model_dump(mode="json", exclude=idle)

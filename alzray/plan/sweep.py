@@ -99,7 +99,7 @@ class Asha(Settings):
 
 class Search(Settings):
     variant: str
-    """The variant whose settings are searched."""
+    """The variant whose settings are searched. The winner takes its place in the tables."""
     space: dict[str, Annotated[list[Any], Field(min_length=1)] | Range] = Field(min_length=1)
     """For each dotted setting, a list of choices or a range."""
     method: Literal["grid", "random", "optuna"] = "random"
@@ -110,6 +110,13 @@ class Search(Settings):
     """Stop weak candidates early, by their mean over the folds."""
     seed: int = Field(0, ge=0, lt=2**31)
     """Seeds the proposals."""
+
+
+class External(Settings):
+    impute: tuple[str, ...] = ()
+    """Features that the external cohort lacks or has in other units. They count as missing there, and are imputed."""
+    shared: Literal["refuse", "leave_out", "same_id_is_chance"] = "refuse"
+    """What to do with people who are in both cohorts. With `same_id_is_chance`, only the same brain is refused."""
 
 
 class Study(Settings):
@@ -127,6 +134,7 @@ class Study(Settings):
     tables: dict[str, Table] = {}  # noqa: RUF012
     """The tables, by file name. Without any, one table lists every variant."""
     search: Search | None = None
+    external: External = External()
 
 
 @dataclass(frozen=True)
@@ -142,6 +150,7 @@ class Sweep:
     name: str
     path: Path
     study: Study
+    base: Recipe
     variants: dict[str, Variant]
     quick: bool = False
     notes: tuple[str, ...] = ()

@@ -44,6 +44,13 @@ class FitFolder:
         file = self._external(cohort_fingerprint)
         return file.read_table() if file.exists() else None
 
+    def interim_predictions(self, epochs: int) -> pd.DataFrame | None:
+        """Slice predictions at a search's rung. A fit that stopped before the rung has its final ones."""
+        file = self.store / f"after-{epochs}-epochs.parquet"
+        if file.exists():
+            return file.read_table()
+        return self.slice_predictions() if self.done() else None
+
     def history(self) -> pd.DataFrame:
         """A row per epoch, with the fields of `Epoch`. A baseline's is empty."""
         return (self.store / "history.parquet").read_table()
@@ -68,6 +75,9 @@ class FitFolder:
 
     def write_failure(self, failure: Failure) -> None:
         (self.store / FAILED).write(failure.model_dump_json(indent=1))
+
+    def write_interim(self, epochs: int, slices: pd.DataFrame) -> None:
+        (self.store / f"after-{epochs}-epochs.parquet").write_table(slices)
 
     def write_external(self, cohort_fingerprint: str, slices: pd.DataFrame) -> None:
         self._external(cohort_fingerprint).write_table(slices)

@@ -131,6 +131,15 @@ class RunFolder:
         return self.store / "tune"
 
     @property
+    def tensorboard(self) -> Store:
+        return self.store / "tensorboard"
+
+    @property
+    def pause_request(self) -> Store:
+        """While this file exists, fits save themselves after their epoch and end."""
+        return self.store / ".pause"
+
+    @property
     def ray_log(self) -> Store:
         return self.store / "ray.log"
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from alzray.cohort.cohort import Feature
+from alzray.plan.audit import Finding
 from alzray.plan.recipe import Recipe
 from alzray.plan.sweep import Evaluation, Protocol, Search, Table
 
@@ -59,16 +60,6 @@ class TaskRecord(Record):
     name: str
     classes: dict[str, int]  # people per class, in the order of the `p_` columns
     small: tuple[str, ...] = ()  # classes of under five people, which macro figures leave out
-
-
-class Finding(Record):
-    """One result of the audit, which never sees the test people."""
-
-    kind: Literal["determines_label", "cognitive", "age", "sex", "site", "missing"]
-    column: str
-    size: float
-    notable: bool
-    text: str
 
 
 class CandidateRecord(Record):

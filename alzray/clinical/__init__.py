@@ -1,0 +1,1 @@
+"""What is learnt from the table inside a fold, from its training people alone."""

@@ -1,0 +1,126 @@
+"""Sentences → frozen BERT's states, encoded once and standardised over the training people."""
+
+import string
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+Sentence = tuple[str, ...]  # a phrase per feature
+MAX_TOKENS = 256
+BATCH, LENGTH_STEP = 32, 16
+LIMIT = 6  # standard deviations
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    states: np.ndarray  # (tokens, width)
+    lengths: np.ndarray  # tokens in [CLS], in each phrase, and in [SEP]
+
+
+class SentenceTooLongError(Exception):
+    pass
+
+
+class TextEncoder:
+    def __init__(self, folder: Path | None) -> None:
+        """With no folder, a small untrained BERT that reads letter by letter."""
+        import transformers
+
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        self.tokenizer: Any
+        if folder:
+            self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder, local_files_only=True)
+            model = transformers.AutoModel.from_pretrained(folder, local_files_only=True, dtype=torch.float32)
+        else:
+            letters = string.ascii_lowercase + string.digits + string.punctuation
+            words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *(f"##{letter}" for letter in letters)]
+            self.tokenizer = transformers.BertTokenizer(vocab={word: index for index, word in enumerate(words)})
+            size = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
+            with torch.random.fork_rng(devices=[]):
+                torch.default_generator.manual_seed(0)
+                model = transformers.BertModel(transformers.BertConfig(vocab_size=len(words), **size))  # type: ignore[arg-type]
+        self.model = model.eval()
+        self.known: dict[Sentence, Encoded] = {}
+
+    @property
+    def width(self) -> int:
+        return int(self.model.config.hidden_size)
+
+    def tokens(self, sentence: Sentence) -> list[list[int]]:
+        phrases = self.tokenizer(list(sentence), add_special_tokens=False)["input_ids"]
+        tokens = [[self.tokenizer.cls_token_id], *phrases, [self.tokenizer.sep_token_id]]
+        if sum(map(len, tokens)) > MAX_TOKENS:
+            raise SentenceTooLongError(
+                f"The sentence for {len(sentence)} features is over {MAX_TOKENS} tokens. "
+                "Keep fewer features with clinical.select or clinical.drop."
+            )
+        return tokens
+
+    def encode(self, sentences: Sequence[Sentence]) -> list[Encoded]:
+        new = {sentence: self.tokens(sentence) for sentence in dict.fromkeys(sentences) if sentence not in self.known}
+
+        def padded_length(sentence: Sentence) -> int:
+            return -(-sum(map(len, new[sentence])) // LENGTH_STEP) * LENGTH_STEP
+
+        # A batch's shape follows from each sentence alone, so its states do not depend on the others, to the last bit.
+        for length, alike in groupby(sorted(new, key=padded_length), key=padded_length):
+            group = list(alike)
+            for start in range(0, len(group), BATCH):
+                self._encode_batch({sentence: new[sentence] for sentence in group[start : start + BATCH]}, length)
+        return [self.known[sentence] for sentence in sentences]
+
+    @torch.inference_mode()
+    def _encode_batch(self, batch: dict[Sentence, list[list[int]]], length: int) -> None:
+        # The spare column keeps transformers from dropping a mask of ones, which would choose another kernel.
+        ids = torch.zeros(BATCH, length + 1, dtype=torch.long)
+        mask = torch.zeros_like(ids)
+        mask[:, 0] = 1
+        for row, phrases in enumerate(batch.values()):
+            tokens = [token for phrase in phrases for token in phrase]
+            ids[row, : len(tokens)], mask[row, : len(tokens)] = torch.tensor(tokens), 1
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        states = self.model.to(device)(ids.to(device), attention_mask=mask.to(device)).last_hidden_state.half().cpu()
+        for row, (sentence, phrases) in enumerate(batch.items()):
+            lengths = np.array([len(phrase) for phrase in phrases])
+            self.known[sentence] = Encoded(states[row, : lengths.sum()].numpy().copy(), lengths)
+
+
+@dataclass(frozen=True, eq=False)
+class StateScaler:
+    """Sentences that differ in a few digits have nearly the same states. Standardising leaves the difference.
+
+    A token is compared with those at the same place in the same phrase, since numbers take varying numbers of tokens.
+    """
+
+    places: np.ndarray  # per phrase: its usual number of tokens; further ones share the last place
+    mean: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def learn(cls, train: Sequence[Encoded]) -> "StateScaler":
+        places = np.median([sentence.lengths for sentence in train], axis=0).astype(np.int64).clip(1)
+        place = np.concatenate([_place_of_tokens(sentence, places) for sentence in train])
+        states = np.concatenate([sentence.states for sentence in train])
+        groups = [states[place == index].astype(np.float32) for index in range(places.sum())]
+        mean, spread = np.stack([g.mean(axis=0) for g in groups]), np.stack([g.std(axis=0) for g in groups])
+        return cls(places, mean, spread + np.float32(1e-3))
+
+    def apply(self, sentences: Sequence[Encoded]) -> np.ndarray:
+        """(sentences, tokens, width), padded to the longest with tokens of zeros."""
+        longest = max((len(sentence.states) for sentence in sentences), default=1)
+        padded = np.zeros((len(sentences), longest, self.mean.shape[1]), dtype=np.float16)
+        for row, sentence in zip(padded, sentences, strict=True):
+            place = _place_of_tokens(sentence, self.places)
+            row[: len(place)] = ((sentence.states - self.mean[place]) / self.scale[place]).clip(-LIMIT, LIMIT)
+        return padded
+
+
+def _place_of_tokens(sentence: Encoded, places: np.ndarray) -> np.ndarray:
+    phrases = zip(np.cumsum(places) - places, sentence.lengths, places, strict=True)
+    return np.concatenate([start + np.arange(length).clip(max=most - 1) for start, length, most in phrases])

@@ -1,0 +1,1 @@
+"""The networks: a file per block, backbone and fusion."""

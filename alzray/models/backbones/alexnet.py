@@ -1,0 +1,32 @@
+"""AlexNet (Krizhevsky and others, 2012), from torchvision."""
+
+from pathlib import Path
+
+from timm.models import load_state_dict
+from torch import Tensor
+from torchvision.models import AlexNet, AlexNet_Weights
+
+from alzray.models.backbones import Backbone, Guide
+
+MEAN, SPREAD = 0.449, 0.226  # ImageNet's, over its three channels
+
+
+class Network(Backbone):
+    width = 4096
+
+    def __init__(self, name: str, size: int, weights: Path | None = None) -> None:
+        super().__init__(name, size)
+        self.net = AlexNet()
+        if weights:
+            self.net.load_state_dict(load_state_dict(str(weights), weights_only=True))
+        del self.net.classifier[-1]
+
+    @classmethod
+    def imagenet_source(cls, name: str) -> str | None:
+        return str(AlexNet_Weights.IMAGENET1K_V1.url)
+
+    def forward_features(self, images: Tensor, guide: Guide | None = None) -> Tensor:
+        return self.net.features(((images - MEAN) / SPREAD).expand(-1, 3, -1, -1))
+
+    def pool(self, features: Tensor) -> Tensor:
+        return self.net.classifier(self.net.avgpool(features).flatten(1))

@@ -1,0 +1,79 @@
+"""Any timm model, with the places that CBAM and MGCA need where it is a ResNet."""
+
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import timm
+import torch
+from timm.models.resnet import ResNet
+from torch import Tensor, nn
+
+from alzray.errors import InputError, suggest
+from alzray.models.backbones import Backbone, Guide, own_backbones
+from alzray.models.cbam import ResidualCbam
+
+
+class Network(Backbone):
+    def __init__(self, name: str, size: int, weights: Path | None = None) -> None:
+        super().__init__(name, size)
+        config = _config(name)
+        options: dict[str, Any] = {"img_size": size} if config.fixed_input_size else {}
+        if weights:
+            options |= {"pretrained": True, "pretrained_cfg_overlay": {"file": str(weights), "custom_load": False}}
+        # With one channel timm sums the first filters over red, green and blue: a grey image for a third of the work.
+        self.net: Any = timm.create_model(name, in_chans=1, num_classes=0, **options)
+        self.width = getattr(self.net, "head_hidden_size", None) or self.net.num_features
+        self.mean, self.spread = fmean(config.mean), fmean(config.std)
+
+    @classmethod
+    def imagenet_source(cls, name: str) -> str | None:
+        config = _config(name)
+        if not config.hf_hub_id:
+            others = [other for other in timm.list_pretrained() if name in other]
+            advice = f"Use {others[0]}, which has some" if others else "Name a folder in model.weights"
+            raise InputError(f"timm has no weights for {name}. {advice}, or set model.weights: random.")
+        return str(config.hf_hub_id)
+
+    def forward_features(self, images: Tensor, guide: Guide | None = None) -> Tensor:
+        net, images = self.net, (images - self.mean) / self.spread
+        if guide and isinstance(net, ResNet):
+            return net.layer4(guide(self._first_three_layers(images)))
+        return net.forward_features(images)
+
+    def pool(self, features: Tensor) -> Tensor:
+        return self.net.forward_head(features, pre_logits=True)
+
+    def add_cbam(self) -> None:
+        if not isinstance(self.net, ResNet):
+            return super().add_cbam()
+        for info in self.net.feature_info[1:]:
+            first, *others = getattr(self.net, info["module"])
+            setattr(self.net, info["module"], nn.Sequential(first, ResidualCbam(info["num_chs"]), *others))
+
+    def guided_pixels(self) -> int:
+        if not isinstance(self.net, ResNet):
+            return super().guided_pixels()
+        with torch.no_grad():
+            self.eval()  # so that this probe leaves no trace in batch norm
+            pixels = self._first_three_layers(torch.zeros(1, 1, self.size, self.size))[0, 0].numel()
+            self.train()
+        return pixels
+
+    def _first_three_layers(self, images: Tensor) -> Tensor:
+        net = self.net
+        return net.layer3(net.layer2(net.layer1(net.maxpool(net.act1(net.bn1(net.conv1(images)))))))
+
+
+def _config(name: str) -> Any:
+    if not timm.is_model(name):
+        raise InputError(f"unknown backbone {name!r}. {_nearest(name, [*own_backbones(), *timm.list_models()])}")
+    try:
+        return timm.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
+    except RuntimeError:
+        raise InputError(f"timm has no weights called {name!r}. {_nearest(name, timm.list_pretrained())}") from None
+
+
+def _nearest(name: str, known: list[str]) -> str:
+    advice = suggest(name, known)
+    return advice if advice.startswith("Did") else f"Use a timm name, or one of {', '.join(own_backbones())}."

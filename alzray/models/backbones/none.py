@@ -1,0 +1,12 @@
+"""No image network, for the clinical branch alone."""
+
+from torch import Tensor
+
+from alzray.models.backbones import Backbone, Guide
+
+
+class Network(Backbone):
+    width = 0
+
+    def forward_features(self, images: Tensor, guide: Guide | None = None) -> Tensor:
+        return images.new_zeros(len(images), 0, 1, 1)

@@ -1,0 +1,24 @@
+"""The plain CNN of AlzFusionNet's Table 3. The paper gives no sizes: these are four usual blocks, trained from scratch."""
+
+from itertools import pairwise
+from pathlib import Path
+
+from torch import Tensor, nn
+
+from alzray.models.backbones import Backbone, Guide
+
+
+class Network(Backbone):
+    width = 128
+
+    def __init__(self, name: str, size: int, weights: Path | None = None) -> None:
+        super().__init__(name, size)
+        self.blocks = nn.Sequential(
+            *(
+                nn.Sequential(nn.Conv2d(a, b, 3, padding=1, bias=False), nn.BatchNorm2d(b), nn.ReLU(), nn.MaxPool2d(2))
+                for a, b in pairwise((1, 16, 32, 64, self.width))
+            )
+        )
+
+    def forward_features(self, images: Tensor, guide: Guide | None = None) -> Tensor:
+        return self.blocks(images)

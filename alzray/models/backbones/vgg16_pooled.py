@@ -1,0 +1,17 @@
+"""VGG16's convolutions with average pooling in place of its two dense layers: a ninth of the weights."""
+
+from pathlib import Path
+
+from torch import nn
+
+from alzray.models.backbones import from_timm
+
+
+class Network(from_timm.Network):
+    def __init__(self, name: str, size: int, weights: Path | None = None) -> None:
+        super().__init__("vgg16", size, weights)
+        self.net.pre_logits, self.width = nn.Identity(), self.net.num_features
+
+    @classmethod
+    def imagenet_source(cls, name: str) -> str | None:
+        return super().imagenet_source("vgg16")

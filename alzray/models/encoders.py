@@ -1,0 +1,65 @@
+"""The clinical branch: a person's inputs → tokens, which any fusion can take."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from alzray.plan.recipe import Recipe
+
+
+class Tokens(NamedTuple):
+    values: Tensor  # (batch, tokens, width)
+    real: Tensor  # (batch, tokens): false for padding
+
+    @classmethod
+    def unpadded(cls, values: Tensor) -> "Tokens":
+        return cls(values, torch.ones(values.shape[:2], dtype=torch.bool, device=values.device))
+
+    def pooled(self) -> Tensor:
+        return (self.values * self.real[..., None]).sum(1) / self.real.sum(1, keepdim=True)
+
+
+class Encoder(nn.Module):
+    width: int
+
+
+class Dense(Encoder):
+    """AlzFusionNet's branch: dense layers, whose output is one token."""
+
+    def __init__(self, inputs: int, recipe: Recipe) -> None:
+        super().__init__()
+        widths = (inputs, *recipe.clinical.layers)
+        self.layers = nn.Sequential(*(part for pair in pairwise(widths) for part in (nn.Linear(*pair), nn.ReLU())))
+        self.width = widths[-1]
+
+    def forward(self, numbers: Tensor) -> Tokens:
+        return Tokens.unpadded(self.layers(numbers)[:, None])
+
+
+class TokenPerNumber(Encoder):
+    def __init__(self, inputs: int, recipe: Recipe) -> None:
+        super().__init__()
+        self.width = recipe.model.embedding
+        self.direction = nn.Parameter(torch.randn(inputs, self.width))
+        self.identity = nn.Parameter(torch.randn(inputs, self.width) * 0.02)
+
+    def forward(self, numbers: Tensor) -> Tokens:
+        return Tokens.unpadded(numbers[..., None] * self.direction + self.identity)
+
+
+class TextProjection(Encoder):
+    """NeuroNet-AD's equation 6, on BERT's states."""
+
+    def __init__(self, inputs: int, recipe: Recipe) -> None:
+        super().__init__()
+        self.width = recipe.model.embedding
+        self.linear = nn.Linear(inputs, self.width)
+
+    def forward(self, states: Tensor) -> Tokens:
+        first = torch.arange(states.shape[1], device=states.device) == 0
+        return Tokens(self.linear(states), (states != 0).any(-1) | first)
+
+
+ENCODERS = {"dense": Dense, "tokens": TokenPerNumber, "text": TextProjection}

@@ -1,0 +1,18 @@
+"""AlzFusionNet's fusion: the pooled clinical embedding beside the pooled image features."""
+
+import torch
+from torch import Tensor
+
+from alzray.models.backbones import Backbone
+from alzray.models.encoders import Tokens
+from alzray.models.fusions import Fusion
+from alzray.plan.recipe import Model
+
+
+class Block(Fusion):
+    def __init__(self, settings: Model, backbone: Backbone, token_width: int) -> None:
+        super().__init__(settings, backbone, token_width)
+        self.width += token_width
+
+    def join(self, pooled: Tensor, tokens: Tokens) -> Tensor:
+        return torch.cat([pooled, tokens.pooled()], dim=1)

@@ -1,0 +1,39 @@
+"""Meta-Guided Cross-Attention, NeuroNet-AD's equations 7 and 8: the channels ask, the clinical tokens answer."""
+
+from torch import Tensor, nn
+
+from alzray.models.backbones import Backbone
+from alzray.models.encoders import Tokens
+from alzray.models.fusions import Fusion
+from alzray.plan.recipe import Model
+
+
+class Block(Fusion):
+    def __init__(self, settings: Model, backbone: Backbone, token_width: int) -> None:
+        super().__init__(settings, backbone, token_width)
+        pixels, embedding = backbone.guided_pixels(), settings.embedding
+        self.heads = settings.heads
+        # A channel's H·W values need not divide by the heads, so they are projected to the embedding and back.
+        self.embed, self.unembed = nn.Linear(pixels, embedding), nn.Linear(embedding, pixels)
+        self.query = nn.Linear(embedding, embedding, bias=False)
+        self.key = nn.Linear(token_width, embedding, bias=False)
+        self.value = nn.Linear(token_width, embedding, bias=False)
+        self.output = nn.Linear(embedding, embedding)
+
+    def guide(self, features: Tensor, tokens: Tokens) -> Tensor:
+        # Linear layers in a row are one linear layer, and every channel of every slice passes through them.
+        # Multiplying their weights first gives the same result for a fraction of the work.
+        query = nn.functional.linear(
+            features.flatten(2), self.query.weight @ self.embed.weight, self.query(self.embed.bias)
+        )
+        query, key, value = map(self._by_head, (query, self.key(tokens.values), self.value(tokens.values)))
+        scores = query @ (key * key.shape[-1] ** -0.5).transpose(-1, -2)
+        weights = scores.masked_fill(~tokens.real[:, None, None], float("-inf")).softmax(-1)
+        attended = (weights @ value).transpose(1, 2).flatten(2)
+        attention = nn.functional.linear(
+            attended, self.unembed.weight @ self.output.weight, self.unembed(self.output.bias)
+        )
+        return features + features * attention.view(features.shape)
+
+    def _by_head(self, rows: Tensor) -> Tensor:
+        return rows.unflatten(-1, (self.heads, -1)).transpose(1, 2)

@@ -1,0 +1,60 @@
+"""The one network that every built-in model is a setting of: backbone, clinical branch, fusion, head.
+
+NeuroNet-AD is ResNet-18 with CBAM, the text encoder and MGCA. AlzFusionNet is EfficientNet-B7, the dense encoder
+and concatenation. The image baselines have no fusion.
+"""
+
+from collections.abc import Mapping
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from alzray.models.backbones import backbone_class
+from alzray.models.encoders import ENCODERS, Tokens
+from alzray.models.fusions import make_fusion
+from alzray.models.shape import Shape
+from alzray.plan.recipe import Recipe
+
+Weights = Mapping[str, np.ndarray]
+
+
+class Network(nn.Module):
+    def __init__(self, recipe: Recipe, shape: Shape, pretrained: Weights | None = None) -> None:
+        super().__init__()
+        settings = recipe.model
+        self.backbone = backbone_class(settings.backbone)(settings.backbone, shape.size)
+        if pretrained:
+            self.backbone.load_state_dict({name: torch.tensor(values) for name, values in pretrained.items()})
+        if settings.cbam:
+            self.backbone.add_cbam()
+        self.encoder = ENCODERS[recipe.clinical.encoder](shape.clinical, recipe) if recipe.uses_clinical else None
+        self.fusion = make_fusion(settings, self.backbone, self.encoder.width) if self.encoder else None
+
+        widths = ((self.fusion or self.backbone).width, *settings.hidden, shape.classes)
+        layers = [(nn.Dropout(settings.dropout), nn.Linear(*pair), nn.ReLU()) for pair in pairwise(widths)]
+        self.head = nn.Sequential(*[part for layer in layers for part in layer][:-1])
+
+    def forward(self, images: Tensor, clinical: Tensor) -> Tensor:
+        tokens = self._tokens(clinical)
+        return self._classify(self._features(images, tokens), tokens)
+
+    def forward_features(self, images: Tensor, clinical: Tensor) -> Tensor:
+        """The last feature map, which Grad-CAM explains."""
+        return self._features(images, self._tokens(clinical))
+
+    def forward_head(self, features: Tensor, clinical: Tensor) -> Tensor:
+        return self._classify(features, self._tokens(clinical))
+
+    def _tokens(self, clinical: Tensor) -> Tokens | None:
+        return self.encoder(clinical) if self.encoder else None
+
+    def _features(self, images: Tensor, tokens: Tokens | None) -> Tensor:
+        guide = partial(self.fusion.guide, tokens=tokens) if self.fusion and tokens else None
+        return self.backbone.forward_features(images, guide)
+
+    def _classify(self, features: Tensor, tokens: Tokens | None) -> Tensor:
+        pooled = self.backbone.pool(features)
+        return self.head(self.fusion.join(pooled, tokens) if self.fusion and tokens else pooled)

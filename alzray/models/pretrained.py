@@ -1,0 +1,86 @@
+"""Pretrained weights: where they are, and their fingerprint. What is cached is used without the network."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from alzray.errors import InputError
+from alzray.plan.recipe import RANDOM, Model
+
+WEIGHTS_FILE = "model.safetensors"
+TEXT_FILES = ("config.json", WEIGHTS_FILE, "tokenizer.json", "tokenizer_config.json", "vocab.txt", "vocab.json", "merges.txt")
+
+
+def backbone_file(settings: Model, *, download: bool = True) -> Path | None:
+    """None for a random start, which only the settings can ask for."""
+    from alzray.models.backbones import backbone_class
+
+    if settings.network or settings.weights == RANDOM or settings.backbone == "none":
+        return None
+    name = settings.backbone
+    source = backbone_class(name).imagenet_source(name) if settings.weights == "imagenet" else settings.weights
+    if source is None:
+        return None
+    fix = f"Name a folder that holds {WEIGHTS_FILE} in model.weights, or ask for none with model.weights: random."
+    if Path(source).is_file():
+        return Path(source)
+    if source.startswith("https://") and settings.weights == "imagenet":
+        return _from_url(source, download, fix)
+    return _folder(source, [WEIGHTS_FILE], download, fix) / WEIGHTS_FILE
+
+
+def text_folder(name: str, *, download: bool = True) -> Path | None:
+    fix = f"Name a folder that holds {WEIGHTS_FILE} and the tokenizer in clinical.text_model, or set that to random."
+    return None if name == RANDOM else _folder(name, TEXT_FILES, download, fix)
+
+
+def fingerprint(path: Path | None) -> str:
+    if path is None:
+        return RANDOM
+    files = [path] if path.is_file() else [path / name for name in TEXT_FILES if (path / name).is_file()]
+    digests = "".join(_file_digest(file, file.stat().st_mtime_ns) for file in files)
+    return hashlib.sha256(digests.encode()).hexdigest()[:20]
+
+
+@cache
+def _file_digest(file: Path, modified: int) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def _folder(name: str, files: Sequence[str], download: bool, fix: str) -> Path:
+    if Path(name).is_absolute() or Path(name).is_dir():
+        if not (Path(name) / WEIGHTS_FILE).is_file():
+            raise InputError(f"{name} holds no {WEIGHTS_FILE}. {fix}")
+        return Path(name)
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from_cache
+
+    try:
+        cached = [try_to_load_from_cache(name, file) for file in files]
+        found = {file: Path(path) for file, path in zip(files, cached, strict=True) if isinstance(path, str)}
+        has_vocabulary = found.keys() & {"tokenizer.json", "vocab.txt", "vocab.json"} and "config.json" in found
+        if WEIGHTS_FILE in found and (len(files) == 1 or has_vocabulary):
+            return found[WEIGHTS_FILE].parent
+        if len(files) > 1:
+            snapshot_download(name, allow_patterns=list(files), local_files_only=not download)
+        return Path(hf_hub_download(name, WEIGHTS_FILE, local_files_only=not download)).parent
+    except Exception as error:  # the hub's client raises errors of many libraries
+        raise InputError(f"the weights {name} cannot be had ({type(error).__name__}). {fix}") from None
+
+
+def _from_url(url: str, download: bool, fix: str) -> Path:
+    import torch.hub
+
+    file = Path(torch.hub.get_dir()) / "checkpoints" / url.rpartition("/")[2]
+    if not file.is_file() and download and os.environ.get("HF_HUB_OFFLINE") != "1":
+        file.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            torch.hub.download_url_to_file(url, str(file), hash_prefix=file.stem.rpartition("-")[2], progress=False)
+        except (OSError, RuntimeError) as error:
+            raise InputError(f"the weights {url} cannot be had ({error}). {fix}") from None
+    if not file.is_file():
+        raise InputError(f"the weights {url} are not on this machine. {fix}")
+    return file

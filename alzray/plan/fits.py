@@ -1,0 +1,149 @@
+"""The plan: every training that a sweep asks for, each under a key of its content."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from alzray.cohort.cohort import Cohort, Feature
+from alzray.errors import InputError, suggest
+from alzray.plan.digest import digest, training_source_digest
+from alzray.plan.recipe import Recipe
+from alzray.plan.splits import Earlier, Split, draw_splits, draw_test_people
+from alzray.plan.sweep import Evaluation, Protocol, Sweep
+from alzray.plan.task import Task, make_task
+
+MAX_FITS = 20_000
+AGE = Feature("age", "age", unit="years")  # the cohort's own age column, which need not be one of its features
+BASELINE_LABELS = {
+    "majority": "Majority class",
+    "age_only": "Age alone",
+    "clinical_only": "Clinical only",
+    "clinical_volumes": "Clinical + volumes",
+}
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One training."""
+
+    variant: str
+    recipe: Recipe | None  # an automatic baseline has none
+    features: tuple[Feature, ...]
+    split: Split
+    protocol: Protocol
+    evaluation: Evaluation
+    key_parts: Mapping[str, str] = field(hash=False)
+    after: tuple[str, ...] = ()  # a refit trains for the median best epoch of these fits
+
+    @cached_property
+    def configuration(self) -> str:
+        return digest(self.key_parts)
+
+    @cached_property
+    def key(self) -> str:
+        # A slice split ignores the split's roles and draws its own, from the numbers of folds and stop slices.
+        own_draw = self.recipe and self.recipe.control.split_slices
+        draw = (self.evaluation.folds, self.evaluation.stop_fraction) if own_draw else ()
+        return digest(self.configuration, self.split.fingerprint, self.after, draw)
+
+    @property
+    def name(self) -> str:
+        part = f"fold {self.split.fold}" if self.split.kind == "cv" else "refit"
+        return f"{self.variant}, seed {self.split.seed}, {part}"
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    sweep: Sweep
+    cohort: Cohort
+    task: Task
+    test_people: frozenset[str]
+    splits: list[Split]
+
+    def fits(self, variant: str, recipe: Recipe, borrowed: Mapping[str, str], *, refit: bool = True) -> list[Fit]:
+        """A variant's fits. `borrowed` holds the fingerprints of its pretrained weights and of the user's code."""
+        if recipe.is_control and self.sweep.study.evaluation.folds == 1:
+            raise InputError(f"{self.sweep.path}: the control {variant!r} needs folds. Set evaluation.folds to 5.")
+        features = self.features(recipe) if recipe.uses_clinical else ()
+        parts = {"settings": digest(recipe.effective()), **borrowed}
+        return self._fits(variant, recipe, features, parts, refit and not recipe.is_control)
+
+    def baselines(self) -> dict[str, list[Fit]]:
+        permitted = self.features(self.sweep.base)
+        without_scan = tuple(feature for feature in permitted if not feature.volume)
+        inputs: dict[str, tuple[Feature, ...]] = {"majority": ()}
+        if self.task.people["age"].notna().any():
+            inputs["age_only"] = (AGE,)
+        if without_scan:
+            inputs["clinical_only"] = without_scan
+        if permitted != without_scan:
+            inputs["clinical_volumes"] = permitted
+        return {name: self._fits(name, None, used, {"settings": name}, True) for name, used in inputs.items()}
+
+    def features(self, recipe: Recipe) -> tuple[Feature, ...]:
+        """The features that a recipe is offered, in an order that does not depend on the table's."""
+        names = [feature.name for feature in self.cohort.features]
+        for name in (*recipe.clinical.drop, *self.sweep.study.allow):
+            if name not in names:
+                raise InputError(f"{self.sweep.path}: {name!r} is no feature of {self.cohort.name}. {suggest(name, names)}")
+        if recipe.control.label_as_input and not any(feature.defines_label for feature in self.cohort.features):
+            return ()
+        with_label = self.sweep.study.protocol == "paper" or recipe.control.label_as_input
+        offered = [
+            feature
+            for feature in self.cohort.features
+            if feature.name not in recipe.clinical.drop
+            and (with_label or not feature.defines_label)
+            and (recipe.clinical.cognitive or not feature.cognitive)
+        ]
+        return tuple(sorted(offered, key=lambda feature: (feature.meaning.lower(), feature.name)))
+
+    def can_train(self, recipe: Recipe) -> bool:
+        return not recipe.uses_clinical or bool(self.features(recipe))
+
+    def _fits(
+        self, variant: str, recipe: Recipe | None, features: tuple[Feature, ...], parts: dict[str, str], refit: bool
+    ) -> list[Fit]:
+        study = self.sweep.study
+        parts = parts | {
+            "features": digest(features),
+            "cohort": self.cohort.fingerprint,
+            "task": digest(list(self.task.groups.items())),
+            "protocol": study.protocol,
+            "training code": training_source_digest(),
+        }
+
+        def fit(split: Split, after: tuple[str, ...] = ()) -> Fit:
+            return Fit(variant, recipe, features, split, study.protocol, study.evaluation, parts, after)
+
+        folds = [fit(split) for split in self.splits if split.kind == "cv"]
+        if not refit or study.evaluation.test == "sealed":
+            return folds
+        # A seed's refit follows that seed's folds, so that adding a seed retrains nothing.
+        return folds + [
+            fit(split, tuple(fold.key for fold in folds if recipe and fold.split.seed == split.seed))
+            for split in self.splits
+            if split.kind == "test"
+        ]
+
+
+def make_plan(sweep: Sweep, cohort: Cohort, earlier: Earlier | None = None) -> Plan:
+    evaluation = sweep.study.evaluation
+    refuse_too_many(sweep, len(sweep.variants))
+    task = make_task(sweep.study.task, cohort, str(sweep.path))
+    test_people = draw_test_people(cohort, evaluation.test_fraction, earlier)
+    try:
+        splits = draw_splits(task, test_people, evaluation, sweep.study.protocol, earlier)
+    except InputError as error:
+        raise InputError(f"{sweep.path}: {error}") from None
+    return Plan(sweep, cohort, task, test_people, splits)
+
+
+def refuse_too_many(sweep: Sweep, configurations: int) -> None:
+    evaluation = sweep.study.evaluation
+    fits = configurations * len(evaluation.seeds) * (evaluation.folds + 1)
+    if fits > MAX_FITS:
+        raise InputError(
+            f"{sweep.path} asks for up to {fits:,} fits, and the limit is {MAX_FITS:,}. "
+            "Use fewer variants, candidates, seeds or folds."
+        )

@@ -1,0 +1,69 @@
+"""One sweep at a time in a run folder."""
+
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from alzray.errors import InputError
+from alzray.runs.folder import RunFolder
+
+HEARTBEAT_SECONDS = 2
+
+
+@contextmanager
+def locked(run: RunFolder) -> Iterator[None]:
+    try:
+        lock = _file_lock(run) if run.store.is_local else _heartbeat(run)
+        lock.__enter__()
+    except Timeout:
+        raise InputError(f"{run} is in use by another sweep. Wait for that one, or choose another --out.") from None
+    except OSError as error:
+        raise InputError(f"{run} cannot be written to: {error}. Choose another --out.") from None
+    try:
+        yield
+    finally:
+        lock.__exit__(None, None, None)
+
+
+@contextmanager
+def _file_lock(run: RunFolder) -> Iterator[None]:
+    """The kernel holds it, so it ends with the process, however that ends."""
+    Path(run.store.root).mkdir(parents=True, exist_ok=True)
+    with FileLock(run.lock_file.root, blocking=False):
+        yield
+
+
+@contextmanager
+def _heartbeat(run: RunFolder) -> Iterator[None]:
+    """A bucket has no locks, so the holder keeps changing an object. One that stands still was left by a kill."""
+    file, ended = run.lock_file, threading.Event()
+    with suppress(FileNotFoundError):
+        before = file.read()
+        for _ in range(4):
+            time.sleep(HEARTBEAT_SECONDS)
+            if file.read() != before:
+                raise Timeout(str(file))
+    mine = uuid.uuid4().hex.encode()
+    file.write(mine)
+    time.sleep(HEARTBEAT_SECONDS / 4)  # of two sweeps that start together, the later writer wins
+    if file.read() != mine:
+        raise Timeout(str(file))
+
+    def beat() -> None:
+        while not ended.wait(HEARTBEAT_SECONDS):
+            with suppress(OSError):
+                file.write(uuid.uuid4().hex)
+
+    beating = threading.Thread(target=beat, daemon=True)
+    beating.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        beating.join()
+        file.remove()
