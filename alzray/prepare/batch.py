@@ -1,0 +1,136 @@
+"""The two ways in: `alzray prepare`, and a cohort whose scans are volumes."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rich.console import Console
+
+from alzray.cache import cache_folder
+from alzray.cohort.volumes import Sliced, Slicing, Volume
+from alzray.errors import InputError
+from alzray.prepare import output
+from alzray.prepare.entry import write_whole
+from alzray.prepare.quality import Checked, render_page
+from alzray.prepare.reading import source_files
+from alzray.prepare.schedule import ParallelMap, Result, process
+
+
+@dataclass(frozen=True)
+class Outcome:
+    prepared: tuple[Checked, ...]
+    failed: tuple[Checked, ...]
+    page: Path
+
+    @property
+    def exit_status(self) -> int:
+        """2 if a file was bad input, 1 if a readable scan could not be prepared, and 0 when all are done."""
+        return max((2 if scan.verdict.bad_input else 1 for scan in self.failed), default=0)
+
+
+def prepare_scans(
+    paths: Sequence[Path], out: Path, slicing: Slicing, parallel_map: ParallelMap, console: Console
+) -> Outcome:
+    """Prepare raw scans into `out`, and print how each failure came about. One bad scan does not stop the rest."""
+    sources = _distinct_scans(paths)
+    volumes = [Volume(name, path, in_mni=False) for name, path in zip(output.name_scans(sources), sources, strict=True)]
+    for volume in volumes:
+        output.check_free(out / volume.scan, volume.path)
+    try:
+        out.mkdir(mode=0o700, parents=True, exist_ok=True)  # it will hold patient data
+    except OSError as error:
+        raise InputError(f"{out}: this folder cannot be made: {error.strerror}. Choose another --out.") from error
+
+    results = process(volumes, slicing, parallel_map, console, write_cache=True)
+    for volume, result in zip(volumes, results, strict=True):
+        output.write_scan(out / volume.scan, volume.path, result)
+    scans, page = _checked(volumes, results), output.write_page(out)
+    _report(scans, page, console)
+    return Outcome(
+        prepared=tuple(scan for scan in scans if not scan.verdict.problem),
+        failed=tuple(scan for scan in scans if scan.verdict.problem),
+        page=page,
+    )
+
+
+def slice_volumes(
+    volumes: Sequence[Volume],
+    slicing: Slicing,
+    *,
+    parallel_map: ParallelMap,
+    console: Console,
+    write_cache: bool = True,
+) -> Sequence[Sliced]:
+    """Each volume's slices, in the order asked. Raw scans are prepared first; those in MNI space are only sliced."""
+    if not volumes:
+        return []
+    results = process(volumes, slicing, parallel_map, console, write_cache=write_cache)
+    scans, page = _checked(volumes, results), None
+    if write_cache:
+        content = render_page(scans)
+        page = cache_folder("prepared") / f"qc-{hashlib.sha256(content).hexdigest()[:12]}.html"
+        if not page.exists():
+            write_whole(page, content)
+    _report(scans, page, console)
+    if len({volume.in_mni for volume in volumes}) > 1:
+        _say(console, "Raw scans lose their skull and those in MNI space keep theirs, so a model may tell them apart.")
+    return _AsFloats(results)
+
+
+@dataclass(frozen=True)
+class _AsFloats(Sequence[Sliced]):
+    """Converts a scan when it is asked for, since thousands of them in floats would take gigabytes."""
+
+    results: Sequence[Result]
+
+    def __len__(self) -> int:
+        return len(self.results)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return _AsFloats(self.results[index])
+        result = self.results[index]
+        return Sliced(None if result.slices is None else result.slices / np.float32(255), result.verdict.problem)
+
+
+def _distinct_scans(paths: Sequence[Path]) -> list[Path]:
+    """Absolute paths, with a scan named twice, or by both its .hdr and its .img, counted once."""
+    if not paths:
+        raise InputError("No scan was given. Name NIfTI, MGZ or Analyze files, or folders of DICOM files.")
+    distinct: dict[tuple[Path, ...], Path] = {}
+    for given in paths:
+        if not given.exists():
+            raise InputError(f"{given}: there is no such file or folder. Check the path.")
+        path = Path(os.path.abspath(given))  # noqa: PTH100 - a link keeps its own name, which resolve() would lose
+        distinct.setdefault((path,) if path.is_dir() else tuple(source_files(path)), path)
+    return list(distinct.values())
+
+
+def _checked(volumes: Sequence[Volume], results: Sequence[Result]) -> list[Checked]:
+    return [
+        Checked(volume.scan, str(volume.path), result.verdict) for volume, result in zip(volumes, results, strict=True)
+    ]
+
+
+def _report(scans: Sequence[Checked], page: Path | None, console: Console) -> None:
+    usable = [scan for scan in scans if not scan.verdict.problem]
+    for scan in scans:
+        if scan.verdict.problem:
+            _say(console, f"Left out {scan.message}")
+    if unsure := [scan for scan in usable if not scan.verdict.oriented]:
+        _say(
+            console,
+            f"The headers of {len(unsure)} scan(s), such as {unsure[0].source}, do not settle left and right, as "
+            "Analyze headers never do. The usual radiological order was assumed, so these may be mirrored.",
+        )
+    _say(console, f"{len(usable)} of {len(scans)} scans are usable." + (f" Quality control: {page}" if page else ""))
+
+
+def _say(console: Console, text: str) -> None:
+    """File names stay text: no markup, and no control character reaches the terminal."""
+    printable = "".join(character if character.isprintable() else "?" for character in text)
+    console.print(printable, markup=False, highlight=False, emoji=False, soft_wrap=True)

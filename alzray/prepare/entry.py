@@ -1,0 +1,94 @@
+"""What is kept of one scan: a cache folder named after its content, which counts once its verdict is there."""
+
+import hashlib
+import io
+import os
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel
+
+from alzray.cohort.volumes import Slicing
+from alzray.prepare.reading import source_files
+
+METHOD = 1  # raise it with any change to what a scan gives, so that no older result is reused
+
+MNI, MASK, TO_MNI = "mni.nii.gz", "mask.nii.gz", "to_mni.txt"
+
+
+class Verdict(BaseModel, frozen=True):
+    """How a scan fared. The texts are a ScanError's."""
+
+    problem: str = ""
+    detail: str = ""
+    bad_input: bool = False
+    score: float | None = None  # only for a scan that was registered here
+    oriented: bool = True
+    thumbnail: str = ""  # a JPEG, in base 64
+
+
+@dataclass(frozen=True)
+class Entry:
+    folder: Path
+
+    def verdict(self) -> Verdict | None:
+        file = self.folder / "verdict.json"
+        return Verdict.model_validate_json(file.read_bytes()) if file.exists() else None
+
+    def save_verdict(self, verdict: Verdict) -> None:
+        write_whole(self.folder / "verdict.json", verdict.model_dump_json().encode())
+
+    def slices(self, slicing: Slicing) -> np.ndarray | None:
+        file = self._slices_file(slicing)
+        return np.load(file) if file.exists() else None
+
+    def save_slices(self, slicing: Slicing, slices: np.ndarray) -> None:
+        content = io.BytesIO()
+        np.save(content, slices)
+        write_whole(self._slices_file(slicing), content.getvalue())
+
+    def _slices_file(self, slicing: Slicing) -> Path:
+        return self.folder / f"{slicing.plane}-{slicing.count}.npy"
+
+
+@dataclass(frozen=True)
+class Entries:
+    """Finds a scan's entry. Each file is hashed once, and known by its size and times from then on."""
+
+    root: Path
+    writable: bool
+
+    def recall(self, path: Path, *, in_mni: bool) -> Entry | None:
+        note = self._note(path)
+        return self._entry(note.read_text(), in_mni) if note.exists() else None
+
+    def identify(self, path: Path, *, in_mni: bool) -> Entry:
+        note = self._note(path)  # before reading, so that a file which changes meanwhile is hashed again next time
+        digests = []
+        for file in source_files(path):
+            with file.open("rb") as stream:
+                digests.append(hashlib.file_digest(stream, "sha256").digest())
+        # The extension decides how the bytes are read, so a misnamed copy must not share a verdict.
+        kind = "" if path.is_dir() else path.suffix.lower().replace(".hdr", ".img")
+        digest = hashlib.sha256(b"".join([kind.encode(), *sorted(digests)])).hexdigest()[:32]
+        if self.writable:
+            write_whole(note, digest.encode())
+        return self._entry(digest, in_mni)
+
+    def _entry(self, digest: str, in_mni: bool) -> Entry:
+        return Entry(self.root / f"{'mni' if in_mni else 'raw'}-{METHOD}-{digest}")
+
+    def _note(self, path: Path) -> Path:
+        stats = [(str(file), file.stat()) for file in source_files(path.absolute())]
+        seen = [(name, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
+        return self.root / "seen" / hashlib.sha256(os.fsencode(repr(seen))).hexdigest()[:32]
+
+
+def write_whole(file: Path, content: bytes) -> None:
+    """Another process, or a run after a crash, sees all of the file or none."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    partial = file.with_name(f".{uuid.uuid4().hex}.partial")
+    partial.write_bytes(content)
+    partial.replace(file)

@@ -1,0 +1,49 @@
+"""The quality-control page: a thumbnail and a score for each scan, worst first."""
+
+import base64
+import io
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image
+
+from alzray.cohort.volumes import Slicing
+from alzray.prepare.entry import Verdict
+from alzray.prepare.scan import Scan
+from alzray.prepare.slicing import cut
+
+LOWEST_SCORE = 0.3  # docs/prepare.md has what good and failed registrations score
+_THUMBNAIL_SIDE = 144
+
+
+@dataclass(frozen=True)
+class Checked:
+    name: str
+    source: str
+    verdict: Verdict
+
+    @property
+    def message(self) -> str:
+        return f"{self.source}: {self.verdict.problem}: {self.verdict.detail}"
+
+
+def thumbnail(normalised: Scan) -> str:
+    """The middle slice of each plane, side by side."""
+    strip = Image.new("L", (3 * _THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    for place, plane in enumerate(("coronal", "axial", "sagittal")):
+        picture = Image.fromarray(cut(normalised, Slicing.model_validate({"plane": plane, "count": 1}))[0])
+        strip.paste(picture.resize((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE)), (place * _THUMBNAIL_SIDE, 0))
+    content = io.BytesIO()
+    strip.save(content, "JPEG", quality=75)
+    return base64.b64encode(content.getvalue()).decode()
+
+
+def render_page(scans: Iterable[Checked]) -> bytes:
+    def rank(scan: Checked) -> tuple[bool, float, str]:
+        return not scan.verdict.problem, np.inf if scan.verdict.score is None else scan.verdict.score, scan.name
+
+    pages = Environment(loader=PackageLoader("alzray.prepare", "."), autoescape=True, undefined=StrictUndefined)
+    page = pages.get_template("qc.html.jinja").render(scans=sorted(scans, key=rank), lowest_score=LOWEST_SCORE)
+    return page.encode(errors="replace")

@@ -1,0 +1,96 @@
+"""NIfTI, MGZ, Analyze and DICOM on disk, to a Scan."""
+
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+from nibabel.filebasedimages import ImageFileError
+from nibabel.freesurfer.mghformat import MGHError
+from nibabel.spatialimages import HeaderDataError
+
+from alzray.prepare import dicom
+from alzray.prepare.scan import Scan, ScanError, check_shape
+
+EXTENSION = re.compile(r"\.(nii|mgz|mgh|hdr|img)(\.gz)?$", re.IGNORECASE)
+_PAIR = re.compile(r"\.(hdr|img)(\.gz)?$", re.IGNORECASE)
+_UNDECODABLE = (
+    OSError,
+    EOFError,
+    zlib.error,
+    ImageFileError,
+    HeaderDataError,
+    MGHError,
+    KeyError,
+    TypeError,
+    ValueError,
+)
+
+
+def source_files(path: Path) -> list[Path]:
+    """Every file that makes up a scan."""
+    if path.is_dir():
+        return sorted(file for file in path.iterdir() if not file.name.startswith(".") and file.is_file())
+    if _PAIR.search(path.name):
+        parts = (Path(part.filename or "") for part in nib.Spm2AnalyzeImage.filespec_to_file_map(path).values())
+        return sorted(part for part in parts if part.exists())
+    return [path]
+
+
+def check_header(path: Path) -> None:
+    """Raise ScanError for whatever can be refused without decoding the voxels."""
+    if path.is_dir():
+        dicom.find_series(path)
+    else:
+        _open(path)
+
+
+def read_scan(path: Path) -> Scan:
+    scan = dicom.read_series(path) if path.is_dir() else _read_file(path)
+    if not np.isfinite(scan.affine).all() or np.linalg.det(scan.affine) == 0:
+        raise ScanError("no usable geometry", "the header's voxel-to-world matrix is singular. Convert the scan again.")
+    np.nan_to_num(scan.voxels, copy=False, posinf=0, neginf=0)  # SPM writes NaN for the background
+    if scan.voxels.min() == scan.voxels.max():
+        raise ScanError("a blank volume", f"every voxel is {scan.voxels.min():g}. Export the scan again.")
+    return scan
+
+
+def _read_file(path: Path) -> Scan:
+    image = _open(path)
+    with _decoding():
+        voxels = image.get_fdata(dtype=np.float32).reshape(image.shape[:3])
+    if isinstance(image, nib.Nifti1Pair):
+        oriented = bool(image.header["sform_code"] or image.header["qform_code"])
+    else:
+        oriented = not isinstance(image, nib.AnalyzeImage)
+    return Scan(voxels, image.affine, oriented)
+
+
+def _open(path: Path) -> Any:
+    if not EXTENSION.search(path.name):
+        raise ScanError("not a known kind of volume", "give a NIfTI, MGZ or Analyze file, or a folder of DICOM files.")
+    path.open("rb").close()  # nibabel would report a forbidden file as one of unknown format
+    with _decoding():
+        image: Any = nib.load(path, mmap=False)
+    check_shape(image.shape)
+    if image.get_data_dtype().kind not in "iuf":
+        raise ScanError("not a grey-scale volume", "its voxels are colours or complex. Give the magnitude image.")
+    if _PAIR.search(path.name) and not Path(image.file_map["image"].filename).exists():
+        raise FileNotFoundError(f"the .img file that belongs to {path.name} is missing")
+    return image
+
+
+@contextmanager
+def _decoding() -> Iterator[None]:
+    try:
+        yield
+    except _UNDECODABLE as error:
+        if isinstance(error, FileNotFoundError) or getattr(error, "errno", None):
+            raise  # the disk's trouble, which says nothing of the content
+        raise ScanError(
+            "a truncated or damaged file", "it ends early or cannot be decoded. Copy or download it again."
+        ) from error

@@ -1,0 +1,60 @@
+"""A 3-D scan in memory, what can be wrong with one, and the limits on its size."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import nibabel as nib
+import numpy as np
+
+MAX_VOXELS = 200_000_000  # twelve times the usual 256³
+
+
+class ScanError(Exception):
+    """One scan cannot be used; the others go on. Neither text names a file, because results are cached by content."""
+
+    def __init__(self, problem: str, detail: str, *, bad_input: bool = True) -> None:
+        super().__init__(f"{problem}: {detail}")
+        self.problem = problem  # the same words for every scan with this fault, so that reports can count them
+        self.detail = detail  # the particulars and the fix
+        self.bad_input = bad_input  # the file is at fault, and not what was done with it
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    voxels: np.ndarray  # 3-D
+    affine: np.ndarray  # from voxel indices to millimetres right, anterior and superior
+    oriented: bool = True  # False where the header does not say how the head lies, as in Analyze
+
+
+def turn(scan: Scan, orientation: np.ndarray) -> Scan:
+    """The same scan, with its axes swapped and flipped as a nibabel orientation says."""
+    affine = scan.affine @ nib.orientations.inv_ornt_aff(orientation, scan.voxels.shape)
+    return Scan(nib.apply_orientation(scan.voxels, orientation), affine, scan.oriented)
+
+
+def make_upright(scan: Scan) -> Scan:
+    """With axes that run right, forwards and up, however the file stored them."""
+    return turn(scan, nib.io_orientation(scan.affine))
+
+
+def check_head_sized(scan: Scan) -> None:
+    extent = nib.affines.voxel_sizes(scan.affine) * scan.voxels.shape
+    if extent.min() < 80 or extent.max() > 800 or min(scan.voxels.shape) < 12:
+        raise ScanError(
+            "not a whole head",
+            f"by its header it spans {'×'.join(f'{side:.3g}' for side in extent)} mm in "
+            f"{'×'.join(map(str, scan.voxels.shape))} voxels. Give a whole head, with its voxel size in millimetres.",
+        )
+
+
+def check_shape(shape: Sequence[int]) -> None:
+    """Refuse, from the header alone, what is not one 3-D volume of a bearable size."""
+    sizes = [int(size) for size in shape]
+    shown = "×".join(map(str, sizes))
+    if math.prod(sizes[3:]) > 1:
+        raise ScanError("a 4-D series, not one volume", f"its shape is {shown}. Give the T1-weighted scan alone.")
+    if len(sizes) < 3 or min(sizes[:3]) < 2:
+        raise ScanError("a single slice, not a volume", f"its shape is {shown}. Give the whole 3-D scan.")
+    if math.prod(sizes) > MAX_VOXELS:
+        raise ScanError("too many voxels", f"{shown} is over the limit of {MAX_VOXELS:,}. Resample it to about 1 mm.")

@@ -1,0 +1,130 @@
+"""Many scans: which are cached, which go to the workers, and which only need slicing."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from rich.console import Console
+from rich.progress import track
+
+from alzray.cache import cache_folder
+from alzray.cohort.volumes import Slicing, Volume
+from alzray.errors import InputError
+from alzray.prepare import work
+from alzray.prepare.entry import Entries, Entry, Verdict
+from alzray.prepare.reading import check_header
+from alzray.prepare.scan import ScanError
+
+# Yields (index, result) as each item finishes, or the exception in place of the result where its worker died.
+ParallelMap = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[tuple[int, Any]]]
+
+T = TypeVar("T")
+
+_THREADS = 4  # hashing, unzipping and resampling all release the interpreter's lock
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    verdict: Verdict
+    entry: Entry | None = None
+    slices: np.ndarray | None = None  # uint8; None exactly when the verdict names a problem
+
+
+def process(
+    volumes: Sequence[Volume], slicing: Slicing, parallel_map: ParallelMap, console: Console, *, write_cache: bool
+) -> list[Result]:
+    entries = Entries(cache_folder("prepared").absolute(), writable=write_cache)
+    found = _each(lambda volume: _look_up(volume, entries), volumes, "Checking scans", console)
+
+    # Copies of one scan share an entry, and are prepared once.
+    waiting = {
+        entry: volume.path
+        for volume, entry in zip(volumes, found, strict=True)
+        if isinstance(entry, Entry) and not volume.in_mni and entry.verdict() is None
+    }
+    if waiting:
+        first = next(iter(waiting.values()))
+        _require_extra(first, "deepbet", "nilearn", "SimpleITK")
+        if not write_cache:
+            raise InputError(
+                f"{first}: {len(waiting)} raw scan(s), this one included, are not prepared yet, and a dry run changes "
+                "no file. Run `alzray cohort PATH` first, with the path of the cohort file."
+            )
+    crashes = _prepare(waiting, parallel_map, console) if waiting else {}
+
+    def finish(index: int) -> Result:
+        entry = found[index]
+        if isinstance(entry, Verdict):
+            return Result(entry)
+        if entry in crashes:
+            return Result(crashes[entry])
+        return _slice(volumes[index], entry, slicing, write_cache=write_cache)
+
+    return _each(finish, range(len(volumes)), "Slicing scans", console)
+
+
+def _look_up(volume: Volume, entries: Entries) -> Entry | Verdict:
+    """The scan's entry, or else why it is refused without being read in full."""
+    try:
+        if entry := entries.recall(volume.path, in_mni=volume.in_mni):
+            return entry
+        if volume.path.is_dir():
+            _require_extra(volume.path, "SimpleITK")
+        check_header(volume.path)
+        return entries.identify(volume.path, in_mni=volume.in_mni)
+    except ScanError as error:
+        return work.refusal(error)
+    except OSError as error:
+        detail = f"{error.strerror or error}."
+        return Verdict(problem="a file that cannot be opened", detail=detail, bad_input=True)
+
+
+def _prepare(waiting: dict[Entry, Path], parallel_map: ParallelMap, console: Console) -> dict[Entry, Verdict]:
+    """Returns the scans whose worker died. That may be the machine's fault, so it is not cached."""
+    jobs = [work.Job(path.absolute(), entry) for entry, path in waiting.items()]
+    crashes = {}
+    for index, answer in _progress(parallel_map(work.prepare_raw, jobs), len(jobs), "Preparing scans", console):
+        if isinstance(answer, Exception):
+            last_line = "".join(str(answer).strip().splitlines()[-1:])
+            detail = f"{type(answer).__name__}: {last_line} (running again will retry it)."
+            crashes[jobs[index].entry] = Verdict(problem="preparation crashed", detail=detail)
+    return crashes
+
+
+def _slice(volume: Volume, entry: Entry, slicing: Slicing, *, write_cache: bool) -> Result:
+    verdict, slices = entry.verdict(), entry.slices(slicing)
+    if verdict and (verdict.problem or slices is not None):
+        return Result(verdict, entry, slices)
+    if verdict and not volume.in_mni:
+        slices = work.slice_prepared(entry, slicing)
+    else:
+        verdict, slices = work.slice_in_mni(volume.path, slicing)
+    if write_cache:
+        if slices is not None:
+            entry.save_slices(slicing, slices)
+        entry.save_verdict(verdict)
+    return Result(verdict, entry, slices)
+
+
+def _require_extra(path: Path, *modules: str) -> None:
+    if not all(find_spec(module) for module in modules):
+        raise InputError(
+            f"{path}: raw scans and DICOM folders need the prepare extra. "
+            'Run pip install ".[prepare]" in the folder that alzray was installed from.'
+        )
+
+
+def _each(function: Callable[[Any], T], items: Sequence[Any], description: str, console: Console) -> list[T]:
+    pool = ThreadPoolExecutor(_THREADS)
+    try:
+        return list(_progress(pool.map(function, items), len(items), description, console))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _progress(items: Iterable[T], total: int, description: str, console: Console) -> Iterable[T]:
+    return track(items, description, total=total, console=console, transient=True, disable=not console.is_terminal)

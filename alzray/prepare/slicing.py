@@ -1,0 +1,84 @@
+"""A volume in MNI space, to normalised slices through the hippocampi. Everything goes by world coordinates."""
+
+import nibabel as nib
+import numpy as np
+from scipy import ndimage
+
+from alzray.cohort.volumes import Slicing
+from alzray.prepare.scan import Scan, ScanError
+
+# In MNI millimetres: right, anterior, superior.
+HIPPOCAMPI = ((20.0, 32.0), (-34.0, -10.0), (-24.0, -4.0))  # where slices cross the right one; the left mirrors it
+_BRAIN_CENTRE = np.array([0, -17, 8])
+_DEEP_RADII = np.array([55, 70, 45])  # an ellipsoid about that centre which holds no skull or scalp
+
+_NORMAL_AXIS = {"sagittal": 0, "coronal": 1, "axial": 2}
+_SIDE = {"sagittal": 192, "coronal": 176, "axial": 192}  # pixels of 1 mm
+_WHITE_MATTER = 0.9
+_AIR = 0.08
+
+
+def normalise(scan: Scan) -> Scan:
+    """From 0 for the background to 1, with the brightest white matter at 0.9, whether or not the skull is there."""
+    corners = scan.voxels[np.ix_(*[[0, -1]] * 3)]
+    background = np.sort(corners, axis=None)[3]
+    offsets = np.mgrid[-1:1:40j, -1:1:40j, -1:1:40j].reshape(3, -1).T
+    deep = _sample(scan, _BRAIN_CENTRE + offsets[np.linalg.norm(offsets, axis=1) <= 1] * _DEEP_RADII, order=0)
+    deep = deep[np.isfinite(deep) & (deep != background)]
+    if not deep.size:
+        raise _misplaced()
+    darkest, brightest = np.percentile(deep, [0.5, 99])
+    black = min(background, darkest)  # in standardised scans, fluid is darker than the background
+    if brightest <= black:
+        raise _misplaced()
+    voxels = (scan.voxels - np.float32(black)) * np.float32(_WHITE_MATTER / (brightest - black))
+    voxels[scan.voxels == background] = 0
+    return Scan(voxels.clip(0, 1, out=voxels), scan.affine)
+
+
+def check_covers_hippocampi(normalised: Scan) -> None:
+    right = np.stack(np.meshgrid(*(np.linspace(*span, 7) for span in HIPPOCAMPI)), axis=-1)
+    for side in (right, right * [-1, 1, 1]):
+        values = _sample(normalised, side, order=0)
+        if np.isnan(values).any() or (values > _AIR).mean() < 0.5:
+            raise _misplaced()
+
+
+def positions(slicing: Slicing) -> np.ndarray:
+    """The MNI coordinate of each slice, rising. Sagittal slices are shared between the two sides."""
+
+    def spread(count: int) -> np.ndarray:
+        return np.linspace(*HIPPOCAMPI[_NORMAL_AXIS[slicing.plane]], 2 * count + 1)[1::2]
+
+    if slicing.plane == "sagittal":
+        return np.concatenate([-spread((slicing.count + 1) // 2)[::-1], spread(slicing.count // 2)])
+    return spread(slicing.count)
+
+
+def cut(normalised: Scan, slicing: Slicing) -> np.ndarray:
+    """uint8 (count, side, side). The person's right, or in a sagittal slice their nose, is on the picture's right."""
+    normal, side = _NORMAL_AXIS[slicing.plane], _SIDE[slicing.plane]
+    across, up = (axis for axis in range(3) if axis != normal)
+    steps = np.arange(side) - side // 2
+    points = np.empty((slicing.count, side, side, 3))
+    points[..., normal] = positions(slicing)[:, None, None]
+    points[..., up] = _BRAIN_CENTRE[up] + steps[::-1, None]
+    points[..., across] = _BRAIN_CENTRE[across] + steps
+    slices = np.nan_to_num(_sample(normalised, points, order=1))
+    head = np.stack([ndimage.binary_fill_holes(picture > _AIR) for picture in slices])
+    return np.rint(slices * head * 255).astype(np.uint8)
+
+
+def _sample(scan: Scan, points: np.ndarray, *, order: int) -> np.ndarray:
+    """The values at points in millimetres; NaN outside the volume."""
+    indices = nib.affines.apply_affine(np.linalg.inv(scan.affine), points)
+    values = ndimage.map_coordinates(scan.voxels, np.moveaxis(indices, -1, 0), order=order, mode="nearest")
+    inside = ((indices >= -0.5) & (indices <= np.array(scan.voxels.shape) - 0.5)).all(axis=-1)
+    return np.where(inside, values, np.nan)
+
+
+def _misplaced() -> ScanError:
+    return ScanError(
+        "not in MNI space",
+        "its header puts no brain where the template has the hippocampi. Give it as a raw scan, to be registered.",
+    )
