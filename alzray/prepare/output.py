@@ -31,7 +31,7 @@ class Record(BaseModel):
 
 def name_scans(paths: Sequence[Path]) -> list[str]:
     """File names without extensions. Scans that share one are told apart by the folders in which their paths differ."""
-    names = [EXTENSION.sub("", path.name) or "scan" for path in paths]
+    names = [EXTENSION.sub("", path.name).strip(".") or "scan" for path in paths]
     namesakes = defaultdict(list)
     for index, name in enumerate(names):
         namesakes[name.casefold()].append(index)  # some file systems ignore case

@@ -36,8 +36,7 @@ def source_files(path: Path) -> list[Path]:
     if path.is_dir():
         return sorted(file for file in path.iterdir() if not file.name.startswith(".") and file.is_file())
     if _PAIR.search(path.name):
-        parts = (Path(part.filename or "") for part in nib.Spm2AnalyzeImage.filespec_to_file_map(path).values())
-        return sorted(part for part in parts if part.exists())
+        return [part for part in _pair_files(path) if part.exists()]
     return [path]
 
 
@@ -59,6 +58,12 @@ def read_scan(path: Path) -> Scan:
     return scan
 
 
+def _pair_files(path: Path) -> list[Path]:
+    """The header, the voxels, and the matrix that SPM may keep beside them."""
+    files = nib.Spm2AnalyzeImage.filespec_to_file_map(path)
+    return [Path(str(files[part].filename)) for part in ("header", "image", "mat")]
+
+
 def _read_file(path: Path) -> Scan:
     image = _open(path)
     with _decoding():
@@ -74,13 +79,15 @@ def _open(path: Path) -> Any:
     if not EXTENSION.search(path.name):
         raise ScanError("not a known kind of volume", "give a NIfTI, MGZ or Analyze file, or a folder of DICOM files.")
     path.open("rb").close()  # nibabel would report a forbidden file as one of unknown format
+    if _PAIR.search(path.name):
+        for part in _pair_files(path)[:2]:
+            if not part.exists():
+                raise ScanError("half of an Analyze pair", f"{part.name} must lie beside it.")
     with _decoding():
         image: Any = nib.load(path, mmap=False)
     check_shape(image.shape)
     if image.get_data_dtype().kind not in "iuf":
         raise ScanError("not a grey-scale volume", "its voxels are colours or complex. Give the magnitude image.")
-    if _PAIR.search(path.name) and not Path(image.file_map["image"].filename).exists():
-        raise FileNotFoundError(f"the .img file that belongs to {path.name} is missing")
     return image
 
 
@@ -89,7 +96,7 @@ def _decoding() -> Iterator[None]:
     try:
         yield
     except _UNDECODABLE as error:
-        if isinstance(error, FileNotFoundError) or getattr(error, "errno", None):
+        if getattr(error, "errno", None):
             raise  # the disk's trouble, which says nothing of the content
         raise ScanError(
             "a truncated or damaged file", "it ends early or cannot be decoded. Copy or download it again."

@@ -11,7 +11,7 @@ MAX_VOXELS = 200_000_000  # twelve times the usual 256³
 
 
 class ScanError(Exception):
-    """One scan cannot be used; the others go on. Neither text names a file, because results are cached by content."""
+    """One scan cannot be used; the others go on. The caller adds the path, since results are cached by content."""
 
     def __init__(self, problem: str, detail: str, *, bad_input: bool = True) -> None:
         super().__init__(f"{problem}: {detail}")

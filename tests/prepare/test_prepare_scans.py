@@ -1,0 +1,162 @@
+"""The batch around the preparation. Phantoms stand in for registered heads; test_real_head.py runs the method."""
+
+import re
+import shutil
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import nibabel as nib
+import numpy as np
+import pytest
+from PIL import Image
+from prepare.scan_files import never, phantom, recording_console, save, serial, snapshot
+
+from alzray.cohort.volumes import Slicing, Volume
+from alzray.errors import InputError
+from alzray.prepare.batch import prepare_scans, slice_volumes
+from alzray.prepare.output import name_scans
+from alzray.prepare.slicing import normalise
+
+pytest.importorskip("SimpleITK")
+pytestmark = pytest.mark.usefixtures("cache", "prepared_heads")
+
+HEAD = phantom(size=6)
+
+
+@pytest.fixture
+def prepared_heads(monkeypatch):
+    """Replaces the slow method by one whose score is the scan's brightest voxel, and lists its calls."""
+    calls = []
+
+    def prepare_head(scan):
+        calls.append(scan)
+        mask = (scan.voxels > 0).astype(np.uint8)
+        return SimpleNamespace(mni=normalise(scan), mask=mask, to_mni=np.eye(4), score=float(scan.voxels.max()))
+
+    monkeypatch.setitem(sys.modules, "alzray.prepare.head", SimpleNamespace(prepare_head=prepare_head))
+    return calls
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+def scan_scoring(score, path):
+    return save(nib.Nifti1Image(HEAD.get_fdata() / 400 * score, HEAD.affine), path)
+
+
+def prepare(paths, out, parallel_map=serial, slicing=None, console=None):
+    return prepare_scans(paths, out, slicing or Slicing(), parallel_map, console or recording_console())
+
+
+def test_a_rerun_does_nothing_and_a_cohort_gets_the_same_slices(tmp_path, out):
+    path = scan_scoring(0.6, tmp_path / "a.v2.nii.gz")
+    assert prepare([path], out).exit_status == 0
+    mni, mask = (nib.load(out / "a.v2" / name) for name in ("mni.nii.gz", "mask.nii.gz"))
+    assert (mni.get_fdata().min(), mni.get_fdata().max()) == pytest.approx((0, 0.9), abs=0.001)
+    np.testing.assert_array_equal(mask.affine, HEAD.affine)
+
+    before = snapshot(tmp_path)
+    assert prepare([path], out, never).exit_status == 0
+    assert snapshot(tmp_path) == before
+
+    pictures = [np.asarray(Image.open(file)) for file in sorted(out.glob("a.v2/slices/*.png"))]
+    volumes = [Volume("a", path, in_mni=False)]
+    (result,) = slice_volumes(volumes, Slicing(), parallel_map=never, console=recording_console(), write_cache=False)
+    np.testing.assert_allclose(result.slices * 255, pictures, atol=1e-3)
+
+
+def test_copies_are_prepared_once_and_another_slicing_needs_no_worker(tmp_path, out, prepared_heads):
+    paths = [scan_scoring(0.6, tmp_path / "a.nii"), Path(shutil.copy(tmp_path / "a.nii", tmp_path / "b.nii"))]
+    prepare(paths, out)
+    assert len(prepared_heads) == 1
+    prepare(paths, out, never, Slicing(plane="axial", count=3))
+    assert [Image.open(file).size for file in out.glob("b/slices/*")] == [(192, 192)] * 3
+
+
+def test_bad_files_are_named_with_their_cause_and_stop_nothing(tmp_path, out):
+    cut = scan_scoring(0.5, tmp_path / "cut.nii")
+    cut.write_bytes(cut.read_bytes()[:5000])
+    causes = {
+        cut: "a truncated or damaged file",
+        save(nib.concat_images([HEAD, HEAD]), tmp_path / "series.nii"): "a 4-D series",
+        scan_scoring(0, tmp_path / "blank.nii"): "a blank volume",
+        save(nib.Nifti1Image(HEAD.get_fdata(), HEAD.affine / [1000, 1000, 1000, 1]), tmp_path / "m.nii"): "not a whole",
+    }
+    console = recording_console()
+    outcome = prepare([*causes, scan_scoring(0.6, tmp_path / "good.nii")], out, console=console)
+    assert outcome.exit_status == 2
+    for path, cause in causes.items():
+        assert f"{path}: {cause}" in console.file.getvalue()
+        assert cause in outcome.page.read_text(encoding="utf-8")
+    assert {file.parent.parent.name for file in out.rglob("*.png")} == {"good"}
+    assert prepare(list(causes), out, never).exit_status == 2
+
+
+def test_a_scan_that_now_fails_leaves_nothing_to_train_on(tmp_path, out):
+    prepare([scan_scoring(0.6, tmp_path / "a.nii")], out)
+    outcome = prepare([scan_scoring(0.1, tmp_path / "a.nii")], out)
+    assert outcome.exit_status == 1
+    assert "registration failed: it scores 0.10" in outcome.failed[0].message
+    assert [file.name for file in snapshot(out / "a")] == ["prepared.json"]
+
+
+def test_a_dead_worker_fails_one_scan_which_is_tried_again(tmp_path, out, prepared_heads):
+    def first_dies(function, items):
+        yield 1, function(items[1])
+        yield 0, MemoryError("killed")
+
+    paths = [scan_scoring(0.5, tmp_path / "a.nii"), scan_scoring(0.6, tmp_path / "b.nii")]
+    outcome = prepare(paths, out, first_dies)
+    assert (outcome.exit_status, [scan.name for scan in outcome.failed]) == (1, ["a"])
+    assert prepare(paths, out).exit_status == 0
+    assert len(prepared_heads) == 2
+
+
+def test_the_page_is_worst_first_over_all_commands_and_keeps_names_as_text(tmp_path, out):
+    console = recording_console()
+    prepare([scan_scoring(0.7, tmp_path / "best.nii"), scan_scoring(0.5, tmp_path / "fair.nii")], out)
+    page = prepare([scan_scoring(0.1, tmp_path / "<b>[red]\x1b.nii")], out, console=console).page
+    text = page.read_text(encoding="utf-8")
+    assert re.findall(r"score (0\.\d+)", text) == ["0.10", "0.50", "0.70"]
+    assert text.count('src="data:image/jpeg') == text.count("src=") == 3
+    assert "&lt;b&gt;[red]" in text
+    assert "<b>" not in text
+    assert "<b>[red]?.nii" in console.file.getvalue()
+
+
+def test_nothing_of_another_scan_or_of_the_user_is_overwritten(tmp_path, out):
+    prepare([scan_scoring(0.5, tmp_path / "one" / "orig.nii")], out)
+    save(HEAD, out / "mine" / "mask.nii.gz")
+    before = snapshot(out)
+    with pytest.raises(InputError, match="would replace"):
+        prepare([scan_scoring(0.6, tmp_path / "two" / "orig.nii")], out)
+    with pytest.raises(InputError, match="did not write it"):
+        prepare([scan_scoring(0.6, tmp_path / "mine.nii")], out)
+    assert snapshot(out) == before
+
+
+def test_both_halves_of_a_pair_are_one_scan(tmp_path, out):
+    scan_scoring(0.5, tmp_path / "a.img")
+    assert [scan.name for scan in prepare(sorted(tmp_path.glob("a.*")), out).prepared] == ["a"]
+
+
+def test_a_missing_scan_is_refused_before_any_work(tmp_path, out):
+    with pytest.raises(InputError, match=r"absent\.nii"):
+        prepare([scan_scoring(0.5, tmp_path / "a.nii"), tmp_path / "absent.nii"], out, never)
+    assert not out.exists()
+
+
+@pytest.mark.parametrize(
+    ("paths", "names"),
+    [
+        (["/d/a.nii.gz", "/d/b.1.mgz", "/d/2006-04-18_08_20_30.0"], ["a", "b.1", "2006-04-18_08_20_30.0"]),
+        (["/d/s1/mri/orig.mgz", "/d/s2/mri/orig.mgz", "/d/s3/t1.nii"], ["s1_orig", "s2_orig", "t1"]),
+        (["/d/a.nii", "/d/A.mgz", "/d/qc.html.nii"], ["a", "A_2", "qc.html_2"]),
+        (["/d/...nii", "/d/.nii"], ["scan", "scan_2"]),
+    ],
+)
+def test_names(paths, names):
+    assert name_scans([Path(path) for path in paths]) == names

@@ -1,0 +1,100 @@
+"""The whole method on a real head, against FreeSurfer's brain and labels."""
+
+import nibabel as nib
+import numpy as np
+import pytest
+from PIL import Image
+from prepare.scan_files import recording_console, reoriented, save, save_dicom, serial
+from scipy import ndimage
+
+from alzray.cohort.volumes import Slicing
+from alzray.prepare.batch import prepare_scans
+from alzray.prepare.reading import read_scan
+from alzray.prepare.scan import make_upright
+from alzray.prepare.slicing import positions
+
+pytest.importorskip("SimpleITK")
+pytestmark = pytest.mark.slow
+
+
+def prepare(path, out):
+    return prepare_scans([path], out, Slicing(), serial, recording_console())
+
+
+def pictures(folder):
+    return np.stack([np.asarray(Image.open(file)) for file in sorted(folder.glob("slices/*.png"))])
+
+
+def correlation(first, second):
+    return np.corrcoef(first.ravel(), second.ravel())[0, 1]
+
+
+@pytest.fixture(scope="module")
+def raw(real_data):
+    return real_data / "raw-t1"
+
+
+@pytest.fixture(scope="module")
+def prepared(raw, tmp_path_factory):
+    out = tmp_path_factory.mktemp("prepared")
+    assert prepare(raw / "orig.mgz", out).exit_status == 0
+    return out / "orig"
+
+
+def test_the_mask_agrees_with_freesurfer(raw, prepared):
+    ours, theirs = read_scan(prepared / "mask.nii.gz"), read_scan(raw / "brainmask.mgz")
+    np.testing.assert_allclose(ours.affine, theirs.affine, atol=1e-4)
+    ours, theirs = ours.voxels > 0, theirs.voxels > 0
+    assert 2 * (ours & theirs).sum() / (ours.sum() + theirs.sum()) >= 0.95
+
+
+def test_the_result_correlates_with_the_template(prepared):
+    from nilearn.datasets import load_mni152_template
+
+    ours, template = read_scan(prepared / "mni.nii.gz"), load_mni152_template(resolution=1)
+    np.testing.assert_array_equal(ours.affine, template.affine)
+    assert correlation(ours.voxels, template.get_fdata()) >= 0.90
+
+
+def test_every_default_slice_crosses_both_hippocampi_each_on_its_own_side(raw, prepared):
+    labels, head, mni = (
+        read_scan(file) for file in (raw / "aparc+aseg.mgz", raw / "orig.mgz", prepared / "mni.nii.gz")
+    )
+    to_mni = np.loadtxt(prepared / "to_mni.txt") @ labels.affine
+    for label, side in ((17, -1), (53, 1)):
+        indices = np.argwhere(labels.voxels == label)
+        points = nib.affines.apply_affine(to_mni, indices)
+        assert (side * points[:, 0] > 0).all()
+        assert all((abs(points[:, 1] - y) < 0.5).sum() > 20 for y in positions(Slicing()))
+        # The matrix is the one that made the image: it carries each voxel to its own brightness.
+        moved = ndimage.map_coordinates(mni.voxels, nib.affines.apply_affine(np.linalg.inv(mni.affine), points).T)
+        assert correlation(moved, head.voxels[tuple(indices.T)]) > 0.85
+
+
+def test_dicom_in_another_orientation_gives_the_same_slices_and_mask(raw, prepared, tmp_path):
+    series = save_dicom(reoriented(nib.load(raw / "orig.mgz"), "PIR"), tmp_path / "series")
+    assert prepare(series, tmp_path / "out").exit_status == 0
+    np.testing.assert_array_equal(pictures(tmp_path / "out" / "series"), pictures(prepared))
+    ours, first = (
+        make_upright(read_scan(folder / "mask.nii.gz")) for folder in (tmp_path / "out" / "series", prepared)
+    )
+    np.testing.assert_array_equal(ours.voxels, first.voxels)
+
+
+def test_a_sagittal_analyze_file_of_thick_slices_is_stood_upright(raw, prepared, tmp_path):
+    image = nib.AnalyzeImage(np.asarray(reoriented(nib.load(raw / "orig.mgz"), "ASL").dataobj)[..., ::2], None)
+    image.header.set_zooms((1, 1, 2))
+    assert prepare(save(image, tmp_path / "a.img"), tmp_path / "out").exit_status == 0
+    assert correlation(pictures(tmp_path / "out" / "a"), pictures(prepared)) > 0.98
+    brain = read_scan(tmp_path / "out" / "a" / "mask.nii.gz").voxels > 0
+    expected = np.asarray(reoriented(nib.load(prepared / "mask.nii.gz"), "ASL").dataobj)[..., ::2] > 0
+    assert (brain & expected).sum() / (brain | expected).sum() > 0.95
+
+
+def test_an_upside_down_head_fails(raw, tmp_path):
+    head = make_upright(read_scan(raw / "orig.mgz"))
+    outcome = prepare(
+        save(nib.Nifti1Image(head.voxels[::-1, :, ::-1], head.affine), tmp_path / "a.nii"), tmp_path / "out"
+    )
+    assert outcome.exit_status == 1
+    assert not list(tmp_path.rglob("*.png"))
