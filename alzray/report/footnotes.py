@@ -93,7 +93,11 @@ def inference(results: Results, splits: Sequence[str], paired: bool) -> list[str
         if scored and (lacking := int(np.isnan(scored.by_fold["auc"]).sum())):
             notes.append(f"The mean AUC leaves out {count(lacking, 'fold')} in which only one class was scored.")
     if set(splits) - {"cv"}:
-        notes.append("On held-out people, intervals and p-values come from a paired bootstrap of people.")
+        notes.append(
+            "On held-out people they come from a paired bootstrap of people, and speak of the models as trained."
+            if "cv" in splits
+            else "Intervals and p-values come from a paired bootstrap of people, and speak of the models as trained."
+        )
     if paired:
         notes.append(
             "A difference is the row minus its reference. P-values are Holm-adjusted within each split of this table; "

@@ -13,7 +13,8 @@ from alzray.runs.records import Done
 
 SPLIT_NAMES = {"cv": "Cross-validation", "test": "Test", "external": "External"}
 SELECTED = "selected, optimistic"
-SMALLEST_GROUP = 5  # people; a smaller group's figures would all but show one person's
+SMALLEST_GROUP = 5  # people that a subgroup or a mean age needs
+SMALLEST_SHOWN = 3  # people that any figure needs: that of one or two is as good as their own values
 
 
 class Results:
@@ -26,6 +27,7 @@ class Results:
         self.counted = [index for index, name in enumerate(self.classes) if name not in self.manifest.task.small]
         self.unit: Unit = "slice" if self.manifest.protocol == "paper" else "person"
         self._done: dict[str, Done | None] = {}
+        self._others: dict[tuple[str, Unit], dict[tuple[str, str], Scores]] = {}
 
     def of_kind(self, *kinds: str) -> list[str]:
         return [name for kind in kinds for name, variant in self.variants.items() if variant.kind == kind]
@@ -55,9 +57,15 @@ class Results:
 
         From the fits and not from predictions.parquet, which is an earlier sweep's until the present one ends.
         """
-        return self.read_scores(self.ordinary, self.unit)
+        return self._read_scores(self.ordinary, self.unit)
 
-    def read_scores(self, variants: Iterable[str], unit: Unit) -> dict[tuple[str, str], Scores]:
+    def scores_by(self, variant: str, unit: Unit) -> dict[tuple[str, str], Scores]:
+        """The same for any one variant, a control too, and in either unit."""
+        if (variant, unit) not in self._others:
+            self._others[variant, unit] = self._read_scores([variant], unit)
+        return self._others[variant, unit]
+
+    def _read_scores(self, variants: Iterable[str], unit: Unit) -> dict[tuple[str, str], Scores]:
         rows = self.run.collect(self.manifest, variants, unit)
         rows = rows[rows.label.isin(self.classes)]
         return {
@@ -115,6 +123,11 @@ class Results:
         """The complete model that detailed figures show. Its name and place choose it, never its score."""
         names = [*self.fused, *self.of_kind("model")]
         return next((name for name in names if (name, self.main_split) in self.scores), None)
+
+    @property
+    def benchmark(self) -> str | None:
+        """The baseline that a model has to beat to be worth a scan."""
+        return next((name for name in ("clinical_only", "majority") if (name, self.main_split) in self.scores), None)
 
 
 def with_note(label: str, note: str) -> str:

@@ -12,6 +12,7 @@ from pandas.api.types import is_numeric_dtype
 from alzray.runs.store import Store
 
 ABSENT = "–"
+SHEET_FORMATS = ("csv", "md", "tex")
 PROSE_FROM = 70  # characters; a panel with a longer cell wraps its lines
 
 
@@ -51,6 +52,10 @@ class Sheet:
     marks: Sequence[str] = ()
 
     @property
+    def filled_panels(self) -> list[Panel]:
+        return [panel for panel in self.panels if panel.rows]
+
+    @property
     def caption(self) -> str:
         return marked(self.title, self.marks)
 
@@ -63,7 +68,7 @@ class Sheet:
 
     def markdown(self) -> str:
         blocks = [f"### {markdown_text(self.caption)}"]
-        for panel in self.panels:
+        for panel in self.filled_panels:
             rule = ["---:" if numeric else "---" for numeric in panel.numeric]
             header, *rows = ([markdown_text(cell) for cell in row] for row in (panel.columns, *panel.rows))
             blocks += [f"*{markdown_text(panel.heading)}*"] * bool(panel.heading)
@@ -73,19 +78,16 @@ class Sheet:
     def latex(self) -> str:
         caption, notes = rf"\caption{{{latex_text(self.caption)}}}", " ".join(map(latex_text, self.notes))
         if any(panel.is_prose for panel in self.panels):
-            parts = [_long_table(panel, caption if i == 0 else "") for i, panel in enumerate(self.panels)]
+            parts = [_long_table(panel, caption if i == 0 else "") for i, panel in enumerate(self.filled_panels)]
             lines = [r"\begingroup\footnotesize", *parts, rf"\noindent {notes}\par\endgroup"]
         else:
-            lines = [r"\begin{table}[htbp]", r"\centering\footnotesize", caption, *map(_tabular, self.panels)]
+            lines = [r"\begin{table}[htbp]", r"\centering\footnotesize", caption, *map(_tabular, self.filled_panels)]
             lines += [rf"\parbox{{\linewidth}}{{\scriptsize {notes}}}", r"\end{table}"]
         return "\n".join([r"% Needs \usepackage{booktabs,graphicx,longtable} and \usepackage[T1]{fontenc}", *lines, ""])
 
-    def write(self, folder: Store, name: str) -> list[str]:
-        """Returns the names of the files."""
-        files = {f"{name}.csv": self.csv(), f"{name}.md": self.markdown(), f"{name}.tex": self.latex()}
-        for file, text in files.items():
-            (folder / file).write(text)
-        return list(files)
+    def write(self, folder: Store, name: str) -> None:
+        for suffix, text in zip(SHEET_FORMATS, (self.csv(), self.markdown(), self.latex()), strict=True):
+            (folder / f"{name}.{suffix}").write(text)
 
 
 def marked(title: str, marks: Sequence[str]) -> str:
@@ -102,6 +104,10 @@ def signed(value: float) -> str:
 
 def span(low: float, high: float) -> str:
     return ABSENT if math.isnan(low) else f"{low:.3f} to {high:.3f}"
+
+
+def with_interval(value: float, low: float, high: float) -> str:
+    return number(value) if math.isnan(low) else f"{value:.3f} ({span(low, high)})"
 
 
 def signed_span(low: float, high: float) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from alzray.plan.sweep import Row, Table
+from alzray.plan.sweep import Metric, Row, Table
 from alzray.report import footnotes
 from alzray.report.comparison import Comparison, compare
 from alzray.report.metrics import METRIC_NAMES, brier_score, calibration_error
@@ -45,10 +45,12 @@ def lines_of(results: Results, table: Table) -> list[Line]:
     ]
 
 
-def comparisons_of(results: Results, lines: Sequence[Line], split: str) -> list[Comparison | None]:
+def comparisons_of(
+    results: Results, lines: Sequence[Line], split: str, metric: Metric | None = None
+) -> list[Comparison | None]:
     """One for each line."""
     pairs = [(line.variant, line.against or line.variant) for line in lines]
-    made = compare(results, pairs, split)
+    made = compare(results, pairs, split, metric)
     return [made.get(pair) for pair in pairs]
 
 
@@ -109,10 +111,12 @@ def variant_table(results: Results, title: str, table: Table, splits: Sequence[s
     return Sheet(title, pd.concat(parts, ignore_index=True), panels, notes, results.manifest.marks)
 
 
-def split_frame(results: Results, lines: Sequence[Line], split: str, extras: Sequence[str] = ()) -> pd.DataFrame:
+def split_frame(
+    results: Results, lines: Sequence[Line], split: str, extras: Sequence[str] = (), tested: Metric | None = None
+) -> pd.DataFrame:
     """A row per line, with every figure of one split."""
     rows = []
-    for line, comparison in zip(lines, comparisons_of(results, lines, split), strict=True):
+    for line, comparison in zip(lines, comparisons_of(results, lines, split, tested), strict=True):
         row: dict[str, Any] = {
             "variant": line.variant,
             "label": line.label,
@@ -120,7 +124,7 @@ def split_frame(results: Results, lines: Sequence[Line], split: str, extras: Seq
             "state": results.state(line.variant, split),
             "unit": results.unit,
             "figure": "mean over folds" if split == "cv" else "pooled",
-            "metric": results.metric,
+            "metric": tested or results.metric,
             "note": results.note(line.variant, split),
         }
         if scores := results.scores.get((line.variant, split)):

@@ -2,17 +2,25 @@
 
 from collections.abc import Iterator
 
+import pandas as pd
 from rich import box
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
 from alzray.report import footnotes
+from alzray.report.controls import control_label, controls_table
+from alzray.report.findings import what_the_mri_adds
+from alzray.report.leaderboard import leaderboard
 from alzray.report.metrics import METRIC_NAMES
 from alzray.report.results import Results, with_note
-from alzray.report.sheet import ABSENT, Panel, marked, mean_and_sd, number, one_line, p_text, signed
-from alzray.report.tables import EXTRAS, extra_text, lines_of, split_frame
+from alzray.report.sheet import ABSENT, Panel, Sheet, marked, mean_and_sd, number, one_line, p_text, signed, span
+from alzray.report.tables import EXTRAS, external_table, extra_text, lines_of, split_frame
 from alzray.runs.folder import RunFolder
+
+LEADERS = 10
+FIGURE_WIDTH = len("0.000 to 0.000")
+SHORT_NAMES = {"accuracy": "Acc.", "balanced_accuracy": "Bal. acc."}
 
 
 def show_tables(run: RunFolder, console: Console) -> None:
@@ -22,11 +30,57 @@ def show_tables(run: RunFolder, console: Console) -> None:
         console.print(Text(one_line(marked(title, results.manifest.marks)), style="bold"))
         console.print(_grid(panel))
         console.print(Text(one_line(panel.heading), style="dim"))
+    if results.fused:
+        console.print(Text(f"\n{one_line(' '.join(what_the_mri_adds(results)))}"))
 
 
 def _panels(results: Results) -> Iterator[tuple[str, Panel]]:
     for name, table in results.manifest.tables.items():
         yield table.title or name, _sweep_panel(results, name)
+    if sheet := external_table(results):
+        yield sheet.title, _external_panel(results, sheet.data)
+    if sheet := controls_table(results):
+        yield sheet.title, _controls_panel(sheet)
+    if sheet := leaderboard(results):
+        yield sheet.title, _leaderboard_panel(sheet)
+
+
+def _external_panel(results: Results, frame: pd.DataFrame) -> Panel:
+    metric = results.metric
+    rows = [
+        [
+            with_note(row["label"], row["note"]),
+            number(row[metric]) if row["state"] == "complete" else row["state"],
+            span(row[f"{metric}_low"], row[f"{metric}_high"]),
+            number(row[_second_metric(results)]),
+        ]
+        for row in frame.to_dict("records")
+    ]
+    columns = ["Model", METRIC_NAMES[metric], "95% interval", SHORT_NAMES[_second_metric(results)]]
+    return Panel(f"{footnotes.pooled_heading(results, 'external')}.", columns, rows)
+
+
+def _controls_panel(sheet: Sheet) -> Panel:
+    rows = [
+        [control_label(row), row["mistake"], number(row["accuracy"])]
+        + [number(row["auc"]) if row["state"] == "complete" else row["state"]]
+        for row in sheet.data.to_dict("records")
+    ]
+    return Panel(
+        f"{sheet.notes[0]} Those that split slices are scored by slice.", ["Model", "Mistake", "Acc.", "AUC"], rows
+    )
+
+
+def _leaderboard_panel(sheet: Sheet) -> Panel:
+    """The settings share one column, so that any number of them fits."""
+    whole = sheet.panels[0]
+    rows = [[row[0], ", ".join(row[1:-3]), *row[-3:]] for row in whole.rows[:LEADERS]]
+    legend = f"{whole.heading}. The first {len(rows)} of {len(whole.rows)} candidates. {sheet.notes[-1]}"
+    return Panel(legend, ["Rank", ", ".join(whole.columns[1:-3]), *whole.columns[-3:]], rows)
+
+
+def _second_metric(results: Results) -> str:
+    return "accuracy" if results.metric == "balanced_accuracy" else "balanced_accuracy"
 
 
 def _sweep_panel(results: Results, name: str) -> Panel:
@@ -34,7 +88,7 @@ def _sweep_panel(results: Results, name: str) -> Panel:
     lines, extras = lines_of(results, table), table.extras[:1]
     main, *others = results.own_splits
     frame = split_frame(results, lines, main, extras)
-    second = "accuracy" if metric == "balanced_accuracy" else "balanced_accuracy"
+    second = _second_metric(results)
     columns = {
         "Model": [with_note(label, note) for label, note in zip(frame.label, frame.note, strict=True)],
         METRIC_NAMES[metric]: [
@@ -44,7 +98,7 @@ def _sweep_panel(results: Results, name: str) -> Panel:
     }
     columns |= {EXTRAS[extra][0]: [extra_text(extra, value) for value in frame[extra]] for extra in extras}
     if not extras:
-        columns["Acc." if second == "accuracy" else "Bal. acc."] = list(map(number, frame[second]))
+        columns[SHORT_NAMES[second]] = list(map(number, frame[second]))
     legend = f"{footnotes.table_heading(results, main)}."
     if references := list(frame.against.dropna().unique()):
         clear = frame.verdict.isin(["better", "worse"])
@@ -66,9 +120,10 @@ def _grid(panel: Panel) -> Table:
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, (name, numeric) in enumerate(zip(panel.columns, panel.numeric, strict=True)):
         # Only the names wrap, and they fold: a figure is never cut short.
-        width = max((len(row[index]) for row in panel.rows), default=0) if numeric else None
-        justify = "right" if numeric else "left"
-        grid.add_column(Text(one_line(name)), justify=justify, min_width=width, overflow="fold")  # type: ignore[arg-type]
+        width = max((len(row[index]) for row in panel.rows), default=0)
+        is_figure = numeric and width <= FIGURE_WIDTH
+        justify: JustifyMethod = "right" if is_figure else "left"
+        grid.add_column(Text(one_line(name)), justify=justify, min_width=width * is_figure, overflow="fold")
     for row in panel.rows:
         grid.add_row(*(Text(one_line(cell) + " " * cell.endswith(" ")) for cell in row))
     return grid

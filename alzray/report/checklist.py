@@ -1,0 +1,74 @@
+"""The topics of CLAIM and TRIPOD+AI that a run can answer, and those that only its author can."""
+
+import pandas as pd
+
+from alzray.report import footnotes, methods
+from alzray.report.added_value import added_value
+from alzray.report.results import Results
+from alzray.report.sheet import Panel, Sheet, number
+
+FOR_THE_AUTHOR = {
+    "Aim and intended use": "Who would use the model, for which patients, and at what point of care?",
+    "Setting": "Where and when were people recruited, and was the study prospective?",
+    "Eligibility": "Who could enter the source study? This run knows only who left its table.",
+    "Reference standard": "Who made the diagnoses, by which criteria, how well did they agree, and did they see the scans?",
+    "Image acquisition": "Which scanners and sequences were used, and what was done to the images before alzray read them?",
+    "Timing and treatment": "How far apart were scan, tests and diagnosis, and was anyone treated in between?",
+    "Earlier looks": "Were these test people scored in another run folder, or by another tool?",
+    "Errors": "What do the misclassified cases have in common, and what would each kind of error cost?",
+    "Fairness": "Which groups does the cohort lack? This run knows no ethnicity.",
+    "Ethics and privacy": "Which board approved the study, how was consent given, and how were the data de-identified?",
+    "Registration": "Is there a protocol or a registration, and what departed from it?",
+    "Patients and public": "How were they involved?",
+    "Sharing": "Where can others get the data, the sweep file and the models?",
+    "Funding and interests": "Who paid, and what conflicts are there?",
+    "Limits": "To whom do the results not apply, and what would use in a clinic need?",
+}
+
+
+def checklist(results: Results) -> Sheet:
+    answers = {topic: answer for topic, answer in _answers(results).items() if answer}
+    rows = [(topic, "the run", answer) for topic, answer in answers.items()]
+    rows += [(topic, "the author", question) for topic, question in FOR_THE_AUTHOR.items()]
+    panels = [
+        Panel("Answered by this run", ["Topic", "Answer"], list(answers.items())),
+        Panel("For the author", ["Topic", "Question"], list(FOR_THE_AUTHOR.items())),
+    ]
+    note = "The topics follow CLAIM and TRIPOD+AI, in our own words. A journal will want the official forms."
+    data = pd.DataFrame(rows, columns=["topic", "answered_by", "text"])
+    return Sheet("Reporting sheet", data, panels, [note], results.manifest.marks)
+
+
+def _answers(results: Results) -> dict[str, str]:
+    manifest = results.manifest
+    left_out = [f"{step.count:,} {step.unit} ({step.text})" for step in manifest.cohort.flow if step.left_out]
+    ratings = footnotes.listed(feature.name for feature in manifest.cohort.features if feature.defines_label)
+    label_use = "were inputs, as in the papers" if manifest.protocol == "paper" else "were inputs to no reported model"
+    traits = [trait for trait in ("sex", "age", "site") if results.people[trait].notna().any()]
+    tested = footnotes.count(results.run.configurations_tested(), "configuration")
+    pairs = added_value(results, results.fused[:1], results.main_split)
+    return {
+        "Data": f"{methods.participants(results)} {manifest.cohort.credit}".strip(),
+        "Exclusions": f"Left out: {'; '.join(left_out)}." if left_out else "",
+        "Outcome": f"The classes are {footnotes.listed(results.classes)}."
+        + f" Columns that define them ({ratings}) {label_use}." * (ratings != "none"),
+        "Partitions": methods.partitions(results),
+        "Use of the test people": f"This run folder has scored {tested} on its test people, baselines aside.",
+        "Sample size": "No size was planned: all usable people were taken."
+        + "".join(
+            f" Against “{results.variants[pair.against].label}”, the smallest detectable difference in "
+            f"{footnotes.metric_word(results)} is {number(pair.difference.detectable)}."
+            for pair in pairs
+        ),
+        "Missing values": "Imputed, from each fit's training people alone." if manifest.cohort.features else "",
+        "Model and predictors": methods.model(results),
+        "Training": methods.training(results),
+        "Tuning": methods.search(results) or "This sweep searched no setting.",
+        "Comparators": methods.baselines(results),
+        "Threshold": "The most probable class is predicted. No threshold was tuned and nothing was recalibrated.",
+        "Statistics": methods.analysis(results),
+        "Discrimination and calibration": "See the summary, the results by class, and the ROC and calibration figures.",
+        "Subgroups": f"Results are given by {footnotes.listed(traits)}." if traits else "The cohort records none.",
+        "External validation": f"On {manifest.external.name}." if manifest.external else "None.",
+        "Software and hardware": f"{methods.software(results)} {manifest.hardware}".strip(),
+    }

@@ -1,0 +1,91 @@
+"""Who was analysed: the classes, the flow from the table, and the audit."""
+
+from typing import Any
+
+import pandas as pd
+
+from alzray.report.results import SMALLEST_GROUP, Results
+from alzray.report.sheet import ABSENT, Panel, Sheet, mean_and_sd, number
+
+AUDIT_KINDS = {
+    "determines_label": "Determines the label",
+    "cognitive": "Cognitive score",
+    "age": "Age",
+    "sex": "Sex",
+    "site": "Site",
+    "missing": "Missing values",
+}
+
+
+def cohort_table(results: Results) -> Sheet:
+    manifest, people = results.manifest, results.people
+    groups = [(name, size, people[people.label == name]) for name, size in manifest.task.classes.items()]
+    described = [name for name, _, own in groups if len(own) >= SMALLEST_GROUP]
+    groups.append(("All", sum(manifest.task.classes.values()), people))
+    rows = []
+    for name, size, own in groups:
+        pool = int((~own.test.astype(bool)).sum())
+        row: dict[str, Any] = {"class": name, "subjects": size, "pool": pool, "test": size - pool}
+        # Small classes stay out of the total too, or subtraction would give their values.
+        own = own[own.label.isin(described)]
+        if len(ages := own.age.dropna().astype(float)) >= SMALLEST_GROUP:
+            row |= {"age": ages.mean(), "age_sd": ages.std()}
+        if len(sexes := own.sex.dropna()) >= SMALLEST_GROUP:
+            row["women"] = (sexes == "F").mean()
+        rows.append(row)
+    data = pd.DataFrame(rows, columns=["class", "subjects", "pool", "test", "age", "age_sd", "women"])
+    cells = [
+        [row["class"], *(f"{row[name]:,}" for name in ("subjects", "pool", "test"))]
+        + [mean_and_sd(row["age"], row["age_sd"], 1), number(100 * row["women"], 0)]
+        for row in data.to_dict("records")
+    ]
+    pool_heading = "Cross-validation" if "cv" in results.splits else "Training"
+    panel = Panel("", ["Class", "People", pool_heading, "Test", "Age, mean ± SD", "Women (%)"], cells)
+    notes = ["The test is sealed, so age and sex describe only the other people."] * ("test" not in results.splits)
+    if len(described) < len(results.classes):
+        notes.append(f"Age and sex leave out classes of under {SMALLEST_GROUP} people.")
+    return Sheet(f"The people of {manifest.cohort.name}", data, [panel], notes, manifest.marks)
+
+
+def flow_table(results: Results) -> Sheet | None:
+    manifest = results.manifest
+    cohorts = [cohort for cohort in (manifest.cohort, manifest.external) if cohort and cohort.flow]
+    if not cohorts:
+        return None
+    data = pd.DataFrame([{"cohort": cohort.name, **step.model_dump()} for cohort in cohorts for step in cohort.flow])
+    panels = [
+        Panel(
+            cohort.name if len(cohorts) > 1 else "",
+            ["Step", "Count", "Left out", "Of"],
+            [
+                [
+                    _capital(step.text),
+                    *(("", f"{step.count:,}") if step.left_out else (f"{step.count:,}", "")),
+                    step.unit,
+                ]
+                for step in cohort.flow
+            ],
+        )
+        for cohort in cohorts
+    ]
+    return Sheet("From the table to the analysis", data, panels, marks=manifest.marks)
+
+
+def audit_table(results: Results) -> Sheet | None:
+    audit = sorted(results.manifest.audit, key=lambda finding: not finding.notable)
+    if not audit:
+        return None
+    rows = [
+        [AUDIT_KINDS[found.kind], found.column, "notable" if found.notable else ABSENT, found.text] for found in audit
+    ]
+    return Sheet(
+        "The audit before training",
+        pd.DataFrame([finding.model_dump() for finding in audit]),
+        [Panel("", ["Check", "Column", "Flag", "Finding"], rows)],
+        ["The audit never sees the test people."],
+        results.manifest.marks,
+    )
+
+
+def _capital(text: str) -> str:
+    return text[:1].upper() + text[1:]

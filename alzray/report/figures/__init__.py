@@ -1,0 +1,22 @@
+"""Every figure that a run has, by file name. Draw and save them inside `figure_style()`."""
+
+from collections.abc import Callable
+
+from alzray.report.figures.comparisons import controls, differences, metric_bars
+from alzray.report.figures.drawing import Drawing
+from alzray.report.figures.predictions import calibration, confusion_matrices, roc
+from alzray.report.figures.training import feature_votes, loss_curves, search
+from alzray.report.results import Results
+
+# Each gives None for a run that has nothing to draw in it.
+FIGURES: dict[str, Callable[[Results], Drawing | None]] = {
+    "controls": controls,
+    "search": search,
+    "differences": differences,
+    "metrics": metric_bars,
+    "confusion": confusion_matrices,
+    "roc": roc,
+    "calibration": calibration,
+    "loss": loss_curves,
+    "votes": feature_votes,
+}

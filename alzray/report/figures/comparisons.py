@@ -1,0 +1,143 @@
+"""Figures with a row per variant: metric bars, the forest plot and the controls."""
+
+import textwrap
+
+import numpy as np
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch, Rectangle
+from matplotlib.transforms import blended_transform_factory
+from matplotlib.ticker import MaxNLocator
+
+from alzray.plan.sweep import Metric
+from alzray.report import footnotes
+from alzray.report.comparison import Comparison
+from alzray.report.controls import HONEST, control_label, controls_frame
+from alzray.report.figures.drawing import MOST_ROWS, Drawing, name_rows, row_labels
+from alzray.report.metrics import METRIC_NAMES
+from alzray.report.results import Results, with_note
+from alzray.report.sheet import number, one_line
+from alzray.report.style import BLUE, GREY, PALE, SKY, VERMILION, new_figure
+from alzray.report.tables import comparisons_of, lines_of
+
+BAR_METRICS: tuple[Metric, ...] = ("accuracy", "precision", "recall", "f1", "auc")
+WHISKERS = {"ecolor": "black", "elinewidth": 0.7}
+
+
+def metric_bars(results: Results) -> Drawing | None:
+    split = results.main_split
+    complete = results.complete(split)
+    if not complete:
+        return None
+    models, baselines = ([n for n in results.of_kind(kind) if n in complete] for kind in ("model", "baseline"))
+    names = models[:MOST_ROWS] + baselines
+    labels, height = row_labels([results.label(name, split) for name in names])
+    title = footnotes.table_heading(results, split)
+    figure = new_figure(title, results.manifest.marks, height + 1.05)
+    panels = figure.subplots(1, len(BAR_METRICS))
+    colours = [PALE if name in baselines else SKY for name in names]
+    for axes, metric in zip(panels, BAR_METRICS, strict=True):
+        values = [complete[name].estimate(metric).value for name in names]
+        spreads = [complete[name].spread(metric) for name in names] if split == "cv" else None
+        axes.barh(range(len(names)), values, 0.7, xerr=spreads, color=colours, error_kw=WHISKERS)
+        axes.set(title=METRIC_NAMES[metric], xlim=(0, 1))
+        axes.set_xticks([0, 0.25, 0.5, 0.75, 1], ["0", "", "0.5", "", "1"])
+    name_rows(panels, labels)
+    keys = [Patch(color=SKY, label="Model"), Patch(color=PALE, label="Baseline")]
+    figure.legend(handles=keys, loc="outside lower right", ncols=2)
+    cut = f" Only the first {MOST_ROWS} models are shown." * (len(models) > MOST_ROWS)
+    return Drawing(figure, f"Every complete variant. {title}. All but accuracy are macro averages.{cut}")
+
+
+def differences(results: Results) -> Drawing | None:
+    """A forest plot: each table's rows against their reference, a panel for each split."""
+    splits, labels, headings = results.own_splits, [], []
+    rows: list[list[Comparison | None]] = []
+    for name, table in results.manifest.tables.items():
+        lines = lines_of(results, table)
+        shown = {key: record.label for key, record in results.variants.items()} | {n.variant: n.label for n in lines}
+        by_line = zip(lines, *(comparisons_of(results, lines, split) for split in splits), strict=True)
+        compared = [(line, pairs) for line, *pairs in by_line if any(pairs)]
+        references = {shown[line.against] for line, _ in compared}
+        if not compared:
+            continue
+        headings.append(len(rows))
+        labels.append((table.title or name) + (f", against {min(references)}" if len(references) == 1 else ""))
+        rows.append([None] * len(splits))
+        for line, pairs in compared:
+            against = f" against {shown[line.against]}" * (len(references) > 1)
+            labels.append(with_note(line.label, results.note(line.variant, splits[0])) + against)
+            rows.append(pairs)
+    if not rows:
+        return None
+    cut = f" Only the first {MOST_ROWS} rows are shown." * (len(rows) > MOST_ROWS)
+    rows, labels = rows[:MOST_ROWS], labels[:MOST_ROWS]
+    ticks, height = row_labels(["" if row in headings else label for row, label in enumerate(labels)])
+    metric = footnotes.metric_word(results)
+    figure = new_figure(f"Paired differences in {metric}, with 95% intervals", results.manifest.marks, height + 1.25)
+    panels = figure.subplots(1, len(splits), sharex=True, squeeze=False)[0]
+    for axes, split, column in zip(panels, splits, zip(*rows, strict=True), strict=True):
+        placed = [(row, pair) for row, pair in enumerate(column) if pair]
+        places, values = [row for row, _ in placed], [pair.difference.value for _, pair in placed]
+        low, high = np.reshape([pair.difference.interval for _, pair in placed], (-1, 2)).T
+        colours = [GREY if results.variants[pair.variant].kind == "baseline" else BLUE for _, pair in placed]
+        fills = [colour if pair.is_clear else "white" for colour, (_, pair) in zip(colours, placed, strict=True)]
+        axes.axvline(0, color="black", linewidth=0.6)
+        axes.hlines(places, low, high, colours, linewidth=1.1)
+        axes.scatter(values, places, 20, facecolors=fills, edgecolors=colours, linewidths=1, zorder=3)
+        axes.set(title=footnotes.split_name(results, split), xlabel=f"Row minus reference, {metric}")
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axes.spines.left.set_visible(False)
+    name_rows(panels, ticks)
+    for row in (row for row in headings if row < len(rows)):
+        band = {"facecolor": "#EEEEEE", "edgecolor": "none"}
+        place = blended_transform_factory(figure.transFigure, panels[0].transData)
+        figure.add_artist(Rectangle((0.005, row - 0.45), 0.99, 0.9, transform=place, in_layout=False, **band))
+        figure.text(
+            0.01,
+            row,
+            textwrap.shorten(one_line(labels[row]), 115, placeholder=" …"),
+            transform=place,
+            va="center",
+            in_layout=False,
+        )
+    keys = [
+        Line2D([], [], color=BLUE, marker="o", label="Clear after Holm's adjustment"),
+        Line2D([], [], color=BLUE, marker="o", markerfacecolor="white", label="Not clear"),
+        Line2D([], [], color=GREY, label="Baseline"),
+    ]
+    figure.legend(handles=keys, loc="outside lower right", ncols=3)
+    caption = (
+        f"Each row minus its reference, in {metric}. The intervals are not adjusted, so one can miss zero although "
+        f"its difference is not clear after Holm's adjustment within its table.{cut}"
+    )
+    return Drawing(figure, caption)
+
+
+def controls(results: Results) -> Drawing | None:
+    rows = controls_frame(results).query("state == 'complete'")
+    if (rows.mistake == HONEST).all():
+        return None
+    labels, height = row_labels([control_label(row) for row in rows.to_dict("records")])
+    figure = new_figure("Controls: what each mistake would have claimed", results.manifest.marks, 1.3 * height + 1.1)
+    panels = figure.subplots(1, 2)
+    chances: dict[Metric, float] = {"balanced_accuracy": 1 / len(results.counted), "auc": 0.5}
+    looks = {True: {"facecolor": SKY}, False: {"facecolor": "#F5CFB0", "edgecolor": VERMILION, "hatch": "///"}}
+    for axes, (metric, chance) in zip(panels, chances.items(), strict=True):
+        for place, row in enumerate(rows.to_dict("records")):
+            axes.barh(place, row[metric], 0.65, linewidth=0, **looks[row["mistake"] == HONEST])
+            axes.text(1.03, place, number(row[metric]), va="center")
+        axes.hlines(range(len(rows)), rows[f"{metric}_low"], rows[f"{metric}_high"], "black", linewidth=0.8)
+        axes.axvline(chance, color="black", linewidth=0.8, linestyle="--")
+        axes.set(title=METRIC_NAMES[metric], xlim=(0, 1.22))
+        axes.set_xticks([0, 0.25, 0.5, 0.75, 1], ["0", "0.25", "0.5", "0.75", "1"])
+        axes.spines.bottom.set_bounds(0, 1)
+    name_rows(panels, labels)
+    keys = [
+        Patch(label="Honest", linewidth=0, **looks[True]),
+        Patch(label="Deliberate mistake", linewidth=0, **looks[False]),
+        Line2D([], [], color="black", linewidth=0.8, label="95% interval"),
+        Line2D([], [], color="black", linewidth=0.8, linestyle="--", label="Chance"),
+    ]
+    figure.legend(handles=keys, loc="outside lower right", ncols=4)
+    caption = "The honest model beside its controls. Those that split slices at random are scored by slice."
+    return Drawing(figure, f"{caption} {footnotes.split_name(results, results.main_split)}.")

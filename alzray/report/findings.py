@@ -1,0 +1,163 @@
+"""The run's results in plain sentences, which open the report."""
+
+import math
+from collections.abc import Iterator
+
+from alzray.report import footnotes
+from alzray.report.added_value import CLINICAL_BASELINES, added_value
+from alzray.report.comparison import Comparison
+from alzray.report.controls import HONEST, controls_frame
+from alzray.report.footnotes import count, listed
+from alzray.report.results import SELECTED, Results
+from alzray.report.sheet import number, p_text, signed, signed_span, span
+from alzray.report.tables import comparisons_of, lines_of
+
+SUSPICIOUS_AUC = 0.97
+PLACES = {"cv": "in cross-validation", "test": "on the test people", "external": "on the external cohort"}
+
+
+def findings(results: Results) -> list[str]:
+    parts = (what_the_mri_adds, _lead_model, _too_good, _tables, _search, _controls, _audit, _unfinished)
+    return [paragraph for part in parts for paragraph in part(results)]
+
+
+def what_the_mri_adds(results: Results) -> Iterator[str]:
+    unanswered = "This run cannot say what the MRI adds to the clinical values:"
+    if not set(CLINICAL_BASELINES) & results.variants.keys():
+        yield f"{unanswered} the cohort has no clinical baseline."
+        return
+    if not results.fused:
+        yield f"{unanswered} none of its models sees both."
+        return
+    fused, split = results.fused[0], results.main_split
+    pairs = added_value(results, [fused], split)
+    if not pairs:
+        lacking = next(
+            name
+            for name in (fused, *CLINICAL_BASELINES)
+            if name in results.variants and (name, split) not in results.scores
+        )
+        yield f"{unanswered} “{results.variants[lacking].label}” is {results.state(lacking, split)}."
+        return
+    headline = {
+        "better": "The fused model does better than the clinical baseline.",
+        "worse": "The MRI added nothing here: the fused model does worse than the clinical baseline.",
+        SELECTED: "A search chose the fused model by these folds, so they overstate what the MRI adds.",
+    }.get(pairs[0].verdict, "This cohort does not show that the MRI adds to the clinical values.")
+    yield " ".join([headline, *(_against_baseline(results, pair) for pair in pairs)])
+
+
+def _against_baseline(results: Results, pair: Comparison) -> str:
+    difference, metric = pair.difference, footnotes.metric_word(results)
+    opening = (
+        f"“{results.label(pair.variant, pair.split)}” minus “{results.variants[pair.against].label}” is "
+        f"{signed(difference.value)} in {metric} {PLACES[pair.split]}"
+    )
+    if math.isnan(pair.p_holm):
+        return f"{opening}; there are too few people for an interval."
+    p = p_text(pair.p_holm)
+    return (
+        f"{opening} (95% interval {signed_span(*difference.interval)}, p {'< 0.001' if '<' in p else '= ' + p}); "
+        f"the smallest difference that this cohort could have detected is about {number(difference.detectable)}."
+    )
+
+
+def _lead_model(results: Results) -> Iterator[str]:
+    if not (lead := results.lead):
+        return
+    metric, sentences = results.metric, []
+    for split in results.splits:
+        if scores := results.scores.get((lead, split)):
+            sentences.append(
+                f"{number(scores.estimate(metric).value)} {PLACES[split]} "
+                f"({footnotes.people(scores.people)}, 95% interval {span(*scores.interval(metric))})"
+            )
+    text = (
+        f"The {footnotes.metric_word(results)} of “{results.label(lead, results.main_split)}” is {listed(sentences)}."
+    )
+    baselines = [
+        f"“{results.variants[name].label}” {number(scores.estimate(metric).value)}"
+        for name, scores in results.complete(results.main_split).items()
+        if results.variants[name].kind == "baseline"
+    ]
+    if baselines:
+        text += f" Without any network, {PLACES[results.main_split]}: {listed(baselines)}."
+    if results.manifest.evaluation.test == "sealed" and results.manifest.evaluation.test_fraction:
+        text += " The test people are sealed: this sweep did not score them."
+    yield text
+
+
+def _too_good(results: Results) -> Iterator[str]:
+    if results.manifest.protocol == "paper" or "synthetic" in results.manifest.marks:
+        return
+    complete = results.complete(results.main_split)
+    if high := [f"“{results.variants[n].label}”" for n, own in complete.items() if own.pooled("auc") >= SUSPICIOUS_AUC]:
+        yield (
+            f"Check this before you publish: {listed(high)} reached an AUC of {SUSPICIOUS_AUC} or more. That is rare "
+            "without a leak. Look for a column that helped to define the label, for one person under two names, and "
+            "for classes that came from different scanners."
+        )
+
+
+def _tables(results: Results) -> Iterator[str]:
+    split = results.main_split
+    for name, table in results.manifest.tables.items():
+        lines = lines_of(results, table)
+        labels = {key: record.label for key, record in results.variants.items()} | {n.variant: n.label for n in lines}
+        pairs = [pair for pair in comparisons_of(results, lines, split) if pair]
+        pairs = [pair for pair in pairs if results.variants[pair.variant].kind == "model" and not pair.selected]
+        if not pairs:
+            continue
+        clear = [
+            f"“{labels[pair.variant]}” is {pair.verdict} than “{labels[pair.against]}” ({signed(pair.difference.value)})"
+            for pair in pairs
+            if pair.is_clear
+        ]
+        opening = (
+            f"{(table.title or name).rstrip('.')}: of {count(len(pairs), 'comparison')} of a model with its reference"
+        )
+        if clear:
+            yield f"{opening}, {len(clear)} {'is' if len(clear) == 1 else 'are'} clear {PLACES[split]}. {listed(clear)}."
+        else:
+            yield f"{opening}, none is clear {PLACES[split]}."
+
+
+def _search(results: Results) -> Iterator[str]:
+    if not (search := results.manifest.search):
+        return
+    tried = count(len(search.candidates), "candidate")
+    if search.winner:
+        yield (
+            f"A search compared {tried}. Its winner was selected by its cross-validation figure, "
+            "which is therefore optimistic."
+        )
+    else:
+        yield f"The search has {tried} and no winner yet."
+
+
+def _controls(results: Results) -> Iterator[str]:
+    rows = controls_frame(results).query("state == 'complete'")
+    if (rows.mistake != HONEST).any():
+        claims = [
+            f"{number(row.auc)} " + ("honestly" if row.mistake == HONEST else f"with {row.mistake}")
+            for row in rows.itertuples()
+        ]
+        yield f"The controls make mistakes on purpose. On these people, AUC is {'; '.join(claims)}. Chance is 0.500."
+
+
+def _audit(results: Results) -> Iterator[str]:
+    if notable := [finding.text for finding in results.manifest.audit if finding.notable]:
+        yield " ".join(["From the audit before training:", *notable])
+    cohort = results.manifest.cohort
+    if cohort.dataset == "adni" and any(feature.cognitive for feature in cohort.features):
+        yield "ADNI's diagnostic criteria include MMSE, so a model that sees MMSE has seen a part of its label."
+
+
+def _unfinished(results: Results) -> Iterator[str]:
+    states = {
+        name: next((state for split in results.own_splits if (state := results.state(name, split)) != "complete"), "")
+        for name in results.ordinary
+    }
+    for state in ("incomplete", "not run"):
+        if names := [f"“{results.variants[name].label}”" for name in states if states[name] == state]:
+            yield f"{state.capitalize()}: {listed(names)}. Run the sweep again to train what is missing."

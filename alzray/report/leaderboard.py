@@ -1,0 +1,62 @@
+"""A search's candidates, ranked."""
+
+import json
+import math
+from typing import Any
+
+import pandas as pd
+
+from alzray.report import footnotes
+from alzray.report.metrics import METRIC_NAMES
+from alzray.report.results import SELECTED, Results
+from alzray.report.sheet import ABSENT, Panel, Sheet, number
+from alzray.runs.records import CandidateRecord, SearchRecord
+
+STATE_ORDER = ("complete", "stopped", "waiting", "failed")
+
+
+def ranked(search: SearchRecord) -> list[CandidateRecord]:
+    """Those that trained longer come first, since a score after few epochs is no match for one after many."""
+
+    def place(candidate: CandidateRecord) -> tuple[bool, int, int, float]:
+        reached = max(candidate.scores, default=0) if candidate.state != "complete" else 0
+        score = last_score(candidate)
+        state = STATE_ORDER.index(candidate.state)
+        return candidate.name != search.winner, state, -reached, math.inf if math.isnan(score) else -score
+
+    return sorted(search.candidates, key=place)
+
+
+def last_score(candidate: CandidateRecord) -> float:
+    return candidate.scores[max(candidate.scores)] if candidate.scores and candidate.state != "failed" else math.nan
+
+
+def setting_text(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.3g}"
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def leaderboard(results: Results) -> Sheet | None:
+    search = results.manifest.search
+    if not search or not search.candidates:
+        return None
+    names, rows, cells = list(search.settings.space), [], []
+    for rank, candidate in enumerate(ranked(search), 1):
+        epochs, score = max(candidate.scores, default=0), last_score(candidate)
+        note = SELECTED if candidate.name == search.winner else ""
+        settings = {name: candidate.settings.get(name) for name in names}
+        rows.append(
+            {"rank": rank, "candidate": candidate.name, **settings}
+            | {"epochs": epochs, results.metric: score, "state": candidate.state, "note": note}
+        )
+        figures = [str(epochs or ABSENT), number(score), note or candidate.state]
+        cells.append([str(rank), *map(setting_text, settings.values()), *figures])
+    heading = f"Cross-validation: mean over {footnotes.folds(results)}"
+    notes = [
+        "Candidates were judged on the same folds. A stopped one shows its score when it was stopped.",
+        f"The winner is “{SELECTED}”: the best of {footnotes.count(len(rows), 'score')} is partly luck. "
+        "Only people who took no part in the search can give its true figure.",
+    ]
+    panel = Panel(heading, ["Rank", *names, "Epochs", METRIC_NAMES[results.metric], "State"], cells)
+    return Sheet("Search leaderboard", pd.DataFrame(rows), [panel], notes, results.manifest.marks)

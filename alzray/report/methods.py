@@ -1,0 +1,164 @@
+"""A methods paragraph, written from the run's own settings."""
+
+from alzray.plan.recipe import RANDOM, Recipe
+from alzray.report import footnotes
+from alzray.report.footnotes import count, listed
+from alzray.report.results import Results
+from alzray.report.statistics import RESAMPLES
+
+SOFTWARE = ("alzray", "torch", "timm", "transformers", "scikit-learn", "ray")
+BASELINES = {
+    "majority": "the majority class",
+    "age_only": "age alone",
+    "clinical_only": "a logistic regression on the clinical values that need no scan",
+    "clinical_volumes": "a logistic regression on the clinical values with the volumes measured from the scan",
+}
+
+
+def methods(results: Results) -> str:
+    parts = (participants, partitions, model, training, baselines, search, analysis, software)
+    warnings = [footnotes.MARKS[mark] for mark in results.manifest.marks]
+    return " ".join(filter(None, [*(part(results) for part in parts), *warnings]))
+
+
+def participants(results: Results) -> str:
+    cohort, classes = results.manifest.cohort, results.manifest.task.classes
+    return (
+        f"We analysed {footnotes.people(sum(classes.values()))} of {cohort.name} "
+        f"({', '.join(f'{size:,} {name}' for name, size in classes.items())})."
+    )
+
+
+def partitions(results: Results) -> str:
+    manifest, evaluation = results.manifest, results.manifest.evaluation
+    held_out = sum(manifest.task.classes.values()) - int((~results.people.test.astype(bool)).sum())
+    sentences = ["The data were split by person, never by scan or slice."]
+    if held_out:
+        fate = "" if evaluation.test == "open" else ", and this sweep did not score them"
+        sentences.append(f"We held out {footnotes.people(held_out)} for the test{fate}.")
+    if "cv" in results.splits:
+        kind = "that left whole sites out" if evaluation.by_site else "stratified by class"
+        sentences.append(f"Cross-validation used {footnotes.folds(results)}, {kind}, the same for every model.")
+        if evaluation.test == "open":
+            sentences.append("Each network was then refitted on all of the pool for its median best epoch, and tested.")
+    elif len(evaluation.seeds) > 1:
+        sentences.append(f"Training was repeated with {len(evaluation.seeds)} seeds.")
+    if manifest.external:
+        sentences.append(f"The tested models were also scored on {manifest.external.name}, without retraining.")
+    return " ".join(sentences)
+
+
+def model(results: Results) -> str:
+    if not (described := _described(results)):
+        return ""
+    name, recipe = described
+    network, parts = recipe.model, []
+    if network.network:
+        parts.append(f"the network {network.network}")
+    elif recipe.uses_images:
+        start = {"imagenet": "ImageNet weights", RANDOM: "random weights"}.get(network.weights, "pretrained weights")
+        start = "random weights" if network.backbone == "plain_cnn" else start
+        attention = " with CBAM" * network.cbam
+        side = "cropped and " * bool(recipe.image.crop) + f"resized to {recipe.image.size} px"
+        parts.append(f"{network.backbone}{attention}, started from {start}, on slices {side}")
+    if recipe.uses_clinical and not network.network:
+        text_model = "an untrained BERT" if recipe.clinical.text_model == RANDOM else recipe.clinical.text_model
+        encoder = {
+            "dense": "dense layers",
+            "tokens": "a learnt token for each",
+            "text": f"a sentence through {text_model}, frozen",
+        }[recipe.clinical.encoder]
+        joins = {"concat": "concatenation", "mgca": f"cross-attention with {count(network.heads, 'head')}"}
+        joined = (
+            f", joined to the image by {joins.get(network.fusion, network.fusion + ' fusion')}" * recipe.uses_images
+        )
+        parts.append(f"clinical values, encoded by {encoder}{joined}")
+    others = " The other variants differ from it as their settings say." * (len(results.of_kind("model")) > 1)
+    return (
+        f"The model “{results.variants[name].label}” used {', and '.join(parts)}. {predictors(results)}".strip()
+        + others
+    )
+
+
+def predictors(results: Results) -> str:
+    described = _described(results)
+    if not described or not described[1].uses_clinical:
+        return ""
+    name, recipe = described
+    steps = ["imputation", "scaling"]
+    if recipe.clinical.select:
+        steps.append(f"a vote of five tree ensembles for the best {count(recipe.clinical.select, 'feature')}")
+    if recipe.clinical.pca:
+        steps.append(f"PCA to {recipe.clinical.pca:.0%} of the variance")
+    return (
+        f"Its clinical inputs were {listed(results.variants[name].features)}; "
+        f"{listed(steps)} were learnt from each fit's training people alone."
+    )
+
+
+def training(results: Results) -> str:
+    if not (described := _described(results)):
+        return ""
+    recipe = described[1]
+    settings, changes = recipe.training, recipe.augmentation
+    watched = f"the loss on {results.manifest.evaluation.stop_fraction:.0%} of the training people, set aside for that"
+    if results.manifest.protocol == "paper":
+        watched = "accuracy on the scored fold"
+    patience = f"; training ended after {count(settings.patience, 'epoch')} without a gain" if settings.patience else ""
+    text = (
+        f"It was trained with Adam ({settings.schedule} learning rate {settings.lr:g}, weight decay "
+        f"{settings.weight_decay:g}, batches of {settings.batch_size}) for at most {count(settings.epochs, 'epoch')}. "
+        f"The best epoch was chosen by {watched}{patience}."
+    )
+    augmentations = {
+        "horizontal flips": changes.horizontal_flip,
+        "vertical flips": changes.vertical_flip,
+        f"rotation by up to {changes.rotation:g}°": changes.rotation,
+        f"zoom by up to {changes.zoom:.0%}": changes.zoom,
+        f"shifts by up to {changes.shift:.0%}": changes.shift,
+        f"brightness changes of up to {changes.intensity:.0%}": changes.intensity,
+    }
+    used = [words for words, amount in augmentations.items() if amount and recipe.uses_images]
+    return text + f" Slices were augmented by {listed(used)}." * bool(used)
+
+
+def baselines(results: Results) -> str:
+    names = [BASELINES.get(name, name) for name in results.of_kind("baseline")]
+    return f"Models were set beside {listed(names)}." if names else ""
+
+
+def search(results: Results) -> str:
+    if not (record := results.manifest.search):
+        return ""
+    method = {"grid": "A grid search", "random": "A random search", "optuna": "A search by Optuna"}
+    return (
+        f"{method[record.settings.method]} over {listed(record.settings.space)} compared "
+        f"{count(len(record.candidates), 'candidate')} on the same folds"
+        + ", and ASHA stopped the weak ones early" * bool(record.settings.asha)
+        + ". The winner's cross-validation figure was selected and is optimistic."
+    )
+
+
+def analysis(results: Results) -> str:
+    unit = "Each person was scored once, by the mean of the probabilities of their first usable scan's slices."
+    t_test = "the corrected resampled t-test of Nadeau and Bengio"
+    if results.manifest.protocol == "paper":
+        unit, t_test = "Each slice was scored on its own.", "the uncorrected paired t-test"
+    tests = [f"across folds with {t_test}"] * ("cv" in results.splits)
+    if "test" in results.splits:
+        tests.append(f"on held-out people with a paired, stratified bootstrap of {RESAMPLES:,} resamples")
+    compared = f"Models were compared by {footnotes.metric_word(results)}, {listed(tests)}"
+    return " ".join([unit, f"{compared}, with Holm's adjustment within each table.", *footnotes.scoring(results)[1:]])
+
+
+def software(results: Results) -> str:
+    packages = results.manifest.packages
+    used = [f"{name} {packages[name]}" for name in SOFTWARE if name in packages]
+    return f"The software was {listed(used)}." if used else ""
+
+
+def _described(results: Results) -> tuple[str, Recipe] | None:
+    """The model that the paragraph describes."""
+    name = results.lead or next(iter([*results.fused, *results.of_kind("model")]), None)
+    recipe = results.variants[name].recipe if name else None
+    return (name, recipe) if name and recipe else None

@@ -1,0 +1,88 @@
+"""The look of every figure, and how one is saved.
+
+with figure_style():
+    figure = new_figure("Mean Grad-CAM", manifest.marks, height=3)
+    figure.subplots().imshow(...)
+    save_figure(figure, run.figures, "gradcam_mean_full", stamp=fits_stamp(manifest, "full"))
+"""
+
+import io
+import textwrap
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import matplotlib.style
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+from alzray.report.explanations import FORMATS, STAMP
+from alzray.report.sheet import one_line
+from alzray.runs.store import Store
+
+# Okabe and Ito's colours, which the colour-blind can tell apart. Lines and markers differ in shape as well.
+BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"
+COLOURS = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY)
+GREY, PALE = "#666666", "#BBBBBB"
+MARKERS = ("o", "s", "^", "D", "v", "P")
+DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (2.5, 1)), (0, (8, 2)), (0, (3, 1, 1, 1, 1, 1)))
+PAGE_WIDTH = 7.2  # inches: two journal columns
+
+_SETTINGS: dict[str, Any] = {
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "figure.titlesize": 9,
+    "figure.labelsize": 8,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.6,
+    "axes.axisbelow": True,
+    "axes.titley": 1.0,  # fixed, since finding room for a title takes longer than drawing the axes
+    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "grid.color": "#E5E5E5",
+    "grid.linewidth": 0.5,
+    "lines.linewidth": 1.3,
+    "lines.markersize": 4,
+    "legend.frameon": False,
+    "image.cmap": "viridis",
+    "text.parse_math": False,  # a $ in a user's name is a $
+    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
+    "savefig.dpi": 300,
+}
+
+
+def figure_style() -> AbstractContextManager[None]:
+    """Both draw and save inside this. It sets a user's own matplotlibrc aside."""
+    return matplotlib.style.context(["default", _SETTINGS])
+
+
+def new_figure(title: str, marks: Sequence[str], height: float, width: float = PAGE_WIDTH) -> Figure:
+    """Sizes are in inches. The title carries the run's marks, because figures get passed around alone."""
+    figure = Figure(figsize=(width, height), layout="constrained")
+    FigureCanvasAgg(figure)
+    text = f"{one_line(title)} [{', '.join(marks)}]" if marks else one_line(title)
+    figure.suptitle(textwrap.fill(text, int(width * 14.5)), x=0.01, ha="left")
+    return figure
+
+
+def save_figure(figure: Figure, folder: Store, name: str, stamp: str = "") -> None:
+    """Writes `name`.png and `name`.pdf. With a stamp from `fits_stamp`, the report knows when they are out of date."""
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)  # once, and not again for each format
+        figure.set_layout_engine(None)
+    options: dict[str, dict[str, Any]] = {
+        "png": {"metadata": {STAMP: stamp}, "pil_kwargs": {"compress_level": 3}},
+        "pdf": {"metadata": {"CreationDate": None}},  # so that equal figures are equal files
+    }
+    for suffix in FORMATS:
+        content = io.BytesIO()
+        figure.savefig(content, format=suffix, **options[suffix])
+        (folder / f"{name}.{suffix}").write(content.getvalue())
+
+
+def wrapped(label: str, width: int, lines: int = 3) -> str:
+    """A user's name, made to fit beside an axis. A long one loses its middle, since its end may hold a note."""
+    parts = textwrap.wrap(one_line(label), width)
+    return "\n".join(parts if len(parts) <= lines else [parts[0] + " …", *parts[1 - lines :]])
