@@ -66,7 +66,7 @@ class CohortFile(Settings):
     """The column of ages in years. By default one called Age."""
     sex: Text | None = None
     """The column of sexes. By default one called Sex or Gender."""
-    sex_codes: dict[Literal["F", "M"], Text] = {}
+    sex_codes: dict[Literal["F", "M"], Text] = Field(default_factory=dict)
     """What stands for each sex where it is coded, such as `{F: 2, M: 1}`."""
     site: Text | None = None
     """The column that names the site or scanner."""
@@ -81,7 +81,7 @@ class CohortFile(Settings):
 
     min_age: float | None = None
     """Leave out scans of younger people, and of people whose age is unknown."""
-    keep: dict[Text, Texts] = {}
+    keep: dict[Text, Texts] = Field(default_factory=dict)
     """Use only scans with one of these values in each of these columns, such as `{Phase: [ADNI1, ADNI2]}`."""
     exclude: Texts = ()
     """Scans or people to leave out, by name."""

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import pandas as pd
 
@@ -28,7 +29,13 @@ class Clinical:
         for column in self.study.columns:
             if column_key(name) in map(column_key, column.names):
                 return column
-        return Column(feature_named(name))
+        return Column(feature_named(name), is_studys=False)
+
+    def _as_listed(self, name: str, personal: Sequence[Column]) -> Column:
+        column = next((column for column in personal if _goes_by(column, [name])), None) or self.column(name)
+        if not self._is_there(column):
+            self.download.require(name)
+        return replace(column, feature=replace(column.feature, name=name), also=column.names)
 
     def _is_there(self, column: Column) -> bool:
         meaning = column.feature.meaning
@@ -37,16 +44,17 @@ class Clinical:
     def _about_person(self, kind: Feature, named: str | None) -> Column | None:
         if named:
             self.download.require(named)
-            return Column(replace(kind, name=named))
+            column = self.column(named)
+            return column if column.feature.meaning == kind.meaning else Column(replace(kind, name=named), (), False)
         headers = sorted({name for table in self.download.tables for name in table.header})
         columns = [*self.study.columns, *map(self.column, [*(self.download.settings.features or ()), *headers])]
         return next((c for c in columns if c.feature.meaning == kind.meaning and self._is_there(c)), None)
 
-    @property
+    @cached_property
     def age(self) -> Column | None:
         return self._about_person(AGE, self.download.settings.age)
 
-    @property
+    @cached_property
     def sex(self) -> Column | None:
         return self._about_person(SEX, self.download.settings.sex)
 
@@ -79,7 +87,8 @@ class Clinical:
             for name in names:
                 if not any(_goes_by(column, [name]) for column in columns):
                     raise self.download.error(key, f"{name!r} is not a feature. Add it to `features:` too.")
-        features, values = [], {}
+        features: list[Feature] = []
+        values = {}
         for column in columns:
             feature, found = self._read(column, scans)
             if any(feature.meaning == other.meaning for other in features):
@@ -91,15 +100,13 @@ class Clinical:
     def _chosen(self, scans: Sequence[Scan]) -> list[Column]:
         file = self.download.settings
         personal = [column for column in (self.age, self.sex) if column]
-        if file.features is None:
-            usual = [column for column in self.study.columns if column.default and self._is_there(column)]
+        listed = self.study.usual_features if file.features is None else file.features
+        if listed is None:
+            usual = [column for column in self.study.columns if self._is_there(column)]
             replacing = {column.feature.meaning: column for column in personal}
             columns = [replacing.get(column.feature.meaning, column) for column in usual] or personal
         else:
-            columns = [next((c for c in personal if _goes_by(c, [name])), self.column(name)) for name in file.features]
-            for name, column in zip(file.features, columns, strict=True):
-                if not self._is_there(column):
-                    self.download.require(name)
+            columns = [self._as_listed(name, personal) for name in listed]
         labels = [*self.study.label_columns, *filter(None, [file.label.column])]
         # A numeric label is carried along for `protocol: paper`, which feeds it to the model as the papers did.
         ratings = [column for column in self.study.columns if column.feature.meaning == CDR.meaning]
@@ -107,19 +114,20 @@ class Clinical:
             cells = [cell for scan in scans if (cell := scan.record.cell(*column.names))]
             if cells and all(cell.is_number for cell in cells):
                 columns.append(column)
-        chosen: dict[str, Column] = {}
+        chosen: list[Column] = []
         for column in columns:
             if _goes_by(column, labels):
                 column = replace(column, feature=replace(column.feature, defines_label=True))
-            chosen.setdefault(column_key(column.feature.name), column)
-        return list(chosen.values())
+            if not any(_goes_by(other, column.names) for other in chosen):
+                chosen.append(column)
+        return chosen
 
     def _read(self, column: Column, scans: Sequence[Scan]) -> tuple[Feature, list[Value]]:
         feature = column.feature
-        if feature.meaning == SEX.meaning and column == self.sex and any(sexes := self.sexes(scans)):
+        if (sex := self.sex) and _goes_by(column, sex.names) and any(sexes := self.sexes(scans)):
             return feature, sexes
         cells = [scan.record.cell(*column.names) for scan in scans]
-        is_known = column in self.study.columns or is_known_number(feature.name) or feature.meaning == AGE.meaning
+        is_known = column.is_studys or is_known_number(feature.name) or feature.meaning == AGE.meaning
         is_text = not is_known and any(cells) and not any(cell.is_number for cell in cells if cell)
         file = self.download.settings
         if is_text or feature.kind == "category" or _goes_by(column, [*file.categories, *filter(None, [file.site])]):
@@ -127,7 +135,7 @@ class Clinical:
         return feature, self._numbers(column, scans)
 
     def _numbers(self, column: Column, scans: Sequence[Scan]) -> list[Value]:
-        meaning = column.feature.meaning if column in self.study.columns else None
+        meaning = column.feature.meaning if column.is_studys else None
         return [scan.known[meaning] if meaning in scan.known else scan.record.number(*column.names) for scan in scans]
 
 

@@ -86,15 +86,15 @@ class NamedImages:
 
 
 def images_by_name(images: Iterable[ImageFile], names: Iterable[str], root: Path) -> dict[str, NamedImages]:
-    """Give each image to the name of a folder above it or, failing that, to the longest name that its own begins with."""
-    lookup = _Names(names, root)
+    """Give each image to the name of a folder above it, or else to the longest name that its own begins with."""
+    lookup = _Names(names)
     images = list(images)
     found: dict[str, dict[tuple[str, ...], list[ImageFile]]] = defaultdict(lambda: defaultdict(list))
     loose = []
     for image in images:
         folders = image.parts if image.is_dicom else image.parts[:-1]
         for depth in range(1, len(folders) + 1):
-            if name := lookup.find("/".join(folders[:depth])) or lookup.find(folders[depth - 1]):
+            if name := lookup.find_path("/".join(folders[:depth])) or lookup.find(folders[depth - 1]):
                 found[name][folders[:depth]].append(image)
                 break
         else:
@@ -102,13 +102,13 @@ def images_by_name(images: Iterable[ImageFile], names: Iterable[str], root: Path
     # Beside 7/, the folder 8/ is another scan's even if no row names it, so 8/1.png is not scan 1.
     scan_folder_parents = {place[:-1] for places in found.values() for place in places}
     for image in loose:
-        spellings = [without_suffix(str(image))]
-        if len(image.parts) == 1 or image.parts[:-2] not in scan_folder_parents:
-            spellings += _beginnings(image.stem)
-        for spelling in spellings:
-            if name := lookup.find(spelling):
-                found[name][(*image.parts[:-1], PurePosixPath(spelling).name)].append(image)
-                break
+        if name := lookup.find_path(without_suffix(str(image))):
+            found[name][(*image.parts[:-1], image.stem)].append(image)
+        elif len(image.parts) == 1 or image.parts[:-2] not in scan_folder_parents:
+            for beginning in _beginnings(image.stem):
+                if name := lookup.find(beginning):
+                    found[name][(*image.parts[:-1], beginning)].append(image)
+                    break
     return {name: _from_one_place(name, places, root) for name, places in found.items()}
 
 
@@ -127,22 +127,29 @@ def _from_one_place(name: str, places: dict[tuple[str, ...], list[ImageFile]], r
             "`images:` in the cohort file, or give the scan's path in the table."
         )
     ((place, images),) = places.items()
+    if re.search(r"[/\\]", name):
+        return NamedImages("/".join(place), tuple(images))
     return NamedImages(place[-1] if value_key(place[-1]) == value_key(name) else name, tuple(images))
 
 
 class _Names:
     """Finds a table's name for a path, despite case, suffix and, where that is unambiguous, leading zeros."""
 
-    def __init__(self, names: Iterable[str], root: Path) -> None:
+    def __init__(self, names: Iterable[str]) -> None:
         self._exact: dict[str, str] = {}
         self._loose: dict[str, set[str]] = defaultdict(set)
+        self._endings: dict[str, set[str]] = defaultdict(set)
         for name in sorted(names):
             path = PurePosixPath(without_suffix(name.replace("\\", "/")))
-            for prefix in (root.absolute().as_posix(), root.name):
-                if path.is_relative_to(prefix) and len(path.parts) > 1:
-                    self._exact.setdefault(str(path.relative_to(prefix)).casefold(), name)
+            for start in range(1, len(path.parts)):
+                self._endings["/".join(path.parts[start:]).casefold()].add(name)
             self._exact[str(path).casefold()] = name
             self._loose[value_key(str(path))].add(name)
+
+    def find_path(self, path: str) -> str | None:
+        """A table may give a path from further up than the images folder, or from another machine."""
+        names = self._endings.get(tidy(path).casefold(), set())
+        return self.find(path) or (next(iter(names)) if len(names) == 1 else None)
 
     def find(self, spelling: str) -> str | None:
         spelling = tidy(spelling)

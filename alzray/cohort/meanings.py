@@ -51,6 +51,10 @@ def feature_named(name: str) -> Feature:
     return Feature(name, meaning, cognitive=bool(_OTHER_COGNITIVE.search(key)))
 
 
+def is_recognised(name: str) -> bool:
+    return any(re.fullmatch(pattern, column_key(name)) for pattern in _KNOWN)
+
+
 def is_known_number(name: str) -> bool:
     """Whether text in this column is a mistake, even if there is no number beside it."""
     feature = feature_named(name)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple
 from itertools import pairwise
 from pathlib import Path
@@ -11,13 +11,14 @@ import pandas as pd
 
 from alzray.cohort.cohort import Cohort, Feature
 from alzray.cohort.cohort_file import CohortFile
+from alzray.cohort.duplicates import same_brains
 from alzray.cohort.features import Clinical
 from alzray.cohort.labels import STAGES, in_order
 from alzray.cohort.names import column_key
 from alzray.cohort.pixels import Cache, load_pixels
 from alzray.cohort.selection import account, nothing_usable, select, usable
 from alzray.cohort.sources import NOT_PREPARED, slice_sources
-from alzray.cohort.studies import READERS, own_study
+from alzray.cohort.studies import READERS, class_folders, own_study
 from alzray.cohort.studies.study import Download, Scan, Study
 from alzray.cohort.volumes import Slicer
 from alzray.errors import InputError, suggest
@@ -37,7 +38,8 @@ def read_cohort(path: Path, *, labelled: bool = True, slicer: Slicer | None = No
     source = read_yaml(path)
     download = Download(source, validate(CohortFile, source.content, source.where), labelled, Cache(write_cache))
     dataset = _dataset(download)
-    study = READERS[dataset](download) if dataset else own_study.read(download)
+    describes_a_table = download.settings.table or download.settings.subject
+    study = (READERS[dataset] if dataset else own_study.read if describes_a_table else class_folders.read)(download)
 
     select(download, study)
     clinical = Clinical(download, study)
@@ -46,9 +48,12 @@ def read_cohort(path: Path, *, labelled: bool = True, slicer: Slicer | None = No
     if not (scans := usable(study)):
         raise nothing_usable(download, study)
     pixels = load_pixels([sources[scan] for scan in scans], download.cache)
+    same_brain = same_brains([scan.subject for scan in scans], pixels, download.cache)
 
     features, values = clinical.features(scans)
-    table = _scan_table(scans, clinical, pixels.starts)
+    table = _scan_table(scans, clinical, pixels.starts, {name: names[0] for names in same_brain for name in names})
+    order = table.sort_values("subject", kind="stable").index
+    table, values = table.loc[order].reset_index(drop=True), values.loc[order].reset_index(drop=True)
     declared = download.grouping.classes if download.grouping else study.classes
     classes = in_order(table["diagnosis"].dropna(), declared)
     return Cohort(
@@ -60,12 +65,13 @@ def read_cohort(path: Path, *, labelled: bool = True, slicer: Slicer | None = No
         pixels=pixels.array,
         classes=classes,
         stages=STAGES if table["stage"].notna().any() else (),
-        fingerprint=_fingerprint(table, values, features, classes, pixels.digests),
+        fingerprint=_fingerprint(table, values, features, classes, [pixels.digests[index] for index in order]),
         rows_read=sum(len(table.rows) for table in download.tables),
         images_read=len(download.all_images),
         left_out=account(download, study),
-        notes=(*study.notes, *_notes(download, study, features)),
+        notes=(*study.notes, *_notes(download, study, features), *_merge_notes(table, same_brain)),
         credit=study.credit,
+        same_brain=same_brain,
     )
 
 
@@ -73,13 +79,17 @@ def _dataset(download: Download) -> str | None:
     written = download.settings.dataset
     if written and column_key(written) not in READERS:
         raise download.error("dataset", f"unknown dataset {written!r}. {suggest(written, READERS)}")
+    if not written and not download.settings.table and (download.root / "participants.tsv").is_file():
+        return "bids"
     return column_key(written) if written else None
 
 
-def _scan_table(scans: Sequence[Scan], clinical: Clinical, starts: Sequence[int]) -> pd.DataFrame:
+def _scan_table(
+    scans: Sequence[Scan], clinical: Clinical, starts: Sequence[int], merged: Mapping[str, str]
+) -> pd.DataFrame:
     return pd.DataFrame(
         {
-            "subject": pd.Series([scan.subject for scan in scans], dtype="str"),
+            "subject": pd.Series([merged.get(scan.subject, scan.subject) for scan in scans], dtype="str"),
             "scan": pd.Series([scan.name for scan in scans], dtype="str"),
             "diagnosis": pd.Series([scan.diagnosis for scan in scans], dtype="str"),
             "stage": pd.Series([scan.stage for scan in scans], dtype="str"),
@@ -115,16 +125,27 @@ def _fingerprint(
 
 def _notes(download: Download, study: Study, features: Sequence[Feature]) -> Iterator[str]:
     defining = [feature for feature in features if feature.defines_label]
-    names = " and ".join(feature.name for feature in defining)
-    if any(feature.meaning == "CDR" for feature in defining):
-        yield f"CDR defines the label, or nearly so. {names} and its relatives are left out of the inputs."
-    elif defining:
-        yield f"{names} defines the label, so it is left out of the inputs."
+    if any(feature.meaning == "CDR" for feature in defining) or download.has("CDRSB"):
+        yield "CDR defines the label, or nearly so, so it and its relatives are left out of the inputs."
     listed = set(map(column_key, download.settings.features or ()))
     for feature in defining:
+        if feature.meaning != "CDR":
+            yield f"{feature.name} defines the label, so it is left out of the inputs."
         if column_key(feature.name) in listed:
             yield f"{feature.name} is listed under `features`, but is an input only under `protocol: paper`."
     if failed := sum(scan.left_out == NOT_PREPARED for scan in study.scans):
         yield f"{failed} of the 3-D scans could not be prepared and were left out. `alzray cohort` lists them and why."
     if any(image.path.suffix == ".hdr" for scan in usable(study) for image in scan.images):
         yield "An Analyze header does not settle left and right, so these scans may be mirrored."
+
+
+def _merge_notes(scans: pd.DataFrame, same_brain: Sequence[Sequence[str]]) -> Iterator[str]:
+    if not same_brain:
+        return
+    yield (
+        f"The images show that {sum(map(len, same_brain))} names belong to {len(same_brain)} "
+        f"{'person' if len(same_brain) == 1 else 'people'}. A person stays on one side of every split."
+    )
+    merged = scans[scans["subject"].isin([names[0] for names in same_brain])]
+    if disputed := int((merged.groupby("subject")["diagnosis"].nunique() > 1).sum()):
+        yield f"For {disputed} of them the diagnoses differ. Check that this is a change over time, and not a mix-up."

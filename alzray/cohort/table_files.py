@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import zipfile
+import zlib
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -23,6 +24,7 @@ MAX_ROWS = 200_000
 MAX_COLUMNS = 5_000
 MAX_CELLS = 10_000_000
 HEADER_WITHIN = 50  # rows
+_DELIMITERS = ",;\t|"
 
 Lines = Iterator[tuple[int, list[str]]]
 
@@ -82,7 +84,7 @@ def _delimiters(path: Path, content: bytes) -> list[_Reading]:
         except csv.Error as error:
             raise InputError(f"{path}, line {start}: {error}. Look for a quote that is never closed.") from None
 
-    return [_Reading(partial(lines, mark), ends_abruptly=not text.endswith(("\n", "\r"))) for mark in ",;\t|"]
+    return [_Reading(partial(lines, mark), ends_abruptly=not text.endswith(("\n", "\r"))) for mark in _DELIMITERS]
 
 
 def _sheets(path: Path, content: bytes, wanted: str | None) -> list[_Reading]:
@@ -99,7 +101,7 @@ def _sheets(path: Path, content: bytes, wanted: str | None) -> list[_Reading]:
             raise InputError(f"{path} has no sheet {wanted!r}. {suggest(wanted, book.sheet_names)}")
         names = [wanted] if wanted and wanted in book.sheet_names else book.sheet_names
         return [_Reading(partial(lines, book.get_sheet_by_name(name)), name) for name in names]
-    except (CalamineError, zipfile.BadZipFile, zipfile.zlib.error) as error:  # type: ignore[attr-defined]
+    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path} is a damaged, cut-off or locked workbook ({error}). Save it again.") from None
 
 
@@ -165,7 +167,9 @@ def _fill(path: Path, lines: Lines, ends_abruptly: bool) -> Table:
                 f"{row} has {len(cells)} cells, but the header has {len(names)}. Put quotes around values that hold "
                 "the delimiter, such as numbers with decimal commas."
             )
-        if 1 < len(cells) < width or any(text.count("\n") + text.count("\r") > 1 and len(cells) < width for text in cells):
+        if any("\n" in text or "\r" in text for text in cells):
+            _refuse_swallowed_rows(row)
+        if 1 < len(cells) < width:
             short.append(row)
         writes_empty_ends |= not cells[-1]
         table.rows.append(row)
@@ -173,8 +177,6 @@ def _fill(path: Path, lines: Lines, ends_abruptly: bool) -> Table:
             raise _too_large(path, f"{MAX_ROWS:,} rows")
         if len(table.rows) * width > MAX_CELLS:
             raise _too_large(path, f"{MAX_CELLS:,} cells")
-    if not table.rows:
-        raise InputError(f"{path} has a header but no rows. Check `table:` in the cohort file.")
     # Some programs drop a row's empty last cells. In any other file, a short row has lost something.
     if short and (writes_empty_ends or (ends_abruptly and short[-1] is table.rows[-1])):
         raise InputError(
@@ -182,3 +184,11 @@ def _fill(path: Path, lines: Lines, ends_abruptly: bool) -> Table:
             "is lost or a quote is never closed. Mend the line, or save the table again."
         )
     return table
+
+
+def _refuse_swallowed_rows(row: Row) -> None:
+    """A quoted note may span lines, but not lines that have as many cells as the header."""
+    gaps = max(len(row.texts) - 1, 1)
+    later_lines = [line for text in row.texts for line in text.splitlines()[1:]]
+    if any(line.count(mark) >= gaps for line in later_lines for mark in _DELIMITERS):
+        raise InputError(f"{row}: a quote opens here and runs on into the next rows. Close or remove it.")

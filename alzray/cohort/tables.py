@@ -19,6 +19,7 @@ class Table:
     header: list[str]
     missing: frozenset[str] = MISSING  # as value keys
     day_first: bool | None = None  # for dates whose column does not settle it
+    limits_are_values: bool = False  # an assay's ">1700" is read as 1700
     rows: list["Row"] = field(default_factory=list)
     _date_orders: dict[int, bool | None] = field(default_factory=dict)
 
@@ -28,6 +29,11 @@ class Table:
         for position, name in enumerate(self.header):
             positions.setdefault(column_key(name), []).append(position)
         return positions
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """The same for tables that differ only in their rows."""
+        return tuple(sorted(filter(None, self.positions)))
 
     @cached_property
     def decimal_mark(self) -> str | None:
@@ -72,7 +78,7 @@ class Row:
             if len({tidy(self.texts[position]) for position in positions}) > 1:
                 raise InputError(f"{self}: two columns are called {name!r}, and they differ. Rename one.")
             if positions and value_key(text := tidy(self.texts[positions[0]])) not in self.table.missing:
-                return Cell(self, positions[0], text)
+                return Cell(self, positions[0], text.lstrip("<>") if self.table.limits_are_values else text)
         return None
 
     def text(self, *names: str) -> str:

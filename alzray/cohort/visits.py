@@ -35,17 +35,17 @@ class Timeline(Generic[T]):
         self._visits[person].append((day, row))
 
     def around(self, person: T, day: float, window: float) -> list[Row]:
-        visits = sorted(self._visits.get(person, ()), key=lambda visit: sorted(visit[1].table.positions))
+        visits = sorted(self._visits.get(person, ()), key=lambda visit: visit[1].table.columns)
         return nearest_first(day, visits, window)
 
-    def refuse_contradictions(self, columns: Iterable[str]) -> None:
+    def refuse_contradictions(self, columns: Iterable[str], exempt: Callable[[Row], bool] = lambda row: False) -> None:
         """Two rows of one day may fill each other's gaps, but not disagree on a column that is used."""
         columns = list({column_key(column): column for column in columns}.values())
         for person, visits in self._visits.items():
             same_day: dict[Hashable, list[Row]] = defaultdict(list)
             for day, row in visits:
-                others = same_day[day, frozenset(row.table.positions)]
-                for other in others[:20]:
+                others = same_day[day, row.table.columns]
+                for other in () if exempt(row) else others[:20]:
                     shared = [column for column in columns if row.cell(column) and other.cell(column)]
                     refuse_contradiction(other, row, f"{person} on one day", shared)
                 others.append(row)

@@ -18,9 +18,9 @@ def listed_scans(
     download: Download, tables: list[Table], subject: str, scan: str, visit: Sequence[str] = ()
 ) -> list[Scan]:
     """A scan for each row of the table that lists them, with its images and the other tables' rows."""
-    kinds: dict[frozenset[str], list[Table]] = defaultdict(list)  # tables with the same columns are one table
+    kinds: dict[tuple[str, ...], list[Table]] = defaultdict(list)  # tables with the same columns are one table
     for table in tables:
-        kinds[frozenset(table.positions)].append(table)
+        kinds[table.columns].append(table)
     for name in (scan, subject, *visit):
         download.require(name)
     label = download.settings.label.column or ""

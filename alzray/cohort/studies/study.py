@@ -45,7 +45,7 @@ class Column:
 
     feature: Feature
     also: tuple[str, ...] = ()
-    default: bool = True
+    is_studys: bool = True  # False for a column that only the cohort file or its header speaks of
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -58,6 +58,7 @@ class Study:
     columns: Sequence[Column] = ()  # without any, the features are age and sex where the tables have them
     label_columns: tuple[str, ...] = ()
     classes: tuple[str, ...] = ()  # by default, those that occur
+    usual_features: Sequence[str] | None = None  # by header, for a layout that has no fixed columns
     sex_codes: dict[str, str] = field(default_factory=dict)
     preferred_files: tuple[str, ...] = ()  # patterns, for a scan with several volumes
     notes: Sequence[str] = ()
@@ -80,7 +81,7 @@ class Download:
     def error(self, key: str, problem: str) -> InputError:
         return InputError(f"{self.source.where(key.split('.'))}: {problem}")
 
-    @property
+    @cached_property
     def root(self) -> Path:
         return self.path(self.settings.images)
 
@@ -122,13 +123,15 @@ class Download:
         if paths is None and not file.table:
             raise self.error("table", "'table' is missing. Add the path of the clinical table.")
         expected = [*expected, *self.named_columns]
-        paths = map(self.path, file.table) if paths is None else paths
-        tables = [read_table(path, expected, file.sheet) for path in dict.fromkeys(paths)]
+        listed = list(map(self.path, file.table))
+        tables = [read_table(path, expected, file.sheet) for path in dict.fromkeys(listed if paths is None else paths)]
         for table in tables:
+            if not table.rows and table.path in listed:
+                raise InputError(f"{table.path} has a header but no rows. Check `table:` in the cohort file.")
             table.missing = MISSING | {value_key(code) for code in (*missing, *file.missing)}
             table.day_first = file.dates == "day_first" if file.dates else day_first
         self.tables += tables
-        return sorted(tables, key=lambda table: sorted(table.positions))
+        return sorted(tables, key=lambda table: table.columns)
 
     def has(self, *names: str) -> bool:
         return any(table.has(*names) for table in self.tables)

@@ -1,0 +1,95 @@
+"""The same brain under two names, found by the images."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
+from alzray.cohort.cohort import Cohort
+from alzray.cohort.likeness import SIDE, detail, nearest, sketch, unit
+from alzray.cohort.pixels import Cache, Pixels, digest
+
+# In OASIS-1, rescans reach 0.96 and strangers 0.53. In OASIS-2's single slices, strangers reach 0.35.
+SAME_BRAIN = 0.7
+_CANDIDATES = 64  # scans
+
+
+@dataclass(frozen=True, eq=False)
+class _Scans:
+    subjects: Sequence[str]
+    slices: Sequence[np.ndarray]
+    digests: Sequence[str]
+
+    @property
+    def key(self) -> str:
+        return repr((list(self.subjects), list(self.digests)))
+
+
+def same_brains(subjects: Sequence[str], pixels: Pixels, cache: Cache) -> tuple[tuple[str, ...], ...]:
+    """Groups of subjects who are one person, given each scan's subject."""
+    scans = _Scans(subjects, [pixels.scan(index) for index in range(len(subjects))], pixels.digests)
+    people = DisjointSet(subjects)
+    for one, other in cache.remember(f"duplicates {scans.key}", lambda: sorted(set(_pairs(scans, scans)))):
+        people.merge(one, other)
+    return tuple(sorted(tuple(sorted(group)) for group in people.subsets() if len(group) > 1))
+
+
+def shared_people(a: Cohort, b: Cohort, *, write_cache: bool = True) -> list[tuple[str, str]]:
+    """The brains that are in both cohorts, each as its subject in `a` and its subject in `b`."""
+    first, second = _scans_of(a), _scans_of(b)
+
+    def search() -> list[tuple[str, str]]:
+        if len(first.subjects) <= len(second.subjects):
+            return sorted(set(_pairs(first, second)))
+        return sorted({(one, other) for other, one in _pairs(second, first)})
+
+    return [(one, other) for one, other in Cache(write_cache).remember(f"shared {first.key} {second.key}", search)]
+
+
+def _scans_of(cohort: Cohort) -> _Scans:
+    spans = zip(cohort.scans["first_slice"], cohort.scans["slices"], strict=True)
+    slices = [cohort.pixels[start : start + count] for start, count in spans]
+    return _Scans(list(cohort.scans["subject"]), slices, list(map(digest, slices)))
+
+
+def _pairs(queries: _Scans, gallery: _Scans) -> Iterator[tuple[str, str]]:
+    within = queries is gallery
+    copies = dict(zip(gallery.digests, gallery.subjects, strict=True))
+    for subject, content in zip(queries.subjects, queries.digests, strict=True):
+        if content in copies and not (within and copies[content] == subject):
+            yield subject, copies[content]
+
+    side = min(SIDE, queries.slices[0].shape[-1], gallery.slices[0].shape[-1])
+    known, known_sketches = _details(gallery, side)
+    asked, asked_sketches = (known, known_sketches) if within else _details(queries, side)
+    # So many of the most alike people may all be one brain; the next shows how alike strangers are.
+    crowd = int(np.clip(len(set(gallery.subjects)) // 15, 3, 15))
+    for index, candidates in enumerate(nearest(asked_sketches, known_sketches, _CANDIDATES)):
+        subject, own = queries.subjects[index], unit(asked[index])
+        best_scan: dict[str, int] = {}
+        for candidate in candidates:
+            if not (within and gallery.subjects[candidate] == subject):
+                best_scan.setdefault(gallery.subjects[candidate], candidate)
+        people = list(best_scan)[: crowd + 1]
+        if not any(_likeness(own, known[best_scan[person]]) >= SAME_BRAIN for person in people[:3]):
+            continue
+        alike = {person: _likeness(own, known[best_scan[person]]) for person in people}
+        stranger = min(alike.values()) if len(alike) > 1 else SAME_BRAIN
+        yield from ((subject, person) for person, likeness in alike.items() if _stands_out(likeness, stranger))
+
+
+def _details(scans: _Scans, side: int) -> tuple[list[np.ndarray], np.ndarray]:
+    details = [detail(slices, side) for slices in scans.slices]
+    return details, sketch(np.stack([unit(rows).sum(axis=0) for rows in details]))
+
+
+def _likeness(own: np.ndarray, other: np.ndarray) -> float:
+    """How well the shorter scan's typical slice is matched by some slice of the other."""
+    correlations = own @ unit(other).T
+    return float(np.median(correlations.max(axis=int(len(own) <= len(other)))))
+
+
+def _stands_out(likeness: float, stranger: float) -> bool:
+    """Where every image follows one template, strangers are alike too, and a match must be far more so."""
+    return likeness >= SAME_BRAIN and (likeness - stranger >= 0.2 or 1 - likeness < (1 - stranger) / 20)

@@ -1,0 +1,76 @@
+"""Slices with no names → people. A slice is very like its neighbours in one head, and unlike all others."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
+
+from alzray.cohort.likeness import SIDE, detail, nearest, sketch, unit
+from alzray.cohort.slices import read_slice, slice_side, standardise, without_background
+
+MAX_IMAGES = 100_000
+_NEIGHBOURS = 8
+_UNRELATED = 0.4  # links weaker than this say nothing
+_MIN_GAP = 0.12
+
+
+@dataclass(frozen=True)
+class Recovered:
+    people: list[list[int]]  # each person's files, in their order through the head
+    weakest_within: float
+    strongest_between: float
+
+    @property
+    def doubt(self) -> str:
+        """Why these groups might not be whole people. One person in two groups would leak across splits."""
+        sizes = [len(person) for person in self.people]
+        usual = float(np.median(sizes))
+        if usual < 3:
+            return "most slices have no neighbouring slice in the folder"
+        if self.weakest_within - self.strongest_between < _MIN_GAP:
+            return (
+                f"slices of one group correlate by as little as {self.weakest_within:.2f}, and slices of two by as "
+                f"much as {self.strongest_between:.2f}"
+            )
+        if min(sizes) <= usual / 2:
+            return f"most groups have about {usual:.0f} slices but one has {min(sizes)}, and may be part of another"
+        return ""
+
+
+def recover_people(files: Sequence[Path]) -> Recovered:
+    """Single linkage, cut in the widest gap between the links within people and those between them."""
+    side = min(SIDE, slice_side(files[0]))
+    details, areas = np.empty((len(files), side * side), np.int8), np.empty(len(files))
+    for index, file in enumerate(files):
+        pixels = standardise([without_background(read_slice(file))], side)
+        details[index], areas[index] = detail(pixels, side)[0], pixels.sum()
+    sketches = sketch(details)
+    neighbours = nearest(sketches, sketches, _NEIGHBOURS + 1)
+    likeness = np.stack([unit(details[others]) @ unit(details[index]) for index, others in enumerate(neighbours)])
+    starts = np.repeat(np.arange(len(files)), neighbours.shape[1])
+    distances = coo_array((2 - likeness.ravel(), (starts, neighbours.ravel())), shape=(len(files), len(files)))
+    tree = minimum_spanning_tree(distances).tocoo()
+
+    links = 2 - tree.data
+    levels = [_UNRELATED, *np.sort(links[links > _UNRELATED]).tolist(), 1.01]
+    gaps = [(low, high) for low, high in pairwise(levels) if low < 0.7 and high > 0.6]
+    between, within = max(gaps, key=lambda gap: gap[1] - gap[0])
+    kept = links >= within
+    count, groups = connected_components(
+        coo_array((links[kept], (tree.row[kept], tree.col[kept])), shape=tree.shape), directed=False
+    )
+    members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups, minlength=count))[:-1])
+    return Recovered([own[_along_head(details[own], areas[own])].tolist() for own in members], within, between)
+
+
+def _along_head(details: np.ndarray, areas: np.ndarray) -> np.ndarray:
+    """The order in which each slice lies next to those most like it, starting at the larger end."""
+    if not 2 < len(details) <= 512:
+        return np.arange(len(details))
+    weights = np.clip(unit(details) @ unit(details).T, 0, 1).astype(float) ** 8
+    order = np.argsort(np.linalg.eigh(np.diag(weights.sum(axis=1)) - weights)[1][:, 1])
+    return order if areas[order[0]] >= areas[order[-1]] else order[::-1]
