@@ -8,6 +8,7 @@ from functools import cached_property
 import pandas as pd
 
 from alzray.cohort.cohort import Feature
+from alzray.cohort.labels import STAGE_OF_CDR
 from alzray.cohort.meanings import AGE, CDR, SEX, feature_named, is_known_number
 from alzray.cohort.names import column_key, value_key
 from alzray.cohort.studies.study import Column, Download, Scan, Study, Value
@@ -117,7 +118,8 @@ class Clinical:
         chosen: list[Column] = []
         for column in columns:
             if _goes_by(column, labels):
-                column = replace(column, feature=replace(column.feature, defines_label=True))
+                feature = replace(CDR, name=column.feature.name) if _is_rating(column, scans) else column.feature
+                column = replace(column, feature=replace(feature, defines_label=True))
             if not any(_goes_by(other, column.names) for other in chosen):
                 chosen.append(column)
         return chosen
@@ -137,6 +139,12 @@ class Clinical:
     def _numbers(self, column: Column, scans: Sequence[Scan]) -> list[Value]:
         meaning = column.feature.meaning if column.is_studys else None
         return [scan.known[meaning] if meaning in scan.known else scan.record.number(*column.names) for scan in scans]
+
+
+def _is_rating(column: Column, scans: Sequence[Scan]) -> bool:
+    """Whether the column is the CDR that the stages came from, whatever it is called."""
+    stages = [STAGE_OF_CDR.get(value_key(scan.record.text(*column.names))) for scan in scans]
+    return any(stages) and stages == [scan.stage for scan in scans]
 
 
 def _goes_by(column: Column, names: Sequence[str]) -> bool:

@@ -58,6 +58,9 @@ def parse_day(text: str, day_first: bool) -> int | None:
     if ordered and int(ordered[3 if day_first else 1]) > 12:
         return None  # dateutil would swap them silently
     try:
-        return parser.parse(text, datetime(2000, 1, 1), dayfirst=day_first and bool(ordered), ignoretz=True).toordinal()
+        first_of_month = datetime(2000, 1, 1)  # or "Mar 2020" would take today's day
+        return parser.parse(
+            text, default=first_of_month, dayfirst=day_first and bool(ordered), ignoretz=True
+        ).toordinal()
     except (ValueError, OverflowError):
         return None

@@ -20,8 +20,6 @@ from alzray.errors import InputError
 
 MAX_SIDE = 256
 
-Source = Sequence[Path] | np.ndarray  # a scan's slice files, or the slices that were cut from its volume
-
 
 @dataclass(frozen=True)
 class Cache:
@@ -78,14 +76,30 @@ class Pixels:
         return self.array[self.starts[index] : self.starts[index + 1]]
 
 
-def content_key(sources: Sequence[Source]) -> str:
-    key = hashlib.sha256()
-    for source in sources:
-        if isinstance(source, np.ndarray):
-            key.update(f"{source.shape} {digest(source)}".encode())
-        else:
-            key.update(" ".join(map(file_digest, source)).encode() + b"\n")
-    return key.hexdigest()
+@dataclass(frozen=True)
+class Source:
+    """One scan's slices, not yet in memory."""
+
+    key: str  # of the content
+    count: int
+    side: Callable[[], int]
+    load: Callable[[], Sequence[np.ndarray]]
+
+    @classmethod
+    def of_files(cls, files: Sequence[Path]) -> "Source":
+        key = " ".join(map(file_digest, files))
+        return cls(
+            key,
+            len(files),
+            lambda: slice_side(files[0]),
+            lambda: [without_background(read_slice(file)) for file in files],
+        )
+
+    @classmethod
+    def of_array(cls, load: Callable[[], np.ndarray]) -> "Source":
+        slices = load()
+        count, *sides = slices.shape
+        return cls(f"{slices.shape} {digest(slices)}", count, lambda: max(sides), lambda: list(load()))
 
 
 def digest(array: np.ndarray) -> str:
@@ -112,9 +126,9 @@ def _streamed_digest(path: Path) -> str:
 
 
 def load_pixels(sources: Sequence[Source], cache: Cache) -> Pixels:
-    key = content_key(sources)
+    key = "\n".join(source.key for source in sources)
     path = cache.path(key, ".npy")
-    starts = [0, *accumulate(map(len, sources))]
+    starts = [0, *accumulate(source.count for source in sources)]
     try:
         array = np.load(path, mmap_mode="r")
     except (OSError, ValueError, EOFError):
@@ -124,16 +138,9 @@ def load_pixels(sources: Sequence[Source], cache: Cache) -> Pixels:
 
 
 def _decode(sources: Sequence[Source], starts: list[int], cache: Cache, path: Path) -> np.ndarray:
-    sides = [max(scan.shape[1:]) if isinstance(scan, np.ndarray) else slice_side(scan[0]) for scan in sources]
-    side = min(max(sides), MAX_SIDE)
+    side = min(max(source.side() for source in sources), MAX_SIDE)
     shape = (starts[-1], side, side)
-    scans = (
-        standardise(
-            list(scan) if isinstance(scan, np.ndarray) else [without_background(read_slice(file)) for file in scan],
-            side,
-        )
-        for scan in sources
-    )
+    scans = (standardise(source.load(), side) for source in sources)
     if not cache.writable:
         array = np.empty(shape, np.uint8)
         for start, slices in zip(starts, scans, strict=False):

@@ -83,8 +83,10 @@ def account(download: Download, study: Study) -> tuple[LeftOut, ...]:
         seen_rows.update(scan.record)
         seen_images.update(scan.images)
     for table in download.tables:
-        unseen = [f"{table.path.name}, line {row.line}" for row in table.rows if row not in seen_rows]
-        names["rows", "a repeated row, or one that belongs to no scan"] += unseen
+        for row in table.rows:
+            if row not in seen_rows:
+                reason = "repeats another row" if row in table.repeats else "belongs to no scan"
+                names["rows", reason].append(f"{table.path.name}, line {row.line}")
     chosen = set(download.images)
     for image in download.all_images:
         if image not in seen_images:

@@ -17,13 +17,14 @@ _WHITE_MATTER = 215
 _FIX = "Replace it, or list its scan under `exclude:` in the cohort file."
 
 
-def is_volume(image: ImageFile) -> bool:
-    if image.is_dicom or image.is_picture:
-        return image.is_dicom
+def is_volume(image: ImageFile) -> bool | None:
+    """None where the header cannot be read."""
+    if image.is_dicom or image.is_picture or image.path.suffix.lower() in (".mgz", ".mgh"):
+        return not image.is_picture
     try:
         return len(_long_axes(nibabel.load(image.path))) > 2
-    except Exception as error:  # each format's decoder has errors of its own
-        raise _unreadable(image.path, error) from None
+    except Exception:  # each format's decoder has errors of its own
+        return None
 
 
 def slice_side(path: Path) -> int:

@@ -1,12 +1,15 @@
 """Where each scan's slices come from: its picture files, or its volume by way of the slicer."""
 
 from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
 
 from alzray.cohort.image_files import ImageFile
 from alzray.cohort.pixels import Source
 from alzray.cohort.slices import is_volume
 from alzray.cohort.studies.study import Download, Scan, Study
-from alzray.cohort.volumes import Slicer, Volume
+from alzray.cohort.volumes import Sliced, Slicer, Volume
 from alzray.errors import InputError
 
 NOT_PREPARED = "the volume could not be prepared"
@@ -14,32 +17,40 @@ NOT_PREPARED = "the volume could not be prepared"
 
 def slice_sources(download: Download, study: Study, scans: Sequence[Scan], slicer: Slicer | None) -> dict[Scan, Source]:
     """A scan whose volume fails is marked as left out, and is not in the answer."""
+    three_d = {image: is_volume(image) for scan in scans for image in scan.images}
+    if any(three_d.values()):  # among volumes, a file with a broken header is one too, and fails alone
+        three_d = {image: answer is not False for image, answer in three_d.items()}
     sources: dict[Scan, Source] = {}
     volumes: dict[Scan, Volume] = {}
     for scan in scans:
-        if image := _volume_of(scan, study.preferred_files):
+        if own := [image for image in scan.images if three_d[image]]:
+            image = _choose(scan, own, study.preferred_files)
             scan.images = (image,)
             in_mni = scan.in_mni or download.settings.space == "mni" or "space-mni" in image.stem.casefold()
             volumes[scan] = Volume(scan.name, image.path, in_mni)
         else:
-            sources[scan] = [image.path for image in scan.images]
+            sources[scan] = Source.of_files([image.path for image in scan.images])
     if not volumes:
         return sources
     if slicer is None:
         first = next(iter(volumes.values())).path
         raise InputError(f"{first} is a 3-D scan, and nothing was given to slice it. Pass a `slicer` to read_cohort.")
-    for scan, sliced in zip(volumes, slicer(list(volumes.values()), download.settings.slices), strict=True):
-        if sliced.problem or sliced.slices is None:
+    answers = slicer(list(volumes.values()), download.settings.slices)
+    for index, scan in enumerate(volumes):
+        if (sliced := answers[index]).problem or sliced.slices is None:
             scan.left_out, scan.problem = NOT_PREPARED, sliced.problem
-        else:
-            sources[scan] = sliced.slices
+        else:  # asked for again when needed, so that a slicer may keep its answers out of memory
+            sources[scan] = Source.of_array(partial(_slices_at, answers, index))
     return sources
 
 
-def _volume_of(scan: Scan, preferred: Sequence[str]) -> ImageFile | None:
-    volumes = [image for image in scan.images if is_volume(image)]
-    if not volumes or len(scan.images) == 1:
-        return volumes[0] if volumes else None
+def _slices_at(answers: Sequence[Sliced], index: int) -> np.ndarray:
+    return np.asarray(answers[index].slices, np.float32)
+
+
+def _choose(scan: Scan, volumes: list[ImageFile], preferred: Sequence[str]) -> ImageFile:
+    if len(scan.images) == 1:
+        return volumes[0]
     for pattern in preferred:
         if fitting := [image for image in volumes if image.fits(pattern)]:
             return fitting[0]

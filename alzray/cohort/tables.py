@@ -21,6 +21,7 @@ class Table:
     day_first: bool | None = None  # for dates whose column does not settle it
     limits_are_values: bool = False  # an assay's ">1700" is read as 1700
     rows: list["Row"] = field(default_factory=list)
+    repeats: set["Row"] = field(default_factory=set)  # rows found to say what another does
     _date_orders: dict[int, bool | None] = field(default_factory=dict)
 
     @cached_property

@@ -22,6 +22,7 @@ def distinct(rows: Iterable[Row], key: Callable[[Row], Hashable], what: Callable
     for row in rows:
         if (other := first.setdefault(key(row), row)) is not row:
             refuse_contradiction(other, row, what(row))
+            row.table.repeats.add(row)
     return list(first.values())
 
 
