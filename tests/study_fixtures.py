@@ -13,6 +13,8 @@ import yaml
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
+from alzray.cohort.volumes import Sliced
+
 PEOPLE = 30
 CLASSES = ("NC", "MCI", "AD")
 CDR = (0, 0.5, 1)
@@ -291,3 +293,35 @@ LAYOUTS = {
     "neuronet": write_neuronet,
     "class_folders": write_class_folders,
 }
+
+
+def edit_rows(path, change):
+    """Rewrite a table with what `change` makes of its rows: a new list, or the same one altered."""
+    delimiter = "\t" if path.suffix == ".tsv" else ","
+    with path.open(newline="", encoding="utf-8") as file:
+        rows = list(csv.DictReader(file, delimiter=delimiter))
+    write_rows(path, change(rows) or rows, delimiter)
+
+
+def set_cells(path, row, **cells):
+    edit_rows(path, lambda rows: rows[row].update(cells))
+
+
+def edit_settings(cohort_file, **changes):
+    """None removes a key."""
+    settings = yaml.safe_load(cohort_file.read_text()) | changes
+    return write_cohort_file(cohort_file.parent, **{key: value for key, value in settings.items() if value is not None})
+
+
+def reasons(cohort, what="images"):
+    return {group.reason: len(group.names) for group in cohort.left_out if group.what == what}
+
+
+def by_scan(cohort):
+    """A row of labels and values for each scan, by its name."""
+    return cohort.scans.join(cohort.values.drop(columns=cohort.scans.columns, errors="ignore")).set_index("scan")
+
+
+def two_slices(volumes, slicing):
+    """A slicer for the fixtures' volumes that needs no resampling."""
+    return [Sliced(np.asarray(nib.load(volume.path).dataobj, np.float32).transpose(1, 2, 0)[4:6]) for volume in volumes]

@@ -22,7 +22,7 @@ def export_table(cohort: Cohort) -> pd.DataFrame:
     """A row per usable scan, with the features that models may use."""
     table = cohort.scans[["subject", "scan", "diagnosis", "slices"]]
     permitted = cohort.values[[feature.name for feature in cohort.features if not feature.defines_label]]
-    return table.join(permitted, rsuffix="_feature")
+    return table.join(permitted.rename(columns={name: f"{name}_feature" for name in table}))
 
 
 def _count(number: int, one: str, many: str = "") -> str:

@@ -1,0 +1,43 @@
+# Describes your data. Paths are relative to this file. Check it with: alzray cohort cohort.yaml
+#
+# For a known study, three lines are enough: `dataset:`, `table:` and `images:`. The datasets are
+# oasis1, oasis2, oasis3, adni, bids, caps and neuronet. For a folder per class and no table, keep only `images:`.
+
+table: visits.csv  # CSV, TSV, XLS or XLSX; or a list of tables to join
+images: scans      # pictures of slices, NIfTI, MGZ, Analyze or DICOM folders, at any depth
+
+subject: Patient   # the column that names the person
+scan: Scan         # its value names the image file or folder; by default the subject column
+visit: Date        # orders a person's scans; by default their names do
+age: Age
+
+label:
+  column: Rating
+  classes: {NC: [0], MCI: [0.5], AD: [1, 2, 3]}  # from least to most impaired
+
+features: [Age, Sex, MMSE, BrainVolume]  # what models may use; never a column that the label was made from
+volumes: [BrainVolume]                   # the features that were measured from the scan
+
+# To use a line below, remove its first three characters.
+
+# Which scans to use
+#: min_age: 60
+#: first_visit_only: true
+#: keep: {Phase: [1, 2], Field Strength: [3]}
+#: exclude: [scan17, scan23]
+
+# Reading the tables
+#: site: Clinic
+#: sex: Sex
+#: sex_codes: {F: 2, M: 1}
+#: categories: [Scanner]   # features that hold numbers but are categories
+#: missing: [-9, 999]
+#: dates: day_first
+#: window_days: 180        # how far from a scan a visit in another table may be
+#: sheet: Baseline
+
+# Reading the images
+#: files: "*_T1w.nii.gz"
+#: space: mni              # the volumes are already registered
+#: slices: {plane: coronal, count: 10}
+#: subject_pattern: 'case(\d+)'   # for class folders: where a file's path names the person

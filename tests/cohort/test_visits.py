@@ -1,0 +1,31 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from alzray.cohort.notation import parse_day, parse_number
+from alzray.cohort.visits import nearest_first
+
+seeded = settings(derandomize=True, max_examples=60, deadline=None, database=None)
+days = st.integers(-400, 400)
+
+
+@seeded
+@given(scan=days, visits=st.lists(days, unique=True, max_size=8), window=st.integers(0, 300), shift=days)
+def test_a_scan_gets_the_nearest_visit_in_the_window_whatever_the_order_and_the_calendar(scan, visits, window, shift):
+    found = nearest_first(scan, [(day, day) for day in visits], window)
+    searched = [day for gap in range(window + 1) for day in dict.fromkeys((scan - gap, scan + gap)) if day in visits]
+    assert found == searched
+    assert nearest_first(scan + shift, [(day + shift, day) for day in reversed(visits)], window) == found
+
+
+@seeded
+@given(st.dates().map(lambda day: day.replace(year=1960 + day.year % 20 * 4)))
+def test_a_date_is_the_same_day_however_it_is_written(day):
+    for form, day_first in (("%F", True), ("%m/%d/%Y", False), ("%d.%m.%Y %H:%M", True), ("%d-%b-%Y", False)):
+        assert parse_day(day.strftime(form), day_first) == day.toordinal()
+
+
+@seeded
+@given(st.decimals(-(10**7), 10**7, places=2))
+def test_a_number_is_the_same_in_either_notation(number):
+    english = f"{number:,}"
+    assert parse_number(english, ".") == parse_number(english.translate({44: 46, 46: 44}), ",") == float(number)
