@@ -1,1 +1,33 @@
 """Leak-free sweeps of multimodal Alzheimer's models, on Ray."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from alzray.api import read_cohort, run_sweep
+    from alzray.errors import InputError
+    from alzray.report.paper import Paper
+    from alzray.report.run import Run, open_run, write_table
+
+__all__ = ["InputError", "Paper", "Run", "open_run", "read_cohort", "run_sweep", "write_table"]
+
+# Loaded on first use, so that `import alzray` costs nothing.
+_MODULES = {
+    "InputError": "alzray.errors",
+    "Paper": "alzray.report.paper",
+    "Run": "alzray.report.run",
+    "open_run": "alzray.report.run",
+    "read_cohort": "alzray.api",
+    "run_sweep": "alzray.api",
+    "write_table": "alzray.report.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'alzray' has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

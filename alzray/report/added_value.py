@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import pandas as pd
 
 from alzray.report import footnotes
+from alzray.report.cells import Panel, number, p_text, signed, signed_span
 from alzray.report.comparison import Comparison, compare
 from alzray.report.results import Results
-from alzray.report.sheet import Panel, Sheet, number, p_text, signed, signed_span
+from alzray.report.sheet import Sheet
 from alzray.report.statistics import ALPHA, POWER
 
 CLINICAL_BASELINES = ("clinical_only", "clinical_volumes")

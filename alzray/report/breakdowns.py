@@ -10,10 +10,11 @@ import pandas as pd
 
 from alzray.plan.sweep import Metric
 from alzray.report import footnotes
+from alzray.report.cells import Panel, number, with_interval
 from alzray.report.metrics import auc, confusion, ratio
 from alzray.report.results import SMALLEST_GROUP, SMALLEST_SHOWN, Results
 from alzray.report.scores import Scores
-from alzray.report.sheet import Panel, Sheet, number, with_interval
+from alzray.report.sheet import Sheet
 from alzray.report.statistics import clopper_pearson
 
 CLASS_FIGURES = ["sensitivity", "specificity", "precision", "f1", "accuracy", "auc"]
@@ -30,7 +31,7 @@ def per_class(results: Results) -> Sheet:
     ]
     limits = [f"{name}_{end}" for name in CLASS_FIGURES[:2] for end in ("low", "high")]
     data = pd.DataFrame(rows, columns=["variant", "split", "class", "subjects", *CLASS_FIGURES, *limits, "unit"])
-    data["note"] = [results.note(row["variant"], row["split"]) for row in rows]
+    data["note"] = list(map(results.note, data.variant, data.split))
     columns = ["Model", "Class", "People", "Sensitivity", "Specificity", "Precision", "F1", "AUC"]
     panels = [
         Panel(

@@ -4,15 +4,16 @@ import pandas as pd
 
 from alzray.report import footnotes, methods
 from alzray.report.added_value import added_value
+from alzray.report.cells import Panel, number
 from alzray.report.results import Results
-from alzray.report.sheet import Panel, Sheet, number
+from alzray.report.sheet import Sheet
 
 FOR_THE_AUTHOR = {
     "Aim and intended use": "Who would use the model, for which patients, and at what point of care?",
     "Setting": "Where and when were people recruited, and was the study prospective?",
     "Eligibility": "Who could enter the source study? This run knows only who left its table.",
-    "Reference standard": "Who made the diagnoses, by which criteria, how well did they agree, and did they see the scans?",
-    "Image acquisition": "Which scanners and sequences were used, and what was done to the images before alzray read them?",
+    "Reference standard": "Who diagnosed, by which criteria, how well did they agree, and did they see the scans?",
+    "Image acquisition": "Which scanners and sequences were used, and how were the images prepared?",
     "Timing and treatment": "How far apart were scan, tests and diagnosis, and was anyone treated in between?",
     "Earlier looks": "Were these test people scored in another run folder, or by another tool?",
     "Errors": "What do the misclassified cases have in common, and what would each kind of error cost?",
@@ -54,7 +55,7 @@ def _answers(results: Results) -> dict[str, str]:
         + f" Columns that define them ({ratings}) {label_use}." * (ratings != "none"),
         "Partitions": methods.partitions(results),
         "Use of the test people": f"This run folder has scored {tested} on its test people, baselines aside.",
-        "Sample size": "No size was planned: all usable people were taken."
+        "Sample size": "All usable people were taken."
         + "".join(
             f" Against “{results.variants[pair.against].label}”, the smallest detectable difference in "
             f"{footnotes.metric_word(results)} is {number(pair.difference.detectable)}."
@@ -64,7 +65,7 @@ def _answers(results: Results) -> dict[str, str]:
         "Model and predictors": methods.model(results),
         "Training": methods.training(results),
         "Tuning": methods.search(results) or "This sweep searched no setting.",
-        "Comparators": methods.baselines(results),
+        "Comparators": methods.comparators(results),
         "Threshold": "The most probable class is predicted. No threshold was tuned and nothing was recalibrated.",
         "Statistics": methods.analysis(results),
         "Discrimination and calibration": "See the summary, the results by class, and the ROC and calibration figures.",

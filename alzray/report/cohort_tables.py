@@ -4,8 +4,9 @@ from typing import Any
 
 import pandas as pd
 
+from alzray.report.cells import ABSENT, Panel, mean_and_sd, number
 from alzray.report.results import SMALLEST_GROUP, Results
-from alzray.report.sheet import ABSENT, Panel, Sheet, mean_and_sd, number
+from alzray.report.sheet import Sheet
 
 AUDIT_KINDS = {
     "determines_label": "Determines the label",
@@ -35,8 +36,12 @@ def cohort_table(results: Results) -> Sheet:
         rows.append(row)
     data = pd.DataFrame(rows, columns=["class", "subjects", "pool", "test", "age", "age_sd", "women"])
     cells = [
-        [row["class"], *(f"{row[name]:,}" for name in ("subjects", "pool", "test"))]
-        + [mean_and_sd(row["age"], row["age_sd"], 1), number(100 * row["women"], 0)]
+        [
+            row["class"],
+            *(f"{row[name]:,}" for name in ("subjects", "pool", "test")),
+            mean_and_sd(row["age"], row["age_sd"], 1),
+            number(100 * row["women"], 0),
+        ]
         for row in data.to_dict("records")
     ]
     pool_heading = "Cross-validation" if "cv" in results.splits else "Training"
@@ -56,7 +61,7 @@ def flow_table(results: Results) -> Sheet | None:
     panels = [
         Panel(
             cohort.name if len(cohorts) > 1 else "",
-            ["Step", "Count", "Left out", "Of"],
+            ["Step", "Count", "Left out", "Unit"],
             [
                 [
                     _capital(step.text),

@@ -7,9 +7,10 @@ import pandas as pd
 from alzray.plan.recipe import Control, Recipe
 from alzray.plan.sweep import Metric
 from alzray.report import footnotes
+from alzray.report.cells import Panel, with_interval
 from alzray.report.metrics import METRIC_NAMES
 from alzray.report.results import Results, with_note
-from alzray.report.sheet import Panel, Sheet, with_interval
+from alzray.report.sheet import Sheet
 from alzray.runs.folder import Unit
 
 MISTAKES = {
@@ -68,8 +69,8 @@ def control_label(row: dict[str, Any]) -> str:
     return label if row["mistake"] == HONEST else f"Control: {label}"
 
 
-def _honest(recipe: Recipe) -> dict[str, dict[str, Any]]:
-    return recipe.model_copy(update={"control": Control()}).effective()
+def _honest(recipe: Recipe) -> Recipe:
+    return recipe.model_copy(update={"control": Control()})
 
 
 def _row(results: Results, name: str, control: Control) -> dict[str, Any]:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from alzray.report import footnotes
 from alzray.report.added_value import CLINICAL_BASELINES, added_value
+from alzray.report.cells import number, p_text, signed, signed_span, span
 from alzray.report.comparison import Comparison
 from alzray.report.controls import HONEST, controls_frame
 from alzray.report.footnotes import count, listed
 from alzray.report.results import SELECTED, Results
-from alzray.report.sheet import number, p_text, signed, signed_span, span
 from alzray.report.tables import comparisons_of, lines_of
 
 SUSPICIOUS_AUC = 0.97
@@ -40,11 +40,16 @@ def what_the_mri_adds(results: Results) -> Iterator[str]:
         yield f"{unanswered} “{results.variants[lacking].label}” is {results.state(lacking, split)}."
         return
     headline = {
-        "better": "The fused model does better than the clinical baseline.",
-        "worse": "The MRI added nothing here: the fused model does worse than the clinical baseline.",
+        "better": "The fused model does better than the clinical values alone.",
+        "worse": "The fused model does worse than the clinical values alone.",
         SELECTED: "A search chose the fused model by these folds, so they overstate what the MRI adds.",
     }.get(pairs[0].verdict, "This cohort does not show that the MRI adds to the clinical values.")
-    yield " ".join([headline, *(_against_baseline(results, pair) for pair in pairs)])
+    if pairs[0].verdict == "better" and pairs[-1].verdict != "better":
+        headline += " It is not shown to beat them once the measured volumes are added."
+    sentences = [headline, *(_against_baseline(results, pair) for pair in pairs)]
+    if lacks := [n for n in results.variants[pairs[0].against].features if n not in results.variants[fused].features]:
+        sentences.append(f"The baseline sees {listed(lacks)}, which the fused model does not.")
+    yield " ".join(sentences)
 
 
 def _against_baseline(results: Results, pair: Comparison) -> str:
@@ -109,17 +114,13 @@ def _tables(results: Results) -> Iterator[str]:
         if not pairs:
             continue
         clear = [
-            f"“{labels[pair.variant]}” is {pair.verdict} than “{labels[pair.against]}” ({signed(pair.difference.value)})"
-            for pair in pairs
-            if pair.is_clear
+            f"“{labels[one.variant]}” is {one.verdict} than “{labels[one.against]}” ({signed(one.difference.value)})"
+            for one in pairs
+            if one.is_clear
         ]
-        opening = (
-            f"{(table.title or name).rstrip('.')}: of {count(len(pairs), 'comparison')} of a model with its reference"
-        )
-        if clear:
-            yield f"{opening}, {len(clear)} {'is' if len(clear) == 1 else 'are'} clear {PLACES[split]}. {listed(clear)}."
-        else:
-            yield f"{opening}, none is clear {PLACES[split]}."
+        title, tested = (table.title or name).rstrip("."), count(len(pairs), "comparison")
+        found = f"{title}: {len(clear) or 'none'} of {tested} found a clear difference {PLACES[split]}."
+        yield found + f" {listed(clear)}." * bool(clear)
 
 
 def _search(results: Results) -> Iterator[str]:

@@ -7,9 +7,10 @@ from typing import Any
 import pandas as pd
 
 from alzray.report import footnotes
+from alzray.report.cells import ABSENT, Panel, number
 from alzray.report.metrics import METRIC_NAMES
 from alzray.report.results import SELECTED, Results
-from alzray.report.sheet import ABSENT, Panel, Sheet, number
+from alzray.report.sheet import Sheet
 from alzray.runs.records import CandidateRecord, SearchRecord
 
 STATE_ORDER = ("complete", "stopped", "waiting", "failed")

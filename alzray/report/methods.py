@@ -16,7 +16,7 @@ BASELINES = {
 
 
 def methods(results: Results) -> str:
-    parts = (participants, partitions, model, training, baselines, search, analysis, software)
+    parts = (participants, partitions, model, training, comparators, search, analysis, software)
     warnings = [footnotes.MARKS[mark] for mark in results.manifest.marks]
     return " ".join(filter(None, [*(part(results) for part in parts), *warnings]))
 
@@ -73,11 +73,7 @@ def model(results: Results) -> str:
             f", joined to the image by {joins.get(network.fusion, network.fusion + ' fusion')}" * recipe.uses_images
         )
         parts.append(f"clinical values, encoded by {encoder}{joined}")
-    others = " The other variants differ from it as their settings say." * (len(results.of_kind("model")) > 1)
-    return (
-        f"The model “{results.variants[name].label}” used {', and '.join(parts)}. {predictors(results)}".strip()
-        + others
-    )
+    return f"The model “{results.label(name, 'test')}” used {', and '.join(parts)}. {predictors(results)}".strip()
 
 
 def predictors(results: Results) -> str:
@@ -106,7 +102,7 @@ def training(results: Results) -> str:
         watched = "accuracy on the scored fold"
     patience = f"; training ended after {count(settings.patience, 'epoch')} without a gain" if settings.patience else ""
     text = (
-        f"It was trained with Adam ({settings.schedule} learning rate {settings.lr:g}, weight decay "
+        f"The model was trained with Adam ({settings.schedule} learning rate {settings.lr:g}, weight decay "
         f"{settings.weight_decay:g}, batches of {settings.batch_size}) for at most {count(settings.epochs, 'epoch')}. "
         f"The best epoch was chosen by {watched}{patience}."
     )
@@ -122,9 +118,10 @@ def training(results: Results) -> str:
     return text + f" Slices were augmented by {listed(used)}." * bool(used)
 
 
-def baselines(results: Results) -> str:
+def comparators(results: Results) -> str:
     names = [BASELINES.get(name, name) for name in results.of_kind("baseline")]
-    return f"Models were set beside {listed(names)}." if names else ""
+    others = ["The other variants differ from it as their settings say."] * (len(results.of_kind("model")) > 1)
+    return " ".join(others + [f"The baselines were {listed(names)}."] * bool(names))
 
 
 def search(results: Results) -> str:

@@ -7,11 +7,12 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from alzray.report import footnotes
+from alzray.report.cells import Panel
 from alzray.report.findings import findings
 from alzray.report.leaderboard import setting_text
 from alzray.report.methods import methods
 from alzray.report.results import Results
-from alzray.report.sheet import Panel, Sheet
+from alzray.report.sheet import Sheet
 
 COHORT_SHEETS = ("cohort", "flow", "audit")
 
@@ -43,7 +44,7 @@ def _settings(results: Results) -> Iterator[Panel]:
     study = {"task": manifest.task.name, "protocol": manifest.protocol}
     yield _listing("The whole sweep", study | _dotted({"evaluation": manifest.evaluation.model_dump(mode="json")}))
     recipes = {
-        name: _dotted(recipe.effective())
+        name: _dotted(recipe.model_dump(mode="json"))
         for name in dict.fromkeys([*results.fused[:1], *results.of_kind("model", "control")])
         if (recipe := results.variants[name].recipe)
     }

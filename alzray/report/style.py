@@ -15,9 +15,10 @@ from typing import Any
 import matplotlib.style
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
+from alzray.report.cells import marked, one_line
 from alzray.report.explanations import FORMATS, STAMP
-from alzray.report.sheet import one_line
 from alzray.runs.store import Store
 
 # Okabe and Ito's colours, which the colour-blind can tell apart. Lines and markers differ in shape as well.
@@ -38,7 +39,7 @@ _SETTINGS: dict[str, Any] = {
     "axes.linewidth": 0.6,
     "axes.axisbelow": True,
     "axes.titley": 1.0,  # fixed, since finding room for a title takes longer than drawing the axes
-    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "xtick.major.width": 0.6,
     "ytick.major.width": 0.6,
     "grid.color": "#E5E5E5",
@@ -62,8 +63,7 @@ def new_figure(title: str, marks: Sequence[str], height: float, width: float = P
     """Sizes are in inches. The title carries the run's marks, because figures get passed around alone."""
     figure = Figure(figsize=(width, height), layout="constrained")
     FigureCanvasAgg(figure)
-    text = f"{one_line(title)} [{', '.join(marks)}]" if marks else one_line(title)
-    figure.suptitle(textwrap.fill(text, int(width * 14.5)), x=0.01, ha="left")
+    figure.suptitle(textwrap.fill(one_line(marked(title, marks)), int(width * 14.5)), x=0.01, ha="left")
     return figure
 
 

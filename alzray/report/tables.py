@@ -10,10 +10,11 @@ import pandas as pd
 
 from alzray.plan.sweep import Metric, Row, Table
 from alzray.report import footnotes
+from alzray.report.cells import ABSENT, Panel, mean_and_sd, number, p_text, signed, signed_span, span
 from alzray.report.comparison import Comparison, compare
 from alzray.report.metrics import METRIC_NAMES, brier_score, calibration_error
 from alzray.report.results import Results, with_note
-from alzray.report.sheet import ABSENT, Panel, Sheet, mean_and_sd, number, p_text, signed, signed_span, span
+from alzray.report.sheet import Sheet
 
 # For each extra column: its heading, its unit and its decimals.
 EXTRAS = {

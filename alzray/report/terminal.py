@@ -9,12 +9,13 @@ from rich.table import Table
 from rich.text import Text
 
 from alzray.report import footnotes
+from alzray.report.cells import ABSENT, Panel, marked, mean_and_sd, number, one_line, p_text, signed, span
 from alzray.report.controls import control_label, controls_table
 from alzray.report.findings import what_the_mri_adds
 from alzray.report.leaderboard import leaderboard
 from alzray.report.metrics import METRIC_NAMES
 from alzray.report.results import Results, with_note
-from alzray.report.sheet import ABSENT, Panel, Sheet, marked, mean_and_sd, number, one_line, p_text, signed, span
+from alzray.report.sheet import Sheet
 from alzray.report.tables import EXTRAS, external_table, extra_text, lines_of, split_frame
 from alzray.runs.folder import RunFolder
 
@@ -31,7 +32,7 @@ def show_tables(run: RunFolder, console: Console) -> None:
         console.print(_grid(panel))
         console.print(Text(one_line(panel.heading), style="dim"))
     if results.fused:
-        console.print(Text(f"\n{one_line(' '.join(what_the_mri_adds(results)))}"))
+        console.print(Text("\n" + one_line(marked(" ".join(what_the_mri_adds(results)), results.manifest.marks))))
 
 
 def _panels(results: Results) -> Iterator[tuple[str, Panel]]:
@@ -62,8 +63,12 @@ def _external_panel(results: Results, frame: pd.DataFrame) -> Panel:
 
 def _controls_panel(sheet: Sheet) -> Panel:
     rows = [
-        [control_label(row), row["mistake"], number(row["accuracy"])]
-        + [number(row["auc"]) if row["state"] == "complete" else row["state"]]
+        [
+            control_label(row),
+            row["mistake"],
+            number(row["accuracy"]),
+            number(row["auc"]) if row["state"] == "complete" else row["state"],
+        ]
         for row in sheet.data.to_dict("records")
     ]
     return Panel(

@@ -1,21 +1,22 @@
 """Figures with a row per variant: metric bars, the forest plot and the controls."""
 
 import textwrap
+from typing import Any
 
 import numpy as np
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
-from matplotlib.transforms import blended_transform_factory
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import blended_transform_factory
 
 from alzray.plan.sweep import Metric
 from alzray.report import footnotes
+from alzray.report.cells import number, one_line
 from alzray.report.comparison import Comparison
 from alzray.report.controls import HONEST, control_label, controls_frame
 from alzray.report.figures.drawing import MOST_ROWS, Drawing, name_rows, row_labels
 from alzray.report.metrics import METRIC_NAMES
 from alzray.report.results import Results, with_note
-from alzray.report.sheet import number, one_line
 from alzray.report.style import BLUE, GREY, PALE, SKY, VERMILION, new_figure
 from alzray.report.tables import comparisons_of, lines_of
 
@@ -52,19 +53,21 @@ def differences(results: Results) -> Drawing | None:
     """A forest plot: each table's rows against their reference, a panel for each split."""
     splits, labels, headings = results.own_splits, [], []
     rows: list[list[Comparison | None]] = []
+    minor = set(results.of_kind("baseline")) - {results.benchmark}  # far off, so they would squeeze the others
     for name, table in results.manifest.tables.items():
         lines = lines_of(results, table)
         shown = {key: record.label for key, record in results.variants.items()} | {n.variant: n.label for n in lines}
         by_line = zip(lines, *(comparisons_of(results, lines, split) for split in splits), strict=True)
-        compared = [(line, pairs) for line, *pairs in by_line if any(pairs)]
+        compared = [(line, pairs) for line, *pairs in by_line if any(pairs) and line.variant not in minor]
         references = {shown[line.against] for line, _ in compared}
         if not compared:
             continue
+        common = min(references) if len(references) == 1 else ""
         headings.append(len(rows))
-        labels.append((table.title or name) + (f", against {min(references)}" if len(references) == 1 else ""))
+        labels.append((table.title or name).rstrip(".") + f", against {common}" * bool(common))
         rows.append([None] * len(splits))
         for line, pairs in compared:
-            against = f" against {shown[line.against]}" * (len(references) > 1)
+            against = "" if common else f"\nagainst {shown[line.against]}"
             labels.append(with_note(line.label, results.note(line.variant, splits[0])) + against)
             rows.append(pairs)
     if not rows:
@@ -89,7 +92,7 @@ def differences(results: Results) -> Drawing | None:
         axes.spines.left.set_visible(False)
     name_rows(panels, ticks)
     for row in (row for row in headings if row < len(rows)):
-        band = {"facecolor": "#EEEEEE", "edgecolor": "none"}
+        band: dict[str, Any] = {"facecolor": "#EEEEEE", "edgecolor": "none"}
         place = blended_transform_factory(figure.transFigure, panels[0].transData)
         figure.add_artist(Rectangle((0.005, row - 0.45), 0.99, 0.9, transform=place, in_layout=False, **band))
         figure.text(
@@ -117,11 +120,22 @@ def controls(results: Results) -> Drawing | None:
     rows = controls_frame(results).query("state == 'complete'")
     if (rows.mistake == HONEST).all():
         return None
-    labels, height = row_labels([control_label(row) for row in rows.to_dict("records")])
+    alone = (rows.mistake == HONEST).sum() == 1 and rows.mistake.is_unique  # so the mistake can name the row
+    labels, height = row_labels(
+        [
+            with_note(f"With {row['mistake']}", row["note"])
+            if alone and row["mistake"] != HONEST
+            else control_label(row)
+            for row in rows.to_dict("records")
+        ]
+    )
     figure = new_figure("Controls: what each mistake would have claimed", results.manifest.marks, 1.3 * height + 1.1)
     panels = figure.subplots(1, 2)
     chances: dict[Metric, float] = {"balanced_accuracy": 1 / len(results.counted), "auc": 0.5}
-    looks = {True: {"facecolor": SKY}, False: {"facecolor": "#F5CFB0", "edgecolor": VERMILION, "hatch": "///"}}
+    looks: dict[bool, dict[str, Any]] = {
+        True: {"facecolor": SKY},
+        False: {"facecolor": "#F5CFB0", "edgecolor": VERMILION, "hatch": "///"},
+    }
     for axes, (metric, chance) in zip(panels, chances.items(), strict=True):
         for place, row in enumerate(rows.to_dict("records")):
             axes.barh(place, row[metric], 0.65, linewidth=0, **looks[row["mistake"] == HONEST])

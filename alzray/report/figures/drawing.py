@@ -36,8 +36,8 @@ def left_out(results: Results) -> str:
 
 def row_labels(labels: Sequence[str]) -> tuple[list[str], float]:
     """Wrapped labels, and the inches that their rows need."""
-    texts = [wrapped(label, LABEL_WIDTH) for label in labels]
-    return texts, len(texts) * (0.08 + 0.12 * max(text.count("\n") + 1 for text in texts))
+    texts = ["\n".join(wrapped(line, LABEL_WIDTH) for line in label.split("\n")) for label in labels]
+    return texts, len(texts) * (0.07 + 0.12 * max(text.count("\n") + 1 for text in texts))
 
 
 def name_rows(panels: Sequence[Axes], labels: Sequence[str]) -> None:

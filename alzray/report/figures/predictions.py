@@ -7,15 +7,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from alzray.report import footnotes
+from alzray.report.cells import ABSENT, number
 from alzray.report.figures.drawing import Drawing, add_panels, featured, grid_shape, left_out
 from alzray.report.metrics import brier_score, confusion, ratio
 from alzray.report.results import SMALLEST_SHOWN, Results
 from alzray.report.scores import Scores
-from alzray.report.sheet import ABSENT, number
 from alzray.report.style import COLOURS, DASHES, MARKERS, PAGE_WIDTH, PALE, new_figure, wrapped
 
 FALSE_POSITIVE_RATES = np.linspace(0, 1, 101)
-PEOPLE_PER_BIN, MOST_BINS = 20, 10
+PEOPLE_PER_BIN, MOST_BINS = 30, 10
 
 
 def confusion_matrices(results: Results) -> Drawing | None:
@@ -59,11 +59,11 @@ def roc(results: Results) -> Drawing | None:
     for name, look in curves.items():
         scores = results.scores[name, split]
         label = f"{wrapped(results.label(name, split), 40)}\nAUC {number(scores.pooled('auc'))}"
-        axes.plot([0, *FALSE_POSITIVE_RATES], [0, *mean_roc(scores)], label=label, **look | {"marker": ""})
+        axes.plot([0, *FALSE_POSITIVE_RATES], [0, *mean_roc(scores)], label=label, markersize=0, **look)
     _legend(axes)
     what = "The mean of each class's curve against the rest."
     if len(results.classes) == 2:
-        what = f"Finding {results.classes[1]}."
+        what = f"The positive class is {results.classes[1]}."
     return Drawing(figure, f"{what} Pooled AUC can differ a little from the mean over folds.{left_out(results)}")
 
 

@@ -39,7 +39,7 @@ def loss_curves(results: Results) -> Drawing | None:
     rows, columns = grid_shape(len(histories), 3)
     width = max(PAGE_WIDTH * columns / 3, 4)
     figure = new_figure("Loss in training, a line for each fit", results.manifest.marks, 1.8 * rows + 0.8, width)
-    watched = "Scored fold" if results.manifest.protocol == "paper" else "Stop people"
+    watched = "Scored fold" if results.manifest.protocol == "paper" else "People held out for early stopping"
     looks: dict[str, dict[str, Any]] = {
         "train_loss": {"color": BLUE, "label": "Training people"},
         "stop_loss": {"color": VERMILION, "linestyle": "--", "label": watched},
@@ -115,11 +115,12 @@ def _setting_axis(axes: Axes, allowed: Range | list[Any], values: list[Any]) -> 
                 LogLocator(subs=(1, 3) if allowed.high / allowed.low <= 100 else (1,), numticks=6)
             )
             axes.xaxis.set_minor_locator(NullLocator())
-        axes.xaxis.set_major_formatter("{x:g}")
+        tiny = allowed.log and allowed.low < 0.001
+        axes.xaxis.set_major_formatter(lambda x, _: f"{x:.0e}".replace("e-0", "e-") if tiny else f"{x:g}")
         return np.array(values, dtype=float)
     choices = list(dict.fromkeys(map(setting_text, [*allowed, *values])))
     crowded = max(map(len, choices)) * len(choices) > 30
-    slant = {"rotation": 30, "ha": "right"} if crowded else {}
+    slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if crowded else {}
     axes.set_xticks(range(len(choices)), [wrapped(choice, 22, 2) for choice in choices], **slant)
     axes.set_xlim(-0.5, len(choices) - 0.5)
     # Spread sideways, so that equal scores do not hide each other.

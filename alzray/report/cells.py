@@ -1,0 +1,81 @@
+"""Figures as text, and grids of such text."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+ABSENT = "–"
+FIGURE = re.compile(r"–|[-+−<]?\d([\d.,±()*\s+−-]|to|e)*")
+PROSE_FROM = 70  # characters; a panel with a longer cell wraps its lines
+
+
+@dataclass(frozen=True)
+class Panel:
+    """A grid of text. A table too wide for a page is several of these."""
+
+    heading: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, heading: str = "") -> "Panel":
+        return cls(heading, [str(name) for name in frame], [list(map(_cell, row)) for row in frame.itertuples(False)])
+
+    @property
+    def numeric(self) -> list[bool]:
+        """Which columns hold figures, and so align right."""
+        return [i > 0 and any(FIGURE.fullmatch(row[i]) for row in self.rows) for i in range(len(self.columns))]
+
+    @property
+    def widths(self) -> list[int]:
+        return [max(map(len, column)) for column in zip(self.columns, *self.rows, strict=True)]
+
+    @property
+    def is_prose(self) -> bool:
+        return max(self.widths[1:], default=0) > PROSE_FROM
+
+
+def marked(title: str, marks: Sequence[str]) -> str:
+    return f"{title} [{', '.join(marks)}]" if marks else title
+
+
+def number(value: float, digits: int = 3) -> str:
+    return ABSENT if math.isnan(value) else f"{value:.{digits}f}"
+
+
+def signed(value: float) -> str:
+    return ABSENT if math.isnan(value) else f"{value:+z.3f}".replace("-", "−")
+
+
+def span(low: float, high: float) -> str:
+    return ABSENT if math.isnan(low) else f"{low:.3f} to {high:.3f}"
+
+
+def with_interval(value: float, low: float, high: float) -> str:
+    return number(value) if math.isnan(low) else f"{value:.3f} ({span(low, high)})"
+
+
+def signed_span(low: float, high: float) -> str:
+    return ABSENT if math.isnan(low) else f"{signed(low)} to {signed(high)}"
+
+
+def mean_and_sd(mean: float, sd: float, digits: int = 3) -> str:
+    return number(mean, digits) if math.isnan(sd) else f"{mean:.{digits}f} ± {sd:.{digits}f}"
+
+
+def p_text(p: float) -> str:
+    return "<0.001" if p < 0.001 else number(p)
+
+
+def one_line(text: str) -> str:
+    """Without line breaks and control characters, which would break a row or command a terminal."""
+    return re.sub(r"[\x00-\x20\x7f-\x9f\u2028\u2029]+", " ", text).strip()
+
+
+def _cell(value: object) -> str:
+    if pd.isna(value):
+        return ABSENT
+    return number(value) if isinstance(value, float) else str(value)

@@ -1,0 +1,106 @@
+"""Tables as LaTeX that pdflatex compiles, whatever the names in them."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from alzray.report.cells import Panel, one_line
+
+PREAMBLE = r"\usepackage[T1]{fontenc}\usepackage{booktabs,graphicx,longtable}"
+PAGE_LINES, PANEL_LINES = 46, 4  # what a float may hold beside its notes, and what a panel's head takes of that
+
+
+def latex_table(caption: str, panels: Sequence[Panel], notes: Sequence[str]) -> str:
+    caption, note = latex_text(caption), " ".join(map(latex_text, notes))
+    lines = [f"% Needs {PREAMBLE}"]
+    if any(panel.is_prose for panel in panels):
+        parts = [_long_table(panel, rf"\caption{{{caption}}}" * (i == 0)) for i, panel in enumerate(panels)]
+        return "\n".join([*lines, r"\begingroup\footnotesize", *parts, rf"\noindent {note}\par\endgroup", ""])
+    pages = list(_pages(panels))
+    for index, page in enumerate(pages):
+        lines += [r"\begin{table}[htbp]", r"\centering\footnotesize"]
+        lines += [r"\addtocounter{table}{-1}"] * (index > 0) + [rf"\caption{{{caption}{' (continued)' * (index > 0)}}}"]
+        lines += [r"\smallskip", *map(_tabular, page)]
+        lines += [rf"\parbox{{\linewidth}}{{\scriptsize {note}}}"] * (index == len(pages) - 1) + [r"\end{table}"]
+    return "\n".join([*lines, ""])
+
+
+def _pages(panels: Sequence[Panel]) -> Iterator[list[Panel]]:
+    """A float that is taller than the page loses its last rows, so a long table becomes several."""
+    page: list[Panel] = []
+    most = PAGE_LINES - PANEL_LINES
+    for panel in panels:
+        for start in range(0, len(panel.rows), most):
+            part = replace(panel, rows=panel.rows[start : start + most])
+            if sum(len(one.rows) + PANEL_LINES for one in (*page, part)) > PAGE_LINES:
+                yield page
+                page = []
+            page.append(part)
+    yield page
+
+
+def latex_text(text: str) -> str:
+    escaped = "".join(map(_latex_character, unicodedata.normalize("NFC", one_line(text))))
+    return re.sub(r"([-,'])(?=\1)", r"\1{}", escaped)  # doubled, these would merge into one sign
+
+
+_LATEX = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "`": r"\textasciigrave{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    # At the start of a row, these would be read as arguments of the line break before it.
+    "[": "{[}",
+    "*": "{*}",
+    "±": r"$\pm$",
+    "−": "$-$",
+    "×": r"$\times$",
+    "≥": r"$\geq$",
+    "≤": r"$\leq$",
+    "→": r"$\rightarrow$",
+    "–": r"\textendash{}",
+    "—": r"\textemdash{}",
+    "λ": r"$\lambda$",
+}
+
+
+def _latex_character(character: str) -> str:
+    if character in _LATEX:
+        return _LATEX[character]
+    name = unicodedata.name(character, "").split(" ")[-1]
+    if character in "αβγδεζηθικμνξπρστυφχψω":
+        return f"$\\{name.lower()}$"
+    if character in "ΓΔΘΞΠΣΦΨΩ":
+        return f"$\\{name.title()}$"
+    accented = character < "\u0180" and unicodedata.normalize("NFD", character)[0].isascii()
+    # pdflatex stops at a letter that its fonts lack.
+    return character if character <= "ÿ" or accented or character in "łŁœŒ‘’“”…" else f"(U+{ord(character):04X})"
+
+
+def _latex_rows(panel: Panel) -> list[str]:
+    header, *rows = (" & ".join(map(latex_text, row)) + r" \\" for row in (panel.columns, *panel.rows))
+    return [r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
+
+
+def _tabular(panel: Panel) -> str:
+    columns = "".join("r" if numeric else "l" for numeric in panel.numeric)
+    heading = [rf"\textit{{{latex_text(panel.heading)}}}\par\smallskip"] * bool(panel.heading)
+    shrunk = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+    return "\n".join(
+        [*heading, shrunk, rf"\begin{{tabular}}{{{columns}}}", *_latex_rows(panel), r"\end{tabular}}\par\medskip"]
+    )
+
+
+def _long_table(panel: Panel, caption: str) -> str:
+    shares = [math.sqrt(width) for width in panel.widths]
+    columns = "".join(rf"p{{\dimexpr{share / sum(shares):.3f}\linewidth-2\tabcolsep}}" for share in shares)
+    heading = [rf"\multicolumn{{{len(shares)}}}{{l}}{{\textit{{{latex_text(panel.heading)}}}}} \\"] * bool(
+        panel.heading
+    )
+    top = [rf"\begin{{longtable}}{{{columns}}}", *[caption + r" \\"] * bool(caption), *heading]
+    return "\n".join([*top, *_latex_rows(panel), r"\end{longtable}"])
