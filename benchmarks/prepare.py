@@ -62,6 +62,18 @@ def report_accuracy(folder: Path, prepared: Path) -> None:
         print(f"  hippocampal voxels in each {plane} slice: {areas}")
 
 
+def report_second_read(scan: Path, folder: Path, count: int = 2_000) -> None:
+    """Each link is looked up and loaded from the cache by itself, as a different scan would be."""
+    folder.mkdir()
+    volumes = [Volume(str(n), folder / f"{n}.mgz", in_mni=False) for n in range(count)]
+    for volume in volumes:
+        volume.path.symlink_to(scan.absolute())
+    for _ in range(2):
+        start = time.process_time()
+        slice_volumes(volumes, Slicing(), parallel_map=serial, console=QUIET)
+    print(f"second read of {count:,} prepared scans: {time.process_time() - start:.1f} CPU-s")
+
+
 def hard_cases(folder: Path) -> Iterator[tuple[str, Any]]:
     head, labels = (make_upright(read_scan(folder / name)) for name in ("orig.mgz", "aparc+aseg.mgz"))
     yield "tilted-shifted-thick.nii", tilted(head)
@@ -96,6 +108,7 @@ def main() -> None:
         plain = prepare(arguments.folder / "orig.mgz", scratch / "out")
         print(f"  peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB")
         report_accuracy(arguments.folder, scratch / "out" / "orig")
+        report_second_read(arguments.folder / "orig.mgz", scratch / "links")
         for case, image in hard_cases(arguments.folder) if arguments.hard else ():
             nib.save(image, scratch / case)
             slices = prepare(scratch / case, scratch / "out")

@@ -14,7 +14,7 @@ from alzray.prepare.entry import Verdict
 from alzray.prepare.scan import Scan
 from alzray.prepare.slicing import cut
 
-LOWEST_SCORE = 0.3  # docs/prepare.md has what good and failed registrations score
+LOWEST_SCORE = 0.25  # just above what failures score: atrophy lowers it too, and must not thin out the patients
 _THUMBNAIL_SIDE = 144
 
 

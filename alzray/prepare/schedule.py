@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -87,7 +88,13 @@ def _prepare(waiting: dict[Entry, Path], parallel_map: ParallelMap, console: Con
     """Returns the scans whose worker died. That may be the machine's fault, so it is not cached."""
     jobs = [work.Job(path.absolute(), entry) for entry, path in waiting.items()]
     crashes = {}
-    for index, answer in _progress(parallel_map(work.prepare_raw, jobs), len(jobs), "Preparing scans", console):
+    console = copy(console)
+    console.file = console.file  # it would follow sys.stdout, which goes to a log while the workers run
+    console.print(f"Preparing {len(jobs)} raw scan(s).")
+    answers = _progress(parallel_map(work.prepare_raw, jobs), len(jobs), "Preparing scans", console)
+    for done, (index, answer) in enumerate(answers, start=1):
+        if not console.is_terminal:  # a log file has no bar, and this may take hours
+            console.print(f"Finished {done} of {len(jobs)}.")
         if isinstance(answer, Exception):
             last_line = "".join(str(answer).strip().splitlines()[-1:])
             detail = f"{type(answer).__name__}: {last_line} (running again will retry it)."

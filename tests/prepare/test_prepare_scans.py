@@ -1,8 +1,10 @@
 """The batch around the preparation. Phantoms stand in for registered heads; test_real_head.py runs the method."""
 
+import io
 import re
 import shutil
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,7 +13,9 @@ import numpy as np
 import pytest
 from PIL import Image
 from prepare.scan_files import never, phantom, recording_console, save, serial, snapshot
+from rich.console import Console
 
+from alzray.cohort.read import read_cohort
 from alzray.cohort.volumes import Slicing, Volume
 from alzray.errors import InputError
 from alzray.prepare.batch import prepare_scans, slice_volumes
@@ -68,6 +72,18 @@ def test_a_rerun_does_nothing_and_a_cohort_gets_the_same_slices(tmp_path, out):
     np.testing.assert_allclose(result.slices * 255, pictures, atol=1e-3)
 
 
+def test_a_cohort_file_can_point_at_the_slices_and_misses_the_failed_scan(tmp_path, out):
+    prepare([scan_scoring(score, tmp_path / f"{name}.nii") for name, score in (("good", 0.6), ("bad", 0.1))], out)
+    (tmp_path / "people.csv").write_text("Person,Group\ngood,0\nbad,1\n")
+    (tmp_path / "cohort.yaml").write_text(
+        "table: people.csv\nimages: out\nfiles: '*.png'\nsubject: Person\n"
+        "label: {column: Group, classes: {NC: [0], AD: [1]}}\n"
+    )
+    cohort = read_cohort(tmp_path)
+    assert cohort.scans[["scan", "slices"]].to_numpy().tolist() == [["good", 10]]
+    assert ("bad",) in [left.names for left in cohort.left_out]
+
+
 def test_copies_are_prepared_once_and_another_slicing_needs_no_worker(tmp_path, out, prepared_heads):
     paths = [scan_scoring(0.6, tmp_path / "a.nii"), Path(shutil.copy(tmp_path / "a.nii", tmp_path / "b.nii"))]
     prepare(paths, out)
@@ -113,6 +129,15 @@ def test_a_dead_worker_fails_one_scan_which_is_tried_again(tmp_path, out, prepar
     assert (outcome.exit_status, [scan.name for scan in outcome.failed]) == (1, ["a"])
     assert prepare(paths, out).exit_status == 0
     assert len(prepared_heads) == 2
+
+
+def test_progress_is_seen_while_the_workers_output_goes_elsewhere(tmp_path, out, capsys):
+    def logged(function, items):
+        with redirect_stdout(io.StringIO()):
+            yield from serial(function, items)
+
+    prepare([scan_scoring(0.5, tmp_path / "a.nii")], out, logged, console=Console(force_terminal=False))
+    assert "Finished 1 of 1" in capsys.readouterr().out
 
 
 def test_the_page_is_worst_first_over_all_commands_and_keeps_names_as_text(tmp_path, out):
