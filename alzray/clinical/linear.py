@@ -19,7 +19,9 @@ class LinearModel(BaseModel, frozen=True):
     intercepts: tuple[float, ...]
 
     @classmethod
-    def learn(cls, features: Sequence[Feature], train: pd.DataFrame, targets: np.ndarray, classes: int) -> "LinearModel":
+    def learn(
+        cls, features: Sequence[Feature], train: pd.DataFrame, targets: np.ndarray, classes: int
+    ) -> "LinearModel":
         """Without features, it always answers with the largest class."""
         from sklearn.linear_model import LogisticRegression
 

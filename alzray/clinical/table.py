@@ -12,7 +12,7 @@ from alzray.cohort.cohort import Feature
 class Column(BaseModel, frozen=True):
     feature: Feature
     fill: float | str  # the training median or mode
-    categories: tuple[str, ...] = ()  # each has an indicator; of two, only the second
+    categories: tuple[str, ...] = ()
     mean: tuple[float, ...] = (0,)
     scale: tuple[float, ...] = (1,)
     decimals: int = 0
@@ -23,7 +23,7 @@ class Column(BaseModel, frozen=True):
         if feature.kind == "category":
             seen = tuple(sorted(set(known.astype(str)))) or ("unknown",)
             mode = known.astype(str).mode()[0] if len(known) else seen[0]
-            column = cls(feature=feature, fill=mode, categories=seen[1:] if len(seen) == 2 else seen)
+            column = cls(feature=feature, fill=mode, categories=seen)
         else:
             spread = known.std() if known.nunique() > 1 else 1
             decimals = 0 if (known % 1 == 0).all() else int(max(0, 1 - np.floor(np.log10(spread))))
@@ -47,7 +47,8 @@ class Column(BaseModel, frozen=True):
 
     def _expanded(self, values: pd.Series) -> np.ndarray:
         imputed = self._imputed(values)[:, None]
-        return (imputed == np.array(self.categories)).astype(float) if self.categories else imputed
+        indicated = self.categories[1:] if len(self.categories) == 2 else self.categories
+        return (imputed == np.array(indicated)).astype(float) if indicated else imputed
 
 
 class TableTransform(BaseModel, frozen=True):

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
-from alzray.cohort.cohort import Feature
 from alzray.clinical.table import TableTransform
+from alzray.cohort.cohort import Feature
 
 
 def vote_shares(importances: np.ndarray) -> np.ndarray:

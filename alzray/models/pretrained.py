@@ -10,7 +10,15 @@ from alzray.errors import InputError
 from alzray.plan.recipe import RANDOM, Model
 
 WEIGHTS_FILE = "model.safetensors"
-TEXT_FILES = ("config.json", WEIGHTS_FILE, "tokenizer.json", "tokenizer_config.json", "vocab.txt", "vocab.json", "merges.txt")
+TEXT_FILES = (
+    "config.json",
+    WEIGHTS_FILE,
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "vocab.txt",
+    "vocab.json",
+    "merges.txt",
+)
 
 
 def backbone_file(settings: Model, *, download: bool = True) -> Path | None:

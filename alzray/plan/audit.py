@@ -2,16 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import combinations
-from typing import Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel
 from scipy.stats import rankdata
 from scipy.stats.contingency import association
 
 from alzray.cohort.cohort import Feature
 from alzray.errors import InputError
+from alzray.plan.finding import Finding
 from alzray.plan.fits import Plan
 from alzray.plan.task import SMALLEST_CLASS
 
@@ -20,14 +19,6 @@ NOTABLE_AGE = 0.5  # standard deviations between two classes' means
 NOTABLE_SHARE = 0.15  # between two classes' shares of women, or of missing values
 NOTABLE_SITE = 0.3  # Cramér's V
 FEW_VALUES = 10
-
-
-class Finding(BaseModel, frozen=True):
-    kind: Literal["determines_label", "cognitive", "age", "sex", "site", "missing"]
-    column: str
-    size: float
-    notable: bool
-    text: str
 
 
 def audit(plan: Plan, features: Iterable[Feature]) -> list[Finding]:
@@ -85,7 +76,9 @@ def _auc(scores: np.ndarray, positive: np.ndarray) -> float:
 
 
 def _finding(kind: str, column: str, size: float, notable: bool, text: str) -> Finding:
-    return Finding.model_validate({"kind": kind, "column": column, "size": size, "notable": bool(notable), "text": text})
+    return Finding.model_validate(
+        {"kind": kind, "column": column, "size": size, "notable": bool(notable), "text": text}
+    )
 
 
 def _age(age: pd.Series, labels: pd.Series) -> Iterator[Finding]:

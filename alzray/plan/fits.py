@@ -85,7 +85,9 @@ class Plan:
         names = [feature.name for feature in self.cohort.features]
         for name in (*recipe.clinical.drop, *self.sweep.study.allow):
             if name not in names:
-                raise InputError(f"{self.sweep.path}: {name!r} is no feature of {self.cohort.name}. {suggest(name, names)}")
+                raise InputError(
+                    f"{self.sweep.path}: {name!r} is no feature of {self.cohort.name}. {suggest(name, names)}"
+                )
         if recipe.control.label_as_input and not any(feature.defines_label for feature in self.cohort.features):
             return ()
         with_label = self.sweep.study.protocol == "paper" or recipe.control.label_as_input

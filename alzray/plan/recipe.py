@@ -98,7 +98,7 @@ class Training(Settings):
     """Ray Train workers per fit. With 1 the fit runs in the Tune trial itself."""
     precision: Literal["auto", "float32"] = "auto"
     """`auto` trains in bfloat16 where the processor or card has it. Scoring is always in float32."""
-    checkpoint_seconds: float = Field(120, ge=0)
+    checkpoint_seconds: float = Field(120.0, ge=0)
     """A fit saves itself after an epoch, once this much time has passed since it last did."""
 
     @model_validator(mode="after")
@@ -113,11 +113,11 @@ class Augmentation(Settings):
     """Mirror half of the slices left to right."""
     vertical_flip: bool = False
     """Mirror half of the slices top to bottom."""
-    rotation: float = Field(10, ge=0, le=180)
+    rotation: float = Field(10.0, ge=0, le=180)
     """The largest rotation, in degrees."""
-    zoom: float = Field(0, ge=0, lt=1)
+    zoom: float = Field(0.0, ge=0, lt=1)
     """The largest change of scale: 0.1 gives 0.9 to 1.1."""
-    shift: float = Field(0, ge=0, lt=1)
+    shift: float = Field(0.0, ge=0, lt=1)
     """The largest shift, as a fraction of the side."""
     intensity: float = Field(0.1, ge=0, lt=1)
     """The largest change of brightness: 0.1 gives 0.9 to 1.1 times."""

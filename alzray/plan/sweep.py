@@ -142,6 +142,7 @@ class Variant:
     name: str
     label: str
     recipe: Recipe
+    written: Recipe  # before --quick shrank it
     note: str = ""  # what a reader of its row must know, such as "random weights"
 
 

@@ -111,7 +111,7 @@ def _variant(name: str, base: Layer, written: Layer, shrink: Layer | None, comma
         layer |= _only_smaller(shrink, full) | commanded.where_keys(lambda keys: keys in shrink.values)
         layer |= commanded.below("variants", name).where_keys(lambda keys: keys[0] in SECTIONS)
         recipe = validate(Recipe, layer.nested(), layer.where)
-    return Variant(name, str(own.values.get(("label",)) or name), recipe, _note(recipe, full))
+    return Variant(name, str(own.values.get(("label",)) or name), recipe, full, _note(recipe, full))
 
 
 def _only_smaller(shrink: Layer, full: Recipe) -> Layer:
@@ -153,12 +153,16 @@ def _check_names(study: Study, variants: dict[str, Variant], settings: Layer) ->
             raise InputError(f"{where}: {name!r} cannot name a table's files. Use letters, digits, _ and -.")
         for variant in (table.against, *(named for row in table.rows for named in (row.variant, row.against))):
             if variant is not None and variant not in known:
-                raise InputError(f"{where}: table {name!r} names no such variant: {variant!r}. {suggest(variant, known)}")
+                raise InputError(
+                    f"{where}: table {name!r} names no such variant: {variant!r}. {suggest(variant, known)}"
+                )
             if variant in variants and variants[variant].recipe.is_control:
                 raise InputError(f"{where}: {variant!r} is a control, and controls have their own table. Remove it.")
     if study.search and study.search.variant not in variants:
         variant = study.search.variant
-        raise InputError(f"{settings.where(['search', 'variant'])}: no variant {variant!r}. {suggest(variant, variants)}")
+        raise InputError(
+            f"{settings.where(['search', 'variant'])}: no variant {variant!r}. {suggest(variant, variants)}"
+        )
 
 
 def _table_of_all(variants: dict[str, Variant]) -> Table:

@@ -56,7 +56,9 @@ def make_task(wanted: str | dict[str, list[str]], cohort: Cohort, origin: str) -
         members = [member for group in groups.values() for member in group]
         for member in members:
             if member not in known:
-                raise InputError(f"{origin}: the task names {member!r}, a class that the cohort lacks. {suggest(member, known)}")
+                raise InputError(
+                    f"{origin}: the task names {member!r}, a class that the cohort lacks. {suggest(member, known)}"
+                )
             if members.count(member) > 1:
                 raise InputError(f"{origin}: the task puts {member!r} in two classes. Keep it in one.")
         if not (set(members) <= set(cohort.classes) or set(members) <= set(cohort.stages)):

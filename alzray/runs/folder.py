@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from alzray.errors import InputError
 from alzray.runs.fit_folder import DONE, FitFolder, per_person
-from alzray.runs.records import FORMAT, FitRecord, Manifest, VariantRecord
+from alzray.runs.records import FORMAT, FitRecord, Manifest, Status, VariantRecord
 from alzray.runs.store import Store
 
 Unit = Literal["person", "slice"]
@@ -33,6 +33,18 @@ class RunFolder:
 
     def has_manifest(self) -> bool:
         return (self.store / "run.json").exists()
+
+    def would_overwrite(self) -> bool:
+        """Whether files that no sweep wrote stand where a sweep writes."""
+        names = ("splits.parquet", "predictions.parquet", "report.html", "tables", "figures")
+        return any((self.store / name).exists() for name in names) and not self.has_manifest() and not self.done_keys()
+
+    def owns(self, file: Path) -> bool:
+        """Whether a file below this folder is one of a sweep's results."""
+        top = file.resolve().relative_to(self.store.root).parts[0]
+        return self.has_manifest() and (
+            top in ("splits.parquet", "predictions.parquet", "fits") or file.stem == "people"
+        )
 
     def manifest(self) -> Manifest:
         file = self.store / "run.json"
@@ -61,6 +73,10 @@ class RunFolder:
     def predictions(self) -> pd.DataFrame:
         """`predictions.parquet`: every complete variant, without controls and a search's candidates."""
         return (self.store / "predictions.parquet").read_table()
+
+    def status(self) -> Status | None:
+        file = self.store / "status.json"
+        return Status.model_validate_json(file.read()) if file.exists() else None
 
     def done_keys(self) -> set[str]:
         return {name.split("/")[0] for name in (self.store / "fits").files() if name.endswith(f"/{DONE}")}
@@ -96,6 +112,9 @@ class RunFolder:
 
     def write_manifest(self, manifest: Manifest) -> None:
         (self.store / "run.json").write(manifest.model_dump_json(indent=1))
+
+    def write_status(self, status: Status) -> None:
+        (self.store / "status.json").write(status.model_dump_json())
 
     def write_splits(self, splits: pd.DataFrame, people: pd.DataFrame) -> None:
         (self.store / "splits.parquet").write_table(splits)

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from alzray.cohort.cohort import Feature
-from alzray.plan.audit import Finding
+from alzray.plan.finding import Finding
 from alzray.plan.recipe import Recipe
 from alzray.plan.sweep import Evaluation, Protocol, Search, Table
 
@@ -30,7 +30,7 @@ class VariantRecord(Record):
     note: str = ""  # belongs in the variant's row, such as "random weights"
     features: tuple[str, ...] = ()  # offered to it, before any vote
     fits: tuple[FitRecord, ...] = ()
-    key_parts: dict[str, str] = {}  # noqa: RUF012  (digests, so that a later run can say why it retrains)
+    key_parts: dict[str, str] = {}
     selected: bool = False  # a search's winner, whose cross-validation figure is optimistic
 
 
@@ -60,12 +60,13 @@ class TaskRecord(Record):
     name: str
     classes: dict[str, int]  # people per class, in the order of the `p_` columns
     small: tuple[str, ...] = ()  # classes of under five people, which macro figures leave out
+    groups: dict[str, list[str]] = {}
 
 
 class CandidateRecord(Record):
     name: str  # its entry in `Manifest.variants`
     settings: dict[str, Any]  # the searched ones, by dotted name
-    scores: dict[int, float] = {}  # noqa: RUF012  (the mean over folds, by the epochs trained so far)
+    scores: dict[int, float] = {}
     state: Literal["waiting", "stopped", "complete", "failed"] = "waiting"
 
 
@@ -92,8 +93,8 @@ class Manifest(Record):
     search: SearchRecord | None = None
     audit: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
-    weights: dict[str, str] = {}  # noqa: RUF012  (fingerprints, by name)
-    packages: dict[str, str] = {}  # noqa: RUF012
+    weights: dict[str, str] = {}
+    packages: dict[str, str] = {}
     hardware: str = ""
 
     @property
@@ -145,3 +146,15 @@ class Failure(Record):
 
     cause: str
     traceback: str = ""
+
+
+class Status(Record):
+    """`status.json`: the sweep's own count, rewritten every few seconds while it trains."""
+
+    done: int
+    running: tuple[str, ...]  # fit keys
+    failed: int
+    total: int
+    seconds_left: float | None
+    updated: float  # Unix time; an old one without `ended` means that the sweep was killed
+    ended: bool = False

@@ -1,0 +1,5 @@
+"""`python -m alzray`, the same as `alzray`."""
+
+from alzray.cli import main
+
+main()

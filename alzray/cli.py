@@ -1,0 +1,150 @@
+"""The `alzray` command. It parses and calls; each command imports its own work, so that --help is instant."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from alzray.errors import InputError
+from alzray.terminal import make_console
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+app = typer.Typer(
+    help="Leak-free sweeps of multimodal Alzheimer's models, on Ray. A research tool, not a medical device.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+Run = Annotated[str, Argument(metavar="RUN", help="A run folder: a path or an s3:// URI.")]
+SweepFile = Annotated[Path, Argument(metavar="SWEEP.yaml", help="The sweep file.")]
+Variant = Annotated[str, Option(metavar="NAME", help="The variant whose refitted model is used.")]
+Overrides = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting; repeatable.")]
+Quick = Annotated[bool, Option("--quick", help="64 px, three passes and a small text encoder: for a laptop.")]
+COHORT = "A cohort file, or a folder that holds cohort.yaml."
+
+
+@app.command()
+def sweep(
+    file: SweepFile,
+    cohort: Annotated[Path | None, Option(help=f"{COHORT} Without one, a synthetic cohort is used.")] = None,
+    out: Annotated[
+        str | None, Option(metavar="DIR", help="The run folder or s3:// URI. Running again resumes.")
+    ] = None,
+    only: Annotated[str, Option(metavar="A,B", help="Train just these variants, and the baselines.")] = "",
+    overrides: Overrides = None,
+    quick: Quick = False,
+    external: Annotated[Path | None, Option(help="Also score the refitted models on this cohort.")] = None,
+    address: Annotated[str | None, Option(metavar="HOST:PORT", help="Join this Ray cluster; or `auto`.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check everything and print the plan; change nothing.")] = False,
+    ray_dashboard: Annotated[bool, Option("--ray-dashboard", help="Start Ray's own dashboard too.")] = False,
+) -> None:
+    """Train every variant on every fold, and write the tables."""
+    from alzray.pipeline import Request, run_sweep
+
+    console = make_console()
+    request = Request(
+        file, cohort, out, _names(only), tuple(overrides or ()), quick, external, address, dry_run, ray_dashboard
+    )
+    outcome = run_sweep(request, console)
+    if not dry_run:
+        console.print(f"\nTables: {outcome.run.tables}\nReport: {outcome.run.report}", soft_wrap=True)
+    if outcome.failures:
+        lines = (f"  {name}: {cause}" for name, cause in outcome.failures.items())
+        _complain("\n".join(["These fits failed. The same command tries them again.", *lines]))
+        raise typer.Exit(FAILED)
+
+
+@app.command()
+def cohort(
+    path: Annotated[Path, Argument(help=COHORT)],
+    export: Annotated[Path | None, Option(metavar="FILE.parquet", help="Write a row per usable scan.")] = None,
+) -> None:
+    """Say what was read, what was left out and why."""
+    from alzray.cohort.describe import describe, export_table
+    from alzray.steps.cohorts import load_cohort
+    from alzray.steps.exports import parquet_file
+
+    console, target = make_console(), export and parquet_file(export)
+    read = load_cohort(path, console)
+    console.print(describe(read), soft_wrap=True)
+    if target:
+        target.write_table(export_table(read))
+
+
+@app.command()
+def prepare(
+    scans: Annotated[list[Path], Argument(metavar="SCAN...", help="NIfTI, MGZ or Analyze files, or DICOM folders.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Where each scan's folder and qc.html go.")],
+    plane: Annotated[Literal["coronal", "axial", "sagittal"], Option(help="The plane of the slices.")] = "coronal",
+    count: Annotated[int, Option(help="Slices per scan.")] = 10,
+) -> None:
+    """Turn raw T1 scans into slices through the hippocampus, in MNI space."""
+    from alzray.cohort.volumes import Slicing
+    from alzray.engine.tasks import parallel_map
+    from alzray.prepare.batch import prepare_scans
+    from alzray.yamlfile import validate
+
+    slicing = validate(Slicing, {"plane": plane, "count": count}, lambda _: "alzray prepare")
+    raise typer.Exit(prepare_scans(scans, out, slicing, parallel_map, make_console()).exit_status)
+
+
+@app.command()
+def report(run: Run) -> None:
+    """Write the tables, the figures and report.html again, from the run folder alone."""
+    from alzray.report.terminal import show_tables
+    from alzray.report.write import write_report
+    from alzray.runs.folder import RunFolder
+
+    folder, console = RunFolder.at(run), make_console()
+    folder.write_predictions(folder.manifest())
+    write_report(folder)
+    show_tables(folder, console)
+    console.print(f"\nReport: {folder.report}", soft_wrap=True)
+
+
+@app.command()
+def predict(
+    run: Run,
+    variant: Variant,
+    cohort: Annotated[Path, Option(help=f"{COHORT} It needs no labels.")],
+    out: Annotated[Path, Option(metavar="FILE.parquet", help="A row per scan.")],
+    impute: Annotated[str, Option(metavar="A,B", help="Features that the cohort lacks, to treat as missing.")] = "",
+) -> None:
+    """Score new scans with a refitted model."""
+    from alzray.runs.folder import RunFolder
+    from alzray.steps import predict as step
+    from alzray.steps.cohorts import load_cohort
+    from alzray.steps.exports import parquet_file
+
+    console, folder, target = make_console(), RunFolder.at(run), parquet_file(out)
+    folder.manifest()
+    table = step.predict(folder, variant, load_cohort(cohort, console, labelled=False), _names(impute))
+    target.write_table(table)
+    console.print(f"Scored {len(table):,} scans: {out}", soft_wrap=True)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="alzray")
+    except InputError as error:
+        _complain(f"Error: {error}")
+        sys.exit(BAD_INPUT)
+    except OSError as error:
+        _complain(f"Error: {error}. What was finished is safe.")
+        sys.exit(FAILED)
+    except SystemExit as stop:
+        if stop.code == INTERRUPTED:
+            _complain("Interrupted. The same command goes on from here.")
+        raise
+
+
+def _names(listed: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in listed.split(",") if name.strip())
+
+
+def _complain(message: str) -> None:
+    make_console(errors=True).print(message, soft_wrap=True)

@@ -1,0 +1,102 @@
+"""An invented cohort with a known signal in its slices and another in its table.
+
+Disease widens a dark cavity beside each hippocampus, and lowers the Memory score. The two have independent noise,
+so a model that uses both beats one that uses either. Every other column is noise.
+"""
+
+import hashlib
+
+import numpy as np
+import pandas as pd
+
+from alzray.cohort.cohort import Cohort, Feature
+
+CLASSES = ("NC", "MCI", "AD")
+STAGES = ("none", "very_mild", "mild", "moderate")
+PLANTED_COLUMN = "Memory"
+HIPPOCAMPI = ((-0.42, 0.42), (0.42, 0.42))  # x and y, from -1 to 1
+FEATURES = (
+    Feature("Age", "age", unit="years"),
+    Feature("Sex", "sex", kind="category"),
+    Feature("Education", "education", unit="years"),
+    Feature("Weight", "weight", unit="kg"),
+    Feature("Mood", "mood"),
+    Feature(PLANTED_COLUMN, "memory", cognitive=True),
+    Feature("HeadVolume", "head volume", unit="ml", volume=True),
+    Feature("CDR", "CDR", defines_label=True),
+)
+
+
+def synthetic_cohort(people: int = 120, slices: int = 3, side: int = 64, seed: int = 0) -> Cohort:
+    rng = np.random.default_rng(seed)
+    severity = np.array([0, 1, 2, 0, 1, 2, 0])[np.arange(people) % 7]
+    stage = severity + ((severity == 2) & (rng.random(people) < 0.3))
+    head = rng.uniform(0.94, 1.0, people)
+    values = pd.DataFrame(
+        {
+            "Age": rng.integers(62, 90, people).astype(float),
+            "Sex": rng.choice(["F", "M"], people),
+            "Education": np.where(rng.random(people) < 0.05, np.nan, rng.integers(8, 20, people)),
+            "Weight": rng.normal(72, 10, people).round(),
+            "Mood": rng.integers(0, 6, people).astype(float),
+            PLANTED_COLUMN: (6 - 2 * severity + rng.normal(0, 0.85, people)).round().clip(1, 7),
+            "HeadVolume": (1600 * head**3).round(-1),
+            "CDR": np.array([0, 0.5, 1, 2])[stage],
+        }
+    )
+    atrophy = severity + rng.normal(0, 0.7, people)
+    pixels = np.stack([_slice(side, head[i], atrophy[i], rng) for i in range(people) for _ in range(slices)])
+    names = [f"S{index:04d}" for index in range(people)]
+    scans = pd.DataFrame(
+        {
+            "subject": names,
+            "scan": names,
+            "diagnosis": np.array(CLASSES)[severity],
+            "stage": np.array(STAGES)[stage],
+            "age": values["Age"],
+            "sex": values["Sex"],
+            "site": [f"site {number}" for number in rng.integers(1, 7, people)],
+            "first_slice": np.arange(people) * slices,
+            "slices": slices,
+        }
+    )
+    return Cohort(
+        name="synthetic",
+        dataset="synthetic",
+        scans=scans,
+        values=values,
+        features=FEATURES,
+        pixels=pixels,
+        classes=CLASSES,
+        stages=STAGES,
+        fingerprint=hashlib.sha256(pixels.tobytes() + (scans.to_csv() + values.to_csv()).encode()).hexdigest(),
+        rows_read=people,
+        notes=("This cohort is synthetic: its people, slices and scores are invented.",),
+    )
+
+
+def planted_region(side: int) -> np.ndarray:
+    """The pixels that carry the image's signal."""
+    x, y = _grid(side)
+    return np.asarray(np.any([np.hypot(x - cx, y - cy) < 0.3 for cx, cy in HIPPOCAMPI], axis=0))
+
+
+def _grid(side: int) -> tuple[np.ndarray, ...]:
+    return np.meshgrid(np.linspace(-1, 1, side), np.linspace(-1, 1, side))
+
+
+def _slice(side: int, head: float, atrophy: float, rng: np.random.Generator) -> np.ndarray:
+    x, y = (axis / head for axis in _grid(side))
+
+    def ellipse(cx: float, cy: float, width: float, height: float) -> np.ndarray:
+        outside = (np.hypot((x - cx) / width, (y - cy) / height) - 1) * min(width, height)
+        return np.asarray((0.5 - outside * side / 3).clip(0, 1))
+
+    folds = 1 + 0.05 * np.sin(14 * np.arctan2(y, x) + rng.uniform(0, 2 * np.pi))
+    brain = ellipse(0, 0, 0.92, 0.88)
+    tissue = 0.55 + 0.3 * (np.hypot(x / 0.8, y / 0.76) < folds)
+    radius = np.clip(0.12 + 0.05 * atrophy, 0.02, 0.29)
+    ventricles = [ellipse(cx, -0.2, 0.07, 0.18) for cx in (-0.11, 0.11)]
+    for fluid in (*ventricles, *(ellipse(cx, cy, radius, radius) for cx, cy in HIPPOCAMPI)):
+        tissue = tissue * (1 - 0.85 * fluid)
+    return np.asarray(((tissue + rng.normal(0, 0.03, x.shape)) * brain * 255).clip(0, 255).astype(np.uint8))

@@ -1,0 +1,134 @@
+"""Start a private Ray, or join a cluster. Ray reads its settings on import, so this module imports it late."""
+
+import logging
+import os
+import secrets
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TextIO
+
+from alzray.errors import InputError
+
+ALWAYS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled:",
+    "RAY_GRAFANA_HOST": "DISABLED",
+    "TUNE_DISABLE_AUTO_INIT": "1",  # Tune would start a Ray with the defaults
+}
+LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
+WORKER_ENVIRONMENT = {
+    "HF_HUB_OFFLINE": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+    # glibc would hand each step's large tensors back to the kernel, and fault them in again at the next.
+    "MALLOC_MMAP_THRESHOLD_": str(2**30),
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
+}
+# Ray keeps the first token that a process shows it, so a second session must use the same one.
+TOKEN = secrets.token_hex(32)
+
+
+@dataclass(frozen=True)
+class Session:
+    embedded: bool
+    dashboard: str | None  # its URL
+    token: str | None  # where it is this process's own, and so unknown to the user
+
+
+def cluster_address(address: str | None) -> str | None:
+    """Under `ray job submit` the job's cluster is meant. Otherwise only an explicit address joins one."""
+    if address is None and "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ:
+        return os.environ.get("RAY_ADDRESS", "auto")
+    return address
+
+
+@contextmanager
+def ray_session(log: Path, address: str | None = None, *, dashboard: bool = False) -> Iterator[Session]:
+    """Ray, with all that it and its workers print sent to the log."""
+    with ExitStack() as stack:
+        chatter = stack.enter_context(log.open("a", buffering=1, encoding="utf-8"))
+        stack.enter_context(_environment(ALWAYS))
+        stack.enter_context(redirect_stdout(chatter))
+        stack.enter_context(redirect_stderr(chatter))
+        yield stack.enter_context(_joined(address, chatter) if address else _embedded(chatter, dashboard))
+
+
+@contextmanager
+def _embedded(chatter: TextIO, dashboard: bool) -> Iterator[Session]:
+    """It listens on loopback alone, asks for a token, and contacts nothing."""
+    with _environment(LOOPBACK_ONLY | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": TOKEN}), _ray(chatter) as ray:
+        if ray._private.ray_constants.ENABLE_RAY_CLUSTER:
+            raise InputError(
+                "Ray was imported before alzray could confine it to this machine. "
+                "Run the sweep in a new process, or give the address of a cluster."
+            )
+        # Ray's sockets go here too, and their paths may not be long, as a user's TMPDIR often is.
+        scratch = Path(tempfile.mkdtemp(prefix="alzray-", dir=os.environ.get("RAY_TMPDIR", "/tmp")))
+        try:
+            # Without this file in HOME, a head node asks the cloud metadata addresses where it is.
+            (scratch / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+            worker_environment = WORKER_ENVIRONMENT | {"HOME": str(Path.home())}
+            with _environment(WORKER_ENVIRONMENT | {"HOME": str(scratch)}):
+                context = ray.init(
+                    address="local",
+                    include_dashboard=dashboard,
+                    runtime_env={"env_vars": worker_environment},
+                    configure_logging=False,
+                    _temp_dir=str(scratch),
+                )
+            yield Session(True, f"http://{context.dashboard_url}" if dashboard else None, TOKEN)
+        finally:
+            ray.shutdown()
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def _joined(address: str, chatter: TextIO) -> Iterator[Session]:
+    if "://" in address or address == "local":
+        raise InputError(f"--address {address}: give HOST:PORT or auto, on one of the cluster's nodes.")
+    with _environment({"RAY_AUTH_MODE": os.environ.get("RAY_AUTH_MODE", "token")}), _ray(chatter) as ray:
+        # The workers run this very source, since that is what the fit keys stand for.
+        runtime = {"env_vars": WORKER_ENVIRONMENT, "py_modules": [str(Path(__file__).parents[1])]}
+        try:
+            context = ray.init(address=address, runtime_env=runtime, configure_logging=False)
+        except Exception as error:
+            cause = next(iter(str(error).splitlines()), type(error).__name__)
+            raise InputError(f"--address {address}: {cause} Check the address, and RAY_AUTH_TOKEN.") from None
+        try:
+            yield Session(False, f"http://{context.dashboard_url}" if context.dashboard_url else None, None)
+        finally:
+            ray.shutdown()
+
+
+@contextmanager
+def _ray(chatter: TextIO) -> Iterator[Any]:
+    import ray
+
+    if ray.is_initialized():
+        raise InputError("Ray is already running in this process. Call ray.shutdown() first.")
+    logger, excepthook = logging.getLogger("ray"), sys.excepthook
+    logger.handlers, logger.propagate = [logging.StreamHandler(chatter)], False
+    try:
+        yield ray
+    finally:
+        logger.handlers, sys.excepthook = [logging.NullHandler()], excepthook
+
+
+@contextmanager
+def _environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value

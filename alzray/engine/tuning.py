@@ -1,0 +1,140 @@
+"""Ray Tune, fed one job at a time, so that refits and a search's promotions start as soon as they can."""
+
+import os
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import ray
+from ray import tune
+from ray.tune.experiment import Trial
+from ray.tune.logger import JsonLoggerCallback
+from ray.tune.search import Searcher
+
+from alzray.engine.capacity import Capacity
+from alzray.engine.depot import Sender
+from alzray.engine.trial import trial
+from alzray.runs.store import Store
+from alzray.training.attempt import News
+from alzray.training.work import Work
+
+RETRIES = 3
+NEWS_SECONDS = 0.5
+TUNE_ENVIRONMENT = {
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",  # with it, an interrupted run looks like a finished one
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "86400",  # a sweep resumes from its fits, never from Tune's snapshots
+    "RAY_AIR_NEW_OUTPUT": "0",
+}
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    works: Sequence[Work]
+
+    @property
+    def workers(self) -> int:
+        return self.works[0].recipe.training.workers
+
+
+class Feed(Protocol):
+    def next_job(self) -> Job | None:
+        """None while nothing is ready. Once no job is under way either, the sweep is over."""
+
+    def hear(self, news: Sequence[News]) -> None:
+        """Called about twice a second, with or without news."""
+
+    def ended(self, job: Job, crash: str | None) -> None:
+        """`crash` says how its worker died for the last time."""
+
+
+def run_jobs(feed: Feed, capacity: Capacity, storage: Store, *, with_trainers: bool) -> None:
+    os.environ.update(TUNE_ENVIRONMENT | {"TUNE_MAX_PENDING_TRIALS_PG": str(capacity.slots + 1)})
+    dispatch = Dispatch(feed, capacity)
+    # A trial that drives a trainer holds no CPU, or trials and their workers would wait for each other.
+    beside_driver = {f"node:{ray.util.get_node_ip_address()}": 0.001}
+    own_worker = {"CPU": capacity.cpus, "GPU": capacity.gpus}
+    try:
+        tune.run(
+            tune.with_resources(trial, lambda config: own_worker if config["workers"] == 1 else beside_driver),
+            name=time.strftime("%Y-%m-%d_%H-%M-%S"),
+            search_alg=Proposer(dispatch),
+            callbacks=[Listener(dispatch), JsonLoggerCallback()],
+            num_samples=-1,
+            # An idle actor that is kept for reuse would keep its CPU from a trainer.
+            reuse_actors=not with_trainers,
+            max_failures=RETRIES,
+            raise_on_failed_trial=False,
+            trial_name_creator=lambda started: started.config["name"],
+            trial_dirname_creator=lambda started: (
+                f"{re.sub(r'[^A-Za-z0-9]+', '_', str(started))[:60]}_{started.trial_id}"
+            ),
+            storage_path=storage.root,
+            storage_filesystem=storage.filesystem,
+            verbose=0,
+        )
+    finally:
+        dispatch.sender.close()
+
+
+class Dispatch:
+    def __init__(self, feed: Feed, capacity: Capacity) -> None:
+        self.feed, self.capacity, self.sender = feed, capacity, Sender()
+        self.under_way: dict[int, Job] = {}
+        self.sent, self.heard = 0, 0.0
+
+    def next_config(self) -> dict[str, Any] | str | None:
+        # One more than can run is prepared, so that a worker never waits for the driver.
+        if sum(job.workers for job in self.under_way.values()) > self.capacity.slots:
+            return None
+        job = self.feed.next_job()
+        if job is None:
+            return None if self.under_way else Searcher.FINISHED
+        self.sent += 1
+        self.under_way[self.sent] = job
+        self.sender.send(self.sent, job.works)
+        shares = {"workers": job.workers, "cpus": self.capacity.cpus, "gpus": self.capacity.gpus}
+        return {"job": self.sent, "name": job.name, "fits": len(job.works), **shares}
+
+    def listen(self, at_once: bool = False) -> None:
+        if at_once or time.monotonic() - self.heard >= NEWS_SECONDS:
+            self.heard = time.monotonic()
+            self.feed.hear(self.sender.collect())
+
+    def end(self, ended: Trial, crash: str | None) -> None:
+        self.listen(at_once=True)
+        self.sender.drop(ended.config["job"])
+        self.feed.ended(self.under_way.pop(ended.config["job"]), crash)
+
+
+class Proposer(Searcher):
+    def __init__(self, dispatch: Dispatch) -> None:
+        super().__init__()
+        self.dispatch = dispatch
+
+    def suggest(self, trial_id: str) -> Any:
+        return self.dispatch.next_config()
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        """`Listener` hears of it, with the cause."""
+
+    def save_to_dir(self, checkpoint_dir: str, session_str: str = "default") -> None:
+        """The run folder is the state."""
+
+
+class Listener(tune.Callback):
+    def __init__(self, dispatch: Dispatch) -> None:
+        self.dispatch = dispatch
+
+    def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
+        self.dispatch.listen()
+
+    def on_trial_complete(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
+        self.dispatch.end(trial, None)
+
+    def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
+        self.dispatch.end(trial, str(trial.get_error() or "unknown"))

@@ -1,0 +1,13 @@
+"""One result of the audit, which never sees the test people."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+
+class Finding(BaseModel, frozen=True):
+    kind: Literal["determines_label", "cognitive", "age", "sex", "site", "missing"]
+    column: str
+    size: float
+    notable: bool
+    text: str

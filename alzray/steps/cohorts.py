@@ -1,0 +1,16 @@
+"""Read a cohort, preparing its raw scans on the way."""
+
+from functools import partial
+from pathlib import Path
+
+from rich.console import Console
+
+from alzray.cohort.cohort import Cohort
+from alzray.cohort.read import read_cohort
+from alzray.engine.tasks import parallel_map
+from alzray.prepare.batch import slice_volumes
+
+
+def load_cohort(path: Path, console: Console, *, labelled: bool = True, write_cache: bool = True) -> Cohort:
+    slicer = partial(slice_volumes, parallel_map=parallel_map, console=console, write_cache=write_cache)
+    return read_cohort(path, labelled=labelled, slicer=slicer, write_cache=write_cache)

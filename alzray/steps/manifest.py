@@ -1,0 +1,113 @@
+"""A plan → what its run folder is told about it."""
+
+from collections.abc import Iterator, Sequence
+from importlib import metadata
+
+import pandas as pd
+
+from alzray.cohort.cohort import Cohort
+from alzray.plan.digest import digest
+from alzray.plan.finding import Finding
+from alzray.plan.fits import Plan
+from alzray.runs.records import CohortRecord, FitRecord, FlowStep, Manifest, TaskRecord, VariantRecord
+from alzray.steps.roster import Entry, Roster
+
+PACKAGES = (
+    "alzray",
+    "torch",
+    "timm",
+    "transformers",
+    "ray",
+    "scikit-learn",
+    "lightgbm",
+    "xgboost",
+    "xgboost-cpu",
+    "numpy",
+)
+
+
+def make_manifest(plan: Plan, roster: Roster, findings: Sequence[Finding], external: CohortRecord | None) -> Manifest:
+    sweep, task = plan.sweep, plan.task
+    return Manifest(
+        sweep=sweep.name,
+        quick=sweep.quick,
+        protocol=sweep.study.protocol,
+        evaluation=sweep.study.evaluation,
+        task=TaskRecord(name=task.name, classes=task.counts, small=task.small, groups=task.groups),
+        cohort=cohort_record(plan.cohort, tuple(_flow(plan))),
+        test_fingerprint=digest(sorted(plan.test_people)),
+        variants=variant_records(roster),
+        tables=sweep.study.tables,
+        external=external,
+        audit=tuple(findings),
+        notes=(*sweep.notes, *roster.notes),
+        weights=dict(_weights(roster)),
+        packages={found.name: found.version for name in PACKAGES for found in metadata.distributions(name=name)},
+    )
+
+
+def variant_records(roster: Roster) -> dict[str, VariantRecord]:
+    return {name: _variant_record(entry) for name, entry in roster.entries.items()}
+
+
+def cohort_record(cohort: Cohort, flow: tuple[FlowStep, ...] = ()) -> CohortRecord:
+    return CohortRecord(
+        name=cohort.name,
+        dataset=cohort.dataset,
+        fingerprint=cohort.fingerprint,
+        people=len(cohort.people),
+        scans=len(cohort.scans),
+        slices=int(cohort.scans["slices"].sum()),
+        features=cohort.features,
+        flow=flow,
+        notes=cohort.notes,
+        credit=cohort.credit,
+    )
+
+
+def people_table(plan: Plan) -> pd.DataFrame:
+    in_task = plan.task.people
+    others = plan.cohort.people[~plan.cohort.people["subject"].isin(in_task["subject"])]
+    people = pd.concat([in_task, others]).sort_values("subject")
+    return people.assign(test=people["subject"].isin(plan.test_people))[
+        ["subject", "label", "test", "age", "sex", "site"]
+    ]
+
+
+def _variant_record(entry: Entry) -> VariantRecord:
+    first = entry.fits[0] if entry.fits else None
+    return VariantRecord(
+        label=entry.label,
+        kind=entry.kind,
+        recipe=entry.recipe,
+        note=entry.note,
+        features=tuple(feature.name for feature in first.features) if first else (),
+        fits=tuple(FitRecord(key=f.key, seed=f.split.seed, split=f.split.kind, fold=f.split.fold) for f in entry.fits),
+        key_parts=dict(first.key_parts) if first else {},
+        selected=entry.selected,
+    )
+
+
+def _weights(roster: Roster) -> Iterator[tuple[str, str]]:
+    for entry in roster.entries.values():
+        if entry.recipe and entry.fits:
+            model, parts = entry.recipe.model, entry.fits[0].key_parts
+            if entry.recipe.uses_images and "weights" in parts:
+                yield f"{model.backbone} ({model.weights})", parts["weights"]
+            if entry.recipe.uses_text:
+                yield entry.recipe.clinical.text_model, parts["text encoder"]
+
+
+def _flow(plan: Plan) -> Iterator[FlowStep]:
+    cohort, people = plan.cohort, plan.task.people
+    if cohort.rows_read:
+        yield FlowStep(text="in the table", count=cohort.rows_read, unit="rows")
+    for group in cohort.left_out:
+        yield FlowStep(text=group.reason, count=len(group.names), unit=group.what, left_out=True)
+    yield FlowStep(text="usable", count=len(cohort.scans), unit="scans")
+    yield FlowStep(text="with a usable scan", count=len(cohort.people), unit="people")
+    if outside := len(cohort.people) - len(people):
+        yield FlowStep(text="in none of the task's classes", count=outside, unit="people", left_out=True)
+    held_out = int(people["subject"].isin(plan.test_people).sum())
+    yield FlowStep(text="for training and validation", count=len(people) - held_out, unit="people")
+    yield FlowStep(text="held out for the test", count=held_out, unit="people")

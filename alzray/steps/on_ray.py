@@ -1,0 +1,91 @@
+"""Train what a queue holds, on a private Ray or on a cluster."""
+
+import platform
+import shlex
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from rich.console import Console
+
+from alzray.engine.session import Session, cluster_address, ray_session
+from alzray.runs.folder import RunFolder
+from alzray.steps.announce import cpu_warning
+from alzray.steps.interrupts import Interrupts
+from alzray.steps.queue import Queue
+from alzray.steps.recorder import Recorder
+from alzray.steps.watch import Watch
+from alzray.training.supplies import Supplies
+
+
+def train_on_ray(
+    queue: Queue,
+    supplies: Supplies,
+    recorder: Recorder,
+    console: Console,
+    address: str | None,
+    ray_dashboard: bool,
+) -> None:
+    run, search, interrupts = queue.run, recorder.search, Interrupts()
+    widths = [fit.recipe.training.workers for fit in queue.fits.values() if fit.recipe]
+    widest = max(order.workers for order in queue.open.values())
+    planned = sum(widths)
+    if search:
+        widest = max(widest, *(recipe.training.workers for recipe in search.space.extremes()))
+        planned = search.size * len(search.plan.splits)
+
+    with (
+        _local_outputs(run) as (log, tensorboard),
+        ray_session(log, cluster_address(address), dashboard=ray_dashboard) as session,
+        interrupts.caught(run),
+    ):
+        from alzray.engine.capacity import measure
+        from alzray.engine.reach import check_reach
+        from alzray.engine.tuning import run_jobs
+        from alzray.steps.feed import Feeder
+
+        capacity = measure(planned, widest)
+        if not session.embedded:
+            check_reach(run.store)
+        recorder.write(hardware=f"{capacity}, {platform.system()} {platform.machine()}")
+        console.print(f"Training on {capacity}.")
+        if not capacity.gpus and (warning := cpu_warning(queue, supplies, capacity.slots * capacity.cpus)):
+            console.print(warning, style="yellow")
+        console.print(_ways_to_watch(run, session, tensorboard), soft_wrap=True)
+
+        with Watch(queue, console, tensorboard) as watch:
+
+            def advance_search() -> None:
+                recorder.advance_search()
+                watch.to_come = search.fits_to_come() if search else 0
+
+            feeder = Feeder(queue, supplies, capacity, watch, interrupts, advance_search)
+            run_jobs(feeder, capacity, run.tune_storage, with_trainers=widest > 1)
+
+
+def _ways_to_watch(run: RunFolder, session: Session, tensorboard: Path) -> str:
+    token = f" (token: {session.token})" if session.token else ""
+    ray = f"{session.dashboard}{token}" if session.dashboard else "off" + " (add --ray-dashboard)" * session.embedded
+    return (
+        f"  Watch it:         alzray dashboard {shlex.quote(str(run))}\n"
+        f"  Learning curves:  tensorboard --logdir {shlex.quote(str(tensorboard))}\n"
+        f"  Ray's dashboard:  {ray}"
+    )
+
+
+@contextmanager
+def _local_outputs(run: RunFolder) -> Iterator[tuple[Path, Path]]:
+    """Ray's log and TensorBoard's files grow by appending, which a bucket cannot do: it gets them at the end."""
+    if run.store.is_local:
+        yield Path(run.ray_log.root), Path(run.tensorboard.root)
+        return
+    with tempfile.TemporaryDirectory(prefix="alzray-") as scratch:
+        log, tensorboard = Path(scratch) / "log", Path(scratch) / "tensorboard"
+        try:
+            yield log, tensorboard
+        finally:
+            with suppress(OSError):
+                run.ray_log.write((run.ray_log.read() if run.ray_log.exists() else b"") + log.read_bytes())
+                for file in tensorboard.glob("*/*"):
+                    (run.tensorboard / str(file.relative_to(tensorboard))).write(file.read_bytes())

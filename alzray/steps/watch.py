@@ -1,0 +1,124 @@
+"""A sweep's progress, for the terminal, the dashboard and TensorBoard."""
+
+import re
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+from statistics import fmean
+from types import TracebackType
+from typing import Any, Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from alzray.plan.fits import Fit
+from alzray.runs.records import Epoch, Status
+from alzray.steps.queue import Queue
+from alzray.training.attempt import News
+
+STATUS_SECONDS = 2
+LINE_SECONDS = 30  # between lines, where the output is a file and not a terminal
+
+
+class Watch:
+    def __init__(self, queue: Queue, console: Console, tensorboard: Path) -> None:
+        self.queue, self.console, self.tensorboard = queue, console, tensorboard
+        self.done = len(queue.done & queue.fits.keys())
+        self.epochs: dict[str, int] = {}  # so far, of each running fit
+        self.ended_after: list[int] = []
+        self.epochs_heard = 0
+        self.to_come = 0
+        self.first_started: float | None = None
+        self.remarked: set[str] = set()
+        self.writers: dict[str, Any] = {}
+        self.shown = self.written = 0.0
+        columns = (BarColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
+        self.bar = Progress(
+            *columns, console=console, disable=not console.is_terminal, redirect_stdout=False, redirect_stderr=False
+        )
+        self.task = self.bar.add_task("starting", total=None)
+
+    def __enter__(self) -> Self:
+        if self.console.is_terminal:
+            self.bar.start()
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self.epochs.clear()
+        self.show(ended=True)
+        if self.console.is_terminal:
+            self.bar.stop()
+        for writer in self.writers.values():
+            writer.close()
+
+    def hear(self, news: Sequence[News]) -> None:
+        for item in (item for item in news if item.key in self.queue.open):
+            fit = self.queue.fits[item.key]
+            self.first_started = self.first_started or time.monotonic()
+            self.epochs.setdefault(item.key, 0)
+            if item.epoch:
+                self.epochs[item.key] = item.epoch.epoch
+                self.epochs_heard += 1
+                with suppress(OSError):
+                    self._plot(fit, item.epoch)
+            if item.remark and fit.variant not in self.remarked:
+                self.remarked.add(fit.variant)
+                self.console.print(f"{fit.variant} {item.remark}")
+        self.show()
+
+    def closed(self, key: str) -> None:
+        if epochs := self.epochs.pop(key, 0):
+            self.ended_after.append(epochs)
+        if writer := self.writers.pop(key, None):
+            writer.close()
+        if failure := self.queue.failures.get(key):
+            self.console.print(f"Failed: {self.queue.fits[key].name}: {failure.cause}", style="red")
+        else:
+            self.done += 1
+
+    def show(self, ended: bool = False) -> None:
+        now, failed = time.monotonic(), len(self.queue.failures)
+        if now - self.written < STATUS_SECONDS and not ended:
+            return
+        self.written, total = now, self.done + failed + len(self.queue.open) + self.to_come
+        left = None if ended else self._seconds_left()
+        text = f"{self.done}/{total} fits done, {len(self.epochs)} running, {failed} failed"
+        text += f", about {timedelta(seconds=round(left))} left" if left else ""
+        self.bar.update(self.task, description=text, completed=self.done + failed, total=total)
+        if not self.console.is_terminal and (now - self.shown >= LINE_SECONDS or ended):
+            self.shown = now
+            self.console.print(text)
+        status = Status(
+            done=self.done,
+            running=tuple(self.epochs),
+            failed=failed,
+            total=total,
+            seconds_left=left,
+            updated=time.time(),
+            ended=ended,
+        )
+        with suppress(OSError):  # a full disk is for the fits to report
+            self.queue.run.write_status(status)
+
+    def _seconds_left(self) -> float | None:
+        if not self.first_started or not self.epochs_heard:
+            return None
+        usual = fmean(self.ended_after) if self.ended_after else None
+        left = self.to_come * (usual or 1)
+        for key, order in self.queue.open.items():
+            training = order.fit.recipe.training if order.fit.recipe else None
+            most = order.pause_after or (training.epochs if training else 1)
+            expected = min(most, usual or 1.5 * ((training and training.patience) or most))
+            left += max(1, expected - self.epochs.get(key, 0))
+        return left * (time.monotonic() - self.first_started) / self.epochs_heard
+
+    def _plot(self, fit: Fit, epoch: Epoch) -> None:
+        from tensorboardX import SummaryWriter
+
+        if fit.key not in self.writers:
+            name = re.sub(r"[^\w#-]+", "_", fit.name.replace(", ", "-").replace(" ", ""))[:100]
+            self.writers[fit.key] = SummaryWriter(str(self.tensorboard / f"{name}-{fit.key[:6]}"), flush_secs=10)
+        for name, value in epoch.model_dump(exclude={"epoch"}, exclude_none=True).items():
+            self.writers[fit.key].add_scalar(name.replace("_", "/"), value, epoch.epoch)

@@ -1,0 +1,11 @@
+"""The console that commands write to."""
+
+import sys
+
+from rich.console import Console
+
+
+def make_console(*, quiet: bool = False, errors: bool = False) -> Console:
+    """Bound to the present stream, which Ray's log takes over later. Users' text is never read as markup."""
+    stream = sys.stderr if errors else sys.stdout
+    return Console(file=stream, markup=False, highlight=False, emoji=False, quiet=quiet, soft_wrap=not stream.isatty())

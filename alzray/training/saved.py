@@ -1,0 +1,144 @@
+"""A saved model: JSON and safetensors, with its preprocessing, and never a pickle."""
+
+import os
+from dataclasses import asdict, dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import safetensors.torch
+import torch
+from pydantic import BaseModel
+from torch import Tensor, nn
+
+from alzray.clinical.linear import LinearModel
+from alzray.clinical.preprocessing import Preprocessing
+from alzray.clinical.table import TableTransform
+from alzray.clinical.text import StateScaler, TextEncoder
+from alzray.cohort.cohort import Cohort, Feature
+from alzray.errors import InputError
+from alzray.models.factory import build_model
+from alzray.models.own import OwnCode
+from alzray.models.pretrained import fingerprint, text_folder
+from alzray.models.shape import Shape
+from alzray.plan.examples import Examples
+from alzray.plan.fits import AGE
+from alzray.plan.recipe import Recipe
+from alzray.runs.fit_folder import SavedModel
+from alzray.runs.records import FORMAT
+from alzray.training.borrowed import Borrowed
+from alzray.training.device import best_device
+from alzray.training.views import blank_view, view_of
+from alzray.training.work import Keepsake
+
+BATCH = 64
+text_encoder = cache(TextEncoder)
+
+
+class NetworkCard(BaseModel, frozen=True):
+    recipe: Recipe
+    shape: Shape
+    table: TableTransform
+    fingerprints: dict[str, str]
+    code_folder: str | None = None  # of a user's model, relative to where the sweep was run
+
+
+class Card(BaseModel, frozen=True):
+    """`model.json`: a network, or an automatic baseline."""
+
+    format: int = FORMAT
+    classes: tuple[str, ...]
+    model: NetworkCard | LinearModel
+
+
+def keepsake(
+    recipe: Recipe, classes: tuple[str, ...], shape: Shape, preprocessing: Preprocessing, borrowed: Borrowed
+) -> Keepsake:
+    network = NetworkCard(
+        recipe=recipe,
+        shape=shape,
+        table=preprocessing.table,
+        fingerprints=dict(borrowed.fingerprints),
+        code_folder=os.path.relpath(borrowed.own.root) if borrowed.own else None,
+    )
+    states = asdict(preprocessing.states) if preprocessing.states else {}
+    description = Card(classes=classes, model=network).model_dump_json(indent=1)
+    return Keepsake(description, {f"states/{name}": values for name, values in states.items()})
+
+
+def values_for(features: tuple[Feature, ...], cohort: Cohort) -> pd.DataFrame:
+    """The table that a model with these features reads."""
+    return cohort.scans[["age"]].astype(float) if features == (AGE,) and AGE not in cohort.features else cohort.values
+
+
+@dataclass(frozen=True, eq=False)
+class LoadedNetwork:
+    recipe: Recipe
+    network: nn.Module  # in evaluation mode, on `device`
+    preprocessing: Preprocessing
+    text: TextEncoder | None
+    device: torch.device
+
+    @classmethod
+    def load(cls, card: NetworkCard, weights: bytes) -> "LoadedNetwork":
+        recipe, own, text = card.recipe, None, None
+        if recipe.model.network:
+            own = OwnCode.find(recipe.model.network, [Path(), Path(card.code_folder or "")])
+            if own.fingerprint != card.fingerprints["model code"]:
+                raise InputError(f"{own.path} has changed since this model was trained. Restore it, or sweep again.")
+        if recipe.uses_text:
+            folder = text_folder(recipe.clinical.text_model)
+            if fingerprint(folder) != card.fingerprints["text encoder"]:
+                raise InputError(
+                    f"{recipe.clinical.text_model} is not the text encoder that this model was trained with."
+                )
+            text = text_encoder(folder)
+        tensors = safetensors.torch.load(weights)
+        network, device = build_model(recipe, card.shape, own=own), best_device()
+        network.load_state_dict(_section(tensors, "model/"))
+        states = {name: values.numpy() for name, values in _section(tensors, "states/").items()}
+        preprocessing = Preprocessing(card.table, StateScaler(**states) if states else None)
+        return cls(recipe, network.to(device).eval(), preprocessing, text, device)
+
+    def images(self, pixels: np.ndarray) -> Tensor:
+        view = view_of(pixels, self.recipe.image) if self.recipe.uses_images else blank_view(pixels)
+        return torch.from_numpy(view).to(self.device)[:, None] / 255
+
+    def clinical(self, values: pd.DataFrame) -> Tensor:
+        return torch.from_numpy(self.preprocessing.apply(values, self.text)).to(self.device).float()
+
+    @torch.no_grad()
+    def probabilities(self, pixels: np.ndarray, examples: Examples, values: pd.DataFrame) -> np.ndarray:
+        clinical, logits = self.clinical(values), []
+        for start in range(0, len(examples), BATCH):
+            batch = slice(start, start + BATCH)
+            logits.append(self.network(self.images(pixels[examples.rows[batch]]), clinical[examples.owner[batch]]))
+        return torch.cat(logits).double().softmax(1).cpu().numpy()
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    classes: tuple[str, ...]
+    model: LoadedNetwork | LinearModel
+
+    @classmethod
+    def load(cls, saved: SavedModel) -> "Predictor":
+        card = Card.model_validate_json(saved.description)
+        model = card.model
+        return cls(card.classes, LoadedNetwork.load(model, saved.weights) if isinstance(model, NetworkCard) else model)
+
+    @property
+    def table(self) -> TableTransform:
+        return (self.model if isinstance(self.model, LinearModel) else self.model.preprocessing).table
+
+    def score(self, pixels: np.ndarray, scans: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
+        """A row per slice of the scans. `values` has their rows, under the names of `table.features`."""
+        examples, values = Examples.of(scans), values.loc[scans.index]
+        if isinstance(self.model, LinearModel):
+            return examples.with_probabilities(self.model.probabilities(values)[examples.owner], self.classes)
+        return examples.with_probabilities(self.model.probabilities(pixels, examples, values), self.classes)
+
+
+def _section(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    return {name.removeprefix(prefix): values for name, values in tensors.items() if name.startswith(prefix)}

@@ -1,0 +1,109 @@
+"""One training step, run eagerly or replayed from a CUDA graph."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from alzray.plan.recipe import Recipe
+from alzray.training.augment import augment
+from alzray.training.batches import Batch
+from alzray.training.device import Lane
+from alzray.training.ranks import Ranks
+
+WARM_UP_STEPS = 3
+
+
+class Step:
+    def __init__(self, model: nn.Module, recipe: Recipe, lane: Lane, ranks: Ranks, batch_size: int) -> None:
+        self.model, self.lane = model, lane
+        self.forward: Any = ranks.parallel(model, may_skip_weights=bool(recipe.model.network))
+        self.augmentation = recipe.augmentation if recipe.uses_images else None
+        # Workers average their gradients, and their shares of a batch need not be equal.
+        self.loss_scale = ranks.size / batch_size
+        self.totals = torch.zeros(2, device=lane.device)  # the epoch's summed loss and right answers
+        self.graph: torch.cuda.CUDAGraph | None = None
+
+        self.trained = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+        on_cuda = lane.device.type == "cuda"
+        self.optimizer = torch.optim.Adam(
+            self.trained.values(),
+            lr=torch.tensor(recipe.training.lr, device=lane.device) if on_cuda else recipe.training.lr,
+            weight_decay=recipe.training.weight_decay,
+            fused=True,
+            capturable=on_cuda,
+        )
+        # Made now and only ever changed in place, because a captured graph holds their addresses.
+        for weight in self.trained.values():
+            self.optimizer.state[weight] = {
+                "step": torch.zeros((), device=lane.device),
+                "exp_avg": torch.zeros_like(weight),
+                "exp_avg_sq": torch.zeros_like(weight),
+            }
+
+    def __call__(self, batch: Batch) -> None:
+        if self.graph is None:
+            return self._eager(batch)
+        for buffer, part in zip(self.buffers, batch, strict=True):
+            buffer.copy_(part)
+        return self.graph.replay()
+
+    def set_learning_rate(self, rate: float) -> None:
+        group = self.optimizer.param_groups[0]
+        if isinstance(group["lr"], Tensor):
+            group["lr"].fill_(rate)
+        else:
+            group["lr"] = rate
+
+    def tensors(self) -> dict[str, Tensor]:
+        """All that steps change: the live tensors, not copies."""
+        moments = {
+            f"{moment}/{name}": values
+            for name, weight in self.trained.items()
+            for moment, values in self.optimizer.state[weight].items()
+        }
+        return {f"model/{name}": values for name, values in self.model.state_dict().items()} | moments
+
+    def compile(self) -> None:
+        # Compiled dropout would otherwise draw other numbers than eager dropout.
+        self.forward = torch.compile(self.model, dynamic=False, options={"fallback_random": True})
+
+    def capture(self, batch: Batch) -> str | None:
+        """Record the step. The answer is None, or why it has to stay eager."""
+        before = {name: values.clone() for name, values in self.tensors().items()}
+        self.buffers = Batch(*(part.clone() for part in batch))
+        try:
+            self._eager(self.buffers)
+            # Waiting for the device inside a capture would spoil the stream, so find it out beforehand.
+            torch.cuda.set_sync_debug_mode("error")
+            for _ in range(WARM_UP_STEPS - 1):
+                self._eager(self.buffers)
+            torch.cuda.set_sync_debug_mode("default")
+            self.optimizer.zero_grad()
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graph, stream=self.lane.stream, capture_error_mode="thread_local"):
+                self._eager(self.buffers)
+            self.graph = graph
+        except torch.OutOfMemoryError:
+            raise
+        except RuntimeError as error:
+            self.forward = self.model
+            return str(error).splitlines()[0]
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+            for name, values in self.tensors().items():
+                values.copy_(before[name])
+        return None
+
+    def _eager(self, batch: Batch) -> None:
+        images, clinical = batch.inputs()
+        if self.augmentation:
+            images = augment(images, self.augmentation)
+        with self.lane.autocast():
+            logits = self.forward(images, clinical)
+        loss = cross_entropy(logits.float(), batch.targets, reduction="sum")
+        self.optimizer.zero_grad()
+        (loss * self.loss_scale).backward()
+        self.optimizer.step()
+        self.totals += torch.stack([loss.detach(), (logits.argmax(1) == batch.targets).sum()])

@@ -1,0 +1,22 @@
+# NeuroNet-AD with the paper's own settings. The sweeps for its tables extend this file.
+task: three_class
+evaluation: {folds: 5, test_fraction: 0.2, test: open}
+
+image: {size: 224}
+model:
+  backbone: resnet18
+  weights: imagenet
+  cbam: true
+  fusion: mgca
+  heads: 4
+  embedding: 256
+  dropout: 0.5
+clinical:
+  encoder: text
+  text_model: google-bert/bert-base-uncased
+  select: 5
+training: {epochs: 200, patience: 20, batch_size: 16, lr: 1e-3, weight_decay: 1e-5}
+augmentation: {horizontal_flip: true, rotation: 10, intensity: 0.1}
+
+variants:
+  full: {label: NeuroNet-AD}
