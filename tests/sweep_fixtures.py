@@ -1,0 +1,78 @@
+"""Small cohorts and sweeps on disk, and the command as a user runs it."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import yaml
+from PIL import Image
+
+from alzray.cohort.synthetic import synthetic_cohort
+
+ROOT = Path(__file__).parents[1]
+SWEEPS = ROOT / "sweeps"
+OFFLINE = {"HF_HUB_OFFLINE": "1"}
+TINY = {
+    "image": {"size": 32},
+    "model": {"backbone": "plain_cnn", "weights": "random"},
+    "clinical": {"text_model": "random"},
+    "training": {"epochs": 2, "lr": 3e-3, "batch_size": 16},
+    "evaluation": {"folds": 2, "test": "open"},
+}
+
+
+def write_sweep(folder, name="tiny", **sections):
+    """A sweep of seconds. Sections such as `training={...}` are laid over TINY's."""
+    content = TINY | {key: TINY[key] | value if key in TINY else value for key, value in sections.items()}
+    path = Path(folder) / f"{name}.yaml"
+    path.write_text(yaml.safe_dump(content, sort_keys=False))
+    return path
+
+
+def write_cohort(folder, people=70, seed=0, prefix="S", edit=lambda table: table):
+    """The synthetic cohort as a table and PNG files."""
+    folder, cohort = Path(folder), synthetic_cohort(people, slices=2, side=48, seed=seed)
+    names = cohort.scans["scan"].str.replace("S", prefix)
+    for name, scan in zip(names, cohort.scans.itertuples(), strict=True):
+        (folder / "slices" / name).mkdir(parents=True)
+        for index in range(scan.slices):
+            Image.fromarray(cohort.pixels[scan.first_slice + index]).save(folder / "slices" / name / f"{index}.png")
+    table = edit(cohort.values.assign(ID=names))
+    table.to_csv(folder / "table.csv", index=False)
+    settings = {
+        "table": "table.csv",
+        "images": "slices",
+        "subject": "ID",
+        "age": "Age",
+        "label": {"column": "CDR", "classes": {"NC": [0], "MCI": [0.5], "AD": [1, 2]}},
+        "features": [column for column in table if column not in ("ID", "CDR")],
+        "volumes": ["HeadVolume"],
+    }
+    (folder / "cohort.yaml").write_text(yaml.safe_dump(settings, sort_keys=False))
+    return folder
+
+
+def start(*arguments, cwd=None, env=OFFLINE):
+    command = [sys.executable, "-m", "alzray", *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return subprocess.Popen(command, cwd=cwd, env=os.environ | env, start_new_session=True, **pipes)
+
+
+def alzray(*arguments, status=0, **options):
+    """Run the command in a new process, and return what it printed."""
+    process = start(*arguments, **options)
+    output = process.communicate()[0]
+    assert process.returncode == status, output
+    assert "Traceback" not in output, output
+    return output
+
+
+def wait_for(condition, process=None, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert process is None or process.poll() is None, process.communicate()[0]
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return result
