@@ -101,12 +101,10 @@ def run_sweep(request: Request, console: Console) -> Outcome:
 
 
 def _plan(request: Request, console: Console) -> Plan:
-    sweep = read_sweep(request.sweep, quick=request.quick, overrides=request.overrides)
+    sweep = read_sweep(request.sweep, quick=request.quick, overrides=request.overrides, cohort=request.cohort)
     refuse_too_many(sweep, len(sweep.variants))
-    if source := request.cohort or sweep.study.cohort:
-        cohort = load_cohort(Path(source), console, write_cache=not request.dry_run)
-    else:
-        cohort, sweep = synthetic_cohort(), read_sweep(request.sweep, quick=True, overrides=request.overrides)
+    source = sweep.study.cohort
+    cohort = load_cohort(Path(source), console, write_cache=not request.dry_run) if source else synthetic_cohort()
     return make_plan(sweep, cohort, earlier_places(sweep.study.evaluation.splits))
 
 

@@ -3,9 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import ray
 from ray import tune
@@ -15,12 +13,10 @@ from ray.tune.search import Searcher
 
 from alzray.engine.capacity import Capacity
 from alzray.engine.depot import Sender
+from alzray.engine.jobs import RETRIES, Feed, Job
 from alzray.engine.trial import trial
 from alzray.runs.store import Store
-from alzray.training.attempt import News
-from alzray.training.work import Work
 
-RETRIES = 3
 NEWS_SECONDS = 0.5
 TUNE_ENVIRONMENT = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # with it, an interrupted run looks like a finished one
@@ -29,27 +25,6 @@ TUNE_ENVIRONMENT = {
     "TUNE_GLOBAL_CHECKPOINT_S": "86400",  # a sweep resumes from its fits, never from Tune's snapshots
     "RAY_AIR_NEW_OUTPUT": "0",
 }
-
-
-@dataclass(frozen=True)
-class Job:
-    name: str
-    works: Sequence[Work]
-
-    @property
-    def workers(self) -> int:
-        return self.works[0].recipe.training.workers
-
-
-class Feed(Protocol):
-    def next_job(self) -> Job | None:
-        """None while nothing is ready. Once no job is under way either, the sweep is over."""
-
-    def hear(self, news: Sequence[News]) -> None:
-        """Called about twice a second, with or without news."""
-
-    def ended(self, job: Job, crash: str | None) -> None:
-        """`crash` says how its worker died for the last time."""
 
 
 def run_jobs(feed: Feed, capacity: Capacity, storage: Store, *, with_trainers: bool) -> None:

@@ -17,11 +17,15 @@ TABLE_NAME = re.compile(r"\w[\w-]*")
 SECTIONS, STUDY = tuple(Recipe.model_fields), tuple(Study.model_fields)
 
 
-def read_sweep(path: Path, *, quick: bool = False, overrides: Sequence[str] = ()) -> Sweep:
+def read_sweep(path: Path, *, quick: bool = False, overrides: Sequence[str] = (), cohort: Path | None = None) -> Sweep:
+    """Without a cohort, here or in the file, the sweep is a quick one on the synthetic cohort."""
     commanded = Layer()
     for override in overrides:
         commanded |= _override(override)
+    if cohort:
+        commanded |= Layer.of({"cohort": str(cohort.resolve())}, lambda _: "--cohort")
     written = _read_extended(path, ()) | commanded
+    quick = quick or not written.values.get(("cohort",))
     _refuse_unknown(written, (*SECTIONS, *STUDY, "variants", "quick"))
     _refuse_unknown(written.below("quick"), SECTIONS)
     for keys, value in written.values.items():

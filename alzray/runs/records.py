@@ -54,6 +54,7 @@ class CohortRecord(Record):
     flow: tuple[FlowStep, ...] = ()
     notes: tuple[str, ...] = ()
     credit: str = ""
+    source: str | None = None  # where it was read from, for `alzray explain`; none for the synthetic cohort
 
 
 class TaskRecord(Record):

@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from alzray.engine.capacity import Capacity
-from alzray.engine.tuning import RETRIES, Job
+from alzray.engine.jobs import RETRIES, Job
 from alzray.plan.digest import digest
 from alzray.plan.fits import Fit
 from alzray.runs.records import Failure
@@ -25,12 +24,12 @@ class Feeder:
         self,
         queue: Queue,
         supplies: Supplies,
-        capacity: Capacity,
+        gpus: int,
         watch: Watch,
         interrupts: Interrupts,
         advance_search: Callable[[], None],
     ) -> None:
-        self.queue, self.supplies, self.capacity, self.watch = queue, supplies, capacity, watch
+        self.queue, self.supplies, self.gpus, self.watch = queue, supplies, gpus, watch
         self.interrupts, self.advance_search = interrupts, advance_search
         self.told: dict[str, Failure] = {}
         self.sent: dict[str, Job] = {}  # by the key of each fit that has not come back
@@ -43,7 +42,7 @@ class Feeder:
             if not self.queue.ready:
                 self.advance_search()
             # A GPU takes several fits only when there are enough for the other GPUs too.
-            share = min(MOST_ON_A_GPU, math.ceil(self.queue.ready / self.capacity.slots)) if self.capacity.gpus else 1
+            share = min(MOST_ON_A_GPU, math.ceil(self.queue.ready / self.gpus)) if self.gpus else 1
             orders, works = self.queue.take(share), []
             if not orders:
                 break
@@ -91,9 +90,7 @@ class Feeder:
             self.watch.closed(key)
 
     def _compiles(self, fit: Fit) -> bool:
-        return (
-            bool(self.capacity.gpus) and self.slices_by_shape[_shape(fit)] >= COMPILE_PAYS_SLICES * self.capacity.slots
-        )
+        return bool(self.gpus) and self.slices_by_shape[_shape(fit)] >= COMPILE_PAYS_SLICES * self.gpus
 
 
 def _shape(fit: Fit) -> str:

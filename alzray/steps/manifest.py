@@ -34,7 +34,7 @@ def make_manifest(plan: Plan, roster: Roster, findings: Sequence[Finding], exter
         protocol=sweep.study.protocol,
         evaluation=sweep.study.evaluation,
         task=TaskRecord(name=task.name, classes=task.counts, small=task.small, groups=task.groups),
-        cohort=cohort_record(plan.cohort, tuple(_flow(plan))),
+        cohort=cohort_record(plan.cohort, tuple(_flow(plan)), sweep.study.cohort),
         test_fingerprint=digest(sorted(plan.test_people)),
         variants=variant_records(roster),
         tables=sweep.study.tables,
@@ -50,7 +50,7 @@ def variant_records(roster: Roster) -> dict[str, VariantRecord]:
     return {name: _variant_record(entry) for name, entry in roster.entries.items()}
 
 
-def cohort_record(cohort: Cohort, flow: tuple[FlowStep, ...] = ()) -> CohortRecord:
+def cohort_record(cohort: Cohort, flow: tuple[FlowStep, ...] = (), source: str | None = None) -> CohortRecord:
     return CohortRecord(
         name=cohort.name,
         dataset=cohort.dataset,
@@ -62,6 +62,7 @@ def cohort_record(cohort: Cohort, flow: tuple[FlowStep, ...] = ()) -> CohortReco
         flow=flow,
         notes=cohort.notes,
         credit=cohort.credit,
+        source=source,
     )
 
 

@@ -12,6 +12,7 @@ from rich.console import Console
 from alzray.engine.session import Session, cluster_address, ray_session
 from alzray.runs.folder import RunFolder
 from alzray.steps.announce import cpu_warning
+from alzray.steps.feed import Feeder
 from alzray.steps.interrupts import Interrupts
 from alzray.steps.queue import Queue
 from alzray.steps.recorder import Recorder
@@ -43,7 +44,6 @@ def train_on_ray(
         from alzray.engine.capacity import measure
         from alzray.engine.reach import check_reach
         from alzray.engine.tuning import run_jobs
-        from alzray.steps.feed import Feeder
 
         capacity = measure(planned, widest)
         if not session.embedded:
@@ -60,7 +60,7 @@ def train_on_ray(
                 recorder.advance_search()
                 watch.to_come = search.fits_to_come() if search else 0
 
-            feeder = Feeder(queue, supplies, capacity, watch, interrupts, advance_search)
+            feeder = Feeder(queue, supplies, capacity.slots * capacity.gpus, watch, interrupts, advance_search)
             run_jobs(feeder, capacity, run.tune_storage, with_trainers=widest > 1)
 
 
