@@ -159,7 +159,7 @@ alzfusionnet:
       note: The paper counts scans, and we count people.
       rows:
         - {label: Non-demented, of_class: none, values: [200]}
-        - {label: Very mild, of_class: very mild, values: [200]}
+        - {label: Very mild, of_class: very_mild, values: [200]}
         - {label: Mild, of_class: mild, values: [200]}
         - {label: Moderate, of_class: moderate, values: [64]}
         - {label: Total, of_class: All, values: [664]}

@@ -19,6 +19,11 @@ def added_value(results: Results, fused: Sequence[str], split: str) -> list[Comp
     return list(compare(results, pairs, split).values())
 
 
+def detectable(results: Results, pair: Comparison) -> float:
+    one, other = (results.scores[name, pair.split] for name in (pair.variant, pair.against))
+    return one.detectable(other, results.metric)
+
+
 def added_value_table(results: Results) -> Sheet | None:
     # The leading model's question was asked first, so the other models do not dilute its p-values.
     families = [
@@ -31,7 +36,7 @@ def added_value_table(results: Results) -> Sheet | None:
         return None
     data = pd.DataFrame(
         {"variant": pair.variant, "split": pair.split, "metric": results.metric, **pair.fields()}
-        | {"detectable": pair.difference.detectable, "note": results.note(pair.variant, pair.split)}
+        | {"detectable": detectable(results, pair), "note": results.note(pair.variant, pair.split)}
         for family in families
         for pair in family
     )
@@ -62,7 +67,7 @@ def _cells(results: Results, pair: Comparison) -> list[str]:
         results.variants[pair.against].label,
         signed(difference.value),
         signed_span(*difference.interval),
-        number(difference.detectable),
+        number(detectable(results, pair)),
         p_text(pair.p_holm),
         pair.verdict,
     ]

@@ -79,7 +79,7 @@ def subgroups(results: Results) -> Sheet | None:
         for (split, variant), part in data.groupby(["split", "variant"], sort=False)
     ]
     notes = [
-        "Brackets hold 95% bootstrap intervals. These figures describe; no difference between groups is tested.",
+        "Brackets hold 95% intervals. These figures describe; no difference between groups is tested.",
         f"Groups of under {SMALLEST_GROUP} people are merged, and have no figure unless together they reach "
         f"{SMALLEST_GROUP}. Balanced accuracy and AUC need {SMALLEST_SHOWN} people of each class.",
     ]
@@ -133,9 +133,11 @@ def _subgroup_figures(scores: Scores, groups: pd.DataFrame) -> Iterator[dict[str
                 continue
             own = pooled.where(rows)
             row: dict[str, Any] = {"by": trait, "group": name, "subjects": own.people}
-            every_class = own.class_sizes[list(own.counted)].min() >= SMALLEST_SHOWN
-            for metric in SUBGROUP_METRICS:
-                if own.people >= SMALLEST_GROUP and (every_class or metric == "accuracy"):
-                    row[metric] = own.pooled(metric)
-                    row[f"{metric}_low"], row[f"{metric}_high"] = own.interval(metric)
+            if own.people >= SMALLEST_GROUP:
+                row["accuracy"] = own.pooled("accuracy")
+                row["accuracy_low"], row["accuracy_high"] = clopper_pearson(row["accuracy"] * own.people, own.people)
+                if own.class_sizes[list(own.counted)].min() >= SMALLEST_SHOWN:
+                    for metric in SUBGROUP_METRICS[1:]:
+                        row[metric] = own.pooled(metric)
+                        row[f"{metric}_low"], row[f"{metric}_high"] = own.interval(metric)
             yield row

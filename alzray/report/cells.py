@@ -67,6 +67,8 @@ def mean_and_sd(mean: float, sd: float, digits: int = 3) -> str:
 
 
 def p_text(p: float) -> str:
+    if 0.0495 <= p < 0.05:  # or it would round to the wrong side
+        return "<0.050"
     return "<0.001" if p < 0.001 else number(p)
 
 

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from alzray.report import footnotes, methods
-from alzray.report.added_value import added_value
+from alzray.report.added_value import added_value, detectable
 from alzray.report.cells import Panel, number
 from alzray.report.results import Results
 from alzray.report.sheet import Sheet
@@ -43,8 +43,9 @@ def checklist(results: Results) -> Sheet:
 def _answers(results: Results) -> dict[str, str]:
     manifest = results.manifest
     left_out = [f"{step.count:,} {step.unit} ({step.text})" for step in manifest.cohort.flow if step.left_out]
-    ratings = footnotes.listed(feature.name for feature in manifest.cohort.features if feature.defines_label)
-    label_use = "were inputs, as in the papers" if manifest.protocol == "paper" else "were inputs to no reported model"
+    ratings = [feature.name for feature in manifest.cohort.features if feature.defines_label]
+    fed = [name for name in ratings if any(name in results.variants[v].features for v in results.ordinary)]
+    label_use = f"Of these, models saw {footnotes.listed(fed)}." if fed else "No model but a control saw them."
     traits = [trait for trait in ("sex", "age", "site") if results.people[trait].notna().any()]
     tested = footnotes.count(results.run.configurations_tested(), "configuration")
     pairs = added_value(results, results.fused[:1], results.main_split)
@@ -52,13 +53,13 @@ def _answers(results: Results) -> dict[str, str]:
         "Data": f"{methods.participants(results)} {manifest.cohort.credit}".strip(),
         "Exclusions": f"Left out: {'; '.join(left_out)}." if left_out else "",
         "Outcome": f"The classes are {footnotes.listed(results.classes)}."
-        + f" Columns that define them ({ratings}) {label_use}." * (ratings != "none"),
+        + f" Columns that define them: {', '.join(ratings)}. {label_use}" * bool(ratings),
         "Partitions": methods.partitions(results),
         "Use of the test people": f"This run folder has scored {tested} on its test people, baselines aside.",
         "Sample size": "All usable people were taken."
         + "".join(
             f" Against “{results.variants[pair.against].label}”, the smallest detectable difference in "
-            f"{footnotes.metric_word(results)} is {number(pair.difference.detectable)}."
+            f"{footnotes.metric_word(results)} is {number(detectable(results, pair))}."
             for pair in pairs
         ),
         "Missing values": "Imputed, from each fit's training people alone." if manifest.cohort.features else "",

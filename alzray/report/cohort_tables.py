@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from alzray.report.cells import ABSENT, Panel, mean_and_sd, number
+from alzray.report.cells import Panel, mean_and_sd, number
 from alzray.report.results import SMALLEST_GROUP, Results
 from alzray.report.sheet import Sheet
 
@@ -49,7 +49,7 @@ def cohort_table(results: Results) -> Sheet:
     notes = ["The test is sealed, so age and sex describe only the other people."] * ("test" not in results.splits)
     if len(described) < len(results.classes):
         notes.append(f"Age and sex leave out classes of under {SMALLEST_GROUP} people.")
-    return Sheet(f"The people of {manifest.cohort.name}", data, [panel], notes, manifest.marks)
+    return Sheet("The people, by class", data, [panel], notes, manifest.marks)
 
 
 def flow_table(results: Results) -> Sheet | None:
@@ -80,9 +80,7 @@ def audit_table(results: Results) -> Sheet | None:
     audit = sorted(results.manifest.audit, key=lambda finding: not finding.notable)
     if not audit:
         return None
-    rows = [
-        [AUDIT_KINDS[found.kind], found.column, "notable" if found.notable else ABSENT, found.text] for found in audit
-    ]
+    rows = [[AUDIT_KINDS[found.kind], found.column, "notable" * found.notable, found.text] for found in audit]
     return Sheet(
         "The audit before training",
         pd.DataFrame([finding.model_dump() for finding in audit]),

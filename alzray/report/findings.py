@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from alzray.report import footnotes
-from alzray.report.added_value import CLINICAL_BASELINES, added_value
+from alzray.report.added_value import CLINICAL_BASELINES, added_value, detectable
 from alzray.report.cells import number, p_text, signed, signed_span, span
 from alzray.report.comparison import Comparison
 from alzray.report.controls import HONEST, controls_frame
@@ -60,10 +60,10 @@ def _against_baseline(results: Results, pair: Comparison) -> str:
     )
     if math.isnan(pair.p_holm):
         return f"{opening}; there are too few people for an interval."
-    p = p_text(pair.p_holm)
+    p = f"= {p_text(pair.p_holm)}".replace("= <", "< ")
     return (
-        f"{opening} (95% interval {signed_span(*difference.interval)}, p {'< 0.001' if '<' in p else '= ' + p}); "
-        f"the smallest difference that this cohort could have detected is about {number(difference.detectable)}."
+        f"{opening} (95% interval {signed_span(*difference.interval)}, p {p}); "
+        f"the smallest difference that this cohort could have detected is about {number(detectable(results, pair))}."
     )
 
 
@@ -118,8 +118,9 @@ def _tables(results: Results) -> Iterator[str]:
             for one in pairs
             if one.is_clear
         ]
-        title, tested = (table.title or name).rstrip("."), count(len(pairs), "comparison")
-        found = f"{title}: {len(clear) or 'none'} of {tested} found a clear difference {PLACES[split]}."
+        tested = f"“{table.title or name}” makes {count(len(pairs), 'comparison')} of models"
+        found = f"{tested}, and finds {count(len(clear), 'clear difference') if clear else 'no clear difference'}"
+        found += f" {PLACES[split]}."
         yield found + f" {listed(clear)}." * bool(clear)
 
 

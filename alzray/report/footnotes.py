@@ -90,6 +90,8 @@ def inference(results: Results, splits: Sequence[str], paired: bool) -> list[str
         test = "corrected resampled" if results.manifest.protocol == "strict" else "uncorrected"
         notes.append(f"Cross-validated intervals and p-values rest on the {test} t statistic.")
         scored = next(iter(results.complete("cv").values()), None)
+        if scored and len(scored.by_fold["auc"]) < 4:
+            notes.append("With so few folds that test can show only very large differences.")
         if scored and (lacking := int(np.isnan(scored.by_fold["auc"]).sum())):
             notes.append(f"The mean AUC leaves out {count(lacking, 'fold')} in which only one class was scored.")
     if set(splits) - {"cv"}:

@@ -17,7 +17,15 @@ def latex_table(caption: str, panels: Sequence[Panel], notes: Sequence[str]) -> 
     lines = [f"% Needs {PREAMBLE}"]
     if any(panel.is_prose for panel in panels):
         parts = [_long_table(panel, rf"\caption{{{caption}}}" * (i == 0)) for i, panel in enumerate(panels)]
-        return "\n".join([*lines, r"\begingroup\footnotesize", *parts, rf"\noindent {note}\par\endgroup", ""])
+        return "\n".join(
+            [
+                *lines,
+                r"\begingroup\footnotesize",
+                "\n\\addtocounter{table}{-1}\n".join(parts),
+                rf"\noindent {note}\par\endgroup",
+                "",
+            ]
+        )
     pages = list(_pages(panels))
     for index, page in enumerate(pages):
         lines += [r"\begin{table}[htbp]", r"\centering\footnotesize"]

@@ -24,7 +24,7 @@ def methods(results: Results) -> str:
 def participants(results: Results) -> str:
     cohort, classes = results.manifest.cohort, results.manifest.task.classes
     return (
-        f"We analysed {footnotes.people(sum(classes.values()))} of {cohort.name} "
+        f"We analysed {footnotes.people(sum(classes.values()))} of the cohort “{cohort.name}” "
         f"({', '.join(f'{size:,} {name}' for name, size in classes.items())})."
     )
 

@@ -99,6 +99,15 @@ class Scores:
             return replace(difference, value=gap, error=math.sqrt(abs(gap) * (1 - abs(gap)) / self._worth(metric)))
         return difference
 
+    def detectable(self, other: "Scores", metric: Metric) -> float:
+        """The smallest true difference that `minus` would find.
+
+        A few folds can agree by luck, so the error counts as at least that of resampling the people.
+        """
+        difference = self.minus(other, metric)
+        between_people = float(np.std(self._resampled[metric] - other._resampled[metric], ddof=1))
+        return replace(difference, error=max(difference.error, between_people)).detectable
+
     @property
     def _fold_count(self) -> int:
         return len(np.unique(self.folds))

@@ -57,7 +57,7 @@ def test_a_sealed_run_of_another_task_says_what_it_is(tmp_path):
 
 
 def test_alzfusionnet_counts_stages_and_copies_explanations(tmp_path):
-    classes = {"none": 40, "very mild": 30, "mild": 15, "moderate": 2}
+    classes = {"none": 40, "very_mild": 30, "mild": 15, "moderate": 2}
     run = simulate_run(tmp_path / "run", {"fused": MODELS["full"]} | BASELINES, classes=classes, sweep="alzfusionnet")
     assert alzray.open_run(str(run)).write_figure("votes", str(run.figures), "shap_fused")
     result = call("alzfusionnet.py", run, "--out", tmp_path)

@@ -98,6 +98,16 @@ def test_one_person_a_fold_is_not_certainty():
     assert one.minus(one, "accuracy").p == 1
 
 
+def test_folds_that_agree_by_luck_do_not_shrink_the_detectable_difference():
+    (labels, one), (_, other) = sample(0, size=100), sample(1, size=100)
+    other = np.r_[other, other + np.random.default_rng(0).normal(0, 1e-3, other.shape)]
+    rows = np.arange(200)
+    one, other = (
+        Scores(rows, 0 * rows, rows // 100, np.tile(labels, 2), p, [0, 1, 2], True) for p in (np.r_[one, one], other)
+    )
+    assert one.detectable(other, "auc") > 3 * one.minus(other, "auc").detectable
+
+
 def test_slices_and_row_order_do_not_change_a_bootstrap():
     labels, probabilities = sample(0)
     order = np.random.default_rng(0).permutation(np.repeat(np.arange(len(labels)), 10))

@@ -55,5 +55,5 @@ def grid_shape(panels: int, most_columns: int) -> tuple[int, int]:
 
 
 def add_panels(figure: Figure, panels: int, most_columns: int) -> list[Axes]:
-    grid = figure.add_gridspec(*grid_shape(panels, most_columns))
+    grid = figure.add_gridspec(*grid_shape(panels, most_columns), hspace=0.08, wspace=0.05)
     return [figure.add_subplot(grid[index]) for index in range(panels)]

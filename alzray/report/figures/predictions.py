@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -15,6 +16,7 @@ from alzray.report.scores import Scores
 from alzray.report.style import COLOURS, DASHES, MARKERS, PAGE_WIDTH, PALE, new_figure, wrapped
 
 FALSE_POSITIVE_RATES = np.linspace(0, 1, 101)
+SHADES = colormaps["Blues"].with_extremes(bad="#E8E8E8")
 PEOPLE_PER_BIN, MOST_BINS = 30, 10
 
 
@@ -24,10 +26,14 @@ def confusion_matrices(results: Results) -> Drawing | None:
         return None
     classes = [wrapped(name, 10, 2) for name in results.classes]
     rows, columns = grid_shape(len(names), 4 if len(classes) < 4 else 3)
+    counted = "people" if results.unit == "person" else "slices"
     side = min(PAGE_WIDTH / columns, 2.2)
     heading = footnotes.pooled_heading(results, split)
     figure = new_figure(
-        f"Confusion matrices. {heading}", results.manifest.marks, side * rows + 0.75, max(side * columns, 4)
+        f"Confusion matrices, in {counted}. {heading}",
+        results.manifest.marks,
+        side * rows + 0.75,
+        max(side * columns, 4),
     )
     for index, (axes, name) in enumerate(zip(add_panels(figure, len(names), columns), names, strict=True)):
         scores = results.scores[name, split]
@@ -36,7 +42,7 @@ def confusion_matrices(results: Results) -> Drawing | None:
         shares = ratio(counts, np.broadcast_to(counts.sum(axis=1, keepdims=True), counts.shape))
         shares[scores.class_sizes < SMALLEST_SHOWN] = np.nan
         edges = np.arange(len(classes) + 1) - 0.5
-        axes.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=0.5)
+        axes.pcolormesh(edges, edges, shares, cmap=SHADES, vmin=0, vmax=1, edgecolors="white", linewidth=0.5)
         for (row, column), share in np.ndenumerate(shares):
             text = ABSENT if np.isnan(share) else f"{counts[row, column]:.{int(seeds > 1)}f}"
             axes.text(column, row, text, ha="center", va="center", color="white" if share > 0.6 else "black")
@@ -46,8 +52,7 @@ def confusion_matrices(results: Results) -> Drawing | None:
         axes.tick_params(length=0)
     figure.supxlabel("Predicted class")
     figure.supylabel("True class")
-    counted = "people" if results.unit == "person" else "slices"
-    hidden = f" A class of under {SMALLEST_SHOWN} people is left blank." * bool(np.isnan(shares).any())
+    hidden = f" A class of under {SMALLEST_SHOWN} people is greyed out." * bool(np.isnan(shares).any())
     return Drawing(figure, f"Counts of {counted}, shaded by their share of the true class.{hidden}{left_out(results)}")
 
 
