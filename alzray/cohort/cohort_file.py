@@ -15,8 +15,12 @@ def _as_text(value: Any) -> Any:
     return str(value).strip() if isinstance(value, int | float | str) else value
 
 
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
 Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
-Texts = Annotated[tuple[Text, ...], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
 
 
 class Label(Settings):
@@ -82,7 +86,7 @@ class CohortFile(Settings):
     min_age: float | None = None
     """Leave out scans of younger people, and of people whose age is unknown."""
     keep: dict[Text, Texts] = Field(default_factory=dict)
-    """Use only scans with one of these values in each of these columns, such as `{Phase: [ADNI1, ADNI2]}`."""
+    """Use only scans with one of these values in each column, such as `{Phase: [ADNI1, ADNI2]}`. `*` is any text."""
     exclude: Texts = ()
     """Scans or people to leave out, by name."""
     first_visit_only: bool = False

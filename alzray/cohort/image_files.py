@@ -53,6 +53,9 @@ def find_images(root: Path) -> list[ImageFile]:
     for name, folders, files in os.walk(root, onerror=refuse, followlinks=True):
         folder = Path(name)
         parts = folder.relative_to(root).parts
+        if parts and "run.json" in files:  # a sweep's figures are not scans
+            folders.clear()
+            continue
         folders[:] = [
             child for child in folders if not child.startswith((".", "__MACOSX")) and not _is_loop(folder / child)
         ]

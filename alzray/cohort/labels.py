@@ -8,6 +8,7 @@ from alzray.cohort.names import value_key
 from alzray.cohort.tables import Cell
 from alzray.errors import InputError
 
+MAX_CLASSES = 20
 CLASSES = ("NC", "MCI", "AD")
 STAGES = ("none", "very_mild", "mild", "moderate")
 STAGE_OF_CDR = {"0": "none", "0.5": "very_mild", "1": "mild", "2": "moderate", "3": "moderate"}

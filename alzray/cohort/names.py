@@ -4,7 +4,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f"))
+_INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b\u200e\u200f"))
 _KEPT_AS_TEXT = re.compile(r"""^(?:="(.*)"|'(\d.*))$""")  # how spreadsheets are made to keep leading zeros
 
 

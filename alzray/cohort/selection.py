@@ -1,5 +1,6 @@
 """Which of a study's scans are used, and an account of every row and image that is not."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from difflib import get_close_matches
@@ -31,9 +32,7 @@ def select(download: Download, study: Study) -> None:
             scan.left_out = "no image"
         elif download.labelled and scan.diagnosis is None:
             scan.left_out = scan.unlabelled
-        elif unmet := [
-            c for c, kept in file.keep.items() if value_key(scan.record.text(c)) not in map(value_key, kept)
-        ]:
+        elif unmet := [c for c, kept in file.keep.items() if not _is_among(scan.record.text(c), kept)]:
             scan.left_out = f"{unmet[0]} is not among the values under `keep`"
 
     if file.min_age is not None:
@@ -52,6 +51,11 @@ def select(download: Download, study: Study) -> None:
             scan.left_out = "not the first visit"
         sessions.add((scan.subject, scan.session))
         people.add(scan.subject)
+
+
+def _is_among(text: str, patterns: Sequence[str]) -> bool:
+    expressions = (".*".join(map(re.escape, value_key(pattern).split("*"))) for pattern in patterns)
+    return bool(text) and any(re.fullmatch(expression, value_key(text)) for expression in expressions)
 
 
 def _excluded(download: Download, scans: Sequence[Scan]) -> set[Scan]:

@@ -64,6 +64,8 @@ def _delimiters(path: Path, content: bytes) -> list[_Reading]:
     text = str(decoded)
     if max(text.count("\n"), text.count("\r")) > 10 * MAX_ROWS:
         raise _too_large(path, f"{MAX_ROWS:,} rows")
+    if max(map(text.count, _DELIMITERS)) > MAX_CELLS:
+        raise _too_large(path, f"{MAX_CELLS:,} cells")
 
     def split_lines() -> Iterator[str]:
         for line in re.finditer(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text):
@@ -125,15 +127,19 @@ def _check_unpacked_size(path: Path, archive: zipfile.ZipFile) -> None:
 
 def _find_header(path: Path, readings: list[_Reading], expected: Collection[str]) -> tuple[_Reading, int]:
     keys = set(map(column_key, expected))
-    candidates = []
+    candidates, failures = [], []
     for reading in readings:
         filled = ((line, cells) for line, cells in reading.lines() if any(cells))
-        scored = [
-            (len(keys.intersection(map(column_key, cells))), sum(map(bool, cells)), -line, cells)
-            for line, cells in islice(filled, HEADER_WITHIN)
-        ]
+        scored = []
+        try:
+            for line, cells in islice(filled, HEADER_WITHIN):
+                scored.append((len(keys.intersection(map(column_key, cells))), sum(map(bool, cells)), -line, cells))
+        except InputError as error:  # under the wrong delimiter it means nothing; under the right one it recurs
+            failures.append(error)
         if scored:
             candidates.append((max(scored), reading))
+    if failures and not any(score[0] for score, _ in candidates):
+        raise failures[0]
     if not candidates:
         raise InputError(f"{path} is empty. Check `table:` in the cohort file.")
     (found, _, line, cells), best = max(candidates, key=lambda candidate: candidate[0][:3])

@@ -22,6 +22,7 @@ class Table:
     limits_are_values: bool = False  # an assay's ">1700" is read as 1700
     rows: list["Row"] = field(default_factory=list)
     repeats: set["Row"] = field(default_factory=set)  # rows found to say what another does
+    _marks: dict[int, str | None] = field(default_factory=dict)
     _date_orders: dict[int, bool | None] = field(default_factory=dict)
 
     @cached_property
@@ -37,8 +38,14 @@ class Table:
         return tuple(sorted(filter(None, self.positions)))
 
     @cached_property
-    def decimal_mark(self) -> str | None:
+    def _usual_mark(self) -> str | None:
         return decimal_mark(text for row in self.rows for text in row.texts)
+
+    def decimal_mark_at(self, position: int) -> str | None:
+        """The column's own numbers speak first, since a table may have been converted in part."""
+        if position not in self._marks:
+            self._marks[position] = decimal_mark(row.texts[position] for row in self.rows) or self._usual_mark
+        return self._marks[position]
 
     def has(self, *names: str) -> bool:
         """Whether it has a column of any of these names."""
@@ -115,7 +122,7 @@ class Cell:
         readings = {mark: value for mark in ".," if (value := parse_number(self.text, mark)) is not None}
         if len(set(readings.values())) == 1:
             return readings.popitem()[1]
-        mark = self.row.table.decimal_mark
+        mark = self.row.table.decimal_mark_at(self.position)
         if mark is None and "," in self.text:
             raise self.error(
                 "and the table does not show whether that comma marks decimals or thousands. Save it with decimal "

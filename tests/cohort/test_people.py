@@ -65,6 +65,8 @@ def test_people_are_named_by_folders_and_patterns(tmp_path, place, settings, sub
     for n in range(4):
         folder, prefix = place(("CN", "AD")[n % 2], n)
         save_slices(tmp_path / folder, head(n), prefix)
+    save_slices(tmp_path / "runs/first/figures", head(9))
+    (tmp_path / "runs/first/run.json").touch()
     cohort = read_cohort(write_cohort_file(tmp_path, images=".", **settings))
     assert list(cohort.scans["subject"]) == subjects and cohort.classes == ("NC", "AD")
 

@@ -100,7 +100,7 @@ def test_every_row_and_image_is_accounted_for(tmp_path):
     set_cells(table, 6, Rating="7")
     set_cells(table, 7, Patient="008", Date="2021-01-01")
     edit_rows(table, lambda rows: [*rows, rows[8]])
-    settings = {"min_age": 63, "exclude": "003", "keep": {"clinic": "zürich"}, "first_visit_only": True}
+    settings = {"min_age": 63, "exclude": "003", "keep": {"clinic": "z*ch"}, "first_visit_only": True}
     cohort = read_cohort(edit_settings(study, **settings))
     assert list(cohort.scans["scan"]) == ["scan8"]
     assert reasons(cohort, "rows") == {

@@ -5,6 +5,7 @@ from datetime import date
 
 import openpyxl
 import pytest
+import xlwt
 from study_fixtures import by_scan, edit_rows, edit_settings, reasons, set_cells, write_oasis1, write_own_study
 
 from alzray.cohort import table_files
@@ -33,6 +34,16 @@ def workbook(*sheets):
         sheet = book.create_sheet()
         for row in rows:
             sheet.append(row)
+    book.save(content := io.BytesIO())
+    return content.getvalue()
+
+
+def old_workbook(rows):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("Visits")
+    for line, row in enumerate(rows):
+        for position, cell in enumerate(row):
+            sheet.write(line, position, cell)
     book.save(content := io.BytesIO())
     return content.getvalue()
 
@@ -67,6 +78,10 @@ SAVINGS = {
     "rows and columns reversed": lambda rows: text_of([row[::-1] for row in (rows[0], *rows[:0:-1])]).encode(),
     "index column": lambda rows: text_of([[line or "", *row] for line, row in enumerate(rows)]).encode(),
     "a row twice": lambda rows: text_of([*rows, rows[1]]).encode(),
+    "XLS": old_workbook,
+    "padded with NULs": lambda rows: text_of(
+        [rows[0], *each_cell(lambda cell: cell.replace("scan1", "scan1\0"), rows[1:])]
+    ).encode(),
     "workbook of text": lambda rows: workbook([["Notes"]], [[], ["", "Title"], *[["", *row] for row in rows]]),
 }
 
@@ -119,6 +134,8 @@ def test_zeros_that_a_spreadsheet_dropped_come_back_from_the_file_names(study):
         (lambda rows: text_of(rows).replace(".", ",").encode(), "line 2 has 10 cells"),
         (lambda rows: text_of(rows).replace("Malm", '"Malm', 1).encode(), "line 5: a quote opens"),
         (lambda rows: workbook(rows)[:-300], "damaged, cut-off"),
+        (lambda rows: old_workbook(rows)[:2000], "damaged, cut-off"),
+        (lambda rows: workbook([[], [], *rows, [*rows[1][:-1], "1"]]), "line 4 and line 10"),
         (lambda rows: workbook(rows, rows), "fit equally well.*`sheet:`"),
         (lambda rows: bytes(range(256)) * 9, "neither text nor a workbook"),
         (lambda rows: text_of([*rows, [*rows[1][:-1], "1"]]).encode(), "line 2 and line 8 both.*Rating is '0'"),
@@ -154,6 +171,12 @@ def test_the_other_numbers_show_what_a_mark_means(study, written, others, value)
     edit_rows(study.parent / "visits.csv", lambda rows: [row | {"BrainVolume": others, "Rating": 0} for row in rows])
     set_cells(study.parent / "visits.csv", 0, BrainVolume=written)
     assert read_cohort(study).values["BrainVolume"][0] == value
+
+
+def test_a_column_keeps_its_own_mark_in_a_table_converted_in_part(study):
+    edit_rows(study.parent / "visits.csv", lambda rows: [row | {"Age": "70,5", "MMSE": "28,0"} for row in rows])
+    set_cells(study.parent / "visits.csv", 0, BrainVolume="1.306")
+    assert list(read_cohort(study).values.loc[0, ["Age", "BrainVolume"]]) == [70.5, 1.306]
 
 
 def test_a_comma_that_nothing_explains_is_refused(study):

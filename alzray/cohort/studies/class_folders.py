@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 
 from alzray.cohort.image_files import ImageFile
-from alzray.cohort.labels import class_named, stage_named
+from alzray.cohort.labels import MAX_CLASSES, class_named, stage_named
 from alzray.cohort.names import natural, value_key
 from alzray.cohort.pixels import file_digest
 from alzray.cohort.slices import is_volume
@@ -15,7 +15,6 @@ from alzray.cohort.studies.study import Download, Scan, Study
 from alzray.cohort.unnamed_people import MAX_IMAGES, Recovered, recover_people
 from alzray.errors import InputError
 
-MAX_CLASSES = 20
 _SPLIT = re.compile(r"(train|test|val|valid|validation|eval)(ing)?([ _-]?(set|data))?", re.IGNORECASE)
 _PERSON = re.compile(
     r"OAS[12]_\d{4}|OAS3\d{4}|\d{3}_S_\d{4,5}|"

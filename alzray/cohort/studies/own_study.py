@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from alzray.cohort.labels import CLASS_OF_STAGE, STAGE_OF_CDR, class_named, stage_named, stage_of_rating
+from alzray.cohort.labels import CLASS_OF_STAGE, MAX_CLASSES, STAGE_OF_CDR, class_named, stage_named, stage_of_rating
 from alzray.cohort.meanings import CDR, feature_named
 from alzray.cohort.studies.joining import listed_scans
 from alzray.cohort.studies.study import Download, Scan, Study
@@ -30,6 +30,9 @@ def label_by_column(download: Download, scans: list[Scan], column: str | None) -
     is_rating = feature_named(column).meaning == CDR.meaning or {"0", "0.5"} <= grouped <= set(STAGE_OF_CDR)
     counts = Counter(cell.key if cell.is_number else cell.text for cell in cells.values())
     spellings = {text.casefold(): text for text in sorted(counts, key=lambda text: (counts[text], text))}
+    if len(spellings) > MAX_CLASSES and not download.grouping:
+        problem = f"{column} has {len(spellings)} different values, and the limit for classes is {MAX_CLASSES}."
+        raise download.error("label", f"{problem} Name another column, or group its values under `classes`.")
     for scan in scans:
         scan.unlabelled = f"no {column}"
     for scan, cell in cells.items():

@@ -76,7 +76,8 @@ class Download:
     tables: list[Table] = field(default_factory=list)  # all that have been read
 
     def path(self, written: str) -> Path:
-        return self.source.path.parent / Path(written.replace("\\", "/")).expanduser()
+        path = Path(written.replace("\\", "/").replace("\0", ""))
+        return path.expanduser() if path.parts[:1] == ("~",) else self.source.path.parent / path
 
     def error(self, key: str, problem: str) -> InputError:
         return InputError(f"{self.source.where(key.split('.'))}: {problem}")
