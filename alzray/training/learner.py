@@ -16,6 +16,7 @@ from alzray.runs.records import Epoch
 from alzray.training.batches import Source, shared_pixels
 from alzray.training.device import Lane
 from alzray.training.ranks import Ranks
+from alzray.training.small_maps import speed_up_small_maps
 from alzray.training.step import Step
 from alzray.training.work import Work
 
@@ -41,6 +42,8 @@ class Learner:
         model = build_model(work.recipe, work.shape, work.pretrained, work.own, work.seed(WEIGHTS)).to(lane.device)
         if not work.own:  # a user's `view` may count on the usual layout
             model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            if lane.device.type == "cpu":
+                speed_up_small_maps(model)
         self.model = model
         self.step = Step(model, work.recipe, lane, ranks, self.batch_size)
         self.best = {name: values.clone() for name, values in model.state_dict().items()} if len(self.stop) else {}
@@ -72,7 +75,7 @@ class Learner:
 
     @property
     def parameters(self) -> int:
-        return sum(weight.numel() for weight in self.step.trained.values())
+        return sum(weight.numel() for weight in self.step.optimizer.weights.values())
 
     def epoch(self) -> Iterator[None]:
         number, steps = len(self.history) + 1, len(self.train) // self.batch_size
@@ -83,7 +86,7 @@ class Learner:
         self.model.train()
         self.step.totals.zero_()
         for index in range(steps):
-            self.step.set_learning_rate(self._learning_rate(number - 1 + index / steps))
+            self.step.optimizer.rate.fill_(self._learning_rate(number - 1 + index / steps))
             self.step(self.train.gather(rows, index))
             yield
         self.ranks.agree_on_statistics(self.model)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from alzray.plan.recipe import Recipe
+from alzray.training.adam import Adam
 from alzray.training.augment import augment
 from alzray.training.batches import Batch
 from alzray.training.device import Lane
@@ -24,23 +25,7 @@ class Step:
         self.loss_scale = ranks.size / batch_size
         self.totals = torch.zeros(2, device=lane.device)  # the epoch's summed loss and right answers
         self.graph: torch.cuda.CUDAGraph | None = None
-
-        self.trained = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
-        on_cuda = lane.device.type == "cuda"
-        self.optimizer = torch.optim.Adam(
-            self.trained.values(),
-            lr=torch.tensor(recipe.training.lr, device=lane.device) if on_cuda else recipe.training.lr,
-            weight_decay=recipe.training.weight_decay,
-            fused=True,
-            capturable=on_cuda,
-        )
-        # Made now and only ever changed in place, because a captured graph holds their addresses.
-        for weight in self.trained.values():
-            self.optimizer.state[weight] = {
-                "step": torch.zeros((), device=lane.device),
-                "exp_avg": torch.zeros_like(weight),
-                "exp_avg_sq": torch.zeros_like(weight),
-            }
+        self.optimizer = Adam(model, recipe.training.weight_decay, lane.device)
 
     def __call__(self, batch: Batch) -> None:
         if self.graph is None:
@@ -49,21 +34,9 @@ class Step:
             buffer.copy_(part)
         return self.graph.replay()
 
-    def set_learning_rate(self, rate: float) -> None:
-        group = self.optimizer.param_groups[0]
-        if isinstance(group["lr"], Tensor):
-            group["lr"].fill_(rate)
-        else:
-            group["lr"] = rate
-
     def tensors(self) -> dict[str, Tensor]:
         """All that steps change: the live tensors, not copies."""
-        moments = {
-            f"{moment}/{name}": values
-            for name, weight in self.trained.items()
-            for moment, values in self.optimizer.state[weight].items()
-        }
-        return {f"model/{name}": values for name, values in self.model.state_dict().items()} | moments
+        return {f"model/{name}": values for name, values in self.model.state_dict().items()} | self.optimizer.tensors()
 
     def compile(self) -> None:
         # Compiled dropout would otherwise draw other numbers than eager dropout.

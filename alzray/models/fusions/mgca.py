@@ -27,13 +27,14 @@ class Block(Fusion):
             features.flatten(2), self.query.weight @ self.embed.weight, self.query(self.embed.bias)
         )
         query, key, value = map(self._by_head, (query, self.key(tokens.values), self.value(tokens.values)))
-        scores = query @ (key * key.shape[-1] ** -0.5).transpose(-1, -2)
-        weights = scores.masked_fill(~tokens.real[:, None, None], float("-inf")).softmax(-1)
-        attended = (weights @ value).transpose(1, 2).flatten(2)
+        # Tokens run down and channels across, since a softmax along a short last axis is slow.
+        scores = (key * key.shape[-1] ** -0.5) @ query.mT
+        weights = scores.masked_fill(~tokens.real[:, None, :, None], float("-inf")).softmax(-2)
+        attended = (value.mT @ weights).flatten(1, 2).mT
         attention = nn.functional.linear(
             attended, self.unembed.weight @ self.output.weight, self.unembed(self.output.bias)
         )
-        return features + features * attention.view(features.shape)
+        return features + features * attention.reshape(features.shape)
 
     def _by_head(self, rows: Tensor) -> Tensor:
         return rows.unflatten(-1, (self.heads, -1)).transpose(1, 2)
