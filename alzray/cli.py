@@ -127,6 +127,35 @@ def predict(
     console.print(f"Scored {len(table):,} scans: {out}", soft_wrap=True)
 
 
+@app.command()
+def explain(
+    run: Run,
+    variant: Variant,
+    cohort: Annotated[Path | None, Option(help="The run's cohort, if it has moved since the sweep.")] = None,
+    person: Annotated[str | None, Option(metavar="ID", help="The test person to show under people/.")] = None,
+) -> None:
+    """Draw Grad-CAM and SHAP for a refitted model, on the test people."""
+    from alzray.runs.folder import RunFolder
+
+    folder = RunFolder.at(run)
+    folder.manifest()  # a wrong folder need not wait for PyTorch
+    from alzray.explain.variant import explain_variant
+
+    explain_variant(folder, variant, make_console(), cohort, person)
+
+
+@app.command()
+def dashboard(
+    run: Run,
+    port: Annotated[int, Option(min=0, max=65535, show_default=False, help="By default, a free one.")] = 0,
+) -> None:
+    """Serve a live page on a run, on this machine alone and behind a token."""
+    from alzray.dashboard.server import serve
+    from alzray.runs.folder import RunFolder
+
+    serve(RunFolder.at(run), port, make_console())
+
+
 def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="alzray")

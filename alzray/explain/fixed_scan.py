@@ -1,0 +1,57 @@
+"""A model as a function of the clinical columns alone, with one person's slices held fixed."""
+
+from functools import cached_property, partial
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from alzray.models.encoders import Tokens
+from alzray.models.fusions import Fusion
+from alzray.models.network import Network
+from alzray.training.saved import LoadedNetwork
+
+MOST_ROWS, MOST_SLICES = 256, 128  # at once: rows of the table, and slices through an image network
+
+
+class FixedScan:
+    """What the clinical values cannot change is computed once, and not again for each row."""
+
+    def __init__(self, model: LoadedNetwork, pixels: np.ndarray) -> None:
+        self.model, self.images = model, model.images(pixels)
+
+    @torch.no_grad()
+    def probabilities(self, values: pd.DataFrame) -> np.ndarray:
+        """(rows, classes): the mean over the slices, were each row this person's."""
+        parts = (self.model.clinical(values.iloc[row : row + MOST_ROWS]) for row in range(0, len(values), MOST_ROWS))
+        logits = torch.cat([self._logits(clinical) for clinical in parts])
+        return logits.double().softmax(1).unflatten(0, (len(values), -1)).mean(1).cpu().numpy()
+
+    def _logits(self, clinical: Tensor) -> Tensor:
+        """For each row in turn, those of every slice."""
+        network, images = self.model.network, self.images
+        batches = clinical.split(max(1, MOST_SLICES // len(images)))
+        if not (isinstance(network, Network) and network.encoder and network.fusion):
+            pairs = ((images.repeat(len(rows), 1, 1, 1), rows.repeat_interleave(len(images), 0)) for rows in batches)
+            return torch.cat([network(*pair) for pair in pairs])
+        guided, logits = type(network.fusion).guide is not Fusion.guide, []
+        for rows in batches if guided else [clinical]:
+            tokens = Tokens(*(part.repeat_interleave(len(images), 0) for part in network.encoder(rows)))
+            if guided:
+                guide = partial(_guide_copies, network.fusion, tokens, len(rows))
+                pooled = network.backbone.pool(network.backbone.forward_features(images, guide))
+            else:
+                pooled = self._pooled.repeat(len(rows), 1)
+            logits.append(network.head(network.fusion.join(pooled, tokens)))
+        return torch.cat(logits)
+
+    @cached_property
+    def _pooled(self) -> Tensor:
+        network = self.model.network
+        assert isinstance(network, Network)
+        return network.backbone.pool(network.backbone.forward_features(self.images))
+
+
+def _guide_copies(fusion: Fusion, tokens: Tokens, copies: int, features: Tensor) -> Tensor:
+    return fusion.guide(features.repeat(copies, 1, 1, 1), tokens)

@@ -1,0 +1,103 @@
+"""SHAP values (Lundberg and Lee, 2017) of the table's own columns, through all that a model does with them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from torch.utils.flop_counter import FlopCounterMode
+
+from alzray.explain import NotApplicableError
+from alzray.explain.fixed_scan import FixedScan
+from alzray.explain.people import People, Person, evenly
+from alzray.training.saved import LoadedNetwork
+
+BUDGET = {"cpu": 5e12, "cuda": 2e15}  # floating-point operations: a few minutes of either
+BACKGROUNDS = (32, 16, 8)  # training people; the most that the budget allows
+FEWEST_PEOPLE, MOST_PEOPLE = 10, 200
+SPARE_COALITIONS = 128  # beyond two for each column, which is all there are for up to seven columns
+
+
+@dataclass(frozen=True, eq=False)
+class Attribution:
+    """`base` and the columns' `values` add up to `prediction`, for each class's probability."""
+
+    person: Person
+    base: np.ndarray  # the mean probabilities of this person's slices with the background's clinical values
+    values: pd.DataFrame  # a row per column, a column per class
+    prediction: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Shapley:
+    model: LoadedNetwork
+    background: pd.DataFrame  # training people, with the columns that the model reads
+    people: list[Person]  # the test people that the budget allows
+
+    @classmethod
+    def of(cls, model: LoadedNetwork, people: People) -> "Shapley":
+        if not model.recipe.uses_clinical:
+            raise NotApplicableError("No SHAP: the model sees no clinical value.")
+        training = people.training_values[[feature.name for feature in model.preprocessing.table.features]]
+        probe, scan = training.iloc[evenly(len(training), BACKGROUNDS[0])], FixedScan(model, people.test[0].pixels)
+        scan.probabilities(probe.iloc[:1])  # so that what is computed once is not counted
+        with FlopCounterMode(display=False) as counter:
+            scan.probabilities(probe)
+        per_pair = max(1, counter.get_total_flops() / len(probe) * _coalitions(training.shape[1]))
+        pairs = BUDGET[model.device.type] / per_pair  # of a test person and a background person
+        wanted = min(len(people.test), MOST_PEOPLE)
+        size = next((size for size in BACKGROUNDS if size * wanted <= pairs), BACKGROUNDS[-1])
+        count = min(wanted, max(FEWEST_PEOPLE, int(pairs / size)))
+        sample = [people.test[position] for position in evenly(len(people.test), count)]
+        return cls(model, training.iloc[evenly(len(training), size)], sample)
+
+    @property
+    def method(self) -> str:
+        columns = self.background.shape[1]
+        exact = _coalitions(columns) == 2**columns - 2
+        how = "over every set of columns" if exact else f"estimated from {_coalitions(columns)} sets of columns"
+        fixed = ", with each person's slices held fixed" * self.model.recipe.uses_images
+        return f"Kernel SHAP {how}, against {len(self.background)} training people{fixed}."
+
+    def explain(self, person: Person) -> Attribution:
+        import shap  # seconds, which an image-only model need not wait for
+
+        table = pd.concat([self.background, person.values[self.background.columns]], ignore_index=True)
+        scan = FixedScan(self.model, person.pixels)
+        # shap mixes numbers. Each here is the row of `table` to take a value from, so text and gaps pass as they are.
+        rows = np.column_stack([_first_equal(table[name]) for name in table])
+
+        def predict(mixed: np.ndarray) -> np.ndarray:
+            distinct, place = np.unique(mixed.astype(int), axis=0, return_inverse=True)
+            values = {name: table[name].to_numpy()[picks] for name, picks in zip(table, distinct.T, strict=True)}
+            return scan.probabilities(pd.DataFrame(values))[place.ravel()]
+
+        explainer = shap.KernelExplainer(predict, rows[:-1])
+        with _seeded():
+            values = explainer.shap_values(rows[-1], nsamples=_coalitions(table.shape[1]), l1_reg=False)
+        prediction = predict(rows[-1:])[0]
+        if self.model.text:
+            self.model.text.known.clear()  # the next person's sentences are others, and these take megabytes
+        return Attribution(person, explainer.expected_value, pd.DataFrame(values, table.columns), prediction)
+
+
+def _coalitions(columns: int) -> int:
+    return min(2**columns - 2, 2 * columns + SPARE_COALITIONS)
+
+
+def _first_equal(column: pd.Series) -> np.ndarray:
+    """For each row, the first with the same value, so that equal mixtures are computed once."""
+    codes = column.factorize(use_na_sentinel=False)[0]
+    return np.unique(codes, return_index=True)[1][codes].astype(float)
+
+
+@contextmanager
+def _seeded() -> Iterator[None]:
+    """shap draws its sets of columns from NumPy's global generator."""
+    state = np.random.get_state()
+    np.random.seed(0)
+    try:
+        yield
+    finally:
+        np.random.set_state(state)
