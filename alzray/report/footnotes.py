@@ -89,17 +89,18 @@ def inference(results: Results, splits: Sequence[str], paired: bool) -> list[str
     if "cv" in splits:
         test = "corrected resampled" if results.manifest.protocol == "strict" else "uncorrected"
         notes.append(f"Cross-validated intervals and p-values rest on the {test} t statistic.")
-        scored = next(iter(results.complete("cv").values()), None)
-        if scored and len(scored.by_fold["auc"]) < 4:
-            notes.append("With so few folds that test can show only very large differences.")
-        if scored and (lacking := int(np.isnan(scored.by_fold["auc"]).sum())):
-            notes.append(f"The mean AUC leaves out {count(lacking, 'fold')} in which only one class was scored.")
     if set(splits) - {"cv"}:
         notes.append(
             "On held-out people they come from a paired bootstrap of people, and speak of the models as trained."
             if "cv" in splits
             else "Intervals and p-values come from a paired bootstrap of people, and speak of the models as trained."
         )
+    if "cv" in splits and (scored := next(iter(results.complete("cv").values()), None)):
+        macro, auc = (int(np.isnan(scored.by_fold[metric]).sum()) for metric in ("recall", "auc"))
+        if macro:
+            notes.append(f"Macro means leave out {count(macro, 'fold')} without every class; AUC leaves out {auc}.")
+        if len(scored.by_fold["auc"]) < 4:
+            notes.append("So few folds can show only very large differences.")
     if paired:
         notes.append(
             "A difference is the row minus its reference. P-values are Holm-adjusted within each split of this table; "

@@ -65,8 +65,18 @@ class Scores:
 
     @cached_property
     def by_fold(self) -> Values:
-        """The figures of each seed and fold. One that a fold's people cannot give, such as one class's AUC, is NaN."""
-        return self._by(self.seeds * (self.folds.max() + 1) + self.folds)
+        """The figures of each seed and fold.
+
+        A fold that lacks a class has another chance level, so it gives no macro figure but AUC, which needs two.
+        """
+        _, fold = np.unique(self.seeds * (self.folds.max() + 1) + self.folds, return_inverse=True)
+        whole = np.ones(fold.max() + 1, bool)
+        for k in np.intersect1d(self.counted, self.labels):
+            whole &= np.bincount(fold, self.labels == k) > 0
+        return {
+            metric: values if metric in ("accuracy", "auc") else np.where(whole, values, np.nan)
+            for metric, values in self._by(fold).items()
+        }
 
     def pooled(self, metric: Metric) -> float:
         return float(self.by_seed[metric].mean())
@@ -96,7 +106,8 @@ class Scores:
         if difference.error < 1e-9:
             # The same gap in every fold is chance more often than certainty: count it as a share of the people.
             gap = round(difference.value, 9)
-            return replace(difference, value=gap, error=math.sqrt(abs(gap) * (1 - abs(gap)) / self._worth(metric)))
+            share = min(abs(gap), 0.5)
+            return replace(difference, value=gap, error=math.sqrt(share * (1 - share) / self._worth(metric)))
         return difference
 
     def detectable(self, other: "Scores", metric: Metric) -> float:
@@ -120,7 +131,10 @@ class Scores:
         return float(len(sizes) ** 2 / sum(1 / size for size in sizes))
 
     def _freedom(self, metric: Metric) -> float:
-        return self._worth(metric) - np.count_nonzero(self.class_sizes) or math.nan
+        """NaN where a class has one person, who looks the same in every resample."""
+        freedom = self._worth(metric) - np.count_nonzero(self.class_sizes)
+        alone = metric != "accuracy" and 1 in self.class_sizes[list(self.counted)]
+        return math.nan if alone or freedom <= 0 else float(freedom)
 
     def _by(self, group: np.ndarray) -> Values:
         members = (group == value for value in np.unique(group))

@@ -26,12 +26,14 @@ class Estimate:
 
     @property
     def interval(self) -> tuple[float, float]:
-        return self.value - self.margin, self.value + self.margin
+        """For a difference between two figures from 0 to 1."""
+        low, high = np.clip([self.value - self.margin, self.value + self.margin], -1, 1)
+        return float(low), float(high)
 
     @property
     def p(self) -> float:
         """Two-sided, against a true value of zero."""
-        if self.error == 0:
+        if self.margin == 0:
             return float(self.value == 0)
         return float(2 * special.stdtr(self.freedom, -abs(self.value) / self.error))
 

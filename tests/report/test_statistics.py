@@ -139,3 +139,17 @@ def test_a_true_difference_is_found():
 def test_the_package_and_its_metrics_import_little():
     code = "import sys, alzray.report.metrics; print({'pandas', 'pydantic', 'matplotlib'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True, cwd=SIMULATION.parents[1]) == "set()\n"
+
+
+def test_a_fold_without_a_class_does_not_flatter_the_majority():
+    labels, folds = np.array([0, 1, 0, 1, 0, 0]), np.array([0, 0, 1, 1, 2, 2])
+    majority = Scores(np.arange(6), 0 * folds, folds, labels, np.tile([1.0, 0], (6, 1)), [0, 1], True)
+    assert majority.estimate("balanced_accuracy").value == 0.5
+    assert majority.estimate("accuracy").value == pytest.approx(2 / 3)
+
+
+@pytest.mark.parametrize("ill", [1, 2])
+def test_one_or_two_patients_prove_nothing(ill):
+    labels = np.repeat([0, 1], [3, ill])
+    right, wrong = held_out(labels, np.eye(2)[labels]), held_out(labels, np.eye(2)[1 - labels])
+    assert not right.minus(wrong, "auc").p < 0.01
