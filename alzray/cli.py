@@ -23,7 +23,6 @@ Run = Annotated[str, Argument(metavar="RUN", help="A run folder: a path or an s3
 SweepFile = Annotated[Path, Argument(metavar="SWEEP.yaml", help="The sweep file.")]
 Variant = Annotated[str, Option(metavar="NAME", help="The variant whose refitted model is used.")]
 Overrides = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting; repeatable.")]
-Quick = Annotated[bool, Option("--quick", help="64 px, three passes and a small text encoder: for a laptop.")]
 COHORT = "A cohort file, or a folder that holds cohort.yaml."
 
 
@@ -36,7 +35,7 @@ def sweep(
     ] = None,
     only: Annotated[str, Option(metavar="A,B", help="Train just these variants, and the baselines.")] = "",
     overrides: Overrides = None,
-    quick: Quick = False,
+    quick: Annotated[bool, Option("--quick", help="64 px, three passes, a small text encoder: for a laptop.")] = False,
     external: Annotated[Path | None, Option(help="Also score the refitted models on this cohort.")] = None,
     address: Annotated[str | None, Option(metavar="HOST:PORT", help="Join this Ray cluster; or `auto`.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check everything and print the plan; change nothing.")] = False,
@@ -154,6 +153,33 @@ def dashboard(
     from alzray.runs.folder import RunFolder
 
     serve(RunFolder.at(run), port, make_console())
+
+
+@app.command()
+def init(folder: Annotated[Path, Argument(metavar="DIR", help="It is made if need be.")]) -> None:
+    """Write the sweeps, the analysis scripts, the cluster files and a cohort file into a folder."""
+    from alzray.steps.project import write_project
+
+    console = make_console()
+    written, kept = write_project(folder)
+    console.print(f"Wrote {len(written)} files to {folder}. Try `alzray sweep sweeps/starter.yaml` there.")
+    if kept:
+        console.print(f"Left as they were: {', '.join(kept)}")
+
+
+@app.command()
+def fetch(
+    files: Annotated[list[Path], Argument(metavar="SWEEP.yaml...", help="The sweeps that are to run.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to carry over.")],
+    overrides: Overrides = None,
+) -> None:
+    """Download the pretrained weights that sweeps need, for a machine with no internet."""
+    from alzray.steps.fetch import fetch_weights
+
+    problems = fetch_weights(files, out, overrides or ())
+    make_console().print(f"Copy {out} to the other machine, and set ALZRAY_WEIGHTS to its path there.", soft_wrap=True)
+    if problems:
+        raise InputError("\n".join(problems))
 
 
 def main(arguments: list[str] | None = None) -> None:

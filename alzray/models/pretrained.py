@@ -10,6 +10,7 @@ from alzray.errors import InputError
 from alzray.plan.recipe import RANDOM, Model
 
 WEIGHTS_FILE = "model.safetensors"
+OFFLINE = "For a machine with no internet, see `alzray fetch`."
 TEXT_FILES = (
     "config.json",
     WEIGHTS_FILE,
@@ -58,6 +59,11 @@ def _file_digest(file: Path, modified: int) -> str:
         return hashlib.file_digest(content, "sha256").hexdigest()
 
 
+def _own_cache() -> str | None:
+    """The folder that `alzray fetch` filled. Without one, the libraries' usual caches are used."""
+    return os.environ.get("ALZRAY_WEIGHTS") or None
+
+
 def _folder(name: str, files: Sequence[str], download: bool, fix: str) -> Path:
     if Path(name).is_absolute() or Path(name).is_dir():
         if not (Path(name) / WEIGHTS_FILE).is_file():
@@ -66,23 +72,24 @@ def _folder(name: str, files: Sequence[str], download: bool, fix: str) -> Path:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from_cache
 
+    cache_dir = _own_cache()
     try:
-        cached = [try_to_load_from_cache(name, file) for file in files]
+        cached = [try_to_load_from_cache(name, file, cache_dir) for file in files]
         found = {file: Path(path) for file, path in zip(files, cached, strict=True) if isinstance(path, str)}
         has_vocabulary = found.keys() & {"tokenizer.json", "vocab.txt", "vocab.json"} and "config.json" in found
         if WEIGHTS_FILE in found and (len(files) == 1 or has_vocabulary):
             return found[WEIGHTS_FILE].parent
         if len(files) > 1:
-            snapshot_download(name, allow_patterns=list(files), local_files_only=not download)
-        return Path(hf_hub_download(name, WEIGHTS_FILE, local_files_only=not download)).parent
+            snapshot_download(name, allow_patterns=list(files), cache_dir=cache_dir, local_files_only=not download)
+        return Path(hf_hub_download(name, WEIGHTS_FILE, cache_dir=cache_dir, local_files_only=not download)).parent
     except Exception as error:  # the hub's client raises errors of many libraries
-        raise InputError(f"the weights {name} cannot be had ({type(error).__name__}). {fix}") from None
+        raise InputError(f"the weights {name} cannot be had ({type(error).__name__}). {fix} {OFFLINE}") from None
 
 
 def _from_url(url: str, download: bool, fix: str) -> Path:
     import torch.hub
 
-    file = Path(torch.hub.get_dir()) / "checkpoints" / url.rpartition("/")[2]
+    file = Path(_own_cache() or torch.hub.get_dir()) / "checkpoints" / url.rpartition("/")[2]
     if not file.is_file() and download and os.environ.get("HF_HUB_OFFLINE") != "1":
         file.parent.mkdir(parents=True, exist_ok=True)
         try:
