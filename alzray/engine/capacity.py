@@ -1,10 +1,9 @@
 """What the cluster can supply, and what one worker of a fit takes from it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import ray
-
+from alzray.engine.nodes import Nodes, find_nodes, size
 from alzray.errors import InputError
 
 WORKER_BYTES = 1.5 * 2**30  # PyTorch, a ResNet-sized model and its optimizer
@@ -23,22 +22,29 @@ class Capacity:
 
 
 def measure(planned_workers: int, widest: int) -> Capacity:
-    """`planned_workers` counts the whole plan's, done or not: threads change sums, and a resumed run must not differ."""
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    if gpus := int(sum(min(node.get("GPU", 0), node.get("CPU", 0)) for node in nodes)):
-        capacity = Capacity(gpus, cpus=1, gpus=1)
+    return share_out(find_nodes(), planned_workers, widest)
+
+
+def share_out(cluster: Nodes, planned_workers: int, widest: int) -> Capacity:
+    """`planned_workers` counts all the plan's, done or not: threads change sums, and a resumed run must not differ."""
+    certain = [node for node in cluster.certain if node.get("CPU", 0) >= 1]
+    if not certain:
+        raise InputError("No node of the cluster offers a CPU, and it can launch none that does. Start a worker node.")
+    # Machines that are still to join are taken to be like the best so far, so that there is work for them.
+    nodes = certain + [max(certain, key=size)] * cluster.awaited
+    if any(node.get("GPU", 0) >= 1 for node in nodes):
+        cpus, gpus = 1, 1
+        slots = [int(min(node.get("GPU", 0), node["CPU"])) for node in nodes]
     else:
-        nodes = [node for node in nodes if node.get("CPU", 0) >= 1]
-        if not nodes:
-            raise InputError("No node of the cluster offers a CPU. Start a worker node.")
         # Processes beat threads on networks this small, so a fit gets several only where fits or memory run short.
         spare = int(sum(node["CPU"] for node in nodes)) // planned_workers
         by_memory = max(math.ceil(node["CPU"] * WORKER_BYTES / node.get("memory", math.inf)) for node in nodes)
-        cpus = max(1, min(max(spare, by_memory), int(min(node["CPU"] for node in nodes))))
-        capacity = Capacity(sum(int(node["CPU"]) // cpus for node in nodes), cpus, gpus=0)
+        cpus, gpus = max(1, min(max(spare, by_memory), int(min(node["CPU"] for node in nodes)))), 0
+        slots = [int(node["CPU"]) // cpus for node in nodes]
+    capacity = Capacity(sum(slots[: len(certain)]), cpus, gpus)
     if widest > capacity.slots:
         raise InputError(
             f"training.workers is {widest}, but the {capacity} here can never run more than {capacity.slots} workers. "
             "Lower it, or add nodes."
         )
-    return capacity
+    return replace(capacity, slots=sum(slots))

@@ -4,6 +4,7 @@ import logging
 import os
 import secrets
 import shutil
+import socket
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -90,9 +91,16 @@ def _embedded(chatter: TextIO, dashboard: bool) -> Iterator[Session]:
 
 @contextmanager
 def _joined(address: str, chatter: TextIO) -> Iterator[Session]:
-    if "://" in address or address == "local":
-        raise InputError(f"--address {address}: give HOST:PORT or auto, on one of the cluster's nodes.")
-    with _environment({"RAY_AUTH_MODE": os.environ.get("RAY_AUTH_MODE", "token")}), _ray(chatter) as ray:
+    if address != "auto":
+        _knock(address)
+    # Without the override, Ray refuses a job that sets one of the workers' variables too.
+    settings = {"RAY_AUTH_MODE": os.environ.get("RAY_AUTH_MODE", "token"), "RAY_OVERRIDE_JOB_RUNTIME_ENV": "1"}
+    with _environment(settings), _ray(chatter) as ray:
+        if not ray._private.services.find_node_ids():
+            raise InputError(
+                f"--address {address}: this machine is not a node of a Ray cluster. "
+                "Run the sweep on the head, or send it there with `ray job submit`."
+            )
         # The workers run this very source, since that is what the fit keys stand for.
         runtime = {"env_vars": WORKER_ENVIRONMENT, "py_modules": [str(Path(__file__).parents[1])]}
         try:
@@ -104,6 +112,17 @@ def _joined(address: str, chatter: TextIO) -> Iterator[Session]:
             yield Session(False, f"http://{context.dashboard_url}" if context.dashboard_url else None, None)
         finally:
             ray.shutdown()
+
+
+def _knock(address: str) -> None:
+    """Ray would try a dead address for minutes."""
+    host, _, port = address.rpartition(":")
+    if not host or "/" in host or not port.isdecimal() or int(port) > 65535:
+        raise InputError(f"--address {address}: give HOST:PORT or auto, on one of the cluster's nodes.")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"--address {address}: nothing answers ({error}). Check it, and that Ray is up.") from None
 
 
 @contextmanager

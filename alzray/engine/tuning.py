@@ -14,6 +14,7 @@ from ray.tune.search import Searcher
 from alzray.engine.capacity import Capacity
 from alzray.engine.depot import Sender
 from alzray.engine.jobs import RETRIES, Feed, Job
+from alzray.engine.reach import Reach
 from alzray.engine.trial import trial
 from alzray.runs.store import Store
 
@@ -27,7 +28,9 @@ TUNE_ENVIRONMENT = {
 }
 
 
-def run_jobs(feed: Feed, capacity: Capacity, storage: Store, *, with_trainers: bool) -> None:
+def run_jobs(
+    feed: Feed, capacity: Capacity, storage: Store, *, with_trainers: bool, reach: Reach | None = None
+) -> None:
     os.environ.update(TUNE_ENVIRONMENT | {"TUNE_MAX_PENDING_TRIALS_PG": str(capacity.slots + 1)})
     dispatch = Dispatch(feed, capacity)
     # A trial that drives a trainer holds no CPU, or trials and their workers would wait for each other.
@@ -38,7 +41,7 @@ def run_jobs(feed: Feed, capacity: Capacity, storage: Store, *, with_trainers: b
             tune.with_resources(trial, lambda config: own_worker if config["workers"] == 1 else beside_driver),
             name=time.strftime("%Y-%m-%d_%H-%M-%S"),
             search_alg=Proposer(dispatch),
-            callbacks=[Listener(dispatch), JsonLoggerCallback()],
+            callbacks=[Listener(dispatch, reach), JsonLoggerCallback()],
             num_samples=-1,
             # An idle actor that is kept for reuse would keep its CPU from a trainer.
             reuse_actors=not with_trainers,
@@ -102,10 +105,12 @@ class Proposer(Searcher):
 
 
 class Listener(tune.Callback):
-    def __init__(self, dispatch: Dispatch) -> None:
-        self.dispatch = dispatch
+    def __init__(self, dispatch: Dispatch, reach: Reach | None) -> None:
+        self.dispatch, self.reach = dispatch, reach
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
+        if self.reach:
+            self.reach.check_newcomers()
         self.dispatch.listen()
 
     def on_trial_complete(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:

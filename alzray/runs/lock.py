@@ -66,4 +66,5 @@ def _heartbeat(run: RunFolder) -> Iterator[None]:
     finally:
         ended.set()
         beating.join()
-        file.remove()
+        with suppress(OSError):  # it stands still from now on, which is as good as gone
+            file.remove()

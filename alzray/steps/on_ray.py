@@ -42,12 +42,13 @@ def train_on_ray(
         interrupts.caught(run),
     ):
         from alzray.engine.capacity import measure
-        from alzray.engine.reach import check_reach
+        from alzray.engine.reach import Reach
         from alzray.engine.tuning import run_jobs
 
         capacity = measure(planned, widest)
-        if not session.embedded:
-            check_reach(run.store)
+        reach = None if session.embedded else Reach(run.store)
+        if reach:
+            reach.check_present_nodes()
         recorder.write(hardware=f"{capacity}, {platform.system()} {platform.machine()}")
         console.print(f"Training on {capacity}.")
         if not capacity.gpus and (warning := cpu_warning(queue, supplies, capacity.slots * capacity.cpus)):
@@ -61,7 +62,7 @@ def train_on_ray(
                 watch.to_come = search.fits_to_come() if search else 0
 
             feeder = Feeder(queue, supplies, capacity.slots * capacity.gpus, watch, interrupts, advance_search)
-            run_jobs(feeder, capacity, run.tune_storage, with_trainers=widest > 1)
+            run_jobs(feeder, capacity, run.tune_storage, with_trainers=widest > 1, reach=reach)
 
 
 def _ways_to_watch(run: RunFolder, session: Session, tensorboard: Path) -> str:

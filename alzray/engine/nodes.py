@@ -1,0 +1,72 @@
+"""The nodes that a cluster has, and those that its autoscaler will bring."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ray
+import yaml
+
+from alzray.errors import InputError
+
+Resources = dict[str, float]
+HEAD = "node:__internal_head__"
+JOIN_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Nodes:
+    certain: list[Resources]  # up now, or launched on demand
+    awaited: int = 0  # a lab's machines that have not joined, of which nothing is known
+
+
+def find_nodes() -> Nodes:
+    cluster_file, deadline = _cluster_file(), time.monotonic() + JOIN_SECONDS
+    while True:
+        nodes = foresee([node["Resources"] for node in ray.nodes() if node["Alive"]], cluster_file)
+        # Until a GPU is seen, any machine that is still to join may bring the first.
+        if not nodes.awaited or any(node.get("GPU") for node in nodes.certain):
+            return nodes
+        if time.monotonic() > deadline:
+            if len(nodes.certain) > 1:
+                return nodes
+            raise InputError("No worker has joined the cluster. Run the sweep again once `ray status` lists one.")
+        time.sleep(1)
+
+
+def foresee(live: list[Resources], cluster_file: dict[str, Any] | None) -> Nodes:
+    """`cluster_file` is as `ray up` filled it in."""
+    if cluster_file is None:
+        return Nodes(live)
+    kinds, most = cluster_file["available_node_types"].values(), cluster_file["max_workers"]
+    heads, workers = [node for node in live if HEAD in node], [node for node in live if HEAD not in node]
+    launchable = [kind["resources"] for kind in kinds if kind.get("resources") for _ in range(kind["max_workers"])]
+    if not launchable:
+        return Nodes(live, awaited=max(0, sum(kind.get("min_workers", 0) for kind in kinds) - len(workers)))
+    largest = sorted(launchable, key=size, reverse=True)[:most]
+    # The live workers are among the launchable ones, unless someone added nodes by hand.
+    return Nodes(heads + max(largest, workers, key=lambda nodes: size(*nodes)))
+
+
+def size(*nodes: Resources) -> tuple[float, float]:
+    return sum(node.get("GPU", 0) for node in nodes), sum(node.get("CPU", 0) for node in nodes)
+
+
+def _cluster_file() -> dict[str, Any] | None:
+    here = ray.get_runtime_context().get_node_id()
+    if any(node["NodeID"] == here and HEAD in node["Resources"] for node in ray.nodes()):
+        return _read_on_head()
+    return ray.get(ray.remote(_read_on_head).options(num_cpus=0, resources={HEAD: 0.001}).remote())
+
+
+def _read_on_head() -> dict[str, Any] | None:
+    """Ray has no call for this. The autoscaler's own arguments name the file, so one left in HOME misleads nobody."""
+    import psutil  # Ray ships it
+
+    port = ray.get_runtime_context().gcs_address.rpartition(":")[2]
+    for process in psutil.process_iter(["cmdline"]):
+        options = dict(argument.split("=", 1) for argument in process.info["cmdline"] or () if "=" in argument)
+        if "--autoscaling-config" in options and options.get("--gcs-address", "").endswith(f":{port}"):
+            return dict(yaml.safe_load(Path(options["--autoscaling-config"]).expanduser().read_bytes()))
+    return None
