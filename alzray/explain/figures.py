@@ -43,9 +43,9 @@ def heat_grid(rows: Sequence[tuple[str, Sequence[Tile]]], scale: str, wording: W
         panels[0].set_ylabel(wrapped(name, int(side * 15)))
         for axes, tile in zip(panels, tiles, strict=True):
             axes.imshow(tile.anatomy, cmap="gray", vmin=0, interpolation="bilinear")
-            if tile.heat is not None:
-                axes.imshow(tile.heat, cmap=HEAT, vmin=0, vmax=1, alpha=0.55, interpolation="bilinear")
-            if tile.heat is None or not tile.heat.any():
+            heat = np.zeros_like(tile.anatomy) if tile.heat is None else tile.heat
+            axes.imshow(heat, cmap=HEAT, vmin=0, vmax=1, alpha=0.55, interpolation="bilinear")
+            if not heat.any():
                 text = "too few\npeople" if tile.heat is None else "no\nevidence"
                 box = {"color": "white", "alpha": 0.8}
                 axes.text(0.5, 0.5, text, transform=axes.transAxes, ha="center", va="center", size=7, bbox=box)

@@ -53,8 +53,8 @@ class GradCam:
         text = f"The map has {self.side} × {self.side} cells, smoothed to {size} px, and shows nothing finer."
         if self.stage:
             text += (
-                f" It is from {self.stage.removeprefix('net.')}, since the last layer has only {self.last_side} × "
-                f"{self.last_side} cells; an earlier layer tells classes apart less well."
+                f" The last layer has only {self.last_side} × {self.last_side}, so this is "
+                f"{self.stage.removeprefix('net.')}, with each cell's own gradient (HiResCAM)."
             )
         return text
 
@@ -79,7 +79,10 @@ class GradCam:
             logits = network.forward_head(features.requires_grad_().clone(), clinical)
         # What raises every logit alike changes no probability, so it is evidence for nothing.
         (gradient,) = torch.autograd.grad((logits[:, target] - logits.mean(1)).sum(), features)
-        return (gradient.mean((2, 3), keepdim=True) * features.detach()).sum(1, keepdim=True).relu()
+        # Before the last layer gradients vary from cell to cell, and their mean points at places that the network
+        # does not use (Draelos and Carin, 2020). Under average pooling they do not vary, and the two forms are one.
+        weights = gradient if self.stage else gradient.mean((2, 3), keepdim=True)
+        return (weights * features.detach()).sum(1, keepdim=True).relu()
 
 
 def _takes_two(method: Any) -> bool:

@@ -19,7 +19,7 @@ from alzray.explain.people import People, Person, cohort_of, evenly
 from alzray.explain.shapley import Attribution, Shapley
 from alzray.report.cells import marked, one_line
 from alzray.report.explanations import fits_stamp
-from alzray.report.results import SMALLEST_GROUP, SMALLEST_SHOWN, with_note
+from alzray.report.results import SMALLEST_GROUP, SMALLEST_SHOWN
 from alzray.report.style import figure_style, save_figure
 from alzray.report.write import write_report
 from alzray.runs.folder import RunFolder
@@ -84,7 +84,7 @@ class Explaining:
         own = GradCam.of(self.model, self.person)
         cams, notes = self._with_twin(own), [own.resolution]
         if len(cams) == 2:
-            notes.append(f"The rows are {' and '.join(f'“{self._label(name)}”' for name in cams)}.")
+            notes.append(f"The rows are {' and '.join(f'“{self.manifest.variants[name].label}”' for name in cams)}.")
         rows = {self._row_name(cam, paired=len(cams) == 2): cam for cam in cams.values()}
 
         if self._can_share(self.people.test):
@@ -131,7 +131,7 @@ class Explaining:
 
     @property
     def label(self) -> str:
-        return self._label(self.variant)
+        return self.manifest.variants[self.variant].label
 
     def say(self, text: str) -> None:
         self.console.print(one_line(text), soft_wrap=True)
@@ -175,9 +175,6 @@ class Explaining:
     def _slices(self, person: Person) -> np.ndarray:
         return self.model.images(person.pixels)[:, 0].cpu().numpy()
 
-    def _label(self, variant: str) -> str:
-        return with_note(self.manifest.variants[variant].label, self.manifest.variants[variant].note)
-
     def _row_name(self, cam: GradCam, paired: bool) -> str:
         return ("With CBAM" if cam.model.recipe.model.cbam else "Without CBAM") * paired
 
@@ -186,7 +183,9 @@ class Explaining:
 
     def _wording(self, title: str, *notes: str) -> Wording:
         seed = [f"The model is that of seed {self.seed}."] * (len(self.manifest.evaluation.seeds) > 1)
-        return Wording(f"{title}: {self.label}", self.manifest.marks, [*notes, *seed])
+        note = self.manifest.variants[self.variant].note
+        start = [f"Training began with: {note}."] * bool(note)
+        return Wording(f"{title}: {self.label}", self.manifest.marks, [*notes, *start, *seed])
 
     def _track(self, people: Sequence[Person], description: str) -> Iterable[Person]:
         return track(people, description, console=self.console, transient=True, disable=not self.console.is_terminal)

@@ -1,0 +1,143 @@
+"""The explanations find what was planted, and describe the model that the run scored."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from alzray.cohort.synthetic import PLANTED_COLUMN, planted_region
+from alzray.explain import NotApplicableError, shapley
+from alzray.explain.fixed_scan import FixedScan
+from alzray.explain.gradcam import GradCam
+from alzray.explain.people import People, cohort_of
+from alzray.explain.shapley import Shapley
+from alzray.explain.variant import mean_absolute, refitted_network
+from alzray.models.factory import build_model
+from alzray.models.shape import Shape
+from alzray.terminal import make_console
+
+
+def people_of(run):
+    return People.of(run, cohort_of(run, None, make_console(quiet=True)), seed=0)
+
+
+@pytest.fixture(scope="module")
+def people(run):
+    return people_of(run)
+
+
+def scored(run, variant):
+    rows = run.predictions().query("variant == @variant and split == 'test'")
+    return rows.set_index("subject")[["p_NC", "p_MCI", "p_AD"]]
+
+
+def mass_over_chance(model, people):
+    ill = [person for person in people.test if person.label == "AD"]
+    cam = GradCam.of(model, ill[0])
+    heat = sum(cam.maps(person, 2).sum(0) for person in ill)
+    region = planted_region(len(heat))
+    return heat[region].sum() / (heat.sum() or 1) / region.mean()
+
+
+@pytest.mark.parametrize("which", ["run", pytest.param("large_image_run", marks=pytest.mark.slow)])
+def test_gradcam_falls_on_the_planted_region_until_the_weights_are_randomised(which, request):
+    run = request.getfixturevalue(which)
+    model, people = refitted_network(run, "image", 0), people_of(run)
+    assert bool(GradCam.of(model, people.test[0]).stage) == (which == "run")
+    shape = Shape(classes=3, size=model.recipe.image.size, clinical=0)
+    untrained = [replace(model, network=build_model(model.recipe, shape, seed=seed).eval()) for seed in range(5)]
+    assert mass_over_chance(model, people) > 2
+    assert np.mean([mass_over_chance(other, people) for other in untrained]) < 1.5
+
+
+def test_gradcam_of_a_pooled_linear_head_is_its_class_activation_map(run, people):
+    model, person = refitted_network(run, "image", 0), people.test[-1]
+    with torch.no_grad():
+        features = model.network.forward_features(model.images(person.pixels), model.clinical(person.values))
+        weights = model.network.head[-1].weight
+        cells = torch.einsum("c,schw->shw", weights[2] - weights.mean(0), features).relu()
+    expected = torch.nn.functional.interpolate(cells[:, None], (32, 32), mode="bilinear")[:, 0].numpy()
+    np.testing.assert_allclose(GradCam(model, 2, 2).maps(person, 2), expected / expected.max(), atol=1e-5)
+
+
+def test_a_coarse_last_layer_gives_way_to_an_earlier_one_and_says_so(run, people):
+    resolution = GradCam.of(refitted_network(run, "image", 0), people.test[0]).resolution
+    assert "8 × 8 cells" in resolution
+    assert "only 2 × 2" in resolution
+
+
+def test_shap_ranks_the_planted_column_first_and_adds_up_to_the_runs_own_prediction(run, people):
+    explainer, expected = Shapley.of(refitted_network(run, "fused", 0), people), scored(run, "fused")
+    found = [explainer.explain(person) for person in explainer.people[::3]]
+    assert mean_absolute(found).index[0] == PLANTED_COLUMN
+    for one in found:
+        np.testing.assert_allclose(one.base + one.values.sum(), expected.loc[one.person.subject], atol=1e-5)
+
+
+def test_the_background_is_training_people_and_the_explained_are_test_people(run, people):
+    explainer = Shapley.of(refitted_network(run, "fused", 0), people)
+    subjects = cohort_of(run, None, make_console(quiet=True)).scans["subject"]
+    roles = run.splits().query("split == 'test'").set_index("subject")["role"]
+    assert set(roles[subjects[explainer.background.index]]) == {"train"}
+    assert {person.subject for person in explainer.people} == set(roles.index[roles == "score"])
+
+
+def test_a_missing_value_is_explained_as_what_it_is_imputed_with(run, people):
+    model, person = refitted_network(run, "fused", 0), people.test[0]
+    fill = next(column.fill for column in model.preprocessing.table.columns if column.feature.name == "Education")
+    explainer = Shapley.of(model, people)
+    missing, filled = (
+        explainer.explain(replace(person, values=person.values.assign(Education=v))) for v in (np.nan, fill)
+    )
+    pd.testing.assert_frame_equal(missing.values, filled.values, atol=1e-6)
+
+
+def test_a_small_budget_samples_yet_repeats_and_adds_up(run, people, monkeypatch):
+    monkeypatch.setattr(shapley, "BUDGET", {"cpu": 1, "cuda": 1})
+    monkeypatch.setattr(shapley, "SPARE_COALITIONS", 20)
+    explainer = Shapley.of(refitted_network(run, "fused", 0), people)
+    assert (len(explainer.people), len(explainer.background)) == (10, 8)
+    assert {person.label for person in explainer.people} == {"NC", "MCI", "AD"}
+    assert "estimated from 34 sets" in explainer.method
+    first, again = (explainer.explain(people.test[0]) for _ in range(2))
+    pd.testing.assert_frame_equal(first.values, again.values)
+    np.testing.assert_allclose(first.base + first.values.sum(), first.prediction)
+
+
+def test_what_does_not_apply_says_why(run, people):
+    with pytest.raises(NotApplicableError, match="sees no clinical value"):
+        Shapley.of(refitted_network(run, "image", 0), people)
+    with pytest.raises(NotApplicableError, match="no image network"):
+        GradCam.of(refitted_network(run, "table w/o <scan>", 0), people.test[0])
+
+
+def test_a_users_model_with_the_two_methods_has_gradcam(run, people, monkeypatch):
+    monkeypatch.chdir(run.store.root + "/..")
+    cam = GradCam.of(refitted_network(run, "split", 0), people.test[0])
+    maps = np.stack([cam.maps(people.test[0], target) for target in range(3)])
+    assert (cam.side, maps.shape, maps.max()) == (4, (3, 3, 32, 32), 1)
+
+
+def assert_same_as_the_whole_network(model, people):
+    person, rows = people.test[0], people.training_values
+    images = model.images(person.pixels)
+    with torch.no_grad():
+        logits = [
+            model.network(images, model.clinical(rows.loc[[row]]).repeat_interleave(len(images), 0))
+            for row in rows.index
+        ]
+    expected = torch.stack(logits).softmax(2).mean(1).numpy()
+    assert np.ptp(expected, axis=0).max() > 1e-4
+    np.testing.assert_allclose(FixedScan(model, person.pixels).probabilities(rows), expected, atol=1e-5)
+
+
+def test_reusing_the_image_features_changes_nothing(run, people):
+    assert_same_as_the_whole_network(refitted_network(run, "fused", 0), people)
+
+
+@pytest.mark.slow
+def test_reusing_the_layers_before_mgca_changes_nothing(neuronet_run, monkeypatch):
+    monkeypatch.setattr("alzray.explain.fixed_scan.MOST_SLICES", 16)
+    assert_same_as_the_whole_network(refitted_network(neuronet_run, "full", 0), people_of(neuronet_run))
