@@ -10,7 +10,7 @@ from alzray.cohort.cohort import Cohort
 from alzray.cohort.likeness import SIDE, detail, nearest, sketch, unit
 from alzray.cohort.pixels import Cache, Pixels, digest
 
-# In OASIS-1, rescans reach 0.96 and strangers 0.53. In OASIS-2's single slices, strangers reach 0.35.
+# In OASIS-1, rescans reach 0.96 and strangers 0.55. In OASIS-2's single slices, strangers reach 0.35.
 SAME_BRAIN = 0.7
 _CANDIDATES = 64  # scans
 
