@@ -12,7 +12,7 @@ from alzray.runs.folder import RunFolder
 
 MOST_CHARTS, MOST_FITS, MOST_POINTS = 6, 12, 100
 WIDTH, HEIGHT = 260, 110
-URGENCY: dict[State, int] = {"running": 0, "failed": 1, "done": 2, "paused": 3}
+URGENCY: dict[State, int] = {"running": 0, "done": 1, "failed": 2, "paused": 3}
 
 Losses = tuple[list[float], list[float]]  # by epoch: on the train people, and on the stop people if there are any
 
