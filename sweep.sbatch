@@ -1,0 +1,96 @@
+#!/usr/bin/env bash
+# A sweep under Slurm. Activate an environment that has alzray and that every node mounts
+# (pip install PATH/TO/THE/CHECKOUT), then give this script the arguments of `alzray sweep`:
+#
+#   sbatch --nodes=2 --gres=gpu:4 sweep.sbatch sweeps/ablation.yaml --cohort COHORT --out SHARED/FOLDER
+#
+#SBATCH --job-name=alzray
+#SBATCH --nodes=1
+#SBATCH --ntasks-per-node=1
+#SBATCH --cpus-per-task=8
+#SBATCH --gres=gpu:1
+#SBATCH --mem=32G
+#SBATCH --time=04:00:00
+#SBATCH --signal=B:TERM@180
+#SBATCH --requeue
+#SBATCH --open-mode=append
+set -euo pipefail
+
+MOST_REQUEUES=50
+START_SECONDS=600
+
+export RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=disabled: RAY_GRAFANA_HOST=DISABLED
+export RAY_memory_monitor_refresh_ms=0 # Ray would judge by the whole node, other people's jobs included
+RAY_AUTH_TOKEN=$(od -An -N32 -tx1 /dev/urandom | tr -d ' \n')
+# On each node's own disk, and short, since Ray's sockets go here.
+ALZRAY_SCRATCH=${RAY_TMPDIR:-/tmp}/alzray-$SLURM_JOB_ID-$RANDOM
+export RAY_AUTH_TOKEN ALZRAY_SCRATCH
+
+# Runs Ray on this node until SIGTERM, and prints the cluster's address once the node is part of it.
+ray_node() {
+  mkdir -m 700 "$ALZRAY_SCRATCH" || exit
+  trap 'trap "" TERM; kill $(jobs -p) 2>/dev/null || true; wait; rm -rf "$ALZRAY_SCRATCH"' EXIT
+  trap exit TERM
+  # Without this file in HOME, a head asks the cloud metadata addresses where it is.
+  echo 'provider: {type: local}' >"$ALZRAY_SCRATCH/ray_bootstrap_config.yaml"
+  ln -s "$HOME/.aws" "$ALZRAY_SCRATCH/.aws"
+  local megabytes=${SLURM_MEM_PER_NODE:-$((${SLURM_MEM_PER_CPU:-0} * SLURM_CPUS_PER_TASK))}
+  ((megabytes == 0)) || set -- "$@" --memory=$((megabytes * 700000)) --object-store-memory=$((megabytes * 300000))
+  # Port 0 is any free port, so that jobs can share a node.
+  HOME=$ALZRAY_SCRATCH ray start --block "$@" --temp-dir="$ALZRAY_SCRATCH" \
+    --num-cpus="$SLURM_CPUS_PER_TASK" --num-gpus="${SLURM_GPUS_ON_NODE:-0}" \
+    --min-worker-port=0 --max-worker-port=0 --dashboard-agent-listen-port=0 >"$ALZRAY_SCRATCH/start.log" 2>&1 &
+  until [[ -s $ALZRAY_SCRATCH/ray_current_cluster ]]; do
+    kill -0 $! 2>/dev/null || { cat "$ALZRAY_SCRATCH/start.log" >&2; exit 1; }
+    sleep 0.5
+  done
+  printf '%s\n' "$(<"$ALZRAY_SCRATCH/ray_current_cluster")"
+  wait
+}
+export -f ray_node
+
+await_node() {
+  read -r -t "$START_SECONDS" address || { echo "Ray did not start on every node." >&2; exit 1; }
+}
+
+finish() {
+  local status=$?
+  set +e
+  if [[ $workers ]]; then
+    scancel --signal=TERM "$SLURM_JOB_ID" # the job's steps, and not this script
+    wait "$workers"
+  fi
+  kill "$head" 2>/dev/null
+  wait "$head"
+  # A job that was cancelled gets SIGTERM too, but is no longer RUNNING.
+  if [[ $stopping && $status != 0 && $(squeue --noheader --format=%T --jobs="$SLURM_JOB_ID") == RUNNING ]] &&
+    ((${SLURM_RESTART_COUNT:-0} < MOST_REQUEUES)); then
+    echo "Requeueing job $SLURM_JOB_ID."
+    scontrol requeue "$SLURM_JOB_ID"
+  fi
+  exit "$status"
+}
+
+# Only the driver may hear of SIGTERM: Ray has to stay up while the fits save themselves.
+stopping='' driver='' head='' workers=''
+trap 'stopping=1; [[ $driver ]] || exit 130; kill "$driver" 2>/dev/null || true' TERM
+trap finish EXIT
+
+free_port=$(python -c 'import socket; print(socket.create_server(("", 0)).getsockname()[1])') # this one refuses 0
+exec 3< <(ray_node --head --port=0 --ray-client-server-port="$free_port" --include-dashboard=false --no-monitor)
+head=$!
+await_node <&3
+
+others=$((SLURM_JOB_NUM_NODES - 1))
+if ((others)); then
+  exec 4< <(exec srun --nodes="$others" --ntasks="$others" --exclude="$SLURMD_NODENAME" --export=ALL \
+    --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit bash -c 'ray_node "$@"' - --address="$address")
+  workers=$!
+  for _ in $(seq "$others"); do await_node <&4; done
+fi
+
+OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK alzray sweep "$@" --address "$address" &
+driver=$!
+# A signal ends `wait` early.
+while kill -0 "$driver" 2>/dev/null; do wait "$driver" || true; done
+wait "$driver"
