@@ -6,8 +6,9 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 
-def cache_folder(name: str) -> Path:
+def cache_folder(name: str, *, create: bool = True) -> Path:
     """A folder that only its owner can read, because it holds patient data."""
     folder = Path(os.environ.get("ALZRAY_CACHE") or user_cache_path("alzray")) / name
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if create:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder

@@ -66,7 +66,7 @@ def run_sweep(request: Request, console: Console) -> Outcome:
     findings = audit(plan, [feature for feature in inputs if feature in plan.cohort.features])
     try_out_models(supplies, roster, search, queue.done)
     second = load_cohort(request.external, console, write_cache=not request.dry_run) if request.external else None
-    external = match_external(second, plan, inputs) if second else None
+    external = match_external(second, plan, inputs, write_cache=not request.dry_run) if second else None
     recorder = Recorder(
         run, make_manifest(plan, roster, findings, external.record if external else None), roster, search
     )

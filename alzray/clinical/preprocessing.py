@@ -1,6 +1,5 @@
 """The whole way from a person's row to a network's clinical input."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +7,6 @@ import pandas as pd
 
 from alzray.clinical.table import TableTransform
 from alzray.clinical.text import StateScaler, TextEncoder
-from alzray.cohort.cohort import Feature
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,10 +15,7 @@ class Preprocessing:
     states: StateScaler | None = None  # only where the row becomes a sentence
 
     @classmethod
-    def learn(
-        cls, features: Sequence[Feature], train: pd.DataFrame, pca: float | None, text: TextEncoder | None
-    ) -> "Preprocessing":
-        table = TableTransform.learn(features, train, pca)
+    def learn(cls, table: TableTransform, train: pd.DataFrame, text: TextEncoder | None) -> "Preprocessing":
         return cls(table, StateScaler.learn(text.encode(table.sentences(train))) if text else None)
 
     def apply(self, values: pd.DataFrame, text: TextEncoder | None) -> np.ndarray:

@@ -53,7 +53,8 @@ class Column(BaseModel, frozen=True):
 
 class TableTransform(BaseModel, frozen=True):
     columns: tuple[Column, ...] = ()
-    components: tuple[tuple[float, ...], ...] | None = None
+    projection: tuple[tuple[float, ...], ...] | None = None  # principal components, or a regression's weights
+    offsets: tuple[float, ...] = (0,)
 
     @classmethod
     def learn(cls, features: Sequence[Feature], train: pd.DataFrame, pca: float | None = None) -> "TableTransform":
@@ -63,7 +64,7 @@ class TableTransform(BaseModel, frozen=True):
         from sklearn.decomposition import PCA  # a worker that only applies the transform is spared the import
 
         components = PCA(pca, svd_solver="full").fit(transform.numbers(train)).components_
-        return cls(columns=transform.columns, components=components.tolist())
+        return cls(columns=transform.columns, projection=components.tolist())
 
     @property
     def features(self) -> tuple[Feature, ...]:
@@ -72,7 +73,7 @@ class TableTransform(BaseModel, frozen=True):
     def numbers(self, values: pd.DataFrame) -> np.ndarray:
         blocks = [column.standardised(values[column.feature.name]) for column in self.columns]
         numbers = np.hstack([np.empty((len(values), 0)), *blocks])
-        return numbers if self.components is None else numbers @ np.array(self.components).T
+        return numbers if self.projection is None else numbers @ np.array(self.projection).T + self.offsets
 
     def sentences(self, values: pd.DataFrame) -> list[tuple[str, ...]]:
         """For each row, a phrase `name: value.` per feature."""

@@ -27,7 +27,7 @@ FEATURES = (
 )
 
 
-def synthetic_cohort(people: int = 120, slices: int = 3, side: int = 64, seed: int = 0) -> Cohort:
+def synthetic_cohort(people: int = 200, slices: int = 2, side: int = 64, seed: int = 0) -> Cohort:
     rng = np.random.default_rng(seed)
     severity = np.array([0, 1, 2, 0, 1, 2, 0])[np.arange(people) % 7]
     stage = severity + ((severity == 2) & (rng.random(people) < 0.3))
@@ -44,7 +44,7 @@ def synthetic_cohort(people: int = 120, slices: int = 3, side: int = 64, seed: i
             "CDR": np.array([0, 0.5, 1, 2])[stage],
         }
     )
-    atrophy = severity + rng.normal(0, 0.7, people)
+    atrophy = severity + rng.normal(0, 1, people)
     pixels = np.stack([_slice(side, head[i], atrophy[i], rng) for i in range(people) for _ in range(slices)])
     names = [f"S{index:04d}" for index in range(people)]
     scans = pd.DataFrame(
@@ -95,7 +95,7 @@ def _slice(side: int, head: float, atrophy: float, rng: np.random.Generator) -> 
     folds = 1 + 0.05 * np.sin(14 * np.arctan2(y, x) + rng.uniform(0, 2 * np.pi))
     brain = ellipse(0, 0, 0.92, 0.88)
     tissue = 0.55 + 0.3 * (np.hypot(x / 0.8, y / 0.76) < folds)
-    radius = np.clip(0.12 + 0.05 * atrophy, 0.02, 0.29)
+    radius = np.clip(0.12 + 0.04 * atrophy, 0.02, 0.29)
     ventricles = [ellipse(cx, -0.2, 0.07, 0.18) for cx in (-0.11, 0.11)]
     for fluid in (*ventricles, *(ellipse(cx, cy, radius, radius) for cx, cy in HIPPOCAMPI)):
         tissue = tissue * (1 - 0.85 * fluid)

@@ -62,4 +62,15 @@ class TextProjection(Encoder):
         return Tokens(self.linear(states), (states != 0).any(-1) | first)
 
 
-ENCODERS = {"dense": Dense, "tokens": TokenPerNumber, "text": TextProjection}
+class Logits(Encoder):
+    """The logistic regression is part of the preprocessing, so its logits arrive ready, and are one token."""
+
+    def __init__(self, inputs: int, recipe: Recipe) -> None:
+        super().__init__()
+        self.width = inputs
+
+    def forward(self, logits: Tensor) -> Tokens:
+        return Tokens.unpadded(logits[:, None])
+
+
+ENCODERS = {"dense": Dense, "tokens": TokenPerNumber, "text": TextProjection, "logistic": Logits}

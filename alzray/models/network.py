@@ -57,4 +57,6 @@ class Network(nn.Module):
 
     def _classify(self, features: Tensor, tokens: Tokens | None) -> Tensor:
         pooled = self.backbone.pool(features)
-        return self.head(self.fusion.join(pooled, tokens) if self.fusion and tokens else pooled)
+        if self.fusion and tokens:
+            return self.fusion.decide(self.head(self.fusion.join(pooled, tokens)), tokens)
+        return self.head(pooled)

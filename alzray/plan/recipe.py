@@ -26,12 +26,12 @@ class Image(Settings):
 
 class Model(Settings):
     backbone: str = "resnet18"
-    """The image network: any timm name, `alexnet`, `plain_cnn`, or `none` for the clinical branch alone."""
+    """The image network: any timm name, `alexnet`, `plain_cnn`, `vgg16_pooled`, `grey_matter`, or `none`."""
     weights: str = "imagenet"
     """Its starting weights: `imagenet`, `random`, a Hugging Face name, or a folder that holds `model.safetensors`."""
     cbam: bool = False
     """Put a CBAM between the first two blocks of each layer. ResNets only."""
-    fusion: Literal["none", "concat", "mgca"] = "concat"
+    fusion: Literal["none", "concat", "mgca", "late"] = "concat"
     """How the clinical values join the image. With `none` the model sees no clinical value. `mgca` needs a ResNet."""
     heads: int = Field(4, ge=1)
     """MGCA's attention heads. They must divide `embedding`."""
@@ -59,8 +59,8 @@ class Model(Settings):
 
 
 class Clinical(Settings):
-    encoder: Literal["dense", "tokens", "text"] = "dense"
-    """Dense layers on the standardised values, a learnt token per value, or a sentence through frozen BERT."""
+    encoder: Literal["dense", "tokens", "text", "logistic"] = "dense"
+    """Dense layers, a learnt token per value, a sentence through frozen BERT, or a logistic regression's logits."""
     layers: tuple[Width, ...] = Field((128, 64), min_length=1)
     """The widths of the `dense` encoder."""
     text_model: str = "google-bert/bert-base-uncased"
@@ -75,9 +75,11 @@ class Clinical(Settings):
     """Features to leave out."""
 
     @model_validator(mode="after")
-    def _text_needs_names(self) -> Self:
-        if self.pca and self.encoder == "text":
-            raise ValueError("a sentence cannot name principal components. Remove `pca`, or use another `encoder`.")
+    def _pca_has_a_use(self) -> Self:
+        if self.pca and self.encoder in ("text", "logistic"):
+            raise ValueError(
+                f"the {self.encoder} encoder takes no principal components. Remove `pca`, or use another `encoder`."
+            )
         return self
 
 
@@ -141,6 +143,12 @@ class Recipe(Settings):
     training: Training = Training()
     augmentation: Augmentation = Augmentation()
     control: Control = Control()
+
+    @model_validator(mode="after")
+    def _late_fusion_adds_logits(self) -> Self:
+        if self.model.fusion == "late" and (self.clinical.encoder != "logistic" or not self.uses_images):
+            raise ValueError("`model.fusion: late` adds an image to logits. Set `clinical.encoder: logistic`.")
+        return self
 
     @property
     def uses_images(self) -> bool:

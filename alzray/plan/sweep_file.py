@@ -103,8 +103,10 @@ def _refuse_unknown(layer: Layer, allowed: Sequence[str]) -> None:
 
 
 def _variant(name: str, base: Layer, written: Layer, shrink: Layer | None, commanded: Layer) -> Variant:
-    if name in BASELINES or not name.strip():
-        raise InputError(f"{written.where(['variants', name])}: {name!r} cannot name a variant. Choose another name.")
+    if name in BASELINES or not name.strip() or name[0] in "=+-@" or "," in name:
+        raise InputError(
+            f"{written.where(['variants', name])}: {name!r} cannot name a variant. Use no comma, no formula sign in front, and no baseline's name."
+        )
     own = written.below("variants", name)
     _refuse_unknown(own, (*SECTIONS, "label", "quick"))
     _refuse_unknown(own.below("quick"), SECTIONS)

@@ -34,13 +34,13 @@ class ExternalCohort:
                 folder.write_external(self.record.fingerprint, slices)
 
 
-def match_external(cohort: Cohort, plan: Plan, features: list[Feature]) -> ExternalCohort:
+def match_external(cohort: Cohort, plan: Plan, features: list[Feature], *, write_cache: bool = True) -> ExternalCohort:
     """Everything that could make its figures untrue is refused here, before any training."""
     settings, notes = plan.sweep.study.external, []
     if plan.sweep.study.evaluation.test == "sealed":
         raise InputError("--external scores the refitted models, and a sealed test has none. Set evaluation.test=open.")
     people = plan.task.on(cohort).people
-    shared = _shared(cohort, plan, by_id=settings.shared != "same_id_is_chance") & set(people["subject"])
+    shared = _shared(cohort, plan, settings.shared != "same_id_is_chance", write_cache) & set(people["subject"])
     if shared and settings.shared != "leave_out":
         names = ", ".join(sorted(shared)[:10]) + ", …" * (len(shared) > 10)
         raise InputError(
@@ -51,6 +51,7 @@ def match_external(cohort: Cohort, plan: Plan, features: list[Feature]) -> Exter
     if shared:
         people = people[~people["subject"].isin(shared)]
         notes.append(f"{len(shared)} people who are also in {plan.cohort.name} are left out.")
+    notes.append("People in both cohorts are looked for by ID and by image. Slices at other depths cannot show them.")
     if people["label"].nunique() < 2:
         raise InputError(f"{cohort.name} has fewer than two of the classes {', '.join(plan.task.classes)} to score.")
 
@@ -70,6 +71,6 @@ def match_external(cohort: Cohort, plan: Plan, features: list[Feature]) -> Exter
     return ExternalCohort(cohort, people, values, cohort_record(cohort).model_copy(update=changes))
 
 
-def _shared(cohort: Cohort, plan: Plan, by_id: bool) -> set[str]:
+def _shared(cohort: Cohort, plan: Plan, by_id: bool, write_cache: bool) -> set[str]:
     same_id = set(cohort.scans["subject"]) & set(plan.cohort.scans["subject"]) if by_id else set()
-    return same_id | {theirs for _, theirs in shared_people(plan.cohort, cohort)}
+    return same_id | {theirs for _, theirs in shared_people(plan.cohort, cohort, write_cache=write_cache)}

@@ -13,6 +13,10 @@ def augment(images: Tensor, settings: Augmentation) -> Tensor:
     count, _, side, _ = images.shape
     draws = torch.rand(7, count, 1, 1, device=images.device) * 2 - 1
     flip_x, flip_y, turn, zoom, shift_x, shift_y, brightness = draws.unbind()
+    if settings.intensity:
+        images = images * (1 + brightness * settings.intensity)[:, None]
+    if not (settings.horizontal_flip or settings.vertical_flip or settings.rotation or settings.zoom or settings.shift):
+        return images
 
     # affine_grid copies its base from the host, which a CUDA graph cannot record.
     centres = torch.linspace(1 / side - 1, 1 - 1 / side, side, device=images.device)
@@ -25,4 +29,4 @@ def augment(images: Tensor, settings: Augmentation) -> Tensor:
     angle, scale = turn * math.radians(settings.rotation), 1 + zoom * settings.zoom
     cos, sin = angle.cos() / scale, angle.sin() / scale
     grid = torch.stack([cos * x - sin * y, sin * x + cos * y], dim=-1)
-    return grid_sample(images, grid, align_corners=False) * (1 + brightness * settings.intensity)[:, None]
+    return grid_sample(images, grid, align_corners=False)

@@ -2,9 +2,10 @@
 
 import time
 
+import numpy as np
 import safetensors.numpy
 
-from alzray.clinical.linear import LinearModel
+from alzray.clinical.logistic import learn_logits
 from alzray.plan.examples import examples_of
 from alzray.plan.fits import Fit, Plan
 from alzray.runs.fit_folder import FitFolder, SavedModel
@@ -18,13 +19,13 @@ def fit_baseline(fit: Fit, plan: Plan, folder: FitFolder) -> None:
     # The majority is one of people, who are what is scored, and not of visits.
     train = roles.train.scans if fit.features else roles.train.scans.drop_duplicates("subject")
     targets = train["label"].map(classes.index).to_numpy(dtype=int)
-    model = LinearModel.learn(fit.features, values.loc[train.index], targets, len(classes))
+    model = learn_logits(fit.features, values.loc[train.index], targets, len(classes))
     slices = Predictor(classes, model).score(plan.cohort.pixels, plan.task.scans.loc[roles.score.scans.index], values)
     done = Done(
         split=fit.split.kind,
         configuration=fit.configuration,
         seconds=time.monotonic() - started,
-        parameters=sum(map(len, model.weights)) + len(model.intercepts) if fit.features else 0,
+        parameters=np.size(model.projection or ()) + len(classes) if fit.features else 0,
         finished=time.time(),
     )
     saved = SavedModel(Card(classes=classes, model=model).model_dump_json(indent=1), safetensors.numpy.save({}))

@@ -12,7 +12,6 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor, nn
 
-from alzray.clinical.linear import LinearModel
 from alzray.clinical.preprocessing import Preprocessing
 from alzray.clinical.table import TableTransform
 from alzray.clinical.text import StateScaler, TextEncoder
@@ -45,11 +44,11 @@ class NetworkCard(BaseModel, frozen=True):
 
 
 class Card(BaseModel, frozen=True):
-    """`model.json`: a network, or an automatic baseline."""
+    """`model.json`: a network, or an automatic baseline as the transform that gives its logits."""
 
     format: int = FORMAT
     classes: tuple[str, ...]
-    model: NetworkCard | LinearModel
+    model: NetworkCard | TableTransform
 
 
 def keepsake(
@@ -120,7 +119,7 @@ class LoadedNetwork:
 @dataclass(frozen=True, eq=False)
 class Predictor:
     classes: tuple[str, ...]
-    model: LoadedNetwork | LinearModel
+    model: LoadedNetwork | TableTransform
 
     @classmethod
     def load(cls, saved: SavedModel) -> "Predictor":
@@ -130,13 +129,14 @@ class Predictor:
 
     @property
     def table(self) -> TableTransform:
-        return (self.model if isinstance(self.model, LinearModel) else self.model.preprocessing).table
+        return self.model if isinstance(self.model, TableTransform) else self.model.preprocessing.table
 
     def score(self, pixels: np.ndarray, scans: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
         """A row per slice of the scans. `values` has their rows, under the names of `table.features`."""
         examples, values = Examples.of(scans), values.loc[scans.index]
-        if isinstance(self.model, LinearModel):
-            return examples.with_probabilities(self.model.probabilities(values)[examples.owner], self.classes)
+        if isinstance(self.model, TableTransform):
+            probabilities = torch.from_numpy(self.model.numbers(values)).softmax(1).numpy()
+            return examples.with_probabilities(probabilities[examples.owner], self.classes)
         return examples.with_probabilities(self.model.probabilities(pixels, examples, values), self.classes)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from alzray.clinical.logistic import learn_logits
 from alzray.clinical.preprocessing import Preprocessing
 from alzray.clinical.table import TableTransform
 from alzray.clinical.text import SentenceTooLongError
@@ -67,7 +68,8 @@ class Supplies:
         values = self.plan.cohort.values.loc[self.plan.task.people.index[:50]]
         try:
             table = TableTransform.learn(features[: recipe.clinical.select], values)
-            clinical = torch.zeros(2, table.numbers(values).shape[1])
+            logistic = features and recipe.clinical.encoder == "logistic"
+            clinical = torch.zeros(2, len(self.plan.task.classes) if logistic else table.numbers(values).shape[1])
             if recipe.uses_text:
                 text = text_encoder(borrowed.text)
                 clinical = torch.ones(2, sum(map(len, text.tokens(table.sentences(values)[0]))), text.width)
@@ -140,7 +142,8 @@ class Supplies:
     def _fold_inputs(self, fit: Fit, recipe: Recipe, borrowed: Borrowed) -> FoldInputs:
         fold = digest(fit.split.fingerprint, fit.features, recipe.control)
         select, pca = (recipe.clinical.select, recipe.clinical.pca) if recipe.uses_clinical else (None, None)
-        key = digest(fold, select, pca, recipe.uses_text, borrowed.text)
+        logistic = recipe.uses_clinical and recipe.clinical.encoder == "logistic"
+        key = digest(fold, select, pca, logistic, recipe.uses_text, borrowed.text)
         if key in self._inputs:
             return self._inputs[key]
 
@@ -151,7 +154,11 @@ class Supplies:
                 self._votes[fold] = vote(features, train, roles.train.targets(classes), fit.split.seed)
             features, votes = _elected(features, self._votes[fold], select)
         text = text_encoder(borrowed.text) if recipe.uses_text else None
-        preprocessing = Preprocessing.learn(features, train, pca, text)
+        if logistic:
+            table = learn_logits(features, train, roles.train.targets(classes), len(classes))
+        else:
+            table = TableTransform.learn(features, train, pca)
+        preprocessing = Preprocessing.learn(table, train, text)
         parts = tuple(
             Part(role, role.targets(classes), preprocessing.apply(values.loc[role.scans.index], text))
             for role in (roles.train, roles.stop, roles.score)

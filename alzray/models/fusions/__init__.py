@@ -10,7 +10,7 @@ from alzray.plan.recipe import Model
 
 
 class Fusion(nn.Module):
-    """By itself it passes the image through. A block overrides `guide`, `join` or both."""
+    """By itself it passes the image through. A block overrides any of `guide`, `join` and `decide`."""
 
     def __init__(self, settings: Model, backbone: Backbone, token_width: int) -> None:
         super().__init__()
@@ -23,6 +23,10 @@ class Fusion(nn.Module):
     def join(self, pooled: Tensor, tokens: Tokens) -> Tensor:
         """Make the head's input from the pooled image features."""
         return pooled
+
+    def decide(self, logits: Tensor, tokens: Tokens) -> Tensor:
+        """Change the head's answer."""
+        return logits
 
 
 def make_fusion(settings: Model, backbone: Backbone, token_width: int) -> Fusion:
