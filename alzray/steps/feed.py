@@ -88,6 +88,8 @@ class Feeder:
                 folder.write_failure(failure)
         if key in self.queue.done or not self.interrupts.pausing_since:
             self.watch.closed(key)
+        else:
+            self.watch.to_come += 1  # a paused fit is still part of the total
 
     def _compiles(self, fit: Fit) -> bool:
         return bool(self.gpus) and self.slices_by_shape[_shape(fit)] >= COMPILE_PAYS_SLICES * self.gpus
