@@ -21,6 +21,7 @@ START_SECONDS=600
 
 export RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=disabled: RAY_GRAFANA_HOST=DISABLED
 export RAY_memory_monitor_refresh_ms=0 # Ray would judge by the whole node, other people's jobs included
+export RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S=0 # by the time that Ray is told to end, the fits have ended
 RAY_AUTH_TOKEN=$(od -An -N32 -tx1 /dev/urandom | tr -d ' \n')
 # On each node's own disk, and short, since Ray's sockets go here.
 ALZRAY_SCRATCH=${RAY_TMPDIR:-/tmp}/alzray-$SLURM_JOB_ID-$RANDOM
