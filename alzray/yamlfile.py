@@ -18,6 +18,7 @@ MAX_DEPTH = 20
 MAX_VALUES = 200_000  # with aliases expanded
 
 Place = Sequence[str | int]
+Lines = dict[tuple[str | int, ...], int]  # by the path of keys
 
 
 class Settings(BaseModel):
@@ -48,12 +49,12 @@ _Loader.add_implicit_resolver(
 class YamlFile:
     path: Path
     content: dict[str, Any]
-    lines: dict[str, int] = field(repr=False)  # by dotted key
+    lines: Lines = field(repr=False)
 
     def where(self, place: Place) -> str:
         """The file and the line of the deepest key on the way to a place."""
         for depth in range(len(place), 0, -1):
-            if line := self.lines.get(dotted(place[:depth])):
+            if line := self.lines.get(tuple(place[:depth])):
                 return f"{self.path}, line {line}"
         return str(self.path)
 
@@ -69,14 +70,14 @@ def read_yaml(path: Path) -> YamlFile:
         source = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
-    lines: dict[str, int] = {}
+    lines: Lines = {}
     content = parse_yaml(source, str(path), lines)
     if not isinstance(content, dict):
         raise InputError(f"{path} holds no settings. Write lines of the form `key: value`.")
     return YamlFile(path, content, lines)
 
 
-def parse_yaml(source: bytes | str, origin: str, lines: dict[str, int] | None = None) -> Any:
+def parse_yaml(source: bytes | str, origin: str, lines: Lines | None = None) -> Any:
     try:
         root = yaml.compose(source, _Loader)
         if root is not None:
@@ -91,7 +92,7 @@ def parse_yaml(source: bytes | str, origin: str, lines: dict[str, int] | None = 
         raise InputError(f"{origin} is not valid YAML in UTF-8: {str(error).splitlines()[0]}.") from None
 
 
-def _check_tree(root: yaml.Node, origin: str, lines: dict[str, int]) -> None:
+def _check_tree(root: yaml.Node, origin: str, lines: Lines) -> None:
     waiting: list[tuple[yaml.Node, tuple[str | int, ...]]] = [(root, ())]
     for _ in range(MAX_VALUES):
         if not waiting:
@@ -107,7 +108,7 @@ def _check_tree(root: yaml.Node, origin: str, lines: dict[str, int]) -> None:
                 name, line = str(key.value), key.start_mark.line + 1
                 if name in seen:
                     raise InputError(f"{origin}, line {line}: {name!r} is already on line {seen[name]}. Keep one.")
-                seen[name] = lines[dotted((*place, name))] = line
+                seen[name] = lines[(*place, name)] = line
                 waiting.append((value, (*place, name)))
     raise InputError(f"{origin} expands to over {MAX_VALUES:,} values, the limit. Use fewer aliases.")
 

@@ -22,3 +22,19 @@ def real_data():
     if "ALZRAY_TEST_DATA" not in os.environ:
         pytest.skip("ALZRAY_TEST_DATA does not name a folder of real MRI")
     return Path(os.environ["ALZRAY_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(autouse=True)
+def no_downloads(request, monkeypatch):
+    """Only slow tests may fetch weights."""
+    if not request.node.get_closest_marker("slow"):
+        monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_thread():
+    """As on a worker, so that a fit trained in a test's own process has the same last bits."""
+    import torch
+
+    torch.set_num_threads(1)

@@ -6,6 +6,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import yaml
 from PIL import Image
 
@@ -34,11 +35,14 @@ def write_sweep(folder, name="tiny", **sections):
 def write_cohort(folder, people=70, seed=0, prefix="S", edit=lambda table: table):
     """The synthetic cohort as a table and PNG files."""
     folder, cohort = Path(folder), synthetic_cohort(people, slices=2, side=48, seed=seed)
-    names = cohort.scans["scan"].str.replace("S", prefix)
+    names, rng = cohort.scans["scan"].str.replace("S", prefix), np.random.default_rng(seed)
     for name, scan in zip(names, cohort.scans.itertuples(), strict=True):
         (folder / "slices" / name).mkdir(parents=True)
-        for index in range(scan.slices):
-            Image.fromarray(cohort.pixels[scan.first_slice + index]).save(folder / "slices" / name / f"{index}.png")
+        texture = rng.uniform(0.6, 1.1, (48, 48))  # or the phantoms would be taken for one brain
+        for index, pixels in enumerate(cohort.pixels[scan.first_slice : scan.first_slice + scan.slices]):
+            Image.fromarray((pixels * texture).clip(0, 255).astype("uint8")).save(
+                folder / "slices" / name / f"{index}.png"
+            )
     table = edit(cohort.values.assign(ID=names))
     table.to_csv(folder / "table.csv", index=False)
     settings = {
@@ -76,3 +80,7 @@ def wait_for(condition, process=None, seconds=300):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.05)
     return result
+
+
+def snapshot(folder):
+    return {path: (path.stat().st_mtime_ns, path.stat().st_size) for path in Path(folder).rglob("*") if path.is_file()}

@@ -29,7 +29,7 @@ class Cache:
 
     def path(self, key: str, suffix: str) -> Path:
         name = hashlib.sha256(f"{_decoder_version()} {key}".encode()).hexdigest()[:32]
-        return cache_folder("cohorts") / f"{name}{suffix}"
+        return cache_folder("cohorts", create=self.writable) / f"{name}{suffix}"
 
     @contextmanager
     def writing(self, path: Path) -> Iterator[BinaryIO]:

@@ -12,6 +12,7 @@ from alzray.cohort.studies.study import Download, Scan, Study
 from alzray.cohort.volumes import Sliced, Slicer, Volume
 from alzray.errors import InputError
 
+PREPARED = "prepared.json"
 NOT_PREPARED = "the volume could not be prepared"
 
 
@@ -23,7 +24,12 @@ def slice_sources(download: Download, study: Study, scans: Sequence[Scan], slice
     sources: dict[Scan, Source] = {}
     volumes: dict[Scan, Volume] = {}
     for scan in scans:
-        if own := [image for image in scan.images if three_d[image]]:
+        # `alzray prepare` writes its volume and its mask beside the slices, and only the slices are meant.
+        prepared = [image for image in scan.images if three_d[image] and image.path.with_name(PREPARED).exists()]
+        scan.images = tuple(image for image in scan.images if image not in prepared)
+        if not scan.images:
+            scan.left_out = NOT_PREPARED
+        elif own := [image for image in scan.images if three_d[image]]:
             image = _choose(scan, own, study.preferred_files)
             scan.images = (image,)
             in_mni = scan.in_mni or download.settings.space == "mni" or "space-mni" in image.stem.casefold()

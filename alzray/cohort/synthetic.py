@@ -31,6 +31,8 @@ def synthetic_cohort(people: int = 200, slices: int = 2, side: int = 64, seed: i
     rng = np.random.default_rng(seed)
     severity = np.array([0, 1, 2, 0, 1, 2, 0])[np.arange(people) % 7]
     stage = severity + ((severity == 2) & (rng.random(people) < 0.3))
+    # A few score against their diagnosis, as in life. Otherwise the audit would take Memory for a copy of the label.
+    forgetful = np.where(np.arange(people) % 23 == 2, 2 - severity, severity)
     head = rng.uniform(0.94, 1.0, people)
     values = pd.DataFrame(
         {
@@ -39,7 +41,7 @@ def synthetic_cohort(people: int = 200, slices: int = 2, side: int = 64, seed: i
             "Education": np.where(rng.random(people) < 0.05, np.nan, rng.integers(8, 20, people)),
             "Weight": rng.normal(72, 10, people).round(),
             "Mood": rng.integers(0, 6, people).astype(float),
-            PLANTED_COLUMN: (6 - 2 * severity + rng.normal(0, 0.85, people)).round().clip(1, 7),
+            PLANTED_COLUMN: (6 - 2 * forgetful + rng.normal(0, 0.7, people)).round().clip(1, 7),
             "HeadVolume": (1600 * head**3).round(-1),
             "CDR": np.array([0, 0.5, 1, 2])[stage],
         }

@@ -83,11 +83,11 @@ class Layer:
 
 
 def _split(prefix: Keys, key: str) -> Keys:
-    """`model.heads` is two keys, but the names of variants and of searched settings keep their dots."""
-    if prefix in (("variants",), ("search", "space")):
+    """`model.heads` is two keys, but the names of variants, tables and searched settings keep their dots."""
+    if prefix in (("variants",), ("tables",), ("search", "space")):
         return (*prefix, key)
     first, _, rest = key.partition(".")
-    if prefix == () and first == "variants" and rest:
+    if prefix == () and first in ("variants", "tables") and rest:
         return (first, *rest.split("."))
     return _split((*prefix, first), rest) if rest else (*prefix, first)
 

@@ -145,7 +145,11 @@ class Recipe(Settings):
     control: Control = Control()
 
     @model_validator(mode="after")
-    def _late_fusion_adds_logits(self) -> Self:
+    def _encoder_suits_fusion(self) -> Self:
+        if self.model.fusion == "mgca" and self.clinical.encoder not in ("tokens", "text"):
+            raise ValueError(
+                "`model.fusion: mgca` attends over several tokens. Set `clinical.encoder` to tokens or text."
+            )
         if self.model.fusion == "late" and (self.clinical.encoder != "logistic" or not self.uses_images):
             raise ValueError("`model.fusion: late` adds an image to logits. Set `clinical.encoder: logistic`.")
         return self

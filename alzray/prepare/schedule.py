@@ -38,7 +38,7 @@ class Result:
 def process(
     volumes: Sequence[Volume], slicing: Slicing, parallel_map: ParallelMap, console: Console, *, write_cache: bool
 ) -> list[Result]:
-    entries = Entries(cache_folder("prepared").absolute(), writable=write_cache)
+    entries = Entries(cache_folder("prepared", create=write_cache).absolute(), writable=write_cache)
     found = _each(lambda volume: _look_up(volume, entries), volumes, "Checking scans", console)
 
     # Copies of one scan share an entry, and are prepared once.

@@ -58,15 +58,17 @@ def model(results: Results) -> str:
     elif recipe.uses_images:
         start = {"imagenet": "ImageNet weights", RANDOM: "random weights"}.get(network.weights, "pretrained weights")
         start = "random weights" if network.backbone == "plain_cnn" else start
-        attention = " with CBAM" * network.cbam
+        built = f"{network.backbone}{' with CBAM' * network.cbam}, started from {start}"
+        built = "a linear model on a grey-matter map" if network.backbone == "grey_matter" else built
         side = "cropped and " * bool(recipe.image.crop) + f"resized to {recipe.image.size} px"
-        parts.append(f"{network.backbone}{attention}, started from {start}, on slices {side}")
+        parts.append(f"{built}, on slices {side}")
     if recipe.uses_clinical and not network.network:
         text_model = "an untrained BERT" if recipe.clinical.text_model == RANDOM else recipe.clinical.text_model
         encoder = {
             "dense": "dense layers",
             "tokens": "a learnt token for each",
             "text": f"a sentence through {text_model}, frozen",
+            "logistic": "a logistic regression",
         }[recipe.clinical.encoder]
         joins = {"concat": "concatenation", "mgca": f"cross-attention with {count(network.heads, 'head')}"}
         joined = (

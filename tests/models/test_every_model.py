@@ -1,0 +1,80 @@
+"""One set of checks over each backbone and fusion that the package has, and each model of the shipped sweeps."""
+
+import pkgutil
+
+import pytest
+import safetensors.torch
+import torch
+from sweep_fixtures import SWEEPS
+
+from alzray.models import fusions
+from alzray.models.backbones import backbone_class, own_backbones
+from alzray.models.factory import build_model
+from alzray.models.network import Network
+from alzray.models.shape import Shape
+from alzray.plan.recipe import Recipe
+from alzray.plan.sweep_file import read_sweep
+from alzray.training.learner import as_safetensors
+
+LARGE = {"vgg16", "vit_base_patch16_224", "tf_efficientnet_b7", "alexnet", "vgg16_pooled"}
+
+
+def every_model():
+    recipes = [Recipe(model={"backbone": name}) for name in own_backbones()]
+    for fusion in pkgutil.iter_modules(fusions.__path__):
+        encoder = "logistic" if fusion.name == "late" else "tokens"
+        recipes.append(Recipe(model={"fusion": fusion.name}, clinical={"encoder": encoder}))
+    for path in sorted(SWEEPS.glob("*.yaml")):
+        recipes += [variant.written for variant in read_sweep(path).variants.values()]
+    named = {
+        "-".join(
+            [r.model.backbone, r.model.fusion, *["cbam"] * r.model.cbam, *[r.clinical.encoder] * r.uses_clinical]
+        ): r
+        for r in recipes
+    }
+    return [
+        pytest.param(r, id=name, marks=[pytest.mark.slow] * (r.model.backbone in LARGE)) for name, r in named.items()
+    ]
+
+
+@pytest.mark.parametrize("recipe", every_model())
+def test_every_model(recipe):
+    torch.manual_seed(0)
+    shape = Shape(classes=3, size=64, clinical=3)
+    model = build_model(recipe, shape)
+    images, clinical = torch.rand(4, 1, 64, 64), torch.randn((4, 6, 3) if recipe.uses_text else (4, 3))
+    with torch.no_grad():
+        for layer in model.modules():
+            if isinstance(layer, torch.nn.BatchNorm2d):
+                layer.momentum = 1  # one batch gives usable statistics
+                layer.weight.fill_(1)  # timm starts residual branches at zero, which holds their gradients back
+
+    logits = model(images, clinical)
+    assert logits.shape == (4, 3)
+    logits.square().sum().backward()
+    assert [
+        name for name, weight in model.named_parameters() if weight.grad is None or not weight.grad.isfinite().all()
+    ] == []
+    assert [name for name, weight in model.named_parameters() if not weight.grad.any()] == []
+
+    with torch.no_grad():
+        logits = model.eval()(images, clinical)
+        torch.testing.assert_close(model(images[:1], clinical[:1]), logits[:1], atol=1e-3, rtol=1e-3)
+        torch.testing.assert_close(model.forward_head(model.forward_features(images, clinical), clinical), logits)
+        assert torch.equal(model(images.flip(0), clinical), logits) != recipe.uses_images
+        assert torch.equal(model(images, clinical.flip(0)), logits) != recipe.uses_clinical
+
+        loaded = build_model(recipe, shape, seed=1).eval()
+        loaded.load_state_dict(safetensors.torch.load(as_safetensors(model.state_dict())))
+        assert torch.equal(loaded(images, clinical), logits)
+
+
+def test_pretrained_weights_reach_the_network_with_cbam_between_its_blocks(tmp_path):
+    import timm
+
+    published = timm.create_model("resnet18").state_dict()
+    safetensors.torch.save_file(published, tmp_path / "model.safetensors")
+    start = backbone_class("resnet18")("resnet18", 64, tmp_path / "model.safetensors").state_dict()
+    net = Network(Recipe(model={"cbam": True}), Shape(2, 64, 3), {k: v.numpy() for k, v in start.items()}).backbone.net
+    torch.testing.assert_close(net.conv1.weight, published["conv1.weight"].sum(1, keepdim=True))
+    assert torch.equal(net.layer4[2].conv2.weight, published["layer4.1.conv2.weight"])

@@ -1,0 +1,146 @@
+"""The real command on a real Ray, with what goes wrong in life."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+
+import pandas as pd
+import psutil
+import pytest
+import safetensors.torch
+import torch
+from sweep_fixtures import alzray, snapshot, start, wait_for, write_sweep
+
+from alzray.runs.folder import RunFolder
+
+# A model of the user's that does what the test's files tell it to.
+PUPPET = """
+import os, pathlib, time
+import torch
+
+class Network(torch.nn.Module):
+    def __init__(self, shape, folder, fate=""):
+        super().__init__()
+        self.folder, self.fate, self.steps = pathlib.Path(folder), fate, 0
+        self.head = torch.nn.Linear(shape.size**2 + shape.clinical, shape.classes)
+
+    def forward(self, images, clinical):
+        if self.training:
+            self.steps += 1
+            with (self.folder / f"steps-{self.fate}").open("a") as steps:
+                steps.write(".")
+            if (self.folder / "slow").exists():
+                time.sleep(0.3)
+            if self.fate == "raises":
+                raise ValueError("a bug of my own")
+            if self.fate == "dies" and self.steps == 5 and not (self.folder / "died").exists():
+                (self.folder / "died").touch()
+                os._exit(1)
+        return self.head(torch.cat([images.flatten(1), clinical], 1))
+"""
+STILL = {"horizontal_flip": False, "rotation": 0, "intensity": 0}
+
+
+def puppet_sweep(folder, cohort, **sections):
+    (folder / "puppet.py").write_text(PUPPET)
+    model = {"network": "puppet:Network", "options": {"folder": str(folder)}}
+    return write_sweep(folder, cohort=str(cohort), model=model, augmentation=STILL, **sections)
+
+
+def gone(processes):
+    return not [p for p in processes if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+
+
+def test_after_kill_9_the_same_command_finishes_what_is_left(first_run, sweep, tmp_path, command):
+    out = tmp_path / "run"
+    process = start("sweep", sweep, "--out", out)
+    try:
+        wait_for(lambda: len(list(out.glob("fits/*/done.json"))) > 12, process)  # the baselines, and one network
+        children = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(signal.SIGSTOP)
+        listening = [c.laddr.ip for p in children for c in p.net_connections() if c.status == psutil.CONN_LISTEN]
+        assert listening and {address.removeprefix("::ffff:") for address in listening} <= {"127.0.0.1", "::1"}
+        assert "in use by another sweep" in command("sweep", sweep, "--out", out, status=2)
+    finally:
+        process.kill()
+        process.wait()
+    wait_for(lambda: gone(children))
+    finished = {path: stat for path, stat in snapshot(out / "fits").items() if path.with_name("done.json").exists()}
+    finished = {path: stat for path, stat in finished.items() if path.suffix == ".parquet"}
+    assert len({path.parent for path in finished}) < 21
+
+    assert "9/9 fits done" in alzray("sweep", sweep, "--out", out)
+    assert finished.items() < snapshot(out / "fits").items()
+    pd.testing.assert_frame_equal(
+        *(pd.read_parquet(run / "predictions.parquet") for run in (out, first_run)), check_exact=True
+    )
+    assert any("fused-seed0-fold" in path.name for path in (out / "tensorboard").iterdir())
+
+    imported = alzray("sweep", sweep, "--out", out, env={"PYTHONPROFILEIMPORTTIME": "1", "HF_HUB_OFFLINE": "1"})
+    assert "Every fit is done already" in imported and not re.search(r"\| +ray\b", imported)
+
+
+def test_one_fit_fails_alone_and_a_dead_worker_costs_only_the_time_since_its_checkpoint(cohort, tmp_path):
+    variants = {fate: {"model.options.fate": fate} for fate in ("raises", "dies", "lives")}
+    training = {"epochs": 6, "patience": None, "checkpoint_seconds": 0}
+    path = puppet_sweep(tmp_path, cohort, variants=variants, training=training, evaluation={"test": "sealed"})
+    output = alzray("sweep", path, "--out", tmp_path / "run", status=1)
+    assert "raises, seed 0, fold 0: ValueError: a bug of my own" in output
+    predictions = pd.read_parquet(tmp_path / "run/predictions.parquet").set_index("variant").filter(regex="^p_")
+    assert "raises" not in predictions.index
+    assert (tmp_path / "died").exists()
+    assert (predictions.loc["dies"].to_numpy() == predictions.loc["lives"].to_numpy()).all()
+    steps = {fate: len((tmp_path / f"steps-{fate}").read_text()) for fate in ("dies", "lives")}
+    assert 0 < steps["dies"] - steps["lives"] <= 2 * steps["lives"] / 12, "more than an epoch was repeated"
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)])
+def test_a_signal_ends_the_sweep_cleanly(cohort, tmp_path, how):
+    (tmp_path / "slow").touch()
+    out, path = tmp_path / "run", puppet_sweep(tmp_path, cohort, training={"epochs": 10_000, "patience": None})
+    process = start("sweep", path, "--out", out)
+    try:
+        wait_for((tmp_path / "steps-").exists, process)
+        children = psutil.Process(process.pid).children(recursive=True)
+        (os.killpg if how == signal.SIGINT else os.kill)(process.pid, how)  # a terminal signals the whole group
+        output = process.communicate(timeout=200)[0]
+    finally:
+        process.kill()
+    assert process.returncode == 130 and "Interrupted" in output and "Traceback" not in output, output
+    wait_for(lambda: gone(children))
+    assert not list(out.glob("fits/*/failed.json"))
+    assert bool(list(out.glob("fits/*/checkpoint.safetensors"))) == (how == signal.SIGTERM)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(os.cpu_count() < 2, reason="needs two cores")
+def test_two_workers_reach_the_weights_of_one(cohort, tmp_path):
+    variants = {"one": {}, "two": {"training.workers": 2}}
+    training = {"epochs": 40, "patience": 2, "batch_size": 15, "precision": "float32"}  # shares of 8 and 7
+    path = puppet_sweep(tmp_path, cohort, variants=variants, training=training, evaluation={"folds": 1})
+    alzray("sweep", path, "--out", tmp_path / "run", env={"HF_HUB_OFFLINE": "1", "CUDA_VISIBLE_DEVICES": ""})
+    run = RunFolder.at(tmp_path / "run")
+    one, two = (run.fit(run.manifest().variants[name].fits[0].key) for name in variants)
+    assert one.done().epochs == two.done().epochs < 40
+    torch.testing.assert_close(*(safetensors.torch.load(fit.model().weights) for fit in (one, two)), atol=1e-4, rtol=0)
+    pd.testing.assert_frame_equal(one.slice_predictions(), two.slice_predictions(), atol=1e-3)
+
+
+@pytest.mark.slow
+def test_the_embedded_ray_contacts_nothing_and_leaves_nothing_in_the_home_folder(cohort, tmp_path):
+    if not shutil.which("strace") or subprocess.run(["unshare", "--net", "true"]).returncode:
+        pytest.skip("needs strace and a network namespace of its own")
+    home, trace, path = tmp_path / "home", tmp_path / "trace", puppet_sweep(tmp_path, cohort, evaluation={"folds": 1})
+    home.mkdir()
+    traced = ["strace", "-f", "-qq", "--seccomp-bpf", "-e", "trace=connect,bind", "-o", trace]
+    sweep = [sys.executable, "-m", "alzray.sweep", path, "--out", tmp_path / "run", "--ray-dashboard"]
+    isolated = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    environment = os.environ | {"HOME": str(home), "XDG_CACHE_HOME": str(tmp_path), "XDG_CONFIG_HOME": str(tmp_path)}
+    result = subprocess.run([*isolated, *traced, *sweep], env=environment, capture_output=True, text=True)
+    assert result.returncode == 0 and "http://127.0.0.1" in result.stdout, result.stdout + result.stderr
+    addresses = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', trace.read_text()))
+    assert addresses and addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    assert not list(home.iterdir())

@@ -1,0 +1,92 @@
+"""Speed must change no answer."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from plans import learner_of, same, trained, work_of
+
+from alzray.training import batches
+from alzray.training.step import Step
+from alzray.training.together import train_together
+
+pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")]
+
+MODEL = {"backbone": "resnet18", "cbam": True, "fusion": "mgca"}
+STILL = {"horizontal_flip": False, "rotation": 0, "intensity": 0}
+
+
+def neuronet(folder, fold=0, model=(), **sections):
+    return work_of(folder, fold=fold, model=MODEL | dict(model), clinical={"encoder": "text"}, **sections)
+
+
+def predictions(work):
+    assert not work.run.fit(work.key).failure(), work.run.fit(work.key).failure().traceback
+    return work.run.fit(work.key).slice_predictions().filter(regex="^p_").to_numpy()
+
+
+@pytest.mark.parametrize("precision", ["auto", "float32"])
+def test_a_captured_step_matches_an_eager_one(tmp_path, monkeypatch, precision):
+    work = neuronet(tmp_path, training={"precision": precision, "schedule": "cosine", "lr": 1e-4})
+    captured = learner_of(work, "cuda")
+    monkeypatch.setattr(Step, "capture", lambda self, batch: "asked not to")
+    eager = learner_of(work, "cuda")
+    assert captured.step.graph and not eager.step.graph, captured.eager_because
+    assert same(trained(captured, 0), trained(eager, 0)), "the warm-up left a trace"
+    torch.testing.assert_close(trained(captured), trained(eager), atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("dropout", "augmentation", "losses"), [(0.5, STILL, 3), (0, {}, 3), (0, STILL, 1)])
+def test_each_replay_draws_fresh_dropout_and_augmentation(tmp_path, dropout, augmentation, losses):
+    learner = learner_of(neuronet(tmp_path, model={"dropout": dropout}, augmentation=augmentation), "cuda")
+    assert learner.step.graph, learner.eager_because
+    seen = set()
+    with learner.lane.entered():
+        batch = learner.train.gather(learner.train.rows(np.arange(learner.batch_size)), slice(None))
+        for _ in range(3):  # the learning rate is still 0
+            learner.step.totals.zero_()
+            learner.step(batch)
+            seen.add(learner.step.totals[0].item())
+    assert len(seen) == losses
+
+
+def test_a_result_does_not_depend_on_its_neighbours_or_predecessors(tmp_path):
+    alone, among = neuronet(tmp_path / "alone"), neuronet(tmp_path / "among")
+    train_together([alone], lambda news: None)
+    train_together([neuronet(tmp_path / "among", 1), among, work_of(tmp_path / "among")], lambda news: None)
+    assert np.allclose(predictions(among), predictions(alone), atol=1e-4)
+
+
+def test_streamed_slices_give_the_same_result_as_resident_ones(tmp_path, monkeypatch):
+    work = neuronet(tmp_path)
+    resident = trained(learner_of(work, "cuda"))
+    monkeypatch.setattr(batches, "RESIDENT_SHARE", 0)
+    streamed = learner_of(replace(work, pixels_key="streamed"), "cuda")
+    assert streamed.train.tables.pixels.device.type == "cpu"
+    torch.testing.assert_close(trained(streamed), resident, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.slow
+def test_a_compiled_step_matches_an_uncompiled_one(tmp_path):
+    work = neuronet(tmp_path, training={"precision": "float32", "lr": 1e-5})
+    compiled = learner_of(replace(work, compile=True), "cuda")
+    assert compiled.step.graph, compiled.eager_because
+    torch.testing.assert_close(trained(compiled), trained(learner_of(work, "cuda")), atol=1e-2, rtol=1e-2)
+
+
+def test_a_model_that_cannot_be_captured_runs_eagerly_and_says_so(tmp_path, monkeypatch):
+    (tmp_path / "reads_back.py").write_text(
+        "import torch\n"
+        "class Network(torch.nn.Module):\n"
+        "    def __init__(self, shape):\n"
+        "        super().__init__()\n"
+        "        self.head = torch.nn.Linear(shape.clinical, shape.classes)\n"
+        "    def forward(self, images, clinical):\n"
+        "        return self.head(clinical) * (1 if images.sum().item() else 2)\n"
+    )
+    monkeypatch.chdir(tmp_path)
+    work, news = work_of(tmp_path, model={"network": "reads_back:Network"}), []
+    train_together([work], news.append)
+    assert np.allclose(predictions(work).sum(1), 1)
+    assert sum("runs eagerly" in (item.remark or "") for item in news) == 1
