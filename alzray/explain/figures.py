@@ -70,13 +70,13 @@ def importance_bars(importance: pd.DataFrame, wording: Wording) -> Figure:
     axes, thickness = figure.subplots(), 0.8 / classes
     for index, name in enumerate(shown):
         places = np.arange(len(shown)) + (index - (classes - 1) / 2) * thickness
-        look = {"color": COLOURS[index % len(COLOURS)], "hatch": HATCHES[index % len(HATCHES)]}
-        axes.barh(places, shown[name], thickness, edgecolor="white", linewidth=0.3, **look)  # type: ignore[arg-type]
+        look = {"color": COLOURS[index % len(COLOURS)], "hatch": HATCHES[index % len(HATCHES)], "edgecolor": "white"}
+        axes.barh(places, shown[name], thickness, label=wrapped(name, 14), **look)  # type: ignore[arg-type]
     axes.set_yticks(range(len(shown)), [wrapped(name, 28, 2) for name in shown.index])
     axes.set(xlabel="Mean absolute SHAP value, in probability", ylim=(len(shown) - 0.4, -0.6))
     axes.tick_params(axis="y", length=0)
     axes.grid(axis="x")
-    figure.legend(axes.containers, [wrapped(name, 14) for name in shown], title="Class", loc="outside right center")
+    figure.legend(title="Class", loc="outside right center")
     return figure
 
 

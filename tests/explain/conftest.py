@@ -71,7 +71,8 @@ def large_image_run(tmp_path_factory):
         tmp_path_factory.mktemp("large"),
         variants={"image": {"model.fusion": "none"}},
         evaluation=ONE_SPLIT,
-        quick={"image.size": 112, "training.epochs": 8},
+        training={"lr": 1e-3, "schedule": "cosine"},
+        quick={"image.size": 112, "training.epochs": 14},
     )
 
 

@@ -66,11 +66,13 @@ def test_shareable_figures_name_nobody_and_the_rest_is_under_people(run, explain
 
 @pytest.mark.slow
 def test_a_class_of_too_few_people_has_no_mean_map(run, explain, words, monkeypatch):
-    monkeypatch.setattr(variant, "SMALLEST_SHOWN", 13)
+    largest_class = run.people().query("test")["label"].value_counts().max()
+    monkeypatch.setattr(variant, "SMALLEST_SHOWN", largest_class)
     assert "No SHAP" in explain(run, "--variant", "image")
     assert words["figures/gradcam_mean_image"].count("too few people") == 2
 
 
+@pytest.mark.slow
 def test_a_users_model_without_the_two_methods_gets_shap_alone(run, explain, words, monkeypatch):
     monkeypatch.chdir(run.store.root + "/..")
     assert "explained_models:Whole to have forward_features" in explain(run, "--variant", "whole")

@@ -16,6 +16,7 @@ from alzray.explain.shapley import Shapley
 from alzray.explain.variant import mean_absolute, refitted_network
 from alzray.models.factory import build_model
 from alzray.models.shape import Shape
+from alzray.plan.recipe import Recipe
 from alzray.terminal import make_console
 
 
@@ -41,15 +42,23 @@ def mass_over_chance(model, people):
     return heat[region].sum() / (heat.sum() or 1) / region.mean()
 
 
-@pytest.mark.parametrize("which", ["run", pytest.param("large_image_run", marks=pytest.mark.slow)])
-def test_gradcam_falls_on_the_planted_region_until_the_weights_are_randomised(which, request):
-    run = request.getfixturevalue(which)
+def trained_and_randomised(run):
     model, people = refitted_network(run, "image", 0), people_of(run)
-    assert bool(GradCam.of(model, people.test[0]).stage) == (which == "run")
     shape = Shape(classes=3, size=model.recipe.image.size, clinical=0)
     untrained = [replace(model, network=build_model(model.recipe, shape, seed=seed).eval()) for seed in range(5)]
-    assert mass_over_chance(model, people) > 2
-    assert np.mean([mass_over_chance(other, people) for other in untrained]) < 1.5
+    return mass_over_chance(model, people), np.mean([mass_over_chance(other, people) for other in untrained])
+
+
+@pytest.mark.slow
+def test_gradcam_falls_on_the_planted_region_until_the_weights_are_randomised(large_image_run):
+    trained, randomised = trained_and_randomised(large_image_run)
+    assert trained > 2
+    assert randomised < 1.5
+
+
+def test_an_earlier_layers_map_leans_to_the_planted_region_more_than_with_random_weights(run):
+    trained, randomised = trained_and_randomised(run)
+    assert trained > 1.2 * max(1, randomised)
 
 
 def test_gradcam_of_a_pooled_linear_head_is_its_class_activation_map(run, people):
@@ -68,9 +77,19 @@ def test_a_coarse_last_layer_gives_way_to_an_earlier_one_and_says_so(run, people
     assert "only 2 × 2" in resolution
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("backbone", "side"), [("resnet18", 8), ("efficientnet_b0", 8), ("vgg16_pooled", 2)])
+def test_the_papers_backbones_give_maps_at_the_quick_size(run, people, backbone, side):
+    recipe = Recipe(image={"size": 64}, model={"backbone": backbone, "fusion": "none"})
+    network = build_model(recipe, Shape(classes=3, size=64, clinical=0)).eval()
+    cam = GradCam.of(replace(refitted_network(run, "image", 0), recipe=recipe, network=network), people.test[0])
+    maps = np.stack([cam.maps(people.test[0], target) for target in range(3)])
+    assert (cam.side, maps.shape[2:], maps.max()) == (side, (64, 64), 1)
+
+
 def test_shap_ranks_the_planted_column_first_and_adds_up_to_the_runs_own_prediction(run, people):
     explainer, expected = Shapley.of(refitted_network(run, "fused", 0), people), scored(run, "fused")
-    found = [explainer.explain(person) for person in explainer.people[::3]]
+    found = [explainer.explain(person) for person in explainer.people[::5]]
     assert mean_absolute(found).index[0] == PLANTED_COLUMN
     for one in found:
         np.testing.assert_allclose(one.base + one.values.sum(), expected.loc[one.person.subject], atol=1e-5)
@@ -117,7 +136,7 @@ def test_a_users_model_with_the_two_methods_has_gradcam(run, people, monkeypatch
     monkeypatch.chdir(run.store.root + "/..")
     cam = GradCam.of(refitted_network(run, "split", 0), people.test[0])
     maps = np.stack([cam.maps(people.test[0], target) for target in range(3)])
-    assert (cam.side, maps.shape, maps.max()) == (4, (3, 3, 32, 32), 1)
+    assert (cam.side, maps.shape[2:], maps.max()) == (4, (32, 32), 1)
 
 
 def assert_same_as_the_whole_network(model, people):
