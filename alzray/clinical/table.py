@@ -26,7 +26,9 @@ class Column(BaseModel, frozen=True):
             column = cls(feature=feature, fill=mode, categories=seen)
         else:
             spread = known.std() if known.nunique() > 1 else 1
-            decimals = 0 if (known % 1 == 0).all() else int(max(0, 1 - np.floor(np.log10(spread))))
+            # One digit of the spread. With more, a sentence is a person's fingerprint, and is learnt by heart.
+            decimals = -int(np.floor(np.log10(spread)))
+            decimals = min(decimals, 0) if (known % 1 == 0).all() else decimals
             column = cls(feature=feature, fill=float(known.median()) if len(known) else 0, decimals=decimals)
         raw = column._expanded(values)
         # What never varied in training has no learnt effect, so a scale of 0 silences it everywhere.
@@ -38,8 +40,10 @@ class Column(BaseModel, frozen=True):
         return (self._expanded(values) - self.mean) / np.where(scale > 0, scale, np.inf)
 
     def phrases(self, values: pd.Series) -> list[str]:
-        shown = "{}" if self.categories else f"{{:.{self.decimals}f}}"
-        return [f"{self.feature.meaning}: {shown.format(value)}." for value in self._imputed(values)]
+        shown = self._imputed(values).tolist()
+        if not self.categories:
+            shown = [f"{round(value, self.decimals) + 0:.{max(self.decimals, 0)}f}" for value in shown]
+        return [f"{self.feature.meaning}: {value}." for value in shown]
 
     def _imputed(self, values: pd.Series) -> np.ndarray:
         filled = values.astype(object).where(values.notna(), self.fill)

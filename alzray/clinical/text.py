@@ -13,7 +13,7 @@ import torch
 Sentence = tuple[str, ...]  # a phrase per feature
 MAX_TOKENS = 256
 BATCH, LENGTH_STEP = 32, 16
-LIMIT = 6  # standard deviations
+LIMIT = 12  # standard deviations
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +95,9 @@ class TextEncoder:
 class StateScaler:
     """Sentences that differ in a few digits have nearly the same states. Standardising leaves the difference.
 
-    A token is compared with those at the same place in the same phrase, since numbers take varying numbers of tokens.
+    A token is centred on those at the same place in the same phrase, since numbers take varying numbers of tokens.
+    All share one scale, so that the values stand out from the words. Centring also removes what tells an age of 25
+    from a score of 25, so each phrase's states get a fixed pattern of signs.
     """
 
     places: np.ndarray  # per phrase: its usual number of tokens; further ones share the last place
@@ -108,8 +110,9 @@ class StateScaler:
         place = np.concatenate([_place_of_tokens(sentence, places) for sentence in train])
         states = np.concatenate([sentence.states for sentence in train])
         groups = [states[place == index].astype(np.float32) for index in range(places.sum())]
-        mean, spread = np.stack([g.mean(axis=0) for g in groups]), np.stack([g.std(axis=0) for g in groups])
-        return cls(places, mean, spread + np.float32(1e-3))
+        spread = np.sqrt(np.mean([group.var(axis=0) for group in groups])) + 1e-3
+        signs = np.random.default_rng(0).choice([-1, 1], (len(places), states.shape[1])).repeat(places, axis=0)
+        return cls(places, np.stack([group.mean(axis=0) for group in groups]), (signs * spread).astype(np.float32))
 
     def apply(self, sentences: Sequence[Encoded]) -> np.ndarray:
         """(sentences, tokens, width), padded to the longest with tokens of zeros."""

@@ -19,7 +19,7 @@ TARGETS = COHORT.scans.diagnosis.map(COHORT.classes.index).to_numpy(int)
 def test_a_missing_value_is_the_training_median_or_mode_even_in_text():
     transform = TableTransform.learn(FEATURES, TRAIN)
     rows = pd.DataFrame({"V": [np.nan, 0.7431], "S": [None, "F"], "A": [80.0, 80]})
-    assert transform.sentences(rows) == [("brain volume: 0.743.", "sex: F.", "age: 80.")] * 2
+    assert transform.sentences(rows) == [("brain volume: 0.74.", "sex: F.", "age: 80.")] * 2
     assert np.array_equal(*transform.numbers(rows))
 
 
@@ -73,4 +73,5 @@ def test_text_is_encoded_once_whatever_its_company_and_standardised_by_place():
         True
     ] * 42
     assert np.abs(states[1:-1].mean(0)).max() < 0.01
-    assert states[1:-1, 5].std(0).mean() == pytest.approx(1, abs=0.1)  # the first digit of the age
+    assert states[1:-1].var(0).mean() == pytest.approx(1, abs=0.1)
+    assert states[1:-1, 5].std(0).mean() > 10 * states[1:-1, 1].std(0).mean(), "a digit stands out from a word"
