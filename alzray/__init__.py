@@ -4,15 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from alzray.api import read_cohort, run_sweep
+    from alzray.api import FitsFailedError, read_cohort, run_sweep
     from alzray.errors import InputError
     from alzray.report.paper import Paper
     from alzray.report.run import Run, open_run, write_table
 
-__all__ = ["InputError", "Paper", "Run", "open_run", "read_cohort", "run_sweep", "write_table"]
+__all__ = ["FitsFailedError", "InputError", "Paper", "Run", "open_run", "read_cohort", "run_sweep", "write_table"]
 
 # Loaded on first use, so that `import alzray` costs nothing.
 _MODULES = {
+    "FitsFailedError": "alzray.api",
     "InputError": "alzray.errors",
     "Paper": "alzray.report.paper",
     "Run": "alzray.report.run",

@@ -7,6 +7,7 @@ from pathlib import Path
 from rich.console import Console
 
 from alzray.cohort.synthetic import synthetic_cohort
+from alzray.engine.session import cluster_address
 from alzray.plan.audit import audit
 from alzray.plan.fits import Plan, make_plan, refuse_too_many
 from alzray.plan.splits import splits_table
@@ -46,7 +47,7 @@ def run_sweep(request: Request, console: Console) -> Outcome:
     run = RunFolder.at(request.out or _default_folder(plan))
 
     # These import PyTorch, which takes seconds that a mistake in a file should not have to wait for.
-    from alzray.steps.announce import announce, show_plan
+    from alzray.steps.announce import announce, show_plan, warn_if_slow
     from alzray.steps.checks import inputs_of, try_out_models
     from alzray.steps.external import match_external
     from alzray.steps.manifest import make_manifest, people_table
@@ -71,6 +72,8 @@ def run_sweep(request: Request, console: Console) -> Outcome:
         run, make_manifest(plan, roster, findings, external.record if external else None), roster, search
     )
     announce(plan, recorder.manifest, recorder.why_retrained(queue.done), console, in_full=request.dry_run)
+    if not cluster_address(request.address):
+        warn_if_slow(roster, search, queue, supplies, console)
 
     if request.dry_run:
         show_plan(roster, search, queue, console)

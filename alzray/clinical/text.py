@@ -115,8 +115,9 @@ class StateScaler:
         return cls(places, np.stack([group.mean(axis=0) for group in groups]), (signs * spread).astype(np.float32))
 
     def apply(self, sentences: Sequence[Encoded]) -> np.ndarray:
-        """(sentences, tokens, width), padded to the longest with tokens of zeros."""
+        """(sentences, tokens, width), padded with tokens of zeros."""
         longest = max((len(sentence.states) for sentence in sentences), default=1)
+        longest += -longest % 8  # so that folds share a shape, and with it their compiled code
         padded = np.zeros((len(sentences), longest, self.mean.shape[1]), dtype=np.float16)
         for row, sentence in zip(padded, sentences, strict=True):
             place = _place_of_tokens(sentence, self.places)

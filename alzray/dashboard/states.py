@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
 
-from alzray.runs.fit_folder import CHECKPOINT, DONE, FAILED
 from alzray.runs.folder import RunFolder
 from alzray.runs.records import Manifest, Status
 
@@ -28,14 +27,14 @@ class Snapshot:
         running = set(status.running) if status and silence <= SILENT_SECONDS else set()
         candidates = manifest.search.candidates if manifest.search else ()
         stopped = {fit.key for c in candidates if c.state == "stopped" for fit in manifest.variants[c.name].fits}
-        files = set((run.store / "fits").files())
+        stored = run.keys_by_state()
 
         def state(key: str) -> State:
             signs: dict[State, bool] = {
-                "done": f"{key}/{DONE}" in files,
-                "failed": f"{key}/{FAILED}" in files,
+                "done": key in stored["done"],
+                "failed": key in stored["failed"],
                 "running": key in running,
-                "paused": f"{key}/{CHECKPOINT}" in files,
+                "paused": key in stored["paused"],
                 "stopped": key in stopped,
             }
             return next((name for name, holds in signs.items() if holds), "waiting")

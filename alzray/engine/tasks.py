@@ -6,7 +6,8 @@ from typing import TypeVar
 from alzray.cache import cache_folder
 from alzray.engine.session import ray_session
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 TASK_BYTES = 3 * 2**30
 
 

@@ -34,8 +34,8 @@ def run_jobs(
     os.environ.update(TUNE_ENVIRONMENT | {"TUNE_MAX_PENDING_TRIALS_PG": str(capacity.slots + 1)})
     dispatch = Dispatch(feed, capacity)
     # A trial that drives a trainer holds no CPU, or trials and their workers would wait for each other.
-    beside_driver = {f"node:{ray.util.get_node_ip_address()}": 0.001}
-    own_worker = {"CPU": capacity.cpus, "GPU": capacity.gpus}
+    beside_driver = tune.PlacementGroupFactory([{f"node:{ray.util.get_node_ip_address()}": 0.001}])
+    own_worker = tune.PlacementGroupFactory([{"CPU": capacity.cpus, "GPU": capacity.gpus}])
     try:
         tune.run(
             tune.with_resources(trial, lambda config: own_worker if config["workers"] == 1 else beside_driver),

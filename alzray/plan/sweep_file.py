@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from alzray.errors import InputError, suggest
-from alzray.plan.layers import Layer
+from alzray.plan.layers import Keys, Layer
 from alzray.plan.recipe import RANDOM, Recipe
 from alzray.plan.sweep import BASELINES, Row, Study, Sweep, Table, Variant
 from alzray.yamlfile import parse_yaml, read_yaml, validate
 
 MAX_VARIANTS = 1000
-QUICK = {"image.size": 64, "training.epochs": 3, "clinical.text_model": "google/bert_uncased_L-2_H-128_A-2"}
+QUICK_SIZE, QUICK_EPOCHS, QUICK_TEXT_MODEL = 64, 3, "google/bert_uncased_L-2_H-128_A-2"
+QUICK = {"image.size": QUICK_SIZE, "training.epochs": QUICK_EPOCHS, "clinical.text_model": QUICK_TEXT_MODEL}
 TABLE_NAME = re.compile(r"\w[\w-]*")
 SECTIONS, STUDY = tuple(Recipe.model_fields), tuple(Study.model_fields)
 
@@ -105,7 +106,8 @@ def _refuse_unknown(layer: Layer, allowed: Sequence[str]) -> None:
 def _variant(name: str, base: Layer, written: Layer, shrink: Layer | None, commanded: Layer) -> Variant:
     if name in BASELINES or not name.strip() or name[0] in "=+-@" or "," in name:
         raise InputError(
-            f"{written.where(['variants', name])}: {name!r} cannot name a variant. Use no comma, no formula sign in front, and no baseline's name."
+            f"{written.where(['variants', name])}: {name!r} cannot name a variant. "
+            "Use no comma, no formula sign in front, and no baseline's name."
         )
     own = written.below("variants", name)
     _refuse_unknown(own, (*SECTIONS, "label", "quick"))
@@ -122,9 +124,9 @@ def _variant(name: str, base: Layer, written: Layer, shrink: Layer | None, comma
 
 def _only_smaller(shrink: Layer, full: Recipe) -> Layer:
     """--quick never makes a recipe larger, nor asks for a download that the recipe avoids."""
-    already = {
-        ("image", "size"): full.image.size < QUICK["image.size"],  # type: ignore[operator]
-        ("training", "epochs"): full.training.epochs < QUICK["training.epochs"],  # type: ignore[operator]
+    already: dict[Keys, bool] = {
+        ("image", "size"): full.image.size < QUICK_SIZE,
+        ("training", "epochs"): full.training.epochs < QUICK_EPOCHS,
         ("clinical", "text_model"): full.clinical.text_model == RANDOM or Path(full.clinical.text_model).is_dir(),
     }
     return shrink.where_keys(lambda keys: not (already.get(keys) and shrink.origins[keys] == "--quick"))

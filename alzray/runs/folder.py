@@ -10,7 +10,7 @@ import pandas as pd
 from pydantic import ValidationError
 
 from alzray.errors import InputError
-from alzray.runs.fit_folder import DONE, FitFolder, per_person
+from alzray.runs.fit_folder import CHECKPOINT, DONE, FAILED, FitFolder, per_person
 from alzray.runs.records import FORMAT, FitRecord, Manifest, Status, VariantRecord
 from alzray.runs.store import Store
 
@@ -67,7 +67,7 @@ class RunFolder:
         return (self.store / "splits.parquet").read_table()
 
     def people(self) -> pd.DataFrame:
-        """A row per person of the cohort: `subject`, `label` (missing outside the task), `test`, `age`, `sex`, `site`."""
+        """A row per person: `subject`, `label` (missing outside the task), `test`, `age`, `sex`, `site`."""
         return (self.store / "people" / "people.parquet").read_table()
 
     def predictions(self) -> pd.DataFrame:
@@ -79,7 +79,13 @@ class RunFolder:
         return Status.model_validate_json(file.read()) if file.exists() else None
 
     def done_keys(self) -> set[str]:
-        return {name.split("/")[0] for name in (self.store / "fits").files() if name.endswith(f"/{DONE}")}
+        return self.keys_by_state()["done"]
+
+    def keys_by_state(self) -> dict[Literal["done", "failed", "paused"], set[str]]:
+        """From one listing, which matters in a bucket."""
+        files = [name.partition("/") for name in (self.store / "fits").files()]
+        done, failed, paused = ({key for key, _, name in files if name == sign} for sign in (DONE, FAILED, CHECKPOINT))
+        return {"done": done, "failed": failed, "paused": paused}
 
     def collect(self, manifest: Manifest, variants: Iterable[str], unit: Unit = "person") -> pd.DataFrame:
         """Predictions from the fits themselves. A variant's split is there whole or not at all."""

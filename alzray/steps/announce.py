@@ -1,7 +1,9 @@
 """What a sweep says before it trains."""
 
+import os
 from collections.abc import Iterable
 
+import torch
 from rich.console import Console
 from rich.table import Table
 
@@ -12,7 +14,7 @@ from alzray.steps.roster import Roster
 from alzray.steps.searching import Searching
 from alzray.training.supplies import Supplies
 
-CORE_FLOPS = 5e10  # what one core sustains on these networks, within a factor of two or three
+CORE_FLOPS = 7e10  # what one core sustains on these networks, within a factor of two or three
 STEP_TO_FORWARD = 3
 
 
@@ -55,15 +57,20 @@ def show_plan(roster: Roster, search: Searching | None, queue: Queue, console: C
     )
 
 
-def cpu_warning(queue: Queue, supplies: Supplies, cores: int) -> str | None:
-    if supplies.plan.sweep.quick:
-        return None
-    flops = sum(supplies.cost(order.fit) for order in queue.open.values()) * STEP_TO_FORWARD
-    hours = flops / CORE_FLOPS / cores / 3600
-    if hours < 1:
-        return None
-    duration = f"{hours / 24:.0f} days" if hours >= 48 else f"{hours:.0f} hour{'s' * (round(hours) > 1)}"
-    return (
-        f"There is no GPU. On CPUs a full-size sweep takes hours to days: this one roughly {duration}, and longer "
-        "if fits stop late. For a first look, press Ctrl-C and add --quick."
-    )
+def warn_if_slow(roster: Roster, search: Searching | None, queue: Queue, supplies: Supplies, console: Console) -> None:
+    """For a sweep on this machine alone."""
+    if supplies.plan.sweep.quick or torch.cuda.is_available():
+        return
+    fits = [fit for fit in roster.fits(baselines=False) if fit.key not in queue.done]
+    flops = sum(map(supplies.cost, fits))
+    if search and search.wanted and not search.candidates:
+        one = sum(map(supplies.cost, supplies.plan.fits("", search.space.extremes()[0], {})))
+        flops += one * search.size // search.reduction
+    hours = flops * STEP_TO_FORWARD / CORE_FLOPS / (os.cpu_count() or 1) / 3600
+    if hours >= 1:
+        duration = f"{hours / 24:.0f} days" if hours >= 48 else f"{max(2, hours):.0f} hours"
+        console.print(
+            f"There is no GPU, and on CPUs a full-size sweep takes days. This one may take {duration}, or several "
+            "times that if its fits stop late. For a first look, add --quick.",
+            style="yellow",
+        )

@@ -44,9 +44,9 @@ def match_external(cohort: Cohort, plan: Plan, features: list[Feature], *, write
     if shared and settings.shared != "leave_out":
         names = ", ".join(sorted(shared)[:10]) + ", …" * (len(shared) > 10)
         raise InputError(
-            f"{len(shared)} people of {cohort.name} are also in {plan.cohort.name}, by their ID or their brain: {names}. "
-            "Score the others with --set external.shared=leave_out. If the two studies only number their people "
-            "alike, use --set external.shared=same_id_is_chance."
+            f"{len(shared)} people of {cohort.name} are also in {plan.cohort.name}, by their ID or their brain: "
+            f"{names}. Score the others with --set external.shared=leave_out. If the two studies only number "
+            "their people alike, use --set external.shared=same_id_is_chance."
         )
     if shared:
         people = people[~people["subject"].isin(shared)]

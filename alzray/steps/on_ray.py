@@ -11,7 +11,6 @@ from rich.console import Console
 
 from alzray.engine.session import Session, cluster_address, ray_session
 from alzray.runs.folder import RunFolder
-from alzray.steps.announce import cpu_warning
 from alzray.steps.feed import Feeder
 from alzray.steps.interrupts import Interrupts
 from alzray.steps.queue import Queue
@@ -51,8 +50,6 @@ def train_on_ray(
             reach.check_present_nodes()
         recorder.write(hardware=f"{capacity}, {platform.system()} {platform.machine()}")
         console.print(f"Training on {capacity}.")
-        if not capacity.gpus and (warning := cpu_warning(queue, supplies, capacity.slots * capacity.cpus)):
-            console.print(warning, style="yellow")
         console.print(_ways_to_watch(run, session, tensorboard), soft_wrap=True)
 
         with Watch(queue, console, tensorboard) as watch:

@@ -41,7 +41,7 @@ class Learner:
 
         model = build_model(work.recipe, work.shape, work.pretrained, work.own, work.seed(WEIGHTS)).to(lane.device)
         if not work.own:  # a user's `view` may count on the usual layout
-            model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            model.to(memory_format=torch.channels_last)
             if lane.device.type == "cpu":
                 speed_up_small_maps(model)
         self.model = model

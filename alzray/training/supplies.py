@@ -44,7 +44,7 @@ class FoldInputs:
 class Supplies:
     def __init__(self, plan: Plan, run: RunFolder) -> None:
         self.plan, self.run = plan, run
-        self._slices_per_person = plan.task.scans["slices"].sum() / len(plan.task.people)
+        self._slices_per_epoch = len(plan.splits[0].train) * plan.task.scans["slices"].sum() / len(plan.task.people)
         self._view = lru_cache(4)(self._make_view)
         self._pretrained = cache(_pretrained)
         self._borrowed: dict[str, Borrowed] = {}
@@ -60,7 +60,7 @@ class Supplies:
         return self._borrowed[key]
 
     def try_out(self, recipe: Recipe) -> int:
-        """Build the model and call it once, so that a bad setting shows before any training. The answer is its FLOPs."""
+        """Build and call the model, so that a bad setting shows before any training. The answer is its FLOPs."""
         key = digest(recipe.model, recipe.clinical, recipe.image.size)
         if key in self._flops:
             return self._flops[key]
@@ -89,12 +89,11 @@ class Supplies:
         return self._flops[key]
 
     def expected_slices(self, fit: Fit) -> int:
-        """How many a fit trains on, if it stops about as early as fits do."""
+        """Roughly how many a fit trains on. It is the same for all of a variant's fits."""
         if not fit.recipe:
             return 0
         training = fit.recipe.training
-        epochs = min(training.epochs, 1.5 * (training.patience or training.epochs))
-        return round(epochs * len(fit.split.train) * self._slices_per_person)
+        return round(min(training.epochs, 1.5 * (training.patience or training.epochs)) * self._slices_per_epoch)
 
     def cost(self, fit: Fit) -> int:
         return self.expected_slices(fit) * self.try_out(fit.recipe) if fit.recipe else 0

@@ -11,7 +11,7 @@ def view_of(pixels: np.ndarray, settings: Image) -> np.ndarray:
     view = np.empty((len(pixels), settings.size, settings.size), dtype=np.uint8)
     for target, source in zip(view, pixels, strict=True):
         picture = Picture.fromarray(np.asarray(source))
-        target[:] = picture.resize(target.shape, Picture.Resampling.BILINEAR, (left, top, right, bottom))
+        target[:] = np.asarray(picture.resize(target.shape, Picture.Resampling.BILINEAR, (left, top, right, bottom)))
     return view
 
 

@@ -73,5 +73,5 @@ def test_text_is_encoded_once_whatever_its_company_and_standardised_by_place():
         True
     ] * 42
     assert np.abs(states[1:-1].mean(0)).max() < 0.01
-    assert states[1:-1].var(0).mean() == pytest.approx(1, abs=0.1)
+    assert states[1:-1, : len(encoded[1].states)].var(0).mean() == pytest.approx(1, abs=0.1)
     assert states[1:-1, 5].std(0).mean() > 10 * states[1:-1, 1].std(0).mean(), "a digit stands out from a word"

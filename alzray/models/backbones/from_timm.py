@@ -22,8 +22,9 @@ class Network(Backbone):
         if weights:
             options |= {"pretrained": True, "pretrained_cfg_overlay": {"file": str(weights), "custom_load": False}}
         # With one channel timm sums the first filters over red, green and blue: a grey image for a third of the work.
-        self.net: Any = timm.create_model(name, in_chans=1, num_classes=0, **options)
-        self.width = getattr(self.net, "head_hidden_size", None) or self.net.num_features
+        net: Any = timm.create_model(name, in_chans=1, num_classes=0, **options)
+        self.net, self.is_resnet = net, isinstance(net, ResNet)
+        self.width = getattr(net, "head_hidden_size", None) or net.num_features
         self.mean, self.spread = fmean(config.mean), fmean(config.std)
 
     @classmethod
@@ -37,7 +38,7 @@ class Network(Backbone):
 
     def forward_features(self, images: Tensor, guide: Guide | None = None) -> Tensor:
         net, images = self.net, (images - self.mean) / self.spread
-        if guide and isinstance(net, ResNet):
+        if guide and self.is_resnet:
             return net.layer4(guide(self._first_three_layers(images)))
         return net.forward_features(images)
 
@@ -45,14 +46,14 @@ class Network(Backbone):
         return self.net.forward_head(features, pre_logits=True)
 
     def add_cbam(self) -> None:
-        if not isinstance(self.net, ResNet):
+        if not self.is_resnet:
             return super().add_cbam()
         for info in self.net.feature_info[1:]:
             first, *others = getattr(self.net, info["module"])
             setattr(self.net, info["module"], nn.Sequential(first, ResidualCbam(info["num_chs"]), *others))
 
     def guided_pixels(self) -> int:
-        if not isinstance(self.net, ResNet):
+        if not self.is_resnet:
             return super().guided_pixels()
         with torch.no_grad():
             self.eval()  # so that this probe leaves no trace in batch norm

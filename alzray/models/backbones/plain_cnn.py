@@ -1,4 +1,4 @@
-"""The plain CNN of AlzFusionNet's Table 3. The paper gives no sizes: these are four usual blocks, trained from scratch."""
+"""The plain CNN of AlzFusionNet's Table 3. The paper gives no sizes, so these are four usual blocks."""
 
 from itertools import pairwise
 from pathlib import Path

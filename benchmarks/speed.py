@@ -1,0 +1,283 @@
+"""The same sweep four ways, on this machine's device: python benchmarks/speed.py [--json FILE]
+
+(a) usual: the loop of usual_loop.py, with text already encoded   (b) usual_bert: the same, with BERT at every step
+(c) tune: that loop under plain Ray Tune, four trials to a GPU    (d) alzray: the command, timed whole
+
+Each arm runs in a process of its own. Weights are random and the cohort is invented, so nothing is downloaded.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import string
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+import psutil
+import typer
+import yaml
+from PIL import Image
+
+from alzray.cohort.synthetic import synthetic_cohort
+
+if TYPE_CHECKING:
+    from usual_loop import Problem, Timing
+
+    from alzray.runs.records import Done
+    from alzray.training.attempt import News
+
+ROOT = Path(__file__).parents[1]
+SLICES, TOKENS, TUNE_TRIALS_PER_GPU = 10, 40, 4
+
+
+@dataclass
+class Size:
+    people: int
+    side: int
+    epochs: int
+    variants: list[str]
+    timed_seconds: float  # of each slow arm's steady state
+    backbone: str = "resnet18"
+
+
+GPU = Size(200, 224, 21, ["full", *yaml.safe_load((ROOT / "sweeps/ablation.yaml").read_text())["variants"]], 15)
+CPU = Size(70, 64, 8, ["full"], 8)  # what two cores finish in minutes
+
+
+def write_inputs(folder: Path, size: Size) -> None:
+    import torch
+    import transformers
+
+    cohort, rng = synthetic_cohort(size.people, SLICES, 176), np.random.default_rng(0)
+    for scan in cohort.scans.itertuples():
+        (folder / "slices" / scan.scan).mkdir(parents=True)
+        texture = rng.uniform(0.7, 1, (44, 44)).repeat(4, 0).repeat(4, 1)  # each brain its own
+        for index in range(SLICES):
+            pixels = (cohort.pixels[scan.first_slice + index] * texture).astype(np.uint8)
+            Image.fromarray(pixels).save(folder / "slices" / scan.scan / f"{index}.png")
+    cohort.values.assign(ID=cohort.scans.scan).to_csv(folder / "table.csv", index=False)
+    label = {"column": "CDR", "classes": {"NC": [0], "MCI": [0.5], "AD": [1, 2]}}
+    features = [feature.name for feature in cohort.features if not feature.defines_label]
+    settings = {"table": "table.csv", "images": "slices", "subject": "ID", "label": label, "features": features}
+    (folder / "cohort.yaml").write_text(yaml.safe_dump(settings))
+
+    # BERT-base's shape on a GPU, and on a CPU that of the small encoder which --quick uses.
+    small = {"hidden_size": 128, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 512}
+    letters = string.ascii_lowercase + string.digits + string.punctuation
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *(f"##{letter}" for letter in letters)]
+    words += [*map(str, range(10, 200)), *(name.lower() for name in features), "head", "volume"]
+    transformers.logging.disable_progress_bar()
+    transformers.BertTokenizer(vocab={word: i for i, word in enumerate(words)}).save_pretrained(folder / "bert")
+    config = transformers.BertConfig(vocab_size=len(words), **{} if torch.cuda.is_available() else small)
+    transformers.BertModel(config).save_pretrained(folder / "bert")
+
+    sweep = {
+        "extends": str(ROOT / "sweeps/ablation.yaml"),
+        "cohort": ".",
+        "allow": ["Memory"],
+        "image.size": size.side,
+        "model.weights": "random",
+        "clinical.text_model": "bert",
+        "training": {"epochs": size.epochs, "patience": None, "batch_size": 32},
+    }
+    if size.backbone != "resnet18":
+        sweep["variants"] = {"full": {"model": {"backbone": size.backbone, "cbam": False, "fusion": "concat"}}}
+        sweep["extends"] = str(ROOT / "sweeps/neuronet_ad.yaml")
+    (folder / "speed.yaml").write_text(yaml.safe_dump(sweep))
+
+
+def gpu_bytes_used() -> int:
+    import torch
+
+    free, total = torch.cuda.mem_get_info() if torch.cuda.is_available() else (0, 0)
+    return total - free
+
+
+def measured(command: list[str], folder: Path) -> tuple[float, dict[str, float], str]:
+    """Wall seconds, the peak memory of the whole process tree and of the GPU, and what it printed."""
+    environment = os.environ | {"HF_HUB_OFFLINE": "1", "ALZRAY_CACHE": str(folder / "cache")}
+    with tempfile.TemporaryFile("w+") as output:
+        began, peak, gpu_peak = time.perf_counter(), 0, 0
+        process = psutil.Popen(command, env=environment, stdout=output, stderr=subprocess.STDOUT)
+        while process.poll() is None:
+            try:
+                peak = max(peak, sum(p.memory_full_info().pss for p in (process, *process.children(recursive=True))))
+                gpu_peak = max(gpu_peak, gpu_bytes_used())
+                process.wait(4)
+            except psutil.Error:  # the wait is over, or a process ended meanwhile
+                continue
+        seconds = time.perf_counter() - began
+        output.seek(0)
+        printed = output.read()
+    if process.returncode:
+        raise SystemExit(printed)
+    return seconds, {"ram_gb": peak / 2**30, "gpu_gb": gpu_peak / 2**30}, printed
+
+
+def slow_arm(name: str, folder: Path, seconds: float) -> dict[str, float]:
+    """In its own process: the rate, and the whole sweep's time scaled up from it."""
+    from usual_loop import Problem, time_usual_loop
+
+    from alzray.runs.folder import RunFolder
+
+    bert = None
+    if name == "usual_bert":
+        from transformers import AutoModel
+
+        bert = AutoModel.from_pretrained(folder / "bert")
+    run = RunFolder.at(folder / "run")
+    roles = run.splits().query("split == 'cv' and fold == 0").role.value_counts() * SLICES
+    files, rng = sorted((folder / "slices").glob("*/*.png")), np.random.default_rng(0)
+    width = json.loads((folder / "bert/config.json").read_text())["hidden_size"]
+    states = rng.standard_normal((len(files), TOKENS, width), np.float32)
+    recipe, tokens = run.manifest().variants["full"].recipe, rng.integers(5, 100, (len(files), TOKENS))
+    problem = Problem(recipe, files, rng.integers(0, 3, len(files)), states, tokens, roles["train"], roles["stop"])
+
+    at_once = 1
+    if name == "tune":
+        timings, at_once, ready = under_tune(problem, folder, seconds)
+    else:
+        ready, timings = time.time(), [time_usual_loop(problem, seconds, bert)]
+    setup, train, validate = np.mean([(t.setup, t.train, t.validate) for t in timings], axis=0)
+    fits = trained_fits(folder)
+    work = sum(setup + slices * train + (validations + 1) * validate for slices, validations, _ in fits)
+    return {
+        "slices_per_second": at_once / train,
+        "sweep_seconds": ready - psutil.Process().create_time() + work / at_once,
+    }
+
+
+def under_tune(problem: Problem, folder: Path, seconds: float) -> tuple[list[Timing], int, float]:
+    """One round of trials side by side: their timings, their number, and when the first began."""
+    from alzray.engine.session import ray_session
+
+    os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parent), *sys.path])
+    with ray_session(folder / "tune.log"):
+        import ray
+        from ray import tune
+        from usual_loop import Timing
+
+        def trainable(config: dict[str, int], problem: object) -> None:
+            from usual_loop import time_usual_loop
+
+            began = time.time()
+            tune.report({"began": began, "timing": json.dumps(asdict(time_usual_loop(problem, seconds)))})
+
+        cpus, gpus = (int(ray.cluster_resources().get(kind, 0)) for kind in ("CPU", "GPU"))
+        trials = min(cpus, TUNE_TRIALS_PER_GPU * gpus or cpus)
+        share = {"CPU": cpus // trials, "GPU": 1 / TUNE_TRIALS_PER_GPU if gpus else 0}
+        results = tune.run(
+            tune.with_resources(tune.with_parameters(trainable, problem=problem), share),
+            num_samples=trials,
+            reuse_actors=True,
+            storage_path=str(folder / "tune"),
+            verbose=0,
+        )
+    reports = [trial.last_result for trial in results.trials]
+    return [Timing(**json.loads(r["timing"])) for r in reports], trials, min(r["began"] for r in reports)
+
+
+def trained_fits(folder: Path) -> list[tuple[int, int, Done]]:
+    """What alzray did, so that the other arms are charged for the same: slices, validations and the record."""
+    from alzray.runs.folder import RunFolder
+
+    run = RunFolder.at(folder / "run")
+    trained_on = run.splits().query("role == 'train'").groupby(["split", "fold"]).size() * SLICES // 32 * 32
+    fits = {fit.key: fit for variant in run.manifest().variants.values() if variant.recipe for fit in variant.fits}
+    done = [(fit, record) for fit in fits.values() if (record := run.fit(fit.key).done())]
+    return [(trained_on[f.split, f.fold] * d.epochs, d.epochs * (f.split == "cv"), d) for f, d in done]
+
+
+def alzray_arm(folder: Path, size: Size) -> dict[str, float]:
+    command = [sys.executable, "-m", "alzray.sweep", str(folder / "speed.yaml"), "--out", str(folder / "run")]
+    seconds, peak, _ = measured([*command, "--only", ",".join(size.variants)], folder)
+    fits = trained_fits(folder)
+    # The rate while the device is fullest, summed over the fits that share it. Building and validating count.
+    spans = [(done.finished - done.seconds, done.finished, slices / done.seconds) for slices, _, done in fits]
+    moments = np.linspace(min(span[0] for span in spans), max(span[1] for span in spans), 1000)
+    running = [[rate for start, end, rate in spans if start <= moment < end] for moment in moments]
+    fullest = max(map(len, running))
+    rate = float(np.median([sum(rates) for rates in running if len(rates) == fullest]))
+    if peak["gpu_gb"]:  # this sweep is too short to compile for, and the steady state is that of a long one
+        rate = in_own_process("compiled", folder, size)["slices_per_second"]
+    return {"slices_per_second": rate, "sweep_seconds": seconds} | peak
+
+
+def compiled_arm(folder: Path, seconds: float) -> dict[str, float]:
+    """Five compiled fits on one card, timed from the moment that all have had an epoch."""
+    from alzray.cohort.read import read_cohort
+    from alzray.plan.fits import make_plan
+    from alzray.plan.sweep_file import read_sweep
+    from alzray.runs.folder import RunFolder
+    from alzray.steps.roster import make_roster
+    from alzray.training.supplies import Supplies
+    from alzray.training.together import train_together
+
+    plan = make_plan(read_sweep(folder / "speed.yaml", overrides=["training.epochs=100000"]), read_cohort(folder))
+    supplies = Supplies(plan, RunFolder.at(folder / "compiled"))
+    folds = make_roster(plan, supplies, ["full"]).entries["full"].fits[:-1]
+    works = {fit.key: supplies.work(fit, compile=True) for fit in folds}
+    epochs: list[tuple[float, int]] = []
+
+    def count(news: News) -> None:
+        if news.failure:
+            raise SystemExit(news.failure.traceback)
+        if news.epoch and news.epoch.epoch > 1:
+            epochs.append((time.perf_counter(), len(works[news.key].train.examples) // 32 * 32))
+            if epochs[-1][0] - epochs[0][0] > seconds:
+                raise KeyboardInterrupt
+
+    with suppress(KeyboardInterrupt):
+        train_together(list(works.values()), count)
+    return {"slices_per_second": sum(slices for _, slices in epochs[1:]) / (epochs[-1][0] - epochs[0][0])}
+
+
+def in_own_process(arm: str, folder: Path, size: Size) -> dict[str, float]:
+    _, peak, printed = measured([sys.executable, __file__, "--arm", arm, str(folder), str(size.timed_seconds)], folder)
+    return json.loads(next(line for line in printed.splitlines() if line.startswith("{"))) | peak
+
+
+def main(
+    json_file: Annotated[Path | None, typer.Option("--json", help="Also write the figures here.")] = None,
+    backbone: Annotated[str, typer.Option(help="Another backbone, such as tf_efficientnet_b7.")] = "resnet18",
+    arm: Annotated[tuple[str, Path, float] | None, typer.Option(hidden=True)] = None,
+) -> None:
+    if arm:
+        return print("\n" + json.dumps(compiled_arm(*arm[1:]) if arm[0] == "compiled" else slow_arm(*arm)))
+    import torch
+
+    size = GPU if torch.cuda.is_available() else CPU
+    device = torch.cuda.get_device_name() if torch.cuda.is_available() else f"{os.cpu_count()} CPU cores"
+    if backbone != size.backbone:
+        size = Size(size.people, size.side, 3, ["full"], size.timed_seconds, backbone)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        write_inputs(folder, size)
+        ours = alzray_arm(folder, size)
+        fits = len(trained_fits(folder))
+        arms = {name: in_own_process(name, folder, size) for name in ("usual", "usual_bert", "tune")}
+    arms["alzray"] = ours
+
+    print(f"{device}; {backbone}, {size.side} px, batch 32; {size.people} people, {fits} fits of {size.epochs} epochs")
+    print(f"{'':12}{'slices/s':>10}{'sweep, s':>10}{'RAM, GB':>9}{'GPU, GB':>9}{'alzray: steady':>16}{'whole':>7}")
+    for name, arm_figures in arms.items():
+        rate, seconds = arm_figures["slices_per_second"], arm_figures["sweep_seconds"]
+        ratios = f"{ours['slices_per_second'] / rate:15.2f}×{seconds / ours['sweep_seconds']:6.2f}×"
+        print(f"{name:12}{rate:10.0f}{seconds:10.0f}{arm_figures['ram_gb']:9.1f}{arm_figures['gpu_gb']:9.1f}{ratios}")
+    print(f"alzray's sweep is timed whole. The others train for {size.timed_seconds} s and are scaled up to its fits.")
+    if json_file:
+        figures = {key: {name: arms[name][key] for name in arms} for key in ours}
+        json_file.write_text(json.dumps({"device": device, "size": asdict(size), "fits": fits} | figures, indent=1))
+    return None
+
+
+if __name__ == "__main__":
+    typer.run(main)

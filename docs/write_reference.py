@@ -1,0 +1,49 @@
+"""Rewrites the reference at the end of sweeps.md from the settings themselves: python docs/write_reference.py"""
+
+import json
+import typing
+from collections.abc import Iterator
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from alzray.plan.recipe import Recipe
+from alzray.plan.sweep import Asha, Evaluation, External, Range, Row, Search, Study, Table
+
+PAGE, HEADING = Path(__file__).with_name("sweeps.md"), "## Reference\n"
+SECTIONS = {
+    "Top level": Study,
+    "`evaluation`": Evaluation,
+    **{f"`{name}`": field.annotation for name, field in Recipe.model_fields.items()},
+    "A table": Table,
+    "A table's row": Row,
+    "`search`": Search,
+    "A range in `search.space`": Range,
+    "`search.asha`": Asha,
+    "`external`": External,
+}
+
+
+def rows(section: type[BaseModel]) -> Iterator[str]:
+    for name, field in section.model_fields.items():
+        if not field.description:  # a section, which has its own table
+            continue
+        default = "required" if field.is_required() else f"`{json.dumps(field.default).replace(chr(34), '')}`"
+        literals = [
+            kind
+            for kind in (field.annotation, *typing.get_args(field.annotation))
+            if typing.get_origin(kind) is typing.Literal
+        ]
+        choices = "".join(f" Values: {', '.join(f'`{v}`' for v in typing.get_args(kind))}." for kind in literals)
+        yield f"| `{name}` | {default} | {field.description}{choices} |"
+
+
+def page() -> str:
+    lines = [PAGE.read_text(encoding="utf-8").partition(HEADING)[0] + HEADING]
+    for title, section in SECTIONS.items():
+        lines += [f"### {title}\n", "| Key | Default | Meaning |", "| --- | --- | --- |", *rows(section), ""]
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")

@@ -1,0 +1,46 @@
+"""Real slices and real pretrained weights, audited by a program that does not import alzray."""
+
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from sweep_fixtures import SWEEPS
+
+pytestmark = pytest.mark.slow
+
+
+def audit(run, real_data):
+    if (checker := real_data.parent / "tools/check-run").exists():
+        result = subprocess.run([sys.executable, checker, run], capture_output=True, text=True)
+        assert result.returncode == 0, result.stdout + result.stderr
+    return pd.read_csv(run / "tables/summary.csv").dropna(subset="auc").set_index(["variant", "split"])
+
+
+def test_neuronet_ad_learns_from_oasis_1_and_is_validated_on_oasis_2(real_data, tmp_path, command):
+    settings = ["task=nc_vs_impaired", "evaluation.folds=1", "training.epochs=1", "external.impute=[Educ]"]
+    options = ["--cohort", real_data / "oasis1", "--external", real_data / "oasis2", "--quick", "--out", tmp_path]
+    assert "EDUC as years" in command("sweep", SWEEPS / "neuronet_ad.yaml", *options, status=2)
+    command("sweep", SWEEPS / "neuronet_ad.yaml", *options, *(f"--set={setting}" for setting in settings))
+    summary = audit(tmp_path, real_data)
+    assert (summary.subjects["full", "test"], summary.subjects["full", "external"]) == (40, 150)
+    assert 0.55 < summary.auc["full", "test"] < 0.98
+
+
+def test_four_stages_work_with_two_moderate_people(real_data, tmp_path, command):
+    options = ["--cohort", real_data / "oasis1", "--quick", "--only", "clinical_mlp", "--out", tmp_path]
+    assert "leave out moderate" in command("sweep", SWEEPS / "alzfusionnet.yaml", *options)
+    assert 0.7 < audit(tmp_path, real_data).auc["clinical_only", "cv"] < 0.95
+    assert "p_moderate" in pd.read_parquet(tmp_path / "predictions.parquet")
+
+
+def test_fetched_weights_load_with_no_network(tmp_path, command, monkeypatch):
+    monkeypatch.setenv("ALZRAY_WEIGHTS", "")
+    sweep = tmp_path / "s.yaml"
+    sweep.write_text("clinical: {encoder: text, text_model: google/bert_uncased_L-2_H-128_A-2}")
+    command("fetch", sweep, "--out", tmp_path / "weights")
+    monkeypatch.setenv("ALZRAY_WEIGHTS", str((tmp_path / "weights").rename(tmp_path / "carried")))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    assert "fits to train" in command("sweep", sweep, "--dry-run", "--out", tmp_path / "run")
+    monkeypatch.setenv("ALZRAY_WEIGHTS", str(tmp_path / "empty"))
+    assert "cannot be had" in command("sweep", sweep, "--dry-run", "--out", tmp_path / "run", status=2)

@@ -1,0 +1,126 @@
+"""The manual's commands and examples, as they are written."""
+
+import re
+import runpy
+import shlex
+import shutil
+
+import pandas as pd
+import pytest
+import typer.main
+from in_process import without_ray
+from sweep_fixtures import ROOT, write_cohort
+
+from alzray.cli import app, main
+from alzray.cohort.synthetic import synthetic_cohort
+from alzray.plan.sweep_file import read_sweep
+from alzray.runs.folder import RunFolder
+from alzray.steps.predict import predict
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SMALL = [
+    "model.weights=random",
+    "clinical.text_model=random",
+    "image.size=32",
+    "training.epochs=1",
+    "evaluation.folds=2",
+]
+
+
+def blocks(page, language=r"\w*"):
+    fences = re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text(encoding="utf-8"), re.M | re.S)
+    return [code for name, code in fences if re.fullmatch(language, name)]
+
+
+def commands(page):
+    """Each call of alzray on a page, as its arguments."""
+    lines = "\n".join(blocks(page)).replace("\\\n", " ").replace("python -m alzray.sweep", "alzray sweep")
+    return [shlex.split(call, comments=True) for call in re.findall(r"(?:^|\$ |-- )alzray ([^|>&\n]+)", lines, re.M)]
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """What `alzray init` writes, with a cohort and the example files of every page."""
+    monkeypatch.chdir(tmp_path)
+    run(["init", "."])
+    write_cohort(tmp_path)
+    for page in PAGES:
+        for block in blocks(page):
+            if name := re.match(r"# (sweeps/\S+)\n", block):
+                (tmp_path / name[1]).write_text(block)
+    return tmp_path
+
+
+def run(arguments):
+    small = [f"--set={setting}" for setting in SMALL] if arguments[0] == "sweep" else []
+    with without_ray(), pytest.raises(SystemExit) as stop:
+        main([*arguments, *small])
+    assert stop.value.code == 0, arguments
+
+
+def test_every_command_parses_and_its_sweep_is_valid(project):
+    group, calls = typer.main.get_command(app), [call for page in PAGES for call in commands(page)]
+    assert len(calls) > 15
+    for name, *arguments in calls:
+        options = group.commands[name].make_context(name, arguments).params
+        if name == "sweep":
+            assert read_sweep(project / options["file"], overrides=options["overrides"] or ()).variants
+    for example in (project / "sweeps").glob("*.yaml"):
+        assert read_sweep(example).variants
+
+
+def test_the_own_model_page_runs_and_an_edit_makes_its_fits_stale(project, capsys):
+    page = ROOT / "docs/own-model.md"
+    for call in commands(page):
+        run(call)
+    assert (project / "runs/gated/figures/gradcam_mean_wide.png").exists()
+    assert (project / "runs/gated/figures/shap_wide.png").exists()
+
+    source = project / "sweeps/gated.py"
+    source.write_text(source.read_text().replace("sigmoid", "tanh"))
+    run([*commands(page)[0], "--dry-run"])
+    assert "because model code changed: narrow, wide" in capsys.readouterr().out
+
+    names = {}
+    with without_ray():
+        exec(blocks(page, "python")[-1], names)
+    assert "narrow" in set(names["run"].predictions().variant)
+
+
+def test_the_sweep_files_page_runs(project, capsys):
+    run(commands(ROOT / "docs/sweeps.md")[0])
+    assert "no_scores" in capsys.readouterr().out
+
+
+def test_a_run_of_format_1_opens_whole(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    old = shutil.copytree(ROOT / "tests/fixtures/run-format-1", tmp_path / "old")
+    run(["report", "old"])
+    assert "fused" in (old / "tables/summary.csv").read_text() and (old / "report.html").exists()
+
+    stored = pd.read_parquet(ROOT / "tests/fixtures/run-format-1/predictions.parquet")
+    assert pd.read_parquet(old / "predictions.parquet").equals(stored)
+    for variant in ("fused", "clinical_only"):
+        assert (
+            predict(RunFolder.at(old), variant, synthetic_cohort(21))
+            .filter(regex="^p_")
+            .sum(axis=1)
+            .round(6)
+            .eq(1)
+            .all()
+        )
+
+
+def test_the_reference_is_what_the_settings_say():
+    generator = runpy.run_path(str(ROOT / "docs/write_reference.py"))
+    assert generator["page"]() == generator["PAGE"].read_text(encoding="utf-8"), "run python docs/write_reference.py"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, _, anchor in (link.partition("#") for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text())):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
