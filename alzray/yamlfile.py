@@ -87,7 +87,8 @@ def parse_yaml(source: bytes | str, origin: str, lines: Lines | None = None) -> 
         raise InputError(f"{origin} nests deeper than {MAX_DEPTH} levels, the limit. Flatten it.") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{origin}{line}: not valid YAML: {error.problem}. Indent with spaces, not tabs.") from None
+        advice = "Look there and just above for a tab, a non-breaking space, or text that needs quotes."
+        raise InputError(f"{origin}{line}: not valid YAML: {error.problem}. {advice}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{origin} is not valid YAML in UTF-8: {str(error).splitlines()[0]}.") from None
 
@@ -129,7 +130,8 @@ def validate(kind: type[S], content: Mapping[str, Any], where: Callable[[Place],
     elif error["type"] == "value_error":
         problem = (f"{dotted(place)}: " if place else "") + error["msg"].removeprefix("Value error, ")
     else:
-        problem = f"{dotted(place)} is {error['input']!r}. {error['msg'].replace('Input should', 'It should')}."
+        given = "empty" if error["input"] is None else repr(error["input"])
+        problem = f"{dotted(place)} is {given}. {error['msg'].replace('Input should', 'It should')}."
     raise InputError(f"{where(place)}: {problem}")
 
 

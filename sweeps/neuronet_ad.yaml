@@ -18,5 +18,8 @@ clinical:
 training: {epochs: 200, patience: 20, batch_size: 16, lr: 1e-3, weight_decay: 1e-5}
 augmentation: {horizontal_flip: true, rotation: 10, intensity: 0.1}
 
+# At this rate the weights swing from epoch to epoch, and three epochs offer too few to choose from.
+quick: {training.schedule: cosine}
+
 variants:
   full: {label: NeuroNet-AD}

@@ -1,7 +1,7 @@
 """A function over many items, one CPU each, on a private Ray that is started only for them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from alzray.cache import cache_folder
 from alzray.engine.session import ray_session
@@ -19,7 +19,7 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T]) -> Iterator[tup
         import ray
 
         memory = min(TASK_BYTES, ray.cluster_resources()["memory"])
-        task = ray.remote(num_cpus=1, memory=int(memory), max_retries=1)(_call)
+        task: Any = ray.remote(num_cpus=1, memory=int(memory), max_retries=1)(_call)
         index_of = {task.remote(function, item): index for index, item in enumerate(items)}
         while index_of:
             (ready,), _ = ray.wait(list(index_of))

@@ -34,7 +34,8 @@ def _train(config: dict[str, Any], rank: int = 0) -> None:
     except torch.AcceleratorError:
         receiver.flush()
         os._exit(1)  # so that Tune does not reuse a process whose CUDA context is spoilt
-    receiver.flush()
+    finally:
+        receiver.flush()
 
 
 def _train_rank(config: dict[str, Any]) -> None:

@@ -26,7 +26,9 @@ def count_flops(model: nn.Module, images: Tensor, clinical: Tensor) -> int:
     def count(slices: int) -> int:
         # The counter does not see into fused attention kernels.
         with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
-            model.eval()(torch.cat([images[:1]] * slices), torch.cat([clinical[:1]] * slices))
+            model(torch.cat([images[:1]] * slices), torch.cat([clinical[:1]] * slices))
         return int(counter.get_total_flops())
 
+    with torch.no_grad():
+        model.eval()(images[:1], clinical[:1])  # lazy layers take their shape
     return count(2) - count(1)

@@ -131,7 +131,6 @@ class Plan:
 
 def make_plan(sweep: Sweep, cohort: Cohort, earlier: Earlier | None = None) -> Plan:
     evaluation = sweep.study.evaluation
-    refuse_too_many(sweep, len(sweep.variants))
     task = make_task(sweep.study.task, cohort, str(sweep.path))
     test_people = draw_test_people(cohort, evaluation.test_fraction, earlier)
     try:

@@ -23,6 +23,7 @@ class Candidate:
     rung: int = 0  # the one that it is training for, or waiting at
     scores: list[float] = field(default_factory=list)  # at each rung reached: the mean over the folds
     failed: bool = False
+    ahead: bool = False  # trained to its end for another reason, so it has no score of its own at the early rungs
 
     @property
     def training(self) -> bool:
@@ -63,16 +64,30 @@ class Space:
         first = {key: values[0] for key, values in grids.items()}
         return [self.recipe(first | {key: value}) for key, values in grids.items() for value in values]
 
+    def check_grid(self) -> None:
+        if self.settings.method == "grid":
+            for values in self._combinations():
+                self.recipe(values)
+
     def propose(self, earlier: Sequence[Candidate]) -> Values:
         """It depends on the seed and the earlier candidates alone, so a resumed search goes on as it would have."""
-        space = self.settings.space
         if self.settings.method == "grid":
-            combinations = product(*(self._grid(*item) for item in space.items()))
-            return dict(zip(space, next(islice(combinations, len(earlier), None)), strict=True))
+            return next(islice(self._combinations(), len(earlier), None))
         taken = [candidate.values for candidate in earlier]
-        return next(
-            (values for values in islice(self._draws(earlier), 1000) if values not in taken), taken[-1] if taken else {}
-        )
+        fresh = (values for values in islice(self._draws(earlier), 1000) if values not in taken)
+        # Where the valid ones have run out, a repeat stands in. It costs nothing, having the same fits.
+        return next(filter(self._is_valid, fresh), next(self._combinations()))
+
+    def _combinations(self) -> Iterator[Values]:
+        space = self.settings.space
+        for combination in product(*(self._grid(*item) for item in space.items())):
+            yield dict(zip(space, combination, strict=True))
+
+    def _is_valid(self, values: Values) -> bool:
+        try:
+            return bool(self.recipe(values))
+        except InputError:
+            return False
 
     def _draws(self, earlier: Sequence[Candidate]) -> Iterator[Values]:
         import optuna
@@ -128,7 +143,7 @@ def promotable(candidates: Sequence[Candidate], rungs: int, reduction: int, last
     On the last call, when nothing else will arrive, the best goes on even from a rung that few have reached.
     """
     for rung in reversed(range(rungs - 1)):
-        ranked = ranking(candidates, rung)
+        ranked = ranking([candidate for candidate in candidates if not candidate.ahead], rung)
         for candidate in ranked[: max(len(ranked) // reduction, last_call)]:
             if candidate.rung == rung:
                 return candidate

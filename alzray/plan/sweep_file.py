@@ -1,5 +1,6 @@
 """A sweep file, `--quick` and `--set` → a Sweep."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -25,7 +26,13 @@ def read_sweep(path: Path, *, quick: bool = False, overrides: Sequence[str] = ()
         commanded |= _override(override)
     if cohort:
         commanded |= Layer.of({"cohort": str(cohort.resolve())}, lambda _: "--cohort")
-    written = _read_extended(path, ()) | commanded
+    in_file = _read_extended(path, ())
+    for name in commanded.below("variants").names():
+        if name not in (known := in_file.below("variants").names()):
+            raise InputError(
+                f"{commanded.where(['variants', name])}: {path} has no variant {name!r}. {suggest(name, known)}"
+            )
+    written = in_file | commanded
     quick = quick or not written.values.get(("cohort",))
     _refuse_unknown(written, (*SECTIONS, *STUDY, "variants", "quick"))
     _refuse_unknown(written.below("quick"), SECTIONS)
@@ -84,7 +91,7 @@ def _anchored(layer: Layer, folder: Path) -> Layer:
     for keys, value in values.items():
         if not isinstance(value, str) or "://" in value or value in (RANDOM, "imagenet"):
             continue
-        path = folder / Path(value).expanduser()
+        path = folder / os.path.expanduser(value)  # noqa: PTH111  (Path raises on "~text")
         may_be_path = keys[-2:] in (("model", "weights"), ("clinical", "text_model"))
         if keys in (("cohort",), ("evaluation", "splits")) or (may_be_path and path.exists()):
             values[keys] = str(path.resolve())
@@ -114,12 +121,15 @@ def _variant(name: str, base: Layer, written: Layer, shrink: Layer | None, comma
     _refuse_unknown(own.below("quick"), SECTIONS)
     layer = base | own.where_keys(lambda keys: keys[0] in SECTIONS)
     full = recipe = validate(Recipe, layer.nested(), layer.where)
+    lost: list[str] = []
     if shrink:
         shrink |= own.below("quick")
         layer |= _only_smaller(shrink, full) | commanded.where_keys(lambda keys: keys in shrink.values)
         layer |= commanded.below("variants", name).where_keys(lambda keys: keys[0] in SECTIONS)
         recipe = validate(Recipe, layer.nested(), layer.where)
-    return Variant(name, str(own.values.get(("label",)) or name), recipe, full, _note(recipe, full))
+        unforeseen = (keys for keys in own.values if keys[0] in SECTIONS and ("quick", *keys) not in own.values)
+        lost = [".".join(keys) for keys in unforeseen if layer.values.get(keys) != own.values[keys]]
+    return Variant(name, str(own.values.get(("label",)) or name), recipe, full, _note(recipe, full, lost))
 
 
 def _only_smaller(shrink: Layer, full: Recipe) -> Layer:
@@ -132,8 +142,8 @@ def _only_smaller(shrink: Layer, full: Recipe) -> Layer:
     return shrink.where_keys(lambda keys: not (already.get(keys) and shrink.origins[keys] == "--quick"))
 
 
-def _note(recipe: Recipe, full: Recipe) -> str:
-    notes = []
+def _note(recipe: Recipe, full: Recipe, lost: list[str]) -> str:
+    notes = [f"quick replaces its own {' and '.join(lost)}"] if lost else []
     if recipe.model.backbone != full.model.backbone:
         notes.append(f"{recipe.model.backbone} in place of {full.model.backbone}")
     if recipe.uses_images and not recipe.model.network and recipe.model.weights == RANDOM:
@@ -145,7 +155,9 @@ def _note(recipe: Recipe, full: Recipe) -> str:
 
 def _unreached(commanded: Layer, written: Layer, shrink: Layer | None) -> tuple[str, ...]:
     """--set changes the base. A variant that differs in that very setting keeps its value, or its row would lie."""
-    variants, notes = written.below("variants"), []
+    variants, searched = written.below("variants"), written.below("search", "space").names()
+    replaced = [".".join(keys) for keys in (commanded | (shrink or Layer())).values]
+    notes = [f"The search chooses {key}, whatever --quick or --set says." for key in searched if key in replaced]
     for keys in commanded.values:
         keepers = [name for name in variants.names() if (name, *keys) in variants.values]
         if keepers and not (shrink and keys in shrink.values):

@@ -46,10 +46,14 @@ class FitFolder:
 
     def interim_predictions(self, epochs: int) -> pd.DataFrame | None:
         """Slice predictions at a search's rung. A fit that stopped before the rung has its final ones."""
-        file = self.store / f"after-{epochs}-epochs.parquet"
-        if file.exists():
-            return file.read_table()
+        if self._interim(epochs).exists():
+            return self._interim(epochs).read_table()
         return self.slice_predictions() if self.done() else None
+
+    def ran_past(self, epochs: int) -> bool:
+        """Whether it was trained beyond a rung without being scored there."""
+        done = self.done()
+        return bool(done and done.epochs > epochs and not self._interim(epochs).exists())
 
     def history(self) -> pd.DataFrame:
         """A row per epoch, with the fields of `Epoch`. A baseline's is empty."""
@@ -77,7 +81,7 @@ class FitFolder:
         (self.store / FAILED).write(failure.model_dump_json(indent=1))
 
     def write_interim(self, epochs: int, slices: pd.DataFrame) -> None:
-        (self.store / f"after-{epochs}-epochs.parquet").write_table(slices)
+        self._interim(epochs).write_table(slices)
 
     def write_external(self, cohort_fingerprint: str, slices: pd.DataFrame) -> None:
         self._external(cohort_fingerprint).write_table(slices)
@@ -112,6 +116,9 @@ class FitFolder:
         (self.store / DONE).write(done.model_dump_json(indent=1))
         self.forget_attempt()
         self.drop_checkpoint()
+
+    def _interim(self, epochs: int) -> Store:
+        return self.store / f"after-{epochs}-epochs.parquet"
 
     def _external(self, cohort_fingerprint: str) -> Store:
         return self.store / f"external-{cohort_fingerprint[:16]}.parquet"

@@ -71,7 +71,12 @@ class Feeder:
 
     def ended(self, job: Job, crash: str | None) -> None:
         for work in job.works:
-            if self.sent.get(work.key) is job:
+            if self.sent.get(work.key) is not job:
+                continue
+            if crash and len(job.works) > 1 and work.key not in self.told:
+                del self.sent[work.key]
+                self.queue.retry_alone(work.key)
+            else:
                 self._close(work.key, self.told.pop(work.key, None) or (_crashed(crash) if crash else None))
         if not self.interrupts.pausing_since:
             self.advance_search()

@@ -36,18 +36,19 @@ def make_manifest(plan: Plan, roster: Roster, findings: Sequence[Finding], exter
         task=TaskRecord(name=task.name, classes=task.counts, small=task.small, groups=task.groups),
         cohort=cohort_record(plan.cohort, tuple(_flow(plan)), sweep.study.cohort),
         test_fingerprint=digest(sorted(plan.test_people)),
-        variants=variant_records(roster),
+        variants={},
         tables=sweep.study.tables,
         external=external,
         audit=tuple(findings),
         notes=(*sweep.notes, *roster.notes),
-        weights=dict(_weights(roster)),
         packages={found.name: found.version for name in PACKAGES for found in metadata.distributions(name=name)},
     )
 
 
-def variant_records(roster: Roster) -> dict[str, VariantRecord]:
-    return {name: _variant_record(entry) for name, entry in roster.entries.items()}
+def with_variants(manifest: Manifest, roster: Roster) -> Manifest:
+    """They are apart from the rest, because a search adds to them as it goes."""
+    variants = {name: _variant_record(entry) for name, entry in roster.entries.items()}
+    return manifest.model_copy(update={"variants": variants, "weights": dict(_weights(roster))})
 
 
 def cohort_record(cohort: Cohort, flow: tuple[FlowStep, ...] = (), source: str | None = None) -> CohortRecord:

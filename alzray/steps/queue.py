@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from alzray.plan.fits import Fit
 from alzray.runs.folder import RunFolder
@@ -13,6 +13,11 @@ from alzray.runs.records import Failure
 class Order:
     fit: Fit
     pause_after: int | None = None
+    alone: bool = False  # it shared a worker that died, and may have been the cause
+
+    @property
+    def shares(self) -> bool:
+        return self.workers == 1 and not self.alone
 
     @property
     def workers(self) -> int:
@@ -44,9 +49,13 @@ class Queue:
     def take(self, most: int) -> list[Order]:
         """Orders that can share a worker. A data-parallel fit has its workers to itself."""
         orders: list[Order] = []
-        while self._ready and len(orders) < most and (not orders or orders[0].workers == self._ready[0].workers == 1):
+        while self._ready and len(orders) < most and (not orders or (orders[0].shares and self._ready[0].shares)):
             orders.append(self._ready.popleft())
         return orders
+
+    def retry_alone(self, key: str) -> None:
+        self.open[key] = replace(self.open[key], alone=True)
+        self._ready.append(self.open[key])
 
     def close(self, key: str, failure: Failure | None = None) -> None:
         """The run folder, and not a worker's word, says whether a fit is done."""

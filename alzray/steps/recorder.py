@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from alzray.errors import InputError
 from alzray.runs.folder import RunFolder
 from alzray.runs.records import Manifest
-from alzray.steps.manifest import variant_records
+from alzray.steps.manifest import with_variants
 from alzray.steps.roster import Roster
 from alzray.steps.searching import Searching
 
@@ -22,12 +22,8 @@ class Recorder:
             search.replay(self.earlier)
 
     def write(self, hardware: str | None = None) -> None:
-        changes = {
-            "variants": variant_records(self.roster),
-            "search": self.search and self.search.record(),
-            "hardware": hardware or self.manifest.hardware,
-        }
-        self.manifest = self.manifest.model_copy(update=changes)
+        changes = {"search": self.search and self.search.record(), "hardware": hardware or self.manifest.hardware}
+        self.manifest = with_variants(self.manifest, self.roster).model_copy(update=changes)
         self.run.write_manifest(self.manifest)
 
     def advance_search(self) -> None:
@@ -40,7 +36,8 @@ class Recorder:
                 self.run.winner.remove()
 
     def why_retrained(self, done: set[str]) -> list[str]:
-        return list(_why_retrained(self.earlier, self.manifest, done)) if self.earlier else []
+        now = with_variants(self.manifest, self.roster)
+        return list(_why_retrained(self.earlier, now, done)) if self.earlier else []
 
 
 def _earlier_manifest(run: RunFolder, new: Manifest) -> Manifest | None:

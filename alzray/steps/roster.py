@@ -55,8 +55,10 @@ def make_roster(plan: Plan, supplies: Supplies, only: Sequence[str] = ()) -> Ros
             entry.fits = _fits(plan, supplies, variant, entry.wanted)
     if skipped:
         roster.notes.append(f"Skipped, since the cohort lacks the clinical features they need: {', '.join(skipped)}.")
-        if not any(entry.wanted for entry in roster.entries.values()):
-            raise InputError(f"{sweep.path}: {roster.notes[-1]} Add a variant with `model.fusion: none`, or a table.")
+        if only or not any(entry.wanted for entry in roster.entries.values()):
+            raise InputError(
+                f"{sweep.path}: {roster.notes[-1]} Train a variant with `model.fusion: none`, or add a table."
+            )
     for name, fits in plan.baselines().items():
         roster.entries[name] = Entry(BASELINE_LABELS[name], "baseline", None, fits)
     return roster

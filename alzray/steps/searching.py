@@ -1,5 +1,6 @@
 """A search under way. It judges by the run folder alone, which is why it resumes like any sweep."""
 
+import math
 from statistics import fmean
 from typing import Literal
 
@@ -27,6 +28,11 @@ class Searching:
         self.space = Space(settings, self.variant.recipe, str(plan.sweep.path))
         self.size, self.rungs = self.space.size, self.space.rungs
         refuse_too_many(plan.sweep, self.size)
+        self.space.check_grid()
+        counted = plan.task.people[~plan.task.people["label"].isin(plan.task.small)]
+        folds = (split for split in plan.splits if split.kind == "cv")
+        if all(counted["label"][counted["subject"].isin(split.score)].nunique() < 2 for split in folds):
+            raise InputError(f"{plan.sweep.path}: no fold scores two classes, so a search has nothing to go by.")
         self.reduction = settings.asha.reduction if settings.asha else 1
         self.candidates: list[Candidate] = []
         self.winner: Candidate | None = None
@@ -47,7 +53,8 @@ class Searching:
             ]
             if same_fits and earlier.evaluation.metric == self.plan.sweep.study.evaluation.metric:
                 candidate.scores = list(record.scores.values())
-                candidate.rung = max(0, len(record.scores) - (record.state in ("stopped", "complete")))
+                reached = len(record.scores) - (record.state in ("stopped", "complete"))
+                candidate.rung = max(candidate.rung, reached)
 
     def advance(self) -> bool:
         """Score what has arrived, and queue more if the queue has run dry. The answer is whether anything changed."""
@@ -110,6 +117,9 @@ class Searching:
                 candidate.name, recipe, dict(self.supplies.borrowed(recipe).fingerprints), refit=False
             )
         self.roster.entries[candidate.name] = Entry(candidate.name, "candidate", recipe, fits, wanted=False)
+        others = {fit.key for entry in self.roster.entries.values() if entry.wanted for fit in entry.fits}
+        if any(fit.key in others or self.queue.run.fit(fit.key).ran_past(self.rungs[0]) for fit in fits):
+            candidate.ahead, candidate.rung = True, len(self.rungs) - 1
         self.candidates.append(candidate)
         return candidate
 
@@ -128,7 +138,8 @@ class Searching:
                 if self.wanted:
                     self.queue.add(missing, None if epochs == self.rungs[-1] else epochs)
                 return
-            candidate.scores.append(fmean(self._score(slices) for slices in arrived))
+            # A fold of one class, as a site may be, has no AUC.
+            candidate.scores.append(fmean(filter(math.isfinite, map(self._score, arrived))))
 
     def _score(self, slices: pd.DataFrame) -> float:
         task, study = self.plan.task, self.plan.sweep.study

@@ -5,6 +5,7 @@ import socket
 import time
 import traceback
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import torch
@@ -52,11 +53,12 @@ def attempt(work: Work, lane: Lane, ranks: Ranks, tell: Tell) -> Iterator[None]:
     while not learner.finished and len(learner.history) < (work.pause_after or work.epochs):
         asked_to_pause = False
         if ranks.leads and time.monotonic() - shown >= PROGRESS_SECONDS:
-            shown, asked_to_pause = time.monotonic(), work.run.pause_request.exists()
-            history, seconds = tuple(learner.history), learner.seconds
-            folder.write_progress(
-                Progress(history=history, most_epochs=work.epochs, seconds=seconds, updated=time.time(), node=node)
-            )
+            shown, history, seconds = time.monotonic(), tuple(learner.history), learner.seconds
+            with suppress(OSError):  # a hiccup of the storage is no reason to lose the training
+                asked_to_pause = work.run.pause_request.exists()
+                folder.write_progress(
+                    Progress(history=history, most_epochs=work.epochs, seconds=seconds, updated=time.time(), node=node)
+                )
         due = time.monotonic() - saved >= work.recipe.training.checkpoint_seconds
         if ranks.leads and learner.history and (due or asked_to_pause):
             folder.write_checkpoint(learner.state())

@@ -1,7 +1,7 @@
 """Where a fit runs, and the streams and random state that keep it apart from its neighbours."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 
@@ -28,7 +28,7 @@ class Lane:
         self.device = device
         self.bfloat16 = mixed_precision and has_bfloat16(device)
         self.stream = torch.cuda.Stream(device) if device.type == "cuda" else None
-        self.generator = torch.Generator(device)
+        self.generator, self.host_state = torch.Generator(device), torch.Generator().get_state()
         if self.stream:
             # Kernels chosen by timing them would depend on what else the card is doing.
             torch.backends.cudnn.benchmark, torch.backends.cudnn.deterministic = False, True
@@ -38,16 +38,33 @@ class Lane:
 
     @contextmanager
     def entered(self) -> Iterator[None]:
-        """Dropout takes no generator, so this fit's stands in for the default one."""
-        if self.stream is None:
-            outer_state = torch.get_rng_state()
-            torch.set_rng_state(self.generator.get_state())
-            try:
+        """Dropout takes no generator, so this fit's state stands in for the default ones'."""
+        outer_state = torch.get_rng_state()
+        torch.set_rng_state(self.host_state)
+        try:
+            with self._on_stream() if self.stream else nullcontext():
                 yield
-            finally:
-                self.generator.set_state(torch.get_rng_state())
-                torch.set_rng_state(outer_state)
-            return
+        finally:
+            self.host_state = torch.get_rng_state()
+            torch.set_rng_state(outer_state)
+
+    def reseed(self, seed: int) -> None:
+        """Only while entered."""
+        torch.default_generator.manual_seed(seed)
+        self.generator.manual_seed(seed)
+
+    def renew_generator(self) -> None:
+        """Only while entered. A capture that failed can leave the old one believing that it is still recorded."""
+        self.generator = torch.Generator(self.device)
+        torch.cuda.default_generators[self.device.index].graphsafe_set_state(self.generator)
+
+    def caught_up(self) -> Iterator[None]:
+        """Give way to the other fits until the device has done this one's work."""
+        while self.stream and not self.stream.query():
+            yield
+
+    @contextmanager
+    def _on_stream(self) -> Iterator[None]:
         default = torch.cuda.default_generators[self.device.index]
         outer = default.graphsafe_get_state()
         default.graphsafe_set_state(self.generator)
@@ -56,12 +73,3 @@ class Lane:
                 yield
         finally:
             default.graphsafe_set_state(outer)
-
-    def reseed(self, seed: int) -> None:
-        """Only while entered."""
-        (self.generator if self.stream else torch.default_generator).manual_seed(seed)
-
-    def caught_up(self) -> Iterator[None]:
-        """Give way to the other fits until the device has done this one's work."""
-        while self.stream and not self.stream.query():
-            yield

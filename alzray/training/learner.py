@@ -44,20 +44,16 @@ class Learner:
             model.to(memory_format=torch.channels_last)
             if lane.device.type == "cpu":
                 speed_up_small_maps(model)
-        self.model = model
+        sample = self.train.gather(self.train.rows(np.arange(self.batch_size)), slice(None))
+        lane.reseed(work.seed(WEIGHTS))  # lazy layers make their weights at this first call
+        self.flops = count_flops(model, *sample.inputs())
+
+        self.model = model.train()
         self.step = Step(model, work.recipe, lane, ranks, self.batch_size)
         self.best = {name: values.clone() for name, values in model.state_dict().items()} if len(self.stop) else {}
         self.history: list[Epoch] = []
         self.seconds = 0.0
-
-        sample = self.train.gather(self.train.rows(np.arange(self.batch_size)), slice(None))
-        self.flops = count_flops(model, *sample.inputs())
-        self.eager_because = None
-        if lane.stream and ranks.size == 1:
-            model.train()
-            if work.compile:
-                self.step.compile()
-            self.eager_because = self.step.capture(sample)
+        self.eager_because = self.step.speed_up(sample, work.compile) if lane.stream and ranks.size == 1 else None
 
     @property
     def best_epoch(self) -> int:

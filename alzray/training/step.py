@@ -1,7 +1,10 @@
 """One training step, run eagerly or replayed from a CUDA graph."""
 
+import pickle
+import random
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
@@ -38,21 +41,34 @@ class Step:
         """All that steps change: the live tensors, not copies."""
         return {f"model/{name}": values for name, values in self.model.state_dict().items()} | self.optimizer.tensors()
 
-    def compile(self) -> None:
+    def speed_up(self, batch: Batch, compiled: bool) -> str | None:
+        """On a GPU. The answer is None, or why the step has to stay eager."""
+        if compiled:
+            self._compile()
+            if self.capture(batch) is None:
+                return None
+            self.forward = self.model  # no C compiler, or a card that is too old for it
+        return self.capture(batch)
+
+    def _compile(self) -> None:
+        torch._dynamo.config.recompile_limit = 256  # one process meets every shape of a sweep
         # Compiled dropout would otherwise draw other numbers than eager dropout.
         self.forward = torch.compile(self.model, dynamic=False, options={"fallback_random": True})
 
     def capture(self, batch: Batch) -> str | None:
-        """Record the step. The answer is None, or why it has to stay eager."""
+        """Record the step, and undo what the warm-up changed."""
         before = {name: values.clone() for name, values in self.tensors().items()}
         self.buffers = Batch(*(part.clone() for part in batch))
         try:
             self._eager(self.buffers)
             # Waiting for the device inside a capture would spoil the stream, so find it out beforehand.
             torch.cuda.set_sync_debug_mode("error")
+            host_draws = _host_random_state()
             for _ in range(WARM_UP_STEPS - 1):
                 self._eager(self.buffers)
             torch.cuda.set_sync_debug_mode("default")
+            if _host_random_state() != host_draws:
+                return "it draws random numbers on the host, and a graph would repeat one draw for ever"
             self.optimizer.zero_grad()
             graph = torch.cuda.CUDAGraph()
             with torch.cuda.graph(graph, stream=self.lane.stream, capture_error_mode="thread_local"):
@@ -61,7 +77,7 @@ class Step:
         except torch.OutOfMemoryError:
             raise
         except RuntimeError as error:
-            self.forward = self.model
+            self.lane.renew_generator()
             return str(error).splitlines()[0]
         finally:
             torch.cuda.set_sync_debug_mode("default")
@@ -80,3 +96,7 @@ class Step:
         (loss * self.loss_scale).backward()
         self.optimizer.step()
         self.totals += torch.stack([loss.detach(), (logits.argmax(1) == batch.targets).sum()])
+
+
+def _host_random_state() -> bytes:
+    return pickle.dumps((torch.get_rng_state().tolist(), random.getstate(), np.random.get_state(legacy=True)))

@@ -37,18 +37,19 @@ def train_together(works: Sequence[Work], tell: Tell, ranks: Ranks = Ranks()) ->
         except StopIteration:
             tell(News(fit.work.key, ended=True))
         except Exception as error:
+            spoilt = isinstance(error, torch.AcceleratorError)  # the CUDA context, for the rest of this process
             if isinstance(error, torch.OutOfMemoryError) and len(running) > 1:
                 waiting.append(fit.work)  # it may well fit with fewer neighbours
                 most = len(running) - 1
-            elif ranks.size > 1 and _lost_peer(error):
-                raise
+            elif (ranks.size > 1 and _lost_peer(error)) or (spoilt and len(running) > 1):
+                raise  # not this fit's fault, or not known to be
             else:
                 failure = failure_of(error)
                 tell(News(fit.work.key, failure=failure, ended=True))
                 with suppress(OSError):
                     fit.work.run.fit(fit.work.key).write_failure(failure)
-                if isinstance(error, torch.AcceleratorError):
-                    raise  # the process's CUDA context is spoilt, so the others go on in a new one
+                if spoilt or ranks.size > 1:  # the other ranks would wait for this one
+                    raise
         running.remove(fit)
 
     while waiting or running:

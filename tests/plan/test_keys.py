@@ -2,8 +2,10 @@ from dataclasses import replace
 
 import pytest
 from plans import COHORT, fits_of, plan_of
+from sweep_fixtures import write_sweep
 
 from alzray.errors import InputError
+from alzray.pipeline import Request, run_sweep
 from alzray.plan.digest import source_digest
 
 
@@ -50,6 +52,6 @@ def test_adding_a_seed_or_opening_the_test_retrains_nothing():
     assert set(keys(evaluation={"test": "sealed"})) < set(keys()) < set(keys(evaluation={"seeds": [0, 1]}))
 
 
-def test_too_many_fits_are_refused():
+def test_too_many_fits_are_refused(tmp_path):
     with pytest.raises(InputError, match="the limit is 20,000"):
-        plan_of(evaluation={"seeds": list(range(1000)), "folds": 50})
+        run_sweep(Request(write_sweep(tmp_path, evaluation={"seeds": list(range(1000)), "folds": 50})), None)

@@ -68,3 +68,10 @@ def test_asha_promotes_the_best_third_and_on_the_last_call_the_best():
 def test_a_bad_space_is_refused_at_once(space):
     with pytest.raises(InputError, match=r"s\.yaml: search\.space"):
         space_of(space)
+
+
+def test_an_invalid_combination_is_refused_in_a_grid_and_never_drawn():
+    space = {"model.fusion": ["concat", "mgca"], "clinical.encoder": ["tokens", "dense"]}
+    with pytest.raises(InputError, match="attends over several tokens"):
+        space_of(space, method="grid").check_grid()
+    assert {"model.fusion": "mgca", "clinical.encoder": "dense"} not in proposals(space_of(space))

@@ -29,6 +29,7 @@ def test_set_wins_over_quick_which_wins_over_a_variant(read):
     text = "variants:\n  a: {training.epochs: 50, image.size: 128}"
     recipe = read(text, "training.epochs=7", quick=True).variants["a"].recipe
     assert (recipe.training.epochs, recipe.image.size) == (7, 64)
+    assert read(text, quick=True).variants["a"].note == "quick replaces its own training.epochs and image.size"
     assert read("image.size: 32", quick=True).variants["model"].recipe.image.size == 32
 
 
@@ -56,7 +57,7 @@ def test_extends_merges_and_paths_stay_relative_to_their_own_file(read, tmp_path
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_windows_files_read_the_same(read, encoding):
-    text = "variants:\n  a: {label: Größe}\n"
+    text = "variants:\n  a: {label: ~Größe}\n"
     assert read(text.replace("\n", "\r\n").encode(encoding)) == read(text)
 
 
@@ -91,7 +92,7 @@ def test_a_mistake_names_the_file_the_place_and_the_fix(read, text, message):
     assert "s.yaml" in str(error.value)
 
 
-@pytest.mark.parametrize("override", ["training.lr", "training.rate=1", "training.lr=-1"])
+@pytest.mark.parametrize("override", ["training.lr", "training.rate=1", "training.lr=-1", "variants.ful.training.lr=1"])
 def test_a_bad_override_is_named(read, override):
     with pytest.raises(InputError, match=f"--set {override}"):
         read("task: nc_vs_ad", override)

@@ -25,7 +25,7 @@ class Network(torch.nn.Module):
     def __init__(self, shape, folder, fate=""):
         super().__init__()
         self.folder, self.fate, self.steps = pathlib.Path(folder), fate, 0
-        self.head = torch.nn.Linear(shape.size**2 + shape.clinical, shape.classes)
+        self.head = torch.nn.LazyLinear(shape.classes)
 
     def forward(self, images, clinical):
         if self.training:

@@ -68,3 +68,11 @@ def test_an_interrupted_search_resumes_to_the_same_winner(tmp_path, cohort, comm
     fits = snapshot(tmp_path / "run/fits")
     assert "Every fit is done already" in command("sweep", path, "--cohort", cohort, "--out", tmp_path / "run")
     assert snapshot(tmp_path / "run/fits") == fits
+
+
+def test_a_candidate_that_is_trained_already_takes_no_promotion_from_the_others(tmp_path, cohort, command):
+    path = search_file(tmp_path, space={"training.lr": [1e-2, 1e-5, 1e-4, 5e-3]}, asha={"grace": 1})
+    path.write_text(path.read_text() + "variants: {model: {}, known: {training.lr: 1e-2}}")
+    command("sweep", path, "--cohort", cohort, "--out", tmp_path / "run")
+    states = [candidate.state for candidate in RunFolder.at(tmp_path / "run").manifest().search.candidates]
+    assert states[0] == "complete" and states.count("complete") == 2

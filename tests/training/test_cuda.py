@@ -75,7 +75,8 @@ def test_a_compiled_step_matches_an_uncompiled_one(tmp_path):
     torch.testing.assert_close(trained(compiled), trained(learner_of(work, "cuda")), atol=1e-2, rtol=1e-2)
 
 
-def test_a_model_that_cannot_be_captured_runs_eagerly_and_says_so(tmp_path, monkeypatch):
+@pytest.mark.parametrize("obstacle", ["images.sum().item()", "torch.rand(1) < 0.5", "torch.cuda.synchronize()"])
+def test_a_model_that_cannot_be_captured_runs_eagerly_and_says_so(tmp_path, monkeypatch, obstacle):
     (tmp_path / "reads_back.py").write_text(
         "import torch\n"
         "class Network(torch.nn.Module):\n"
@@ -83,7 +84,7 @@ def test_a_model_that_cannot_be_captured_runs_eagerly_and_says_so(tmp_path, monk
         "        super().__init__()\n"
         "        self.head = torch.nn.Linear(shape.clinical, shape.classes)\n"
         "    def forward(self, images, clinical):\n"
-        "        return self.head(clinical) * (1 if images.sum().item() else 2)\n"
+        f"        return self.head(clinical) * (1 if {obstacle} else 2)\n"
     )
     monkeypatch.chdir(tmp_path)
     work, news = work_of(tmp_path, model={"network": "reads_back:Network"}), []
