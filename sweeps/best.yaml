@@ -15,7 +15,7 @@ variants:
   image_only:
     label: ResNet-18, as in the paper
     image: {size: 224, crop: null}
-    model: {backbone: resnet18, dropout: 0.5}
+    model: {backbone: resnet18.tv_in1k, dropout: 0.5}
     training: {epochs: 200, patience: 20, batch_size: 16, lr: 1e-3, schedule: constant, weight_decay: 1e-5, precision: auto}
     augmentation: {horizontal_flip: true, rotation: 10, intensity: 0.1}
 

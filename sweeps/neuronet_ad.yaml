@@ -4,7 +4,7 @@ evaluation: {folds: 5, test_fraction: 0.2, test: open}
 
 image: {size: 224}
 model:
-  backbone: resnet18
+  backbone: resnet18.tv_in1k  # torchvision's weights
   weights: imagenet
   cbam: true
   fusion: mgca

@@ -19,6 +19,9 @@ class Block(Fusion):
         self.key = nn.Linear(token_width, embedding, bias=False)
         self.value = nn.Linear(token_width, embedding, bias=False)
         self.output = nn.Linear(embedding, embedding)
+        # PyTorch's default would shrink the clinical signal fivefold over these three, and the image would lead.
+        for layer in (self.value, self.output, self.unembed):
+            nn.init.kaiming_uniform_(layer.weight, nonlinearity="linear")
 
     def guide(self, features: Tensor, tokens: Tokens) -> Tensor:
         # Linear layers in a row are one linear layer, and every channel of every slice passes through them.
