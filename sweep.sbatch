@@ -37,16 +37,22 @@ ray_node() {
   ln -s "$HOME/.aws" "$ALZRAY_SCRATCH/.aws"
   local megabytes=${SLURM_MEM_PER_NODE:-$((${SLURM_MEM_PER_CPU:-0} * SLURM_CPUS_PER_TASK))}
   ((megabytes == 0)) || set -- "$@" --memory=$((megabytes * 700000)) --object-store-memory=$((megabytes * 300000))
-  # Port 0 is any free port, so that jobs can share a node.
-  HOME=$ALZRAY_SCRATCH ray start --block "$@" --temp-dir="$ALZRAY_SCRATCH" \
-    --num-cpus="$SLURM_CPUS_PER_TASK" --num-gpus="${SLURM_GPUS_ON_NODE:-0}" \
-    --min-worker-port=0 --max-worker-port=0 --dashboard-agent-listen-port=0 >"$ALZRAY_SCRATCH/start.log" 2>&1 &
-  until [[ -s $ALZRAY_SCRATCH/ray_current_cluster ]]; do
-    kill -0 $! 2>/dev/null || { cat "$ALZRAY_SCRATCH/start.log" >&2; exit 1; }
-    sleep 0.5
+  local address_file=$ALZRAY_SCRATCH/ray_current_cluster
+  # Ray gives its agents a fixed 15 s to come up, which a busy node or a cold file system can exceed.
+  for _ in 1 2 3; do
+    # Port 0 is any free port, so that jobs can share a node.
+    HOME=$ALZRAY_SCRATCH DASHBOARD_METRIC_PORT=0 ray start --block "$@" --temp-dir="$ALZRAY_SCRATCH" \
+      --num-cpus="$SLURM_CPUS_PER_TASK" --num-gpus="${SLURM_GPUS_ON_NODE:-0}" \
+      --min-worker-port=0 --max-worker-port=0 --dashboard-agent-listen-port=0 >"$ALZRAY_SCRATCH/start.log" 2>&1 &
+    while [[ ! -s $address_file ]] && kill -0 $! 2>/dev/null; do sleep 0.5; done
+    if [[ -s $address_file ]]; then
+      printf '%s\n' "$(<"$address_file")"
+      wait
+      exit
+    fi
+    { tail -n 5 "$ALZRAY_SCRATCH/start.log"; head -n 3 "$ALZRAY_SCRATCH/session_latest/logs/raylet.err"; } >&2 || true
   done
-  printf '%s\n' "$(<"$ALZRAY_SCRATCH/ray_current_cluster")"
-  wait
+  exit 1
 }
 export -f ray_node
 

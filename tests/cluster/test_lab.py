@@ -51,6 +51,15 @@ def set_up_lab(laptop, machines):
     return shared / "cluster-lab.yaml"
 
 
+def ray_up(laptop, cluster_file):
+    """Ray gives its agents a fixed 15 s to come up, which a busy machine can exceed."""
+    for _ in range(3):
+        output = laptop.run("ray", "up", "--yes", cluster_file, status=None)
+        if "timed out during startup" not in output:
+            break
+    assert "Ray runtime started" in output, output
+
+
 def send_study(laptop, cluster_file, **sections):
     """Only the head gets the cohort."""
     write_sweep(write_cohort(laptop.home / "study"), **sections)
@@ -61,7 +70,7 @@ def send_study(laptop, cluster_file, **sections):
 def test_a_submitted_sweep_uses_both_workers_and_outlives_one(hosts, sound, tmp_path):
     laptop, head, *workers = hosts("laptop", "head", "worker1", "worker2", needs=NEEDS)
     cluster_file = set_up_lab(laptop, {head: '{"CPU": 0}'} | dict.fromkeys(workers, '{"CPU": 1}'))
-    laptop.run("ray", "up", "--yes", cluster_file)
+    ray_up(laptop, cluster_file)
     training = {"epochs": 30, "patience": None, "checkpoint_seconds": 0}
     sweep = send_study(laptop, cluster_file, training=training, evaluation={"folds": 3})
 
@@ -106,7 +115,7 @@ def test_a_gpu_worker_is_launched_from_zero_and_must_reach_the_run_folder(hosts)
     (kind,) = cluster["available_node_types"].values()
     kind |= {"min_workers": 0, "resources": {"CPU": 1, "GPU": 1}}
     cluster_file.write_text(yaml.safe_dump(cluster))
-    laptop.run("ray", "up", "--yes", cluster_file)
+    ray_up(laptop, cluster_file)
     sweep = send_study(laptop, cluster_file)
     worker.run("pgrep", "raylet", status=1)
 
