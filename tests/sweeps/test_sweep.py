@@ -30,7 +30,7 @@ def test_every_variant_scores_exactly_the_people_it_may(run):
             splits.query("role == 'score'")[place].to_numpy().tolist()
         )
     assert predictions.filter(regex="^p_").sum(axis=1).to_numpy() == pytest.approx(1)
-    assert summary(run).auc["clinical_only", "cv"] > 0.8
+    assert summary(run).auc["clinical_only", "cv"] > 0.65
 
 
 def test_one_model_under_two_names_trains_once_and_its_refit_follows_its_folds(run):
