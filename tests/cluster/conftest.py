@@ -143,6 +143,8 @@ def sound():
     def check(folder):
         run = RunFolder.at(folder)
         variants, splits, predictions = run.manifest().variants, run.splits(), run.predictions()
+        if run.manifest().evaluation.test == "sealed":
+            splits = splits[splits["split"] == "cv"]
         place = ["seed", "split", "fold", "subject"]
         to_score = sorted(splits.loc[splits["role"] == "score", place].itertuples(index=False))
         for name in variants:
