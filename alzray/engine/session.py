@@ -31,6 +31,7 @@ WORKER_ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(2**30),
     "MALLOC_TRIM_THRESHOLD_": str(2**30),
 }
+START_TRIES = 3
 # Ray keeps the first token that a process shows it, so a second session must use the same one.
 TOKEN = secrets.token_hex(32)
 
@@ -76,7 +77,8 @@ def _embedded(chatter: TextIO, dashboard: bool) -> Iterator[Session]:
             (scratch / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
             worker_environment = WORKER_ENVIRONMENT | {"HOME": str(Path.home())}
             with _environment(WORKER_ENVIRONMENT | {"HOME": str(scratch)}):
-                context = ray.init(
+                context = _started(
+                    ray,
                     address="local",
                     include_dashboard=dashboard,
                     runtime_env={"env_vars": worker_environment},
@@ -87,6 +89,17 @@ def _embedded(chatter: TextIO, dashboard: bool) -> Iterator[Session]:
         finally:
             ray.shutdown()
             shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _started(ray: Any, **options: Any) -> Any:
+    """Ray gives its own processes a fixed, short time to start, which a busy machine or a cold disk can miss."""
+    for _ in range(START_TRIES):
+        try:
+            return ray.init(**options)
+        except Exception as error:
+            cause = str(error)
+            ray.shutdown()
+    raise OSError(f"Ray did not start in {START_TRIES} tries: {cause}")
 
 
 @contextmanager
