@@ -12,7 +12,7 @@ from alzray.training.together import train_together
 
 
 def _train_here(queue, supplies, recorder, console, address, ray_dashboard):
-    with Watch(queue, console, Path(queue.run.tensorboard.root)) as watch:
+    with Watch(queue, console, Path(queue.run.tensorboard.root), supplies.try_out) as watch:
         feeder = Feeder(queue, supplies, 0, watch, Interrupts(), recorder.advance_search)
         while job := feeder.next_job():
             train_together(job.works, lambda news: feeder.hear([news]))

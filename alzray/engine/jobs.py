@@ -25,7 +25,7 @@ class Feed(Protocol):
         """None while nothing is ready. Once no job is under way either, the sweep is over."""
 
     def hear(self, news: Sequence[News]) -> None:
-        """Called about twice a second, with or without news."""
+        """Called about once a second, with or without news."""
 
     def ended(self, job: Job, crash: str | None) -> None:
         """`crash` says how its worker died for the last time."""

@@ -30,6 +30,13 @@ WORKER_ENVIRONMENT = {
     # glibc would hand each step's large tensors back to the kernel, and fault them in again at the next.
     "MALLOC_MMAP_THRESHOLD_": str(2**30),
     "MALLOC_TRIM_THRESHOLD_": str(2**30),
+    "MALLOC_ARENA_MAX": "1",  # each trial runs in a new thread, whose own heap would keep as much again
+}
+# What only Ray's dashboard shows, and takes a few per cent of two cores to gather.
+UNWATCHED = {
+    "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    "REPORTER_UPDATE_INTERVAL_MS": "60000",
 }
 START_TRIES = 3
 # Ray keeps the first token that a process shows it, so a second session must use the same one.
@@ -76,7 +83,7 @@ def _embedded(chatter: TextIO, dashboard: bool) -> Iterator[Session]:
             # Without this file in HOME, a head node asks the cloud metadata addresses where it is.
             (scratch / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
             worker_environment = WORKER_ENVIRONMENT | {"HOME": str(Path.home())}
-            with _environment(WORKER_ENVIRONMENT | {"HOME": str(scratch)}):
+            with _environment(WORKER_ENVIRONMENT | ({} if dashboard else UNWATCHED) | {"HOME": str(scratch)}):
                 context = _started(
                     ray,
                     address="local",

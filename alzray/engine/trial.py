@@ -1,5 +1,6 @@
 """What runs on a worker: a Tune trial that steps its fits, itself or through Ray Train."""
 
+import gc
 import os
 from typing import Any
 
@@ -36,6 +37,8 @@ def _train(config: dict[str, Any], rank: int = 0) -> None:
         os._exit(1)  # so that Tune does not reuse a process whose CUDA context is spoilt
     finally:
         receiver.flush()
+        gc.collect()  # the finished models, before the next trial builds its own
+        gc.freeze()  # what is left is the libraries, which later collections need not walk again
 
 
 def _train_rank(config: dict[str, Any]) -> None:

@@ -18,7 +18,7 @@ from alzray.engine.reach import Reach
 from alzray.engine.trial import trial
 from alzray.runs.store import Store
 
-NEWS_SECONDS = 0.5
+NEWS_SECONDS = 1
 TUNE_ENVIRONMENT = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # with it, an interrupted run looks like a finished one
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",

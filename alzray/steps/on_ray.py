@@ -52,7 +52,7 @@ def train_on_ray(
         console.print(f"Training on {capacity}.")
         console.print(_ways_to_watch(run, session, tensorboard), soft_wrap=True)
 
-        with Watch(queue, console, tensorboard) as watch:
+        with Watch(queue, console, tensorboard, supplies.try_out) as watch:
 
             def advance_search() -> None:
                 recorder.advance_search()

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
@@ -13,22 +13,26 @@ from typing import Any, Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from alzray.errors import InputError
 from alzray.plan.fits import Fit
+from alzray.plan.recipe import Recipe
 from alzray.runs.records import Epoch, Status
 from alzray.steps.queue import Queue
 from alzray.training.attempt import News
 
 STATUS_SECONDS = 2
+OVERHEAD_FLOPS = 10**7  # what a slice costs beside its network
 LINE_SECONDS = 30  # between lines, where the output is a file and not a terminal
 
 
 class Watch:
-    def __init__(self, queue: Queue, console: Console, tensorboard: Path) -> None:
-        self.queue, self.console, self.tensorboard = queue, console, tensorboard
+    def __init__(self, queue: Queue, console: Console, tensorboard: Path, flops: Callable[[Recipe], int]) -> None:
+        self.queue, self.console, self.tensorboard, self.flops = queue, console, tensorboard, flops
+        self.efforts: dict[str, int] = {}  # of an epoch, by variant
         self.done = len(queue.done & queue.fits.keys())
         self.epochs: dict[str, int] = {}  # so far, of each running fit
         self.ended_after: list[int] = []
-        self.epochs_heard = 0
+        self.effort_spent = 0
         self.to_come = 0
         self.first_started: float | None = None
         self.remarked: set[str] = set()
@@ -60,7 +64,7 @@ class Watch:
             self.epochs.setdefault(item.key, 0)
             if item.epoch:
                 self.epochs[item.key] = item.epoch.epoch
-                self.epochs_heard += 1
+                self.effort_spent += self._effort(fit)
                 with suppress(OSError):
                     self._plot(fit, item.epoch)
             if item.remark and fit.variant not in self.remarked:
@@ -103,16 +107,24 @@ class Watch:
             self.queue.run.write_status(status)
 
     def _seconds_left(self) -> float | None:
-        if not self.first_started or not self.epochs_heard:
+        if not self.first_started or not self.effort_spent:
             return None
         usual = fmean(self.ended_after) if self.ended_after else None
-        left = self.to_come * (usual or 1)
+        left = self.to_come * (usual or 1) * fmean(self.efforts.values())
         for key, order in self.queue.open.items():
             training = order.fit.recipe.training if order.fit.recipe else None
             most = order.pause_after or (training.epochs if training else 1)
             expected = min(most, usual or 1.5 * ((training and training.patience) or most))
-            left += max(1, expected - self.epochs.get(key, 0))
-        return left * (time.monotonic() - self.first_started) / self.epochs_heard
+            left += max(1, expected - self.epochs.get(key, 0)) * self._effort(order.fit)
+        return left * (time.monotonic() - self.first_started) / self.effort_spent
+
+    def _effort(self, fit: Fit) -> int:
+        if fit.variant not in self.efforts:
+            flops = 0
+            with suppress(InputError):  # a search's candidate that cannot be built fails on its worker
+                flops = self.flops(fit.recipe) if fit.recipe else 0
+            self.efforts[fit.variant] = flops + OVERHEAD_FLOPS
+        return self.efforts[fit.variant]
 
     def _plot(self, fit: Fit, epoch: Epoch) -> None:
         from tensorboardX import SummaryWriter

@@ -15,7 +15,14 @@ def feeder_for(folder, gpus):
     plan, run = plan_of(evaluation={"folds": 8}), RunFolder.at(folder)
     queue = Queue(run)
     queue.add(fits_of(plan))
-    return Feeder(queue, Supplies(plan, run), gpus, Watch(queue, make_console(), folder), Interrupts(), lambda: None)
+    return Feeder(
+        queue,
+        Supplies(plan, run),
+        gpus,
+        Watch(queue, make_console(), folder, lambda recipe: 1),
+        Interrupts(),
+        lambda: None,
+    )
 
 
 def test_fits_share_a_gpu_only_while_the_others_have_work_too(tmp_path):
