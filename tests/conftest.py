@@ -1,3 +1,4 @@
+import locale
 import os
 from pathlib import Path
 
@@ -30,6 +31,13 @@ def no_downloads(request, monkeypatch):
     if not request.node.get_closest_marker("slow"):
         monkeypatch.setenv("HF_HUB_OFFLINE", "1")
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+
+
+@pytest.fixture(autouse=True)
+def same_locale():
+    """Writing DICOM with SimpleITK leaves the process in the C locale, where text files are read as ASCII."""
+    yield
+    locale.setlocale(locale.LC_CTYPE, "")
 
 
 @pytest.fixture(scope="session", autouse=True)
