@@ -102,7 +102,7 @@ def _sheets(path: Path, content: bytes, wanted: str | None) -> list[_Reading]:
         if wanted and wanted not in book.sheet_names and len(book.sheet_names) > 1:
             raise InputError(f"{path} has no sheet {wanted!r}. {suggest(wanted, book.sheet_names)}")
         names = [wanted] if wanted and wanted in book.sheet_names else book.sheet_names
-        return [_Reading(partial(lines, book.get_sheet_by_name(name)), name) for name in names]
+        return [_Reading(partial(lines, book.get_sheet_by_name(name, load_merged_cells=False)), name) for name in names]
     except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path} is a damaged, cut-off or locked workbook ({error}). Save it again.") from None
 
