@@ -16,7 +16,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 
 ROOT = Path(__file__).parents[1]
 SLICES, TOKENS, TUNE_TRIALS_PER_GPU = 10, 40, 4
+NOTE = "Note:"
 
 
 @dataclass
@@ -48,7 +49,7 @@ class Size:
     backbone: str = "resnet18"
 
 
-GPU = Size(200, 224, 21, ["full", *yaml.safe_load((ROOT / "sweeps/ablation.yaml").read_text())["variants"]], 15)
+GPU = Size(200, 224, 21, ["full", *yaml.safe_load((ROOT / "sweeps/ablation.yaml").read_text())["variants"]], 6)
 CPU = Size(70, 64, 8, ["full"], 8)  # what two cores finish in minutes
 
 
@@ -212,7 +213,7 @@ def alzray_arm(folder: Path, size: Size) -> dict[str, float]:
 
 
 def compiled_arm(folder: Path, seconds: float) -> dict[str, float]:
-    """Five compiled fits on one card, timed from the moment that all have had an epoch."""
+    """Five compiled fits on one card, once all have had an epoch. Like the other arms' rates, it has no validation."""
     from alzray.cohort.read import read_cohort
     from alzray.plan.fits import make_plan
     from alzray.plan.sweep_file import read_sweep
@@ -223,25 +224,31 @@ def compiled_arm(folder: Path, seconds: float) -> dict[str, float]:
 
     plan = make_plan(read_sweep(folder / "speed.yaml", overrides=["training.epochs=100000"]), read_cohort(folder))
     supplies = Supplies(plan, RunFolder.at(folder / "compiled"))
-    folds = make_roster(plan, supplies, ["full"]).entries["full"].fits[:-1]
-    works = {fit.key: supplies.work(fit, compile=True) for fit in folds}
+    refit = supplies.work(
+        replace(make_roster(plan, supplies, ["full"]).entries["full"].fits[-1], after=()), compile=True
+    )
+    works = [replace(refit, key=f"{refit.key}{seed}", entropy=(seed, 1, 0)) for seed in range(5)]
     epochs: list[tuple[float, int]] = []
 
     def count(news: News) -> None:
         if news.failure:
             raise SystemExit(news.failure.traceback)
+        if news.remark:
+            print(f"{NOTE} the steady-state model {news.remark}")
         if news.epoch and news.epoch.epoch > 1:
-            epochs.append((time.perf_counter(), len(works[news.key].train.examples) // 32 * 32))
+            epochs.append((time.perf_counter(), len(refit.train.examples) // 32 * 32))
             if epochs[-1][0] - epochs[0][0] > seconds:
                 raise KeyboardInterrupt
 
     with suppress(KeyboardInterrupt):
-        train_together(list(works.values()), count)
+        train_together(works, count)
     return {"slices_per_second": sum(slices for _, slices in epochs[1:]) / (epochs[-1][0] - epochs[0][0])}
 
 
 def in_own_process(arm: str, folder: Path, size: Size) -> dict[str, float]:
     _, peak, printed = measured([sys.executable, __file__, "--arm", arm, str(folder), str(size.timed_seconds)], folder)
+    for note in {line for line in printed.splitlines() if line.startswith(NOTE)}:
+        print(note)
     return json.loads(next(line for line in printed.splitlines() if line.startswith("{"))) | peak
 
 

@@ -13,6 +13,18 @@ os.environ |= {
 }
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Only tests marked `gpu` see one. The others, and their fixtures, compare to the last bit, as a CPU allows."""
+    import torch
+
+    with pytest.MonkeyPatch.context() as patch:
+        if torch.cuda.is_available() and not item.get_closest_marker("gpu"):
+            patch.setenv("CUDA_VISIBLE_DEVICES", "")
+            patch.setattr("torch.cuda.is_available", lambda: False)
+        return (yield)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["ALZRAY_CACHE"] = str(tmp_path_factory.mktemp("cache"))

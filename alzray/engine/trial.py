@@ -37,7 +37,8 @@ def _train(config: dict[str, Any], rank: int = 0) -> None:
         os._exit(1)  # so that Tune does not reuse a process whose CUDA context is spoilt
     finally:
         receiver.flush()
-        gc.collect()  # the finished models, before the next trial builds its own
+        # Now, not in mid-trial: a CUDA graph that goes frees a workspace, which its stream's next fit may be using.
+        gc.collect()
         gc.freeze()  # what is left is the libraries, which later collections need not walk again
 
 

@@ -43,7 +43,7 @@ class FixedScan:
                 pooled = network.backbone.pool(network.backbone.forward_features(images, guide))
             else:
                 pooled = self._pooled.repeat(len(rows), 1)
-            logits.append(network.head(network.fusion.join(pooled, tokens)))
+            logits.append(network.classify(pooled, tokens))
         return torch.cat(logits)
 
     @cached_property

@@ -39,14 +39,19 @@ class Network(nn.Module):
 
     def forward(self, images: Tensor, clinical: Tensor) -> Tensor:
         tokens = self._tokens(clinical)
-        return self._classify(self._features(images, tokens), tokens)
+        return self.classify(self.backbone.pool(self._features(images, tokens)), tokens)
 
     def forward_features(self, images: Tensor, clinical: Tensor) -> Tensor:
         """The last feature map, which Grad-CAM explains."""
         return self._features(images, self._tokens(clinical))
 
     def forward_head(self, features: Tensor, clinical: Tensor) -> Tensor:
-        return self._classify(features, self._tokens(clinical))
+        return self.classify(self.backbone.pool(features), self._tokens(clinical))
+
+    def classify(self, pooled: Tensor, tokens: Tokens | None) -> Tensor:
+        if self.fusion and tokens:
+            return self.fusion.decide(self.head(self.fusion.join(pooled, tokens)), tokens)
+        return self.head(pooled)
 
     def _tokens(self, clinical: Tensor) -> Tokens | None:
         return self.encoder(clinical) if self.encoder else None
@@ -54,9 +59,3 @@ class Network(nn.Module):
     def _features(self, images: Tensor, tokens: Tokens | None) -> Tensor:
         guide = partial(self.fusion.guide, tokens=tokens) if self.fusion and tokens else None
         return self.backbone.forward_features(images, guide)
-
-    def _classify(self, features: Tensor, tokens: Tokens | None) -> Tensor:
-        pooled = self.backbone.pool(features)
-        if self.fusion and tokens:
-            return self.fusion.decide(self.head(self.fusion.join(pooled, tokens)), tokens)
-        return self.head(pooled)

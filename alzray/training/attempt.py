@@ -44,10 +44,8 @@ def attempt(work: Work, lane: Lane, ranks: Ranks, tell: Tell) -> Iterator[None]:
         learner.restore(state)
     del state
     earlier_seconds, shown = learner.seconds, -float(PROGRESS_SECONDS)
-    if learner.eager_because:
-        tell(
-            News(work.key, remark=f"runs eagerly, since it cannot be captured in a CUDA graph: {learner.eager_because}")
-        )
+    if learner.remark:
+        tell(News(work.key, remark=learner.remark))
     yield
 
     while not learner.finished and len(learner.history) < (work.pause_after or work.epochs):

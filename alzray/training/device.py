@@ -7,7 +7,10 @@ import torch
 
 
 def best_device() -> torch.device:
-    return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    torch.backends.cudnn.allow_tf32 = False  # or a score would depend, in its third digit, on its batch's shape
+    return torch.device("cuda", torch.cuda.current_device())
 
 
 def has_bfloat16(device: torch.device) -> bool:

@@ -53,7 +53,7 @@ class Learner:
         self.best = {name: values.clone() for name, values in model.state_dict().items()} if len(self.stop) else {}
         self.history: list[Epoch] = []
         self.seconds = 0.0
-        self.eager_because = self.step.speed_up(sample, work.compile) if lane.stream and ranks.size == 1 else None
+        self.remark = self.step.speed_up(sample, work.compile) if lane.stream and ranks.size == 1 else None
 
     @property
     def best_epoch(self) -> int:

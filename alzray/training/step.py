@@ -42,13 +42,16 @@ class Step:
         return {f"model/{name}": values for name, values in self.model.state_dict().items()} | self.optimizer.tensors()
 
     def speed_up(self, batch: Batch, compiled: bool) -> str | None:
-        """On a GPU. The answer is None, or why the step has to stay eager."""
+        """On a GPU. The answer is None, or a remark on why the step is slower than it could be."""
+        uncompiled_because = None
         if compiled:
             self._compile()
-            if self.capture(batch) is None:
+            if not (uncompiled_because := self.capture(batch)):
                 return None
             self.forward = self.model  # no C compiler, or a card that is too old for it
-        return self.capture(batch)
+        if eager_because := self.capture(batch):
+            return f"runs eagerly, since it cannot be captured in a CUDA graph: {eager_because}"
+        return uncompiled_because and f"runs uncompiled, since torch.compile failed: {uncompiled_because}"
 
     def _compile(self) -> None:
         torch._dynamo.config.recompile_limit = 256  # one process meets every shape of a sweep
@@ -56,19 +59,21 @@ class Step:
         self.forward = torch.compile(self.model, dynamic=False, options={"fallback_random": True})
 
     def capture(self, batch: Batch) -> str | None:
-        """Record the step, and undo what the warm-up changed."""
+        """Record the step, and undo what the warm-up changed. The answer is None, or why it cannot be recorded."""
         before = {name: values.clone() for name, values in self.tensors().items()}
         self.buffers = Batch(*(part.clone() for part in batch))
         try:
             self._eager(self.buffers)
             # Waiting for the device inside a capture would spoil the stream, so find it out beforehand.
             torch.cuda.set_sync_debug_mode("error")
-            host_draws = _host_random_state()
+            host_draws, held = _host_random_state(), self.tensors()
             for _ in range(WARM_UP_STEPS - 1):
                 self._eager(self.buffers)
             torch.cuda.set_sync_debug_mode("default")
             if _host_random_state() != host_draws:
                 return "it draws random numbers on the host, and a graph would repeat one draw for ever"
+            if any(values.data_ptr() != held[name].data_ptr() for name, values in self.tensors().items()):
+                return "it replaces a buffer at each step, and a graph would keep the old one. Change it in place"
             self.optimizer.zero_grad()
             graph = torch.cuda.CUDAGraph()
             with torch.cuda.graph(graph, stream=self.lane.stream, capture_error_mode="thread_local"):
@@ -78,7 +83,7 @@ class Step:
             raise
         except RuntimeError as error:
             self.lane.renew_generator()
-            return str(error).splitlines()[0]
+            return next(iter(str(error).strip().splitlines()), type(error).__name__)
         finally:
             torch.cuda.set_sync_debug_mode("default")
             for name, values in self.tensors().items():

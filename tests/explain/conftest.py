@@ -55,6 +55,7 @@ def run(tmp_path_factory):
     variants = {
         "image": {"model.fusion": "none"},
         "fused": {"clinical.pca": 0.95},
+        "late": {"model.fusion": "late", "clinical.encoder": "logistic"} | brief,
         "table w/o <scan>": {"model.backbone": "none"} | brief,
         "whole": {"model.network": "explained_models:Whole", "clinical.drop": ["Age", "Mood", "Weight"]} | brief,
         "split": {"model.network": "explained_models:Split"} | brief,

@@ -87,8 +87,9 @@ def test_the_papers_backbones_give_maps_at_the_quick_size(run, people, backbone,
     assert (cam.side, maps.shape[2:], maps.max()) == (side, (64, 64), 1)
 
 
-def test_shap_ranks_the_planted_column_first_and_adds_up_to_the_runs_own_prediction(run, people):
-    explainer, expected = Shapley.of(refitted_network(run, "fused", 0), people), scored(run, "fused")
+@pytest.mark.parametrize("variant", ["fused", "late"])
+def test_shap_ranks_the_planted_column_first_and_adds_up_to_the_runs_own_prediction(run, people, variant):
+    explainer, expected = Shapley.of(refitted_network(run, variant, 0), people), scored(run, variant)
     found = [explainer.explain(person) for person in explainer.people[::5]]
     assert mean_absolute(found).index[0] == PLANTED_COLUMN
     for one in found:
@@ -152,8 +153,9 @@ def assert_same_as_the_whole_network(model, people):
     np.testing.assert_allclose(FixedScan(model, person.pixels).probabilities(rows), expected, atol=1e-5)
 
 
-def test_reusing_the_image_features_changes_nothing(run, people):
-    assert_same_as_the_whole_network(refitted_network(run, "fused", 0), people)
+@pytest.mark.parametrize("variant", ["fused", "late"])
+def test_reusing_the_image_features_changes_nothing(run, people, variant):
+    assert_same_as_the_whole_network(refitted_network(run, variant, 0), people)
 
 
 @pytest.mark.slow

@@ -76,8 +76,7 @@ def test_a_cohort_file_can_point_at_the_slices_and_misses_the_failed_scan(tmp_pa
     prepare([scan_scoring(score, tmp_path / f"{name}.nii") for name, score in (("good", 0.6), ("bad", 0.1))], out)
     (tmp_path / "people.csv").write_text("Person,Group\ngood,0\nbad,1\n")
     (tmp_path / "cohort.yaml").write_text(
-        "table: people.csv\nimages: out\nsubject: Person\n"
-        "label: {column: Group, classes: {NC: [0], AD: [1]}}\n"
+        "table: people.csv\nimages: out\nsubject: Person\nlabel: {column: Group, classes: {NC: [0], AD: [1]}}\n"
     )
     cohort = read_cohort(tmp_path)
     assert cohort.scans[["scan", "slices"]].to_numpy().tolist() == [["good", 10]]

@@ -1,11 +1,14 @@
 """Speed must change no answer."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from plans import learner_of, same, trained, work_of
+from sweep_fixtures import alzray, write_cohort, write_sweep
 
 from alzray.training import batches
 from alzray.training.step import Step
@@ -32,7 +35,7 @@ def test_a_captured_step_matches_an_eager_one(tmp_path, monkeypatch, precision):
     captured = learner_of(work, "cuda")
     monkeypatch.setattr(Step, "capture", lambda self, batch: "asked not to")
     eager = learner_of(work, "cuda")
-    assert captured.step.graph and not eager.step.graph, captured.eager_because
+    assert captured.step.graph and not eager.step.graph, captured.remark
     assert same(trained(captured, 0), trained(eager, 0)), "the warm-up left a trace"
     torch.testing.assert_close(trained(captured), trained(eager), atol=1e-3, rtol=1e-3)
 
@@ -40,7 +43,7 @@ def test_a_captured_step_matches_an_eager_one(tmp_path, monkeypatch, precision):
 @pytest.mark.parametrize(("dropout", "augmentation", "losses"), [(0.5, STILL, 3), (0, {}, 3), (0, STILL, 1)])
 def test_each_replay_draws_fresh_dropout_and_augmentation(tmp_path, dropout, augmentation, losses):
     learner = learner_of(neuronet(tmp_path, model={"dropout": dropout}, augmentation=augmentation), "cuda")
-    assert learner.step.graph, learner.eager_because
+    assert learner.step.graph, learner.remark
     seen = set()
     with learner.lane.entered():
         batch = learner.train.gather(learner.train.rows(np.arange(learner.batch_size)), slice(None))
@@ -67,15 +70,28 @@ def test_streamed_slices_give_the_same_result_as_resident_ones(tmp_path, monkeyp
     torch.testing.assert_close(trained(streamed), resident, atol=1e-4, rtol=1e-4)
 
 
+def test_a_sweep_trains_on_the_gpu_and_predict_repeats_its_scores(tmp_path):
+    cohort, run, out = write_cohort(tmp_path / "cohort"), tmp_path / "run", tmp_path / "scores.parquet"
+    sweep = write_sweep(tmp_path, allow=["Memory"], model=MODEL, clinical={"encoder": "text"}, variants={"full": {}})
+    assert re.search(r"Training on \d+ GPU", alzray("sweep", sweep, "--cohort", cohort, "--out", run))
+    alzray("predict", run, "--variant", "full", "--cohort", cohort, "--out", out)
+    scored = pd.read_parquet(run / "predictions.parquet").query("variant == 'full' and split == 'test'")
+    again = pd.read_parquet(out).set_index("scan").loc[scored["scan"]]
+    assert np.allclose(again.filter(regex="^p_"), scored.filter(regex="^p_"), atol=1e-4)
+
+
 @pytest.mark.slow
 def test_a_compiled_step_matches_an_uncompiled_one(tmp_path):
     work = neuronet(tmp_path, training={"precision": "float32", "lr": 1e-5})
     compiled = learner_of(replace(work, compile=True), "cuda")
-    assert compiled.step.graph, compiled.eager_because
+    assert compiled.step.graph and not compiled.remark, compiled.remark
     torch.testing.assert_close(trained(compiled), trained(learner_of(work, "cuda")), atol=1e-2, rtol=1e-2)
 
 
-@pytest.mark.parametrize("obstacle", ["images.sum().item()", "torch.rand(1) < 0.5", "torch.cuda.synchronize()"])
+@pytest.mark.parametrize(
+    "obstacle",
+    ["images.sum().item()", "torch.rand(1) < 0.5", "setattr(self, 'seen', self.seen + 1)", "torch.cuda.synchronize()"],
+)
 def test_a_model_that_cannot_be_captured_runs_eagerly_and_says_so(tmp_path, monkeypatch, obstacle):
     (tmp_path / "reads_back.py").write_text(
         "import torch\n"
@@ -83,6 +99,7 @@ def test_a_model_that_cannot_be_captured_runs_eagerly_and_says_so(tmp_path, monk
         "    def __init__(self, shape):\n"
         "        super().__init__()\n"
         "        self.head = torch.nn.Linear(shape.clinical, shape.classes)\n"
+        "        self.register_buffer('seen', torch.zeros(()))\n"
         "    def forward(self, images, clinical):\n"
         f"        return self.head(clinical) * (1 if {obstacle} else 2)\n"
     )
