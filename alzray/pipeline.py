@@ -9,6 +9,7 @@ from rich.console import Console
 from alzray.cohort.synthetic import synthetic_cohort
 from alzray.engine.session import cluster_address
 from alzray.plan.audit import audit
+from alzray.plan.digest import refuse_edited_source
 from alzray.plan.fits import Plan, make_plan, refuse_too_many
 from alzray.plan.splits import splits_table
 from alzray.plan.sweep_file import read_sweep
@@ -104,6 +105,7 @@ def run_sweep(request: Request, console: Console) -> Outcome:
 
 
 def _plan(request: Request, console: Console) -> Plan:
+    refuse_edited_source()
     sweep = read_sweep(request.sweep, quick=request.quick, overrides=request.overrides, cohort=request.cohort)
     refuse_too_many(sweep, len(sweep.variants))
     source = sweep.study.cohort

@@ -6,10 +6,10 @@ import typing
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from alzray.errors import InputError, suggest
 
@@ -19,6 +19,14 @@ MAX_VALUES = 200_000  # with aliases expanded
 
 Place = Sequence[str | int]
 Lines = dict[tuple[str | int, ...], int]  # by the path of keys
+
+
+def as_list(value: Any) -> Any:
+    """One value may stand for a list of one, and nothing for an empty list."""
+    return value if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 
 
 class Settings(BaseModel):

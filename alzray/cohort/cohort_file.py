@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, field_validator
 
 from alzray.cohort.volumes import Slicing
-from alzray.yamlfile import Settings
+from alzray.yamlfile import Settings, as_list
 
 
 def _as_text(value: Any) -> Any:
@@ -15,12 +15,8 @@ def _as_text(value: Any) -> Any:
     return str(value).strip() if isinstance(value, int | float | str) else value
 
 
-def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list) else [] if value is None else [value]
-
-
 Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
-Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
 
 
 class Label(Settings):

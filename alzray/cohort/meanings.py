@@ -38,6 +38,7 @@ _OTHER_COGNITIVE = re.compile(
     r"mmse|moca|adas|ravlt|^avlt|cvlt|^ecog|pacc|ldeltotal|limmtotal|logicalmemory|^trab|^trails?|^tmt|digitscor|"
     r"^ace(r|iii|3)|cerad|^adni(mem|ef)|bostonnaming|^bnt|fluency|clockdraw|rbans|fcsrt"
 )
+_PART_OF_CDR = re.compile(r"cdr.+|cd(sob|memory|orient|judge|commun|home|care)|sum(of)?box(es)?")
 
 
 def feature_named(name: str) -> Feature:
@@ -48,11 +49,16 @@ def feature_named(name: str) -> Feature:
             return replace(feature, name=name)
     words = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name).replace("_", " ").split()
     meaning = " ".join(word.lower() if word.istitle() else word for word in words)
-    return Feature(name, meaning, cognitive=bool(_OTHER_COGNITIVE.search(key)))
+    return Feature(name, meaning, cognitive=bool(_OTHER_COGNITIVE.search(key)) or is_part_of_cdr(name))
 
 
 def is_recognised(name: str) -> bool:
     return any(re.fullmatch(pattern, column_key(name)) for pattern in _KNOWN)
+
+
+def is_part_of_cdr(name: str) -> bool:
+    """The sum of boxes, or a box: what the global rating is worked out from."""
+    return bool(_PART_OF_CDR.fullmatch(column_key(name))) and not is_recognised(name)
 
 
 def is_known_number(name: str) -> bool:

@@ -2,8 +2,6 @@
 
 import hashlib
 import json
-import os
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +15,7 @@ import numpy as np
 from alzray.cache import cache_folder
 from alzray.cohort.slices import read_slice, slice_side, standardise, without_background
 from alzray.errors import InputError
+from alzray.files import writing_whole
 
 MAX_SIDE = 256
 
@@ -33,14 +32,9 @@ class Cache:
 
     @contextmanager
     def writing(self, path: Path) -> Iterator[BinaryIO]:
-        """The file appears whole or not at all."""
         try:
-            with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-                with (draft := Path(folder) / path.name).open("wb") as file:
-                    yield file
-                    file.flush()
-                    os.fsync(file.fileno())
-                draft.replace(path)
+            with writing_whole(path) as file:
+                yield file
         except OSError as error:
             raise InputError(
                 f"{path.parent} cannot be written: {error.strerror}. Make room, or set ALZRAY_CACHE to another folder."
@@ -118,11 +112,8 @@ def file_digest(path: Path) -> str:
 
 
 def _streamed_digest(path: Path) -> str:
-    content = hashlib.sha256()
     with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            content.update(block)
-    return content.hexdigest()
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def load_pixels(sources: Sequence[Source], cache: Cache) -> Pixels:

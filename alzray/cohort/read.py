@@ -113,7 +113,9 @@ def _fingerprint(
         # Twelve digits, because spreadsheets disturb the last ones.
         return None if pd.isna(value) else f"{value:.12g}" if isinstance(value, float) else str(value).casefold()
 
-    rows = pd.concat([scans.drop(columns="first_slice"), values], axis=1).itertuples(index=False, name=None)
+    features = sorted(features, key=lambda feature: column_key(feature.name))
+    columns = [scans.drop(columns="first_slice"), values[[feature.name for feature in features]]]
+    rows = pd.concat(columns, axis=1).itertuples(index=False, name=None)
     content = [
         [[column_key(feature.name), *map(plain, astuple(feature)[1:])] for feature in features],
         list(classes),
@@ -126,7 +128,10 @@ def _fingerprint(
 def _notes(download: Download, study: Study, features: Sequence[Feature]) -> Iterator[str]:
     defining = [feature for feature in features if feature.defines_label]
     if any(feature.meaning == "CDR" for feature in defining) or download.has("CDRSB"):
-        yield "CDR defines the label, or nearly so, so it and its relatives are left out of the inputs."
+        yield (
+            "CDR defines the label, or nearly so, so it and its relatives are left out of the inputs, "
+            "unless `protocol: paper` or `allow` lets them in."
+        )
     listed = set(map(column_key, download.settings.features or ()))
     for feature in defining:
         if feature.meaning != "CDR":

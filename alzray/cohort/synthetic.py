@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 
 from alzray.cohort.cohort import Cohort, Feature
+from alzray.cohort.labels import CLASSES, STAGES
 
-CLASSES = ("NC", "MCI", "AD")
-STAGES = ("none", "very_mild", "mild", "moderate")
 PLANTED_COLUMN = "Memory"
 HIPPOCAMPI = ((-0.42, 0.42), (0.42, 0.42))  # x and y, from -1 to 1
 FEATURES = (

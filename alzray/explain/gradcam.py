@@ -43,7 +43,7 @@ class GradCam:
         if fine and 0 < last < FINE_ENOUGH:
             return cls(model, _side(outputs[fine[-1]]), last, fine[-1])
         if last < 2:
-            found = "a map of a single cell. Raise image.size" if last else "no map of channels × height × width"
+            found = "a map of a single cell. Raise image.size" if last else "no square map of channels × height × width"
             raise NotApplicableError(f"No Grad-CAM: {settings.network or settings.backbone} ends with {found}.")
         return cls(model, last, last)
 

@@ -10,13 +10,14 @@ from rich.console import Console
 from alzray.cohort.cohort import Cohort
 from alzray.cohort.synthetic import synthetic_cohort
 from alzray.errors import InputError
+from alzray.plan.task import Task
 from alzray.runs.folder import RunFolder
 from alzray.steps.cohorts import load_cohort
 
 
 @dataclass(frozen=True, eq=False)
 class Person:
-    """Someone's first usable scan, by which they are scored."""
+    """Someone's first scan that has a class in the task, by which they are scored."""
 
     subject: str
     label: str
@@ -33,10 +34,10 @@ class People:
 
     @classmethod
     def of(cls, run: RunFolder, cohort: Cohort, seed: int) -> "People":
-        classes, splits = list(run.manifest().task.classes), run.splits()
+        task, splits = run.manifest().task, run.splits()
         roles = splits[(splits["split"] == "test") & (splits["seed"] == seed)].set_index("subject")["role"]
-        scans = cohort.people.join(roles, on="subject").join(run.people().set_index("subject")["label"], on="subject")
-        scans = scans.sort_values("label", key=pd.Index(classes).get_indexer, kind="stable")
+        scans = Task.of(task.name, task.groups, cohort).people.join(roles, on="subject")
+        scans = scans.sort_values("label", key=pd.Index(list(task.classes)).get_indexer, kind="stable")
         test = [
             Person(
                 scan["subject"],

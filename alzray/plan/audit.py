@@ -9,6 +9,7 @@ from scipy.stats import rankdata
 from scipy.stats.contingency import association
 
 from alzray.cohort.cohort import Feature
+from alzray.cohort.meanings import is_part_of_cdr
 from alzray.errors import InputError
 from alzray.plan.finding import Finding
 from alzray.plan.fits import Plan
@@ -32,7 +33,9 @@ def audit(plan: Plan, features: Iterable[Feature]) -> list[Finding]:
         values = plan.cohort.values.loc[pool.index, feature.name]
         auc, label = max((lone_auc(values, (labels == name).to_numpy()), name) for name in labels.cat.categories)
         tells = f"{feature.name} alone tells {label} from the rest with an AUC of {auc:.3f}"
-        if auc >= DETERMINES_LABEL:
+        of_cdr = is_part_of_cdr(feature.name) and plan.sweep.study.protocol == "strict"
+        if auc >= DETERMINES_LABEL or of_cdr:
+            tells += ", being a part of the CDR" * of_cdr
             findings.append(_finding("determines_label", feature.name, auc, True, f"{tells}, and is an input."))
             if not feature.defines_label and feature.name not in plan.sweep.study.allow:
                 leaks.append((feature.name, tells))

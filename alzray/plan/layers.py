@@ -1,6 +1,6 @@
 """Settings laid over one another, each remembering where it was written."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,7 +20,14 @@ class Layer:
     @classmethod
     def of(cls, content: Mapping[str, Any], where: Callable[[Place], str]) -> "Layer":
         layer = cls()
-        layer._add(content, (), (), where)
+        first_below: dict[Keys, Keys] = {}
+        for keys, value, place in _leaves(content, (), ()):
+            prefixes = [keys[:depth] for depth in range(1, len(keys) + 1)]
+            if clash := first_below.get(keys) or next((above for above in prefixes if above in layer.values), None):
+                raise InputError(f"{where(place)}: {'.'.join(keys)} is also set at {layer.origins[clash]}. Keep one.")
+            layer.values[keys], layer.origins[keys] = value, where(place)
+            for prefix in prefixes:
+                first_below.setdefault(prefix, keys)
         return layer
 
     def __or__(self, upper: "Layer") -> "Layer":
@@ -68,18 +75,15 @@ class Layer:
                 return self.origins[found[-1]]
         return "the sweep file"
 
-    def _add(self, content: Mapping[str, Any], prefix: Keys, written: Keys, where: Callable[[Place], str]) -> None:
-        for key, value in content.items():
-            place = (*written, str(key))
-            keys = _split(prefix, str(key))
-            if value is None and _is_section(keys):
-                value = {}
-            if isinstance(value, Mapping) and value and not _is_whole(keys):
-                self._add(value, keys, place, where)
-                continue
-            if clash := next((other for other in self.values if _overlap(other, keys)), None):
-                raise InputError(f"{where(place)}: {'.'.join(keys)} is also set at {self.origins[clash]}. Keep one.")
-            self.values[keys], self.origins[keys] = value, where(place)
+
+def _leaves(content: Mapping[str, Any], prefix: Keys, written: Keys) -> Iterator[tuple[Keys, Any, Keys]]:
+    """Each value, with its keys in full and as they were written."""
+    for key, value in content.items():
+        keys, place = _split(prefix, str(key)), (*written, str(key))
+        if isinstance(value, Mapping) and value and not _is_whole(keys):
+            yield from _leaves(value, keys, place)
+        else:
+            yield keys, {} if value is None and is_section(keys) else value, place
 
 
 def _split(prefix: Keys, key: str) -> Keys:
@@ -92,14 +96,10 @@ def _split(prefix: Keys, key: str) -> Keys:
     return _split((*prefix, first), rest) if rest else (*prefix, first)
 
 
-def _is_section(keys: Keys) -> bool:
-    return keys in (("variants",), ("quick",)) or (keys[0] == "variants" and len(keys) == 2)
+def is_section(keys: Keys) -> bool:
+    return keys in (("variants",), ("quick",)) or (keys[0] == "variants" and keys[2:] in ((), ("quick",)))
 
 
 def _is_whole(keys: Keys) -> bool:
     """Mappings that mean something only as a whole, so that two of them must not merge."""
     return keys == ("task",) or (keys[:2] == ("search", "space") and len(keys) == 3)
-
-
-def _overlap(one: Keys, other: Keys) -> bool:
-    return one[: len(other)] == other or other[: len(one)] == one

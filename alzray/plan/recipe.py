@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from alzray.yamlfile import Settings
+from alzray.yamlfile import Names, Settings
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Width = Annotated[int, Field(ge=1, le=8192)]
@@ -71,7 +71,7 @@ class Clinical(Settings):
     """Keep the principal components that explain this share of the variance."""
     cognitive: bool = True
     """Whether known cognitive scores, such as MMSE, are inputs."""
-    drop: tuple[str, ...] = ()
+    drop: Names = ()
     """Features to leave out."""
 
     @model_validator(mode="after")

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from alzray.plan.recipe import Recipe
-from alzray.yamlfile import Settings
+from alzray.yamlfile import Names, Settings
 
 BASELINES = ("majority", "age_only", "clinical_only", "clinical_volumes")
 Metric = Literal["auc", "accuracy", "balanced_accuracy", "precision", "recall", "f1"]
@@ -113,7 +113,7 @@ class Search(Settings):
 
 
 class External(Settings):
-    impute: tuple[str, ...] = ()
+    impute: Names = ()
     """Features that the external cohort lacks or has in other units. They count as missing there, and are imputed."""
     shared: Literal["refuse", "leave_out", "same_id_is_chance"] = "refuse"
     """What to do with people who are in both cohorts. With `same_id_is_chance`, only the same brain is refused."""
@@ -129,7 +129,7 @@ class Study(Settings):
     protocol: Protocol = "strict"
     """`paper` repeats the papers' leaks, for those who must compare with them."""
     evaluation: Evaluation = Evaluation()
-    allow: tuple[str, ...] = ()
+    allow: Names = ()
     """Features that may be inputs although each alone all but determines the label."""
     tables: dict[str, Table] = {}  # noqa: RUF012
     """The tables, by file name. Without any, one table lists every variant."""

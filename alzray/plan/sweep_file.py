@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from alzray.errors import InputError, suggest
-from alzray.plan.layers import Keys, Layer
+from alzray.plan.layers import Keys, Layer, is_section
 from alzray.plan.recipe import RANDOM, Recipe
 from alzray.plan.sweep import BASELINES, Row, Study, Sweep, Table, Variant
 from alzray.yamlfile import parse_yaml, read_yaml, validate
@@ -37,7 +37,7 @@ def read_sweep(path: Path, *, quick: bool = False, overrides: Sequence[str] = ()
     _refuse_unknown(written, (*SECTIONS, *STUDY, "variants", "quick"))
     _refuse_unknown(written.below("quick"), SECTIONS)
     for keys, value in written.values.items():
-        if (keys in (("variants",), ("quick",)) or (keys[0] == "variants" and len(keys) == 2)) and value != {}:
+        if is_section(keys) and value != {}:
             raise InputError(f"{written.origins[keys]}: {'.'.join(keys)} is {value!r}. Give it lines of `key: value`.")
 
     base = written.where_keys(lambda keys: keys[0] in SECTIONS)
@@ -169,7 +169,7 @@ def _check_names(study: Study, variants: dict[str, Variant], settings: Layer) ->
     known = [*variants, *BASELINES]
     for name, table in study.tables.items():
         where = settings.where(["tables", name, "rows"])
-        if not TABLE_NAME.fullmatch(name) or name.lower() == "summary":
+        if not TABLE_NAME.fullmatch(name):
             raise InputError(f"{where}: {name!r} cannot name a table's files. Use letters, digits, _ and -.")
         for variant in (table.against, *(named for row in table.rows for named in (row.variant, row.against))):
             if variant is not None and variant not in known:

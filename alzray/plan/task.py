@@ -22,6 +22,11 @@ class Task:
     name: str
     groups: dict[str, list[str]]  # each class, and the diagnoses or stages in it
     scans: pd.DataFrame  # the cohort's rows that have a class, with `label`
+    empty: tuple[str, ...] = ()  # classes that were asked for, and that nobody is in
+
+    @classmethod
+    def of(cls, name: str, groups: dict[str, list[str]], cohort: Cohort) -> "Task":
+        return cls(name, groups, _labelled(cohort, groups))
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -39,10 +44,6 @@ class Task:
     @property
     def small(self) -> tuple[str, ...]:
         return tuple(name for name, count in self.counts.items() if count < SMALLEST_CLASS)
-
-    def on(self, cohort: Cohort) -> "Task":
-        """The same classes in another cohort."""
-        return Task(self.name, self.groups, _labelled(cohort, self.groups))
 
 
 def make_task(wanted: str | dict[str, list[str]], cohort: Cohort, origin: str) -> Task:
@@ -65,7 +66,8 @@ def make_task(wanted: str | dict[str, list[str]], cohort: Cohort, origin: str) -
             raise InputError(f"{origin}: the task mixes diagnoses and stages, which overlap. Group one kind.")
 
     scans = _labelled(cohort, groups)
-    task = Task(name, {label: group for label, group in groups.items() if (scans["label"] == label).any()}, scans)
+    empty = tuple(label for label in groups if not (scans["label"] == label).any())
+    task = Task(name, {label: group for label, group in groups.items() if label not in empty}, scans, empty)
     if len(task.classes) - len(task.small) < 2:
         found = ", ".join(f"{label} has {task.counts.get(label, 0)}" for label in groups)
         raise InputError(

@@ -13,8 +13,8 @@ from rich.console import Console
 from alzray.cache import cache_folder
 from alzray.cohort.volumes import Sliced, Slicing, Volume
 from alzray.errors import InputError
+from alzray.files import write_whole
 from alzray.prepare import output
-from alzray.prepare.entry import write_whole
 from alzray.prepare.quality import Checked, render_page
 from alzray.prepare.reading import source_files
 from alzray.prepare.schedule import ParallelMap, Result, process

@@ -3,7 +3,6 @@
 import hashlib
 import io
 import os
-import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from alzray.cohort.volumes import Slicing
+from alzray.files import write_whole
 from alzray.prepare.reading import source_files
 
 METHOD = 1  # raise it with any change to what a scan gives, so that no older result is reused
@@ -84,11 +84,3 @@ class Entries:
         stats = [(str(file), file.stat()) for file in source_files(path.absolute())]
         seen = [(name, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
         return self.root / "seen" / hashlib.sha256(os.fsencode(repr(seen))).hexdigest()[:32]
-
-
-def write_whole(file: Path, content: bytes) -> None:
-    """Another process, or a run after a crash, sees all of the file or none."""
-    file.parent.mkdir(parents=True, exist_ok=True)
-    partial = file.with_name(f".{uuid.uuid4().hex}.partial")
-    partial.write_bytes(content)
-    partial.replace(file)

@@ -11,7 +11,8 @@ from PIL import Image
 from pydantic import BaseModel, ValidationError
 
 from alzray.errors import InputError
-from alzray.prepare.entry import MASK, MNI, TO_MNI, Verdict, write_whole
+from alzray.files import write_whole
+from alzray.prepare.entry import MASK, MNI, TO_MNI, Verdict
 from alzray.prepare.quality import Checked, render_page
 from alzray.prepare.reading import EXTENSION, source_files
 from alzray.prepare.schedule import Result

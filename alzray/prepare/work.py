@@ -8,7 +8,8 @@ import nibabel as nib
 import numpy as np
 
 from alzray.cohort.volumes import Slicing
-from alzray.prepare.entry import MASK, MNI, TO_MNI, Entry, Verdict, write_whole
+from alzray.files import write_whole
+from alzray.prepare.entry import MASK, MNI, TO_MNI, Entry, Verdict
 from alzray.prepare.quality import LOWEST_SCORE, thumbnail
 from alzray.prepare.reading import read_scan
 from alzray.prepare.scan import Scan, ScanError, check_head_sized

@@ -35,7 +35,7 @@ def explanations(run: RunFolder, manifest: Manifest) -> list[Explanation]:
             if variant in manifest.variants:
                 current = _stamp(run, name) in ("", fits_stamp(manifest, variant))
                 found.append(Explanation(name, f"{caption}, for “{manifest.variants[variant].label}”.", current))
-            else:
+            elif _stamp(run, name):  # without one it is the user's own
                 found.append(Explanation(name, caption, current=False))
     return found
 

@@ -11,6 +11,7 @@ from alzray.report.controls import HONEST, controls_frame
 from alzray.report.footnotes import count, listed
 from alzray.report.results import SELECTED, Results
 from alzray.report.tables import comparisons_of, lines_of
+from alzray.runs.records import UNTRAINABLE
 
 SUSPICIOUS_AUC = 0.97
 PLACES = {"cv": "in cross-validation", "test": "on the test people", "external": "on the external cohort"}
@@ -159,6 +160,7 @@ def _unfinished(results: Results) -> Iterator[str]:
     states = {
         name: next((state for split in results.own_splits if (state := results.state(name, split)) != "complete"), "")
         for name in results.ordinary
+        if results.variants[name].note != UNTRAINABLE
     }
     for state in ("incomplete", "not run"):
         if names := [f"“{results.variants[name].label}”" for name in states if states[name] == state]:

@@ -56,8 +56,9 @@ def model(results: Results) -> str:
     if network.network:
         parts.append(f"the network {network.network}")
     elif recipe.uses_images:
-        start = {"imagenet": "ImageNet weights", RANDOM: "random weights"}.get(network.weights, "pretrained weights")
-        start = "random weights" if network.backbone == "plain_cnn" else start
+        # A backbone that has no pretrained weights starts at random, whatever the setting.
+        weights = RANDOM if results.variants[name].key_parts.get("weights") == RANDOM else network.weights
+        start = {"imagenet": "ImageNet weights", RANDOM: "random weights"}.get(weights, "pretrained weights")
         built = f"{network.backbone}{' with CBAM' * network.cbam}, started from {start}"
         built = "a linear model on a grey-matter map" if network.backbone == "grey_matter" else built
         side = "cropped and " * bool(recipe.image.crop) + f"resized to {recipe.image.size} px"
@@ -101,7 +102,8 @@ def training(results: Results) -> str:
     settings, changes = recipe.training, recipe.augmentation
     watched = f"the loss on {results.manifest.evaluation.stop_fraction:.0%} of the training people, set aside for that"
     if results.manifest.protocol == "paper":
-        watched = "accuracy on the scored fold"
+        on_fold = results.manifest.evaluation.folds > 1
+        watched = "accuracy on the scored fold" if on_fold else watched.replace("the loss", "accuracy")
     patience = f"; training ended after {count(settings.patience, 'epoch')} without a gain" if settings.patience else ""
     text = (
         f"The model was trained with Adam ({settings.schedule} learning rate {settings.lr:g}, weight decay "

@@ -9,7 +9,7 @@ from alzray.plan.sweep import Metric
 from alzray.report.scores import Scores
 from alzray.runs.fit_folder import FitFolder
 from alzray.runs.folder import RunFolder, Unit
-from alzray.runs.records import Done
+from alzray.runs.records import Done, Manifest
 
 SPLIT_NAMES = {"cv": "Cross-validation", "test": "Test", "external": "External"}
 SELECTED = "selected, optimistic"
@@ -18,9 +18,9 @@ SMALLEST_SHOWN = 3  # people that any figure needs: that of one or two is as goo
 
 
 class Results:
-    def __init__(self, run: RunFolder) -> None:
+    def __init__(self, run: RunFolder, manifest: Manifest | None = None) -> None:
         self.run = run
-        self.manifest = run.manifest()
+        self.manifest = manifest or run.manifest()
         self.variants = self.manifest.variants
         self.metric: Metric = self.manifest.evaluation.metric
         self.classes = list(self.manifest.task.classes)

@@ -32,7 +32,7 @@ def write_report(run: RunFolder) -> None:
     for file in outdated.intersection(run.tables.files()):
         (run.tables / file).remove()
     # Written before the files too, so that those of an interrupted report are known to the next.
-    (run.tables / LEDGER).write(Ledger(tables=tuple(sheets)).model_dump_json())
+    (run.tables / LEDGER).write(Ledger(tables=tuple(sheets), captions=earlier.captions).model_dump_json())
     for name, sheet in sheets.items():
         sheet.write(run.tables, name)
     (run.tables / METHODS).write(markdown_text(methods(results)) + "\n")
@@ -41,6 +41,8 @@ def write_report(run: RunFolder) -> None:
     expected = {f"{name}.{suffix}" for name in captions for suffix in FORMATS}
     if drawn_from != earlier.drawn_from or not expected.issubset(run.figures.files()):
         captions = _draw_figures(results)
+        for file in expected - {f"{name}.{suffix}" for name in captions for suffix in FORMATS}:
+            (run.figures / file).remove()
     ledger = Ledger(tables=tuple(sheets), captions=captions, drawn_from=drawn_from)
     (run.tables / LEDGER).write(ledger.model_dump_json())
 
@@ -63,9 +65,6 @@ def _draw_figures(results: Results) -> dict[str, str]:
             if drawing := draw(results):
                 save_figure(drawing.figure, results.run.figures, name)
                 captions[name] = drawing.caption
-            else:
-                for suffix in FORMATS:
-                    (results.run.figures / f"{name}.{suffix}").remove()
     return captions
 
 

@@ -10,6 +10,7 @@ from alzray.plan.recipe import Recipe
 from alzray.plan.sweep import Evaluation, Protocol, Search, Table
 
 FORMAT = 1
+UNTRAINABLE = "needs clinical features that the cohort lacks"  # a variant's note
 
 
 class Record(BaseModel):

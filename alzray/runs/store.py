@@ -2,7 +2,6 @@
 
 import io
 import os
-import uuid
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -11,6 +10,7 @@ import pandas as pd
 from pyarrow import fs
 
 from alzray.errors import InputError
+from alzray.files import write_whole
 
 
 @dataclass(frozen=True)
@@ -57,21 +57,11 @@ class Store:
     def write(self, content: bytes | str) -> None:
         """All or nothing, so that a kill or a full disk leaves the earlier file as it was."""
         data = content.encode() if isinstance(content, str) else content
-        if not self.is_local:
+        if self.is_local:
+            write_whole(Path(self.root), data)
+        else:
             with self.filesystem.open_output_stream(self.root, compression=None) as stream:
                 stream.write(data)
-            return
-        target = Path(self.root)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f".{uuid.uuid4().hex}.partial")
-        try:
-            with partial.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
 
     def read_table(self) -> pd.DataFrame:
         return pd.read_parquet(io.BytesIO(self.read()))

@@ -10,6 +10,7 @@ from alzray.cohort.duplicates import shared_people
 from alzray.errors import InputError
 from alzray.plan.digest import digest
 from alzray.plan.fits import AGE, Fit, Plan
+from alzray.plan.task import Task
 from alzray.runs.folder import RunFolder
 from alzray.runs.records import CohortRecord
 from alzray.steps.manifest import cohort_record
@@ -39,7 +40,7 @@ def match_external(cohort: Cohort, plan: Plan, features: list[Feature], *, write
     settings, notes = plan.sweep.study.external, []
     if plan.sweep.study.evaluation.test == "sealed":
         raise InputError("--external scores the refitted models, and a sealed test has none. Set evaluation.test=open.")
-    people = plan.task.on(cohort).people
+    people = Task.of(plan.task.name, plan.task.groups, cohort).people
     shared = _shared(cohort, plan, settings.shared != "same_id_is_chance", write_cache) & set(people["subject"])
     if shared and settings.shared != "leave_out":
         names = ", ".join(sorted(shared)[:10]) + ", …" * (len(shared) > 10)

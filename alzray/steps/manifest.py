@@ -40,7 +40,11 @@ def make_manifest(plan: Plan, roster: Roster, findings: Sequence[Finding], exter
         tables=sweep.study.tables,
         external=external,
         audit=tuple(findings),
-        notes=(*sweep.notes, *roster.notes),
+        notes=(
+            *sweep.notes,
+            *roster.notes,
+            *(f"Nobody is {name}, so the task goes without it." for name in task.empty),
+        ),
         packages={found.name: found.version for name in PACKAGES for found in metadata.distributions(name=name)},
     )
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from alzray.errors import InputError
 from alzray.runs.folder import RunFolder
-from alzray.runs.records import Manifest
+from alzray.runs.records import CohortRecord, Manifest
 from alzray.steps.manifest import with_variants
 from alzray.steps.roster import Roster
 from alzray.steps.searching import Searching
@@ -14,12 +14,13 @@ class Recorder:
     def __init__(self, run: RunFolder, manifest: Manifest, roster: Roster, search: Searching | None) -> None:
         self.run, self.manifest, self.roster, self.search = run, manifest, roster, search
         self.earlier = _earlier_manifest(run, manifest)
-        if self.earlier:
-            # Until this command trains or scores something itself, these remain as they were.
-            kept = {"hardware": self.earlier.hardware, "external": manifest.external or self.earlier.external}
-            self.manifest = manifest.model_copy(update=kept)
         if search:
             search.replay(self.earlier)
+        if self.earlier:
+            # Until this command trains something itself, the hardware remains what it was.
+            self.manifest = manifest.model_copy(update={"hardware": self.earlier.hardware})
+            if self.earlier.external and not manifest.external:
+                self._keep_external(self.earlier.external)
 
     def write(self, hardware: str | None = None) -> None:
         changes = {"search": self.search and self.search.record(), "hardware": hardware or self.manifest.hardware}
@@ -38,6 +39,19 @@ class Recorder:
     def why_retrained(self, done: set[str]) -> list[str]:
         now = with_variants(self.manifest, self.roster)
         return list(_why_retrained(self.earlier, now, done)) if self.earlier else []
+
+    def _keep_external(self, external: CohortRecord) -> None:
+        """An earlier command's --external stays in the results while some present network was scored on it."""
+        scored = {
+            name: all(self.run.fit(key).external_slice_predictions(external.fingerprint) is not None for key in refits)
+            for name, entry in self.roster.entries.items()
+            if entry.recipe and (refits := [fit.key for fit in entry.fits if fit.split.kind == "test"])
+        }
+        notes = self.manifest.notes
+        if lacking := [name for name in scored if not scored[name] and self.roster.entries[name].wanted]:
+            notes += (f"Not scored on {external.name}: {', '.join(lacking)}. Give --external again for that.",)
+        kept = external if any(scored.values()) else None
+        self.manifest = self.manifest.model_copy(update={"external": kept, "notes": notes})
 
 
 def _earlier_manifest(run: RunFolder, new: Manifest) -> Manifest | None:

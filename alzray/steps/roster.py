@@ -9,6 +9,7 @@ from alzray.errors import InputError, suggest
 from alzray.plan.fits import BASELINE_LABELS, Fit, Plan
 from alzray.plan.recipe import Recipe
 from alzray.plan.sweep import BASELINES, Variant
+from alzray.runs.records import UNTRAINABLE
 from alzray.training.supplies import Supplies
 
 
@@ -50,7 +51,7 @@ def make_roster(plan: Plan, supplies: Supplies, only: Sequence[str] = ()) -> Ros
         roster.entries[name] = entry
         if not plan.can_train(variant.recipe):
             skipped += [name] * entry.wanted
-            entry.wanted, entry.note = False, "needs clinical features that the cohort lacks"
+            entry.wanted, entry.note = False, UNTRAINABLE
         elif not (sweep.study.search and sweep.study.search.variant == name):
             entry.fits = _fits(plan, supplies, variant, entry.wanted)
     if skipped:

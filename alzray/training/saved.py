@@ -32,7 +32,16 @@ from alzray.training.views import blank_view, view_of
 from alzray.training.work import Keepsake
 
 BATCH = 64
-text_encoder = cache(TextEncoder)
+
+
+def text_encoder(folder: Path | None) -> TextEncoder:
+    return _text_encoder(folder, fingerprint(folder))
+
+
+@cache
+def _text_encoder(folder: Path | None, content: str) -> TextEncoder:
+    """By content too, since a notebook outlives a change to the folder."""
+    return TextEncoder(folder)
 
 
 class NetworkCard(BaseModel, frozen=True):

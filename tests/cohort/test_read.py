@@ -265,6 +265,11 @@ def test_the_fingerprint_follows_the_content(study, cells):
     assert read_cohort(study).fingerprint != before
 
 
+def test_the_order_of_the_listed_features_is_not_content(study):
+    orders = (["Age", "Sex", "MMSE", "BrainVolume"], ["BrainVolume", "MMSE", "Sex", "Age"])
+    assert len({read_cohort(edit_settings(study, features=order)).fingerprint for order in orders}) == 1
+
+
 def test_volumes_go_to_the_slicer_once_and_a_failed_one_is_listed(study):
     scans = study.parent / "scans"
     shutil.rmtree(scans)

@@ -104,6 +104,14 @@ def test_the_background_is_training_people_and_the_explained_are_test_people(run
     assert {person.subject for person in explainer.people} == set(roles.index[roles == "score"])
 
 
+def test_a_person_is_explained_by_the_scan_that_they_are_scored_by(run, people):
+    cohort, person = cohort_of(run, None, make_console(quiet=True)), people.test[0]
+    earlier = cohort.scans[cohort.scans["subject"] == person.subject].assign(diagnosis="outside the task")
+    scans = pd.concat([earlier.set_axis([len(cohort.scans)]), cohort.scans])
+    explained = People.of(run, replace(cohort, scans=scans, values=cohort.values.reindex(scans.index)), seed=0).test[0]
+    assert (explained.subject, list(explained.values.index)) == (person.subject, list(person.values.index))
+
+
 def test_a_missing_value_is_explained_as_what_it_is_imputed_with(run, people):
     model, person = refitted_network(run, "fused", 0), people.test[0]
     fill = next(column.fill for column in model.preprocessing.table.columns if column.feature.name == "Education")

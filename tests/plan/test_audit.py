@@ -11,9 +11,9 @@ from alzray.plan.audit import audit
 DIAGNOSIS = COHORT.scans.diagnosis
 
 
-def audited(column, kind="number", **sections):
+def audited(column, kind="number", name="X", **sections):
     cohort = replace(
-        COHORT, values=COHORT.values.assign(X=column), features=(*COHORT.features, Feature("X", "x", kind))
+        COHORT, values=COHORT.values.assign(**{name: column}), features=(*COHORT.features, Feature(name, "x", kind))
     )
     plan = plan_of(cohort, **sections)
     return audit(plan, [feature for feature in plan.features(plan.sweep.base) if feature.name != "Memory"])
@@ -59,3 +59,13 @@ def test_differences_between_classes_are_reported_with_their_size():
     assert found["site", "site"].size == pytest.approx(1)
     assert found["missing", "Weight"].notable
     assert found["cognitive", "Memory"].size > 0.9
+
+
+@pytest.mark.parametrize("name", ["CDRSB", "CDR_sum", "CDMEMORY", "Sum of boxes"])
+def test_a_part_of_the_cdr_stops_the_run_whatever_its_auc(name):
+    noise = np.random.default_rng(0).random(70)
+    assert not [finding for finding in audited(noise) if finding.column == "X"]
+    with pytest.raises(InputError, match="a part of the CDR"):
+        audited(noise, name=name)
+    assert name in [finding.column for finding in audited(noise, name=name, allow=name)]
+    assert name not in [finding.column for finding in audited(noise, name=name, clinical={"drop": name})]

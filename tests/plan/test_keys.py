@@ -48,6 +48,13 @@ def test_weights_and_training_code_are_in_the_key(monkeypatch):
     assert source_digest(["x = 1"]) == source_digest(["x=1  # why"]) != source_digest(["x = 2"])
 
 
+def test_training_code_that_changes_under_a_running_process_is_refused(tmp_path, monkeypatch):
+    keys()
+    monkeypatch.setattr("alzray.plan.digest.TRAINING_SOURCE", ("training/*.py",))
+    with pytest.raises(InputError, match="Restart Python"):
+        run_sweep(Request(write_sweep(tmp_path)), None)
+
+
 def test_adding_a_seed_or_opening_the_test_retrains_nothing():
     assert set(keys(evaluation={"test": "sealed"})) < set(keys()) < set(keys(evaluation={"seeds": [0, 1]}))
 

@@ -71,6 +71,8 @@ def test_windows_files_read_the_same(read, encoding):
         ("variants:\n  a:\n  a:", r"line 3: 'a' is already on line 2"),
         ("model: {heads: 2}\nmodel.heads: 4", r"line 2: model.heads is also set at .*line 1"),
         ("variants:\n  a: {evaluation.folds: 3}", r"line 2: 'evaluation' holds for the whole sweep"),
+        ("model.heads: 4\nmodel: 2", r"line 2: model is also set at .*line 1"),
+        ("variants:\n  a: {quick: true}", r"line 2: variants.a.quick is True"),
         ("training: {lr: fast}", r"line 1: training.lr is 'fast'"),
         ("training: {lr: .nan}", r"training.lr is"),
         ("variants:\n  full:\ntables:\n  t:\n    rows: [ful]", r"line 5: .*Did you mean 'full'"),

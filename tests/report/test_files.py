@@ -133,10 +133,12 @@ def test_an_earlier_sweeps_outputs_go_and_the_users_files_stay(copy):
     for variant in ("full", "odd"):
         explain(RunFolder.at(copy), variant)
     (copy / "tables" / "mine.csv").write_text("mine")
+    for name in ("search.png", "shap_mine.png"):
+        shutil.copy(copy / "figures/roc.png", copy / "figures" / name)
     write_report(simulate_run(copy, {"full": Simulated(1, state="not run")}, tables={"later": {"rows": ["full"]}}))
     tables = {file.stem for file in (copy / "tables").iterdir()}
     assert {"later", "mine", "summary"} <= tables
     assert not {"results", "audit", "mri_adds"} & tables
-    assert [file.name for file in (copy / "figures").iterdir()] == ["outdated"]
+    assert {file.name for file in (copy / "figures").iterdir()} == {"outdated", "search.png", "shap_mine.png"}
     assert {file.stem for file in (copy / "figures" / "outdated").iterdir()} == {"shap_full", "shap_odd"}
     assert "<img" not in (copy / "report.html").read_text()

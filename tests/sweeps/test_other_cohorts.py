@@ -41,6 +41,12 @@ def test_external_people_are_scored_and_nothing_is_retrained(run, sweep, command
     assert set(summary.subjects) == {28} and len(summary) == 8
     assert summary.auc["clinical_only"] > 0.8
 
+    command("sweep", sweep, "--out", run)
+    assert "also scored on other" in (run / "tables/methods.md").read_text()
+    output = command("sweep", sweep, "--out", run, "--only", "image_only", "--set", "training.lr=1e-3")
+    assert "Not scored on other: image_only. Give --external again" in output
+    assert "also scored on" not in (run / "tables/methods.md").read_text()
+
 
 @pytest.mark.parametrize(
     ("changes", "message", "way_on", "people"),
