@@ -125,7 +125,7 @@ def test_neuronet_is_shown_beside_its_twin_and_shap_passes_through_the_vote_and_
 @pytest.mark.slow
 def test_an_image_only_transformer_has_neither_explanation(neuronet_run, explain):
     output = explain(neuronet_run, "--variant", "vit", status=2)
-    assert "test_vit ends with no map" in output
+    assert "test_vit ends with no square map" in output
     assert "No SHAP" in output
 
 
