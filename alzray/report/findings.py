@@ -63,7 +63,7 @@ def _against_baseline(results: Results, pair: Comparison) -> str:
         return f"{opening}; there are too few people for an interval."
     p = f"= {p_text(pair.p_holm)}".replace("= <", "< ")
     return (
-        f"{opening} (95% interval {signed_span(*difference.interval)}, p {p}); "
+        f"{opening} (95% interval {signed_span(*difference.interval)}, Holm-adjusted p {p}); "
         f"the smallest difference that this cohort could have detected is about {number(detectable(results, pair))}."
     )
 

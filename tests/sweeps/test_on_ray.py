@@ -60,6 +60,8 @@ def test_after_kill_9_the_same_command_finishes_what_is_left(first_run, sweep, t
     try:
         wait_for(lambda: len(list(out.glob("fits/*/done.json"))) > 12, process)  # the baselines, and one network
         children = psutil.Process(process.pid).children(recursive=True)
+        workers = [child for child in children if "ImplicitFunc" in " ".join(child.cmdline())]
+        assert workers
         process.send_signal(signal.SIGSTOP)
         listening = [c.laddr.ip for p in children for c in p.net_connections() if c.status == psutil.CONN_LISTEN]
         assert listening and {address.removeprefix("::ffff:") for address in listening} <= {"127.0.0.1", "::1"}
@@ -67,7 +69,7 @@ def test_after_kill_9_the_same_command_finishes_what_is_left(first_run, sweep, t
     finally:
         process.kill()
         process.wait()
-    wait_for(lambda: gone(children))
+    wait_for(lambda: gone(workers))
     finished = {path: stat for path, stat in snapshot(out / "fits").items() if path.with_name("done.json").exists()}
     finished = {path: stat for path, stat in finished.items() if path.suffix == ".parquet"}
     assert len({path.parent for path in finished}) < 21
@@ -81,6 +83,7 @@ def test_after_kill_9_the_same_command_finishes_what_is_left(first_run, sweep, t
 
     imported = alzray("sweep", sweep, "--out", out, env={"PYTHONPROFILEIMPORTTIME": "1", "HF_HUB_OFFLINE": "1"})
     assert "Every fit is done already" in imported and not re.search(r"\| +ray\b", imported)
+    wait_for(lambda: gone(children))  # two of Ray's agents idle for a minute before they go
 
 
 def test_one_fit_fails_alone_and_a_dead_worker_costs_only_the_time_since_its_checkpoint(cohort, tmp_path):
