@@ -115,7 +115,7 @@ def _sweep_panel(results: Results, name: str) -> Panel:
         scores = [(line.variant, results.scores.get((line.variant, split))) for line in lines]
         missing = {name: ABSENT if results.state(name, main) != "complete" else "incomplete" for name, _ in scores}
         columns["Test"] = [number(own.pooled(metric)) if own else missing[name] for name, own in scores]
-        legend += f" {footnotes.pooled_heading(results, split)} {footnotes.metric_word(results)}."
+        legend += f" {footnotes.pooled_heading(results, split)}; that column is {footnotes.metric_word(results)}."
     if results.manifest.task.small:
         legend += f" {footnotes.scoring(results)[-1]}"
     return Panel(legend, list(columns), list(zip(*columns.values(), strict=True)))

@@ -6,35 +6,29 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
-from statistics import fmean
 from types import TracebackType
 from typing import Any, Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from alzray.errors import InputError
 from alzray.plan.fits import Fit
 from alzray.plan.recipe import Recipe
 from alzray.runs.records import Epoch, Status
+from alzray.steps.forecast import Forecast
 from alzray.steps.queue import Queue
 from alzray.training.attempt import News
 
 STATUS_SECONDS = 2
-OVERHEAD_FLOPS = 10**7  # what a slice costs beside its network
 LINE_SECONDS = 30  # between lines, where the output is a file and not a terminal
 
 
 class Watch:
     def __init__(self, queue: Queue, console: Console, tensorboard: Path, flops: Callable[[Recipe], int]) -> None:
-        self.queue, self.console, self.tensorboard, self.flops = queue, console, tensorboard, flops
-        self.efforts: dict[str, int] = {}  # of an epoch, by variant
+        self.queue, self.console, self.tensorboard, self.forecast = queue, console, tensorboard, Forecast(flops)
         self.done = len(queue.done & queue.fits.keys())
         self.epochs: dict[str, int] = {}  # so far, of each running fit
-        self.ended_after: list[int] = []
-        self.effort_spent = 0
         self.to_come = 0
-        self.first_started: float | None = None
         self.remarked: set[str] = set()
         self.writers: dict[str, Any] = {}
         self.shown = self.written = 0.0
@@ -60,11 +54,10 @@ class Watch:
     def hear(self, news: Sequence[News]) -> None:
         for item in (item for item in news if item.key in self.queue.open):
             fit = self.queue.fits[item.key]
-            self.first_started = self.first_started or time.monotonic()
+            self.forecast.hear(fit, time.monotonic(), had_an_epoch=bool(item.epoch))
             self.epochs.setdefault(item.key, 0)
             if item.epoch:
                 self.epochs[item.key] = item.epoch.epoch
-                self.effort_spent += self._effort(fit)
                 with suppress(OSError):
                     self._plot(fit, item.epoch)
             if item.remark and fit.variant not in self.remarked:
@@ -74,7 +67,7 @@ class Watch:
 
     def closed(self, key: str) -> None:
         if epochs := self.epochs.pop(key, 0):
-            self.ended_after.append(epochs)
+            self.forecast.ended_after.append(epochs)
         if writer := self.writers.pop(key, None):
             writer.close()
         if failure := self.queue.failures.get(key):
@@ -87,7 +80,7 @@ class Watch:
         if now - self.written < STATUS_SECONDS and not ended:
             return
         self.written, total = now, self.done + failed + len(self.queue.open) + self.to_come
-        left = None if ended else self._seconds_left()
+        left = None if ended else self.forecast.seconds_left(self.queue.open.values(), self.epochs, self.to_come)
         text = f"{self.done}/{total} fits done, {len(self.epochs)} running, {failed} failed"
         text += f", about {timedelta(seconds=round(left))} left" if left else ""
         self.bar.update(self.task, description=text, completed=self.done + failed, total=total)
@@ -105,26 +98,6 @@ class Watch:
         )
         with suppress(OSError):  # a full disk is for the fits to report
             self.queue.run.write_status(status)
-
-    def _seconds_left(self) -> float | None:
-        if not self.first_started or not self.effort_spent:
-            return None
-        usual = fmean(self.ended_after) if self.ended_after else None
-        left = self.to_come * (usual or 1) * fmean(self.efforts.values())
-        for key, order in self.queue.open.items():
-            training = order.fit.recipe.training if order.fit.recipe else None
-            most = order.pause_after or (training.epochs if training else 1)
-            expected = min(most, usual or 1.5 * ((training and training.patience) or most))
-            left += max(1, expected - self.epochs.get(key, 0)) * self._effort(order.fit)
-        return left * (time.monotonic() - self.first_started) / self.effort_spent
-
-    def _effort(self, fit: Fit) -> int:
-        if fit.variant not in self.efforts:
-            flops = 0
-            with suppress(InputError):  # a search's candidate that cannot be built fails on its worker
-                flops = self.flops(fit.recipe) if fit.recipe else 0
-            self.efforts[fit.variant] = flops + OVERHEAD_FLOPS
-        return self.efforts[fit.variant]
 
     def _plot(self, fit: Fit, epoch: Epoch) -> None:
         from tensorboardX import SummaryWriter
