@@ -21,7 +21,7 @@ EXTRAS = {
     "flops": ("GFLOPs", 1e9, 3),
     "parameters": ("Parameters (M)", 1e6, 2),
     "training_accuracy": ("Training accuracy", 1, 3),
-    "training_time": ("Seconds per fit", 1, 0),
+    "training_time": ("Seconds per fit", 1, 1),
 }
 METRIC_COLUMNS = [f"{metric}{part}" for metric in METRIC_NAMES for part in ("", "_sd", "_low", "_high")]
 PAIRED_COLUMNS = ["metric", "against", "difference", "difference_low", "difference_high", "p", "p_holm", "verdict"]
