@@ -41,8 +41,9 @@ def real_data():
 def no_downloads(request, monkeypatch):
     """Only slow tests may fetch weights."""
     if not request.node.get_closest_marker("slow"):
-        monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+        # In this order, or the first import would keep the variable's value for good.
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+        monkeypatch.setenv("HF_HUB_OFFLINE", "1")
 
 
 @pytest.fixture(autouse=True)

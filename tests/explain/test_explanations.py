@@ -50,15 +50,12 @@ def trained_and_randomised(run):
 
 
 @pytest.mark.slow
-def test_gradcam_falls_on_the_planted_region_until_the_weights_are_randomised(large_image_run):
+@pytest.mark.parametrize("cells", [7, 14], ids=["the last layer", "an earlier layer"])
+def test_gradcam_falls_on_the_planted_region_until_the_weights_are_randomised(large_image_run, monkeypatch, cells):
+    monkeypatch.setattr("alzray.explain.gradcam.FINE_ENOUGH", cells)
     trained, randomised = trained_and_randomised(large_image_run)
     assert trained > 2
     assert randomised < 1.5
-
-
-def test_an_earlier_layers_map_leans_to_the_planted_region_more_than_with_random_weights(run):
-    trained, randomised = trained_and_randomised(run)
-    assert trained > 1.2 * max(1, randomised)
 
 
 def test_gradcam_of_a_pooled_linear_head_is_its_class_activation_map(run, people):
@@ -66,9 +63,11 @@ def test_gradcam_of_a_pooled_linear_head_is_its_class_activation_map(run, people
     with torch.no_grad():
         features = model.network.forward_features(model.images(person.pixels), model.clinical(person.values))
         weights = model.network.head[-1].weight
-        cells = torch.einsum("c,schw->shw", weights[2] - weights.mean(0), features).relu()
+        evidence = torch.einsum("kc,schw->kshw", weights - weights.mean(0), features).relu()
+    target = int(evidence.sum((1, 2, 3)).argmax())  # another class may have no evidence at all
+    cells = evidence[target]
     expected = torch.nn.functional.interpolate(cells[:, None], (32, 32), mode="bilinear")[:, 0].numpy()
-    np.testing.assert_allclose(GradCam(model, 2, 2).maps(person, 2), expected / expected.max(), atol=1e-5)
+    np.testing.assert_allclose(GradCam(model, 2, 2).maps(person, target), expected / expected.max(), atol=1e-5)
 
 
 def test_a_coarse_last_layer_gives_way_to_an_earlier_one_and_says_so(run, people):
