@@ -228,7 +228,7 @@ def compiled_arm(folder: Path, seconds: float) -> dict[str, float]:
         replace(make_roster(plan, supplies, ["full"]).entries["full"].fits[-1], after=()), compile=True
     )
     works = [replace(refit, key=f"{refit.key}{seed}", entropy=(seed, 1, 0)) for seed in range(5)]
-    epochs: list[tuple[float, int]] = []
+    ends: list[float] = []  # of epochs
 
     def count(news: News) -> None:
         if news.failure:
@@ -236,13 +236,14 @@ def compiled_arm(folder: Path, seconds: float) -> dict[str, float]:
         if news.remark:
             print(f"{NOTE} the steady-state model {news.remark}")
         if news.epoch and news.epoch.epoch > 1:
-            epochs.append((time.perf_counter(), len(refit.train.examples) // 32 * 32))
-            if epochs[-1][0] - epochs[0][0] > seconds:
+            ends.append(time.perf_counter())
+            if ends[-1] - ends[0] > seconds:
                 raise KeyboardInterrupt
 
     with suppress(KeyboardInterrupt):
         train_together(works, count)
-    return {"slices_per_second": sum(slices for _, slices in epochs[1:]) / (epochs[-1][0] - epochs[0][0])}
+    slices_per_epoch = len(refit.train.examples) // 32 * 32
+    return {"slices_per_second": (len(ends) - 1) * slices_per_epoch / (ends[-1] - ends[0])}
 
 
 def in_own_process(arm: str, folder: Path, size: Size) -> dict[str, float]:

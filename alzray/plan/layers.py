@@ -97,7 +97,7 @@ def _split(prefix: Keys, key: str) -> Keys:
 
 
 def is_section(keys: Keys) -> bool:
-    return keys in (("variants",), ("quick",)) or (keys[0] == "variants" and keys[2:] in ((), ("quick",)))
+    return keys == ("quick",) or (keys[0] == "variants" and keys[2:] in ((), ("quick",)))
 
 
 def _is_whole(keys: Keys) -> bool:

@@ -100,10 +100,10 @@ def training(results: Results) -> str:
         return ""
     recipe = described[1]
     settings, changes = recipe.training, recipe.augmentation
-    watched = f"the loss on {results.manifest.evaluation.stop_fraction:.0%} of the training people, set aside for that"
-    if results.manifest.protocol == "paper":
-        on_fold = results.manifest.evaluation.folds > 1
-        watched = "accuracy on the scored fold" if on_fold else watched.replace("the loss", "accuracy")
+    evaluation, as_paper = results.manifest.evaluation, results.manifest.protocol == "paper"
+    set_aside = f"{evaluation.stop_fraction:.0%} of the training people, set aside for that"
+    people = "the scored fold" if as_paper and evaluation.folds > 1 else set_aside
+    watched = f"{'accuracy' if as_paper else 'the loss'} on {people}"
     patience = f"; training ended after {count(settings.patience, 'epoch')} without a gain" if settings.patience else ""
     text = (
         f"The model was trained with Adam ({settings.schedule} learning rate {settings.lr:g}, weight decay "
