@@ -11,7 +11,7 @@ install: .venv/installed
 	touch $@
 
 demo: install
-	$(BIN)/python -m alzray.sweep sweeps/ablation.yaml
+	$(BIN)/python -m alzray.sweep sweeps/demo.yaml
 
 test: install
 	$(BIN)/python -m pytest -m "not slow"

@@ -8,6 +8,7 @@ from rich.table import Table
 from alzray.machine import usable_cpus, usable_gpus
 from alzray.plan.fits import Plan
 from alzray.runs.folder import RunFolder
+from alzray.runs.neighbours import Neighbours
 from alzray.runs.records import Manifest
 from alzray.scheduling.scheduler import Scheduler
 from alzray.training.input_builder import InputBuilder
@@ -53,7 +54,11 @@ def show_plan(scheduler: Scheduler, run: RunFolder, console: Console) -> None:
         console.print(
             f"The {search.settings.method} search tries {search.size} candidates, compared after {rungs} epochs."
         )
-    left = len(scheduler.fits_left(baselines=False))
+    lacking = scheduler.fits_left(baselines=False)
+    elsewhere = sum(map(Neighbours(run).has, lacking))
+    if elsewhere:
+        console.print(f"{elsewhere} finished fits will be taken from the run folders beside this one.")
+    left = len(lacking) - elsewhere
     console.print(f"{left} fits to train{', beside the search' if search else ''}, in {run}. Nothing was changed.")
 
 

@@ -7,10 +7,18 @@ from rich.console import Console
 
 from alzray.cohort.cohort import Cohort
 from alzray.cohort.read import read_cohort
+from alzray.engine.start import Engine
 from alzray.engine.tasks import parallel_map
 from alzray.prepare.batch import slice_volumes
 
 
-def load_cohort(path: Path, console: Console, *, labelled: bool = True, write_cache: bool = True) -> Cohort:
-    slicer = partial(slice_volumes, parallel_map=parallel_map, console=console, write_cache=write_cache)
+def load_cohort(
+    path: Path, console: Console, *, labelled: bool = True, write_cache: bool = True, engine: Engine | None = None
+) -> Cohort:
+    slicer = partial(
+        slice_volumes,
+        parallel_map=engine.parallel_map if engine else parallel_map,
+        console=console,
+        write_cache=write_cache,
+    )
     return read_cohort(path, labelled=labelled, slicer=slicer, write_cache=write_cache)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from alzray.errors import InputError
 
+WORKER_BYTES = 1.5 * 2**30  # PyTorch, a ResNet-sized model and its optimizer
 # The oldest NVIDIA driver for each major version of CUDA.
 OLDEST_DRIVER = {11: 450, 12: 525, 13: 580}
 # PyTorch's builds, newest first, with the compute capabilities that each has kernels for.

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich.console import Console
+from threadpoolctl import threadpool_limits
 
 from alzray.cohort.cohort import Cohort, Feature
 from alzray.cohort.synthetic import synthetic_cohort
 from alzray.config.recipe import Recipe
 from alzray.config.sweep import Sweep
-from alzray.config.sweep_file import read_sweep
-from alzray.digest import refuse_edited_source
-from alzray.engine.session import cluster_address
+from alzray.engine.start import Engine
+from alzray.launch import Request, folder_name, launched
 from alzray.load import load_cohort
 from alzray.plan.audit import audit
 from alzray.plan.fits import Plan, make_plan, refuse_too_many
@@ -39,32 +39,27 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Request:
-    """The options of `alzray sweep`."""
-
-    sweep: Path
-    cohort: Path | None = None
-    out: str | None = None
-    only: tuple[str, ...] = ()
-    overrides: tuple[str, ...] = ()
-    quick: bool = False
-    external: Path | None = None
-    address: str | None = None
-    dry_run: bool = False
-    ray_dashboard: bool = False
-
-
-@dataclass(frozen=True)
 class Outcome:
     run: RunFolder
     failures: dict[str, str]  # the cause, by the fit's name
 
 
 def run_sweep(request: Request, console: Console) -> Outcome:
-    sweep, cohort = _read(request, console)
+    with launched(request) as (sweep, engine):
+        return run_launched(request, sweep, engine, console)
+
+
+def run_launched(request: Request, sweep: Sweep, engine: Engine, console: Console) -> Outcome:
+    refuse_too_many(sweep, len(sweep.variants))
+    load = partial(load_cohort, console=console, write_cache=not request.dry_run, engine=engine)
+    source = sweep.settings.cohort
+    cohort = load(Path(source)) if source else synthetic_cohort(**sweep.settings.synthetic.model_dump())
     run = RunFolder.at(request.out or _default_folder(sweep, cohort))
     sides = SideAssignment(sweep, cohort, run, write_cache=not request.dry_run)
     plan = make_plan(sweep, cohort, sides.places)
+    other_cohort = load(request.external) if request.external else None
+    if not request.dry_run and not run.report.exists():
+        engine.start_early(sweep)
 
     # These import PyTorch, which takes seconds that a mistake in a file should not have to wait for.
     from alzray.announce import announce, show_plan, warn_if_slow
@@ -81,8 +76,7 @@ def run_sweep(request: Request, console: Console) -> Outcome:
     findings = audit(plan, [feature for feature in features if feature in cohort.features])
     _try_out_models(scheduler, builder)
     external = None
-    if request.external:
-        other_cohort = load_cohort(request.external, console, write_cache=not request.dry_run)
+    if other_cohort:
         external = match_external(other_cohort, plan, features, write_cache=not request.dry_run)
 
     notes = [*sides.notes, *sweep.notes, *notes]
@@ -94,7 +88,7 @@ def run_sweep(request: Request, console: Console) -> Outcome:
     announce(plan, manifest, earlier.why_retrained(manifest, scheduler.done), console, in_full=request.dry_run)
     if sides.record_path:
         console.print(f"Record of who is in the test set: {sides.record_path}", soft_wrap=True)
-    if not cluster_address(request.address):
+    if not engine.address:
         warn_if_slow(scheduler, builder, console)
     if request.dry_run:
         show_plan(scheduler, run, console)
@@ -107,22 +101,27 @@ def run_sweep(request: Request, console: Console) -> Outcome:
         baselines = scheduler.fits_left(baselines=True)
         recorder.write(trains=bool(baselines))
         run.write_splits(splits_table(plan.splits), subjects_table(plan))
-        for fit in baselines:
-            fit_baseline(fit, plan, run.fit(fit.key))
+        with threadpool_limits(1):  # on tables this small, further threads only spin on the workers' cores
+            for fit in baselines:
+                fit_baseline(fit, plan, run.fit(fit.key))
+        if taken := [fit.key for fit in scheduler.fits_left(baselines=False) if recorder.take_from_neighbours(fit)]:
+            scheduler.count_as_done(taken)
+            console.print(f"Took {len(taken)} finished fits from the run folders beside this one.")
 
         scheduler.start(builder.cost)
         recorder.update()
         if scheduler.open:
             recorder.write(trains=True)
-            train_on_ray(scheduler, builder, recorder, console, request.address, request.ray_dashboard)
+            train_on_ray(scheduler, builder, recorder, console, engine)
         else:
+            engine.close()
             console.print("Every fit is done already.")
 
         if external:
             external.score([fit for variant in scheduler.variants.values() for fit in variant.fits], run)
         run.write_predictions(recorder.manifest)
-        write_report(run)
-    show_tables(run, console)
+        results = write_report(run)
+    show_tables(results, console)
     return Outcome(run, {scheduler.fits[key].name: failure.cause for key, failure in scheduler.failures.items()})
 
 
@@ -162,18 +161,9 @@ def _try_out_models(scheduler: Scheduler, builder: InputBuilder) -> None:
             builder.try_out(recipe)
 
 
-def _read(request: Request, console: Console) -> tuple[Sweep, Cohort]:
-    refuse_edited_source()
-    sweep = read_sweep(request.sweep, quick=request.quick, overrides=request.overrides, cohort=request.cohort)
-    refuse_too_many(sweep, len(sweep.variants))
-    source = sweep.settings.cohort
-    cohort = load_cohort(Path(source), console, write_cache=not request.dry_run) if source else synthetic_cohort()
-    return sweep, cohort
-
-
 def _default_folder(sweep: Sweep, cohort: Cohort) -> Path:
     task = make_task(sweep.settings.task, cohort, str(sweep.path))
     name = f"{sweep.name}-{cohort.name}-{task.name}"
     if sweep.quick:
         name += "-quick"
-    return Path("runs") / re.sub(r"[^\w.-]+", "_", name)
+    return Path("runs") / folder_name(name)

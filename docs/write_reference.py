@@ -8,7 +8,17 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from alzray.config.recipe import Recipe
-from alzray.config.sweep import Asha, Evaluation, External, Range, RowSettings, Search, SweepSettings, TableSettings
+from alzray.config.sweep import (
+    Asha,
+    Evaluation,
+    External,
+    Range,
+    RowSettings,
+    Search,
+    SweepSettings,
+    Synthetic,
+    TableSettings,
+)
 
 PAGE = Path(__file__).with_name("sweeps.md")
 HEADING = "## Reference\n"
@@ -22,6 +32,7 @@ SECTIONS = {
     "A range in `search.space`": Range,
     "`search.asha`": Asha,
     "`external`": External,
+    "`synthetic`": Synthetic,
 }
 
 

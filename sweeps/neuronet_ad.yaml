@@ -20,6 +20,9 @@ augmentation: {horizontal_flip: true, rotation: 10, intensity: 0.1}
 
 quick:
   evaluation.seeds: [0]
+  model.freeze: most  # the layers before MGCA run once
+  augmentation.views: 2
+  training.slices_per_scan: 4  # a scan's slices are much alike, and all have the same clinical values
   # At this rate the weights swing from epoch to epoch, and three epochs offer too few to choose from.
   training.schedule: cosine
 

@@ -1,5 +1,7 @@
 """A whole sweep with its jobs run in this process, for tests that are not about Ray and need not wait for it."""
 
+import os
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
@@ -11,7 +13,7 @@ from alzray.terminal import make_console
 from alzray.training.shared_device import train_fits
 
 
-def _train_here(scheduler, builder, recorder, console, address, ray_dashboard):
+def _train_here(scheduler, builder, recorder, console, engine):
     run = builder.run
     with ProgressDisplay(scheduler, run, console, Path(run.tensorboard.root), builder.try_out) as progress:
         driver = Driver(scheduler, builder, recorder, progress, Interrupts(), gpus=0)
@@ -20,8 +22,14 @@ def _train_here(scheduler, builder, recorder, console, address, ray_dashboard):
             driver.on_job_end(job, None)
 
 
+@contextmanager
 def without_ray():
-    return patch("alzray.engine.run.train_on_ray", _train_here)
+    with ExitStack() as stack:
+        stack.enter_context(patch("alzray.engine.run.train_on_ray", _train_here))
+        stack.enter_context(patch("alzray.engine.start.Engine.start_early"))
+        if "TEST_DRAWS_FIGURES" not in os.environ:  # see the marker `figures`
+            stack.enter_context(patch("alzray.report.write._draw_figures", lambda results: {}))
+        yield
 
 
 def sweep_in_process(request):

@@ -16,6 +16,15 @@ from alzray.training.loop import TrainingLoop
 from alzray.training.ranks import Ranks
 
 COHORT = synthetic_cohort(70, slices=2, side=32)
+# Between them, every optimizer, loss and way of freezing.
+RECIPES = {
+    "AdamW, focal": {"training": {"optimizer": "adamw", "loss": "focal", "class_weights": "balanced", "warmup": 1}},
+    "SGD, smoothed": {
+        "training": {"optimizer": "sgd", "label_smoothing": 0.1, "backbone_lr": 1e-3, "slices_per_scan": 1}
+    },
+    "all frozen": {"model": {"freeze": "all"}, "augmentation": {"views": 2}},
+    "partly frozen": {"model": {"backbone": "test_resnet", "freeze": "layer2"}},
+}
 
 
 def plan_of(cohort=COHORT, earlier=None, **sections):

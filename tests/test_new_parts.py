@@ -78,11 +78,10 @@ def add_file(tmp_path, monkeypatch):
     return add
 
 
-def test_the_architecture_pages_input_and_task_go_from_a_sweep_to_predict(add_file, tmp_path, monkeypatch):
+def test_the_architecture_pages_input_and_task_go_from_a_sweep_to_predict(add_file, tmp_path):
     page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
     for example in re.findall(r"```python\n# alzray/(\w+)/(\w+\.py)\n(.*?)```", page, re.S):
         add_file(*example)
-    monkeypatch.setattr("alzray.report.write._draw_figures", lambda results: {})
     cohort = write_cohort(tmp_path / "cohort")
     sweep = write_sweep(tmp_path, task="sex", model={"backbone": "grey_matter"}, clinical={"drop": ["Sex"]})
     sweep.write_text(sweep.read_text() + "variants: {mean: {}, slices: {model.backbone: plain_cnn}}")

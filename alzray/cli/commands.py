@@ -1,5 +1,7 @@
 """The `alzray` command. It parses and calls; each command imports its own work, so that --help is instant."""
 
+import atexit
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
@@ -44,13 +46,16 @@ def sweep(
     ray_dashboard: Annotated[bool, Option("--ray-dashboard", help="Start Ray's own dashboard too.")] = False,
 ) -> None:
     """Train every variant on every fold, and write the tables."""
-    from alzray.pipeline import Request, run_sweep
+    from alzray.launch import Request, launched
 
     console = make_console()
     request = Request(
         file, cohort, out, _names(only), tuple(overrides or ()), quick, external, address, dry_run, ray_dashboard
     )
-    outcome = run_sweep(request, console)
+    with launched(request) as (settings, engine):
+        from alzray.pipeline import run_launched
+
+        outcome = run_launched(request, settings, engine, console)
     if not dry_run:
         console.print(f"\nTables: {outcome.run.tables}\nReport: {outcome.run.report}", soft_wrap=True)
     if outcome.failures:
@@ -107,8 +112,7 @@ def report(run: Run) -> None:
     folder = RunFolder.at(run)
     console = make_console()
     folder.write_predictions(folder.manifest())
-    write_report(folder)
-    show_tables(folder, console)
+    show_tables(write_report(folder), console)
     console.print(f"\nReport: {folder.report}", soft_wrap=True)
 
 
@@ -202,7 +206,40 @@ def fetch(
         raise InputError("\n".join(problems))
 
 
+cache_app = typer.Typer(rich_markup_mode=None)
+app.add_typer(cache_app, name="cache")
+
+
+@cache_app.callback(invoke_without_command=True)
+def cache(context: typer.Context) -> None:
+    """List the cache of decoded slices, prepared scans and frozen layers' outputs, or prune it."""
+    if not context.invoked_subcommand:
+        list_cache()
+
+
+@cache_app.command("list")
+def list_cache() -> None:
+    """What it holds, and when that was last used."""
+    from alzray.cli.cache import show_cache
+
+    show_cache(make_console())
+
+
+@cache_app.command()
+def prune(
+    days: Annotated[float, Option(min=0, help="Keep what was used within this many days. With 0, nothing.")] = 30,
+    kind: Annotated[str, Option(metavar="A,B", help="Only these kinds. By default all but `prepared`.")] = "",
+) -> None:
+    """Remove what has not been used for long. It holds no result, and is made again when needed."""
+    from alzray.cli.cache import prune_cache
+
+    prune_cache(days, _names(kind), make_console())
+
+
 def main(arguments: list[str] | None = None) -> None:
+    # Imports make millions of objects, which Python would search for garbage again and again, and at its exit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="alzray")
     except InputError as error:

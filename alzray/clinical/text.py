@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from alzray.errors import InputError
+
 Sentence = tuple[str, ...]  # a phrase per feature
 MAX_TOKENS = 256
 BATCH = 32
@@ -21,10 +23,6 @@ LIMIT = 12  # standard deviations
 class Encoded:
     states: np.ndarray  # (tokens, width)
     lengths: np.ndarray  # tokens in [CLS], in each phrase, and in [SEP]
-
-
-class SentenceTooLongError(Exception):
-    pass
 
 
 class TextEncoder:
@@ -58,7 +56,7 @@ class TextEncoder:
         phrases = self.tokenizer(list(sentence), add_special_tokens=False)["input_ids"]
         tokens = [[self.tokenizer.cls_token_id], *phrases, [self.tokenizer.sep_token_id]]
         if sum(map(len, tokens)) > MAX_TOKENS:
-            raise SentenceTooLongError(
+            raise InputError(
                 f"The sentence for {len(sentence)} features is over {MAX_TOKENS} tokens. "
                 "Keep fewer features with clinical.select or clinical.drop."
             )

@@ -1,11 +1,15 @@
 """The Cohort: one table, a row per scan, and one array of slices."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 import pandas as pd
+
+from alzray.digest import digest
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,19 @@ class Cohort:
     scans_left_out: Mapping[str, int] = field(default_factory=dict)  # how many of the study's scans, by reason
     # Well-known columns that are no features, indexed as `scans`. They help to find a subject in another cohort.
     unused_values: Mapping[Feature, pd.Series] = field(default_factory=dict)
+    slice_digests: tuple[str, ...] = ()  # of each scan's slices, where the reader knows them already
+
+    @cached_property
+    def images_fingerprint(self) -> str:
+        if self.slice_digests:
+            return digest(self.slice_digests)
+        return hashlib.sha256(np.ascontiguousarray(self.pixels).data).hexdigest()[:20]
+
+    @cached_property
+    def scans_fingerprint(self) -> str:
+        """Of the subjects, their scans and their diagnoses. No clinical column is part of it."""
+        rows = self.scans[["subject", "scan", "slices", "diagnosis", "stage"]].to_csv(index=False)
+        return digest(rows, self.images_fingerprint)
 
     @property
     def categories(self) -> dict[str, tuple[str, ...]]:

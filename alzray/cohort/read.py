@@ -94,6 +94,7 @@ def read_cohort(path: Path, *, labelled: bool = True, slicer: Slicer | None = No
         stages=STAGES if table["stage"].notna().any() else (),
         # Without what is guessed from names, so that a better guess does not shut a cohort out of its run folders.
         fingerprint=_fingerprint(table, values, features, classes, [pixels.digests[index] for index in order]),
+        slice_digests=tuple(pixels.digests[index] for index in order),
         rows_read=sum(len(table.rows) for table in files.tables),
         images_read=len(files.found.images),
         left_out=account(files, study),

@@ -26,7 +26,15 @@ FEATURES = (
 )
 
 
-def synthetic_cohort(subjects: int = 200, slices: int = 2, side: int = 64, seed: int = 0) -> Cohort:
+def synthetic_cohort(
+    subjects: int = 200,
+    slices: int = 2,
+    side: int = 64,
+    seed: int = 0,
+    *,
+    image_noise: float = 1.0,
+    memory_noise: float = 0.7,
+) -> Cohort:
     """Invent a cohort, which needs no files.
 
     Args:
@@ -34,6 +42,8 @@ def synthetic_cohort(subjects: int = 200, slices: int = 2, side: int = 64, seed:
         slices: How many a scan has.
         side: Of a slice, in pixels.
         seed: The same seed gives the same cohort.
+        image_noise: The standard deviation of the atrophy within a class. Neighbouring classes differ by 1.
+        memory_noise: That of the Memory score, in which they differ by 2.
 
     Returns:
         A cohort of the classes NC, MCI and AD.
@@ -56,12 +66,12 @@ def synthetic_cohort(subjects: int = 200, slices: int = 2, side: int = 64, seed:
             "Education": np.where(rng.random(subjects) < 0.05, np.nan, rng.integers(8, 20, subjects)),
             "Weight": rng.normal(72, 10, subjects).round(),
             "Mood": rng.integers(0, 6, subjects).astype(float),
-            PLANTED_COLUMN: (6 - 2 * forgetful + rng.normal(0, 0.7, subjects)).round().clip(1, 7),
+            PLANTED_COLUMN: (6 - 2 * forgetful + rng.normal(0, memory_noise, subjects)).round().clip(1, 7),
             "HeadVolume": (1600 * head**3).round(-1),
             "CDR": np.array([0, 0.5, 1, 2])[stage],
         }
     )
-    atrophy = severity + rng.normal(0, 1, subjects)
+    atrophy = severity + rng.normal(0, image_noise, subjects)
     pixels = np.stack([_slice(side, head[i], atrophy[i], rng) for i in range(subjects) for _ in range(slices)])
     names = [f"S{index:04d}" for index in range(subjects)]
     scans = pd.DataFrame(

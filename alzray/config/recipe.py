@@ -1,5 +1,6 @@
 """The settings of one training, which a variant or a search may change."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -9,6 +10,7 @@ from alzray.yamlfile import Names, Settings
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Width = Annotated[int, Field(ge=1, le=8192)]
 RANDOM = "random"
+LOSSES = ("cross_entropy", "focal")
 
 
 class Image(Settings):
@@ -29,8 +31,10 @@ class Model(Settings):
     """The image network: any timm name, `alexnet`, `plain_cnn`, `vgg16_pooled`, `grey_matter`, or `none`."""
     weights: str = "imagenet"
     """Its starting weights: `imagenet`, `random`, a Hugging Face name, or a folder that holds `model.safetensors`."""
+    freeze: str | None = None
+    """The backbone's [frozen part](#frozen-layers): `all`, `most`, or its last layer, such as `layer3`."""
     cbam: bool = False
-    """Put a CBAM between the first two blocks of each layer. ResNets only."""
+    """Put a CBAM between the first two blocks of each layer that is not frozen. ResNets only."""
     fusion: Literal["none", "concat", "mgca", "late"] = "concat"
     """How the clinical values join the image. With `none` the model sees no clinical value. `mgca` needs a ResNet."""
     heads: int = Field(4, ge=1)
@@ -46,7 +50,7 @@ class Model(Settings):
     options: dict[str, Any] = {}  # noqa: RUF012
     """Keyword arguments for `network`."""
     files: Names = ()
-    """The data files and folders that `network` reads. They are sent to the workers, and are part of a fit's key."""
+    """The data files and folders that your own code reads. They are sent to the workers, and are in a fit's key."""
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
@@ -91,12 +95,30 @@ class Clinical(Settings):
 class Training(Settings):
     epochs: int = Field(30, ge=1, le=100_000)
     """The most epochs."""
+    slices_per_scan: int | None = Field(None, ge=1)
+    """An epoch draws this many of each training scan's slices, afresh. With `null` it takes them all."""
+    optimizer: Literal["adam", "adamw", "sgd"] = "adam"
+    """As in `torch.optim`."""
+    momentum: float = Field(0.9, gt=0, lt=1)
+    """SGD's momentum."""
     lr: float = Field(1e-4, gt=0)
-    """Adam's learning rate."""
+    """The learning rate."""
+    backbone_lr: float | None = Field(None, gt=0)
+    """Another rate for the backbone, but not for its CBAM. In a model of your own, that is the attribute `backbone`."""
     schedule: Literal["constant", "cosine"] = "constant"
-    """`cosine` lowers the rate to zero over `epochs`."""
+    """`cosine` lowers the rates to zero over the epochs after the warm-up."""
+    warmup: float = Field(0.0, ge=0)
+    """The rates rise linearly over this many epochs."""
     weight_decay: float = Field(1e-5, ge=0)
-    """Adam's L2 penalty."""
+    """An L2 penalty, or with `adamw` a decoupled decay."""
+    loss: str = "cross_entropy"
+    """`cross_entropy`, `focal`, or [your own](own-model.md#your-own-loss) as `module:name`."""
+    focal_gamma: float = Field(2.0, ge=0, le=10)
+    """The focal loss's exponent."""
+    label_smoothing: float = Field(0.0, ge=0, lt=1)
+    """The share of each target that is spread evenly over the classes."""
+    class_weights: Literal["none", "balanced"] = "none"
+    """With `balanced`, every class of a fit's training set weighs the same in its loss."""
     batch_size: int = Field(32, ge=2, le=65_536)
     """Slices per step, over all workers together."""
     patience: int | None = Field(10, ge=1)
@@ -117,6 +139,18 @@ class Training(Settings):
             raise ValueError(f"{self.workers} workers need two slices each. Use a batch of {2 * self.workers} or more.")
         return self
 
+    @model_validator(mode="after")
+    def _loss_is_known(self) -> Self:
+        if self.loss not in LOSSES and not self.own_loss:
+            raise ValueError(f"unknown loss {self.loss!r}. Use {', '.join(LOSSES)}, or your own as module:name.")
+        if self.own_loss and self.label_smoothing:
+            raise ValueError("a loss of your own gets plain targets. Smooth them there, and remove `label_smoothing`.")
+        return self
+
+    @property
+    def own_loss(self) -> str | None:
+        return self.loss if re.fullmatch(r"\w+(\.\w+)*:\w+", self.loss) else None
+
 
 class Augmentation(Settings):
     horizontal_flip: bool = True
@@ -131,6 +165,16 @@ class Augmentation(Settings):
     """The largest shift, as a fraction of the side."""
     intensity: float = Field(0.1, ge=0, lt=1)
     """The largest change of brightness: 0.1 gives 0.9 to 1.1 times."""
+    views: int | None = Field(None, ge=0, le=100)
+    """With [frozen layers](#frozen-layers), train on each slice and this many fixed augmented copies of it."""
+
+    @property
+    def moves_pixels(self) -> bool:
+        return bool(self.horizontal_flip or self.vertical_flip or self.rotation or self.zoom or self.shift)
+
+    @property
+    def changes_images(self) -> bool:
+        return self.moves_pixels or bool(self.intensity)
 
 
 class Control(Settings):
@@ -162,6 +206,12 @@ class Recipe(Settings):
             raise ValueError("`model.fusion: late` adds an image to logits. Set `clinical.encoder: logistic`.")
         return self
 
+    @model_validator(mode="after")
+    def _warmup_ends(self) -> Self:
+        if self.training.warmup >= self.training.epochs:
+            raise ValueError("`training.warmup` counts epochs, and must be below `training.epochs`.")
+        return self
+
     @property
     def uses_images(self) -> bool:
         return self.model.backbone != "none"
@@ -188,11 +238,19 @@ class Recipe(Settings):
         }
         if self.model.fusion != "mgca":
             idle["model"].add("heads")
+        if self.training.optimizer != "sgd":
+            idle["training"].add("momentum")
+        if self.training.loss != "focal":
+            idle["training"].add("focal_gamma")
+        if not self.model.freeze or self.model.network:
+            idle["model"].add("freeze")
+            idle["augmentation"] = {"views"}
         if self.clinical.encoder != "dense":
             idle["clinical"].add("layers")
         if not self.uses_clinical:
             idle["clinical"] = set(Clinical.model_fields)
             idle["model"].add("embedding")
         if not self.uses_images:
+            idle["model"].add("freeze")
             idle |= {"image": set(Image.model_fields), "augmentation": set(Augmentation.model_fields)}
         return self.model_dump(mode="json", exclude=idle)

@@ -121,6 +121,17 @@ class External(Settings):
     """What to do with subjects who are in both cohorts. With `same_id_is_chance`, an ID alone does not count."""
 
 
+class Synthetic(Settings):
+    """The cohort that a sweep invents when it is given none."""
+
+    subjects: int = Field(200, ge=20, le=100_000)
+    """How many, with one scan each."""
+    image_noise: float = Field(1.0, ge=0, le=100)
+    """The standard deviation of the atrophy within a class, where neighbouring classes differ by 1."""
+    memory_noise: float = Field(0.7, ge=0, le=100)
+    """That of the Memory score, where they differ by 2."""
+
+
 class SweepSettings(Settings):
     """What no variant and no search may change."""
 
@@ -137,6 +148,7 @@ class SweepSettings(Settings):
     """The tables, by file name. Without any, one table lists every variant."""
     search: Search | None = None
     external: External = External()
+    synthetic: Synthetic = Synthetic()
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +60,8 @@ def read_sweep(path: Path, *, quick: bool = False, overrides: Sequence[str] = ()
     _check_names(settings, variants, layer)
     if not settings.tables:
         settings = settings.model_copy(update={"tables": {"results": _table_of_all(variants)}})
-    return Sweep(path.stem, path, settings, base_recipe, variants, quick, _unreached(commanded, written, shrink))
+    notes = (*_quick_changes(variants), *_unreached(commanded, written, shrink))
+    return Sweep(path.stem, path, settings, base_recipe, variants, quick, notes)
 
 
 def changed(recipe: Recipe, settings: Mapping[str, Any], origin: str) -> Recipe:
@@ -137,10 +138,21 @@ def _variant(name: str, base: Layer, written: Layer, shrink: Layer | None, comma
         shrink |= own.below("quick")
         layer |= _only_smaller(shrink, full) | commanded.where_keys(lambda keys: keys in shrink.values)
         layer |= commanded.below("variants", name).where_keys(lambda keys: keys[0] in SECTIONS)
+        layer |= _shorter_warmup(layer, full)
         recipe = validate(Recipe, layer.nested(), layer.where)
         unforeseen = (keys for keys in own.values if keys[0] in SECTIONS and ("quick", *keys) not in own.values)
         lost = [".".join(keys) for keys in unforeseen if layer.values.get(keys) != own.values[keys]]
+        lost = [setting for setting in lost if setting != "training.warmup"]
     return Variant(name, str(own.values.get(("label",)) or name), recipe, full, _note(recipe, full, lost))
+
+
+def _shorter_warmup(quick: Layer, full: Recipe) -> Layer:
+    """It keeps its share of the epochs, unless `quick` has its own."""
+    epochs = quick.values.get(("training", "epochs"))
+    warmup = full.training.warmup
+    if not warmup or not isinstance(epochs, int) or quick.values[("training", "warmup")] != warmup:
+        return Layer()
+    return Layer.of({"training.warmup": warmup * epochs / full.training.epochs}, lambda _: "--quick")
 
 
 def _only_smaller(shrink: Layer, full: Recipe) -> Layer:
@@ -158,10 +170,29 @@ def _note(recipe: Recipe, full: Recipe, lost: list[str]) -> str:
     if recipe.model.backbone != full.model.backbone:
         notes.append(f"{recipe.model.backbone} in place of {full.model.backbone}")
     if recipe.uses_images and not recipe.model.network and recipe.model.weights == RANDOM:
-        notes.append("random weights")
+        notes.append("random weights" if recipe.model.freeze in (None, "most") else "frozen random weights")
     if recipe.uses_text and recipe.clinical.text_model == RANDOM:
         notes.append("untrained text encoder")
     return ", ".join(notes)
+
+
+def _quick_changes(variants: dict[str, Variant]) -> Iterator[str]:
+    """Each setting that --quick changes, and where that is not so for every variant, for which."""
+    names_by_change: dict[str, list[str]] = {}
+    for name, variant in variants.items():
+        full = variant.written.model_dump(mode="json")
+        for section, settings in variant.recipe.model_dump(mode="json").items():
+            for key, value in settings.items():
+                if value != full[section][key]:
+                    names_by_change.setdefault(f"{section}.{key}: {'null' if value is None else value}", []).append(
+                        name
+                    )
+    changes = [
+        change if len(names) == len(variants) else f"{change} ({', '.join(names)})"
+        for change, names in names_by_change.items()
+    ]
+    if changes:
+        yield f"--quick sets {'; '.join(changes)}."
 
 
 def _unreached(commanded: Layer, written: Layer, shrink: Layer | None) -> tuple[str, ...]:

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 
 from alzray.engine.nodes import Nodes, find_nodes, size
 from alzray.errors import InputError
-
-WORKER_BYTES = 1.5 * 2**30  # PyTorch, a ResNet-sized model and its optimizer
+from alzray.machine import WORKER_BYTES
 
 
 @dataclass(frozen=True)

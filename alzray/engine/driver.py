@@ -49,6 +49,7 @@ class Driver:
         self.gpus = gpus
         self.run = builder.run
         self._reported_failures: dict[str, Failure] = {}
+        self._best_epochs: dict[str, int] = {}
         self._samples_by_shape = Counter[str]()
         for fit in scheduler.fits.values():
             self._samples_by_shape[_shape(fit)] += builder.expected_samples(fit)
@@ -56,7 +57,7 @@ class Driver:
     def next_job(self) -> tuple[Job, list[FitInputs]] | None:
         """None while nothing is ready. Once no job is under way either, the sweep is over."""
         while not self.interrupts.pausing_since:
-            job = self.scheduler.next_job(self.gpus)
+            job = self.scheduler.next_job(self.gpus) or self.scheduler.head_start(self._best_epoch)
             self.recorder.update()
             if job is None:
                 break
@@ -64,6 +65,10 @@ class Driver:
             inputs = []
             for fit in job.fits:
                 try:
+                    # A search's candidate needs its score at each rung, which a finished fit may lack.
+                    if fit.key not in job.pause_after and self.recorder.take_from_neighbours(fit):
+                        self._tell_scheduler([FitFinished(fit.key)])
+                        continue
                     self.run.fit(fit.key).forget_attempt()
                     inputs.append(self.builder.build(fit, job.pause_after.get(fit.key), self._compiles(fit)))
                     fits.append(fit)
@@ -106,7 +111,7 @@ class Driver:
         if crash:
             return FitCrashed(key, crash, shared=len(job.fits) > 1)
         if key in job.pause_after:
-            return FitPaused(key)
+            return FitInterrupted(key) if self.scheduler.fits[key].after else FitPaused(key)
         return FitFailed(key, folder.failure() or NO_RESULT)
 
     def _tell_scheduler(self, events: Sequence[SchedulerEvent]) -> None:
@@ -117,6 +122,12 @@ class Driver:
                     self.run.fit(event.key).write_failure(failure)
             self.progress.on_scheduler_event(event)
         self.recorder.update()
+
+    def _best_epoch(self, key: str) -> int:
+        if key not in self._best_epochs:
+            done = self.run.fit(key).done()
+            self._best_epochs[key] = done.best_epoch if done else 1
+        return self._best_epochs[key]
 
     def _compiles(self, fit: Fit) -> bool:
         return bool(self.gpus) and self._samples_by_shape[_shape(fit)] >= COMPILE_PAYS_SAMPLES * self.gpus

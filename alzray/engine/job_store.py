@@ -10,6 +10,8 @@ import numpy as np
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from alzray.engine.worker_start import PRELOAD
+
 NAME = "alzray-store"
 SHARED_BYTES = 100_000  # an array this large is stored once, and each node fetches it once
 
@@ -47,7 +49,8 @@ class Sender:
 
     def __init__(self) -> None:
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        self.store: Any = ray.remote(JobStore).options(name=NAME, num_cpus=0, scheduling_strategy=here).remote()
+        actor: Any = ray.remote(runtime_env={"env_vars": {PRELOAD: ""}})(JobStore)  # so it takes no prepared worker
+        self.store = actor.options(name=NAME, get_if_exists=True, num_cpus=0, scheduling_strategy=here).remote()
         self.stored: dict[int, ray.ObjectRef] = {}
 
     def send(self, job: int, content: object) -> None:

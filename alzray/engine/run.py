@@ -11,8 +11,9 @@ import torch
 from rich.console import Console
 
 from alzray.engine.driver import Driver
-from alzray.engine.session import Session, cluster_address, ray_session
-from alzray.machine import usable_cpus, usable_gpus
+from alzray.engine.session import Session
+from alzray.engine.start import Engine
+from alzray.machine import usable_cpus
 from alzray.privacy import is_open_to_all
 from alzray.runs.folder import RunFolder
 from alzray.scheduling.interrupts import Interrupts
@@ -27,8 +28,7 @@ def train_on_ray(
     builder: InputBuilder,
     recorder: Recorder,
     console: Console,
-    address: str | None,
-    ray_dashboard: bool,
+    engine: Engine,
 ) -> None:
     run = builder.run
     search = scheduler.search
@@ -43,14 +43,13 @@ def train_on_ray(
         console.print(f"{run} is open to all users, and its mode cannot be changed from here.", style="yellow")
     # The driver encodes the text, and PyTorch's own count ignores a container's limit.
     torch.set_num_threads(min(torch.get_num_threads(), usable_cpus()))
-    address = cluster_address(address)
-    gpus = 0 if address else usable_gpus()
     with (
         _local_outputs(run) as (log, tensorboard),
-        ray_session(log, address, dashboard=ray_dashboard, gpus=gpus) as session,
+        engine.session(log) as session,
         interrupts.caught(run),
     ):
         from alzray.engine.capacity import measure
+        from alzray.engine.extraction import fill_caches
         from alzray.engine.node_check import NodeCheck
         from alzray.engine.tuning import run_jobs
 
@@ -62,6 +61,9 @@ def train_on_ray(
         console.print(f"Training on {capacity}.")
         console.print(_ways_to_watch(run, session, tensorboard), soft_wrap=True)
 
+        session.wait_for_workers()
+        recipes = [one.fit.recipe for one in scheduler.open.values() if one.fit.recipe]
+        fill_caches(builder.frozen_caches(recipes), capacity, console, interrupts.end_if_asked)
         with ProgressDisplay(scheduler, run, console, tensorboard, builder.try_out) as progress:
             driver = Driver(scheduler, builder, recorder, progress, interrupts, gpus=capacity.slots * capacity.gpus)
             run_jobs(driver, capacity, run.tune_storage, with_trainers=widest > 1, node_check=node_check)

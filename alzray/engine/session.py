@@ -1,21 +1,26 @@
 """Start a private Ray, or join a cluster. Ray reads its settings on import, so this module imports it late."""
 
+import json
 import logging
 import os
 import secrets
+import shutil
 import signal
+import site
 import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TextIO
+from typing import IO, Any
+from unittest.mock import patch
 
 from alzray.cache import cache_folder
-from alzray.engine import cleanup
+from alzray.engine import cleanup, worker_start
 from alzray.errors import InputError
 from alzray.machine import usable_cpus
 
@@ -28,6 +33,7 @@ ALWAYS = {
 LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 WORKER_ENVIRONMENT = {
     "HF_HUB_OFFLINE": "1",
+    "PL_DISABLE_FORK": "1",  # as Tune sets it
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1",  # or a worker that was granted no GPU would see them all
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",
@@ -43,7 +49,12 @@ UNWATCHED = {
     "RAY_task_events_report_interval_ms": "0",
     "REPORTER_UPDATE_INTERVAL_MS": "60000",
 }
+# Ray gives a worker a minute to start, which importing from a network drive can outlast.
+PRELOADING = {"RAY_worker_register_timeout_seconds": "600"}
+NO_IDLE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
 START_TRIES = 3
+PRELOAD_SECONDS = 40
+WORKER_START_FOLDER = "python"
 # Ray keeps the first token that a process shows it, so a second session must use the same one.
 TOKEN = secrets.token_hex(32)
 
@@ -53,6 +64,15 @@ class Session:
     embedded: bool
     dashboard: str | None  # its URL
     token: str | None  # where it is this process's own, and so unknown to the user
+    preloading: Path | None = None  # where the workers that were started ahead say that they are ready
+
+    def wait_for_workers(self) -> None:
+        """Ray does not count a worker that is still importing, and would start another."""
+        deadline = time.monotonic() + PRELOAD_SECONDS
+        while self.preloading and time.monotonic() < deadline:
+            if len(list(self.preloading.glob(f"*{worker_start.READY}"))) >= usable_cpus():
+                return
+            time.sleep(0.05)
 
 
 def cluster_address(address: str | None) -> str | None:
@@ -65,18 +85,27 @@ def cluster_address(address: str | None) -> str | None:
 @contextmanager
 def ray_session(log: Path, address: str | None = None, *, dashboard: bool = False, gpus: int = 0) -> Iterator[Session]:
     """Ray, with all that it and its workers print sent to the log. A private one gets `gpus`, and counts none."""
-    with ExitStack() as stack:
-        chatter = stack.enter_context(log.open("a", buffering=1, encoding="utf-8"))
-        stack.enter_context(_environment(ALWAYS))
-        stack.enter_context(redirect_stdout(chatter))
-        stack.enter_context(redirect_stderr(chatter))
-        yield stack.enter_context(_joined(address, chatter) if address else _embedded(chatter, dashboard, gpus))
+    with (
+        log.open("a", buffering=1, encoding="utf-8") as chatter,
+        output_to(chatter),
+        _joined(address, chatter) if address else private_ray(chatter, dashboard=dashboard, gpus=gpus) as session,
+    ):
+        yield session
 
 
 @contextmanager
-def _embedded(chatter: TextIO, dashboard: bool, gpus: int) -> Iterator[Session]:
-    """It listens on loopback alone, asks for a token, and contacts nothing."""
-    private = LOOPBACK_ONLY | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": TOKEN}
+def output_to(chatter: IO[str]) -> Iterator[None]:
+    with redirect_stdout(chatter), redirect_stderr(chatter):
+        yield
+
+
+@contextmanager
+def private_ray(chatter: IO[str], *, dashboard: bool, gpus: int, preload: Sequence[str] = ()) -> Iterator[Session]:
+    """It listens on loopback alone, asks for a token, and contacts nothing.
+
+    With libraries to `preload`, it starts a worker per core at once, and each imports them.
+    """
+    private = ALWAYS | LOOPBACK_ONLY | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": TOKEN}
     with _environment(private), _ray(chatter) as ray, _scratch_folder() as scratch:
         if ray._private.ray_constants.ENABLE_RAY_CLUSTER:
             raise InputError(
@@ -85,28 +114,63 @@ def _embedded(chatter: TextIO, dashboard: bool, gpus: int) -> Iterator[Session]:
             )
         # Without this file in HOME, a head node asks the cloud metadata addresses where it is.
         (scratch / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-        worker_environment = WORKER_ENVIRONMENT | {"HOME": str(Path.home()), "TMPDIR": str(scratch)}
-        if gpus:  # compiled kernels would otherwise go into TMPDIR, and be lost to the next sweep
-            compiled = os.environ.get("TORCHINDUCTOR_CACHE_DIR") or str(cache_folder("compiled"))
-            worker_environment["TORCHINDUCTOR_CACHE_DIR"] = compiled
         start_environment = WORKER_ENVIRONMENT | {"HOME": str(scratch), cleanup.MARK: str(scratch), "SPT_NOENV": "1"}
+        start_environment |= _worker_start(scratch, gpus, preload)
         if not dashboard:
             start_environment |= UNWATCHED
         try:
-            with _environment(start_environment), _children_ignoring_sigterm():
+            with (
+                _environment(start_environment),
+                _children_ignoring_sigterm(),
+                output_to(chatter),
+                nullcontext() if dashboard else _without_dashboard_processes(),
+            ):
                 context = _started(
                     ray,
                     address="local",
                     num_cpus=usable_cpus(),
                     num_gpus=gpus,
                     include_dashboard=dashboard,
-                    runtime_env={"env_vars": worker_environment},
                     configure_logging=False,
                     _temp_dir=str(scratch / "ray"),  # Ray opens this one to all users, so it lies in a private one
                 )
-            yield Session(True, f"http://{context.dashboard_url}" if dashboard else None, TOKEN)
+            url = f"http://{context.dashboard_url}" if dashboard else None
+            yield Session(True, url, TOKEN, scratch / WORKER_START_FOLDER if preload else None)
         finally:
             _shut_down(ray)
+
+
+def _worker_start(scratch: Path, gpus: int, preload: Sequence[str]) -> dict[str, str]:
+    """The variables by which each worker runs `worker_start.py`."""
+    variables = {"HOME": str(Path.home()), "TMPDIR": str(scratch)}
+    if gpus:  # compiled kernels would otherwise go into TMPDIR, and be lost to the next sweep
+        compiled = os.environ.get("TORCHINDUCTOR_CACHE_DIR") or str(cache_folder("compiled"))
+        variables["TORCHINDUCTOR_CACHE_DIR"] = compiled
+    folder = scratch / WORKER_START_FOLDER
+    folder.mkdir()
+    shutil.copy(worker_start.__file__, folder / f"{worker_start.COPY}.py")
+    return (PRELOADING if preload else NO_IDLE_WORKERS) | {
+        "RAY_preload_python_modules": worker_start.COPY,
+        "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(folder)])),
+        "PYTHONUSERBASE": site.getuserbase(),  # which Python would look for in HOME
+        worker_start.VARIABLES: json.dumps(variables),
+        worker_start.PRELOAD: " ".join(preload),
+    }
+
+
+@contextmanager
+def _without_dashboard_processes() -> Iterator[None]:
+    """Even with its dashboard off, Ray starts it for the usage statistics, and an autoscaler for the one node.
+
+    `ray.init` has no option for either. They take seconds, and the first is the one that probes the cloud.
+    """
+    with (
+        patch("ray._private.node.Node.start_api_server", lambda node, **_: setattr(node, "_webui_url", "")),
+        patch("ray._private.node.Node.start_monitor"),
+        # The node's agent then loads no dashboard modules, as in Ray's minimal installation.
+        patch("ray._private.utils.get_dashboard_dependency_error", ImportError),
+    ):
+        yield
 
 
 def _shut_down(ray: Any) -> None:
@@ -155,12 +219,12 @@ def _started(ray: Any, **options: Any) -> Any:
 
 
 @contextmanager
-def _joined(address: str, chatter: TextIO) -> Iterator[Session]:
+def _joined(address: str, chatter: IO[str]) -> Iterator[Session]:
     if address != "auto":
         _knock(address)
     # Without the override, Ray refuses a job that sets one of the workers' variables too.
     settings = {"RAY_AUTH_MODE": os.environ.get("RAY_AUTH_MODE", "token"), "RAY_OVERRIDE_JOB_RUNTIME_ENV": "1"}
-    with _environment(settings), _ray(chatter) as ray:
+    with _environment(ALWAYS | settings), _ray(chatter) as ray:
         if not ray._private.services.find_node_ids():
             raise InputError(
                 f"--address {address}: this machine is not a node of a Ray cluster. "
@@ -191,7 +255,7 @@ def _knock(address: str) -> None:
 
 
 @contextmanager
-def _ray(chatter: TextIO) -> Iterator[Any]:
+def _ray(chatter: IO[str]) -> Iterator[Any]:
     import ray
 
     if ray.is_initialized():

@@ -3,7 +3,9 @@
 import os
 import re
 import time
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
+from unittest.mock import patch
 
 import ray
 from ray import tune
@@ -34,26 +36,34 @@ def run_jobs(
     os.environ.update(TUNE_ENVIRONMENT | {"TUNE_MAX_PENDING_TRIALS_PG": str(capacity.slots + 1)})
     dispatch = Dispatch(driver, capacity, Sender())
     try:
-        tune.run(
-            tune.with_resources(trial, _resources),
-            name=time.strftime("%Y-%m-%d_%H-%M-%S"),
-            search_alg=JobSearcher(dispatch),
-            callbacks=[DispatchCallback(dispatch, node_check), JsonLoggerCallback()],
-            num_samples=-1,
-            # An idle actor that is kept for reuse would keep its CPU from a trainer.
-            reuse_actors=not with_trainers,
-            max_failures=0,  # the scheduler decides what is tried again, since not every crash is a fit's fault
-            raise_on_failed_trial=False,
-            trial_name_creator=lambda started: started.config["name"],
-            trial_dirname_creator=lambda started: (
-                f"{re.sub(r'[^A-Za-z0-9]+', '_', str(started))[:60]}_{started.trial_id}"
-            ),
-            storage_path=storage.root,
-            storage_filesystem=storage.filesystem,
-            verbose=0,
-        )
+        with _without_runtime_environment() if node_check is None else nullcontext():
+            _run_tune(dispatch, storage, with_trainers, node_check)
     finally:
         dispatch.sender.close()
+
+
+def _without_runtime_environment() -> AbstractContextManager[object]:
+    """Tune gives each trial one, which keeps it from a private Ray's waiting workers. They inherit its variables."""
+    return patch.multiple("ray.tune.execution.class_cache", DEFAULT_ENV_VARS={}, ENV_VARS_TO_PROPAGATE=())
+
+
+def _run_tune(dispatch: Dispatch, storage: Store, with_trainers: bool, node_check: NodeCheck | None) -> None:
+    tune.run(
+        tune.with_resources(trial, _resources),
+        name=time.strftime("%Y-%m-%d_%H-%M-%S"),
+        search_alg=JobSearcher(dispatch),
+        callbacks=[DispatchCallback(dispatch, node_check), JsonLoggerCallback()],
+        num_samples=-1,
+        # An idle actor that is kept for reuse would keep its CPU from a trainer.
+        reuse_actors=not with_trainers,
+        max_failures=0,  # the scheduler decides what is tried again, since not every crash is a fit's fault
+        raise_on_failed_trial=False,
+        trial_name_creator=lambda started: started.config["name"],
+        trial_dirname_creator=lambda started: f"{re.sub(r'[^A-Za-z0-9]+', '_', str(started))[:60]}_{started.trial_id}",
+        storage_path=storage.root,
+        storage_filesystem=storage.filesystem,
+        verbose=0,
+    )
 
 
 def _resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:

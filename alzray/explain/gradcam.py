@@ -55,7 +55,7 @@ class GradCam:
         if self.stage:
             text += (
                 f" The last layer has only {self.last_side} × {self.last_side}, so this is "
-                f"{self.stage.removeprefix('net.')}, with each cell's own gradient (HiResCAM)."
+                f"{self.stage.rpartition('net.')[2]}, with each cell's own gradient (HiResCAM)."
             )
         return text
 
@@ -73,7 +73,7 @@ class GradCam:
         network: Any = self.model.network
         if self.stage:
             with _outputs_of({self.stage: _stages(network)[self.stage]}) as outputs:
-                logits = network(images, clinical)
+                logits = network(images.clone().requires_grad_(), clinical)  # or frozen layers would record nothing
             features = outputs[self.stage]
         else:
             with torch.no_grad():

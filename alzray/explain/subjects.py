@@ -70,7 +70,7 @@ def cohort_of(run: RunFolder, moved_to: Path | None, console: Console) -> Cohort
         cohort = load_cohort(Path(source), console)
     elif record.dataset == "synthetic":
         source = "The built-in synthetic cohort"
-        cohort = synthetic_cohort()
+        cohort = synthetic_cohort(**record.synthetic.model_dump())
     else:
         where = f"is no longer at {record.source}" if record.source else "is not recorded in it"
         raise InputError(f"The cohort of {run} {where}. Say where it is now, with --cohort.")

@@ -13,11 +13,10 @@ from alzray.digest import digest
 from alzray.errors import InputError
 from alzray.inference.matching import as_trained, matched_values
 from alzray.inference.predictor import Predictor
-from alzray.plan.fits import AGE, Fit, Plan
+from alzray.plan.fits import AGE, Fit, Plan, values_for
 from alzray.runs.folder import RunFolder
 from alzray.runs.manifest import cohort_record, flow_to_task
 from alzray.runs.records import CohortRecord, FlowStep
-from alzray.training.baselines import values_for
 
 HOW_TO_IMPUTE = "--set external.impute=[{}]"
 

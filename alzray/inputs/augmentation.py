@@ -10,12 +10,14 @@ from alzray.config.recipe import Augmentation
 
 
 def augment(images: Tensor, settings: Augmentation) -> Tensor:
+    if not settings.changes_images:
+        return images
     count, _, side, _ = images.shape
     draws = torch.rand(7, count, 1, 1, device=images.device) * 2 - 1
     flip_x, flip_y, turn, zoom, shift_x, shift_y, brightness = draws.unbind()
     if settings.intensity:
         images = images * (1 + brightness * settings.intensity)[:, None]
-    if not (settings.horizontal_flip or settings.vertical_flip or settings.rotation or settings.zoom or settings.shift):
+    if not settings.moves_pixels:
         return images
 
     # affine_grid copies its base from the host, which a CUDA graph cannot record.

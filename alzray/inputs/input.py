@@ -95,6 +95,9 @@ class Input(ABC):
         """In training only. It draws from PyTorch's generator, on the batch's device."""
         return batch
 
+    def for_training(self, rows: Tensor) -> Tensor:
+        return self.augment(self.decode(rows))
+
 
 def input_kinds(recipe: Recipe) -> list[type[Input]]:
     """The kind that a recipe uses for each of NAMES."""

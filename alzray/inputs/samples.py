@@ -15,7 +15,7 @@ from alzray.tasks.task import Task
 class ScanData:
     """Some scans of a cohort. Each input reads the part that it needs."""
 
-    scans: pd.DataFrame  # rows of `Cohort.scans`
+    scans: pd.DataFrame  # rows of `Cohort.scans`; in a fit, only the columns that are in its key
     pixels: np.ndarray = field(default_factory=lambda: np.empty((0, 0, 0), np.uint8))  # of the whole cohort
     table: pd.DataFrame = field(default_factory=pd.DataFrame)  # `Cohort.values`
 

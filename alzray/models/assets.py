@@ -14,6 +14,7 @@ class PretrainedAssets:
     text: Path | None = None
     own: OwnCode | None = None
     fingerprints: tuple[tuple[str, str], ...] = ()  # for the fit's key
+    own_loss: OwnCode | None = None
 
     @classmethod
     def find(cls, recipe: Recipe, code_folders: list[Path], *, download: bool = True) -> "PretrainedAssets":
@@ -23,4 +24,8 @@ class PretrainedAssets:
         fingerprints = {"model code": own.fingerprint} if own else {"weights": fingerprint(weights)}
         if recipe.uses_text:
             fingerprints["text encoder"] = fingerprint(text)
-        return cls(weights, text, own, tuple(fingerprints.items()))
+        own_loss = None
+        if recipe.training.own_loss:
+            own_loss = OwnCode.find(recipe.training.own_loss, code_folders, recipe.model.files)
+            fingerprints["loss code"] = own_loss.fingerprint
+        return cls(weights, text, own, tuple(fingerprints.items()), own_loss)

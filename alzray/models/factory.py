@@ -6,9 +6,10 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from alzray.config.recipe import Recipe
-from alzray.models.network import MultimodalNetwork, Weights
+from alzray.models.network import MultimodalNetwork
 from alzray.models.own import OwnCode
 from alzray.models.shape import Shape
+from alzray.models.starting_weights import Weights
 
 
 def build_model(

@@ -4,21 +4,18 @@ NeuroNet-AD is ResNet-18 with CBAM, the text encoder and MGCA. AlzFusionNet is E
 and concatenation. The image baselines have no fusion.
 """
 
-from collections.abc import Mapping
 from functools import partial
 from itertools import pairwise
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from alzray.config.recipe import Recipe
-from alzray.models.backbones import backbone_class
 from alzray.models.encoders import ENCODERS, Logits, Tokens
+from alzray.models.frozen import FrozenBackbone
 from alzray.models.fusions import make_fusion
 from alzray.models.shape import Shape
-
-Weights = Mapping[str, np.ndarray]
+from alzray.models.starting_weights import Weights, make_backbone
 
 
 class MultimodalNetwork(nn.Module):
@@ -27,9 +24,7 @@ class MultimodalNetwork(nn.Module):
     def __init__(self, recipe: Recipe, shape: Shape, pretrained: Weights | None = None) -> None:
         super().__init__()
         settings = recipe.model
-        self.backbone = backbone_class(settings.backbone)(settings.backbone, shape.size)
-        if pretrained:
-            self.backbone.load_state_dict({name: torch.tensor(values) for name, values in pretrained.items()})
+        self.backbone = make_backbone(recipe, shape.size, pretrained)
         if settings.cbam:
             self.backbone.add_cbam()
         self.encoder = ENCODERS[recipe.clinical.encoder](shape.clinical, recipe) if recipe.uses_clinical else None
@@ -42,7 +37,11 @@ class MultimodalNetwork(nn.Module):
         # A random head would scramble a fitted regression. So the answer starts as the regression's, and the head
         # learns what to add to it. Late fusion adds the two itself.
         has_regression = isinstance(self.encoder, Logits)
-        if has_regression:
+        # A linear head on frozen features has no symmetry to break, and would take epochs to forget a random start.
+        is_linear_probe = isinstance(self.backbone, FrozenBackbone) and not (
+            self.backbone.trained_layers or settings.hidden
+        )
+        if has_regression or is_linear_probe:
             for weight in self.head[-1].parameters():
                 nn.init.zeros_(weight)
         self.register_buffer("shortcut", torch.ones(()) if has_regression and settings.fusion != "late" else None)

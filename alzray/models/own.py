@@ -1,5 +1,6 @@
 """A user's own model: found by its import path, fingerprinted by its code and data, and carried to workers."""
 
+import ast
 import hashlib
 import importlib.util
 import re
@@ -14,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from torch import nn
 
-from alzray.digest import digest, source_digest
+from alzray.digest import digest, without_documentation
 from alzray.errors import InputError
 from alzray.models.own_copy import COPIES, unimport
 from alzray.models.own_modules import file_of, is_own, locate, modules_beside, own_modules
@@ -59,7 +60,7 @@ class OwnCode:
         with suppress(SyntaxError):
             modules = modules_beside(path.partition(":")[0], file, root)
             code = cls(path, root, modules, (), {file: _read(file) for file in modules.values()}, None)
-            if source_digest(code._source(file) for file in modules.values()) == fingerprint:
+            if digest(*(ast.unparse(ast.parse(code._source(file))) for file in modules.values())) == fingerprint:
                 return code
         return None
 
@@ -160,7 +161,7 @@ class OwnCode:
     def _digest(self, file: Path) -> str:
         if file.suffix == ".py":
             with suppress(SyntaxError, ValueError):
-                return source_digest([self._source(file)])
+                return digest(without_documentation(self._source(file)))
         return hashlib.sha256(self.contents[file].data).hexdigest()[:20]
 
 

@@ -1,20 +1,24 @@
 """The plan: every training that a sweep asks for, each under a key of its content."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from statistics import median
 
 import pandas as pd
 
 from alzray.cohort.cohort import Cohort, Feature
 from alzray.config.recipe import Recipe
 from alzray.config.sweep import Evaluation, Protocol, Sweep
-from alzray.digest import digest, training_source_digest
+from alzray.digest import digest
 from alzray.errors import InputError, suggest
+from alzray.plan.code import code_digest, modules_of
 from alzray.plan.splits import EarlierSplits, Split, draw_splits, draw_test_set
 from alzray.tasks.task import Task, make_task
 
 MAX_FITS = 20_000
+SCAN_COLUMNS = ["subject", "scan", "label", "first_slice", "slices"]  # all that a fit is shown of `Cohort.scans`
 AGE = Feature("age", "age", unit="years")  # the cohort's own age column, which need not be one of its features
 BASELINE_LABELS = {
     "majority": "Majority class",
@@ -119,17 +123,36 @@ class Plan:
     def can_train(self, recipe: Recipe) -> bool:
         return not recipe.uses_clinical or bool(self.features(recipe))
 
+    @cached_property
+    def _scans_digest(self) -> str:
+        return digest(self.scans[SCAN_COLUMNS].drop(columns="first_slice").to_csv(index=False))
+
+    @cached_property
+    def _value_digests(self) -> dict[Feature, str]:
+        return {}
+
+    def _values_digest(self, feature: Feature) -> str:
+        if feature not in self._value_digests:
+            values = values_for((feature,), self.cohort)[feature.name].loc[self.scans.index]
+            # Twelve digits, because spreadsheets disturb the last ones.
+            self._value_digests[feature] = digest(values.to_csv(index=False, float_format="%.12g"))
+        return self._value_digests[feature]
+
     def _fits(
         self, variant: str, recipe: Recipe | None, features: tuple[Feature, ...], parts: dict[str, str], refit: bool
     ) -> list[Fit]:
         settings = self.sweep.settings
         parts = parts | {
             "features": digest(features),
-            "cohort": self.cohort.fingerprint,
+            "subjects or labels": self._scans_digest,
             "task": digest(self.task.record() | {"name": None}),
             "protocol": settings.protocol,
-            "training code": training_source_digest(),
+            "training code": code_digest([*modules_of(recipe), type(self.task).__module__]),
         }
+        if features:
+            parts["clinical values"] = digest([self._values_digest(feature) for feature in features])
+        if recipe and recipe.uses_images:
+            parts["images"] = self.cohort.images_fingerprint
 
         def fit(split: Split, after: tuple[str, ...] = ()) -> Fit:
             return Fit(variant, recipe, features, split, settings.protocol, settings.evaluation, parts, after)
@@ -158,6 +181,17 @@ def make_plan(sweep: Sweep, cohort: Cohort, earlier: EarlierSplits | None = None
     except InputError as error:
         raise InputError(f"{sweep.path}: {error}") from None
     return Plan(sweep, cohort, task, scans, test_subjects, splits)
+
+
+def refit_epochs(best_epochs: Sequence[int]) -> int:
+    return math.ceil(median(best_epochs))
+
+
+def values_for(features: tuple[Feature, ...], cohort: Cohort) -> pd.DataFrame:
+    """The table that a model with these features reads."""
+    if features == (AGE,) and AGE not in cohort.features:
+        return cohort.scans[["age"]].astype(float)
+    return cohort.values
 
 
 def refuse_too_many(sweep: Sweep, configurations: int) -> None:

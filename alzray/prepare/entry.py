@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
+from alzray.cache import mark_used
 from alzray.cohort.images.volumes import Slicing
 from alzray.files import write_whole
 from alzray.prepare.reading import source_files
@@ -85,8 +86,12 @@ class ScanCache:
 
     def _entry(self, path: Path, digest: str, in_mni: bool) -> ScanCacheEntry:
         if in_mni:
-            return ScanCacheEntry(self.root / f"mni-{MNI_METHOD}-{digest}")
-        return ScanCacheEntry(self.root / f"raw-{RAW_DICOM_METHOD if path.is_dir() else RAW_FILE_METHOD}-{digest}")
+            folder = self.root / f"mni-{MNI_METHOD}-{digest}"
+        else:
+            folder = self.root / f"raw-{RAW_DICOM_METHOD if path.is_dir() else RAW_FILE_METHOD}-{digest}"
+        if self.writable:
+            mark_used(folder)
+        return ScanCacheEntry(folder)
 
     def _note(self, path: Path) -> Path:
         stats = [(str(file), file.stat()) for file in source_files(path.absolute())]

@@ -14,7 +14,7 @@ CALIBRATION = (
 )
 EXTRAS = {
     "flops": "FLOPs are counted for one slice forward, a multiply-add as two.",
-    "parameters": "Parameters are the trainable ones.",
+    "parameters": "Parameters are those of the whole network, without a text encoder.",
     "training_accuracy": "Training accuracy is that of augmented slices, with dropout on, in the epoch that was kept.",
     "training_time": "Seconds are those of the training steps alone. Fits of release 0.1.0 give wall time.",
 }
@@ -24,7 +24,7 @@ SELECTION = (
 )
 MARKS = {
     "synthetic": "The cohort is synthetic: these scores show that the pipeline works, and nothing about patients.",
-    "quick": "This is a quick run, with small images and few epochs: the networks' scores are not those of full size.",
+    "quick": "This is a quick run, with a smaller recipe: the networks' scores are not those of full size.",
     "paper protocol": (
         "The paper protocol was used: the rating that defines the label is an input, training stops on the held-out "
         "fold, slices are scored in place of subjects, and the t-test is uncorrected. Its scores are too high."

@@ -6,19 +6,21 @@ with figure_style():
     save_figure(figure, run.figures, "gradcam_mean_full", stamp=fits_stamp(manifest, "full"))
 """
 
-import io
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 import matplotlib.style
+from joblib.externals.loky import get_reusable_executor
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
+from alzray.machine import usable_cpus
 from alzray.report.cells import marked, one_line
 from alzray.report.explanations import FORMATS, STAMP
+from alzray.report.saving import figure_bytes
 from alzray.runs.store import Store
 
 # Okabe and Ito's colours, which the colour-blind can tell apart. Lines and markers differ in shape as well.
@@ -33,6 +35,7 @@ GREY = "#666666"
 PALE = "#BBBBBB"
 MARKERS = ("o", "s", "^", "D", "v", "P")
 DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (2.5, 1)), (0, (8, 2)), (0, (3, 1, 1, 1, 1, 1)))
+MOST_PROCESSES = 4
 PAGE_WIDTH = 7.2  # inches: two journal columns
 
 _SETTINGS: dict[str, Any] = {
@@ -75,17 +78,15 @@ def new_figure(title: str, marks: Sequence[str], height: float, width: float = P
 
 def save_figure(figure: Figure, folder: Store, name: str, stamp: str = "") -> None:
     """Writes `name`.png and `name`.pdf. With a stamp from `fits_stamp`, the report knows when they are out of date."""
-    if engine := figure.get_layout_engine():
-        engine.execute(figure)  # once, and not again for each format
-        figure.set_layout_engine(None)
-    options: dict[str, dict[str, Any]] = {
-        "png": {"metadata": {STAMP: stamp}, "pil_kwargs": {"compress_level": 3}},
-        "pdf": {"metadata": {"CreationDate": None}},  # so that equal figures are equal files
-    }
-    for suffix in FORMATS:
-        content = io.BytesIO()
-        figure.savefig(content, format=suffix, **options[suffix])
-        (folder / f"{name}.{suffix}").write(content.getvalue())
+    for suffix, content in figure_bytes(figure, FORMATS, _SETTINGS, {STAMP: stamp}).items():
+        (folder / f"{name}.{suffix}").write(content)
+
+
+def render_figures(figures: Iterable[Figure]) -> list[dict[str, bytes]]:
+    """Each one's files by format, made on several cores, since that takes longer than all else in a report."""
+    pool = get_reusable_executor(max_workers=min(MOST_PROCESSES, usable_cpus()))
+    rendering = [pool.submit(figure_bytes, figure, FORMATS, _SETTINGS, {STAMP: ""}) for figure in figures]
+    return [future.result() for future in rendering]
 
 
 def wrapped(label: str, width: int, lines: int = 3) -> str:

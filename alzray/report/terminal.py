@@ -19,7 +19,6 @@ from alzray.report.lines import lines_of
 from alzray.report.results import Results, with_note
 from alzray.report.sheet import ReportTable
 from alzray.report.tables import EXTRAS, external_table, extra_text, split_frame
-from alzray.runs.folder import RunFolder
 from alzray.tasks.metrics import METRIC_NAMES
 
 LEADERS = 10
@@ -27,8 +26,7 @@ NUMBER_WIDTH = len("0.000 to 0.000")
 SHORT_NAMES = {"accuracy": "Acc.", "balanced_accuracy": "Bal. acc."}
 
 
-def show_tables(run: RunFolder, console: Console) -> None:
-    results = Results(run)
+def show_tables(results: Results, console: Console) -> None:
     for title, panel in _panels(results):
         console.print()
         console.print(Text(one_line(marked(title, results.manifest.marks)), style="bold"))

@@ -1,9 +1,10 @@
 """A run folder's tables, figures and report.html."""
 
 import hashlib
-import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from alzray.report.catalogue import all_sheets
 from alzray.report.explanations import explanations, set_aside
@@ -13,7 +14,9 @@ from alzray.report.results import Results
 from alzray.report.sheet import markdown_text
 from alzray.report.written_files import METHODS, WrittenFiles, figure_files
 from alzray.runs.folder import RunFolder
-from alzray.runs.store import Store
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 PACKAGE = Path(__file__).parents[1]
 
@@ -24,7 +27,7 @@ class DrawnFigure:
     files: dict[str, bytes]  # by path in the run folder
 
 
-def write_report(run: RunFolder) -> None:
+def write_report(run: RunFolder) -> Results:
     """No file changes until all tables and figures are made, so bad input leaves the last report as it was."""
     results = Results(run)
     written_files = WrittenFiles(run)
@@ -55,22 +58,29 @@ def write_report(run: RunFolder) -> None:
         else:
             set_aside(run, explanation.name)
     run.report.write(page(results, sheets, shown))
+    return results
 
 
 def _draw_figures(results: Results) -> dict[str, DrawnFigure]:
     # Imported here because matplotlib is most of a report's cost, and a rerun has nothing to draw.
     from alzray.report.figures import FIGURES
-    from alzray.report.style import figure_style, save_figure
+    from alzray.report.style import figure_style, render_figures
 
-    figures = {}
-    with figure_style(), tempfile.TemporaryDirectory() as folder:
-        scratch = Store.at(folder)
+    captions = {}
+
+    def drawn() -> Iterator["Figure"]:
+        """One at a time, so that the first is being rendered while the next is drawn."""
         for name, draw in FIGURES.items():
             if drawing := draw(results):
-                save_figure(drawing.figure, scratch / "figures", name)
-                files = {file: (scratch / file).read() for file in figure_files([name])}
-                figures[name] = DrawnFigure(drawing.caption, files)
-    return figures
+                captions[name] = drawing.caption
+                yield drawing.figure
+
+    with figure_style():
+        rendered = render_figures(drawn())
+    return {
+        name: DrawnFigure(caption, {f"figures/{name}.{suffix}": content for suffix, content in files.items()})
+        for (name, caption), files in zip(captions.items(), rendered, strict=True)
+    }
 
 
 def _digest(results: Results) -> str:

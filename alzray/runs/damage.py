@@ -1,10 +1,10 @@
 """Reading a run folder's files, which a copy that broke off or a failing disk may have cut short or lost."""
 
-import io
 import json
 
 import pandas as pd
-from pyarrow import ArrowException
+from pyarrow import ArrowException, BufferReader
+from pyarrow.parquet import ParquetFile
 
 from alzray.errors import InputError
 from alzray.runs.store import Store
@@ -23,8 +23,8 @@ def read_table(file: Store) -> pd.DataFrame:
         content = file.read()  # any other error here is the storage's, and no sign of damage
     except FileNotFoundError:
         raise DamagedFileError(file) from None
-    try:
-        return pd.read_parquet(io.BytesIO(content))
+    try:  # `read_parquet` takes several times as long for a file this small, and a sweep has thousands
+        return ParquetFile(BufferReader(content)).read(use_threads=False).to_pandas(use_threads=False)
     except (ArrowException, OSError, ValueError):
         raise DamagedFileError(file) from None
 

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TypeVar
 
+import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
@@ -150,6 +151,17 @@ class FitFolder:
         self.forget_attempt()
         self.drop_checkpoint()
 
+    def copy_to(self, other: "FitFolder") -> None:
+        """A finished fit. `done.json` goes last, so that a copy which breaks off does not count."""
+        for name in other.store.files():
+            if name.startswith("external-"):  # an earlier model's, whose done.json was lost
+                (other.store / name).remove()
+        results = [name for name in self.store.files() if name.endswith(".parquet") or name in (CARD, WEIGHTS)]
+        for name in [*results, DONE]:
+            (other.store / name).write((self.store / name).read())
+        other.forget_attempt()
+        other.drop_checkpoint()
+
     def _interim(self, epochs: int) -> Store:
         return self.store / f"after-{epochs}-epochs.parquet"
 
@@ -165,6 +177,13 @@ class FitFolder:
 
 def per_scan(slices: pd.DataFrame) -> pd.DataFrame:
     """A scan's predictions are the mean of its samples'."""
-    scans = slices.drop(columns="slice").groupby(["subject", "scan", "label"], sort=False, dropna=False)
+    scan, _ = pd.factorize(slices["scan"])
+    first = np.unique(scan, return_index=True)[1]
+    scans = slices.iloc[first].drop(columns="slice").reset_index(drop=True)
+    columns = [column for column in scans if column not in ("subject", "scan", "label")]
+    values = slices[columns].to_numpy()
     # Equal slices must give exactly their value, or rounding would rank tied scans by their number of slices.
-    return scans.mean().clip(scans.min(), scans.max()).reset_index()
+    offsets = np.zeros((len(first), len(columns)))
+    np.add.at(offsets, scan, values - values[first][scan])
+    scans[columns] = values[first] + offsets / np.bincount(scan)[:, None]
+    return scans

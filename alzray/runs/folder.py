@@ -126,10 +126,9 @@ class RunFolder:
                 fits = [fit for fit in manifest.variants[name].fits if fit.split == split]
                 if not all(fit.key in done for fit in fits):
                     break
-                for fit in fits:
-                    folder = self.fit(fit.key)
-                    rows = folder.predictions() if unit == "person" else folder.slice_predictions()
-                    parts.append(_placed(rows, name, fit))
+                read = FitFolder.predictions if unit == "person" else FitFolder.slice_predictions
+                if fits:
+                    parts.append(_placed([read(self.fit(fit.key)) for fit in fits], name, fits))
                 if split == "test" and manifest.external:
                     parts += self._external(name, fits, manifest.external.fingerprint, unit)
         if not parts:
@@ -210,14 +209,16 @@ class RunFolder:
             rows = self.fit(fit.key).external_slice_predictions(fingerprint)
             if rows is None:
                 return []
-            parts.append(_placed(per_scan(rows) if unit == "person" else rows, name, fit).assign(split="external"))
-        return parts
+            parts.append(per_scan(rows) if unit == "person" else rows)
+        return [_placed(parts, name, fits).assign(split="external")] if parts else []
 
 
 def _as_bytes(rows: pd.DataFrame) -> bytes:
     return bytes(rows.drop(columns=ROW_COLUMNS, errors="ignore").to_numpy(dtype=float).tobytes())
 
 
-def _placed(rows: pd.DataFrame, variant: str, fit: FitRecord) -> pd.DataFrame:
-    place = pd.DataFrame({"variant": variant, "seed": fit.seed, "split": fit.split, "fold": fit.fold}, index=rows.index)
-    return pd.concat([place, rows], axis=1)
+def _placed(tables: list[pd.DataFrame], variant: str, fits: list[FitRecord]) -> pd.DataFrame:
+    """The fits' tables, stacked, with each row's place in front."""
+    places = pd.DataFrame([{"variant": variant, "seed": f.seed, "split": f.split, "fold": f.fold} for f in fits])
+    repeated = places.loc[places.index.repeat([len(table) for table in tables])].reset_index(drop=True)
+    return pd.concat([repeated, pd.concat(tables, ignore_index=True)], axis=1)

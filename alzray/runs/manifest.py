@@ -1,6 +1,6 @@
 """A plan → what its run folder is told about it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import metadata
 
 import pandas as pd
@@ -36,13 +36,14 @@ def make_manifest(
 ) -> Manifest:
     sweep = plan.sweep
     sizes = {"classes": plan.class_sizes, "small": small_classes(plan.class_sizes)}
+    cohort = cohort_record(plan.cohort, tuple(_flow(plan)), sweep.settings.cohort)
     return Manifest(
         sweep=sweep.name,
         quick=sweep.quick,
         protocol=sweep.settings.protocol,
         evaluation=sweep.settings.evaluation,
         task=TaskRecord.model_validate(plan.task.record() | sizes),
-        cohort=cohort_record(plan.cohort, tuple(_flow(plan)), sweep.settings.cohort),
+        cohort=cohort.model_copy(update={"synthetic": sweep.settings.synthetic}),
         test_fingerprint=digest(sorted(plan.test_subjects)),
         sides_record=sides_record,
         variants={},
@@ -62,11 +63,16 @@ def with_earlier_versions(manifest: Manifest, earlier: Manifest | None, variants
 
 
 def with_installed_versions(manifest: Manifest) -> Manifest:
-    """For a command that trains. A package of which several versions made the results has them all: `1.0 / 1.1`."""
+    """For a command that trains."""
+    return with_versions(manifest, _installed_versions())
+
+
+def with_versions(manifest: Manifest, added: Mapping[str, str]) -> Manifest:
+    """A package of which several versions made the results has them all: `1.0 / 1.1`."""
     packages = dict(manifest.packages)
-    for name, version in _installed_versions().items():
-        versions = packages[name].split(" / ") if name in packages else []
-        packages[name] = " / ".join(dict.fromkeys([*versions, version]))
+    for name, versions in added.items():
+        known = packages[name].split(" / ") if name in packages else []
+        packages[name] = " / ".join(dict.fromkeys([*known, *versions.split(" / ")]))
     return manifest.model_copy(update={"packages": packages})
 
 
@@ -81,6 +87,7 @@ def cohort_record(cohort: Cohort, flow: tuple[FlowStep, ...] = (), source: str |
         name=cohort.name,
         dataset=cohort.dataset,
         fingerprint=cohort.fingerprint,
+        scans_fingerprint=cohort.scans_fingerprint,
         people=len(cohort.first_scans),
         scans=len(cohort.scans),
         slices=int(cohort.scans["slices"].sum()),

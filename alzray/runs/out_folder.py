@@ -27,9 +27,9 @@ def earlier_manifest(run: RunFolder, new: Manifest) -> Manifest | None:
 
 def _refuse_other_data(run: RunFolder, old: Manifest, new: Manifest) -> None:
     differences = []
-    if old.cohort.fingerprint != new.cohort.fingerprint:
+    if not old.cohort.has_scans_of(new.cohort):
         was, now = (f"{c.name}, {c.people} subjects, {c.scans} scans" for c in (old.cohort, new.cohort))
-        differences.append(f"another cohort ({was}; now {now if now != was else 'with other values or images'})")
+        differences.append(f"another cohort ({was}; now {now if now != was else 'with other content'})")
     if old.task.definition != new.task.definition:
         differences.append(f"another task ({old.task.name}: {old.task.groups}; now {new.task.name}: {new.task.groups})")
     if old.test_fingerprint != new.test_fingerprint and not differences:
@@ -77,7 +77,9 @@ def _keeps_search(new: Manifest, old: Manifest) -> bool:
 
 def _includes(new: VariantRecord, old: VariantRecord) -> bool:
     """The same model, on the same seeds and folds or more. An upgrade of alzray is no doing of the sweep file's."""
-    parts = ("settings", "features", "protocol")
-    same_model = all(new.key_parts.get(part) == old.key_parts.get(part) for part in parts)
+    same_settings = bool(new.recipe and old.recipe and new.recipe.effective() == old.recipe.effective())
+    same_model = same_settings and all(
+        new.key_parts.get(part) == old.key_parts.get(part) for part in ("features", "protocol")
+    )
     old_places, new_places = ({(fit.seed, fit.split, fit.fold) for fit in variant.fits} for variant in (old, new))
     return same_model and old_places <= new_places

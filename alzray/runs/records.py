@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict
 
 from alzray.cohort.cohort import Feature
 from alzray.config.recipe import Recipe
-from alzray.config.sweep import Evaluation, Protocol, Search, TableSettings
+from alzray.config.sweep import Evaluation, Protocol, Search, Synthetic, TableSettings
 from alzray.plan.finding import Finding
 from alzray.tasks.task import Task, load_task
 
@@ -53,6 +53,7 @@ class CohortRecord(Record):
     name: str
     dataset: str | None
     fingerprint: str
+    scans_fingerprint: str | None = None  # the same without the clinical table; 0.1.0 has none
     people: int  # subjects
     scans: int
     slices: int
@@ -62,6 +63,12 @@ class CohortRecord(Record):
     notes: tuple[str, ...] = ()
     credit: str = ""
     source: str | None = None  # where it was read from, for `alzray explain`; none for the synthetic cohort
+    synthetic: Synthetic = Synthetic()  # how to invent it again, where it has no source
+
+    def has_scans_of(self, other: "CohortRecord") -> bool:
+        """The same subjects, scans and diagnoses, whatever the clinical columns."""
+        same_scans = self.scans_fingerprint is not None and self.scans_fingerprint == other.scans_fingerprint
+        return same_scans or self.fingerprint == other.fingerprint
 
 
 class TaskRecord(Record):
@@ -157,7 +164,7 @@ class Done(Record):
     epochs: int = 0
     best_epoch: int = 0
     seconds: float = 0
-    parameters: int = 0  # trainable
+    parameters: int = 0  # the trainable ones, and those of `model.freeze`
     flops: int = 0  # one slice forward, counted; a multiply-add is two
     device: str = "cpu"
     node: str = ""

@@ -45,6 +45,11 @@ class Interrupts:
             self._asked = True
             run.pause_request.write("")
 
+    def end_if_asked(self) -> None:
+        """For work that has nothing to save first."""
+        if self.interrupted or self.pausing_since:
+            raise KeyboardInterrupt
+
     def _pause(self, *_: Any) -> None:
         self.pausing_since = self.pausing_since or time.monotonic()
 

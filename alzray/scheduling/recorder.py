@@ -2,8 +2,10 @@
 
 import yaml
 
+from alzray.plan.fits import Fit
 from alzray.runs.folder import RunFolder
-from alzray.runs.manifest import with_installed_versions, with_variants
+from alzray.runs.manifest import with_installed_versions, with_variants, with_versions
+from alzray.runs.neighbours import Neighbours
 from alzray.runs.outdated import keep_outdated
 from alzray.runs.records import Manifest
 from alzray.runs.winners import with_winners
@@ -23,6 +25,7 @@ class Recorder:
         self.manifest = manifest
         self.earlier = earlier
         self.scheduler = scheduler
+        self.neighbours = Neighbours(run)
         self._abandoned: set[tuple[str, int]] = set()
 
     def write(self, *, trains: bool = False, hardware: str | None = None) -> None:
@@ -33,6 +36,17 @@ class Recorder:
             self.manifest = self.manifest.model_copy(update={"hardware": hardware})
         self.manifest = with_winners(with_schedule(self.manifest, self.scheduler), self.earlier)
         self.run.write_manifest(self.manifest)
+
+    def take_from_neighbours(self, fit: Fit) -> bool:
+        """Copy a fit that a run folder beside this one has finished, and record the versions that made it."""
+        packages = self.neighbours.take(fit)
+        if packages is None:
+            return False
+        manifest = with_versions(self.manifest, packages)
+        if manifest.packages != self.manifest.packages:
+            self.manifest = manifest
+            self.write()
+        return True
 
     def update(self) -> None:
         """Write what a search has changed since, and remove the checkpoints that it has no more use for."""

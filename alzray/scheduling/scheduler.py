@@ -5,7 +5,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
-from alzray.plan.fits import Fit
+from alzray.plan.fits import Fit, refit_epochs
 from alzray.plan.variants import Variants, wanted_fits
 from alzray.runs.records import Failure, Manifest
 from alzray.scheduling.events import RETRIES, FitCrashed, FitFailed, FitFinished, FitInterrupted, Job, SchedulerEvent
@@ -21,6 +21,7 @@ class OpenFit:
     fit: Fit
     pause_after: int | None = None
     alone: bool = False  # in a new process, since it may have been the cause of a crash
+    head_start: int = 0  # the epochs that a refit was given before all its folds were done
 
     @property
     def can_share(self) -> bool:
@@ -31,7 +32,8 @@ class Scheduler:
     """Its rules:
 
     - Long fits go first, so that the sweep does not end waiting for one.
-    - A refit waits for its folds, and is dropped if one of them fails.
+    - A refit waits for its folds, and is dropped if one of them fails. A worker that would be idle meanwhile trains it
+      for the epochs that it is sure to need.
     - A search adds a candidate, or promotes one, whenever nothing else is ready. Its winner is refitted.
     - A fit whose worker was lost is tried again, and is blamed only for crashes that it had alone.
 
@@ -76,6 +78,10 @@ class Scheduler:
         if self.search and earlier:
             self.search.replay(earlier, damaged)
 
+    def count_as_done(self, keys: Iterable[str]) -> None:
+        """Before `start`, for fits that have come from elsewhere."""
+        self.done.update(keys)
+
     def start(self, cost: Callable[[Fit], int]) -> None:
         networks = [fit for fit in wanted_fits(self.variants) if fit.recipe]
         self._add(sorted(networks, key=lambda fit: 0 if fit.key in self.done else -cost(fit)))
@@ -101,6 +107,21 @@ class Scheduler:
             new_process=first.alone,
         )
 
+    def head_start(self, best_epoch: Callable[[str], int]) -> Job | None:
+        """For when no job is ready. `best_epoch` is asked of finished folds."""
+        for refit in self._refits:
+            folds = refit.fit.after
+            known = [best_epoch(key) for key in folds if key in self.done]
+            if not refit.can_share or 2 * len(known) <= len(folds):
+                continue
+            least = refit_epochs(known + [1] * (len(folds) - len(known)))
+            if least > refit.head_start:
+                refit.head_start = least
+                self._refits.remove(refit)
+                self.running.add(refit.fit.key)
+                return Job(refit.fit.name, (refit.fit,), {refit.fit.key: least})
+        return None
+
     def handle(self, events: Iterable[SchedulerEvent]) -> None:
         """Each is about a fit that is running."""
         for event in events:
@@ -108,7 +129,7 @@ class Scheduler:
             if isinstance(event, FitCrashed):
                 self._retry_or_fail(event)
             elif isinstance(event, FitInterrupted):
-                self._ready.appendleft(self.open[event.key])
+                self._start_again(self.open[event.key])
             else:
                 del self.open[event.key]
                 if isinstance(event, FitFinished):
@@ -131,7 +152,13 @@ class Scheduler:
         # One crash is most likely a spot machine that was taken back, which is no reason to stop sharing a GPU.
         if crash.isolate or crashes[key] > 1:
             self.open[key].alone = True
-        self._ready.appendleft(self.open[key])
+        self._start_again(self.open[key])
+
+    def _start_again(self, one: OpenFit) -> None:
+        if self.done.issuperset(one.fit.after):
+            self._ready.appendleft(one)
+        else:
+            self._refits.append(one)
 
     def _follow_search(self) -> None:
         if self.search:

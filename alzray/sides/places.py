@@ -1,12 +1,10 @@
 """The places that subjects had in an earlier run: their side, and for `evaluation.splits` their folds too."""
 
-import posixpath
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from operator import itemgetter
 
 import pandas as pd
-from pyarrow import fs
 from pydantic import ValidationError
 
 from alzray.cohort.cohort import Cohort
@@ -14,6 +12,8 @@ from alzray.cohort.identity.recognition import Identity, of_one_study, recognise
 from alzray.config.sweep import Evaluation
 from alzray.errors import InputError
 from alzray.runs.folder import RunFolder
+from alzray.runs.manifest import cohort_record
+from alzray.runs.neighbours import parent_of, run_folders_in
 from alzray.runs.store import Store
 from alzray.sides.record import RecordedSubject, Sides
 
@@ -68,7 +68,10 @@ def own_sides(run: RunFolder, cohort: Cohort, evaluation: Evaluation) -> list[Si
     """Those of the run folder itself, if it exists. One that holds something else is refused later."""
     with suppress(*UNREADABLE):
         manifest = run.manifest()
-        if (manifest.cohort.fingerprint, manifest.evaluation.test_draw) == (cohort.fingerprint, evaluation.test_draw):
+        if (
+            manifest.cohort.has_scans_of(cohort_record(cohort))
+            and manifest.evaluation.test_draw == evaluation.test_draw
+        ):
             return [sides_in(run)]
     return []
 
@@ -96,12 +99,8 @@ def sides_nearby(
 
 
 def _run_folders_near(run: RunFolder) -> Iterator[RunFolder]:
-    parents = [Store.at("runs"), Store(run.store.filesystem, posixpath.dirname(run.store.root))]
-    for parent in {parent.root: parent for parent in parents if parent.root}.values():
-        with suppress(OSError):
-            for entry in parent.filesystem.get_file_info(fs.FileSelector(parent.root)):
-                if not entry.is_file:
-                    yield RunFolder(Store(parent.filesystem, entry.path))
+    for parent in {parent.root: parent for parent in (Store.at("runs"), parent_of(run))}.values():
+        yield from run_folders_in(parent)
 
 
 def write_places(run: RunFolder, sides: Sides, splits: pd.DataFrame, earlier: pd.DataFrame) -> None:

@@ -106,6 +106,16 @@ class Classification(Task):
 
         return cross_entropy(outputs, targets, reduction=reduction)
 
+    def sample_losses(self, outputs: Tensor, targets: Tensor, smoothing: float, focal_gamma: float) -> Tensor:
+        """The focal loss is that of Lin and others (2017)."""
+        from torch.nn.functional import cross_entropy
+
+        losses = cross_entropy(outputs, targets, reduction="none", label_smoothing=smoothing)
+        if not focal_gamma:
+            return losses
+        wrong = 1 - outputs.softmax(1).gather(1, targets[:, None])[:, 0]
+        return losses * wrong.clamp(min=1e-12) ** focal_gamma  # a power below 1 has no gradient at 0
+
     def sample_scores(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return outputs.argmax(1) == targets
 

@@ -102,6 +102,15 @@ class Task(ABC):
     def loss(self, outputs: Tensor, targets: Tensor, reduction: Literal["sum", "mean"]) -> Tensor:
         """It runs inside a CUDA graph, so it must not read a value back."""
 
+    def sample_losses(self, outputs: Tensor, targets: Tensor, smoothing: float, focal_gamma: float) -> Tensor:
+        """One for each sample, for a recipe with label smoothing, a focal loss or class weights."""
+        raise InputError(f"Label smoothing, the focal loss and class weights need classes, which {self.name} lacks.")
+
+    def balanced_weights(self, targets: np.ndarray) -> np.ndarray:
+        """For each class, so that all weigh the same among these targets, whose mean weight is 1."""
+        counts = np.bincount(self.class_indices(targets), minlength=len(self.classes))
+        return np.asarray((counts > 0) * len(targets) / (np.count_nonzero(counts) * counts.clip(1)))
+
     @abstractmethod
     def sample_scores(self, outputs: Tensor, targets: Tensor) -> Tensor:
         """How well each sample is predicted. The mean is an epoch's `train_accuracy` or `stop_accuracy`."""

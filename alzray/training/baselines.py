@@ -9,9 +9,8 @@ import torch
 
 from alzray.clinical.linear import fit_linear
 from alzray.clinical.table import TableTransform
-from alzray.cohort.cohort import Cohort, Feature
 from alzray.inputs.samples import Samples
-from alzray.plan.fits import AGE, Fit, Plan
+from alzray.plan.fits import Fit, Plan, values_for
 from alzray.runs.fit_folder import FitFolder, SavedModel
 from alzray.runs.records import Done
 from alzray.tasks.task import Task
@@ -44,10 +43,3 @@ def predict_baseline(model: TableTransform, task: Task, scans: pd.DataFrame, val
     samples = Samples.of(scans, per_slice=True)
     outputs = torch.from_numpy(model.transform(values.loc[scans.index]))
     return task.with_predictions(samples.table(), task.predictions(outputs).numpy()[samples.owner])
-
-
-def values_for(features: tuple[Feature, ...], cohort: Cohort) -> pd.DataFrame:
-    """The table that a model with these features reads."""
-    if features == (AGE,) and AGE not in cohort.features:
-        return cohort.scans[["age"]].astype(float)
-    return cohort.values

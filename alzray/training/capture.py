@@ -74,7 +74,9 @@ def _shape(step: TrainingStep, batch: Batch, fit: FitInputs) -> str:
         recipe.model,
         recipe.clinical,
         recipe.augmentation,
-        fit.own and fit.own.fingerprint,
+        recipe.training.model_dump(include={"optimizer", "loss", "class_weights"}),
+        [bool(recipe.training.label_smoothing), bool(recipe.training.backbone_lr)],
+        [own and own.fingerprint for own in (fit.own, fit.own_loss)],
         fit.task.record(),
         [type(one) for one in fit.inputs],
         fit.shape,
@@ -156,7 +158,7 @@ def _effect(step: TrainingStep, run: Callable[[Batch], None], batches: Batches) 
         effect: Effect = {"loss": [step.totals[:1].to("cpu", copy=True)], "gradients": [], "weights": [], "buffers": []}
         for name, values in step.tensors().items():
             section, _, tensor = name.partition("/")
-            if section == "exp_avg":
+            if section in ("exp_avg", "momentum_buffer"):
                 kind = "gradients"
             elif section == "model":
                 kind = "weights" if tensor in step.weights else "buffers"

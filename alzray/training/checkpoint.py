@@ -1,6 +1,7 @@
 """A fit's checkpoints. A thread writes them, so that the one which feeds the GPU never waits for a disk."""
 
 import json
+import math
 import time
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -35,8 +36,11 @@ class Checkpoints:
         self.due = time.monotonic() + every_seconds
         self.writing: Future[None] | None = None
 
-    def restore(self, into: Callable[[TrainingState], None]) -> None:
-        """Without a checkpoint, or with one that was cut short, the fit starts from its beginning."""
+    def restore(self, into: Callable[[TrainingState], None], most_epochs: float = math.inf) -> None:
+        """Without a checkpoint, or with one that was cut short, the fit starts from its beginning.
+
+        So does a refit that has gone too far, which it can if its folds were lost and trained again elsewhere.
+        """
         if not self.file.exists():
             return
         with self.file.path_to_read() as path:
@@ -47,6 +51,8 @@ class Checkpoints:
             except safetensors.SafetensorError:
                 return
             history = tuple(Epoch(**epoch) for epoch in json.loads(notes["history"]))
+            if len(history) > most_epochs:
+                return
             into(TrainingState(tensors, history, float(notes["seconds"])))
         self.saved_epochs = len(history)
 

@@ -8,9 +8,9 @@ import pandas as pd
 
 from alzray.config.recipe import Recipe
 from alzray.inputs.input import Input
-from alzray.models.network import Weights
 from alzray.models.own import OwnCode
 from alzray.models.shape import Shape
+from alzray.models.starting_weights import Weights
 from alzray.runs.fit_folder import FitFolder
 from alzray.runs.folder import RunFolder
 from alzray.tasks.task import Task
@@ -61,9 +61,11 @@ class FitInputs:
     held_out_rows: pd.DataFrame  # what each held-out sample is, for its predictions
     pretrained: Weights | None = None
     own: OwnCode | None = None
+    own_loss: OwnCode | None = None
+    flops: int = 0  # of one sample forward, through the whole network
     votes: pd.DataFrame | None = None
     metadata: ModelMetadata | None = None  # only a refit saves its model
-    pause_after: int | None = None  # a search's rung: score after this many epochs, save, and wait
+    pause_after: int | None = None  # a search's rung, or a refit's head start: save after this many epochs, and wait
     compile: bool = False
 
     @property

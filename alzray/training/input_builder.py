@@ -1,37 +1,37 @@
 """A Fit → its FitInputs. What fits share is made once: pretrained weights, folds, and each input's arrays."""
 
-import math
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 import pandas as pd
+import psutil
 import torch
 
-from alzray.clinical.text import SentenceTooLongError
 from alzray.config.recipe import Recipe
 from alzray.digest import digest
 from alzray.errors import InputError
+from alzray.inputs.frozen import FrozenCache, FrozenInput, view_count
 from alzray.inputs.input import CLINICAL, IMAGES, Input, has_sample_per_slice, input_kinds
 from alzray.inputs.samples import Samples, ScanData, TrainingSet
 from alzray.models.assets import PretrainedAssets
-from alzray.models.backbones import backbone_class
-from alzray.models.factory import build_model, count_flops
-from alzray.models.network import Weights
+from alzray.models.frozen import has_fixed_frozen_outputs, is_frozen
 from alzray.models.shape import Shape
-from alzray.plan.fits import Fit, Plan
+from alzray.models.starting_weights import Weights, starting_weights
+from alzray.plan.code import code_digest
+from alzray.plan.fits import SCAN_COLUMNS, Fit, Plan, refit_epochs
 from alzray.runs.folder import RunFolder
 from alzray.training.fit_inputs import TARGET, FitInputs, SampleArray, SampleSet
 from alzray.training.metadata import network_metadata
 from alzray.training.roles import Roles, roles_of
+from alzray.training.try_out import ModelSize, try_out_model
 
 # Beyond these, the arrays that were used longest ago are made again when they are needed.
 KEPT_FITTED_BYTES = 2 * 2**30
 KEPT_SHARED_ARRAYS = 4
+FROZEN_SHARE = 1 / 8  # of the memory, for one frozen part's outputs: the driver and Ray each hold them
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +53,10 @@ class InputBuilder:
     def __init__(self, plan: Plan, run: RunFolder) -> None:
         self.plan = plan
         self.run = run
-        self._pretrained = cache(_pretrained)
+        self._starting_weights = cache(starting_weights)
         self._kinds: dict[str, list[type[Input]]] = {}
         self._assets: dict[str, PretrainedAssets] = {}
-        self._flops: dict[str, int] = {}
+        self._sizes: dict[str, ModelSize] = {}
         self._folds: dict[str, Fold] = {}
         self._fitted: dict[str, BuiltInput] = {}
         self._shared: dict[str, np.ndarray] = {}
@@ -66,7 +66,7 @@ class InputBuilder:
         recipe = fit.recipe
         split = fit.split
         assets = self.assets(recipe)
-        unfitted = self._inputs(recipe)
+        unfitted = self._training_inputs(recipe)
         fold = self._fold(fit, recipe, has_sample_per_slice(unfitted))
         built = [self._fit(one, fold) if one.is_fitted else self._share(one, fold) for one in unfitted]
         inputs = tuple(one.input for one in built)
@@ -86,14 +86,16 @@ class InputBuilder:
             inputs=inputs,
             shape=shape,
             entropy=(split.seed, int(is_refit), split.fold),
-            epochs=self._median_best_epoch(fit.after) if fit.after else recipe.training.epochs,
+            epochs=self._refit_epochs(fit.after) if fit.after and not pause_after else recipe.training.epochs,
             monitor="accuracy" if fit.protocol == "paper" else "loss",
             train=train,
             validation=validation,
             held_out=held_out,
             held_out_rows=fold.held_out_rows,
-            pretrained=self._pretrained(recipe.model.backbone, shape.size, assets.weights),
+            pretrained=self._pretrained(recipe, shape),
             own=assets.own,
+            own_loss=assets.own_loss,
+            flops=self._size(recipe).flops,
             votes=next((one.state.votes for one in inputs if one.state.votes is not None), None),
             metadata=network_metadata(recipe, self.plan.task, shape, inputs, assets) if is_refit else None,
             pause_after=pause_after,
@@ -103,7 +105,7 @@ class InputBuilder:
     def assets(self, recipe: Recipe, download: bool = True) -> PretrainedAssets:
         model = recipe.model
         text_model = recipe.clinical.text_model if recipe.uses_text else None
-        key = digest(model.backbone, model.weights, model.network, model.files, text_model)
+        key = digest(model.backbone, model.weights, model.network, model.files, text_model, recipe.training.own_loss)
         if key not in self._assets:
             code_folders = [self.plan.sweep.path.parent, Path()]
             self._assets[key] = PretrainedAssets.find(recipe, code_folders, download=download)
@@ -111,36 +113,19 @@ class InputBuilder:
 
     def fingerprints(self, recipe: Recipe, download: bool = True) -> dict[str, str]:
         """Of what a recipe takes from outside the sweep file."""
-        return dict(self.assets(recipe, download).fingerprints)
+        input_code = code_digest(kind.__module__ for kind in self._input_kinds(recipe))
+        return dict(self.assets(recipe, download).fingerprints) | {"input code": input_code}
 
     def try_out(self, recipe: Recipe) -> int:
-        """Build and call the model, so that a bad setting shows before any training. Returns one sample's FLOPs."""
-        key = digest(recipe.model, recipe.clinical, recipe.image)
-        if key in self._flops:
-            return self._flops[key]
-        assets = self.assets(recipe)
-        inputs = self._inputs(recipe)
-        features = self.plan.features(recipe) if recipe.uses_clinical else ()
-        everyone = TrainingSet(self._data(self.plan.scans), features, self.plan.task, seed=0)
-        try:
-            rows = [one.stand_in(everyone)[[0, 0]] for one in inputs]
-            arguments = [one.decode(torch.from_numpy(pair)) for one, pair in zip(inputs, rows, strict=True)]
-            shape = self._shape(inputs, rows)
-            pretrained = self._pretrained(recipe.model.backbone, shape.size, assets.weights)
-            with assets.own.checked() if assets.own else nullcontext():
-                model = build_model(recipe, shape, pretrained, assets.own)
-                flops = count_flops(model, *arguments)
-                outputs = model(*arguments)
-        except (InputError, SentenceTooLongError) as error:
-            raise InputError(str(error)) from None
-        except Exception as error:  # from timm or a weights file
-            cause = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
-            name = recipe.model.network or recipe.model.backbone
-            raise InputError(f"{name} does not run with these weights at {recipe.image.size} px. {cause}") from None
-        if getattr(outputs, "shape", None) != (2, shape.classes):
-            raise InputError(f"{recipe.model.network} must return logits of the shape (batch, {shape.classes}).")
-        self._flops[key] = flops
-        return flops
+        """Show a bad setting before any training. Returns the FLOPs of the forward pass that a sample costs a step."""
+        size = self._size(recipe)
+        return size.flops - size.frozen_flops if self._reads_frozen_outputs(recipe) else size.flops
+
+    def frozen_caches(self, recipes: Iterable[Recipe]) -> list[FrozenCache]:
+        """Those that the recipes' fits will read, each once."""
+        frozen = (one for recipe in recipes for one in self._training_inputs(recipe) if isinstance(one, FrozenInput))
+        distinct = {digest(one.key()): one for one in frozen}
+        return [one.cache(self._data(self.plan.cohort.scans)) for one in distinct.values()]
 
     def expected_samples(self, fit: Fit) -> int:
         """Roughly how many a fit trains on. It is the same for all of a variant's fits."""
@@ -148,7 +133,8 @@ class InputBuilder:
             return 0
         training = fit.recipe.training
         scans = self.plan.scans
-        samples = scans["slices"].sum() if has_sample_per_slice(self._inputs(fit.recipe)) else len(scans)
+        slices = scans["slices"].to_numpy().clip(1, training.slices_per_scan).sum()
+        samples = slices if has_sample_per_slice(self._inputs(fit.recipe)) else len(scans)
         per_epoch = len(self.plan.splits[0].train) * samples / len(self.plan.first_scans)
         return round(min(training.epochs, 1.5 * (training.patience or training.epochs)) * per_epoch)
 
@@ -156,18 +142,70 @@ class InputBuilder:
         """Roughly, in FLOPs of the forward pass."""
         return self.expected_samples(fit) * self.try_out(fit.recipe) if fit.recipe else 0
 
+    def _size(self, recipe: Recipe) -> ModelSize:
+        training = recipe.training
+        loss = (training.loss, training.class_weights, bool(training.label_smoothing))
+        key = digest(recipe.model, recipe.clinical, recipe.image, loss, bool(training.backbone_lr))
+        if key in self._sizes:
+            return self._sizes[key]
+        inputs = self._inputs(recipe)
+        features = self.plan.features(recipe) if recipe.uses_clinical else ()
+        everyone = TrainingSet(self._data(self.plan.scans), features, self.plan.task, seed=0)
+        try:
+            rows = [one.stand_in(everyone)[[0, 0]] for one in inputs]
+            arguments = [one.decode(torch.from_numpy(pair)) for one, pair in zip(inputs, rows, strict=True)]
+            shape = self._shape(inputs, rows)
+            pretrained = self._pretrained(recipe, shape)
+            self._sizes[key] = try_out_model(recipe, shape, pretrained, self.assets(recipe), arguments, everyone)
+        except InputError:
+            raise
+        except Exception as error:  # from timm or a weights file
+            cause = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+            name = recipe.model.network or recipe.model.backbone
+            raise InputError(f"{name} does not run with these weights at {recipe.image.size} px. {cause}") from None
+        return self._sizes[key]
+
+    def _pretrained(self, recipe: Recipe, shape: Shape) -> Weights | None:
+        file = self.assets(recipe).weights
+        return self._starting_weights(recipe.model.backbone, shape.size, file) if file or is_frozen(recipe) else None
+
+    def _reads_frozen_outputs(self, recipe: Recipe) -> bool:
+        """Outputs that memory cannot hold are computed at each step, which gives the same answer."""
+        if not has_fixed_frozen_outputs(recipe) or not has_sample_per_slice(self._inputs(recipe)):
+            return False
+        views = view_count(recipe)
+        needed = self._size(recipe).frozen_bytes * views * int(self.plan.cohort.scans["slices"].sum())
+        allowed = FROZEN_SHARE * psutil.virtual_memory().total
+        if needed > allowed and recipe.augmentation.changes_images:
+            raise InputError(
+                f"the frozen layers' outputs would take {needed / 2**30:.1f} GB, and this machine allows "
+                f"{allowed / 2**30:.1f}. Freeze more layers, lower image.size, or set augmentation.views to null."
+            )
+        return bool(needed <= allowed)
+
+    def _training_inputs(self, recipe: Recipe) -> list[Input]:
+        inputs = self._inputs(recipe)
+        if not self._reads_frozen_outputs(recipe):
+            return inputs
+        return [FrozenInput(recipe, one.assets) if one.name == IMAGES else one for one in inputs]
+
     def _inputs(self, recipe: Recipe) -> list[Input]:
+        return [kind(recipe, self.assets(recipe)) for kind in self._input_kinds(recipe)]
+
+    def _input_kinds(self, recipe: Recipe) -> list[type[Input]]:
         key = recipe.model_dump_json()
         if key not in self._kinds:
             self._kinds[key] = input_kinds(recipe)
-        return [kind(recipe, self.assets(recipe)) for kind in self._kinds[key]]
+        return self._kinds[key]
 
     def _shape(self, inputs: Sequence[Input], arrays: Sequence[np.ndarray]) -> Shape:
         shapes = {one.name: one.shape(array) for one, array in zip(inputs, arrays, strict=True)}
         return Shape(self.plan.task.outputs, size=shapes[IMAGES][-1], clinical=shapes[CLINICAL][-1])
 
     def _data(self, scans: pd.DataFrame) -> ScanData:
-        return ScanData(scans, self.plan.cohort.pixels, self.plan.cohort.values)
+        return ScanData(
+            scans[scans.columns.intersection(SCAN_COLUMNS)], self.plan.cohort.pixels, self.plan.cohort.values
+        )
 
     def _fold(self, fit: Fit, recipe: Recipe, per_slice: bool) -> Fold:
         key = digest(fit.split.fingerprint, fit.features, recipe.control, per_slice)
@@ -205,12 +243,5 @@ class InputBuilder:
         rows = [role.rows_in(scans, per_slice=shared.per_slice) for role in fold.roles]
         return BuiltInput(shared, [SampleArray(values, own, key) for own in rows])
 
-    def _median_best_epoch(self, keys: tuple[str, ...]) -> int:
-        return math.ceil(median(done.best_epoch for key in keys if (done := self.run.fit(key).done())))
-
-
-def _pretrained(backbone: str, size: int, file: Path | None) -> Weights | None:
-    if file is None:
-        return None
-    weights = backbone_class(backbone)(backbone, size, file).state_dict()
-    return {name: values.numpy() for name, values in weights.items()}
+    def _refit_epochs(self, folds: tuple[str, ...]) -> int:
+        return refit_epochs([done.best_epoch for key in folds if (done := self.run.fit(key).done())])

@@ -10,14 +10,18 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from alzray.models.factory import build_model, count_flops
+from alzray.inputs.frozen import FrozenInput
+from alzray.models.factory import build_model
+from alzray.models.frozen import FrozenBackbone
 from alzray.runs.records import Epoch
 from alzray.training.batches import Batch, BatchSource, network_arguments
 from alzray.training.capture import speed_up
 from alzray.training.checkpoint import TrainingState, host_copy
 from alzray.training.device import DeviceStream
 from alzray.training.fit_inputs import TARGET, FitInputs
+from alzray.training.loss import TrainingLoss
 from alzray.training.ranks import Ranks
+from alzray.training.schedule import epoch_order, learning_rate
 from alzray.training.small_maps import speed_up_small_maps
 from alzray.training.step import TrainingStep
 
@@ -39,7 +43,7 @@ class TrainingLoop:
         self.train = BatchSource(fit.train, stream.device)
         self.validation = BatchSource(fit.validation, stream.device)
         self.held_out = BatchSource(fit.held_out, stream.device)
-        self.batch_size = min(fit.recipe.training.batch_size, len(self.train))
+        self.batch_size = min(fit.recipe.training.batch_size, len(self._order(1)))
 
         sample = self.train.batch(np.arange(self.batch_size))
         self._build(sample)
@@ -62,15 +66,25 @@ class TrainingLoop:
     def _build(self, sample: Batch) -> None:
         fit = self.fit
         stream = self.stream
-        model = build_model(fit.recipe, fit.shape, fit.pretrained, fit.own, fit.seed(WEIGHTS)).to(stream.device)
+        model = build_model(fit.recipe, fit.shape, fit.pretrained, fit.own, fit.seed(WEIGHTS))
+        self.frozen_weights: dict[str, Tensor] = {}  # those that training has no use for, and a saved model has
+        self.frozen_parameters = 0
+        if isinstance(backbone := getattr(model, "backbone", None), FrozenBackbone):
+            self.frozen_parameters = backbone.frozen_parameters
+            if any(isinstance(one, FrozenInput) for one in fit.inputs):
+                aside = backbone.set_frozen_part_aside()
+                self.frozen_weights = {f"backbone.{name}": values for name, values in aside.items() if fit.metadata}
+        model.to(stream.device)
         if not fit.own:  # a user's `view` may count on the usual layout
             model.to(memory_format=stream.memory_format)
             if stream.device.type == "cpu":
                 speed_up_small_maps(model)
-        stream.reseed(fit.seed(WEIGHTS))  # lazy layers make their weights at this first call
-        self.flops = count_flops(model, *network_arguments(fit.inputs, sample))
+        stream.reseed(fit.seed(WEIGHTS))
+        with torch.no_grad():  # lazy layers make their weights at this first call
+            model.eval()(*(batch[:1] for batch in network_arguments(fit.inputs, sample)))
         self.model = model.train()
-        self.step = TrainingStep(model, fit.recipe, fit.task, fit.inputs, stream, self.ranks, self.batch_size)
+        loss = TrainingLoss(fit.recipe.training, fit.task, fit.train.values(TARGET), stream.device, fit.own_loss)
+        self.step = TrainingStep(model, fit.recipe, loss, fit.inputs, stream, self.ranks, self.batch_size)
 
     @property
     def best_epoch(self) -> int:
@@ -88,20 +102,20 @@ class TrainingLoop:
 
     @property
     def parameters(self) -> int:
-        return sum(weight.numel() for weight in self.step.weights.values())
+        return self.frozen_parameters + sum(weight.numel() for weight in self.step.weights.values())
 
     def epoch(self) -> Iterator[None]:
         number = len(self.history) + 1
-        steps = len(self.train) // self.batch_size
+        order = self._order(number)
+        steps = len(order) // self.batch_size
         # Seeded afresh, so that a fit which resumes here draws what an unbroken one would.
         self.stream.reseed(self.fit.seed(NOISE, number, self.ranks.rank))
-        order = np.random.default_rng(self.fit.seed(ORDER, number)).permutation(len(self.train))
         rows = self.train.rows(order[: steps * self.batch_size].reshape(steps, -1)[:, self.ranks.share])
         self.model.train()
         self.step.totals.zero_()
         started = time.monotonic()
         for index in range(steps):
-            self.step.set_rate(self._learning_rate(number - 1 + index / steps))
+            self.step.set_rate(learning_rate(self.fit.recipe.training, (number - 1) * steps + index, steps))
             self.step(self.train.gather(rows, index))
             self.batches_done += 1
             yield
@@ -114,7 +128,7 @@ class TrainingLoop:
         if len(self.validation):
             outputs = yield from self._outputs(self.validation, exact=False)
             targets = torch.from_numpy(self.fit.validation.values(TARGET))
-            record["stop_loss"] = self.fit.task.loss(outputs, targets, "mean").item()
+            record["stop_loss"] = self._validation_loss(outputs, targets)
             record["stop_accuracy"] = self.fit.task.sample_scores(outputs, targets).float().mean().item()
         if not all(map(math.isfinite, record.values())):
             raise DivergedError(f"the loss is no longer a number in epoch {number}. Lower training.lr.")
@@ -145,11 +159,13 @@ class TrainingLoop:
         for name, values in self.best.items():
             values.copy_(state.tensors.get(f"best/{name}", state.tensors[f"model/{name}"]))
 
-    def _learning_rate(self, epochs_done: float) -> float:
-        training = self.fit.recipe.training
-        if training.schedule == "constant":
-            return training.lr
-        return training.lr * (1 + math.cos(math.pi * epochs_done / training.epochs)) / 2
+    def _order(self, epoch: int) -> np.ndarray:
+        scans = self.fit.train.arrays[TARGET].rows
+        return epoch_order(scans, self.fit.recipe.training.slices_per_scan, self.fit.seed(ORDER, epoch))
+
+    def _validation_loss(self, outputs: Tensor, targets: Tensor) -> float:
+        device = self.stream.device
+        return self.step.loss.summed(outputs.to(device), targets.to(device)).item() / len(targets)
 
     def _outputs(self, source: BatchSource, exact: bool) -> Generator[None, None, Tensor]:
         self.model.eval()

@@ -1,31 +1,50 @@
 """A `torch.optim` optimizer, set up so that a CUDA graph can capture it and a checkpoint can restore it in place."""
 
-from collections.abc import Mapping
-
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from alzray.config.recipe import Training
+from alzray.errors import InputError
+from alzray.models.cbam import Cbam
+
+RATE_SHARE = "rate_share"  # of a parameter group: its rate over `training.lr`
 
 
-def make_optimizer(weights: Mapping[str, Tensor], settings: Training, device: torch.device) -> torch.optim.Optimizer:
-    """Its parameters are the weights by name, each as `flat` gives it. Its rate is a tensor, and starts at 0."""
-    on_cuda = device.type == "cuda"
-    parameters = [(name, flat(weight.detach())) for name, weight in weights.items()]
-    optimizer = torch.optim.Adam(parameters, weight_decay=settings.weight_decay, fused=True, capturable=on_cuda)
+def make_optimizer(model: nn.Module, settings: Training, device: torch.device) -> torch.optim.Optimizer:
+    """Its parameters are the trainable weights by name, each as `flat` gives it. Its rates are tensors, at first 0."""
+    in_backbone = backbone_weights(model) if settings.backbone_lr else set()
+    by_share: dict[float, list[tuple[str, Tensor]]] = {}
+    for name, weight in model.named_parameters():
+        if weight.requires_grad:
+            share = settings.backbone_lr / settings.lr if settings.backbone_lr and weight in in_backbone else 1
+            by_share.setdefault(share, []).append((name, flat(weight.detach())))
+    groups = [{"params": parameters, RATE_SHARE: share} for share, parameters in by_share.items()]
+
+    optimizer: torch.optim.Optimizer
+    decay = settings.weight_decay
+    if settings.optimizer == "sgd":
+        optimizer = torch.optim.SGD(groups, momentum=settings.momentum, weight_decay=decay, fused=True)
+    else:
+        adam = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
+        optimizer = adam(groups, weight_decay=decay, fused=True, capturable=device.type == "cuda")
     # Each step runs this check. It asks for the current CUDA stream, which would claim a GPU for a fit on the CPU,
     # and it warns of the steps that run uncaptured on purpose.
     optimizer._accelerator_graph_capture_health_check = lambda: None  # type: ignore[method-assign]
     for group in optimizer.param_groups:
         group["lr"] = torch.zeros((), device=device)  # a graph would keep a number for ever
-    # PyTorch would make the state in the first step, too late for a checkpoint to be copied into it.
-    for _, parameter in parameters:
-        optimizer.state[parameter] = {
-            "step": torch.zeros((), device=device),
-            "exp_avg": torch.zeros_like(parameter),
-            "exp_avg_sq": torch.zeros_like(parameter),
-        }
+        # PyTorch would make the state in the first step, too late for a checkpoint to be copied into it.
+        for parameter in group["params"]:
+            optimizer.state[parameter] = _starting_state(settings, parameter)
     return optimizer
+
+
+def backbone_weights(model: nn.Module) -> set[Tensor]:
+    """Those that `training.backbone_lr` is for. A CBAM lies in the backbone, but starts untrained like the head."""
+    backbone = getattr(model, "backbone", None)
+    if not isinstance(backbone, nn.Module):
+        raise InputError(f"training.backbone_lr needs {type(model).__name__} to have a module called `backbone`.")
+    added = {weight for module in backbone.modules() if isinstance(module, Cbam) for weight in module.parameters()}
+    return {weight for weight in backbone.parameters() if weight not in added}
 
 
 def named_parameters(optimizer: torch.optim.Optimizer) -> dict[str, Tensor]:
@@ -39,3 +58,13 @@ def flat(values: Tensor) -> Tensor:
     Given channels-last tensors as they are, the CPU kernel copies every gradient, which doubles its time.
     """
     return values.as_strided((values.numel(),), (1,))
+
+
+def _starting_state(settings: Training, parameter: Tensor) -> dict[str, Tensor]:
+    if settings.optimizer == "sgd":
+        return {"momentum_buffer": torch.zeros_like(parameter)}
+    return {
+        "step": torch.zeros((), device=parameter.device),
+        "exp_avg": torch.zeros_like(parameter),
+        "exp_avg_sq": torch.zeros_like(parameter),
+    }

@@ -1,5 +1,6 @@
 """A fit's subjects → the samples of its training, validation and held-out sets."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ class Roles(NamedTuple):
 def roles_of(fit: Fit, labelled: pd.DataFrame, *, per_slice: bool) -> Roles:
     """All of a training subject's scans are trained on. Of the others, only the first is used."""
     split = fit.split
-    scans = labelled[labelled["subject"].isin({*split.train, *split.validation, *split.held_out})]
+    scans = _of(labelled, (*split.train, *split.validation, *split.held_out))
     if fit.recipe and fit.recipe.control.permute_labels:
         scans = _permuted(scans, split.seed)
     if fit.recipe and fit.recipe.control.split_slices:
@@ -29,10 +30,16 @@ def roles_of(fit: Fit, labelled: pd.DataFrame, *, per_slice: bool) -> Roles:
         validation = split.held_out
     first = scans.drop_duplicates("subject")
     return Roles(
-        train=Samples.of(scans[scans["subject"].isin(split.train)], per_slice=per_slice),
-        validation=Samples.of(first[first["subject"].isin(validation)], per_slice=per_slice),
-        held_out=Samples.of(first[first["subject"].isin(split.held_out)], per_slice=per_slice),
+        train=Samples.of(_of(scans, split.train), per_slice=per_slice),
+        validation=Samples.of(_of(first, validation), per_slice=per_slice),
+        held_out=Samples.of(_of(first, split.held_out), per_slice=per_slice),
     )
+
+
+def _of(scans: pd.DataFrame, subjects: Iterable[str]) -> pd.DataFrame:
+    """`isin` would make an Arrow scalar of each name, which takes longer than a baseline's whole fit."""
+    wanted = set(subjects)
+    return scans[np.array([subject in wanted for subject in scans["subject"].tolist()], dtype=bool)]
 
 
 def _permuted(scans: pd.DataFrame, seed: int) -> pd.DataFrame:

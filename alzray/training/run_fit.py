@@ -24,7 +24,7 @@ def run_fit(fit: FitInputs, stream: DeviceStream, ranks: Ranks, report: Report) 
     report(FitEvent(fit.key))
     loop = TrainingLoop(fit, stream, ranks)
     checkpoints = Checkpoints(fit.folder, fit.recipe.training.checkpoint_seconds)
-    checkpoints.restore(loop.restore)
+    checkpoints.restore(loop.restore, fit.epochs)
     if ranks.leads:
         checkpoints.remove_unfinished_files()
     if loop.remark:
@@ -59,6 +59,10 @@ def _train_and_score(
 
     if ranks.leads and not loop.finished:
         yield from checkpoints.save(loop.state())
+    if fit.split == "test" and not loop.finished:  # a head start, which must not look at the test set
+        heartbeat.stop()
+        fit.folder.forget_attempt()
+        return
     predictions = yield from loop.predictions()
     if ranks.leads:
         table = fit.task.with_predictions(fit.held_out_rows, predictions)
@@ -81,7 +85,7 @@ def _write_result(loop: TrainingLoop, predictions: pd.DataFrame, model: SavedMod
         best_epoch=loop.best_epoch,
         seconds=loop.seconds,
         parameters=loop.parameters,
-        flops=loop.flops,
+        flops=fit.flops,
         device=loop.stream.description,
         node=socket.gethostname(),
         finished=time.time(),
@@ -93,6 +97,6 @@ def _saved_model(loop: TrainingLoop) -> SavedModel | None:
     metadata = loop.fit.metadata
     if not metadata:
         return None
-    weights = {f"model/{name}": values for name, values in loop.model.state_dict().items()}
+    weights = {f"model/{name}": values for name, values in (loop.frozen_weights | loop.model.state_dict()).items()}
     arrays = {name: torch.tensor(values) for name, values in metadata.arrays.items()}
     return SavedModel(metadata.card, as_safetensors(weights | arrays))

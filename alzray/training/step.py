@@ -8,11 +8,11 @@ from torch import Tensor, nn
 
 from alzray.config.recipe import Recipe
 from alzray.inputs.input import Input
-from alzray.tasks.task import Task
 from alzray.training.batches import Batch
 from alzray.training.device import DeviceStream
 from alzray.training.fit_inputs import TARGET
-from alzray.training.optimizer import flat, make_optimizer, named_parameters
+from alzray.training.loss import TrainingLoss
+from alzray.training.optimizer import RATE_SHARE, flat, make_optimizer, named_parameters
 from alzray.training.ranks import Ranks
 
 
@@ -21,14 +21,14 @@ class TrainingStep:
         self,
         model: nn.Module,
         recipe: Recipe,
-        task: Task,
+        loss: TrainingLoss,
         inputs: Sequence[Input],
         stream: DeviceStream,
         ranks: Ranks,
         batch_size: int,
     ) -> None:
         self.model = model
-        self.task = task
+        self.loss = loss
         self.inputs = inputs
         self.stream = stream
         self.forward: Any = ranks.parallel(model, may_skip_weights=bool(recipe.model.network))
@@ -36,7 +36,7 @@ class TrainingStep:
         self.loss_scale = ranks.size / batch_size
         self.totals = torch.zeros(2, device=stream.device)  # the epoch's summed loss and sample scores
         self.weights = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
-        self.optimizer = make_optimizer(self.weights, recipe.training, stream.device)
+        self.optimizer = make_optimizer(model, recipe.training, stream.device)
         self._flat_weights = named_parameters(self.optimizer)
         # `capture.speed_up` sets these on a GPU.
         self.graph: torch.cuda.CUDAGraph | None = None
@@ -52,21 +52,22 @@ class TrainingStep:
         self.graph.replay()
 
     def eager(self, batch: Batch) -> None:
-        arguments = [one.augment(one.decode(batch[one.name])) for one in self.inputs]
+        arguments = [one.for_training(batch[one.name]) for one in self.inputs]
         with self.stream.autocast():
             outputs = self.forward(*arguments)
-        loss = self.task.loss(outputs.float(), batch[TARGET], "sum")
+        loss = self.loss.summed(outputs.float(), batch[TARGET])
         self.zero_grad()
         (loss * self.loss_scale).backward()
         for name, weight in self.weights.items():
             if weight.grad is not None:
                 self._flat_weights[name].grad = flat(weight.grad)
         self.optimizer.step()
-        self.totals += torch.stack([loss.detach(), self.task.sample_scores(outputs.detach(), batch[TARGET]).sum()])
+        scores = self.loss.task.sample_scores(outputs.detach(), batch[TARGET])
+        self.totals += torch.stack([loss.detach(), scores.sum()])
 
     def set_rate(self, rate: float) -> None:
         for group in self.optimizer.param_groups:
-            group["lr"].fill_(rate)
+            group["lr"].fill_(rate * group[RATE_SHARE])
 
     def zero_grad(self) -> None:
         for weight in (*self.weights.values(), *self._flat_weights.values()):

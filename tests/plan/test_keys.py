@@ -1,12 +1,17 @@
+import sys
 from dataclasses import replace
 
 import pytest
 from plans import COHORT, fits_of, plan_of
 from sweep_fixtures import write_sweep
 
-from alzray.digest import PACKAGE, TRAINING_SOURCE, source_digest
+from alzray.digest import without_documentation
 from alzray.errors import InputError
 from alzray.pipeline import Request, run_sweep
+from alzray.plan import code
+from alzray.runs.folder import RunFolder
+from alzray.training.input_builder import InputBuilder
+from alzray.training.shared_device import train_fits
 
 
 def keys(cohort=COHORT, **sections):
@@ -32,7 +37,11 @@ def test_names_and_settings_without_effect_are_not_in_the_key():
         {"task": "nc_vs_impaired"},
         {"evaluation": {"seeds": [1]}},
         {"evaluation": {"stop_fraction": 0.3}},
-        {"cohort": replace(COHORT, fingerprint="other")},
+        {"training": {"class_weights": "balanced"}},
+        {"model": {"freeze": "all"}},
+        {"cohort": replace(COHORT, pixels=COHORT.pixels // 2)},
+        {"cohort": replace(COHORT, values=COHORT.values.assign(Weight=COHORT.values.Weight + 1e-6))},
+        {"cohort": replace(COHORT, scans=COHORT.scans.assign(scan=COHORT.scans.scan + "b"))},
     ],
     ids=lambda change: next(iter(change)),
 )
@@ -40,22 +49,61 @@ def test_whatever_could_change_a_result_changes_every_key(change):
     assert not set(keys(**change)) & set(keys())
 
 
-def test_weights_and_training_code_are_in_the_key(monkeypatch):
-    plan, before = plan_of(), keys()
-    assert plan.fits("model", plan.sweep.base, {"weights": "other"})[0].key not in before
-    monkeypatch.setattr("alzray.plan.fits.training_source_digest", lambda: "edited")
-    assert not set(keys()) & set(before)
-    assert source_digest(["x = 1"]) == source_digest(["x=1  # why"]) != source_digest(["x = 2"])
+def test_what_a_model_does_not_read_is_not_in_its_key():
+    other_values = replace(COHORT, values=COHORT.values.assign(Mood=0.0))
+    for sections in ({"model": {"fusion": "none"}}, {"clinical": {"drop": ["Mood"]}}):
+        assert keys(other_values, **sections) == keys(**sections)
+    table_only = {"model": {"backbone": "none"}}
+    assert keys(replace(COHORT, pixels=COHORT.pixels // 2), **table_only) == keys(**table_only)
 
 
-@pytest.mark.parametrize("file", ["inputs/slice.py", "tasks/classification.py", "training/roles.py", "models/cbam.py"])
-def test_the_key_covers_the_code_that_a_fit_runs(file):
-    assert PACKAGE / file in [found for pattern in TRAINING_SOURCE for found in PACKAGE.glob(pattern)]
+def test_weights_are_in_the_key():
+    plan = plan_of()
+    assert plan.fits("model", plan.sweep.base, {"weights": "other"})[0].key not in keys()
+
+
+def test_only_documentation_is_left_out_of_the_code():
+    documented = '"""A."""\nclass B:\n    """C."""\n    x=1  # why\n    """D."""'
+    assert without_documentation(documented) == without_documentation("class B:\n    x = 1")
+    assert without_documentation("x = 'a'") != without_documentation("x = 'b'")
+    assert without_documentation("'a'\nx = __doc__") != without_documentation("'b'\nx = __doc__")
+
+
+def with_edited(monkeypatch, module):
+    sources = code._present_sources()
+    monkeypatch.setattr(code, "_sources_at_first_use", lambda: sources | {module: sources[module] + "\nEDITED = 1"})
+
+
+def test_the_key_covers_all_code_that_a_fit_runs(tmp_path, monkeypatch):
+    """Whatever is called between the plan and the result, as Python's own profiler sees it."""
+    model = {"backbone": "test_resnet", "cbam": True, "fusion": "mgca", "embedding": 16, "freeze": "layer2"}
+    plan = plan_of(
+        model=model, clinical={"encoder": "text", "select": 2}, augmentation={"views": 1}, evaluation={"folds": 1}
+    )
+    recipe = plan.sweep.base
+
+    def first_fit():
+        return plan.fits("model", recipe, InputBuilder(plan, RunFolder.at(tmp_path)).fingerprints(recipe))[0]
+
+    fit = first_fit()
+    InputBuilder(plan, RunFolder.at(tmp_path)).build(fit)  # so that nothing is imported below
+    called = set()
+    sys.setprofile(lambda frame, event, argument: called.add(frame.f_globals.get("__name__")))
+    try:
+        train_fits([InputBuilder(plan, RunFolder.at(tmp_path)).build(fit)], lambda event: None)
+    finally:
+        sys.setprofile(None)
+    # The other kinds of input are only asked whether they serve the recipe.
+    only_asked = {"alzray.inputs.no_image", "alzray.inputs.linear_outputs"}
+    ran = called & code._present_sources().keys() - code.OBSERVERS - only_asked
+    assert len(ran) > 25
+    for module in ran:
+        with_edited(monkeypatch, module)
+        assert first_fit().key != fit.key, module
 
 
 def test_training_code_that_changes_under_a_running_process_is_refused(tmp_path, monkeypatch):
-    keys()
-    monkeypatch.setattr("alzray.digest.TRAINING_SOURCE", ("training/*.py",))
+    with_edited(monkeypatch, "alzray.training.loop")
     with pytest.raises(InputError, match="Restart Python"):
         run_sweep(Request(write_sweep(tmp_path)), None)
 

@@ -14,6 +14,7 @@ from run_fixtures import BASELINES, MODELS, Simulated, simulate_run
 import alzray
 from alzray.report.explanations import fits_stamp
 from alzray.report.latex import PREAMBLE
+from alzray.report.results import Results
 from alzray.report.style import figure_style, new_figure, save_figure
 from alzray.report.terminal import show_tables
 from alzray.report.write import write_report
@@ -101,7 +102,7 @@ def test_names_stay_text_in_markdown_a_spreadsheet_and_the_terminal(written):
     assert rows[1]["label"] == f"'{AWKWARD}"
     assert float(rows[1]["difference"]) < 0
     console = Console(file=io.StringIO(), width=200)
-    show_tables(RunFolder.at(written), console)
+    show_tables(Results(RunFolder.at(written)), console)
     assert f"{AWKWARD} (random weights)" in console.file.getvalue()
 
 

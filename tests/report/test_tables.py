@@ -23,7 +23,7 @@ def opened(path, *args, **kwargs):
 
 def printed(run):
     console = Console(file=io.StringIO(), width=80)
-    show_tables(run.folder, console)
+    show_tables(Results(run.folder), console)
     return console.file.getvalue()
 
 

@@ -15,6 +15,7 @@ from sweep_fixtures import ROOT
 import alzray
 from alzray.dashboard.page import Page
 from alzray.evaluation.intervals import holm
+from alzray.report.results import Results
 from alzray.report.terminal import show_tables
 from alzray.report.write import write_report
 from alzray.runs.records import CandidateRecord, SearchRecord
@@ -54,7 +55,7 @@ def run(folder):
 
 def printed(run):
     console = Console(file=io.StringIO(), width=200)
-    show_tables(run.folder, console)
+    show_tables(Results(run.folder), console)
     return console.file.getvalue()
 
 

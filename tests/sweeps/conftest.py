@@ -25,8 +25,7 @@ def sweep(tmp_path_factory, cohort):
 
 
 def run_command(*arguments):
-    with without_ray(), pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stop:
-        patch.setattr("alzray.report.write._draw_figures", lambda results: {})  # the report's own tests draw them
+    with without_ray(), pytest.raises(SystemExit) as stop:
         main([str(argument) for argument in arguments])
     return stop.value.code
 

@@ -124,7 +124,7 @@ def test_a_variant_with_a_failed_fold_is_never_shown_as_complete(run, sweep, com
     fold = RunFolder.at(run).manifest().variants["text"].fits[1]
     shutil.rmtree(run / "fits" / fold.key)
     with monkeypatch.context() as patch:
-        patch.setattr("alzray.training.loop.TrainingLoop._learning_rate", lambda self, epochs: math.inf)
+        patch.setattr("alzray.training.loop.learning_rate", lambda *_: math.inf)
         output = command("sweep", sweep, "--out", run, status=1)
     assert "text, seed 0, fold 1: it diverged" in output and "Lower training.lr" in output
     assert "text" not in set(pd.read_parquet(run / "predictions.parquet").variant) | {v for v, _ in summary(run).index}

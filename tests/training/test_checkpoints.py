@@ -103,3 +103,16 @@ def test_a_checkpoint_that_takes_long_makes_the_next_one_wait(tmp_path, monkeypa
     list(checkpoints.save_if_due(loop.state()))
     wait([checkpoints.writing])
     assert 30 / (checkpoints.due - 120) < 0.05
+
+
+@pytest.mark.parametrize("head_start", [1, 2, 3], ids=["too short", "exact", "too long"])
+def test_a_head_start_changes_nothing_about_a_refit_and_scores_nobody(tmp_path, head_start):
+    def refit(folder):
+        return fit_inputs(tmp_path / folder, evaluation={"folds": 1}, training={"epochs": 9, "patience": None})
+
+    unbroken, started = (replace(refit(folder), epochs=2) for folder in "ab")
+    train_fits([unbroken], lambda event: None)
+    train_fits([replace(started, epochs=9, pause_after=head_start)], lambda event: None)
+    assert started.folder.store.files() == ["checkpoint.safetensors"]
+    train_fits([started], lambda event: None)
+    assert started.folder.model().weights == unbroken.folder.model().weights

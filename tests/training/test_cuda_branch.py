@@ -9,9 +9,10 @@ from dataclasses import replace
 from itertools import cycle
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
-from plans import fit_inputs, loop_of, same, trained
+from plans import RECIPES, fit_inputs, loop_of, same, trained
 from simulated_cuda import GB, RecordedGraph, needs_the_host, simulate_cuda, tensors_in
 from sweep_fixtures import SWEEPS
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -29,6 +30,7 @@ from alzray.training import capture
 from alzray.training.device import CPU, DeviceStream
 from alzray.training.faults import GpuError, SpentWorkerError
 from alzray.training.loop import TrainingLoop
+from alzray.training.loss import TrainingLoss
 from alzray.training.ranks import Ranks
 from alzray.training.shared_device import train_fits
 from alzray.training.step import TrainingStep
@@ -48,7 +50,7 @@ def gpu(monkeypatch):
 class OnlyTheDevice(TorchDispatchMode):
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
         assert not needs_the_host(operation, args), f"{operation} depends on the data"
-        has_no_meta_kernel = operation.overloadpacket == torch.ops.aten._fused_adam_
+        has_no_meta_kernel = str(operation).startswith("aten._fused_")
         result = None if has_no_meta_kernel else operation(*args, **(kwargs or {}))
         assert all(one.is_meta for one in tensors_in(args, kwargs, result)), f"{operation} has a tensor on the host"
         return result
@@ -65,7 +67,8 @@ def step_on_the_meta_device(recipe, model=None):
         }
     inputs = [kind(recipe) for kind in input_kinds(recipe)]
     stream = SimpleNamespace(device=META, autocast=nullcontext)
-    step = TrainingStep(model.to(META).train(), recipe, Classification.of_classes("abc"), inputs, stream, Ranks(), 2)
+    loss = TrainingLoss(recipe.training, Classification.of_classes("abc"), np.array([0, 1, 1, 2]), META)
+    step = TrainingStep(model.to(META).train(), recipe, loss, inputs, stream, Ranks(), 2)
     with OnlyTheDevice():
         step(batch)
     return step
@@ -86,6 +89,17 @@ def every_recipe():
 def test_no_models_step_needs_the_host(recipe):
     step = step_on_the_meta_device(recipe)
     assert all(weight.grad is not None for weight in step.weights.values())
+
+
+@pytest.mark.parametrize("sections", RECIPES.values(), ids=RECIPES)
+def test_no_recipe_needs_the_host_and_each_is_replayed_exactly(tmp_path, gpu, monkeypatch, sections):
+    fit = fit_inputs(tmp_path, **sections)
+    step_on_the_meta_device(fit.recipe)
+    captured = loop_of(fit)
+    assert captured.step.graph and not captured.remark
+    monkeypatch.setattr(capture, "_capture", lambda step, batch: "asked not to")
+    eager = loop_of(fit)
+    assert same(trained(captured), trained(eager)) and captured.history == eager.history
 
 
 class Planted(torch.nn.Linear):

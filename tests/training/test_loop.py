@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from plans import COHORT, fit_inputs, fits_of, loop_of, plan_of, same, trained
+from plans import COHORT, RECIPES, fit_inputs, fits_of, loop_of, plan_of, same, trained
 
 from alzray.config.recipe import Augmentation
 from alzray.inputs.augmentation import augment
@@ -34,8 +34,13 @@ def tampered(subjects):
 
 @pytest.mark.parametrize(
     "sections",
-    [WHOLE, {"clinical": {"pca": 0.95}}, {"model": {"fusion": "late"}, "clinical": {"encoder": "logistic"}}],
-    ids=["NeuroNet-AD", "AlzFusionNet", "late fusion"],
+    [
+        WHOLE,
+        {"clinical": {"pca": 0.95}},
+        {"model": {"fusion": "late"}, "clinical": {"encoder": "logistic"}},
+        *RECIPES.values(),
+    ],
+    ids=["NeuroNet-AD", "AlzFusionNet", "late fusion", *RECIPES],
 )
 def test_nothing_about_scored_or_test_subjects_reaches_the_weights(tmp_path, sections):
     plan = plan_of(**sections)

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from alzray.cache import cache_folder
+from alzray.cache import cache_folder, mark_used
 from alzray.cohort.images.slices import read_slice, slice_side, standardise, without_background
 from alzray.errors import InputError
 from alzray.files import writing_whole
@@ -28,7 +28,10 @@ class CohortCache:
 
     def path(self, key: str, suffix: str) -> Path:
         name = hashlib.sha256(f"{_decoder_version()} {key}".encode()).hexdigest()[:32]
-        return cache_folder("cohorts", create=self.writable) / f"{name}{suffix}"
+        path = cache_folder("cohorts", create=self.writable) / f"{name}{suffix}"
+        if self.writable:
+            mark_used(path)
+        return path
 
     @contextmanager
     def writing(self, path: Path) -> Iterator[BinaryIO]:

@@ -1,7 +1,7 @@
 """Image networks. The file `NAME.py` holds the `Backbone` of `backbone: NAME`; other names go to timm."""
 
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from torch import Tensor, nn
@@ -33,6 +33,7 @@ class Backbone(nn.Module):
     """
 
     width: int  # of what `pool` returns
+    guided_layer: str | None = None  # the one of `layers` whose input a fusion may guide
 
     def __init__(self, name: str, size: int, weights: Path | None = None) -> None:
         super().__init__()
@@ -60,7 +61,16 @@ class Backbone(nn.Module):
         """The feature map as (batch, width)."""
         return features.mean((2, 3))
 
-    def add_cbam(self) -> None:
+    def stem(self, images: Tensor) -> Tensor:
+        """What the first of `layers` gets."""
+        raise NotImplementedError
+
+    def layers(self) -> dict[str, nn.Module]:
+        """The rest of `forward_features`, in order, where it is a plain sequence. Else it freezes only as a whole."""
+        return {}
+
+    def add_cbam(self, layers: Collection[str] | None = None) -> None:
+        """To these of its `layers`, or to all."""
         raise InputError(f"CBAM needs a ResNet, and the backbone is {self.name}. Set model.cbam: false.")
 
     def guided_pixels(self) -> int:

@@ -1,12 +1,13 @@
 """Any timm model, with the places that CBAM and MGCA need where it is a ResNet."""
 
+from collections.abc import Collection
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import timm
 import torch
-from timm.models.resnet import ResNet
+from timm.models import EfficientNet, ResNet, VisionTransformer
 from torch import Tensor, nn
 
 from alzray.errors import InputError, suggest
@@ -25,6 +26,7 @@ class TimmBackbone(Backbone):
         net: Any = timm.create_model(name, in_chans=1, num_classes=0, **options)
         self.net = net
         self.is_resnet = isinstance(net, ResNet)
+        self.guided_layer = "layer4" if self.is_resnet else None
         self.width = getattr(net, "head_hidden_size", None) or net.num_features
         self.mean = fmean(config.mean)
         self.spread = fmean(config.std)
@@ -39,21 +41,40 @@ class TimmBackbone(Backbone):
         return str(config.hf_hub_id)
 
     def forward_features(self, images: Tensor, guide: Guide | None = None) -> Tensor:
+        if guide is not None and self.is_resnet:  # PyTorch 2.11 cannot compile a bare `if guide`
+            return self.net.layer4(guide(self._first_three_layers(images)))
+        return self.net.forward_features((images - self.mean) / self.spread)
+
+    def stem(self, images: Tensor) -> Tensor:
         net = self.net
         images = (images - self.mean) / self.spread
-        if guide is not None and self.is_resnet:  # PyTorch 2.11 cannot compile a bare `if guide`
-            return net.layer4(guide(self._first_three_layers(images)))
-        return net.forward_features(images)
+        if self.is_resnet:
+            return net.maxpool(net.act1(net.bn1(net.conv1(images))))
+        if type(net) is VisionTransformer:
+            return net.norm_pre(net.patch_drop(net._pos_embed(net.patch_embed(images))))
+        return net.bn1(net.conv_stem(images))
+
+    def layers(self) -> dict[str, nn.Module]:
+        net = self.net
+        if self.is_resnet:
+            return {name: getattr(net, name) for name in ("layer1", "layer2", "layer3", "layer4")}
+        if type(net) not in (VisionTransformer, EfficientNet):
+            return {}
+        blocks = {f"blocks.{index}": block for index, block in enumerate(net.blocks)}
+        ending = [net.norm] if type(net) is VisionTransformer else [net.conv_head, net.bn2]
+        last = next(reversed(blocks))
+        return blocks | {last: nn.Sequential(blocks[last], *ending)}
 
     def pool(self, features: Tensor) -> Tensor:
         return self.net.forward_head(features, pre_logits=True)
 
-    def add_cbam(self) -> None:
+    def add_cbam(self, layers: Collection[str] | None = None) -> None:
         if not self.is_resnet:
             return super().add_cbam()
         for info in self.net.feature_info[1:]:
-            first, *others = getattr(self.net, info["module"])
-            setattr(self.net, info["module"], nn.Sequential(first, ResidualCbam(info["num_chs"]), *others))
+            if layers is None or info["module"] in layers:
+                first, *others = getattr(self.net, info["module"])
+                setattr(self.net, info["module"], nn.Sequential(first, ResidualCbam(info["num_chs"]), *others))
 
     def guided_pixels(self) -> int:
         if not self.is_resnet:
@@ -66,7 +87,7 @@ class TimmBackbone(Backbone):
 
     def _first_three_layers(self, images: Tensor) -> Tensor:
         net = self.net
-        return net.layer3(net.layer2(net.layer1(net.maxpool(net.act1(net.bn1(net.conv1(images)))))))
+        return net.layer3(net.layer2(net.layer1(self.stem(images))))
 
 
 def _config(name: str) -> Any:

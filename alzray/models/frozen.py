@@ -1,0 +1,168 @@
+"""A backbone whose first layers, or all, keep their weights and their batch-norm statistics."""
+
+from collections.abc import Collection
+from contextlib import AbstractContextManager, nullcontext
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from alzray.config.recipe import RANDOM, Recipe
+from alzray.errors import InputError
+from alzray.models.backbones import Backbone, Guide, backbone_class
+
+VARIANCE_FLOOR = 0.01  # of the features' mean variance, so that one which hardly varies is not blown up
+
+
+def is_frozen(recipe: Recipe) -> bool:
+    settings = recipe.model
+    if not settings.freeze or settings.network or not recipe.uses_images:
+        return False
+    if settings.freeze != "most":
+        return True
+    if settings.weights == "imagenet":
+        return backbone_class(settings.backbone).imagenet_source(settings.backbone) is not None
+    return settings.weights != RANDOM
+
+
+def has_fixed_frozen_outputs(recipe: Recipe) -> bool:
+    """Whether the frozen part sees the same images in every epoch, so that it need run only once."""
+    augmentation = recipe.augmentation
+    return is_frozen(recipe) and (augmentation.views is not None or not augmentation.changes_images)
+
+
+class FrozenBackbone(Backbone):
+    """Until `set_frozen_part_aside`, it takes images like any other backbone.
+
+    Args:
+        whole: The backbone, with its starting weights.
+        freeze: The value of `model.freeze`.
+        in_float32: Keep the frozen part out of bfloat16, so that it gives what a cache of its outputs holds.
+    """
+
+    def __init__(self, whole: Backbone, freeze: str, *, in_float32: bool) -> None:
+        super().__init__(whole.name, whole.size)
+        names = list(whole.layers())
+        count = _frozen_count(whole.name, names, freeze)
+        self.whole = whole
+        self.width = whole.width
+        self.frozen_layers = names[:count]
+        self.trained_layers = names[count:]
+        self.in_float32 = in_float32
+        self.takes_images = True
+        # Pooled features are far from centred, and a head alone would spend its first epochs on that.
+        self.standardiser = None if self.trained_layers else RunningStandardiser(self.width)
+
+        self.frozen_tensors = list(whole.state_dict())
+        if self.trained_layers:
+            first_trained = f".{self.trained_layers[0]}."
+            end = next(index for index, name in enumerate(self.frozen_tensors) if first_trained in f".{name}")
+            del self.frozen_tensors[end:]
+        for name, weight in whole.named_parameters():
+            weight.requires_grad_(name not in self.frozen_tensors)
+        self.frozen_parameters = sum(weight.numel() for weight in whole.parameters() if not weight.requires_grad)
+        self._find_layers()
+        self.train()
+
+    def frozen_outputs(self, images: Tensor) -> Tensor:
+        """What the rest needs of some images: a feature map or, with everything frozen, the pooled features."""
+        features = self._frozen_features(images)
+        return features if self.trained_layers else self._frozen_pool(features)
+
+    def set_frozen_part_aside(self) -> dict[str, Tensor]:
+        """From now on it takes `frozen_outputs` in place of images. Returns what its state dict then lacks."""
+        self.takes_images = False
+        state = self.whole.state_dict()
+        for name in self.frozen_tensors:
+            module, _, tensor = name.rpartition(".")
+            setattr(self.whole.get_submodule(module), tensor, None)
+        return {f"whole.{name}": state[name] for name in self.frozen_tensors}
+
+    def forward_features(self, images: Tensor, guide: Guide | None = None) -> Tensor:
+        features = self._frozen_features(images) if self.takes_images else images
+        for name in self.trained_layers:
+            if guide is not None and name == self.whole.guided_layer:
+                features = guide(features)
+            features = self._layers[name](features)
+        return features
+
+    def pool(self, features: Tensor) -> Tensor:
+        if self.standardiser is None:
+            return self.whole.pool(features)
+        return self.standardiser(self._frozen_pool(features) if self.takes_images else features)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.whole.eval()
+        for name in self.trained_layers:
+            self._layers[name].train(mode)
+        return self
+
+    def add_cbam(self, layers: Collection[str] | None = None) -> None:
+        self.whole.add_cbam(self.trained_layers)
+        self._refuse_if_all_is_frozen("CBAM")
+        self._find_layers()
+
+    def guided_pixels(self) -> int:
+        pixels = self.whole.guided_pixels()
+        self._refuse_if_all_is_frozen("MGCA")
+        self.train(self.training)
+        return pixels
+
+    def _find_layers(self) -> None:
+        self._layers = self.whole.layers()  # a plain dict, so that the state dict names each weight once
+
+    def _frozen_features(self, images: Tensor) -> Tensor:
+        with self._precision(images):
+            if not self.trained_layers:
+                return self.whole.forward_features(images)
+            features = self.whole.stem(images)
+            for name in self.frozen_layers:
+                features = self._layers[name](features)
+            return features
+
+    def _frozen_pool(self, features: Tensor) -> Tensor:
+        with self._precision(features):
+            return self.whole.pool(features)
+
+    def _precision(self, values: Tensor) -> AbstractContextManager[object]:
+        if self.in_float32 and not values.is_meta:
+            return torch.autocast(values.device.type, enabled=False)
+        return nullcontext()
+
+    def _refuse_if_all_is_frozen(self, part: str) -> None:
+        if not self.trained_layers:
+            raise InputError(f"{part} needs a layer that trains. Set model.freeze: {self.frozen_layers[-2]}.")
+
+
+class RunningStandardiser(nn.Module):
+    """Each feature's mean and variance are those of all training batches so far."""
+
+    batches: Tensor
+    mean: Tensor
+    variance: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("batches", torch.zeros(()))
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("variance", torch.ones(width))
+
+    def forward(self, features: Tensor) -> Tensor:
+        features = features.float()
+        if self.training:
+            self.batches.add_(1)
+            self.mean.add_((features.detach().mean(0) - self.mean) / self.batches)
+            self.variance.add_(((features.detach() - self.mean).square().mean(0) - self.variance) / self.batches)
+        return (features - self.mean) * (self.variance + VARIANCE_FLOOR * self.variance.mean() + 1e-12).rsqrt()
+
+
+def _frozen_count(backbone: str, layers: list[str], freeze: str) -> int:
+    if freeze == "all":
+        return len(layers)
+    if freeze == "most":
+        return max(0, len(layers) - 1)
+    if freeze not in layers:
+        choices = ", ".join(["all", "most", *layers])
+        raise InputError(f"model.freeze is {freeze!r}, and {backbone} can be frozen as one of: {choices}.")
+    return layers.index(freeze) + 1

@@ -1,0 +1,63 @@
+"""Build and call a recipe's model before any training, so that a bad setting shows at once."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
+
+from alzray.config.recipe import Recipe
+from alzray.errors import InputError
+from alzray.inputs.samples import TrainingSet
+from alzray.models.assets import PretrainedAssets
+from alzray.models.factory import build_model, count_flops
+from alzray.models.frozen import FrozenBackbone
+from alzray.models.shape import Shape
+from alzray.models.starting_weights import Weights
+from alzray.training.loss import TrainingLoss
+from alzray.training.optimizer import backbone_weights
+
+
+@dataclass(frozen=True)
+class ModelSize:
+    """For one sample."""
+
+    flops: int  # of the forward pass
+    frozen_flops: int = 0  # its frozen part's share
+    frozen_bytes: int = 0  # of that part's outputs
+
+
+def try_out_model(
+    recipe: Recipe,
+    shape: Shape,
+    pretrained: Weights | None,
+    assets: PretrainedAssets,
+    arguments: Sequence[Tensor],
+    train: TrainingSet,
+) -> ModelSize:
+    """`arguments` hold two samples."""
+    with assets.own.checked() if assets.own else nullcontext():
+        model = build_model(recipe, shape, pretrained, assets.own)
+        flops = count_flops(model, *arguments)
+        with torch.no_grad():
+            outputs = model(*arguments)
+    if getattr(outputs, "shape", None) != (2, shape.classes):
+        raise InputError(f"{recipe.model.network} must return logits of the shape (batch, {shape.classes}).")
+    if recipe.training.backbone_lr:
+        backbone_weights(model)
+    with assets.own_loss.checked() if assets.own_loss else nullcontext():
+        loss = TrainingLoss(recipe.training, train.task, train.targets, outputs.device, assets.own_loss)
+        loss.summed(outputs.float(), torch.from_numpy(train.targets[:2]))
+    return _size(model, flops, arguments[0][:1])
+
+
+def _size(model: nn.Module, flops: int, image: Tensor) -> ModelSize:
+    backbone = getattr(model, "backbone", None)
+    if not isinstance(backbone, FrozenBackbone):
+        return ModelSize(flops)
+    with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        outputs = backbone.frozen_outputs(image)
+    return ModelSize(flops, min(flops, int(counter.get_total_flops())), outputs.nbytes)
