@@ -1,11 +1,12 @@
 """Read a cohort, preparing its raw scans on the way."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 from rich.console import Console
 
-from alzray.cohort.cohort import Cohort
+from alzray.cohort.cohort import Cohort, Feature
 from alzray.cohort.read import read_cohort
 from alzray.engine.start import Engine
 from alzray.engine.tasks import parallel_map
@@ -13,7 +14,13 @@ from alzray.prepare.batch import slice_volumes
 
 
 def load_cohort(
-    path: Path, console: Console, *, labelled: bool = True, write_cache: bool = True, engine: Engine | None = None
+    path: Path,
+    console: Console,
+    *,
+    labelled: bool = True,
+    write_cache: bool = True,
+    engine: Engine | None = None,
+    needed: Sequence[Feature] = (),
 ) -> Cohort:
     slicer = partial(
         slice_volumes,
@@ -21,4 +28,4 @@ def load_cohort(
         console=console,
         write_cache=write_cache,
     )
-    return read_cohort(path, labelled=labelled, slicer=slicer, write_cache=write_cache)
+    return read_cohort(path, labelled=labelled, slicer=slicer, write_cache=write_cache, needed=needed)

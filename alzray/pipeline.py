@@ -63,6 +63,7 @@ def run_launched(request: Request, sweep: Sweep, engine: Engine, console: Consol
 
     # These import PyTorch, which takes seconds that a mistake in a file should not have to wait for.
     from alzray.announce import announce, show_plan, warn_if_slow
+    from alzray.engine.local import fit_estimators_here
     from alzray.engine.run import train_on_ray
     from alzray.inference.external import match_external
     from alzray.training.baselines import fit_baseline
@@ -112,7 +113,9 @@ def run_launched(request: Request, sweep: Sweep, engine: Engine, console: Consol
         recorder.update()
         if scheduler.open:
             recorder.write(trains=True)
-            train_on_ray(scheduler, builder, recorder, console, engine)
+            fit_estimators_here(scheduler, builder, recorder, console)
+            if scheduler.open:
+                train_on_ray(scheduler, builder, recorder, console, engine)
         else:
             engine.close()
             console.print("Every fit is done already.")
@@ -159,6 +162,10 @@ def _try_out_models(scheduler: Scheduler, builder: InputBuilder) -> None:
     for name, recipe in [*dict(to_train).items(), *_searched_recipes(scheduler)]:
         with naming_variant(builder.plan, name):
             builder.try_out(recipe)
+            if recipe.model.estimator:
+                from alzray.training.run_estimator import try_out_estimator
+
+                try_out_estimator(recipe, builder)
 
 
 def _default_folder(sweep: Sweep, cohort: Cohort) -> Path:

@@ -89,6 +89,23 @@ def test_the_own_model_page_runs_and_an_edit_makes_its_fits_stale(project, capsy
     assert "narrow" in set(names["run"].predictions().variant)
 
 
+def test_the_worked_example_goes_from_an_idea_to_a_verdict_and_an_exported_model(project):
+    sealed, opened, export, score = commands(ROOT / "docs/example.md")
+    one_seed = "--set=evaluation.seeds=[0]"
+    run([*sealed, one_seed])
+    row = pd.read_csv("runs/idea/tables/idea.csv").set_index("variant").loc["pairwise"]
+    assert row.against == "plain" and row.verdict in ("better", "worse", "no clear difference")
+
+    run([*opened, one_seed])
+    run(export)
+    tested = pd.read_parquet("runs/idea/predictions.parquet").query("variant == 'pairwise' and split == 'test'")
+    shutil.rmtree("runs")
+    shutil.rmtree("sweeps")
+    run(score)
+    scores = pd.read_csv("scores.csv").set_index("scan").loc[tested.scan]
+    assert scores.p_impaired.to_numpy() == pytest.approx(tested.p_impaired.to_numpy(), abs=1e-6)
+
+
 def test_the_sweep_files_page_runs(project, capsys):
     run(commands(ROOT / "docs/sweeps.md")[0])
     assert "no_scores" in capsys.readouterr().out

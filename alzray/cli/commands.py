@@ -118,25 +118,44 @@ def report(run: Run) -> None:
 
 @app.command()
 def predict(
-    run: Run,
-    variant: Variant,
+    model: Annotated[str, Argument(metavar="RUN", help="A run folder, or the folder of `alzray export`.")],
     cohort: Annotated[Path, Option(help=f"{COHORT} It needs no labels.")],
-    out: Annotated[Path, Option(metavar="FILE.parquet", help="A row per scan.")],
+    out: Annotated[Path, Option(metavar="FILE", help="A row per scan, as .csv or .parquet.")],
+    variant: Annotated[str | None, Option(metavar="NAME", help="Which of a run's variants.")] = None,
     impute: Annotated[str, Option(metavar="A,B", help="Features that the cohort lacks, to treat as missing.")] = "",
 ) -> None:
-    """Score new scans with a refitted model."""
-    from alzray.cli.output import parquet_file
-    from alzray.inference.predict import predict as predict_scans
+    """Score new scans with a refitted or an exported model."""
+    from alzray.cli.output import predictions_writer
+    from alzray.inference.predict import SeedModels
     from alzray.load import load_cohort
-    from alzray.runs.folder import RunFolder
 
     console = make_console()
-    folder = RunFolder.at(run)
-    target = parquet_file(out)
-    folder.manifest()
-    table = predict_scans(folder, variant, load_cohort(cohort, console, labelled=False), _names(impute))
-    target.write_table(table, private=True)
+    write = predictions_writer(out)
+    models = SeedModels.at(model, variant)
+    needed = [feature for feature in models.features if feature.name not in _names(impute)]
+    table = models.predict(load_cohort(cohort, console, labelled=False, needed=needed), _names(impute))
+    write(table)
     console.print(f"Scored {len(table):,} scans: {out}", soft_wrap=True)
+
+
+@app.command()
+def export(
+    run: Run,
+    variant: Variant,
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder.")],
+    with_files: Annotated[
+        bool, Option("--with-files", help="Copy the data in model.files too: they hold no patient data.")
+    ] = False,
+) -> None:
+    """Write a refitted model and its model card into a folder that holds no patient data."""
+    from alzray.runs.folder import RunFolder
+
+    folder = RunFolder.at(run)
+    folder.manifest()  # a wrong folder need not wait for PyTorch
+    from alzray.inference.export import export as export_variant
+
+    export_variant(folder, variant, out, with_files=with_files)
+    make_console().print(f"Exported {variant} to {out}. Read its MODEL_CARD.md before you pass it on.", soft_wrap=True)
 
 
 @app.command()

@@ -99,6 +99,7 @@ class ClinicalColumns:
         columns = self._chosen(scans)
         if settings.features is None:
             columns += self._from_further_tables(scans, columns)
+        columns = self._with_needed(columns)
         listed = {"volumes": settings.volumes, "not_volumes": settings.not_volumes, "categories": settings.categories}
         for key, names in listed.items():
             for name in names:
@@ -113,6 +114,28 @@ class ClinicalColumns:
             features.append(replace(feature, volume=feature.volume or _goes_by(column, settings.volumes)))
             values[feature.name] = pd.Series(found, dtype=float if feature.kind == "number" else "str")
         return tuple(features), pd.DataFrame(values, index=range(len(scans)))
+
+    def _with_needed(self, chosen: Sequence[StudyColumn]) -> list[StudyColumn]:
+        """A saved model's features are found by name, or else by meaning. Its categories may be written as numbers."""
+        columns = list(chosen)
+        if not self.files.needed:
+            return columns
+        known = [*filter(None, (self.age, self.sex)), *self.study.columns, *map(self.column, self.files.headers)]
+        others = [column for column in known if self._is_there(column)]
+        for feature in self.files.needed:
+            there = [*columns, *others]
+            named = [column for column in there if _goes_by(column, [feature.name])]
+            alike = [column for column in there if column.feature.meaning == feature.meaning]
+            if not (column := next(iter(named or alike), None)):
+                continue
+            if column in columns:
+                columns.remove(column)
+            if feature.kind == "category":
+                column = replace(column, feature=replace(column.feature, kind="category"))
+            if named:
+                column = replace(column, feature=replace(column.feature, name=feature.name), also=column.names)
+            columns.append(column)
+        return columns
 
     def _from_further_tables(self, scans: Sequence[ListedScan], chosen: Sequence[StudyColumn]) -> list[StudyColumn]:
         """Region volumes, and the well-known columns of a table that would otherwise add nothing."""

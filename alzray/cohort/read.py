@@ -30,7 +30,14 @@ from alzray.errors import InputError, suggest
 from alzray.yamlfile import read_yaml, validate
 
 
-def read_cohort(path: Path, *, labelled: bool = True, slicer: Slicer | None = None, write_cache: bool = True) -> Cohort:
+def read_cohort(
+    path: Path,
+    *,
+    labelled: bool = True,
+    slicer: Slicer | None = None,
+    write_cache: bool = True,
+    needed: Sequence[Feature] = (),
+) -> Cohort:
     """Read a study's tables and images.
 
     Args:
@@ -38,6 +45,7 @@ def read_cohort(path: Path, *, labelled: bool = True, slicer: Slicer | None = No
         labelled: If False, scans without a diagnosis are kept, as for a prediction.
         slicer: Turns 3-D scans into slices. A cohort of pictures needs none.
         write_cache: If False, no file is written.
+        needed: A saved model's features. Those that a table has are read, whether or not the cohort file lists them.
 
     Returns:
         The usable scans with their labels, features and slices, and an account of all that was left out.
@@ -55,7 +63,8 @@ def read_cohort(path: Path, *, labelled: bool = True, slicer: Slicer | None = No
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a cohort file, or a folder that holds cohort.yaml.")
     source = read_yaml(path)
-    files = StudyFiles(source, validate(CohortFile, source.content, source.where), labelled, CohortCache(write_cache))
+    settings = validate(CohortFile, source.content, source.where)
+    files = StudyFiles(source, settings, labelled, CohortCache(write_cache), needed)
     dataset = _dataset(files)
     study = _read_study(files, dataset)
     add_region_volumes(files, study.scans)

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from alzray.yamlfile import Names, Settings
 
@@ -11,6 +11,16 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 Width = Annotated[int, Field(ge=1, le=8192)]
 RANDOM = "random"
 LOSSES = ("cross_entropy", "focal")
+IMPORT_PATH = re.compile(r"\w+(\.\w+)*:\w+")
+# The settings that reach an estimator, by section.
+ESTIMATOR_SETTINGS = {
+    "image": {"size", "crop"},
+    "model": {"estimator", "options", "files", "backbone", "weights", "freeze", "fusion"},
+    "clinical": {"select", "pca", "cognitive", "drop", "use"},
+    "training": {"class_weights", "fraction"},
+    "augmentation": set(),
+    "control": {"permute_labels", "label_as_input"},
+}
 
 
 class Image(Settings):
@@ -47,8 +57,12 @@ class Model(Settings):
     """Dropout before each layer of the head."""
     network: str | None = None
     """Your own PyTorch module, as `module:Class`, in place of the settings above."""
-    options: dict[str, Any] = {}  # noqa: RUF012
-    """Keyword arguments for `network`."""
+    estimator: str | None = None
+    """An [estimator](estimators.md) in place of a network: `logistic`, `ridge`, `svm`, `random_forest`, `xgboost`,
+    `lightgbm`, or `module:Class`.
+    """
+    options: Annotated[dict[str, Any], BeforeValidator(lambda given: {} if given is None else given)] = {}  # noqa: RUF012
+    """Keyword arguments for `network` or `estimator`. `null` removes those of the base."""
     files: Names = ()
     """The data files and folders that your own code reads. They are sent to the workers, and are in a fit's key."""
 
@@ -59,8 +73,19 @@ class Model(Settings):
             raise ValueError(f"{self.heads} heads do not divide the embedding of {self.embedding}. Use {fitting}.")
         if self.backbone == "none" and self.fusion == "none" and not self.network:
             raise ValueError("with `backbone: none` and `fusion: none` the model has no input. Set one of them.")
-        if self.options and not self.network:
-            raise ValueError("`options` are for a model of your own. Name it in `network`, or remove them.")
+        if self.options and not (self.network or self.estimator):
+            raise ValueError("`options` are for a `network` of your own or an `estimator`. Name one, or remove them.")
+        return self
+
+    @model_validator(mode="after")
+    def _estimator_has_a_vector(self) -> Self:
+        if self.estimator and ":" in self.estimator and not IMPORT_PATH.fullmatch(self.estimator):
+            raise ValueError(f"the estimator is {self.estimator!r}. Write module:Class, as in sklearn.svm:LinearSVC.")
+        if self.estimator and self.backbone != "none" and self.freeze != "all":
+            raise ValueError(
+                f"an estimator cannot train the backbone {self.backbone}. Set `backbone: none` to give it the table "
+                "alone, or `freeze: all` to give it the backbone's features."
+            )
         return self
 
 
@@ -80,6 +105,8 @@ class Clinical(Settings):
     """Keep the principal components that explain this share of the variance."""
     cognitive: bool = True
     """Whether known cognitive scores, such as MMSE, are inputs."""
+    use: Names = ()
+    """The only features to use: names, patterns with `*`, or `volumes` for those measured from the scan."""
     drop: Names = ()
     """Features to leave out."""
 
@@ -149,7 +176,7 @@ class Training(Settings):
 
     @property
     def own_loss(self) -> str | None:
-        return self.loss if re.fullmatch(r"\w+(\.\w+)*:\w+", self.loss) else None
+        return self.loss if IMPORT_PATH.fullmatch(self.loss) else None
 
 
 class Augmentation(Settings):
@@ -197,6 +224,23 @@ class Recipe(Settings):
     control: Control = Control()
 
     @model_validator(mode="after")
+    def _estimator_drops_network_settings(self) -> Self:
+        """It may inherit them from a sweep of networks. They are reset here, so that no other code has to ask."""
+        if not self.model.estimator:
+            return self
+        if self.control.split_slices:
+            raise ValueError("an estimator has a row per scan, so `control.split_slices` has no slices to split.")
+        fixed: dict[str, dict[str, Any]] = {
+            "model": {"fusion": "concat" if self.uses_clinical else "none"},
+            "training": {"epochs": 1},
+            "augmentation": {"views": 0},
+        }
+        for name, kept in ESTIMATOR_SETTINGS.items():
+            section = getattr(self, name)
+            self.__dict__[name] = type(section)(**section.model_dump(include=kept) | fixed.get(name, {}))
+        return self
+
+    @model_validator(mode="after")
     def _encoder_suits_fusion(self) -> Self:
         if self.model.fusion == "mgca" and self.clinical.encoder not in ("tokens", "text"):
             raise ValueError(
@@ -225,6 +269,10 @@ class Recipe(Settings):
         return self.uses_clinical and self.clinical.encoder == "text"
 
     @property
+    def is_table_estimator(self) -> bool:
+        return bool(self.model.estimator) and not self.uses_images
+
+    @property
     def is_control(self) -> bool:
         return self.control != Control()
 
@@ -233,7 +281,7 @@ class Recipe(Settings):
         # Weights, code and its files enter a fit's key by their content, not by their name or path.
         idle = {
             "model": {"weights", "files"},
-            "clinical": {"text_model", "drop", "cognitive"},
+            "clinical": {"text_model", "use", "drop", "cognitive"},
             "training": {"checkpoint_seconds"},
         }
         if self.model.fusion != "mgca":
@@ -253,4 +301,5 @@ class Recipe(Settings):
         if not self.uses_images:
             idle["model"].add("freeze")
             idle |= {"image": set(Image.model_fields), "augmentation": set(Augmentation.model_fields)}
-        return self.model_dump(mode="json", exclude=idle)
+        reaching = ESTIMATOR_SETTINGS if self.model.estimator else None
+        return self.model_dump(mode="json", include=reaching, exclude=idle)

@@ -68,6 +68,8 @@ def changed(recipe: Recipe, settings: Mapping[str, Any], origin: str) -> Recipe:
     """A recipe with some dotted settings replaced."""
     changes = Layer.of(settings, lambda _: origin)
     _refuse_unknown(changes, SECTIONS)
+    if recipe.model.estimator and not changes.values.get(("model", "estimator"), True):
+        raise InputError(f"{origin}: an estimator keeps no network's settings. Start from a variant that is a network.")
     return validate(Recipe, (Layer.of(recipe.model_dump(), lambda _: origin) | changes).nested(), lambda _: origin)
 
 

@@ -33,7 +33,7 @@ class Engine:
 
     def start_early(self, sweep: Sweep) -> None:
         """It changes no file of the run. What goes wrong here is said by `session`, should Ray be needed at all."""
-        if self.address or self._started:
+        if self.address or self._started or all(one.recipe.is_table_estimator for one in sweep.variants.values()):
             return
         with suppress(InputError, OSError), ExitStack() as stack:
             gpus = usable_gpus() if nvidia_driver() else 0  # which spares most machines the wait for PyTorch

@@ -7,7 +7,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from alzray.inference.estimator import LoadedEstimator
 from alzray.inference.predictor import LoadedNetwork
+from alzray.inputs.samples import ScanData
 from alzray.models.encoders import Tokens
 from alzray.models.fusions import Fusion
 from alzray.models.network import MultimodalNetwork
@@ -56,6 +58,22 @@ class FixedScan:
         network = self.model.network
         assert isinstance(network, MultimodalNetwork)
         return network.backbone.pool(network.backbone.forward_features(self.images))
+
+
+class FixedFeatures:
+    """The same for an estimator."""
+
+    def __init__(self, model: LoadedEstimator, pixels: np.ndarray) -> None:
+        self.model = model
+        scan = pd.DataFrame({"first_slice": [0], "slices": [len(pixels)]})
+        self.frozen = model.frozen_features(ScanData(scan, pixels))
+
+    def probabilities(self, values: pd.DataFrame) -> np.ndarray:
+        return self.model.predictions(values, self.frozen.repeat(len(values), axis=0))
+
+
+def with_fixed_scan(model: LoadedNetwork | LoadedEstimator, pixels: np.ndarray) -> FixedScan | FixedFeatures:
+    return FixedScan(model, pixels) if isinstance(model, LoadedNetwork) else FixedFeatures(model, pixels)
 
 
 def _guide_copies(fusion: Fusion, tokens: Tokens, copies: int, features: Tensor) -> Tensor:

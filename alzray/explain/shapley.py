@@ -9,8 +9,9 @@ import pandas as pd
 from torch.utils.flop_counter import FlopCounterMode
 
 from alzray.explain import NotApplicableError
-from alzray.explain.fixed_scan import FixedScan
+from alzray.explain.fixed_scan import FixedScan, with_fixed_scan
 from alzray.explain.subjects import RefitSubjects, ScoredSubject, evenly
+from alzray.inference.estimator import LoadedEstimator
 from alzray.inference.predictor import LoadedNetwork
 
 BUDGET = {"cpu": 5e12, "cuda": 2e15}  # floating-point operations: a few minutes of either
@@ -32,25 +33,19 @@ class Attribution:
 
 @dataclass(frozen=True, eq=False)
 class Shapley:
-    model: LoadedNetwork
+    model: LoadedNetwork | LoadedEstimator
     background: pd.DataFrame  # training subjects, with the columns that the model reads
     subjects: list[ScoredSubject]  # the test subjects that the budget allows
 
     @classmethod
-    def of(cls, model: LoadedNetwork, subjects: RefitSubjects) -> "Shapley":
+    def of(cls, model: LoadedNetwork | LoadedEstimator, subjects: RefitSubjects) -> "Shapley":
         if not model.recipe.uses_clinical:
             raise NotApplicableError("No SHAP: the model sees no clinical value.")
-        if model.text:
-            model.text.model.to(model.device)  # the budget is that device's, and BERT takes much of it
         training = subjects.training_values[[feature.name for feature in model.table.features]]
-        probe = training.iloc[evenly(len(training), BACKGROUNDS[0])]
-        scan = FixedScan(model, subjects.test[0].pixels)
-        scan.probabilities(probe.iloc[:1])  # so that what is computed once is not counted
-        with FlopCounterMode(display=False) as counter:
-            scan.probabilities(probe)
-        per_pair = max(1, counter.get_total_flops() / len(probe) * _coalitions(training.shape[1]))
-        pairs = BUDGET[model.device.type] / per_pair  # of a test subject and a background subject
         wanted = min(len(subjects.test), MOST_SUBJECTS)
+        pairs = float(wanted * BACKGROUNDS[0])  # of a test subject and a background subject
+        if isinstance(model, LoadedNetwork):
+            pairs = _affordable_pairs(model, training, subjects.test[0])
         size = next((size for size in BACKGROUNDS if size * wanted <= pairs), BACKGROUNDS[-1])
         count = min(wanted, max(FEWEST_SUBJECTS, int(pairs / size)))
         sample = [subjects.test[position] for position in evenly(len(subjects.test), count)]
@@ -68,7 +63,7 @@ class Shapley:
         import shap  # seconds, which an image-only model need not wait for
 
         table = pd.concat([self.background, subject.values[self.background.columns]], ignore_index=True)
-        scan = FixedScan(self.model, subject.pixels)
+        scan = with_fixed_scan(self.model, subject.pixels)
         # shap mixes numbers. Each here is the row of `table` to take a value from, so text and gaps pass as they are.
         rows = np.column_stack([_first_equal(table[name]) for name in table])
 
@@ -81,9 +76,21 @@ class Shapley:
         with _seeded():
             values = explainer.shap_values(rows[-1], nsamples=_coalitions(table.shape[1]), l1_reg=False)
         prediction = predict(rows[-1:])[0]
-        if self.model.text:
+        if isinstance(self.model, LoadedNetwork) and self.model.text:
             self.model.text.known.clear()  # the next subject's sentences are others, and these take megabytes
         return Attribution(subject, explainer.expected_value, pd.DataFrame(values, table.columns), prediction)
+
+
+def _affordable_pairs(model: LoadedNetwork, training: pd.DataFrame, example: ScoredSubject) -> float:
+    if model.text:
+        model.text.model.to(model.device)  # the budget is that device's, and BERT takes much of it
+    probe = training.iloc[evenly(len(training), BACKGROUNDS[0])]
+    scan = FixedScan(model, example.pixels)
+    scan.probabilities(probe.iloc[:1])  # so that what is computed once is not counted
+    with FlopCounterMode(display=False) as counter:
+        scan.probabilities(probe)
+    per_pair = max(1, counter.get_total_flops() / len(probe) * _coalitions(training.shape[1]))
+    return float(BUDGET[model.device.type] / per_pair)
 
 
 def _coalitions(columns: int) -> int:

@@ -17,6 +17,7 @@ from alzray.explain.figures import FigureText, Tile, heat_grid, importance_bars,
 from alzray.explain.gradcam import GradCam
 from alzray.explain.shapley import Attribution, Shapley
 from alzray.explain.subjects import RefitSubjects, ScoredSubject, cohort_of, evenly
+from alzray.inference.estimator import LoadedEstimator
 from alzray.inference.predict import refitted
 from alzray.inference.predictor import LoadedNetwork
 from alzray.report.cells import marked, one_line
@@ -42,7 +43,8 @@ def explain_variant(
     manifest = run.manifest()
     _refuse_unsuitable(run, manifest, variant)
     seed = manifest.evaluation.seeds[0]
-    model = refitted_network(run, variant, seed)
+    model = refitted(run, variant)[seed].model
+    assert isinstance(model, LoadedNetwork | LoadedEstimator)
     subjects = RefitSubjects.of(run, cohort_of(run, cohort, console), seed)
     explainer = VariantExplainer(run, manifest, variant, seed, model, subjects, subjects.chosen(subject, run), console)
 
@@ -75,12 +77,14 @@ class VariantExplainer:
     manifest: Manifest
     variant: str
     seed: int
-    model: LoadedNetwork
+    model: LoadedNetwork | LoadedEstimator
     subjects: RefitSubjects
     subject: ScoredSubject
     console: Console
 
     def gradcam(self) -> None:
+        if isinstance(self.model, LoadedEstimator):
+            raise NotApplicableError("No Grad-CAM: an estimator has no gradient.")
         own = GradCam.of(self.model, self.subject)
         cams = self._with_twin(own)
         notes = [own.resolution]
@@ -183,6 +187,7 @@ class VariantExplainer:
         return int(np.argmax(rows.loc[self.subject.name, self.model.task.columns]))
 
     def _slices(self, subject: ScoredSubject) -> np.ndarray:
+        assert isinstance(self.model, LoadedNetwork)
         return self.model.images(subject.pixels)[:, 0].cpu().numpy()
 
     def _row_name(self, cam: GradCam, paired: bool) -> str:

@@ -1,40 +1,86 @@
-"""A run's refitted models on new scans."""
+"""A run's refitted models, or an export's, on new scans."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 import pandas as pd
 
-from alzray.cohort.cohort import Cohort
+from alzray.cohort.cohort import Cohort, Feature
 from alzray.errors import InputError, suggest
+from alzray.inference.exported import ExportFolder
 from alzray.inference.matching import as_trained, matched_values
 from alzray.inference.predictor import Predictor
-from alzray.runs.fit_folder import per_scan
+from alzray.runs.fit_folder import FitFolder, per_scan
 from alzray.runs.folder import RunFolder
 
 HOW_TO_IMPUTE = "--impute {}"
 
 
-def refitted(run: RunFolder, variant: str) -> dict[int, Predictor]:
-    """A variant's models, by seed."""
+@dataclass(frozen=True, eq=False)
+class SeedModels:
+    """A variant's models, one for each seed."""
+
+    by_seed: dict[int, Predictor]
+    categories: Mapping[str, Sequence[str]]  # by feature: the training cohort's, beyond those that a model has learnt
+    marks: Sequence[str]
+
+    @classmethod
+    def at(cls, location: str, variant: str | None) -> "SeedModels":
+        """From a run folder or an export."""
+        folder = ExportFolder(Path(location).expanduser().resolve())
+        if folder.record_file.is_file():
+            if variant not in (None, exported := folder.record().variant):
+                raise InputError(f"{location} holds {exported!r} alone, and not {variant!r}. Remove --variant.")
+            return cls.of_export(folder)
+        run = RunFolder.at(location)
+        names = [name for name, record in run.manifest().variants.items() if record.kind in ("model", "baseline")]
+        if variant is None:
+            raise InputError(f"{run} holds several models. Name one with --variant: {', '.join(names)}.")
+        return cls.of_run(run, variant)
+
+    @classmethod
+    def of_run(cls, run: RunFolder, variant: str) -> "SeedModels":
+        manifest = run.manifest()
+        return cls(refitted(run, variant), manifest.cohort.categories, manifest.marks)
+
+    @classmethod
+    def of_export(cls, folder: ExportFolder) -> "SeedModels":
+        record = folder.record()
+        return cls({seed: Predictor.load(folder.model(seed), folder) for seed in record.seeds}, {}, record.marks)
+
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        return tuple(dict.fromkeys(feature for model in self.by_seed.values() for feature in model.table.features))
+
+    def predict(self, cohort: Cohort, impute: Sequence[str] = ()) -> pd.DataFrame:
+        """A row per scan, with the mean predictions of its slices and of the seeds' models."""
+        scans = cohort.scans.assign(label="")
+        scores = []
+        for model in self.by_seed.values():
+            values = matched_values(model.table.features, cohort, impute, HOW_TO_IMPUTE)
+            values = as_trained(model.table.columns, values, self.categories, cohort.name, HOW_TO_IMPUTE)
+            scores.append(per_scan(model.predict(cohort.pixels, scans, values)).drop(columns="label"))
+        table = pd.concat(scores).groupby(["subject", "scan"], sort=False).mean()
+        table.insert(0, "prediction", model.task.decisions(table.to_numpy()))
+        return table.reset_index().assign(marks=", ".join(self.marks))
+
+
+def refits(run: RunFolder, variant: str) -> dict[int, FitFolder]:
+    """A variant's finished refits, by seed."""
     variants = run.manifest().variants
     if variant not in variants:
         raise InputError(f"{run} has no variant {variant!r}. {suggest(variant, variants)}")
-    refits = [fit for fit in variants[variant].fits if fit.split == "test"]
-    if not refits or not all(run.fit(fit.key).done() for fit in refits):
+    folders = {fit.seed: run.fit(fit.key) for fit in variants[variant].fits if fit.split == "test"}
+    if not folders or not all(folder.done() for folder in folders.values()):
         raise InputError(f"{run} has no refitted model of {variant!r}. Run its sweep with --set evaluation.test=open.")
-    return {fit.seed: Predictor.load(run.fit(fit.key).model()) for fit in refits}
+    return folders
+
+
+def refitted(run: RunFolder, variant: str) -> dict[int, Predictor]:
+    """A variant's models, by seed."""
+    return {seed: Predictor.load(folder.model()) for seed, folder in refits(run, variant).items()}
 
 
 def predict(run: RunFolder, variant: str, cohort: Cohort, impute: Sequence[str] = ()) -> pd.DataFrame:
-    """A row per scan, with the mean predictions of its slices and of the seeds' models."""
-    models = refitted(run, variant)
-    scans = cohort.scans.assign(label="")
-    categories = run.manifest().cohort.categories
-    scores = []
-    for model in models.values():
-        values = matched_values(model.table.features, cohort, impute, HOW_TO_IMPUTE)
-        values = as_trained(model.table.columns, values, categories, cohort.name, HOW_TO_IMPUTE)
-        scores.append(per_scan(model.predict(cohort.pixels, scans, values)).drop(columns="label"))
-    table = pd.concat(scores).groupby(["subject", "scan"], sort=False).mean()
-    table.insert(0, "prediction", run.manifest().task.load().decisions(table.to_numpy()))
-    return table.reset_index().assign(marks=", ".join(run.manifest().marks))
+    return SeedModels.of_run(run, variant).predict(cohort, impute)

@@ -1,4 +1,4 @@
-"""A saved model: JSON and safetensors, with its preprocessing, and never a pickle."""
+"""A saved model: JSON, safetensors and skops, with its preprocessing, and never a pickle."""
 
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 import safetensors.torch
 import torch
+from pydantic import ValidationError
 from torch import Tensor, nn
 
 from alzray.clinical.table import TableTransform
 from alzray.clinical.text import TextEncoder
 from alzray.config.recipe import Recipe
 from alzray.errors import InputError
+from alzray.inference.estimator import LoadedEstimator
+from alzray.inference.exported import ExportFolder
 from alzray.inputs.input import CLINICAL, IMAGES, Input, InputState, has_sample_per_slice, input_kinds
 from alzray.inputs.samples import Samples, ScanData
 from alzray.inputs.sentence import SentenceInput
@@ -43,10 +46,10 @@ class LoadedNetwork:
     device: torch.device
 
     @classmethod
-    def load(cls, card: NetworkCard, task: Task, saved: bytes) -> "LoadedNetwork":
+    def load(cls, card: NetworkCard, task: Task, saved: bytes, export: ExportFolder | None = None) -> "LoadedNetwork":
         recipe = card.recipe
-        own = _unchanged_code(recipe.model.network, card) if recipe.model.network else None
-        assets = PretrainedAssets(text=_unchanged_text_model(card) if recipe.uses_text else None)
+        own = unchanged_code(card, export)
+        assets = PretrainedAssets(text=_unchanged_text_model(card, export) if recipe.uses_text else None)
         with own.checked() if own else nullcontext():
             network = build_model(recipe, card.shape, own=own)
         for method in OWN_METHODS:
@@ -102,15 +105,24 @@ class LoadedNetwork:
 @dataclass(frozen=True, eq=False)
 class Predictor:
     task: Task
-    model: LoadedNetwork | TableTransform  # a network, or an automatic baseline
+    model: LoadedNetwork | LoadedEstimator | TableTransform  # the last is an automatic baseline
 
     @classmethod
-    def load(cls, saved: SavedModel) -> "Predictor":
-        card = ModelCard.model_validate_json(saved.description)
+    def load(cls, saved: SavedModel, export: ExportFolder | None = None) -> "Predictor":
+        """`export` is the folder that it comes from, if that is not a run's."""
+        try:
+            card = ModelCard.model_validate_json(saved.description)
+        except ValidationError as error:
+            cause = error.errors()[0]["msg"]
+            raise InputError(
+                f"model.json is damaged, or from a newer alzray ({cause}). Upgrade, or restore it."
+            ) from None
         task = load_task(card.task) if card.task else Classification.of_classes(card.classes)
-        if isinstance(card.model, NetworkCard):
-            return cls(task, LoadedNetwork.load(card.model, task, saved.weights))
-        return cls(task, card.model)
+        if isinstance(card.model, TableTransform):
+            return cls(task, card.model)
+        if card.model.recipe.model.estimator:
+            return cls(task, LoadedEstimator.load(card.model, task, saved, unchanged_code(card.model, export)))
+        return cls(task, LoadedNetwork.load(card.model, task, saved.weights, export))
 
     @property
     def table(self) -> TableTransform:
@@ -123,17 +135,28 @@ class Predictor:
         return self.model.predict(ScanData(scans, pixels, values))
 
 
-def _unchanged_text_model(card: NetworkCard) -> Path | None:
+def _unchanged_text_model(card: NetworkCard, export: ExportFolder | None) -> Path | None:
     name = card.recipe.clinical.text_model
-    folder = text_folder(name)
+    folder = export.text_model if export and export.text_model.is_dir() else text_folder(name)
     if fingerprint(folder) != card.fingerprints["text encoder"]:
         raise InputError(f"{name} is not the text encoder that this model was trained with.")
     return folder
 
 
-def _unchanged_code(path: str, card: NetworkCard) -> OwnCode:
-    """The user's code and data, if they are what the model was trained with."""
+def unchanged_code(card: NetworkCard, export: ExportFolder | None = None) -> OwnCode | None:
+    """The user's code and data, if they are what the model was trained with. None for a model that has none."""
+    settings = card.recipe.model
+    path = settings.network or (card.code_digests and settings.estimator)
+    if not path:
+        return None
     folders = [Path(), Path(card.code_folder or "")]
+    if export:
+        # An export runs no other code than that which its recipient can read in it.
+        folders = [(export.path / (card.code_folder or "")).resolve()]
+        module = folders[0].joinpath(*path.partition(":")[0].split("."))
+        is_there = module.with_suffix(".py").is_file() or (module / "__init__.py").is_file()
+        if not is_there or not folders[0].is_relative_to(export.code):
+            raise InputError(f"{export.code} lacks the source of {path}. Copy the folder again, or export it anew.")
     advice = "since this model was trained. Restore it, or sweep again."
     if card.code_digests is None:
         released = OwnCode.find_as_released(path, folders, card.fingerprints["model code"])

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from alzray.config.recipe import Recipe
-from alzray.models.own import OwnCode
+from alzray.models.own import OwnCode, is_installed
 from alzray.models.pretrained import backbone_file, fingerprint, text_folder
 
 
@@ -18,10 +18,16 @@ class PretrainedAssets:
 
     @classmethod
     def find(cls, recipe: Recipe, code_folders: list[Path], *, download: bool = True) -> "PretrainedAssets":
-        own = OwnCode.find(recipe.model.network, code_folders, recipe.model.files) if recipe.model.network else None
+        path = recipe.model.network
+        estimator = recipe.model.estimator or ""
+        if ":" in estimator and not is_installed(estimator, code_folders):
+            path = estimator
+        own = OwnCode.find(path, code_folders, recipe.model.files) if path else None
         weights = backbone_file(recipe.model, download=download)
         text = text_folder(recipe.clinical.text_model, download=download) if recipe.uses_text else None
-        fingerprints = {"model code": own.fingerprint} if own else {"weights": fingerprint(weights)}
+        fingerprints = {"model code": own.fingerprint} if own else {}
+        if not recipe.model.network:
+            fingerprints["weights"] = fingerprint(weights)
         if recipe.uses_text:
             fingerprints["text encoder"] = fingerprint(text)
         own_loss = None

@@ -165,6 +165,13 @@ class OwnCode:
         return hashlib.sha256(self.contents[file].data).hexdigest()[:20]
 
 
+def is_installed(path: str, folders: Sequence[Path]) -> bool:
+    """Whether `module:Class` lies in a package that pip or conda installed."""
+    top = path.partition(":")[0].partition(".")[0]
+    search = [*(folder.resolve() for folder in folders), *_system_path()]
+    return locate(top, search) is not None and not is_own(top, search)
+
+
 def _module_file(path: str, folders: Sequence[Path]) -> tuple[Path, Path]:
     """The module's file, and the folder that it is imported from."""
     module, colon, name = path.partition(":")
@@ -176,7 +183,7 @@ def _module_file(path: str, folders: Sequence[Path]) -> tuple[Path, Path]:
     file = file_of(locate(module, [*searched, *_system_path()]))
     if not file:
         places = " or ".join(map(str, searched))
-        raise InputError(f"model.network names the module {module}, which is not in {places}, nor installed.")
+        raise InputError(f"{path} names the module {module}, which is not in {places}, nor installed.")
     return file, file.parents[module.count(".") + (file.stem == "__init__")]
 
 

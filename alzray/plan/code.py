@@ -16,6 +16,7 @@ TRAINING_PACKAGES = ("clinical", "inputs", "models", "tasks", "training")
 FROM_TIMM = "alzray.models.backbones.from_timm"
 # A fit imports these, but they only score it or report on it.
 OBSERVERS = {"alzray.tasks.metrics", "alzray.training.events", "alzray.training.faults", "alzray.training.heartbeat"}
+RUN_ESTIMATOR = "alzray.training.run_estimator"  # a worker imports it for estimators alone
 
 
 def code_digest(modules: Iterable[str]) -> str:
@@ -26,7 +27,7 @@ def code_digest(modules: Iterable[str]) -> str:
         name = waiting.pop()
         if name not in code and name not in OBSERVERS and (source := _source(name)):
             code[name] = without_documentation(source)
-            waiting.update(_imports(source))
+            waiting.update(_imports(source) - {RUN_ESTIMATOR})
     return digest(code)
 
 
@@ -35,6 +36,8 @@ def modules_of(recipe: Recipe | None) -> list[str]:
     if recipe is None:
         return ["alzray.training.baselines"]
     modules = ["alzray.training.input_builder", "alzray.training.shared_device"]
+    if recipe.model.estimator:
+        modules += [RUN_ESTIMATOR, f"alzray.models.estimators.{recipe.model.estimator}"]
     if not recipe.model.network:
         modules += [backbone_module(recipe.model.backbone), f"alzray.models.fusions.{recipe.model.fusion}"]
     return modules

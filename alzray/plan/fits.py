@@ -13,6 +13,7 @@ from alzray.config.recipe import Recipe
 from alzray.config.sweep import Evaluation, Protocol, Sweep
 from alzray.digest import digest
 from alzray.errors import InputError, suggest
+from alzray.plan.chosen_features import chosen_features
 from alzray.plan.code import code_digest, modules_of
 from alzray.plan.splits import EarlierSplits, Split, draw_splits, draw_test_set
 from alzray.tasks.task import Task, make_task
@@ -111,9 +112,10 @@ class Plan:
         if recipe.control.label_as_input and not any(feature.defines_label for feature in self.cohort.features):
             return ()
         with_label = self.sweep.settings.protocol == "paper" or recipe.control.label_as_input
+        chosen = chosen_features(recipe, self.cohort, str(self.sweep.path), with_label=with_label)
         offered = [
             feature
-            for feature in self.cohort.features
+            for feature in chosen
             if feature.name not in recipe.clinical.drop
             and (with_label or not feature.defines_label)
             and (recipe.clinical.cognitive or not feature.cognitive)

@@ -2,6 +2,7 @@
 
 from alzray.config.recipe import RANDOM, Recipe
 from alzray.report import footnotes
+from alzray.report.estimator_text import estimator_text
 from alzray.report.footnotes import count, listed
 from alzray.report.results import Results
 
@@ -41,9 +42,13 @@ def partitions(results: Results) -> str:
         kind = "that left whole sites out" if evaluation.by_site else "stratified by class"
         sentences.append(f"Cross-validation used {footnotes.folds(results)}, {kind}, the same for every model.")
         if evaluation.test == "open":
-            sentences.append(
-                "Each network was then refitted on the development set for its median best epoch, and tested."
-            )
+            recipes = [record.recipe for record in results.variants.values() if record.recipe]
+            if all(recipe.model.estimator for recipe in recipes):
+                sentences.append("Each model was then refitted on the development set, and tested.")
+            else:
+                sentences.append(
+                    "Each network was then refitted on the development set for its median best epoch, and tested."
+                )
     elif len(evaluation.seeds) > 1:
         sentences.append(f"Training was repeated with {len(evaluation.seeds)} seeds.")
     if manifest.external:
@@ -55,6 +60,8 @@ def model(results: Results) -> str:
     if not (described := _described(results)):
         return ""
     name, recipe = described
+    if recipe.model.estimator:
+        return f"The model “{results.label(name, 'test')}” was {estimator_text(recipe)}. {predictors(results)}".strip()
     network = recipe.model
     parts = []
     if network.network:
@@ -106,7 +113,7 @@ def predictors(results: Results) -> str:
 
 
 def training(results: Results) -> str:
-    if not (described := _described(results)):
+    if not (described := _described(results)) or described[1].model.estimator:
         return ""
     recipe = described[1]
     settings = recipe.training

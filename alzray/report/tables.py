@@ -131,8 +131,9 @@ def extra_text(extra: str, value: float) -> str:
 
 
 def _extra(results: Results, variant: str, extra: str) -> float:
-    """The mean over the fits of the main split. Baselines are not networks, and have none."""
-    if results.variants[variant].kind == "baseline":
+    """The mean over the fits of the main split. Baselines and estimators are not networks, and lack these."""
+    recipe = results.variants[variant].recipe
+    if not recipe or (recipe.model.estimator and extra != "training_time"):
         return math.nan
     finished = results.finished(variant, results.main_split)
     if extra != "training_accuracy":

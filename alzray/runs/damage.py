@@ -1,6 +1,8 @@
 """Reading a run folder's files, which a copy that broke off or a failing disk may have cut short or lost."""
 
+import io
 import json
+import zipfile
 
 import pandas as pd
 from pyarrow import ArrowException, BufferReader
@@ -36,6 +38,16 @@ def read_json_text(file: Store) -> str:
     except (FileNotFoundError, ValueError):
         raise DamagedFileError(file) from None
     return text
+
+
+def read_zip(file: Store) -> bytes:
+    try:
+        content = file.read()
+        if zipfile.ZipFile(io.BytesIO(content)).testzip() is None:
+            return content
+    except (FileNotFoundError, zipfile.BadZipFile):
+        pass
+    raise DamagedFileError(file)
 
 
 def check_safetensors(file: Store) -> None:

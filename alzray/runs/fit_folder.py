@@ -1,5 +1,6 @@
 """`fits/<key>/`: everything that one fit leaves behind."""
 
+import json
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TypeVar
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
-from alzray.runs.damage import DamagedFileError, check_safetensors, read_json_text, read_table
+from alzray.runs.damage import DamagedFileError, check_safetensors, read_json_text, read_table, read_zip
 from alzray.runs.records import Done, Epoch, Failure, Progress, Record
 from alzray.runs.store import Store
 
@@ -18,6 +19,7 @@ FAILED = "failed.json"
 PROGRESS = "progress.json"
 CARD = "model.json"
 WEIGHTS = "model.safetensors"
+ESTIMATOR = "estimator.skops"
 CHECKPOINT = "checkpoint.safetensors"
 
 
@@ -25,6 +27,7 @@ CHECKPOINT = "checkpoint.safetensors"
 class SavedModel:
     description: str  # JSON: the settings, the classes and the preprocessing
     weights: bytes  # safetensors
+    estimator: bytes | None = None  # skops
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,8 @@ class FitFolder:
 
     def model(self) -> SavedModel:
         check_safetensors(self.store / WEIGHTS)
-        return SavedModel(read_json_text(self.store / CARD), (self.store / WEIGHTS).read())
+        description = read_json_text(self.store / CARD)
+        return SavedModel(description, (self.store / WEIGHTS).read(), self._estimator(description))
 
     def check(self, files: Collection[str], *, needs_votes: bool, needs_model: bool) -> None:
         """Raises DamagedFileError for a file that a finished fit lacks, or that cannot be read.
@@ -96,7 +100,7 @@ class FitFolder:
             if needs_votes or "votes.parquet" in files:
                 tables.add("votes.parquet")
             if needs_model and done.split == "test":
-                read_json_text(self.store / CARD)
+                self._estimator(read_json_text(self.store / CARD))
                 check_safetensors(self.store / WEIGHTS)
         for name in sorted(tables):
             read_table(self.store / name)
@@ -116,6 +120,12 @@ class FitFolder:
 
     def write_external(self, cohort_fingerprint: str, slices: pd.DataFrame) -> None:
         self._external(cohort_fingerprint).write_table(slices)
+
+    def write_model(self, model: SavedModel) -> None:
+        (self.store / CARD).write(model.description)
+        (self.store / WEIGHTS).write(model.weights)
+        if model.estimator:
+            (self.store / ESTIMATOR).write(model.estimator)
 
     def forget_attempt(self) -> None:
         """Before a new attempt, so that the last one's failure or progress is not shown as the present."""
@@ -145,8 +155,7 @@ class FitFolder:
             for name in self.store.files():
                 if name.startswith("external-"):  # an earlier model's, whose done.json was lost
                     (self.store / name).remove()
-            (self.store / CARD).write(model.description)
-            (self.store / WEIGHTS).write(model.weights)
+            self.write_model(model)
         (self.store / DONE).write(done.model_dump_json(indent=1))
         self.forget_attempt()
         self.drop_checkpoint()
@@ -156,11 +165,17 @@ class FitFolder:
         for name in other.store.files():
             if name.startswith("external-"):  # an earlier model's, whose done.json was lost
                 (other.store / name).remove()
-        results = [name for name in self.store.files() if name.endswith(".parquet") or name in (CARD, WEIGHTS)]
+        results = [
+            name for name in self.store.files() if name.endswith(".parquet") or name in (CARD, WEIGHTS, ESTIMATOR)
+        ]
         for name in [*results, DONE]:
             (other.store / name).write((self.store / name).read())
         other.forget_attempt()
         other.drop_checkpoint()
+
+    def _estimator(self, description: str) -> bytes | None:
+        settings = json.loads(description).get("model", {}).get("recipe", {}).get("model", {})
+        return read_zip(self.store / ESTIMATOR) if settings.get("estimator") else None
 
     def _interim(self, epochs: int) -> Store:
         return self.store / f"after-{epochs}-epochs.parquet"

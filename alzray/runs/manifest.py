@@ -20,6 +20,7 @@ PACKAGES = (
     "transformers",
     "ray",
     "scikit-learn",
+    "skops",
     "lightgbm",
     "xgboost",
     "xgboost-cpu",

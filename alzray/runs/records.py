@@ -169,6 +169,7 @@ class Done(Record):
     device: str = "cpu"
     node: str = ""
     finished: float = 0  # Unix time
+    keeps_subjects: str = ""  # what a saved estimator holds of single subjects, so that it cannot be exported
 
 
 class Failure(Record):

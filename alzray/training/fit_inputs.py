@@ -59,6 +59,7 @@ class FitInputs:
     validation: SampleSet
     held_out: SampleSet
     held_out_rows: pd.DataFrame  # what each held-out sample is, for its predictions
+    train_subjects: np.ndarray | None = None  # a number per training scan, equal for one subject's
     pretrained: Weights | None = None
     own: OwnCode | None = None
     own_loss: OwnCode | None = None

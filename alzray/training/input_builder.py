@@ -92,6 +92,7 @@ class InputBuilder:
             validation=validation,
             held_out=held_out,
             held_out_rows=fold.held_out_rows,
+            train_subjects=fold.roles.train.scans["subject"].factorize()[0],
             pretrained=self._pretrained(recipe, shape),
             own=assets.own,
             own_loss=assets.own_loss,
@@ -105,7 +106,15 @@ class InputBuilder:
     def assets(self, recipe: Recipe, download: bool = True) -> PretrainedAssets:
         model = recipe.model
         text_model = recipe.clinical.text_model if recipe.uses_text else None
-        key = digest(model.backbone, model.weights, model.network, model.files, text_model, recipe.training.own_loss)
+        key = digest(
+            model.backbone,
+            model.weights,
+            model.network,
+            model.estimator,
+            model.files,
+            text_model,
+            recipe.training.own_loss,
+        )
         if key not in self._assets:
             code_folders = [self.plan.sweep.path.parent, Path()]
             self._assets[key] = PretrainedAssets.find(recipe, code_folders, download=download)
@@ -120,6 +129,10 @@ class InputBuilder:
         """Show a bad setting before any training. Returns the FLOPs of the forward pass that a sample costs a step."""
         size = self._size(recipe)
         return size.flops - size.frozen_flops if self._reads_frozen_outputs(recipe) else size.flops
+
+    def frozen_width(self, recipe: Recipe) -> int:
+        """How many numbers the frozen part gives for a slice."""
+        return self._size(recipe).frozen_bytes // np.dtype(np.float32).itemsize
 
     def frozen_caches(self, recipes: Iterable[Recipe]) -> list[FrozenCache]:
         """Those that the recipes' fits will read, each once."""

@@ -71,10 +71,17 @@ class SharedDevice:
             return
         self.waiting.popleft()
         self.started.add(fit.key)
-        self.running.append(ActiveFit(fit, stream, run_fit(fit, stream, self.ranks, self.report)))
+        self.running.append(ActiveFit(fit, stream, self._turns(fit, stream)))
         self._turn(self.running[-1])
         if stream.cuda:
             self.largest_bytes = max(self.largest_bytes, free - free_memory(self.device))
+
+    def _turns(self, fit: FitInputs, stream: DeviceStream) -> Iterator[None]:
+        if not fit.recipe.model.estimator:
+            return run_fit(fit, stream, self.ranks, self.report)
+        from alzray.training.run_estimator import run_estimator  # a network's worker is spared scikit-learn
+
+        return run_estimator(fit, self.report)
 
     def _turn(self, fit: ActiveFit) -> None:
         try:

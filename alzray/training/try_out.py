@@ -1,8 +1,9 @@
 """Build and call a recipe's model before any training, so that a bad setting shows at once."""
 
+import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
@@ -16,7 +17,7 @@ from alzray.models.assets import PretrainedAssets
 from alzray.models.factory import build_model, count_flops
 from alzray.models.frozen import FrozenBackbone
 from alzray.models.shape import Shape
-from alzray.models.starting_weights import Weights
+from alzray.models.starting_weights import Weights, make_backbone
 from alzray.training.loss import TrainingLoss
 from alzray.training.optimizer import backbone_weights
 
@@ -39,6 +40,9 @@ def try_out_model(
     train: TrainingSet,
 ) -> ModelSize:
     """`arguments` hold two samples."""
+    if recipe.model.estimator:  # only its backbone is tried here
+        frozen = _size(make_backbone(recipe, shape.size, pretrained), sys.maxsize, arguments[0][:1])
+        return replace(frozen, flops=frozen.frozen_flops)
     with assets.own.checked() if assets.own else nullcontext():
         model = build_model(recipe, shape, pretrained, assets.own)
         flops = count_flops(model, *arguments)
@@ -51,11 +55,10 @@ def try_out_model(
     with assets.own_loss.checked() if assets.own_loss else nullcontext():
         loss = TrainingLoss(recipe.training, train.task, train.targets, outputs.device, assets.own_loss)
         loss.summed(outputs.float(), torch.from_numpy(train.targets[:2]))
-    return _size(model, flops, arguments[0][:1])
+    return _size(getattr(model, "backbone", None), flops, arguments[0][:1])
 
 
-def _size(model: nn.Module, flops: int, image: Tensor) -> ModelSize:
-    backbone = getattr(model, "backbone", None)
+def _size(backbone: nn.Module | None, flops: int, image: Tensor) -> ModelSize:
     if not isinstance(backbone, FrozenBackbone):
         return ModelSize(flops)
     with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:

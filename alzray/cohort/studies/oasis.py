@@ -52,7 +52,7 @@ def _read(files: StudyFiles, education: Feature, keys: KeyColumns) -> StudyConte
     scans = listed_scans(files, tables, keys)
     if files.labelled:
         files.require(settings.label.column or "CDR")
-    if settings.features is None:
+    if settings.features is None and not files.needed:
         for feature in features[:-1]:
             files.require(feature.name, "Or list the columns to use under `features:` in the cohort file.")
     for scan in files.wanted(scans):

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from alzray.cohort.causes import records_cause
+from alzray.cohort.cohort import Feature
 from alzray.cohort.cohort_file import EVERY_COLUMN, CohortFile
 from alzray.cohort.images.files import FoundFiles, ImageFile, find_files, how_to_unpack
 from alzray.cohort.images.pixels import CohortCache
@@ -37,6 +38,7 @@ class StudyFiles:
     settings: CohortFile
     labelled: bool
     cache: CohortCache
+    needed: Sequence[Feature] = ()  # by a saved model that is to score this study
     tables: list[SourceTable] = field(default_factory=list)  # all that have been read
     region_tables: list[SourceTable] = field(default_factory=list)  # those that FreeSurfer or SynthSeg wrote
     optional_tables: list[SourceTable] = field(default_factory=list)  # those that are expected to add something
@@ -109,7 +111,7 @@ class StudyFiles:
             raise self.error("table", "'table' is missing. Add the path of the clinical table.")
         needs_a_table = paths is None
         paths = list(dict.fromkeys(self.listed if paths is None else paths))
-        request = self._request([*expected, *settings.named_columns])
+        request = self._request([*expected, *settings.named_columns, *(feature.name for feature in self.needed)])
         tables = []
         for path in paths:
             if path.suffix == ".stats":

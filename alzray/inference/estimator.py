@@ -1,0 +1,75 @@
+"""A saved estimator, with its preprocessing and its frozen backbone."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import safetensors.numpy
+
+from alzray.clinical.table import TableTransform
+from alzray.config.recipe import Recipe
+from alzray.errors import InputError
+from alzray.inputs.frozen import Extractor
+from alzray.inputs.input import IMAGES, input_kinds
+from alzray.inputs.samples import Samples, ScanData
+from alzray.models.estimator import FittedEstimator
+from alzray.models.own import OwnCode
+from alzray.runs.fit_folder import SavedModel
+from alzray.tasks.task import Task
+from alzray.training.device import best_device
+from alzray.training.estimator_inputs import BACKBONE, CLASSES, MEAN, SCALE, FeatureScaler, scan_means
+from alzray.training.metadata import NetworkCard
+
+
+@dataclass(frozen=True, eq=False)
+class LoadedEstimator:
+    recipe: Recipe
+    task: Task
+    table: TableTransform
+    fitted: FittedEstimator
+    scaler: FeatureScaler
+    extractor: Extractor | None
+
+    @classmethod
+    def load(cls, card: NetworkCard, task: Task, saved: SavedModel, own: OwnCode | None) -> "LoadedEstimator":
+        from alzray.models.estimator_file import load_estimator  # skops takes seconds to import
+
+        recipe = card.recipe
+        name = recipe.model.estimator or ""
+        try:
+            with own.checked() if own else nullcontext():
+                estimator = load_estimator(saved.estimator or b"", name, own)
+        except InputError:
+            raise
+        except Exception as error:  # from skops, or from the estimator's library
+            raise InputError(
+                f"The saved {name} cannot be loaded ({type(error).__name__}: {error}). Install the versions of skops "
+                "and of its library that trained it."
+            ) from None
+        arrays = safetensors.numpy.load(saved.weights)
+        extractor = None
+        if recipe.uses_images:
+            (source,) = (kind(recipe) for kind in input_kinds(recipe) if kind.name == IMAGES)
+            weights = {key.removeprefix(BACKBONE): values for key, values in arrays.items() if key.startswith(BACKBONE)}
+            extractor = Extractor(source, weights)
+        fitted = FittedEstimator(estimator, arrays[CLASSES])
+        return cls(recipe, task, card.table, fitted, FeatureScaler(arrays[MEAN], arrays[SCALE]), extractor)
+
+    def predict(self, data: ScanData) -> pd.DataFrame:
+        samples = Samples.of(data.scans, per_slice=True)
+        predictions = self.predictions(data.values, self.frozen_features(data))
+        return self.task.with_predictions(samples.table(), predictions[samples.owner])
+
+    def predictions(self, values: pd.DataFrame, frozen: np.ndarray) -> np.ndarray:
+        # In training they were float32, and a tree's threshold may lie between the two precisions.
+        clinical = self.table.transform(values).astype(np.float32)
+        return self.fitted.predictions(self.scaler.rows(clinical, frozen), self.task.outputs)
+
+    def frozen_features(self, data: ScanData) -> np.ndarray:
+        """A row per scan. Without a backbone it has no column."""
+        if not self.extractor:
+            return np.empty((len(data.scans), 0))
+        by_scan = np.split(self.extractor.source.transform(data), data.scans["slices"].cumsum().to_numpy()[:-1])
+        outputs = self.extractor.run({str(number): slices for number, slices in enumerate(by_scan)}, best_device())
+        return scan_means(np.concatenate(list(outputs.values()))[:, 0], Samples.of(data.scans, per_slice=True).owner)

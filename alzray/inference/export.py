@@ -1,0 +1,139 @@
+"""`alzray export`: a variant's refitted models, in a folder that holds no patient data."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from alzray.clinical.table import TableTransform
+from alzray.config.recipe import Recipe
+from alzray.errors import InputError
+from alzray.inference.exported import ExportFolder, ExportRecord
+from alzray.inference.model_card import model_card
+from alzray.inference.predict import SeedModels, refits
+from alzray.inference.predictor import unchanged_code
+from alzray.inference.withheld import without_rare_values
+from alzray.models.own import OwnCode
+from alzray.models.pretrained import TEXT_FILES
+from alzray.report.results import Results
+from alzray.runs.fit_folder import FitFolder
+from alzray.runs.folder import RunFolder
+from alzray.training.metadata import ModelCard, NetworkCard
+
+SHORTEST_NAME = 5  # a shorter one, or one that is a plain number or word, would be found in any text
+
+
+def export(run: RunFolder, variant: str, out: Path, *, with_files: bool = False) -> None:
+    """All or nothing. `with_files` is the user's word that the data in `model.files` are no patient's."""
+    fits = refits(run, variant)
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out} exists already. Name a new or an empty folder.")
+    out = out.resolve()
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".alzray-export-", dir=out.parent) as scratch:
+        folder = ExportFolder(Path(scratch) / out.name)
+        try:
+            _write(run, variant, fits, folder, with_files)
+        except InputError as error:
+            raise InputError(f"{run}: {variant!r} cannot be exported: {str(error).removesuffix('.')}.") from None
+        folder.path.replace(out)
+
+
+def _write(run: RunFolder, variant: str, fits: dict[int, FitFolder], folder: ExportFolder, with_files: bool) -> None:
+    results = Results(run)
+    splits = run.splits()
+    training = splits[(splits["split"] == "test") & (splits["role"] == "train")]
+    for seed, fit in fits.items():
+        if (done := fit.done()) and done.keeps_subjects:
+            raise InputError(f"it {done.keeps_subjects}")
+        saved = fit.model()
+        card = ModelCard.model_validate_json(saved.description)
+        subjects = int((training["seed"] == seed).sum())
+        model: NetworkCard | TableTransform
+        if isinstance(card.model, NetworkCard):
+            table = without_rare_values(card.model.table, subjects, as_text=card.model.recipe.uses_text)
+            model = _self_contained(card.model, folder, with_files).model_copy(update={"table": table})
+        else:
+            model = without_rare_values(card.model, subjects, as_text=False)
+        description = card.model_copy(update={"model": model}).model_dump_json(indent=1)
+        folder.seed(seed).write_model(replace(saved, description=description))
+
+    record = ExportRecord(variant=variant, seeds=tuple(fits), marks=tuple(results.manifest.marks))
+    folder.record_file.write_text(record.model_dump_json(indent=1), encoding="utf-8")
+    models = SeedModels.of_export(folder)  # so that one which would not load is never handed over
+    recipe = model.recipe if isinstance(model, NetworkCard) else None
+    card_text = model_card(results, variant, recipe, models, has_code=folder.code.exists())
+    folder.model_card.write_text(card_text, encoding="utf-8")
+    _refuse_identifiers(folder, run.subjects()["subject"])
+
+
+def _self_contained(card: NetworkCard, folder: ExportFolder, with_files: bool) -> NetworkCard:
+    """Copy what the model needs from this machine. The card that comes back names no path outside the export."""
+    recipe = card.recipe
+    own = unchanged_code(card)
+    places = _copy_code(own, folder, with_files) if own else {}
+    if recipe.uses_text and Path(recipe.clinical.text_model).is_dir():
+        folder.text_model.mkdir(parents=True, exist_ok=True)
+        for name in TEXT_FILES:
+            if (file := Path(recipe.clinical.text_model) / name).is_file():
+                shutil.copyfile(file, folder.text_model / name)
+    return card.model_copy(update={"recipe": _without_paths(recipe), **places})
+
+
+def _without_paths(recipe: Recipe) -> Recipe:
+    def shortened(name: str) -> str:
+        return Path(name).name if Path(name).is_absolute() else name
+
+    files = tuple(Path(name).name for name in recipe.model.files)
+    model = recipe.model.model_copy(update={"weights": shortened(recipe.model.weights), "files": files})
+    clinical = recipe.clinical.model_copy(update={"text_model": shortened(recipe.clinical.text_model)})
+    return recipe.model_copy(update={"model": model, "clinical": clinical})
+
+
+def _copy_code(own: OwnCode, folder: ExportFolder, with_files: bool) -> dict[str, object]:
+    """The modules come to lie in one folder, and data files keep their places relative to it."""
+    modules = set(own.modules.values())
+    data = sorted(file for file in own.contents if file not in modules and file.suffix != ".py")
+    if data and not with_files:
+        names = ", ".join(file.name for file in data[:5])
+        raise InputError(
+            f"it reads {names}, and alzray cannot tell what is in such a file. If model.files holds no patient "
+            "data, add --with-files"
+        )
+    common = Path(os.path.commonpath([own.root, *(entry.parent for entry in own.listed)]))
+    root = folder.code / own.root.relative_to(common)
+    copies = {
+        folder.code / file.relative_to(common): file
+        for file in own.contents
+        if any(file.is_relative_to(entry) for entry in own.listed)
+    }
+    for name, file in own.modules.items():
+        depth = name.count(".") + (file.stem == "__init__")
+        copies[root / file.relative_to(file.parents[depth])] = file
+    for copy, file in copies.items():
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(own.contents[file].tobytes())
+    listed = tuple(os.path.relpath(entry, own.root) for entry in own.listed)
+    return {
+        "code_folder": str(root.relative_to(folder.path)),
+        "code_digests": OwnCode.find_again(own.path, [root], listed).digests,
+        "code_data": listed,
+    }
+
+
+def _refuse_identifiers(folder: ExportFolder, subjects: Iterable[str]) -> None:
+    """In what the user wrote: their code, its data files, and the settings."""
+    names = [name for name in subjects if len(name) >= SHORTEST_NAME and not (name.isdigit() or name.isalpha())]
+    users_files = [file for file in folder.code.rglob("*") if file.is_file()]
+    for file in [*users_files, folder.model_card, *folder.path.glob("seed-*/model.json")]:
+        try:
+            text = file.read_text(encoding="utf-8")
+        except UnicodeDecodeError:
+            continue
+        if found := next((name for name in names if name in text or name in file.name), None):
+            raise InputError(
+                f"{file.relative_to(folder.path)} would hold the identifier {found!r}. Remove it from the "
+                "model's files or settings, and run the sweep again"
+            )

@@ -1,0 +1,62 @@
+"""The folder that `alzray export` writes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from alzray.errors import InputError
+from alzray.runs.damage import DamagedFileError
+from alzray.runs.fit_folder import FitFolder, SavedModel
+from alzray.runs.store import Store
+
+FORMAT = 1
+
+
+class ExportRecord(BaseModel, frozen=True):
+    """`export.json`."""
+
+    format: int = FORMAT
+    variant: str
+    seeds: tuple[int, ...]
+    marks: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class ExportFolder:
+    path: Path
+
+    @property
+    def record_file(self) -> Path:
+        return self.path / "export.json"
+
+    @property
+    def model_card(self) -> Path:
+        return self.path / "MODEL_CARD.md"
+
+    @property
+    def code(self) -> Path:
+        return self.path / "code"
+
+    @property
+    def text_model(self) -> Path:
+        """A text encoder that was read from a folder, and so has no name to download it by."""
+        return self.path / "text_model"
+
+    def seed(self, seed: int) -> FitFolder:
+        return FitFolder(Store.at(self.path / f"seed-{seed}"))
+
+    def record(self) -> ExportRecord:
+        try:
+            record = ExportRecord.model_validate_json(self.record_file.read_bytes())
+        except ValidationError:
+            raise InputError(f"{self.record_file} is damaged. Copy the folder again, or export it anew.") from None
+        if record.format > FORMAT:
+            raise InputError(f"{self.path} has format {record.format}, which this alzray cannot read. Upgrade alzray.")
+        return record
+
+    def model(self, seed: int) -> SavedModel:
+        try:
+            return self.seed(seed).model()
+        except DamagedFileError as error:
+            raise InputError(f"{error.problem}. Copy the folder again, or export it anew.") from None

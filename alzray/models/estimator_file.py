@@ -1,0 +1,65 @@
+"""A fitted estimator as a skops file. Unlike a pickle, it names its types, and only trusted ones are built."""
+
+from importlib import import_module
+from typing import Any
+
+import skops.io
+from sklearn.base import BaseEstimator
+
+from alzray.errors import InputError
+from alzray.models.estimator import named_class
+from alzray.models.own import OwnCode
+
+# Beside what skops trusts itself: scikit-learn's estimators, and NumPy's and Python's plain types.
+TRUSTED_TYPES = (
+    "collections.OrderedDict",
+    "collections.defaultdict",
+    "lightgbm.basic.Booster",
+    "lightgbm.sklearn.LGBMClassifier",
+    "xgboost.core.Booster",
+    "xgboost.sklearn.XGBClassifier",
+    "sklearn.utils._bunch.Bunch",
+)
+# The parts of scikit-learn's estimators, such as trees, kernels and scorers. None opens a file or starts a program.
+TRUSTED_MODULES = (
+    "sklearn.calibration",
+    "sklearn.ensemble._hist_gradient_boosting.predictor",
+    "sklearn.feature_selection._mutual_info",
+    "sklearn.feature_selection._univariate_selection",
+    "sklearn.gaussian_process._gpc",
+    "sklearn.gaussian_process.kernels",
+    "sklearn.metrics._classification",
+    "sklearn.metrics._dist_metrics",
+    "sklearn.metrics._ranking",
+    "sklearn.metrics._scorer",
+    "sklearn.model_selection._split",
+    "sklearn.neighbors._ball_tree",
+    "sklearn.neighbors._kd_tree",
+    "sklearn.neural_network._stochastic_optimizers",
+    "sklearn.tree._tree",
+)
+
+
+def dump_estimator(estimator: Any) -> bytes:
+    return bytes(skops.io.dumps(estimator))
+
+
+def load_estimator(content: bytes, name: str, own: OwnCode | None) -> Any:
+    """`name` is `model.estimator`. Raises InputError for a type that is not trusted, before anything is built."""
+    named = named_class(name, own) if ":" in name else None
+    is_estimator = isinstance(named, type) and issubclass(named, BaseEstimator)
+    trusted = {*TRUSTED_TYPES, f"{named.__module__}.{named.__name__}"} if named and is_estimator else {*TRUSTED_TYPES}
+    modules = {*TRUSTED_MODULES, *(own.modules if own else ())}
+    found = skops.io.get_untrusted_types(data=content)
+    if refused := [kind for kind in found if kind not in trusted and not _is_defined_in(modules, kind)]:
+        raise InputError(
+            f"A saved {name} holds {', '.join(refused)}, which cannot be loaded safely. An estimator may keep "
+            "numbers, text, arrays, scikit-learn's objects, and classes and functions of your own modules."
+        )
+    return skops.io.loads(content, trusted=found)
+
+
+def _is_defined_in(modules: set[str], kind: str) -> bool:
+    """And not merely imported there, as `system` may be."""
+    module, _, name = kind.rpartition(".")
+    return module in modules and getattr(getattr(import_module(module), name, None), "__module__", None) == module

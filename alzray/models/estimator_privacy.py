@@ -1,0 +1,88 @@
+"""Whether a fitted estimator holds something of single training subjects, so that it must not be exported."""
+
+from collections.abc import Iterator, Mapping
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import issparse
+
+from alzray.models.estimator import TrainingRows
+
+# Where scikit-learn keeps rows, or a prediction for each. Behind a pipeline's scaler their values would not show it.
+ROW_ATTRIBUTES = {
+    "support_vectors_",
+    "_fit_X",
+    "X_",
+    "X_fit_",
+    "X_train_",
+    "component_indices_",
+    "oob_decision_function_",
+}
+
+
+def subjects_kept(estimator: Any, rows: TrainingRows) -> str:
+    """What it holds and what to do about it, as the end of a sentence. Empty if nothing is found."""
+    training = {row.tobytes() for row in rows.values.astype(np.float32) if row.any()}
+    most_scans = np.bincount(rows.subjects).max()
+    for name, part in _parts(estimator, "", {}):
+        if name in ROW_ATTRIBUTES or _has_one_of(training, part, rows.values.shape[1]):
+            return (
+                f"stores training subjects' rows, in `{name}`. Use a model that stores none, such as logistic, "
+                "sklearn.svm:LinearSVC or random_forest"
+            )
+        scans, option = _smallest_leaf(part, rows.values)
+        if scans <= most_scans:
+            return (
+                "has a tree with a leaf that may describe a single subject. Raise "
+                f"model.options.{option}, until every leaf has {most_scans + 1} scans or more"
+            )
+    return ""
+
+
+def _parts(value: Any, name: str, seen: dict[int, Any]) -> Iterator[tuple[str, Any]]:
+    """Everything that an object holds, each with the name of the nearest attribute."""
+    if id(value) in seen or value is None or isinstance(value, type | ModuleType | str | int | float):
+        return
+    seen[id(value)] = value  # kept, so that its id is not used again
+    yield name, value
+    if isinstance(value, Mapping):
+        children = [(name, child) for child in value.values()]
+    elif isinstance(value, list | tuple | set):
+        children = [(name, child) for child in value]
+    elif isinstance(value, np.ndarray):
+        children = [(name, child) for child in value.flat] if value.dtype == object else []
+    else:
+        children = list(getattr(value, "__dict__", {}).items())
+    for own_name, child in children:
+        yield from _parts(child, own_name, seen)
+
+
+def _has_one_of(training: set[bytes], part: Any, width: int) -> bool:
+    if issparse(part):
+        part = part.toarray()
+    if isinstance(part, list | tuple) and all(isinstance(value, float) for value in part):
+        part = np.array(part)
+    if not isinstance(part, np.ndarray) or part.dtype.kind != "f" or width not in part.shape:
+        return False
+    rows = np.moveaxis(part, part.ndim - 1 - part.shape[::-1].index(width), -1).reshape(-1, width)
+    with np.errstate(over="ignore"):
+        return any(row.tobytes() in training for row in rows.astype(np.float32))
+
+
+def _smallest_leaf(part: Any, values: np.ndarray) -> tuple[float, str]:
+    """Its training scans, and the option that raises them. Types go by name, so that no library need be imported."""
+    kind = (type(part).__module__.partition(".")[0], type(part).__name__)
+    if kind == ("sklearn", "Tree"):
+        return part.n_node_samples.min(), "min_samples_leaf"
+    if kind == ("sklearn", "TreePredictor"):
+        return part.nodes["count"].min(), "min_samples_leaf"
+    if kind == ("lightgbm", "Booster"):
+        lines = (line.partition("=") for line in part.model_to_string().splitlines())
+        counts = [int(count) for key, _, listed in lines if key == "leaf_count" for count in listed.split()]
+        return min(filter(None, counts), default=np.inf), "min_child_samples"
+    if kind == ("xgboost", "XGBClassifier") and getattr(part, "n_features_in_", None) == values.shape[1]:
+        leaves = pd.DataFrame(part.apply(values))  # its trees do not record their counts
+        return min(leaves[tree].value_counts().min() for tree in leaves), "min_child_weight"
+    return np.inf, ""

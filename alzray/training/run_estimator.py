@@ -1,0 +1,129 @@
+"""Run an estimator's fit, and try one before any training."""
+
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import nullcontext
+
+import numpy as np
+import safetensors.numpy
+
+from alzray.clinical.table import TableTransform
+from alzray.config.recipe import Recipe
+from alzray.errors import InputError
+from alzray.inputs.input import CLINICAL, IMAGES
+from alzray.models.estimator import FittedEstimator, TrainingRows
+from alzray.models.estimator_privacy import subjects_kept
+from alzray.runs.fit_folder import SavedModel
+from alzray.runs.records import Done
+from alzray.training.estimator_inputs import BACKBONE, CLASSES, MEAN, SCALE, FeatureScaler, scan_means
+from alzray.training.events import FitEvent, Report
+from alzray.training.fit_inputs import TARGET, FitInputs, SampleSet
+from alzray.training.input_builder import InputBuilder
+
+TRIED_SUBJECTS = 20  # of each class
+
+
+def run_estimator(fit: FitInputs, report: Report) -> Iterator[None]:
+    """Like the baselines, it leaves the validation set unused, so that every model has the same training subjects."""
+    report(FitEvent(fit.key))
+    yield
+    started = time.monotonic()
+    assert fit.train_subjects is not None
+    frozen = _frozen_features(fit, fit.train)
+    scaler = FeatureScaler.fit(frozen)
+    values = scaler.rows(fit.train.arrays[CLINICAL].values, frozen)
+    train = TrainingRows(values, fit.train.arrays[TARGET].values, fit.train_subjects)
+    fitted = FittedEstimator.fit(fit.recipe, fit.own, train, seed=fit.entropy[0])
+    seconds = time.monotonic() - started
+
+    held_out = scaler.rows(fit.held_out.arrays[CLINICAL].values, _frozen_features(fit, fit.held_out))
+    # A row per slice, so that `protocol: paper` weighs the scans as it does for a network.
+    predictions = fitted.predictions(held_out, fit.task.outputs)[fit.held_out.arrays[TARGET].rows]
+    model = _saved_model(fit, fitted, scaler)
+    done = Done(
+        split=fit.split,
+        configuration=fit.configuration,
+        epochs=1,
+        best_epoch=1,
+        seconds=seconds,
+        node=socket.gethostname(),
+        finished=time.time(),
+        keeps_subjects=subjects_kept(fitted.estimator, train) if model else "",
+    )
+    fit.folder.finish(done, fit.task.with_predictions(fit.held_out_rows, predictions), votes=fit.votes, model=model)
+
+
+def try_out_estimator(recipe: Recipe, builder: InputBuilder) -> None:
+    """Fit it on a few training subjects. Raises InputError for a bad option, and for a class that cannot be saved."""
+    name = recipe.model.estimator or ""
+    task = builder.plan.task
+    if not task.classes:
+        raise InputError(f"model.estimator needs a task with classes, and {task.name} has none.")
+    own = builder.assets(recipe).own
+    # A class that we do not know gets a whole training set, since it may need one.
+    rows = _trial_rows(recipe, builder, None if ":" in name else TRIED_SUBJECTS)
+    try:
+        with own.checked() if own else nullcontext():
+            fitted = FittedEstimator.fit(recipe, own, rows, seed=0)
+            predictions = fitted.predictions(rows.values, task.outputs)
+            if ":" in name:
+                _check_saving(fitted, recipe, builder, rows.values, predictions)
+    except InputError:
+        raise
+    except Exception as error:  # each library has its own
+        raise InputError(f"{name} does not run with these model.options. {_cause(error)}") from None
+
+
+def _check_saving(
+    fitted: FittedEstimator, recipe: Recipe, builder: InputBuilder, values: np.ndarray, predictions: np.ndarray
+) -> None:
+    from alzray.models.estimator_file import dump_estimator, load_estimator
+
+    name = recipe.model.estimator or ""
+    try:
+        loaded = load_estimator(dump_estimator(fitted.estimator), name, builder.assets(recipe).own)
+        again = FittedEstimator(loaded, fitted.classes).predictions(values, predictions.shape[1])
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{name} cannot be saved with skops, and alzray writes no pickle. {_cause(error)}") from None
+    if not np.allclose(again, predictions, atol=1e-6):
+        raise InputError(f"{name} predicts otherwise after saving and loading. Keep all its state in attributes.")
+
+
+def _trial_rows(recipe: Recipe, builder: InputBuilder, per_class: int | None) -> TrainingRows:
+    """Noise stands in for frozen features, which take long to compute."""
+    plan = builder.plan
+    first = plan.first_scans[plan.first_scans["subject"].isin(plan.splits[0].train)]
+    subjects = first.groupby("label").head(per_class or len(first))["subject"]
+    scans = plan.scans[plan.scans["subject"].isin(subjects)]
+    values = plan.cohort.values.loc[scans.index]
+    features = plan.features(recipe)[: recipe.clinical.select] if recipe.uses_clinical else ()
+    clinical = TableTransform.fit(features, values).transform(values)
+    noise = np.random.default_rng(0).normal(size=(len(scans), builder.frozen_width(recipe)))
+    return TrainingRows(
+        np.hstack([clinical, noise]), plan.task.targets(scans["label"]), scans["subject"].factorize()[0]
+    )
+
+
+def _frozen_features(fit: FitInputs, samples: SampleSet) -> np.ndarray:
+    """A row per scan. Without a backbone it has no column."""
+    targets = samples.arrays[TARGET]
+    if not fit.recipe.uses_images:
+        return np.empty((len(targets.values), 0))
+    return scan_means(samples.values(IMAGES)[:, 0], targets.rows)
+
+
+def _saved_model(fit: FitInputs, fitted: FittedEstimator, scaler: FeatureScaler) -> SavedModel | None:
+    if not fit.metadata:
+        return None
+    from alzray.models.estimator_file import dump_estimator  # skops takes seconds to import, which a fold is spared
+
+    arrays = {CLASSES: fitted.classes, MEAN: scaler.mean, SCALE: scaler.scale}
+    arrays |= {BACKBONE + name: values.copy() for name, values in (fit.pretrained or {}).items()}
+    return SavedModel(fit.metadata.card, safetensors.numpy.save(arrays), dump_estimator(fitted.estimator))
+
+
+def _cause(error: Exception) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
