@@ -1,6 +1,7 @@
 """What a fit costs beside its training, and the driver's memory: python benchmarks/scheduling.py 100 1000
 
-Each fit is one step of a small dense network, so the time between fits is Ray's and the run folder's.
+Each fit is one step of a small dense network, so the time between fits is Ray's and the run folder's. The
+fixed cost is the rest of the time: the start, the baselines and the report.
 """
 
 import subprocess
@@ -33,6 +34,7 @@ def measure(fits: int, folder: Path) -> str:
         peak = max(peak, driver.memory_info().rss)
         samples.append((time.time(), sum(driver.cpu_times()[:2])))
         time.sleep(0.25)
+    seconds = time.time() - began
     if driver.returncode:
         raise SystemExit(f"The sweep ended with status {driver.returncode}.")
 
@@ -43,10 +45,12 @@ def measure(fits: int, folder: Path) -> str:
     start = ends[len(ends) // 5]
     counted = len(ends) - 1 - len(ends) // 5
     driver_cpu = [seconds for moment, seconds in samples if start <= moment <= ends[-1]]
+    per_fit = (ends[-1] - start) / counted
+    driver_per_fit = (driver_cpu[-1] - driver_cpu[0]) / counted
     return (
-        f"{len(done):5} fits: {time.time() - began:4.0f} s in all, first fit after {ends[0] - began:.0f} s; then a fit "
-        f"every {(ends[-1] - start) / counted * 1000:.0f} ms, of which the driver's CPU is "
-        f"{(driver_cpu[-1] - driver_cpu[0]) / counted * 1000:.0f} ms; driver's peak {peak / 2**30:.2f} GB"
+        f"{len(done):5} fits: {seconds:4.0f} s in all, first fit after {ends[0] - began:.0f} s; then a fit every "
+        f"{per_fit * 1000:.0f} ms, of which the driver's CPU is {driver_per_fit * 1000:.0f} ms; "
+        f"fixed cost {seconds - len(done) * per_fit:.1f} s; driver's peak {peak / 2**30:.2f} GB"
     )
 
 

@@ -183,7 +183,7 @@ def _quick_changes(variants: dict[str, Variant]) -> Iterator[str]:
     names_by_change: dict[str, list[str]] = {}
     for name, variant in variants.items():
         full = variant.written.model_dump(mode="json")
-        for section, settings in variant.recipe.model_dump(mode="json").items():
+        for section, settings in _settings_in_use(variant.recipe).items():
             for key, value in settings.items():
                 if value != full[section][key]:
                     names_by_change.setdefault(f"{section}.{key}: {'null' if value is None else value}", []).append(
@@ -195,6 +195,15 @@ def _quick_changes(variants: dict[str, Variant]) -> Iterator[str]:
     ]
     if changes:
         yield f"--quick sets {'; '.join(changes)}."
+
+
+def _settings_in_use(recipe: Recipe) -> dict[str, dict[str, Any]]:
+    settings = recipe.effective()
+    if recipe.uses_images:
+        settings["model"]["weights"] = recipe.model.weights
+    if recipe.uses_text:
+        settings["clinical"]["text_model"] = recipe.clinical.text_model
+    return settings
 
 
 def _unreached(commanded: Layer, written: Layer, shrink: Layer | None) -> tuple[str, ...]:

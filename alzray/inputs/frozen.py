@@ -149,7 +149,7 @@ class FrozenCache:
         recipe = self.extractor.source.recipe
         views = view_count(recipe) - 1
         text = f"{recipe.model.backbone}, frozen: {recipe.model.freeze}, {recipe.image.size} px"
-        return f"{text}, {views} augmented views" if views else text
+        return f"{text}, views: {views}" if views else text
 
 
 def view_count(recipe: Recipe) -> int:
