@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from alzray.api import FitsFailedError, read_cohort, run_sweep
+    from alzray.api import FitsFailedError, explain_variant, read_cohort, run_sweep
     from alzray.errors import InputError
     from alzray.evaluation.compare import compare
     from alzray.evaluation.difference import Difference
@@ -18,6 +18,7 @@ __all__ = [
     "Paper",
     "Run",
     "compare",
+    "explain_variant",
     "open_run",
     "read_cohort",
     "run_sweep",
@@ -32,6 +33,7 @@ _MODULES = {
     "Paper": "alzray.report.paper",
     "Run": "alzray.report.run",
     "compare": "alzray.evaluation.compare",
+    "explain_variant": "alzray.api",
     "open_run": "alzray.report.run",
     "read_cohort": "alzray.api",
     "run_sweep": "alzray.api",

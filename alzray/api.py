@@ -9,6 +9,7 @@ from alzray import pipeline
 from alzray.cohort.cohort import Cohort
 from alzray.load import load_cohort
 from alzray.report.run import Run, open_run
+from alzray.runs.folder import RunFolder
 from alzray.terminal import make_console
 
 
@@ -103,3 +104,23 @@ def run_sweep(
     if outcome.failures:
         raise FitsFailedError(run, outcome.failures)
     return run
+
+
+def explain_variant(run: str | Path, variant: str, *, shap: bool = True, quiet: bool = False) -> None:
+    """Draw Grad-CAM and SHAP for a refitted model, into its run folder, as `alzray explain` does.
+
+    Args:
+        run: A run folder whose test set is open.
+        variant: The variant's name.
+        shap: With False only Grad-CAM is drawn, which takes much less time.
+        quiet: Print nothing.
+
+    Raises:
+        InputError: The variant has no refitted model, or none of the two applies to it.
+
+    Example:
+        >>> alzray.explain_variant("runs/ablation", "full", shap=False)
+    """
+    from alzray.explain import variant as explained  # it imports PyTorch
+
+    explained.explain_variant(RunFolder.at(run), variant, make_console(quiet=quiet), shap=shap)

@@ -302,4 +302,7 @@ class Recipe(Settings):
             idle["model"].add("freeze")
             idle |= {"image": set(Image.model_fields), "augmentation": set(Augmentation.model_fields)}
         reaching = ESTIMATOR_SETTINGS if self.model.estimator else None
-        return self.model_dump(mode="json", include=reaching, exclude=idle)
+        settings = self.model_dump(mode="json", include=reaching, exclude=idle)
+        if not self.model.estimator and (self.training.patience or 0) >= self.training.epochs:
+            settings["training"]["patience"] = None  # it never runs out
+        return settings

@@ -38,7 +38,13 @@ UNEXPLAINED = {
 
 
 def explain_variant(
-    run: RunFolder, variant: str, console: Console, cohort: Path | None = None, subject: str | None = None
+    run: RunFolder,
+    variant: str,
+    console: Console,
+    cohort: Path | None = None,
+    subject: str | None = None,
+    *,
+    shap: bool = True,
 ) -> None:
     manifest = run.manifest()
     _refuse_unsuitable(run, manifest, variant)
@@ -50,13 +56,14 @@ def explain_variant(
 
     explainer.say(marked(f"Explaining {explainer.label} on {len(subjects.test)} test subjects", manifest.marks))
     reasons = []
+    methods = [explainer.gradcam, explainer.shap] if shap else [explainer.gradcam]
     with figure_style():
-        for explain in (explainer.gradcam, explainer.shap):
+        for explain in methods:
             try:
                 explain()
             except NotApplicableError as reason:
                 reasons.append(str(reason))
-    if len(reasons) == 2:
+    if len(reasons) == len(methods):
         raise InputError(f"{run}: {variant!r} cannot be explained. {' '.join(reasons)}")
     for sentence in reasons:
         explainer.say(sentence)

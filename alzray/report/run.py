@@ -77,6 +77,11 @@ class Run:
         """What `table` takes: the sweep file's own tables, and then the automatic ones."""
         return list(self._sheets)
 
+    @property
+    def explanations(self) -> list[str]:
+        """The figures of `alzray explain` that show the present models, by name."""
+        return [one.name for one in explanations(self.folder, self.manifest) if one.current]
+
     def predictions(self) -> pd.DataFrame:
         """The predictions of every complete variant. They hold identifiers.
 
@@ -259,7 +264,7 @@ class Run:
                 if drawing := FIGURES[name](self._results):
                     save_figure(drawing.figure, Store.at(out), file or name)
             return bool(drawing)
-        if not any(one.current and one.name == name for one in explanations(self.folder, self.manifest)):
+        if name not in self.explanations:
             return False
         for suffix in FORMATS:
             if (source := self.folder.figures / f"{name}.{suffix}").exists():

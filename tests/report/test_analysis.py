@@ -1,10 +1,14 @@
+import re
 import runpy
+import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import typer
+from in_process import without_ray
 from run_fixtures import BASELINES, MODELS, Simulated, simulate_run
+from sweep_fixtures import write_cohort
 from typer.testing import CliRunner
 
 import alzray
@@ -83,3 +87,25 @@ def test_a_folder_that_is_no_run_is_refused(script, tmp_path):
     assert result.exit_code == 2
     assert "not a run folder" in result.output
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.slow
+def test_one_script_goes_from_a_cohort_to_both_papers_and_repeats_nothing(tmp_path, monkeypatch):
+    """On the papers' tables and variants, with small networks in the place of theirs."""
+    monkeypatch.chdir(tmp_path)
+    for folder in ("analysis", "sweeps"):
+        shutil.copytree(ANALYSIS.parent / folder, folder)
+    for file in Path("sweeps").glob("*.yaml"):
+        file.write_text(re.sub(r"backbone: (?!none)[\w.]+", "backbone: test_resnet", file.read_text()))
+    cohort = write_cohort(tmp_path / "cohort")
+    small = ["model.weights=random", "model.embedding=16", "clinical.text_model=random", "image.size=64"]
+    small += ["training.epochs=1", "evaluation.folds=1", "clinical.drop=[Sex, Weight, Mood, Education]"]
+    arguments = [tmp_path / "analysis/papers.py", cohort, "--quick", *(f"--set={one}" for one in small)]
+    with without_ray():
+        result = call(*arguments)
+        assert result.exit_code == 0, result.output
+        assert "Took 2 finished fits" in result.output
+        assert [line.split(":")[1] for line in result.output.splitlines() if line.startswith("Missing")] == [" table7"]
+        assert all(Path("papers", file).exists() for file in ("neuronet_ad/figure5b.pdf", "alzfusionnet/shap.png"))
+        again = call(*arguments).output
+    assert again.count("Every fit is done already") == 4 and "Explaining" not in again

@@ -26,10 +26,10 @@ def outcome(run):
 
 
 def test_asha_matches_the_grids_best_for_under_half_the_epochs(tmp_path, command):
-    command("sweep", search_file(tmp_path), "--set", "training.epochs=9", "--out", tmp_path / "grid")
+    command("sweep", search_file(tmp_path), "--set", "training.epochs=9", "--out", tmp_path / "apart/grid")
     path = search_file(tmp_path, asha={"grace": 1, "reduction": 3})
     assert "optimistic" in command("sweep", path, "--set", "training.epochs=9", "--out", tmp_path / "asha")
-    (best, all_epochs), (found, epochs) = outcome(tmp_path / "grid"), outcome(tmp_path / "asha")
+    (best, all_epochs), (found, epochs) = outcome(tmp_path / "apart/grid"), outcome(tmp_path / "asha")
     assert best > 0.8 and found > best - 0.02
     assert all_epochs == 81 and epochs <= all_epochs / 2
 
@@ -39,7 +39,7 @@ def test_asha_matches_the_grids_best_for_under_half_the_epochs(tmp_path, command
     assert len(pd.read_csv(tmp_path / "asha/tables/leaderboard.csv")) == 9
     # A candidate that paused at each rung ends exactly as one that never did.
     for fit in run.manifest().variants["model"].fits[:2]:
-        assert run.fit(fit.key).predictions().equals(RunFolder.at(tmp_path / "grid").fit(fit.key).predictions())
+        assert run.fit(fit.key).predictions().equals(RunFolder.at(tmp_path / "apart/grid").fit(fit.key).predictions())
 
     pasted = write_sweep(tmp_path, model={"backbone": "none"}, **yaml.safe_load(run.winner.read()))
     (tuned,) = read_sweep(pasted, cohort=tmp_path).variants.values()
@@ -50,7 +50,7 @@ def test_asha_matches_the_grids_best_for_under_half_the_epochs(tmp_path, command
 def test_an_interrupted_search_resumes_to_the_same_winner(tmp_path, cohort, command, monkeypatch):
     space = {"training.lr": {"low": 1e-4, "high": 1e-1, "log": True}}
     path = search_file(tmp_path, method="optuna", candidates=5, space=space, asha={"grace": 3})
-    command("sweep", path, "--cohort", cohort, "--out", tmp_path / "whole")
+    command("sweep", path, "--cohort", cohort, "--out", tmp_path / "apart/whole")
 
     ended, jobs = Driver.on_job_end, iter(range(7))
 
@@ -63,7 +63,7 @@ def test_an_interrupted_search_resumes_to_the_same_winner(tmp_path, cohort, comm
         patch.setattr(Driver, "on_job_end", interrupt_later)
         command("sweep", path, "--cohort", cohort, "--out", tmp_path / "run", status=130)
     command("sweep", path, "--cohort", cohort, "--out", tmp_path / "run")
-    assert RunFolder.at(tmp_path / "run").manifest().search == RunFolder.at(tmp_path / "whole").manifest().search
+    assert RunFolder.at(tmp_path / "run").manifest().search == RunFolder.at(tmp_path / "apart/whole").manifest().search
 
     fits = snapshot(tmp_path / "run/fits")
     assert "Every fit is done already" in command("sweep", path, "--cohort", cohort, "--out", tmp_path / "run")
