@@ -80,15 +80,14 @@ def main(cohort: Path) -> None:
             once = timed_sweep(cohort, out, [f"training.precision={precision}", "evaluation.seeds=[0]"])
             more_seeds = timed_sweep(cohort, out, [f"training.precision={precision}"])
             auc = alzray.open_run(out).summary().set_index("variant").auc[VARIANT]
+            print(f"{precision}: one seed in {once:.0f} s, two more in {more_seeds:.0f} s; AUC {auc:.3f}", flush=True)
             *_, cached = some_steps(cohort, out, precision, cached=True)
             per_slice, slices, uncached = some_steps(cohort, out, precision, cached=False)
         each_step = per_slice * slices / workers
         print(
-            f"{'float32' if precision == 'float32' else 'bfloat16'}: {once:.0f} s, against {each_step:,.0f} s with the "
-            f"frozen part at each step: {each_step / once:.1f}×. "
-            f"Probabilities differ by {abs(cached - uncached).max():.0e} at most, "
-            f"and by {np.ptp(cached[:, 0]):.0e} between slices. "
-            f"Two more seeds take {more_seeds:.0f} s; the AUC of all three is {auc:.3f}."
+            f"  With the frozen part at each step, one seed takes {each_step:,.0f} s: {each_step / once:.1f}× as long.\n"
+            f"  The two arms' probabilities differ by {abs(cached - uncached).max():.0e} at most, "
+            f"and those of different slices by {np.ptp(cached[:, 0]):.0e}."
         )
 
 

@@ -204,6 +204,9 @@ class Augmentation(Settings):
         return self.moves_pixels or bool(self.intensity)
 
 
+NO_AUGMENTATION = Augmentation(horizontal_flip=False, rotation=0, intensity=0)
+
+
 class Control(Settings):
     """Deliberate mistakes. A variant that makes one appears in the controls table and nowhere else."""
 

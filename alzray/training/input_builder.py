@@ -10,7 +10,7 @@ import pandas as pd
 import psutil
 import torch
 
-from alzray.config.recipe import Recipe
+from alzray.config.recipe import NO_AUGMENTATION, Recipe
 from alzray.digest import digest
 from alzray.errors import InputError
 from alzray.inputs.frozen import FrozenCache, FrozenInput, view_count
@@ -189,7 +189,7 @@ class InputBuilder:
         views = view_count(recipe)
         needed = self._size(recipe).frozen_bytes * views * int(self.plan.cohort.scans["slices"].sum())
         allowed = FROZEN_SHARE * psutil.virtual_memory().total
-        if needed > allowed and recipe.augmentation.changes_images:
+        if needed > allowed and views > 1:
             raise InputError(
                 f"the frozen layers' outputs would take {needed / 2**30:.1f} GB, and this machine allows "
                 f"{allowed / 2**30:.1f}. Freeze more layers, lower image.size, or set augmentation.views to null."
@@ -198,9 +198,11 @@ class InputBuilder:
 
     def _training_inputs(self, recipe: Recipe) -> list[Input]:
         inputs = self._inputs(recipe)
-        if not self._reads_frozen_outputs(recipe):
-            return inputs
-        return [FrozenInput(recipe, one.assets) if one.name == IMAGES else one for one in inputs]
+        if self._reads_frozen_outputs(recipe):
+            return [FrozenInput(recipe, one.assets) if one.name == IMAGES else one for one in inputs]
+        if recipe.augmentation.views == 0 and is_frozen(recipe):
+            return self._inputs(recipe.model_copy(update={"augmentation": NO_AUGMENTATION}))
+        return inputs
 
     def _inputs(self, recipe: Recipe) -> list[Input]:
         return [kind(recipe, self.assets(recipe)) for kind in self._input_kinds(recipe)]

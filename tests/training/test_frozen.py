@@ -50,7 +50,7 @@ def predictions(fit):
 def test_cached_outputs_give_what_running_the_frozen_part_at_each_step_gives(tmp_path, monkeypatch, sections):
     cached = fit_inputs(tmp_path / "cached", augmentation=STILL, **sections, **EXACT)
     with_little_memory(monkeypatch)
-    each_step = fit_inputs(tmp_path / "each step", augmentation=STILL, **sections, **EXACT)
+    each_step = fit_inputs(tmp_path / "each step", augmentation={"views": 0}, **sections, **EXACT)
     assert isinstance(cached.inputs[0], FrozenInput) and not isinstance(each_step.inputs[0], FrozenInput)
     pd.testing.assert_frame_equal(predictions(cached), predictions(each_step), atol=2e-4, rtol=0)
     assert predictions(cached).p_NC.std() > 0.005
