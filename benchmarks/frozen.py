@@ -85,7 +85,7 @@ def main(cohort: Path) -> None:
             per_slice, slices, uncached = some_steps(cohort, out, precision, cached=False)
         each_step = per_slice * slices / workers
         print(
-            f"  With the frozen part at each step, one seed takes {each_step:,.0f} s: {each_step / once:.1f}× as long.\n"
+            f"  With the frozen part at each step, one seed takes {each_step:,.0f} s, or {each_step / once:.1f}×.\n"
             f"  The two arms' probabilities differ by {abs(cached - uncached).max():.0e} at most, "
             f"and those of different slices by {np.ptp(cached[:, 0]):.0e}."
         )
