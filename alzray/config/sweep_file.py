@@ -198,7 +198,8 @@ def _quick_changes(variants: dict[str, Variant]) -> Iterator[str]:
 
 
 def _settings_in_use(recipe: Recipe) -> dict[str, dict[str, Any]]:
-    settings = recipe.effective()
+    given = recipe.model_dump(mode="json")
+    settings = {section: {key: given[section][key] for key in keys} for section, keys in recipe.effective().items()}
     if recipe.uses_images:
         settings["model"]["weights"] = recipe.model.weights
     if recipe.uses_text:

@@ -2,10 +2,9 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from itertools import islice
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import ray
 import torch
@@ -17,54 +16,87 @@ from alzray.inputs.frozen import Extractor, FrozenCache, Scans
 from alzray.scheduling.progress import LINE_SECONDS
 from alzray.training import faults
 
-# Of one task. A GPU's pays for a new process, and a CPU's is short so that the last leaves few cores idle.
+# In one call. A CPU's are few, so that the last call leaves the other cores idle for seconds only.
 CPU_SLICES = 40
-GPU_SLICES = 4000
+GPU_SLICES = 1000
+
+
+class Chunk(NamedTuple):
+    cache: FrozenCache
+    extractor: ray.ObjectRef
+    scans: Scans
+
+
+class ExtractionWorker:
+    """An actor, so that its process, and with it its hold on a GPU, has ended before the fits start."""
+
+    def start(self, capacity: Capacity) -> Scans:
+        torch.set_num_threads(capacity.cpus)
+        self.device = faults.claim_gpu() if capacity.gpus else torch.device("cpu")
+        return {}
+
+    def extract(self, extractor: Extractor, scans: Scans) -> Scans:
+        return extractor.run(scans, self.device)
 
 
 def fill_caches(caches: Sequence[FrozenCache], capacity: Capacity, console: Console, check: Callable[[], None]) -> None:
-    """The driver writes the cache, which workers need not see. `check` raises if the sweep is to end."""
-    if capacity.gpus:
-        task: Any = ray.remote(num_cpus=1, num_gpus=1, max_calls=1)(_extract)
-    else:
-        task = ray.remote(num_cpus=capacity.cpus)(_extract)
+    """The driver writes the cache, which workers need not see. `check` raises if the sweep is to end.
+
+    What a bad GPU or a lost node leaves undone, the driver computes itself when a fit needs it.
+    """
+    chunks: deque[Chunk] = deque()
     for cache in caches:
-        missing = cache.missing()
-        if not missing:
-            continue
-        console.print(f"Running the frozen layers once, on {len(missing):,} scans: {cache.description}.")
-        extractor = ray.put(cache.extractor)
-        chunks = _chunks(missing, capacity)
-        running: list[ray.ObjectRef] = []
-        done = 0
-        printed_at = time.monotonic()
-        while True:
-            # Few at a time, so that outputs do not pile up in Ray's memory.
-            for chunk in islice(chunks, 2 * capacity.slots - len(running)):
-                running.append(task.remote(extractor, chunk, capacity))
-            if not running:
-                break
-            ready, running = ray.wait(running, timeout=1)
-            check()
-            # What a bad GPU or a lost node leaves undone, the driver computes when a fit needs it.
-            with suppress(RayError):
-                for outputs in ray.get(ready):
-                    cache.save(outputs)
-                    done += len(outputs)
-            if time.monotonic() - printed_at >= LINE_SECONDS:
-                printed_at = time.monotonic()
-                console.print(f"{done:,}/{len(missing):,} scans")
+        if missing := cache.missing():
+            console.print(f"Running the frozen layers once, on {len(missing):,} scans: {cache.description}.")
+            extractor = ray.put(cache.extractor)
+            chunks.extend(Chunk(cache, extractor, scans) for scans in _split(missing, capacity))
+    if not chunks:
+        return
+    actor: Any = ray.remote(num_cpus=capacity.cpus, num_gpus=capacity.gpus)(ExtractionWorker)
+    workers = [actor.remote() for _ in range(min(capacity.slots, len(chunks)))]
+    try:
+        _hand_out(chunks, {worker.start.remote(capacity): worker for worker in workers}, console, check)
+    finally:
+        for worker in workers:
+            ray.kill(worker)
 
 
-def _chunks(scans: Scans, capacity: Capacity) -> Iterator[Scans]:
+def _hand_out(
+    chunks: deque[Chunk],
+    busy: dict[ray.ObjectRef, Any],
+    console: Console,
+    check: Callable[[], None],
+) -> None:
+    """A worker gets its first chunk once it has started, since its node may still have to be launched."""
+    under_way: dict[ray.ObjectRef, Chunk] = {}
+    total = len(chunks)
+    printed_at = time.monotonic()
+    while busy and (chunks or under_way):
+        ready, _ = ray.wait(list(busy), timeout=1)
+        check()
+        for call in ready:
+            worker = busy.pop(call)
+            chunk = under_way.pop(call, None)
+            try:
+                outputs = ray.get(call)
+            except RayError:
+                if chunk:
+                    chunks.append(chunk)
+                continue
+            if chunks:
+                next_call = worker.extract.remote(chunks[0].extractor, chunks[0].scans)
+                busy[next_call] = worker
+                under_way[next_call] = chunks.popleft()
+            if chunk:
+                chunk.cache.save(outputs)
+        if time.monotonic() - printed_at >= LINE_SECONDS:
+            printed_at = time.monotonic()
+            console.print(f"{1 - (len(chunks) + len(under_way)) / total:.0%} of the scans are done.")
+
+
+def _split(scans: Scans, capacity: Capacity) -> list[Scans]:
     slices = sum(map(len, scans.values()))
-    tasks = max(capacity.slots, slices / (GPU_SLICES if capacity.gpus else CPU_SLICES))
-    size = math.ceil(len(scans) / tasks)
+    calls = max(capacity.slots, slices / (GPU_SLICES if capacity.gpus else CPU_SLICES))
+    size = math.ceil(len(scans) / calls)
     names = list(scans)
-    for start in range(0, len(names), size):
-        yield {name: scans[name] for name in names[start : start + size]}
-
-
-def _extract(extractor: Extractor, scans: Scans, capacity: Capacity) -> Scans:
-    torch.set_num_threads(capacity.cpus)
-    return extractor.run(scans, faults.claim_gpu()) if capacity.gpus else extractor.run(scans)
+    return [{name: scans[name] for name in names[start : start + size]} for start in range(0, len(names), size)]

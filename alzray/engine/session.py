@@ -49,8 +49,6 @@ UNWATCHED = {
     "RAY_task_events_report_interval_ms": "0",
     "REPORTER_UPDATE_INTERVAL_MS": "60000",
 }
-# Ray gives a worker a minute to start, which importing from a network drive can outlast.
-PRELOADING = {"RAY_worker_register_timeout_seconds": "600"}
 NO_IDLE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
 START_TRIES = 3
 PRELOAD_SECONDS = 40
@@ -149,7 +147,11 @@ def _worker_start(scratch: Path, gpus: int, preload: Sequence[str]) -> dict[str,
     folder = scratch / WORKER_START_FOLDER
     folder.mkdir()
     shutil.copy(worker_start.__file__, folder / f"{worker_start.COPY}.py")
-    return (PRELOADING if preload else NO_IDLE_WORKERS) | {
+    preloading = {
+        "RAY_worker_register_timeout_seconds": "600",  # importing from a network drive can outlast Ray's minute
+        "RAY_num_workers_soft_limit": str(usable_cpus()),  # or Ray ends them as Tune reserves their cores
+    }
+    return (preloading if preload else NO_IDLE_WORKERS) | {
         "RAY_preload_python_modules": worker_start.COPY,
         "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(folder)])),
         "PYTHONUSERBASE": site.getuserbase(),  # which Python would look for in HOME

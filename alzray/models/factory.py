@@ -1,9 +1,13 @@
 """The one place that builds a model, built-in or the user's, and that counts its cost."""
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils.flop_counter import FlopCounterMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.flop_counter import flop_registry
 
 from alzray.config.recipe import Recipe
 from alzray.models.network import MultimodalNetwork
@@ -24,13 +28,30 @@ def build_model(
 def count_flops(model: nn.Module, *arguments: Tensor) -> int:
     """Of one more sample in a forward pass, with a multiply-add as two. Frozen BERT is not part of it."""
     one_sample = [batch[:1] for batch in arguments]
-
-    def count(samples: int) -> int:
-        # The counter does not see into fused attention kernels.
-        with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
-            model(*(torch.cat([sample] * samples) for sample in one_sample))
-        return int(counter.get_total_flops())
-
     with torch.no_grad():
         model.eval()(*one_sample)  # lazy layers take their shape
-    return count(2) - count(1)
+    two_samples = [torch.cat([sample, sample]) for sample in one_sample]
+    return flops_of(model, *two_samples) - flops_of(model, *one_sample)
+
+
+def flops_of(function: Callable[..., object], *arguments: Tensor) -> int:
+    # The counter does not see into fused attention kernels.
+    with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), _FlopCounter() as counter:
+        function(*arguments)
+    return int(counter.flops)
+
+
+class _FlopCounter(TorchDispatchMode):
+    """PyTorch's formulas. Its own counter would import its compiler, which takes seconds of a sweep's start."""
+
+    flops = 0
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False
+
+    def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = operation(*args, **kwargs or {})
+        if formula := flop_registry.get(getattr(operation, "overloadpacket", None)):
+            self.flops += formula(*args, **kwargs or {}, out_val=result)
+        return result

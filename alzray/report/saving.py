@@ -6,6 +6,7 @@ from typing import Any
 
 import matplotlib.style
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.backends.backend_pdf import FigureCanvasPdf  # noqa: F401  (slow to import, so ahead of the first figure)
 from matplotlib.figure import Figure
 
 

@@ -7,17 +7,16 @@ with figure_style():
 """
 
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from concurrent.futures import Executor, Future
 from contextlib import AbstractContextManager
 from typing import Any
 
 import matplotlib.style
-from joblib.externals.loky import get_reusable_executor
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from alzray.machine import usable_cpus
 from alzray.report.cells import marked, one_line
 from alzray.report.explanations import FORMATS, STAMP
 from alzray.report.saving import figure_bytes
@@ -35,7 +34,6 @@ GREY = "#666666"
 PALE = "#BBBBBB"
 MARKERS = ("o", "s", "^", "D", "v", "P")
 DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (2.5, 1)), (0, (8, 2)), (0, (3, 1, 1, 1, 1, 1)))
-MOST_PROCESSES = 4
 PAGE_WIDTH = 7.2  # inches: two journal columns
 
 _SETTINGS: dict[str, Any] = {
@@ -82,11 +80,9 @@ def save_figure(figure: Figure, folder: Store, name: str, stamp: str = "") -> No
         (folder / f"{name}.{suffix}").write(content)
 
 
-def render_figures(figures: Iterable[Figure]) -> list[dict[str, bytes]]:
-    """Each one's files by format, made on several cores, since that takes longer than all else in a report."""
-    pool = get_reusable_executor(max_workers=min(MOST_PROCESSES, usable_cpus()))
-    rendering = [pool.submit(figure_bytes, figure, FORMATS, _SETTINGS, {STAMP: ""}) for figure in figures]
-    return [future.result() for future in rendering]
+def render(figure: Figure, renderers: Executor) -> Future[dict[str, bytes]]:
+    """Its files, by format."""
+    return renderers.submit(figure_bytes, figure, FORMATS, _SETTINGS, {STAMP: ""})
 
 
 def wrapped(label: str, width: int, lines: int = 3) -> str:

@@ -1,11 +1,14 @@
 """A run folder's tables, figures and report.html."""
 
 import hashlib
-from collections.abc import Iterator
+from concurrent.futures import Future
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from joblib.externals.loky import get_reusable_executor
+
+from alzray.machine import usable_cpus
 from alzray.report.catalogue import all_sheets
 from alzray.report.explanations import explanations, set_aside
 from alzray.report.methods import methods
@@ -15,16 +18,14 @@ from alzray.report.sheet import markdown_text
 from alzray.report.written_files import METHODS, WrittenFiles, figure_files
 from alzray.runs.folder import RunFolder
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 PACKAGE = Path(__file__).parents[1]
+MOST_RENDERERS = 4
 
 
 @dataclass(frozen=True)
 class DrawnFigure:
     caption: str
-    files: dict[str, bytes]  # by path in the run folder
+    files: Future[dict[str, bytes]]  # by format
 
 
 def write_report(run: RunFolder) -> Results:
@@ -32,22 +33,23 @@ def write_report(run: RunFolder) -> Results:
     results = Results(run)
     written_files = WrittenFiles(run)
     run.refuse_lost_fits(results.manifest)
+    drawn_from = _digest(results)
+    captions = written_files.captions
+    earlier_files = [name for name in written_files.files if name.startswith("tables/")]
+    figures = {}
+    if drawn_from != written_files.drawn_from or not all(
+        (run.store / name).exists() for name in figure_files(captions)
+    ):
+        figures = _draw_figures(results)  # first, so that they are rendered while the tables are made
+        captions = {name: figure.caption for name, figure in figures.items()}
+        earlier_files += [name for name in written_files.files if name.startswith("figures/")]
+
     sheets = all_sheets(results)
     files = {METHODS: (markdown_text(methods(results)) + "\n").encode()}
     for name, sheet in sheets.items():
         files |= {f"tables/{name}.{suffix}": text.encode() for suffix, text in sheet.texts().items()}
-    earlier_files = [name for name in written_files.files if name.startswith("tables/")]
-
-    drawn_from = _digest(results)
-    captions = written_files.captions
-    if drawn_from != written_files.drawn_from or not all(
-        (run.store / name).exists() for name in figure_files(captions)
-    ):
-        figures = _draw_figures(results)
-        captions = {name: figure.caption for name, figure in figures.items()}
-        for figure in figures.values():
-            files |= figure.files
-        earlier_files += [name for name in written_files.files if name.startswith("figures/")]
+    for name, figure in figures.items():
+        files |= {f"figures/{name}.{suffix}": content for suffix, content in figure.files.result().items()}
     written_files.replace(files, remove=earlier_files)
     written_files.save(captions, drawn_from)
 
@@ -62,25 +64,21 @@ def write_report(run: RunFolder) -> Results:
 
 
 def _draw_figures(results: Results) -> dict[str, DrawnFigure]:
-    # Imported here because matplotlib is most of a report's cost, and a rerun has nothing to draw.
+    # Rendering takes longer than all else in a report, so other processes do it. They import while this one draws.
+    processes = min(MOST_RENDERERS, usable_cpus())
+    renderers = get_reusable_executor(processes, initializer=import_module, initargs=("alzray.report.saving",))
+    renderers.submit(int)  # the first task starts them
+
+    # Imported here because a rerun has nothing to draw.
     from alzray.report.figures import FIGURES
-    from alzray.report.style import figure_style, render_figures
+    from alzray.report.style import figure_style, render
 
-    captions = {}
-
-    def drawn() -> Iterator["Figure"]:
-        """One at a time, so that the first is being rendered while the next is drawn."""
+    figures = {}
+    with figure_style():
         for name, draw in FIGURES.items():
             if drawing := draw(results):
-                captions[name] = drawing.caption
-                yield drawing.figure
-
-    with figure_style():
-        rendered = render_figures(drawn())
-    return {
-        name: DrawnFigure(caption, {f"figures/{name}.{suffix}": content for suffix, content in files.items()})
-        for (name, caption), files in zip(captions.items(), rendered, strict=True)
-    }
+                figures[name] = DrawnFigure(drawing.caption, render(drawing.figure, renderers))
+    return figures
 
 
 def _digest(results: Results) -> str:

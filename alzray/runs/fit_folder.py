@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TypeVar
 
 import numpy as np
@@ -147,8 +148,7 @@ class FitFolder:
             return
         (self.store / "slices.parquet").write_table(slices)
         (self.store / "predictions.parquet").write_table(per_scan(slices))
-        epochs = pd.DataFrame([epoch.model_dump() for epoch in history], columns=list(Epoch.model_fields))
-        (self.store / "history.parquet").write_table(epochs.astype(float).astype({"epoch": int}))
+        (self.store / "history.parquet").write(_history_file(history))
         if votes is not None:
             (self.store / "votes.parquet").write_table(votes)
         if model:
@@ -188,6 +188,12 @@ class FitFolder:
             return kind.model_validate_json((self.store / name).read())
         except (FileNotFoundError, ValidationError):
             return None
+
+
+@lru_cache(maxsize=1)  # every baseline's is the empty one
+def _history_file(history: tuple[Epoch, ...]) -> bytes:
+    epochs = pd.DataFrame([epoch.model_dump() for epoch in history], columns=list(Epoch.model_fields), dtype=float)
+    return bytes(epochs.astype({"epoch": int}).to_parquet(index=False))
 
 
 def per_scan(slices: pd.DataFrame) -> pd.DataFrame:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from alzray.inputs.samples import Samples
-from alzray.plan.fits import Fit
+from alzray.plan.fits import SCAN_COLUMNS, Fit
 
 
 class Roles(NamedTuple):
@@ -19,7 +19,9 @@ class Roles(NamedTuple):
 def roles_of(fit: Fit, labelled: pd.DataFrame, *, per_slice: bool) -> Roles:
     """All of a training subject's scans are trained on. Of the others, only the first is used."""
     split = fit.split
-    scans = _of(labelled, (*split.train, *split.validation, *split.held_out))
+    scans = labelled[SCAN_COLUMNS]
+    if fit.recipe and fit.recipe.is_control:  # these draw among all of the fit's subjects, and no others
+        scans = _of(scans, (*split.train, *split.validation, *split.held_out))
     if fit.recipe and fit.recipe.control.permute_labels:
         scans = _permuted(scans, split.seed)
     if fit.recipe and fit.recipe.control.split_slices:

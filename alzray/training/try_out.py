@@ -7,14 +7,12 @@ from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
-from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils.flop_counter import FlopCounterMode
 
 from alzray.config.recipe import Recipe
 from alzray.errors import InputError
 from alzray.inputs.samples import TrainingSet
 from alzray.models.assets import PretrainedAssets
-from alzray.models.factory import build_model, count_flops
+from alzray.models.factory import build_model, count_flops, flops_of
 from alzray.models.frozen import FrozenBackbone
 from alzray.models.shape import Shape
 from alzray.models.starting_weights import Weights, make_backbone
@@ -61,6 +59,6 @@ def try_out_model(
 def _size(backbone: nn.Module | None, flops: int, image: Tensor) -> ModelSize:
     if not isinstance(backbone, FrozenBackbone):
         return ModelSize(flops)
-    with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+    with torch.no_grad():
         outputs = backbone.frozen_outputs(image)
-    return ModelSize(flops, min(flops, int(counter.get_total_flops())), outputs.nbytes)
+    return ModelSize(flops, min(flops, flops_of(backbone.frozen_outputs, image)), outputs.nbytes)
