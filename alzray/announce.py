@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from rich.console import Console
 from rich.table import Table
 
+from alzray.config.sweep import MOST_SEEDS
 from alzray.machine import usable_cpus, usable_gpus
 from alzray.plan.fits import Plan
 from alzray.runs.folder import RunFolder
@@ -27,6 +28,8 @@ def announce(plan: Plan, manifest: Manifest, reasons: Iterable[str], console: Co
     classes = ", ".join(f"{size} {name}" for name, size in task.classes.items())
     folds = f"{evaluation.folds} folds" if evaluation.folds > 1 else "one split"
     seeds = f"{len(evaluation.seeds)} seeds" if len(evaluation.seeds) > 1 else "1 seed"
+    if manifest.auto_seeds == "undecided":
+        seeds = f"{len(evaluation.seeds)} to {MOST_SEEDS} seeds"
     console.print(
         f"{task.name}: {subjects} subjects ({classes}); {folds} of {subjects - held_out}, {seeds}; "
         f"{held_out} test subjects, {evaluation.test}."
@@ -59,6 +62,8 @@ def show_plan(scheduler: Scheduler, run: RunFolder, console: Console) -> None:
     if elsewhere:
         console.print(f"{elsewhere} finished fits will be taken from the run folders beside this one.")
     left = len(lacking) - elsewhere
+    if scheduler.seeds and scheduler.seeds.state == "undecided":
+        console.print(f"These are the fits of {scheduler.seeds.count} seeds. Their results may call for more.")
     console.print(f"{left} fits to train{', beside the search' if search else ''}, in {run}. Nothing was changed.")
 
 

@@ -54,7 +54,7 @@ def read_cohort(path: str | Path, *, labelled: bool = True) -> Cohort:
 
 
 def run_sweep(
-    sweep: str | Path,
+    sweep: str | Path | Mapping[str, Any],
     cohort: str | Path | None = None,
     *,
     out: str | Path | None = None,
@@ -68,7 +68,8 @@ def run_sweep(
     """Train every variant on every fold and write the report, as `alzray sweep` does. Calling it again resumes.
 
     Args:
-        sweep: The sweep file.
+        sweep: The sweep file, or a dict of what it would hold. A dict's paths are relative to the working directory,
+            and its name is `sweep`.
         cohort: A cohort file or its folder, if not the sweep file's. With neither, a synthetic cohort is used.
         out: The run folder or an `s3://` URI. By default `runs/<sweep>-<cohort>-<task>`.
         only: The variants to train, beside the baselines. By default, all.
@@ -88,9 +89,10 @@ def run_sweep(
     Example:
         >>> run = alzray.run_sweep("sweeps/ablation.yaml", "cohort.yaml", settings={"training.lr": 1e-4})
         >>> run.summary()
+        >>> alzray.run_sweep({"factors": {"model.cbam": [False, True]}}, "cohort.yaml").table("effects")
     """
     request = pipeline.Request(
-        sweep=Path(sweep),
+        sweep=sweep if isinstance(sweep, Mapping) else Path(sweep),
         cohort=Path(cohort) if cohort else None,
         out=str(out) if out else None,
         only=(only,) if isinstance(only, str) else tuple(only),

@@ -1,10 +1,11 @@
 """The first moments of a sweep. It imports little, so that Ray starts beside the other imports and the reading."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from alzray.config.sweep import Sweep
 from alzray.config.sweep_file import read_sweep
@@ -16,7 +17,7 @@ from alzray.plan.code import refuse_edited_source
 class Request:
     """The options of `alzray sweep`."""
 
-    sweep: Path
+    sweep: Path | Mapping[str, Any]
     cohort: Path | None = None
     out: str | None = None
     only: tuple[str, ...] = ()

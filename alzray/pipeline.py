@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich.console import Console
-from threadpoolctl import threadpool_limits
 
 from alzray.cohort.cohort import Cohort, Feature
 from alzray.cohort.synthetic import synthetic_cohort
@@ -19,18 +18,19 @@ from alzray.launch import Request, folder_name, launched
 from alzray.load import load_cohort
 from alzray.plan.audit import audit
 from alzray.plan.fits import Plan, make_plan, refuse_too_many
-from alzray.plan.splits import splits_table
 from alzray.plan.variants import Variants, naming_variant, plan_variants
 from alzray.report.terminal import show_tables
 from alzray.report.write import write_report
 from alzray.runs.folder import RunFolder
 from alzray.runs.lock import locked
-from alzray.runs.manifest import make_manifest, subjects_table
+from alzray.runs.manifest import make_manifest
 from alzray.scheduling.earlier_run import EarlierRun
 from alzray.scheduling.recorder import Recorder, with_schedule
 from alzray.scheduling.rung_scores import StoredRungScores
 from alzray.scheduling.scheduler import Scheduler
 from alzray.scheduling.search import SearchRule
+from alzray.scheduling.seed_scores import StoredSeedScores
+from alzray.scheduling.seeds import SeedRule
 from alzray.sides.assignment import SideAssignment
 from alzray.tasks.task import make_task
 
@@ -63,16 +63,17 @@ def run_launched(request: Request, sweep: Sweep, engine: Engine, console: Consol
 
     # These import PyTorch, which takes seconds that a mistake in a file should not have to wait for.
     from alzray.announce import announce, show_plan, warn_if_slow
+    from alzray.engine.baselines import fit_baselines
     from alzray.engine.local import fit_estimators_here
     from alzray.engine.run import train_on_ray
     from alzray.inference.external import match_external
-    from alzray.training.baselines import fit_baseline
     from alzray.training.input_builder import InputBuilder
 
     # Check everything that can be checked, before any file changes.
     builder = InputBuilder(plan, run)
     variants, notes = plan_variants(plan, builder.fingerprints, request.only)
-    scheduler = Scheduler(variants, run.done_keys(), _search(plan, variants, builder))
+    seeds = SeedRule(plan, variants, StoredSeedScores(plan, run)) if sweep.auto_seeds else None
+    scheduler = Scheduler(variants, run.done_keys(), _search(plan, variants, builder), seeds)
     features = _features_in_use(plan, scheduler)
     findings = audit(plan, [feature for feature in features if feature in cohort.features])
     _try_out_models(scheduler, builder)
@@ -99,17 +100,14 @@ def run_launched(request: Request, sweep: Sweep, engine: Engine, console: Consol
         sides.save(plan)
         earlier.set_aside_damaged()
         recorder = Recorder(run, manifest, earlier.manifest, scheduler)
-        baselines = scheduler.fits_left(baselines=True)
-        recorder.write(trains=bool(baselines))
-        run.write_splits(splits_table(plan.splits), subjects_table(plan))
-        with threadpool_limits(1):  # on tables this small, further threads only spin on the workers' cores
-            for fit in baselines:
-                fit_baseline(fit, plan, run.fit(fit.key))
+        recorder.write(trains=bool(scheduler.fits_left(baselines=True)))
+        recorder.write_splits(plan)
         if taken := [fit.key for fit in scheduler.fits_left(baselines=False) if recorder.take_from_neighbours(fit)]:
             scheduler.count_as_done(taken)
             console.print(f"Took {len(taken)} finished fits from the run folders beside this one.")
 
         scheduler.start(builder.cost)
+        fit_baselines(scheduler, plan, run)
         recorder.update()
         if scheduler.open:
             recorder.write(trains=True)

@@ -21,6 +21,7 @@ class Scenario:
     features: int = 8
     signal: float = 0.6
     gap: float = 1.4  # in severity, between neighbouring classes
+    shared: float = 0.6  # the share of their noise that the views have in common
     learner: str = "ridge"
     noise: float = 0  # on the learnt weights, relative to their size
     noise_per_seed: bool = False  # every fit of a seed has the same, as where they start from the same weights
@@ -38,7 +39,7 @@ def draw(scenario, sizes, generator):
     labels = np.repeat(np.arange(len(sizes)), sizes)
     severity = scenario.gap * (labels - labels.mean()) + generator.normal(size=len(labels))
     noise = generator.normal(size=(1 + len(STRENGTHS), len(labels), scenario.features))
-    views = np.sqrt(0.6) * noise[0] + np.sqrt(0.4) * noise[1:]
+    views = np.sqrt(scenario.shared) * noise[0] + np.sqrt(1 - scenario.shared) * noise[1:]
     strength = np.tile(scenario.signal * STRENGTHS[:, None], len(labels))
     sites = np.zeros(len(labels), int)
     if scenario.sites:

@@ -87,12 +87,16 @@ def simulate(scenario, trials, seed=0, metrics=METRICS, seed_counts=SEEDS):
     return rates.assign(forecast_error=rates.forecast / real - 1).drop(columns="forecast")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+def read_options(usage):
+    parser = argparse.ArgumentParser(description=usage.splitlines()[0])
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", default="", help="The scenarios whose names hold these words.")
-    options = parser.parse_args()
+    return parser.parse_args()
+
+
+def main():
+    options = read_options(__doc__)
     parts = []
     for scenario in SCENARIOS:
         if options.only in scenario.name:

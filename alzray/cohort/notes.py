@@ -11,8 +11,11 @@ from alzray.cohort.selection import usable
 from alzray.cohort.sources import NOT_PREPARED
 from alzray.cohort.studies.study import StudyContents
 from alzray.cohort.studies.study_files import StudyFiles
+from alzray.cohort.tables.ranges import IDENTIFIERS
+from alzray.cohort.visits.times import is_date_part
 
 _SHOWN = 6
+_COLUMNS_SHOWN = 20
 
 
 def reading_notes(files: StudyFiles, study: StudyContents, features: Sequence[Feature]) -> Iterator[str]:
@@ -20,6 +23,7 @@ def reading_notes(files: StudyFiles, study: StudyContents, features: Sequence[Fe
     yield from _label_notes(files, features)
     yield from _impossible_values(files)
     yield from _idle_tables(files, study)
+    yield from _idle_columns(files, features)
     if failed := sum(scan.left_out == NOT_PREPARED for scan in study.scans):
         yield f"{failed} of the 3-D scans could not be prepared and were left out. `alzray cohort` lists them and why."
     if any(image.path.suffix == ".hdr" for scan in usable(study) for image in scan.images):
@@ -72,8 +76,21 @@ def _idle_tables(files: StudyFiles, study: StudyContents) -> Iterator[str]:
         yield "There are aseg.stats files among the images. To use their volumes, list their folder under `table`."
 
 
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:_SHOWN]) + (" and so on" if len(names) > _SHOWN else "")
+def _idle_columns(files: StudyFiles, features: Sequence[Feature]) -> Iterator[str]:
+    """Of the joined tables that do add something."""
+    used = {column_key(feature.name) for feature in features}.union(*(table.used_columns for table in files.tables))
+    for table in {table.columns: table for table in files.tables if table.joined_by and table.is_used}.values():
+        keys = {column_key(table.joined_by or ""), *(key for key, kind in table.ranges.items() if kind is IDENTIFIERS)}
+        names = [name for name in table.all_names or table.header if name and not is_date_part(name)]
+        if idle := [name for name in names if column_key(name) not in used | keys]:
+            yield (
+                f"Nothing uses these columns of {table.path.name}: {_some(idle, _COLUMNS_SHOWN)}. "
+                "List those that you want under `features`."
+            )
+
+
+def _some(names: Sequence[str], most: int = _SHOWN) -> str:
+    return ", ".join(names[:most]) + (" and so on" if len(names) > most else "")
 
 
 def merge_notes(scans: pd.DataFrame, same_brain: Sequence[Sequence[str]]) -> Iterator[str]:

@@ -150,6 +150,8 @@ class Training(Settings):
     """Slices per step, over all workers together."""
     patience: int | None = Field(10, ge=1)
     """Stop after this many epochs without improvement. With `null` all epochs run. The best epoch's weights stay."""
+    fraction: float = Field(1.0, gt=0, le=1)
+    """Learn from this share of each class of the training and validation sets, for a learning curve."""
     workers: int = Field(1, ge=1, le=1024)
     """Ray Train workers per fit. With 1 the fit runs in the Tune trial itself."""
     precision: Literal["auto", "float32"] = "auto"

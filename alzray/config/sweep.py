@@ -6,10 +6,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from alzray.config.factorial import Factorial
 from alzray.config.recipe import Recipe
 from alzray.yamlfile import Names, Settings
 
 BASELINES = ("majority", "age_only", "clinical_only", "clinical_volumes")
+FIRST_SEEDS = 3  # with `evaluation.seeds: auto`
+MOST_SEEDS = 10
 Metric = Literal["auc", "accuracy", "balanced_accuracy", "precision", "recall", "f1"]
 Protocol = Literal["strict", "paper"]
 
@@ -24,7 +27,10 @@ class Evaluation(Settings):
     stop_fraction: float = Field(0.15, gt=0, le=0.5)
     """The share of each training part that is its validation set, for early stopping."""
     seeds: tuple[Annotated[int, Field(ge=0, lt=2**31)], ...] = Field((0,), min_length=1, max_length=1000)
-    """A seed redraws the folds and the weights. The test set stays the same."""
+    """A seed redraws the folds and the weights. The test set stays the same.
+
+    `auto` starts with three, and adds up to seven more while they would narrow the comparisons.
+    """
     test: Literal["sealed", "open"] = "sealed"
     """With `open`, each variant is refitted on the development set and scored on the test set."""
     metric: Metric = "auc"
@@ -37,6 +43,8 @@ class Evaluation(Settings):
     @field_validator("seeds", mode="before")
     @classmethod
     def _one_or_many(cls, seeds: Any) -> Any:
+        if isinstance(seeds, str):  # `read_sweep` has replaced `auto` by then
+            raise ValueError(f"{seeds!r} is no list of seeds. Write one, such as [0, 1, 2], or `auto`.")
         return [seeds] if isinstance(seeds, int) else seeds
 
     @model_validator(mode="after")
@@ -146,6 +154,8 @@ class SweepSettings(Settings):
     """Features that may be inputs although each alone all but determines the label."""
     tables: dict[str, TableSettings] = {}  # noqa: RUF012
     """The tables, by file name. Without any, one table lists every variant."""
+    factors: dict[str, Any] | None = None
+    """For each dotted setting, its levels. Every combination is a variant, and `tables/effects` compares them."""
     search: Search | None = None
     external: External = External()
     synthetic: Synthetic = Synthetic()
@@ -169,3 +179,5 @@ class Sweep:
     variants: dict[str, Variant]
     quick: bool = False
     notes: tuple[str, ...] = ()
+    factorial: Factorial | None = None
+    auto_seeds: bool = False  # `settings.evaluation.seeds` are then the first of them

@@ -1,18 +1,21 @@
 """A sweep file, `--quick` and `--set` → a Sweep."""
 
+import json
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from alzray.config.factorial import Factorial, with_cells
 from alzray.config.layers import Keys, Layer, is_section
 from alzray.config.recipe import RANDOM, Recipe
-from alzray.config.sweep import BASELINES, RowSettings, Sweep, SweepSettings, TableSettings, Variant
+from alzray.config.sweep import BASELINES, FIRST_SEEDS, RowSettings, Sweep, SweepSettings, TableSettings, Variant
 from alzray.errors import InputError, suggest
-from alzray.yamlfile import parse_yaml, read_yaml, validate
+from alzray.yamlfile import YamlFile, parse_yaml, read_yaml, validate
 
 MAX_VARIANTS = 1000
+OF_A_DICT = Path("sweep")  # the file that a dict stands for, in the working directory
 QUICK_SIZE = 64
 QUICK_EPOCHS = 3
 QUICK_TEXT_MODEL = "google/bert_uncased_L-2_H-128_A-2"
@@ -23,14 +26,18 @@ SECTIONS = tuple(Recipe.model_fields)
 WHOLE_SWEEP = tuple(SweepSettings.model_fields)
 
 
-def read_sweep(path: Path, *, quick: bool = False, overrides: Sequence[str] = (), cohort: Path | None = None) -> Sweep:
+def read_sweep(
+    source: Path | Mapping[str, Any], *, quick: bool = False, overrides: Sequence[str] = (), cohort: Path | None = None
+) -> Sweep:
     """Without a cohort, here or in the file, the sweep is a quick one on the synthetic cohort."""
     commanded = Layer()
     for override in overrides:
         commanded |= _override(override)
     if cohort:
         commanded |= Layer.of({"cohort": str(cohort.resolve())}, lambda _: "--cohort")
-    in_file = _read_extended(path, ())
+    file = _as_file(source) if isinstance(source, Mapping) else read_yaml(source)
+    path = file.path
+    in_file = _with_extended(file, ())
     for name in commanded.below("variants").names():
         if name not in (known := in_file.below("variants").names()):
             raise InputError(
@@ -44,6 +51,7 @@ def read_sweep(path: Path, *, quick: bool = False, overrides: Sequence[str] = ()
     for keys, value in written.values.items():
         if is_section(keys) and value != {}:
             raise InputError(f"{written.origins[keys]}: {'.'.join(keys)} is {value!r}. Give it lines of `key: value`.")
+    written, factorial = with_cells(written)
 
     base = written.where_keys(lambda keys: keys[0] in SECTIONS)
     shrink = Layer.of(QUICK, lambda _: "--quick") | quick_recipe if quick else None
@@ -56,12 +64,16 @@ def read_sweep(path: Path, *, quick: bool = False, overrides: Sequence[str] = ()
     layer = written.where_keys(lambda keys: keys[0] in WHOLE_SWEEP)
     if quick and SEEDS not in commanded.values:
         layer |= written.below("quick").where_keys(lambda keys: keys == SEEDS)
+    auto_seeds = layer.values.get(SEEDS) == "auto"
+    if auto_seeds:
+        layer |= Layer({SEEDS: list(range(FIRST_SEEDS))})
     settings = validate(SweepSettings, layer.nested(), layer.where)
+    _check_design(settings, factorial, auto_seeds, layer)
     _check_names(settings, variants, layer)
     if not settings.tables:
         settings = settings.model_copy(update={"tables": {"results": _table_of_all(variants)}})
     notes = (*_quick_changes(variants), *_unreached(commanded, written, shrink))
-    return Sweep(path.stem, path, settings, base_recipe, variants, quick, notes)
+    return Sweep(path.stem, path, settings, base_recipe, variants, quick, notes, factorial, auto_seeds)
 
 
 def changed(recipe: Recipe, settings: Mapping[str, Any], origin: str) -> Recipe:
@@ -73,10 +85,27 @@ def changed(recipe: Recipe, settings: Mapping[str, Any], origin: str) -> Recipe:
     return validate(Recipe, (Layer.of(recipe.model_dump(), lambda _: origin) | changes).nested(), lambda _: origin)
 
 
-def _read_extended(path: Path, children: tuple[Path, ...]) -> Layer:
+def _as_file(content: Mapping[str, Any]) -> YamlFile:
+    """By way of text, so that a dict has a file's limits and types: tuples, paths and NumPy's values become plain."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return dict(value)
+        if isinstance(value, range):
+            return list(value)
+        return value.tolist() if hasattr(value, "tolist") else str(value)
+
+    try:
+        text = json.dumps(content, default=plain, ensure_ascii=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"{OF_A_DICT}: the dict is not laid out like a sweep file: {error}.") from None
+    return YamlFile(OF_A_DICT, parse_yaml(text, str(OF_A_DICT)), {})
+
+
+def _with_extended(file: YamlFile, children: tuple[Path, ...]) -> Layer:
+    path = file.path
     if path.resolve() in children:
         raise InputError(f"{path} extends itself, through {children[-1]}. Remove one `extends`.")
-    file = read_yaml(path)
     content = dict(file.content)
     parent = content.pop("extends", None)
     layer = _anchored(Layer.of(content, file.where), path.parent)
@@ -84,7 +113,7 @@ def _read_extended(path: Path, children: tuple[Path, ...]) -> Layer:
         return layer
     if not isinstance(parent, str) or not (path.parent / parent).is_file():
         raise InputError(f"{file.where(['extends'])}: {parent!r} is not a file. Give a path relative to this one.")
-    inherited = _read_extended(path.parent / parent, (*children, path.resolve()))
+    inherited = _with_extended(read_yaml(path.parent / parent), (*children, path.resolve()))
     if SEEDS in layer.values:  # a file that names its seeds keeps them, unless its own `quick` says otherwise
         inherited = inherited.where_keys(lambda keys: keys != ("quick", *SEEDS))
     return inherited | layer
@@ -236,6 +265,19 @@ def _check_names(settings: SweepSettings, variants: dict[str, Variant], layer: L
     if settings.search and settings.search.variant not in variants:
         variant = settings.search.variant
         raise InputError(f"{layer.where(['search', 'variant'])}: no variant {variant!r}. {suggest(variant, variants)}")
+
+
+def _check_design(settings: SweepSettings, factorial: Factorial | None, auto_seeds: bool, layer: Layer) -> None:
+    if factorial and settings.search and settings.search.variant in factorial.cells:
+        raise InputError(
+            f"{layer.where(['search', 'variant'])}: a search would change a combination of the factors, and so their "
+            "effects. Search a variant of its own."
+        )
+    if auto_seeds and settings.protocol == "paper":
+        raise InputError(
+            f"{layer.where(SEEDS)}: `auto` goes by the luck of training, which the test of `protocol: paper` cannot "
+            "tell. List the seeds, such as [0, 1, 2]."
+        )
 
 
 def _table_of_all(variants: dict[str, Variant]) -> TableSettings:

@@ -58,7 +58,8 @@ class Snapshot:
             if status.stalled:
                 return f"Stalled, with no step for ten minutes or more: {'; '.join(self._names(status.stalled))}"
             return f"Running: about {duration(status.seconds_left)} left" if status.seconds_left else "Running"
-        if counts["done"] + counts["stopped"] == counts.total() and (not search or search.winner):
+        is_decided = (not search or search.winner) and self.manifest.auto_seeds != "undecided"
+        if counts["done"] + counts["stopped"] == counts.total() and is_decided:
             return "Finished"
         if not status:
             return "Not training yet"

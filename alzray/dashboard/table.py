@@ -24,9 +24,9 @@ class TableSoFar:
         self.compared_for: tuple[Manifest, dict[str, State]] | None = None
 
     def panels(self, snapshot: Snapshot) -> list[Panel]:
-        manifest = snapshot.manifest
-        evaluation = snapshot.manifest.evaluation
-        results = Results(self.run, manifest)
+        results = Results(self.run, snapshot.manifest)
+        manifest = results.manifest
+        evaluation = manifest.evaluation
         metrics: list[Metric] = list(dict.fromkeys([evaluation.metric, "auc", "balanced_accuracy", "accuracy"]))
         panels = []
         for split in results.own_splits:

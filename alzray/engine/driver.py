@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from alzray.digest import digest
+from alzray.engine.baselines import fit_baselines
 from alzray.plan.fits import Fit
 from alzray.runs.records import Failure
 from alzray.scheduling.events import (
@@ -51,13 +52,13 @@ class Driver:
         self._reported_failures: dict[str, Failure] = {}
         self._best_epochs: dict[str, int] = {}
         self._samples_by_shape = Counter[str]()
-        for fit in scheduler.fits.values():
+        for fit in scheduler.first_fits:
             self._samples_by_shape[_shape(fit)] += builder.expected_samples(fit)
 
     def next_job(self) -> tuple[Job, list[FitInputs]] | None:
         """None while nothing is ready. Once no job is under way either, the sweep is over."""
         while not self.interrupts.pausing_since:
-            job = self.scheduler.next_job(self.gpus) or self.scheduler.head_start(self._best_epoch)
+            job = self._ask_scheduler() or self.scheduler.head_start(self._best_epoch)
             self.recorder.update()
             if job is None:
                 break
@@ -98,6 +99,13 @@ class Driver:
         """Tell the user of trouble that the sweep goes on in spite of."""
         self.progress.console.print(text, style="yellow")
 
+    def _ask_scheduler(self) -> Job | None:
+        job = self.scheduler.next_job(self.gpus)
+        if self.scheduler.seeds and self.scheduler.fits_left(baselines=True):  # a search has ended, and added a seed
+            fit_baselines(self.scheduler, self.builder.plan, self.run)
+            return job or self._ask_scheduler()
+        return job
+
     def _outcome(self, key: str, job: Job, crash: Crash | None) -> SchedulerEvent:
         """The run folder, and not a worker's word, says whether a fit is done."""
         folder = self.run.fit(key)
@@ -116,6 +124,8 @@ class Driver:
 
     def _tell_scheduler(self, events: Sequence[SchedulerEvent]) -> None:
         self.scheduler.handle(events)
+        if self.scheduler.seeds:
+            fit_baselines(self.scheduler, self.builder.plan, self.run)
         for event in events:
             if failure := self.scheduler.failures.get(event.key):
                 with suppress(OSError):

@@ -34,7 +34,9 @@ def train_on_ray(
     search = scheduler.search
     interrupts = Interrupts()
     widest = max(one.fit.workers for one in scheduler.open.values())
-    planned = sum(fit.workers for fit in scheduler.fits.values())
+    planned = sum(fit.workers for fit in scheduler.first_fits)
+    if scheduler.seeds:  # a variant that is done may get another seed
+        widest = max(fit.workers for fit in scheduler.fits.values())
     if search:
         widest = max(widest, *(recipe.training.workers for recipe in search.space.extremes()))
         planned = search.size * len(search.plan.splits)

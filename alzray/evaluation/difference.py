@@ -35,8 +35,10 @@ class Difference:
     uncertainty: Uncertainty | None = field(repr=False)  # None where the test does not rest on one
 
     @classmethod
-    def of(cls, estimate: Estimate, uncertainty: Uncertainty | None, subjects: int, seeds: int) -> "Difference":
-        low, high = np.clip([estimate.value - estimate.margin, estimate.value + estimate.margin], -1, 1)
+    def of(
+        cls, estimate: Estimate, uncertainty: Uncertainty | None, subjects: int, seeds: int, largest: float = 1
+    ) -> "Difference":
+        low, high = np.clip([estimate.value - estimate.margin, estimate.value + estimate.margin], -largest, largest)
         return cls(estimate.value, float(low), float(high), estimate.p, subjects, seeds, estimate, uncertainty)
 
     @property

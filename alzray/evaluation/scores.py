@@ -111,10 +111,20 @@ class Scores:
 
     def minus(self, other: Scores, metric: Metric) -> Difference:
         """The paired difference from another recipe, which was scored on the same subjects, folds and seeds."""
-        variation = self._variation(metric) - other._variation(metric)
-        in_folds = None
-        if self.development and other.development:
-            in_folds = self.development._variation(metric) - other.development._variation(metric)
+        return Scores.contrast([(1, self), (-1, other)], metric)
+
+    @staticmethod
+    def contrast(terms: Sequence[tuple[float, Scores]], metric: Metric) -> Difference:
+        """The same test for any sum of recipes' scores whose weights add up to zero, such as a main effect."""
+        variation = Variation.weighted_sum([(weight, scores._variation(metric)) for weight, scores in terms])
+        folds = [(weight, scores.development._variation(metric)) for weight, scores in terms if scores.development]
+        in_folds = Variation.weighted_sum(folds) if len(folds) == len(terms) else None
+        largest = sum(weight for weight, _ in terms if weight > 0)
+        return terms[0][1]._difference(metric, variation, in_folds, largest)
+
+    def _difference(
+        self, metric: Metric, variation: Variation, in_folds: Variation | None, largest: float
+    ) -> Difference:
         estimate, uncertainty = self._estimate(metric, variation, in_folds)
         if not luck_is_known(variation, in_folds):
             estimate = replace(estimate, error=math.nan)
@@ -131,7 +141,7 @@ class Scores:
             # Near a perfect score a lucky sample shows almost no spread, so allow for one unseen disagreement.
             uncertainty = uncertainty.plus(self._worth(metric) ** -2)
             estimate = uncertainty.estimate(estimate.value)
-        return Difference.of(estimate, uncertainty, self.size, self.layout.seeds)
+        return Difference.of(estimate, uncertainty, self.size, self.layout.seeds, largest)
 
     def where(self, keep: np.ndarray) -> Scores:
         arrays = ("subjects", "seeds", "folds", "labels", "predictions")

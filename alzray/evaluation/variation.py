@@ -1,6 +1,7 @@
 """How a score, or a difference of two, varies between subjects, fits and seeds."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -41,10 +42,13 @@ class Variation:
         # Leaving one of n rows out moves a mean n / (n - 1) times as far as that row's own part in it.
         return cls(layout, by_fit, np.bincount(layout.entry_of_row, jackknife * (rows - 1) / rows), ranks)
 
-    def __sub__(self, other: "Variation") -> "Variation":
-        return Variation(
-            self.layout, self.by_fit - other.by_fit, self.changes - other.changes, self.ranks - other.ranks
+    @classmethod
+    def weighted_sum(cls, terms: Sequence[tuple[float, "Variation"]]) -> "Variation":
+        by_fit, changes, ranks = (
+            np.sum([weight * getattr(term, array) for weight, term in terms], axis=0)
+            for array in ("by_fit", "changes", "ranks")
         )
+        return cls(terms[0][1].layout, by_fit, changes, ranks)
 
     @cached_property
     def scores(self) -> np.ndarray:

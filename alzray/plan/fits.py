@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import median
 
@@ -10,13 +10,14 @@ import pandas as pd
 
 from alzray.cohort.cohort import Cohort, Feature
 from alzray.config.recipe import Recipe
-from alzray.config.sweep import Evaluation, Protocol, Sweep
+from alzray.config.sweep import FIRST_SEEDS, MOST_SEEDS, Evaluation, Protocol, Sweep
 from alzray.digest import digest
 from alzray.errors import InputError, suggest
 from alzray.plan.chosen_features import chosen_features
 from alzray.plan.code import code_digest, modules_of
-from alzray.plan.splits import EarlierSplits, Split, draw_splits, draw_test_set
-from alzray.tasks.task import Task, make_task
+from alzray.plan.splits import EarlierSplits, Split, draw_splits, draw_test_set, with_fewer_subjects
+from alzray.tasks.metrics import counted_classes
+from alzray.tasks.task import Strata, Task, make_task
 
 MAX_FITS = 20_000
 SCAN_COLUMNS = ["subject", "scan", "label", "first_slice", "slices"]  # all that a fit is shown of `Cohort.scans`
@@ -71,6 +72,7 @@ class Plan:
     scans: pd.DataFrame  # the cohort's that take part in the task, with `label`
     test_subjects: frozenset[str]
     splits: list[Split]
+    further_splits: Sequence[Split] = ()  # of the seeds that `evaluation.seeds: auto` may add
 
     @cached_property
     def first_scans(self) -> pd.DataFrame:
@@ -81,6 +83,22 @@ class Plan:
     def class_sizes(self) -> dict[str, int]:
         return self.task.class_sizes(self.first_scans)
 
+    @cached_property
+    def counted_classes(self) -> list[int]:
+        """Those in macro scores, as the report will count them."""
+        evaluation = self.sweep.settings.evaluation
+        scored = self.first_scans
+        in_test = scored["subject"].isin(self.test_subjects)
+        if evaluation.folds == 1:
+            scored = scored[in_test]
+        elif evaluation.test == "sealed":
+            scored = scored[~in_test]
+        return counted_classes(list(self.task.class_sizes(scored).values()))
+
+    @cached_property
+    def _strata(self) -> Strata:
+        return self.task.strata(self.first_scans)
+
     def fits(self, variant: str, recipe: Recipe, fingerprints: Mapping[str, str], *, refit: bool = True) -> list[Fit]:
         """A variant's fits. `fingerprints` are those of its pretrained weights and of the user's code."""
         if recipe.is_control and self.sweep.settings.evaluation.folds == 1:
@@ -88,6 +106,11 @@ class Plan:
         features = self.features(recipe) if recipe.uses_clinical else ()
         parts = {"settings": digest(recipe.effective()), **fingerprints}
         return self._fits(variant, recipe, features, parts, refit and not recipe.is_control)
+
+    def with_further_seed(self, fits: Sequence[Fit], seed: int) -> list[Fit]:
+        """The fits that a variant with these has under a seed of `further_splits`."""
+        splits = [split for split in self.further_splits if split.seed == seed]
+        return self._on_splits(fits[0], splits, refit=any(fit.split.kind == "test" for fit in fits))
 
     def baselines(self) -> dict[str, list[Fit]]:
         permitted = self.features(self.sweep.base)
@@ -155,17 +178,24 @@ class Plan:
             parts["clinical values"] = digest([self._values_digest(feature) for feature in features])
         if recipe and recipe.uses_images:
             parts["images"] = self.cohort.images_fingerprint
+        like = Fit(variant, recipe, features, self.splits[0], settings.protocol, settings.evaluation, parts)
+        return self._on_splits(like, self.splits, refit)
+
+    def _on_splits(self, like: Fit, splits: Sequence[Split], refit: bool) -> list[Fit]:
+        recipe = like.recipe
 
         def fit(split: Split, after: tuple[str, ...] = ()) -> Fit:
-            return Fit(variant, recipe, features, split, settings.protocol, settings.evaluation, parts, after)
+            if recipe and recipe.training.fraction < 1:
+                split = with_fewer_subjects(split, self._strata, recipe.training.fraction)
+            return replace(like, split=split, after=after)
 
-        folds = [fit(split) for split in self.splits if split.kind == "cv"]
-        if not refit or settings.evaluation.test == "sealed":
+        folds = [fit(split) for split in splits if split.kind == "cv"]
+        if not refit or like.evaluation.test == "sealed":
             return folds
         # A seed's refit follows that seed's folds, so that adding a seed retrains nothing.
         return folds + [
             fit(split, tuple(fold.key for fold in folds if recipe and fold.split.seed == split.seed))
-            for split in self.splits
+            for split in splits
             if split.kind == "test"
         ]
 
@@ -176,13 +206,16 @@ def make_plan(sweep: Sweep, cohort: Cohort, earlier: EarlierSplits | None = None
     scans = task.labelled(cohort)
     in_test = earlier.in_test if earlier else {}
     test_subjects = draw_test_set(cohort, evaluation.test_fraction, in_test, evaluation.test_draw)
+    first_scans = scans.drop_duplicates("subject")
+    further_seeds = range(FIRST_SEEDS, MOST_SEEDS) if sweep.auto_seeds else ()
     try:
-        splits = draw_splits(
-            task, scans.drop_duplicates("subject"), test_subjects, evaluation, sweep.settings.protocol, earlier
+        splits, further_splits = (
+            draw_splits(task, first_scans, test_subjects, evaluation, sweep.settings.protocol, seeds, earlier)
+            for seeds in (evaluation.seeds, further_seeds)
         )
     except InputError as error:
         raise InputError(f"{sweep.path}: {error}") from None
-    return Plan(sweep, cohort, task, scans, test_subjects, splits)
+    return Plan(sweep, cohort, task, scans, test_subjects, splits, further_splits)
 
 
 def refit_epochs(best_epochs: Sequence[int]) -> int:
@@ -198,7 +231,8 @@ def values_for(features: tuple[Feature, ...], cohort: Cohort) -> pd.DataFrame:
 
 def refuse_too_many(sweep: Sweep, configurations: int) -> None:
     evaluation = sweep.settings.evaluation
-    fits = configurations * len(evaluation.seeds) * (evaluation.folds + 1)
+    seeds = MOST_SEEDS if sweep.auto_seeds else len(evaluation.seeds)
+    fits = configurations * seeds * (evaluation.folds + 1)
     if fits > MAX_FITS:
         raise InputError(
             f"{sweep.path} asks for up to {fits:,} fits, and the limit is {MAX_FITS:,}. "

@@ -1,8 +1,8 @@
 """The training, validation and held-out sets. Subjects are split, by hashes of their IDs, so no order matters."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -78,6 +78,7 @@ def draw_splits(
     test: frozenset[str],
     evaluation: Evaluation,
     protocol: Protocol,
+    seeds: Iterable[int],
     earlier: EarlierSplits | None = None,
 ) -> list[Split]:
     strata = task.strata(first_scans)
@@ -101,7 +102,7 @@ def draw_splits(
         return Split(seed, kind, fold, tuple(sorted(train)), tuple(sorted(validation)), held_out)
 
     splits = []
-    for seed in evaluation.seeds:
+    for seed in seeds:
         if evaluation.folds > 1:
             fold_of = _folds(first_scans, development, evaluation, seed, earlier)
             for fold in range(evaluation.folds):
@@ -110,6 +111,22 @@ def draw_splits(
         if test_set:
             splits.append(split(seed, "test", 0, test_set, validates=evaluation.folds == 1))
     return splits
+
+
+def with_fewer_subjects(split: Split, strata: Strata, fraction: float) -> Split:
+    """For a learning curve. The validation set shrinks too, as it would in a smaller study.
+
+    Each class keeps its first subjects in an order that only the seed sets, so a smaller part lies in a larger one.
+    """
+
+    def part(subjects: tuple[str, ...], least_per_class: int) -> tuple[str, ...]:
+        by_class: dict[str, list[str]] = {}
+        for subject in sorted(subjects, key=lambda subject: digest("fraction", split.seed, subject)):
+            by_class.setdefault(strata[subject][0], []).append(subject)
+        kept = (members[: max(least_per_class, round(fraction * len(members)))] for members in by_class.values())
+        return tuple(sorted(subject for members in kept for subject in members))
+
+    return replace(split, train=part(split.train, 2), validation=part(split.validation, 1))
 
 
 def splits_table(splits: Sequence[Split]) -> pd.DataFrame:

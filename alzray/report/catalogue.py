@@ -7,7 +7,9 @@ from alzray.report.breakdowns import per_class, subgroups
 from alzray.report.checklist import checklist
 from alzray.report.cohort_tables import audit_table, cohort_table, flow_table
 from alzray.report.controls import controls_table
+from alzray.report.effects import effects_table
 from alzray.report.leaderboard import leaderboard
+from alzray.report.learning_curve import learning_curve_table
 from alzray.report.limits import limits_table
 from alzray.report.results import Results
 from alzray.report.sheet import ReportTable
@@ -18,6 +20,8 @@ AUTOMATIC: dict[str, Callable[[Results], ReportTable | None]] = {
     "cohort": cohort_table,
     "flow": flow_table,
     "audit": audit_table,
+    "effects": effects_table,
+    "learning_curve": learning_curve_table,
     "controls": controls_table,
     "leaderboard": leaderboard,
     "external": external_table,

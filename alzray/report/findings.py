@@ -9,8 +9,9 @@ from alzray.report.added_value import added_value
 from alzray.report.cells import number, p_text, signed, signed_span, span
 from alzray.report.comparison import CLINICAL_BASELINES, NO_VERDICT, Comparison, comparisons_of
 from alzray.report.controls import HONEST, controls_frame
+from alzray.report.effects import what_the_factors_do
 from alzray.report.footnotes import count, listed
-from alzray.report.limits import ruled_out, what_limits
+from alzray.report.limits import ruled_out, what_limits, why_these_seeds
 from alzray.report.lines import labels_in, lines_of
 from alzray.report.results import SELECTED, Results
 
@@ -19,7 +20,19 @@ PLACES = {"cv": "in cross-validation", "test": "on the test set", "external": "o
 
 
 def findings(results: Results) -> list[str]:
-    parts = (what_the_mri_adds, _lead_model, _too_good, _tables, what_limits, _search, _controls, _audit, _unfinished)
+    parts = (
+        what_the_factors_do,
+        what_the_mri_adds,
+        _lead_model,
+        _too_good,
+        _tables,
+        why_these_seeds,
+        what_limits,
+        _search,
+        _controls,
+        _audit,
+        _unfinished,
+    )
     return [paragraph for part in parts for paragraph in part(results)]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
+from alzray.config.sweep import FIRST_SEEDS
 from alzray.report.results import SELECTED, SPLIT_NAMES, Results
 from alzray.tasks.metrics import CALIBRATION_BINS, METRIC_NAMES
 
@@ -77,10 +78,11 @@ def table_heading(results: Results, split: str) -> str:
     return f"{split_name(results, split)}: mean ± SD over {folds(results)}"
 
 
-def folds(results: Results) -> str:
+def folds(results: Results, *, of_search: bool = False) -> str:
     evaluation = results.manifest.evaluation
+    number = FIRST_SEEDS if of_search and results.manifest.auto_seeds else len(evaluation.seeds)
     planned = {fit.fold for variant in results.variants.values() for fit in variant.fits if fit.split == "cv"}
-    seeds = f" × {len(evaluation.seeds)} seeds" if len(evaluation.seeds) > 1 else ""
+    seeds = f" × {number} seeds" if number > 1 else ""
     return f"{len(planned) or evaluation.folds} folds{seeds}"
 
 

@@ -56,7 +56,7 @@ def leaderboard(results: Results) -> ReportTable | None:
         )
         outcome = [str(epochs or ABSENT), number(score), note or candidate.state]
         cells.append([str(rank), *map(setting_text, settings.values()), *outcome])
-    heading = f"Cross-validation: mean over {footnotes.folds(results)}"
+    heading = f"Cross-validation: mean over {footnotes.folds(results, of_search=True)}"
     notes = [
         "Candidates were judged on the same folds. A stopped one shows its score when it was stopped.",
         f"The winner is “{SELECTED}”: the best of {footnotes.count(len(rows), 'score')} is partly luck. "

@@ -8,6 +8,7 @@ import pandas as pd
 
 from alzray.evaluation.difference import MOST_SUBJECTS, Difference
 from alzray.evaluation.intervals import ALPHA, POWER
+from alzray.evaluation.seeds import WORTH_DOUBLING
 from alzray.report import footnotes
 from alzray.report.cells import ABSENT, Panel, number, p_text, signed
 from alzray.report.comparison import MODELS, UNCLEAR, Comparison, main_comparisons, verdict_text
@@ -98,6 +99,18 @@ def _limits(pair: Comparison, more: int) -> dict[str, object]:
         "subjects_needed": math.nan if pair.selected else result.subjects_needed,
         "rules_out": ruled_out(pair),
     }
+
+
+def why_these_seeds(results: Results) -> Iterator[str]:
+    """A sentence on where `evaluation.seeds: auto` stopped."""
+    if state := results.manifest.auto_seeds:
+        seeds = len(results.manifest.evaluation.seeds)
+        stopped = f"The sweep stopped at {seeds} seeds"
+        yield {
+            "enough": f"{stopped}: twice as many would narrow no interval by {WORTH_DOUBLING:.0%}.",
+            "most": f"{stopped}, the most that it adds by itself.",
+            "undecided": f"These results have {seeds} seeds. The whole sweep may add more, once all its fits are done.",
+        }[state]
 
 
 def what_limits(results: Results) -> Iterator[str]:

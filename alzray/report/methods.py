@@ -1,7 +1,9 @@
 """A methods paragraph, written from the run's own settings."""
 
 from alzray.config.recipe import RANDOM, Recipe
-from alzray.report import footnotes
+from alzray.config.sweep import FIRST_SEEDS, MOST_SEEDS
+from alzray.evaluation.seeds import WORTH_DOUBLING
+from alzray.report import effects, footnotes, learning_curve
 from alzray.report.estimator_text import estimator_text
 from alzray.report.footnotes import count, listed
 from alzray.report.results import Results
@@ -16,7 +18,7 @@ BASELINES = {
 
 
 def methods(results: Results) -> str:
-    parts = (participants, partitions, model, training, comparators, search, analysis, software)
+    parts = (participants, partitions, model, training, comparators, design, search, analysis, software)
     warnings = [footnotes.MARKS[mark] for mark in results.manifest.marks]
     return " ".join(filter(None, [*(part(results) for part in parts), *warnings]))
 
@@ -51,6 +53,11 @@ def partitions(results: Results) -> str:
                 )
     elif len(evaluation.seeds) > 1:
         sentences.append(f"Training was repeated with {len(evaluation.seeds)} seeds.")
+    if manifest.auto_seeds:
+        sentences.append(
+            f"Seeds were added one at a time, from {FIRST_SEEDS} to at most {MOST_SEEDS}, until doubling them was "
+            f"forecast to narrow no interval by {WORTH_DOUBLING:.0%}; no p-value entered that rule."
+        )
     if manifest.external:
         sentences.append(f"The tested models were also scored on {manifest.external.name}, without retraining.")
     return " ".join(sentences)
@@ -150,6 +157,21 @@ def comparators(results: Results) -> str:
         sentences.append("The other variants differ from it as their settings say.")
     if names:
         sentences.append(f"The baselines were {listed(names)}.")
+    return " ".join(sentences)
+
+
+def design(results: Results) -> str:
+    sentences = []
+    if factorial := results.manifest.factorial:
+        factors = listed(f"{setting} ({', '.join(levels)})" for setting, levels in factorial.levels.items())
+        sentences += [f"A full factorial crossed {factors}.", effects.MEANING, effects.ADJUSTMENT]
+    recipes = (results.variants[name].recipe for name in results.of_kind("model"))
+    if fractions := sorted({recipe.training.fraction for recipe in recipes if recipe} - {1}):
+        shares = listed(f"{100 * fraction:g}%" for fraction in fractions)
+        sentences += [
+            f"Models were given {shares} of each class's subjects where their settings say so.",
+            learning_curve.MEANING,
+        ]
     return " ".join(sentences)
 
 

@@ -1,7 +1,7 @@
 """A run folder, read once, as the scores that every table and figure is made from."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 import pandas as pd
@@ -25,7 +25,7 @@ SMALLEST_SHOWN = 3  # subjects that any score needs: that of one or two is as go
 class Results:
     def __init__(self, run: RunFolder, manifest: Manifest | None = None) -> None:
         self.run = run
-        self.manifest = with_winners(manifest or run.manifest())
+        self.manifest = with_winners(run.as_reported(manifest or run.manifest()))
         self.variants = self.manifest.variants
         self.metric: Metric = self.manifest.evaluation.metric
         self.task = self.manifest.task.load()
@@ -34,6 +34,7 @@ class Results:
         self._done: dict[str, Done | None] = {}
         self._others: dict[tuple[str, Unit], dict[tuple[str, str], Scores]] = {}
         self._differences: dict[tuple[str, str, str, Metric], Difference] = {}
+        self._contrasts: dict[tuple[str, frozenset[tuple[str, float]]], Difference] = {}
 
     def of_kind(self, *kinds: str) -> list[str]:
         return [name for kind in kinds for name, variant in self.variants.items() if variant.kind == kind]
@@ -107,6 +108,14 @@ class Results:
         if key not in self._differences:
             self._differences[key] = self.scores[variant, split].minus(self.scores[against, split], metric)
         return self._differences[key]
+
+    def contrast(self, weights: Mapping[str, float], split: str) -> Difference:
+        """A weighted sum of some variants' scores, in the sweep's metric."""
+        key = (split, frozenset(weights.items()))
+        if key not in self._contrasts:
+            terms = [(weight, self.scores[variant, split]) for variant, weight in weights.items()]
+            self._contrasts[key] = Scores.contrast(terms, self.metric)
+        return self._contrasts[key]
 
     @cached_property
     def search(self) -> SearchRecord | None:

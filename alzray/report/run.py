@@ -11,6 +11,8 @@ import pandas as pd
 
 from alzray.config.sweep import Metric, RowSettings, TableSettings
 from alzray.errors import InputError, suggest
+from alzray.evaluation.difference import Difference
+from alzray.report.across_runs import difference_across_runs
 from alzray.report.catalogue import all_sheets
 from alzray.report.cells import Panel
 from alzray.report.explanations import FORMATS, explanations
@@ -156,6 +158,38 @@ class Run:
         split = self._known(split or self._results.main_split, self.splits, "split")
         self._known(metric or self._results.metric, list(METRIC_NAMES), "metric")
         return split_frame(self._results, lines_of(self._results, table), split, list(EXTRAS), metric)
+
+    def compare_with(
+        self,
+        other: Run,
+        variant: str,
+        against: str | None = None,
+        split: str | None = None,
+        metric: Metric | None = None,
+    ) -> Difference:
+        """Test a variant of this run against one of another run, on the seeds that both have.
+
+        Args:
+            other: A run of the same task that scored the same subjects in the same folds.
+            variant: The variant of this run.
+            against: The variant of the other run whose score is subtracted. By default, the one of the same name.
+            split: `cv`, `test` or `external`. By default the first that this run has.
+            metric: The metric to test, if not this sweep's.
+
+        Returns:
+            The `difference`, the ends `low` and `high` of its 95% interval, and the unadjusted `p`.
+
+        Example:
+            >>> run.compare_with(alzray.open_run("runs/last-week"), "mine", against="full").p
+        """
+        variant = self._known(variant, self._results.ordinary, "variant")
+        against = other._known(against or variant, other._results.ordinary, "variant")
+        split = other._known(
+            self._known(split or self._results.main_split, self.splits, "split"), other.splits, "split"
+        )
+        metric = metric or self._results.metric
+        self._known(metric, list(METRIC_NAMES), "metric")
+        return difference_across_runs(self._results, variant, other._results, against, split, metric)
 
     def small_classes(self, split: str) -> list[str]:
         """The classes that macro scores leave out.

@@ -1,6 +1,6 @@
 """The few columns that matter, in 80 characters."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 from rich import box
@@ -8,21 +8,21 @@ from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
-from alzray.report import footnotes
+from alzray.report import effects, footnotes
 from alzray.report.cells import ABSENT, Panel, marked, mean_and_sd, number, one_line, p_text, signed, span
 from alzray.report.comparison import OTHER_INPUTS
 from alzray.report.controls import control_label, controls_table
 from alzray.report.findings import what_the_mri_adds
 from alzray.report.leaderboard import leaderboard
-from alzray.report.limits import what_limits
-from alzray.report.lines import lines_of
+from alzray.report.limits import what_limits, why_these_seeds
+from alzray.report.lines import TableRow, lines_of
 from alzray.report.results import Results, with_note
 from alzray.report.sheet import ReportTable
 from alzray.report.tables import EXTRAS, external_table, extra_text, split_frame
 from alzray.tasks.metrics import METRIC_NAMES
 
 LEADERS = 10
-NUMBER_WIDTH = len("0.000 to 0.000")
+NUMBER_WIDTH = len("+0.000 to +0.000")
 SHORT_NAMES = {"accuracy": "Acc.", "balanced_accuracy": "Bal. acc."}
 
 
@@ -34,13 +34,25 @@ def show_tables(results: Results, console: Console) -> None:
         console.print(Text(one_line(panel.heading), style="dim"))
     if results.fused:
         console.print(Text("\n" + one_line(marked(" ".join(what_the_mri_adds(results)), results.manifest.marks))))
-    for paragraph in what_limits(results):
+    for paragraph in (*why_these_seeds(results), *what_limits(results)):
         console.print(Text("\n" + one_line(paragraph)))
 
 
 def _panels(results: Results) -> Iterator[tuple[str, Panel]]:
+    shown = set()
     for name, table in results.manifest.tables.items():
-        yield table.title or name, _sweep_panel(results, name)
+        lines = lines_of(results, table)
+        shown |= {line.variant for line in lines}
+        yield table.title or name, _sweep_panel(results, lines, table.extras[:1])
+    if others := [name for name in results.of_kind("model") if name not in shown]:
+        lines = [TableRow(name, results.variants[name].label, against=None) for name in others]
+        yield "Variants in no table", _sweep_panel(results, lines, extras=())
+    if leading := effects.leading_effects(results):
+        legend = [f"{footnotes.mean_heading(results, results.main_split)}, in {footnotes.metric_word(results)}."]
+        yield (
+            effects.TITLE,
+            effects.effects_panel(leading, " ".join([*legend, effects.MEANING, *effects.effect_notes(results)])),
+        )
     if sheet := external_table(results):
         yield sheet.title, _external_panel(results, sheet.data)
     if sheet := controls_table(results):
@@ -92,11 +104,8 @@ def _second_metric(results: Results) -> str:
     return "accuracy" if results.metric == "balanced_accuracy" else "balanced_accuracy"
 
 
-def _sweep_panel(results: Results, name: str) -> Panel:
-    table = results.manifest.tables[name]
+def _sweep_panel(results: Results, lines: Sequence[TableRow], extras: Sequence[str]) -> Panel:
     metric = results.metric
-    lines = lines_of(results, table)
-    extras = table.extras[:1]
     main, *others = results.own_splits
     frame = split_frame(results, lines, main, extras)
     second = _second_metric(results)

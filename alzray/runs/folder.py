@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from alzray.errors import InputError
 from alzray.runs.damage import DamagedFileError, read_table
+from alzray.runs.finished_seeds import on_finished_seeds
 from alzray.runs.fit_folder import CHECKPOINT, DONE, FAILED, FitFolder, per_scan
 from alzray.runs.records import FORMAT, FitRecord, Manifest, Status, VariantRecord
 from alzray.runs.store import Store
@@ -64,6 +65,10 @@ class RunFolder:
         except (ValidationError, ValueError, KeyError, TypeError) as error:
             cause = str(error).splitlines()[0]
             raise InputError(f"{file} is damaged ({cause}). Remove it and run the sweep again.") from None
+
+    def as_reported(self, manifest: Manifest) -> Manifest:
+        """Without the automatic seeds that are still in training."""
+        return on_finished_seeds(manifest, self.done_keys()) if manifest.auto_seeds else manifest
 
     def splits(self) -> pd.DataFrame:
         """`seed`, `split`, `fold`, `subject`, `role`."""
@@ -159,7 +164,7 @@ class RunFolder:
     def write_predictions(self, manifest: Manifest) -> None:
         self.refuse_lost_fits(manifest)
         shown = [name for name, variant in manifest.variants.items() if variant.kind in ("model", "baseline")]
-        (self.store / "predictions.parquet").write_table(self.collect(manifest, shown))
+        (self.store / "predictions.parquet").write_table(self.collect(self.as_reported(manifest), shown))
 
     @property
     def tables(self) -> Store:

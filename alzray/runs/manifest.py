@@ -8,7 +8,7 @@ import pandas as pd
 from alzray.cohort.cohort import Cohort
 from alzray.digest import digest
 from alzray.plan.finding import Finding
-from alzray.plan.fits import Plan
+from alzray.plan.fits import Fit, Plan
 from alzray.plan.variants import PlannedVariant, Variants
 from alzray.runs.records import CohortRecord, FitRecord, FlowStep, Manifest, TaskRecord, VariantRecord
 from alzray.tasks.metrics import small_classes
@@ -49,6 +49,7 @@ def make_manifest(
         sides_record=sides_record,
         variants={},
         tables=sweep.settings.tables,
+        factorial=sweep.factorial,
         external=external,
         audit=tuple(findings),
         notes=(*notes, *plan.task.notes),
@@ -122,12 +123,16 @@ def _variant_record(variant: PlannedVariant) -> VariantRecord:
         recipe=variant.recipe,
         note=variant.note,
         features=tuple(feature.name for feature in first.features) if first else (),
-        fits=tuple(
-            FitRecord(key=f.key, seed=f.split.seed, split=f.split.kind, fold=f.split.fold) for f in variant.fits
-        ),
+        fits=tuple(map(_fit_record, variant.fits)),
         key_parts=dict(first.key_parts) if first else {},
         selected=variant.selected,
     )
+
+
+def _fit_record(fit: Fit) -> FitRecord:
+    split = fit.split
+    subjects = len(split.train) + len(split.validation)
+    return FitRecord(key=fit.key, seed=split.seed, split=split.kind, fold=split.fold, subjects=subjects)
 
 
 def _weights(variants: Variants) -> Iterator[tuple[str, str]]:

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from alzray.config.sweep import FIRST_SEEDS
 from alzray.config.sweep_file import changed
 from alzray.errors import InputError
+from alzray.runs.finished_seeds import on_first_seeds
 from alzray.runs.folder import RunFolder
 from alzray.runs.records import Manifest, VariantRecord
 
@@ -44,6 +46,8 @@ def _refuse_other_data(run: RunFolder, old: Manifest, new: Manifest) -> None:
 
 def _replaced(old: Manifest, new: Manifest, done: set[str]) -> Iterator[str]:
     """The finished variants of one sweep file, and its tables, that would not be there after another's."""
+    if old.auto_seeds and new.auto_seeds:  # the same results will call for the further seeds again
+        old = on_first_seeds(old, FIRST_SEEDS)
     finished = [
         name
         for name, variant in old.variants.items()

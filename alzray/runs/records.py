@@ -5,12 +5,15 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from alzray.cohort.cohort import Feature
+from alzray.config.factorial import Factorial
 from alzray.config.recipe import Recipe
 from alzray.config.sweep import Evaluation, Protocol, Search, Synthetic, TableSettings
 from alzray.plan.finding import Finding
 from alzray.tasks.task import Task, load_task
 
 FORMAT = 1
+# Where `evaluation.seeds: auto` stands: more may come, more would narrow no interval, or it has the most there are.
+AutoSeeds = Literal["undecided", "enough", "most"]
 
 
 class Record(BaseModel):
@@ -22,6 +25,7 @@ class FitRecord(Record):
     seed: int
     split: Literal["cv", "test"]
     fold: int
+    subjects: int = 0  # in its training and validation sets
 
 
 class VariantRecord(Record):
@@ -112,12 +116,14 @@ class Manifest(Record):
     quick: bool
     protocol: Protocol
     evaluation: Evaluation
+    auto_seeds: AutoSeeds | None = None  # `evaluation.seeds` are then those so far
     task: TaskRecord
     cohort: CohortRecord
     test_fingerprint: str
     sides_record: str | None = None  # the path of the cohort's record of sides; people/sides.json is this run's copy
     variants: dict[str, VariantRecord]
     tables: dict[str, TableSettings]
+    factorial: Factorial | None = None
     external: CohortRecord | None = None
     search: SearchRecord | None = None
     winners: tuple[VariantRecord, ...] = ()  # of every search that this folder has held, without their fits

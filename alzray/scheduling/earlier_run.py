@@ -58,6 +58,10 @@ class EarlierRun:
         search = self.planned.search
         if self.manifest and search and (winner := self.manifest.variants.get(search.settings.variant)):
             recipes |= {fit.key: winner.recipe for fit in winner.fits}
+        if self.manifest and self.planned.auto_seeds:  # and so are the seeds that it added
+            for variant in self.manifest.variants.values():
+                if variant.fits and variant.fits[0].key in recipes and variant.kind != "candidate":
+                    recipes |= {fit.key: variant.recipe for fit in variant.fits}
         return recipes
 
     def _with_external(self, manifest: Manifest, external: CohortRecord, variants: Variants) -> Manifest:

@@ -39,6 +39,7 @@ class ProgressDisplay:
         self.epochs: dict[str, int] = {}  # so far, of each running fit
         self.last_seen: dict[str, float] = {}  # of each running fit
         self.stalled: list[str] = []
+        self.seeds = scheduler.seeds.count if scheduler.seeds else 0
         self.remarked: set[str] = set()
         self.writers: dict[str, Any] = {}
         self.line_printed_at = 0.0
@@ -86,6 +87,9 @@ class ProgressDisplay:
             writer.close()
 
     def show(self, ended: bool = False) -> None:
+        if (rule := self.scheduler.seeds) and rule.count > self.seeds:
+            self.seeds = rule.count
+            self.console.print(f"Going on to {rule.count} seeds, since the luck of training still widens an interval.")
         now = time.monotonic()
         if now - self.status_written_at < STATUS_SECONDS and not ended:
             return

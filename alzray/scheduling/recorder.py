@@ -1,10 +1,11 @@
-"""Keeps `run.json` and `winner.yaml` true to the scheduler, which it only observes."""
+"""Keeps `run.json`, `splits.parquet` and `winner.yaml` true to the scheduler, which it only observes."""
 
 import yaml
 
-from alzray.plan.fits import Fit
+from alzray.plan.fits import Fit, Plan
+from alzray.plan.splits import splits_table
 from alzray.runs.folder import RunFolder
-from alzray.runs.manifest import with_installed_versions, with_variants, with_versions
+from alzray.runs.manifest import subjects_table, with_installed_versions, with_variants, with_versions
 from alzray.runs.neighbours import Neighbours
 from alzray.runs.outdated import keep_outdated
 from alzray.runs.records import Manifest
@@ -14,7 +15,10 @@ from alzray.scheduling.search import SearchRule
 
 
 def with_schedule(manifest: Manifest, scheduler: Scheduler) -> Manifest:
-    """With the variants and the search as they are now."""
+    """With the variants, the search and the seeds as they are now."""
+    if rule := scheduler.seeds:
+        evaluation = manifest.evaluation.model_copy(update={"seeds": rule.seeds})
+        manifest = manifest.model_copy(update={"evaluation": evaluation, "auto_seeds": rule.state})
     search = scheduler.search.record() if scheduler.search else None
     return with_variants(manifest, scheduler.variants).model_copy(update={"search": search})
 
@@ -48,8 +52,23 @@ class Recorder:
             self.write()
         return True
 
+    def write_splits(self, plan: Plan) -> None:
+        """Of the seeds so far."""
+        added = self.scheduler.seeds.seeds if self.scheduler.seeds else ()
+        splits = [*plan.splits, *(split for split in plan.further_splits if split.seed in added)]
+        self.run.write_splits(splits_table(splits), subjects_table(plan))
+
     def update(self) -> None:
-        """Write what a search has changed since, and remove the checkpoints that it has no more use for."""
+        """Write what the scheduler's rules have changed since."""
+        recorded = self.manifest
+        self._update_search()
+        rule = self.scheduler.seeds
+        if rule and (rule.seeds, rule.state) != (recorded.evaluation.seeds, recorded.auto_seeds):
+            self.write_splits(rule.plan)
+            self.write()
+
+    def _update_search(self) -> None:
+        """It also removes the checkpoints that the search has no more use for."""
         search = self.scheduler.search
         if not search or search.record() == self.manifest.search:
             return

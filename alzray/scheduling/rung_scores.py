@@ -12,7 +12,6 @@ from alzray.plan.fits import Fit, Plan
 from alzray.plan.splits import Split
 from alzray.runs.fit_folder import per_scan
 from alzray.runs.folder import RunFolder
-from alzray.tasks.metrics import counted_classes
 
 
 class StoredRungScores:
@@ -49,8 +48,4 @@ class StoredRungScores:
         for fold, samples in zip(folds, predictions, strict=True):
             rows = samples if settings.protocol == "paper" else per_scan(samples)
             parts.append(rows.assign(seed=fold.seed, split=fold.kind, fold=fold.fold))
-        scored = plan.first_scans
-        if settings.evaluation.test == "sealed":
-            scored = scored[~scored["subject"].isin(plan.test_subjects)]
-        counted = counted_classes(list(plan.task.class_sizes(scored).values()))
-        return Scores.of(pd.concat(parts), plan.task, counted).mean(settings.evaluation.metric)
+        return Scores.of(pd.concat(parts), plan.task, plan.counted_classes).mean(settings.evaluation.metric)

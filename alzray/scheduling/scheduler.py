@@ -5,11 +5,13 @@ from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
+from alzray.config.sweep import FIRST_SEEDS
 from alzray.plan.fits import Fit, refit_epochs
 from alzray.plan.variants import Variants, wanted_fits
 from alzray.runs.records import Failure, Manifest
 from alzray.scheduling.events import RETRIES, FitCrashed, FitFailed, FitFinished, FitInterrupted, Job, SchedulerEvent
 from alzray.scheduling.search import SearchRule
+from alzray.scheduling.seeds import SeedRule
 
 MOST_ON_A_GPU = 6  # more streams than this add nothing
 
@@ -35,19 +37,28 @@ class Scheduler:
     - A refit waits for its folds, and is dropped if one of them fails. A worker that would be idle meanwhile trains it
       for the epochs that it is sure to need.
     - A search adds a candidate, or promotes one, whenever nothing else is ready. Its winner is refitted.
+    - With `seeds: auto`, every variant gets a further seed as soon as one comparison needs it.
     - A fit whose worker was lost is tried again, and is blamed only for crashes that it had alone.
 
     Its attributes are for others to read.
     """
 
-    def __init__(self, variants: Variants, done: Iterable[str] = (), search: SearchRule | None = None) -> None:
+    def __init__(
+        self,
+        variants: Variants,
+        done: Iterable[str] = (),
+        search: SearchRule | None = None,
+        seeds: SeedRule | None = None,
+    ) -> None:
         self.search = search
+        self.seeds = seeds
         self.done = set(done)  # keys, of earlier commands' fits too
         self.fits: dict[str, Fit] = {}  # all that this command has asked for, but the baselines
         self.open: dict[str, OpenFit] = {}
         self.running: set[str] = set()
         self.failures: dict[str, Failure] = {}
         self._planned = variants
+        self._cost: Callable[[Fit], int] = lambda fit: 0
         self._ready: deque[OpenFit] = deque()
         self._refits: list[OpenFit] = []  # waiting for their folds
         self._crashes_alone = Counter[str]()
@@ -55,8 +66,17 @@ class Scheduler:
 
     @property
     def variants(self) -> Variants:
-        """As they are now: with a search's candidates, and its winner in the place of the searched variant."""
+        """As they are now: with a search's candidates, its winner in the searched variant's place, and added seeds."""
+        return self.seeds.extended(self._on_first_seeds) if self.seeds else self._on_first_seeds
+
+    @property
+    def _on_first_seeds(self) -> Variants:
         return {**self._planned, **(self.search.variants() if self.search else {})}
+
+    @property
+    def first_fits(self) -> list[Fit]:
+        """`fits` without added seeds. What can change a result goes by these, which a resumed sweep has too."""
+        return [fit for fit in self.fits.values() if not self.seeds or fit.split.seed < FIRST_SEEDS]
 
     @property
     def ready(self) -> int:
@@ -73,24 +93,26 @@ class Scheduler:
         return self.search.fits_to_come() if self.search else 0
 
     def resume(self, earlier: Manifest | None, damaged: Collection[str]) -> None:
-        """Take up an earlier command's search. The `damaged` fits are trained again."""
+        """Take up an earlier command's search and seeds. The `damaged` fits are trained again."""
         self.done -= set(damaged)
         if self.search and earlier:
             self.search.replay(earlier, damaged)
+        if self.seeds:
+            self.seeds.advance(self._on_first_seeds, self.done)
 
     def count_as_done(self, keys: Iterable[str]) -> None:
         """Before `start`, for fits that have come from elsewhere."""
         self.done.update(keys)
 
     def start(self, cost: Callable[[Fit], int]) -> None:
-        networks = [fit for fit in wanted_fits(self.variants) if fit.recipe]
-        self._add(sorted(networks, key=lambda fit: 0 if fit.key in self.done else -cost(fit)))
-        self._follow_search()
+        self._cost = cost
+        self._add_wanted()
+        self._follow_rules()
 
     def next_job(self, gpus: int = 0) -> Job | None:
         """None while nothing is ready. Once nothing is running either, the sweep is over."""
         if not self._ready:
-            self._follow_search()
+            self._follow_rules()
         if not self._ready:
             return None
         # A GPU takes several fits only when there are enough for the other GPUs too.
@@ -137,7 +159,11 @@ class Scheduler:
                 elif isinstance(event, FitFailed):
                     self.failures[event.key] = event.failure
         self._release_refits()
-        self._follow_search()
+        self._follow_rules()
+
+    def baselines_finished(self, keys: Iterable[str]) -> None:
+        self.done.update(keys)
+        self._follow_rules()
 
     def _retry_or_fail(self, event: FitCrashed) -> None:
         key = event.key
@@ -160,10 +186,17 @@ class Scheduler:
         else:
             self._refits.append(one)
 
-    def _follow_search(self) -> None:
+    def _follow_rules(self) -> None:
         if self.search:
             for fits, pause_after in self.search.requests(self):
                 self._add(fits, pause_after)
+        if self.seeds:
+            self.seeds.advance(self._on_first_seeds, self.done)
+            self._add_wanted()
+
+    def _add_wanted(self) -> None:
+        new = [fit for fit in wanted_fits(self.variants) if fit.recipe and fit.key not in self.fits]
+        self._add(sorted(new, key=lambda fit: 0 if fit.key in self.done else -self._cost(fit)))
 
     def _add(self, fits: Iterable[Fit], pause_after: int | None = None) -> None:
         for fit in fits:

@@ -148,7 +148,7 @@ class InputBuilder:
         scans = self.plan.scans
         slices = scans["slices"].to_numpy().clip(1, training.slices_per_scan).sum()
         samples = slices if has_sample_per_slice(self._inputs(fit.recipe)) else len(scans)
-        per_epoch = len(self.plan.splits[0].train) * samples / len(self.plan.first_scans)
+        per_epoch = training.fraction * len(self.plan.splits[0].train) * samples / len(self.plan.first_scans)
         return round(min(training.epochs, 1.5 * (training.patience or training.epochs)) * per_epoch)
 
     def cost(self, fit: Fit) -> int:

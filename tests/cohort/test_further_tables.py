@@ -46,6 +46,12 @@ def test_a_table_that_adds_nothing_is_named(tmp_path, more, why):
     assert not [note for note in read_with(study_with(tmp_path, "RID,Score|7,1")).notes if "adds nothing" in note]
 
 
+def test_joined_columns_that_nothing_uses_are_named(tmp_path):
+    study = study_with(tmp_path, "File,Score,Grip,Gait|a1,1,30,2|b1,2,31,3")
+    assert any("Nothing uses these columns of more.csv: Grip, Gait." in note for note in read_with(study).notes)
+    assert not any("Nothing uses" in note for note in read_with(study, features=["Score", "G*"]).notes)
+
+
 def test_known_datasets_take_further_tables_by_visit_and_by_subject(tmp_path):
     study = write_oasis2(tmp_path, subjects=2)
     write_files(

@@ -20,6 +20,14 @@ def test_three_seeds_at_full_size_and_one_when_quick(name):
     assert seeds(path, quick=True, overrides=["evaluation.seeds=[4, 5]"]) == (4, 5)
 
 
+def test_the_factorial_crosses_the_papers_components_with_automatic_seeds_but_one_when_quick():
+    sweep, quick = (read_sweep(SWEEPS / "factorial.yaml", cohort=SWEEPS, quick=quick) for quick in (False, True))
+    assert len(sweep.factorial.cells) == 16
+    assert sweep.variants[sweep.factorial.cells[-1]].recipe == sweep.variants["full"].recipe
+    assert sweep.auto_seeds and sweep.settings.evaluation.seeds == (0, 1, 2)
+    assert not quick.auto_seeds and quick.settings.evaluation.seeds == (0,)
+
+
 def test_a_file_that_names_its_own_seeds_keeps_them_when_quick(tmp_path):
     path = tmp_path / "mine.yaml"
     path.write_text(f"extends: {SWEEPS / 'ablation.yaml'}\nevaluation: {{seeds: [7, 8]}}\n")

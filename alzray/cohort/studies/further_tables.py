@@ -26,6 +26,7 @@ def join_table(
     column, is_by_scan = _key_of(stack, keys, scans)
     rows: dict[str, list[SourceRow]] = defaultdict(list)
     for table in stack:
+        table.joined_by = column
         for row in table.rows:
             if name := row.text(column):
                 rows[value_key(name)].append(row)

@@ -92,6 +92,7 @@ class JoinedRows:
         for group in self.groups:
             if cell := group.cell(*names):
                 cell.row.table.is_used = True
+                cell.row.table.used_columns.add(column_key(cell.column))
                 yield cell
 
     def cell(self, *names: str) -> Cell | None:

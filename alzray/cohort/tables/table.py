@@ -35,6 +35,8 @@ class SourceTable:
 
     # What reading it has shown.
     is_used: bool = False  # it lists the scans, or has given one a value
+    joined_by: str | None = None  # the column by which a further table's rows found their scans
+    used_columns: set[str] = field(default_factory=set)  # the keys of those that have given a scan a value
     repeats: set["SourceRow"] = field(default_factory=set)  # rows that say what another does
     impossible: dict[str, dict[int, str]] = field(default_factory=dict)  # by column and line: values out of range
     _marks: dict[int, str | None] = field(default_factory=dict)

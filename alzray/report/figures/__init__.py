@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from alzray.report.figures.comparisons import controls, differences, metric_bars
+from alzray.report.figures.designs import effect_sizes, learning_curves
 from alzray.report.figures.drawing import Drawing
 from alzray.report.figures.predictions import calibration, confusion_matrices, roc
 from alzray.report.figures.training import feature_votes, loss_curves, search
@@ -12,6 +13,8 @@ from alzray.report.results import Results
 FIGURES: dict[str, Callable[[Results], Drawing | None]] = {
     "controls": controls,
     "search": search,
+    "effects": effect_sizes,
+    "learning_curve": learning_curves,
     "differences": differences,
     "metrics": metric_bars,
     "confusion": confusion_matrices,

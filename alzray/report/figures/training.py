@@ -93,7 +93,8 @@ def search(results: Results) -> Drawing | None:
     space = record.settings.space
     metric = METRIC_NAMES[results.metric]
     rows, columns = grid_shape(len(space), 3)
-    title = f"Search: {footnotes.metric_word(results)} against each setting, mean over {footnotes.folds(results)}"
+    folds = footnotes.folds(results, of_search=True)
+    title = f"Search: {footnotes.metric_word(results)} against each setting, mean over {folds}"
     figure = new_figure(title, results.manifest.marks, 2.1 * rows + 0.7, max(PAGE_WIDTH * columns / 3, 5.4))
     kinds = np.array([2 if one.name == record.winner else int(one.state != "complete") for one in scored])
     scores = np.array([last_score(candidate) for candidate in scored])

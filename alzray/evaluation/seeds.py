@@ -1,0 +1,13 @@
+"""When `evaluation.seeds: auto` stops. It goes by the width of the intervals, and never by a difference or its p.
+
+benchmarks/auto_seeds.py measures the false findings, the seeds and the power that follow.
+"""
+
+from alzray.evaluation.difference import Difference
+
+WORTH_DOUBLING = 0.1  # the share by which twice the seeds must narrow an interval
+
+
+def needs_more_seeds(difference: Difference) -> bool:
+    """False too for a difference that has no interval."""
+    return difference.margin_with(2 * difference.seeds) <= (1 - WORTH_DOUBLING) * difference.margin

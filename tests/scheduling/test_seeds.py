@@ -1,0 +1,136 @@
+"""`evaluation.seeds: auto`, with no Ray, no training and no run folder."""
+
+import math
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from plans import plan_of
+
+from alzray.evaluation.difference import Difference
+from alzray.evaluation.seeds import needs_more_seeds
+from alzray.evaluation.uncertainty import Term, Uncertainty
+from alzray.plan.variants import plan_variants
+from alzray.runs.records import Failure
+from alzray.scheduling.events import FitFailed, FitFinished
+from alzray.scheduling.scheduler import Scheduler
+from alzray.scheduling.search import SearchRule
+from alzray.scheduling.seeds import SeedRule
+
+VARIANTS = {"a": {}, "b": {"training.lr": 0.1}, "c": {"training.lr": 0.2}}
+PLAN = plan_of(variants=VARIANTS, evaluation={"seeds": "auto"})
+# The numbers of seeds with which a comparison of this variant needs more. Only together do the two reach six.
+NEEDS = {"b": {3, 5}, "c": {4, 7}}
+
+
+def difference(luck, seeds, value=0.0):
+    uncertainty = Uncertainty(Term(1e-4, 1e-4 * luck, 100), Term(0, 0, 1), seeds)
+    return Difference.of(uncertainty.estimate(value), uncertainty, 100, seeds)
+
+
+def no_fingerprints(recipe, download):
+    return {}
+
+
+class Sweep:
+    """A scheduler whose fits take no time, and whose scores follow `needs`."""
+
+    def __init__(self, plan=PLAN, needs=NEEDS, done=(), only=()):
+        self.needs = needs
+        self.trained = []
+        variants, _ = plan_variants(plan, no_fingerprints, only)
+        search = plan.sweep.settings.search
+        search = search and SearchRule(search, plan, variants, no_fingerprints, self)
+        self.scheduler = Scheduler(variants, done, search, SeedRule(plan, variants, self))
+        self.scheduler.resume(None, ())
+        self.scheduler.start(lambda fit: 1)
+
+    def difference(self, terms):
+        assert all(fit.key in self.scheduler.done for _, fits in terms for fit in fits)
+        (seeds,) = {len({fit.split.seed for fit in fits}) for _, fits in terms}
+        return difference(100 * any(seeds in self.needs.get(fits[0].variant, ()) for _, fits in terms), seeds)
+
+    def has(self, fit, epochs):
+        return fit.key in self.scheduler.done
+
+    def score(self, fits, epochs):
+        return fits[0].recipe.training.lr
+
+    def ran_past(self, fit, epochs):
+        return False
+
+    def run(self, choose=lambda running: 0, most=math.inf, fails=lambda fit: False):
+        scheduler = self.scheduler
+        running = []
+        while len(self.trained) < most:
+            while baselines := scheduler.fits_left(baselines=True):
+                scheduler.baselines_finished(fit.key for fit in baselines)
+            running += [job.fits[0] for job in iter(scheduler.next_job, None)]
+            if not running:
+                break
+            fit = running.pop(choose(running))
+            self.trained.append(fit)
+            scheduler.handle([FitFailed(fit.key, Failure(cause="bug")) if fails(fit) else FitFinished(fit.key)])
+        return self
+
+    @property
+    def end(self):
+        return self.scheduler.seeds.count, self.scheduler.seeds.state
+
+
+@pytest.mark.parametrize("value", [0, 0.02, 0.5])
+def test_a_seed_is_added_for_a_tenth_of_the_interval_whatever_the_difference(value):
+    # Twice the seeds leave 81% of the variance where luck is 38% of it.
+    assert needs_more_seeds(difference(3 * 0.39 / 0.61, 3, value))
+    assert not needs_more_seeds(difference(3 * 0.37 / 0.63, 3, value))
+
+
+@pytest.mark.parametrize(("needs", "end"), [({}, (3, "enough")), ({"majority": range(99)}, (10, "most"))])
+def test_it_trains_three_seeds_at_least_and_ten_at_most(needs, end):
+    assert Sweep(needs=needs).run().end == end
+
+
+def test_the_fits_are_those_of_a_list_of_the_same_seeds():
+    listed, _ = plan_variants(plan_of(variants=VARIANTS, evaluation={"seeds": list(range(6))}), no_fingerprints)
+    scheduler = Sweep().run().scheduler
+    for name, variant in listed.items():
+        assert [fit.key for fit in scheduler.variants[name].fits] == [fit.key for fit in variant.fits]
+        assert scheduler.done.issuperset(fit.key for fit in variant.fits)
+    assert {fit.split.seed for fit in scheduler.first_fits} == {0, 1, 2}
+
+
+@settings(derandomize=True, max_examples=10, deadline=None)
+@given(stop_after=st.integers(0, 54), only=st.sets(st.sampled_from("abc")), random=st.randoms(use_true_random=True))
+def test_no_order_no_interruption_and_no_choice_of_variants_changes_the_end(stop_after, only, random):
+    def choose(running):
+        return random.randrange(len(running))
+
+    first = Sweep(only=sorted(only)).run(choose, most=stop_after)
+    second = Sweep(done=first.scheduler.done).run(choose)
+    assert second.end == (6, "enough")
+    assert len(first.trained) + len(second.trained) == 3 * 6 * 3
+
+
+def test_a_seed_starts_while_a_slow_variant_still_trains():
+    sweep = Sweep().run(lambda running: min(range(len(running)), key=lambda i: running[i].variant), most=3 * 2 * 3)
+    assert sweep.end == (4, "undecided") and "c" not in {fit.variant for fit in sweep.trained}
+
+
+def test_after_a_failure_it_is_undecided_and_the_next_command_goes_on():
+    failed = Sweep().run(fails=lambda fit: (fit.variant, fit.split.seed) == ("c", 3))
+    assert failed.end == (4, "undecided")
+    assert Sweep(done=failed.scheduler.done).run().end == (6, "enough")
+
+
+def test_only_adds_no_seed_that_a_finished_variant_would_lack():
+    first = Sweep(only=["a", "c"]).run()
+    second = Sweep(only=["b"], done=first.scheduler.done).run()
+    assert first.end == second.end == (3, "undecided")
+
+
+def test_a_search_compares_on_the_first_seeds_and_its_winner_gets_the_others():
+    search = {"variant": "b", "method": "grid", "space": {"training.lr": [0.3, 0.4]}}
+    sweep = Sweep(plan_of(variants=VARIANTS, evaluation={"seeds": "auto"}, search=search)).run()
+    assert sweep.end == (6, "enough")
+    seeds = {rate: {fit.split.seed for fit in sweep.trained if fit.recipe.training.lr == rate} for rate in (0.3, 0.4)}
+    assert seeds == {0.3: set(range(3)), 0.4: set(range(6))}
