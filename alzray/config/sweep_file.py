@@ -188,6 +188,8 @@ def _shorter_warmup(quick: Layer, full: Recipe) -> Layer:
 
 def _only_smaller(shrink: Layer, full: Recipe) -> Layer:
     """--quick never makes a recipe larger, nor asks for a download that the recipe avoids."""
+    if full.model.estimator:  # its backbone is all frozen, which is as quick as it gets
+        shrink = shrink.where_keys(lambda keys: keys != ("model", "freeze"))
     already: dict[Keys, bool] = {
         ("image", "size"): full.image.size < QUICK_SIZE,
         ("training", "epochs"): full.training.epochs < QUICK_EPOCHS,

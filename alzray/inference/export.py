@@ -53,6 +53,7 @@ def _write(run: RunFolder, variant: str, fits: dict[int, FitFolder], folder: Exp
         subjects = int((training["seed"] == seed).sum())
         model: NetworkCard | TableTransform
         if isinstance(card.model, NetworkCard):
+            subjects = int(subjects * card.model.recipe.training.fraction)
             table = without_rare_values(card.model.table, subjects, as_text=card.model.recipe.uses_text)
             model = _self_contained(card.model, folder, with_files).model_copy(update={"table": table})
         else:

@@ -26,6 +26,7 @@ from xgboost import XGBClassifier
 
 import alzray
 from alzray.config.recipe import Recipe
+from alzray.config.sweep_file import read_sweep
 from alzray.errors import InputError
 from alzray.explain.shapley import Shapley
 from alzray.explain.subjects import RefitSubjects
@@ -166,6 +167,7 @@ def test_only_settings_that_can_change_it_are_in_its_key():
     assert keys(model={"options": {"C": 2}}) != plain
     assert keys(training={"class_weights": "balanced"}) != plain
     assert keys(clinical={"use": ["Age"]}) != plain
+    assert keys(training={"fraction": 0.5}) != plain
 
 
 def test_editing_an_estimator_retrains_no_network(monkeypatch):
@@ -285,3 +287,11 @@ def test_the_volumes_alone_tell_impaired_subjects_of_oasis1(real_data, tmp_path)
     everyone = {"evaluation.test_fraction": 0}
     run = alzray.run_sweep(SWEEPS / "volumes.yaml", tmp_path, out=tmp_path / "run", settings=everyone, quiet=True)
     assert run.summary().set_index("variant").auc["volumes"] >= 0.79
+
+
+def test_a_frozen_backbone_stays_frozen_in_a_quick_sweep_of_networks(tmp_path):
+    path = tmp_path / "mine.yaml"
+    path.write_text(
+        f"extends: {SWEEPS / 'ablation.yaml'}\nvariants: {{mine: {{model: {{estimator: svm, freeze: all}}}}}}"
+    )
+    assert read_sweep(path, quick=True).variants["mine"].recipe.model.freeze == "all"
