@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 .PHONY: install demo test test-slow lint
 
@@ -14,11 +15,11 @@ demo: install
 	$(BIN)/python -m alzray.sweep sweeps/demo.yaml
 
 test: install
-	$(BIN)/python -m pytest -m "not slow"
+	$(PYTEST) -m "not slow"
 
 # These download weights, start clusters and browsers, and read real MRI from ALZRAY_TEST_DATA where it is set.
 test-slow: install
-	$(BIN)/python -m pytest -m slow
+	$(PYTEST) -m slow
 
 lint: install
 	$(BIN)/ruff check .

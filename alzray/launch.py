@@ -35,7 +35,7 @@ def launched(request: Request) -> Iterator[tuple[Sweep, Engine]]:
     sweep = read_sweep(request.sweep, quick=request.quick, overrides=request.overrides, cohort=request.cohort)
     with closing(Engine(request.address, dashboard=request.ray_dashboard)) as engine:
         if not request.dry_run and not _may_be_finished(request, sweep):
-            engine.start_early(sweep)
+            engine.start_early(sweep, request.only)
         yield sweep, engine
 
 

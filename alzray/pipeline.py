@@ -59,7 +59,7 @@ def run_launched(request: Request, sweep: Sweep, engine: Engine, console: Consol
     plan = make_plan(sweep, cohort, sides.places)
     other_cohort = load(request.external) if request.external else None
     if not request.dry_run and not run.report.exists():
-        engine.start_early(sweep)
+        engine.start_early(sweep, request.only)
 
     # These import PyTorch, which takes seconds that a mistake in a file should not have to wait for.
     from alzray.announce import announce, show_plan, warn_if_slow

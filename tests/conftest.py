@@ -22,8 +22,6 @@ def pytest_runtest_protocol(item):
         if torch.cuda.is_available() and not item.get_closest_marker("gpu"):
             patch.setenv("CUDA_VISIBLE_DEVICES", "")
             patch.setattr("torch.cuda.is_available", lambda: False)
-        if item.get_closest_marker("figures"):
-            patch.setenv("TEST_DRAWS_FIGURES", "1")
         return (yield)
 
 

@@ -1,7 +1,6 @@
 """A whole sweep with its jobs run in this process, for tests that are not about Ray and need not wait for it."""
 
-import os
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
@@ -24,11 +23,11 @@ def _train_here(scheduler, builder, recorder, console, engine):
 
 @contextmanager
 def without_ray():
-    with ExitStack() as stack:
-        stack.enter_context(patch("alzray.engine.run.train_on_ray", _train_here))
-        stack.enter_context(patch("alzray.engine.start.Engine.start_early"))
-        if "TEST_DRAWS_FIGURES" not in os.environ:  # see the marker `figures`
-            stack.enter_context(patch("alzray.report.write._draw_figures", lambda results: {}))
+    with (
+        patch("alzray.engine.run.train_on_ray", _train_here),
+        patch("alzray.engine.start.Engine.start_early"),
+        patch("alzray.report.write._draw_figures", lambda results: {}),  # the report's own tests draw them
+    ):
         yield
 
 

@@ -81,7 +81,6 @@ def test_a_sweep_stops_before_it_writes_anything(machine, tmp_path):
 def test_the_driver_and_a_worker_without_a_gpu_touch_none(machine, monkeypatch, tmp_path):
     machine("580.65.06", H100)
     monkeypatch.setattr(torch.cuda, "_lazy_init", lambda: pytest.fail("CUDA was used"))
-    monkeypatch.setattr("alzray.pipeline.write_report", lambda run: None)
     sweep = write_sweep(tmp_path, clinical={"encoder": "text"}, training={"epochs": 1}, evaluation={"folds": 1})
     outcome = sweep_in_process(Request(sweep, write_cohort(tmp_path / "cohort"), out=str(tmp_path / "run")))
     (fit,) = outcome.run.manifest().variants["model"].fits

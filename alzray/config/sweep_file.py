@@ -166,6 +166,8 @@ def _variant(name: str, base: Layer, written: Layer, shrink: Layer | None, comma
     recipe = full
     lost: list[str] = []
     if shrink:
+        if full.model.network:  # which need not have a `backbone`
+            shrink = shrink.where_keys(lambda keys: keys != ("training", "backbone_lr"))
         shrink |= own.below("quick")
         layer |= _only_smaller(shrink, full) | commanded.where_keys(lambda keys: keys in shrink.values)
         layer |= commanded.below("variants", name).where_keys(lambda keys: keys[0] in SECTIONS)

@@ -66,9 +66,11 @@ class Session:
 
     def wait_for_workers(self) -> None:
         """Ray does not count a worker that is still importing, and would start another."""
+        import ray
+
         deadline = time.monotonic() + PRELOAD_SECONDS
         while self.preloading and time.monotonic() < deadline:
-            if len(list(self.preloading.glob(f"*{worker_start.READY}"))) >= usable_cpus():
+            if len(list(self.preloading.glob(f"*{worker_start.READY}"))) >= int(ray.cluster_resources()["CPU"]):
                 return
             time.sleep(0.05)
 

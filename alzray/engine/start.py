@@ -1,7 +1,9 @@
 """Start Ray ahead of the training, so that it and its workers get ready while the driver imports and checks."""
 
 import os
+import signal
 import tempfile
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -9,6 +11,7 @@ from typing import IO
 
 import psutil
 
+from alzray.config.recipe import Recipe
 from alzray.config.sweep import Sweep
 from alzray.engine import tasks
 from alzray.engine.session import Session, cluster_address, output_to, private_ray, ray_session
@@ -31,16 +34,22 @@ class Engine:
         self._started: tuple[Session, IO[str], int] | None = None  # with what it has printed, and its GPUs
         self._sender: object = None  # Ray ends an actor that nobody holds
 
-    def start_early(self, sweep: Sweep) -> None:
+    def start_early(self, sweep: Sweep, only: Sequence[str] = ()) -> None:
         """It changes no file of the run. What goes wrong here is said by `session`, should Ray be needed at all."""
-        if self.address or self._started or all(one.recipe.is_table_estimator for one in sweep.variants.values()):
+        recipes = [variant.recipe for name, variant in sweep.variants.items() if not only or name in only]
+        if self.address or self._started or all(recipe.is_table_estimator for recipe in recipes):
             return
         with suppress(InputError, OSError), ExitStack() as stack:
             gpus = usable_gpus() if nvidia_driver() else 0  # which spares most machines the wait for PyTorch
             chatter = stack.enter_context(tempfile.TemporaryFile("a+", buffering=1, encoding="utf-8"))
             # A process that has imported PyTorch may have settled on a GPU other than the one it will be granted.
-            preload = [] if gpus else _preload(sweep)
+            preload = [] if gpus else _preload(recipes, sweep.settings.evaluation.folds)
+            on_main_thread = threading.current_thread() is threading.main_thread()
+            if on_main_thread:
+                stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
             session = stack.enter_context(private_ray(chatter, dashboard=self.dashboard, gpus=gpus, preload=preload))
+            if on_main_thread:  # Ray's own handler calls sys.exit, for which a model that is running would be blamed
+                signal.signal(signal.SIGTERM, signal.default_int_handler)
 
             from alzray.engine.job_store import Sender
 
@@ -81,11 +90,10 @@ class Engine:
         self._stack.close()
 
 
-def _preload(sweep: Sweep) -> list[str]:
+def _preload(recipes: Sequence[Recipe], folds: int) -> list[str]:
     """What a worker on each core is to import at once. Nothing, where many of them would get no fit."""
-    recipes = [variant.recipe for variant in sweep.variants.values()]
     cpus = usable_cpus()
-    fits = len(recipes) * sweep.settings.evaluation.folds
+    fits = len(recipes) * folds
     if cpus > max(fits, FEW_CORES) or cpus * WORKER_BYTES > psutil.virtual_memory().total:
         return []
     if any(recipe.training.workers > 1 for recipe in recipes):  # Ray Train starts processes of its own

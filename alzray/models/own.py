@@ -87,6 +87,10 @@ class OwnCode:
     def fingerprint(self) -> str:
         return digest(self.digests)
 
+    @property
+    def sources(self) -> list[str]:
+        return [self._source(file) for file in self.modules.values() if file.suffix == ".py"]
+
     def load(self) -> type[nn.Module]:
         """Import the very files that were fingerprinted, whatever has happened to them since."""
         module, _, name = self.path.partition(":")

@@ -1,10 +1,13 @@
 """A fingerprint of the source code that a fit runs: some modules, and all that they import of the training code."""
 
 import ast
+import inspect
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
+from textwrap import dedent
 
 from alzray.config.recipe import Recipe
 from alzray.digest import digest, without_documentation
@@ -28,7 +31,7 @@ def code_digest(modules: Iterable[str]) -> str:
         if name not in code and name not in OBSERVERS and (source := _source(name)):
             code[name] = without_documentation(source)
             waiting.update(_imports(source) - {RUN_ESTIMATOR})
-    return digest(code)
+    return digest(code, _meaning_of_settings())
 
 
 def modules_of(recipe: Recipe | None) -> list[str]:
@@ -43,6 +46,13 @@ def modules_of(recipe: Recipe | None) -> list[str]:
     return modules
 
 
+def modules_borrowed_by(own_sources: Iterable[str]) -> list[str]:
+    """All of the training code, if the user's imports alzray at all: it may load any part of it by name."""
+    if any(re.search(r"^\s*(from|import) alzray\b", source, re.MULTILINE) for source in own_sources):
+        return list(_sources_at_first_use())
+    return []
+
+
 def backbone_module(backbone: str) -> str:
     own = f"alzray.models.backbones.{backbone}"
     return own if _source(own) else FROM_TIMM
@@ -50,11 +60,20 @@ def backbone_module(backbone: str) -> str:
 
 def refuse_edited_source() -> None:
     """In a notebook, this process would keep the old code and its keys while new workers ran the new."""
+    _meaning_of_settings()  # read now, while the file is what this process imported
     before = _sources_at_first_use()
     for name, source in _present_sources().items():
         if name in before and source != before[name] and _differ(source, before[name]):
             raise InputError(f"The training code in {PACKAGE} has changed since this process used it. Restart Python.")
         before.setdefault(name, source)
+
+
+@cache
+def _meaning_of_settings() -> list[str]:
+    """The properties, such as `uses_text`, by which the training code reads a recipe."""
+    classes = [Recipe, *(type(section) for _, section in Recipe())]
+    properties = (member for one in classes for member in vars(one).values() if isinstance(member, property))
+    return [without_documentation(dedent(inspect.getsource(one.fget))) for one in properties if one.fget]
 
 
 def _differ(source: str, other: str) -> bool:

@@ -1,10 +1,8 @@
 """The plan: every training that a sweep asks for, each under a key of its content."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from statistics import median
 
 import pandas as pd
 
@@ -216,10 +214,6 @@ def make_plan(sweep: Sweep, cohort: Cohort, earlier: EarlierSplits | None = None
     except InputError as error:
         raise InputError(f"{sweep.path}: {error}") from None
     return Plan(sweep, cohort, task, scans, test_subjects, splits, further_splits)
-
-
-def refit_epochs(best_epochs: Sequence[int]) -> int:
-    return math.ceil(median(best_epochs))
 
 
 def values_for(features: tuple[Feature, ...], cohort: Cohort) -> pd.DataFrame:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 
-from joblib.externals.loky import get_reusable_executor
+from joblib.externals.loky import ProcessPoolExecutor
 
 from alzray.machine import usable_cpus
 from alzray.report.catalogue import all_sheets
@@ -66,7 +66,7 @@ def write_report(run: RunFolder) -> Results:
 def _draw_figures(results: Results) -> dict[str, DrawnFigure]:
     # Rendering takes longer than all else in a report, so other processes do it. They import while this one draws.
     processes = min(MOST_RENDERERS, usable_cpus())
-    renderers = get_reusable_executor(processes, initializer=import_module, initargs=("alzray.report.saving",))
+    renderers = ProcessPoolExecutor(processes, initializer=import_module, initargs=("alzray.report.saving",))
     renderers.submit(int)  # the first task starts them
 
     # Imported here because a rerun has nothing to draw.
@@ -74,10 +74,13 @@ def _draw_figures(results: Results) -> dict[str, DrawnFigure]:
     from alzray.report.style import figure_style, render
 
     figures = {}
-    with figure_style():
-        for name, draw in FIGURES.items():
-            if drawing := draw(results):
-                figures[name] = DrawnFigure(drawing.caption, render(drawing.figure, renderers))
+    try:
+        with figure_style():
+            for name, draw in FIGURES.items():
+                if drawing := draw(results):
+                    figures[name] = DrawnFigure(drawing.caption, render(drawing.figure, renderers))
+    finally:
+        renderers.shutdown(wait=False)  # they end once they have rendered these
     return figures
 
 

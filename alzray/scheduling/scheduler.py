@@ -6,12 +6,13 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 from alzray.config.sweep import FIRST_SEEDS
-from alzray.plan.fits import Fit, refit_epochs
+from alzray.plan.fits import Fit
 from alzray.plan.variants import Variants, wanted_fits
 from alzray.runs.records import Failure, Manifest
 from alzray.scheduling.events import RETRIES, FitCrashed, FitFailed, FitFinished, FitInterrupted, Job, SchedulerEvent
 from alzray.scheduling.search import SearchRule
 from alzray.scheduling.seeds import SeedRule
+from alzray.training.refit import refit_epochs
 
 MOST_ON_A_GPU = 6  # more streams than this add nothing
 

@@ -20,11 +20,12 @@ from alzray.models.assets import PretrainedAssets
 from alzray.models.frozen import has_fixed_frozen_outputs, is_frozen
 from alzray.models.shape import Shape
 from alzray.models.starting_weights import Weights, starting_weights
-from alzray.plan.code import code_digest
-from alzray.plan.fits import SCAN_COLUMNS, Fit, Plan, refit_epochs
+from alzray.plan.code import code_digest, modules_borrowed_by
+from alzray.plan.fits import SCAN_COLUMNS, Fit, Plan
 from alzray.runs.folder import RunFolder
 from alzray.training.fit_inputs import TARGET, FitInputs, SampleArray, SampleSet
 from alzray.training.metadata import network_metadata
+from alzray.training.refit import refit_epochs
 from alzray.training.roles import Roles, roles_of
 from alzray.training.try_out import ModelSize, try_out_model
 
@@ -122,8 +123,13 @@ class InputBuilder:
 
     def fingerprints(self, recipe: Recipe, download: bool = True) -> dict[str, str]:
         """Of what a recipe takes from outside the sweep file."""
-        input_code = code_digest(kind.__module__ for kind in self._input_kinds(recipe))
-        return dict(self.assets(recipe, download).fingerprints) | {"input code": input_code}
+        assets = self.assets(recipe, download)
+        fingerprints = dict(assets.fingerprints)
+        fingerprints["input code"] = code_digest(kind.__module__ for kind in self._input_kinds(recipe))
+        own_sources = [source for own in (assets.own, assets.own_loss) if own for source in own.sources]
+        if borrowed := modules_borrowed_by(own_sources):
+            fingerprints["code that yours imports"] = code_digest(borrowed)
+        return fingerprints
 
     def try_out(self, recipe: Recipe) -> int:
         """Show a bad setting before any training. Returns the FLOPs of the forward pass that a sample costs a step."""

@@ -102,6 +102,18 @@ def test_the_key_covers_all_code_that_a_fit_runs(tmp_path, monkeypatch):
         assert first_fit().key != fit.key, module
 
 
+@pytest.mark.parametrize("borrows", [True, False])
+def test_a_model_of_ones_own_is_keyed_on_the_parts_that_it_borrows(tmp_path, monkeypatch, borrows):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.py").write_text(
+        "from alzray.models.backbones import backbone_class" if borrows else "import torch"
+    )
+    plan = plan_of(model={"network": "mine:Network"})
+    before = InputBuilder(plan, RunFolder.at(tmp_path)).fingerprints(plan.sweep.base)
+    with_edited(monkeypatch, "alzray.models.backbones.plain_cnn")
+    assert (InputBuilder(plan, RunFolder.at(tmp_path)).fingerprints(plan.sweep.base) != before) == borrows
+
+
 def test_training_code_that_changes_under_a_running_process_is_refused(tmp_path, monkeypatch):
     with_edited(monkeypatch, "alzray.training.loop")
     with pytest.raises(InputError, match="Restart Python"):

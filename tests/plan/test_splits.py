@@ -23,7 +23,7 @@ def cohort_of(diagnoses, visits=1):
         for visit in range(visits)
     ]
     scans = pd.DataFrame(rows).assign(stage=None, age=70, sex="F", site=None, slices=1, first_slice=range(len(rows)))
-    return replace(COHORT, scans=scans)
+    return replace(COHORT, scans=scans, values=COHORT.values.reindex(scans.index))
 
 
 @settings(derandomize=True, max_examples=25, deadline=None)

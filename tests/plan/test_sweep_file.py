@@ -45,7 +45,19 @@ def test_set_never_makes_a_row_lie(read):
 def test_a_swap_under_quick_is_noted_in_the_row():
     variants = read_sweep(SWEEPS / "alzfusionnet.yaml", quick=True).variants
     assert variants["fused"].note == "efficientnet_b0 in place of tf_efficientnet_b7"
-    assert variants["alexnet"].note == "random weights"
+    assert variants["alexnet"].note == "frozen random weights"
+
+
+def test_a_quick_run_lists_what_it_changes_and_keeps_the_warm_ups_share(read):
+    (note,) = read_sweep(SWEEPS / "alzfusionnet.yaml", quick=True).notes
+    assert "training.lr: 0.003;" in note and "model.freeze: all (alexnet)" in note and "text_model" not in note
+    (variant,) = read("training: {epochs: 30, warmup: 5}").variants.values()
+    assert (variant.recipe.training.epochs, variant.recipe.training.warmup) == (3, 0.5)
+
+
+def test_a_papers_quick_recipe_asks_nothing_of_a_model_of_ones_own(read):
+    sweep = read(f"extends: {SWEEPS / 'alzfusionnet.yaml'}\nvariants: {{mine: {{model.network: 'a:B'}}}}")
+    assert sweep.variants["mine"].recipe.training.backbone_lr is None
 
 
 def test_extends_merges_and_paths_stay_relative_to_their_own_file(read, tmp_path):

@@ -21,6 +21,12 @@ from sweep_fixtures import alzray, puppet_sweep, snapshot, start, wait_for, writ
 from alzray.runs.folder import RunFolder
 
 LOOPBACK = {"127.0.0.1", "::1"}
+NOT_IN_THE_DRIVER = """
+import sys
+if sys.orig_argv[1:3] == ["-m", "alzray"]:
+    from alzray.inputs.frozen import Extractor
+    Extractor.run = None
+"""
 
 
 def addresses_listened_on(processes):
@@ -142,17 +148,19 @@ def test_two_workers_reach_the_weights_of_one(cohort, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_embedded_ray_contacts_nothing_and_leaves_nothing_in_the_home_folder(cohort, tmp_path):
+@pytest.mark.parametrize("options", [[], ["--ray-dashboard"]], ids=["by default", "with its dashboard"])
+def test_the_embedded_ray_contacts_nothing_and_leaves_nothing_in_the_home_folder(cohort, tmp_path, options):
     if not shutil.which("strace") or subprocess.run(["unshare", "--net", "true"]).returncode:
         pytest.skip("needs strace and a network namespace of its own")
     home, trace, path = tmp_path / "home", tmp_path / "trace", puppet_sweep(tmp_path, cohort, evaluation={"folds": 1})
     home.mkdir()
     traced = ["strace", "-f", "-qq", "--seccomp-bpf", "-e", "trace=connect,bind", "-o", trace]
-    sweep = [sys.executable, "-m", "alzray.sweep", path, "--out", tmp_path / "run", "--ray-dashboard"]
+    sweep = [sys.executable, "-m", "alzray.sweep", path, "--out", tmp_path / "run", *options]
     isolated = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
     environment = os.environ | {"HOME": str(home), "XDG_CACHE_HOME": str(tmp_path), "XDG_CONFIG_HOME": str(tmp_path)}
     result = subprocess.run([*isolated, *traced, *sweep], env=environment, capture_output=True, text=True)
-    assert result.returncode == 0 and "http://127.0.0.1" in result.stdout, result.stdout + result.stderr
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert ("http://127.0.0.1" in result.stdout) == bool(options)
     addresses = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', trace.read_text()))
     assert addresses and addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
     assert not list(home.iterdir())
@@ -170,3 +178,18 @@ def test_a_search_pauses_promotes_and_refits_on_ray(cohort, tmp_path):
     assert manifest.search.winner == "model#1" and b"training.lr: 0.03" in run.winner.read()
     assert set(run.predictions().query("variant == 'model'").split) == {"cv", "test"}
     assert run.configurations_tested() == 1 and not list((tmp_path / "run").rglob("checkpoint*"))
+
+
+@pytest.mark.slow
+def test_frozen_layers_run_on_rays_workers_and_give_what_this_process_gives(cohort, tmp_path, command, monkeypatch):
+    path = write_sweep(tmp_path, cohort=str(cohort), model={"freeze": "all"}, augmentation={"views": 1})
+    caches = {place: str(tmp_path / place / "cache") for place in ("ray", "here")}
+    monkeypatch.setenv("ALZRAY_CACHE", caches["ray"])
+    with monkeypatch.context() as patch:  # in the driver it would fail
+        (tmp_path / "sitecustomize.py").write_text(NOT_IN_THE_DRIVER)
+        patch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+        assert "frozen layers once, on 70 scans" in alzray("sweep", path, "--out", tmp_path / "ray/run")
+    monkeypatch.setenv("ALZRAY_CACHE", caches["here"])
+    command("sweep", path, "--out", tmp_path / "here/run")
+    both = (pd.read_parquet(tmp_path / place / "run/predictions.parquet") for place in caches)
+    pd.testing.assert_frame_equal(*both, check_exact=True)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from plans import fit_inputs, loop_of, same, trained
+from plans import RECIPES, fit_inputs, loop_of, same, trained
 from sweep_fixtures import alzray, write_cohort, write_sweep
 
 from alzray.training import batches, capture
@@ -38,6 +38,13 @@ def test_a_captured_step_matches_an_eager_one(tmp_path, monkeypatch, precision):
     assert captured.step.graph and not eager.step.graph, captured.remark
     assert same(trained(captured, 0), trained(eager, 0)), "the warm-up left a trace"
     torch.testing.assert_close(trained(captured), trained(eager), atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("sections", RECIPES.values(), ids=RECIPES)
+def test_every_optimizer_loss_and_frozen_part_is_captured(tmp_path, sections):
+    loop = loop_of(fit_inputs(tmp_path, **sections), "cuda")
+    assert loop.step.graph and not loop.remark, loop.remark
+    assert not same(trained(loop, 0), trained(loop))
 
 
 @pytest.mark.parametrize(("dropout", "augmentation", "losses"), [(0.5, STILL, 3), (0, {}, 3), (0, STILL, 1)])
