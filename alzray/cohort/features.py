@@ -12,10 +12,10 @@ from alzray.cohort.cohort import Feature
 from alzray.cohort.further_columns import further_columns, region_columns
 from alzray.cohort.labels import STAGE_OF_CDR
 from alzray.cohort.meanings import AGE, CDR, SEX, feature_named, is_known_number, is_recognised
-from alzray.cohort.names import column_key, value_key
+from alzray.cohort.names import column_key, fits_column, value_key
 from alzray.cohort.scan_measures import is_scan_measure
 from alzray.cohort.studies.study import ListedScan, StudyColumn, StudyContents, Value
-from alzray.cohort.studies.study_files import StudyFiles, fits_column
+from alzray.cohort.studies.study_files import StudyFiles
 from alzray.cohort.tables.table import Cell
 from alzray.errors import InputError
 

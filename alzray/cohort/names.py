@@ -1,7 +1,9 @@
 """When two spellings are the same name, and how names sort."""
 
+import glob
 import re
 import unicodedata
+from fnmatch import fnmatchcase
 from functools import lru_cache
 
 _INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b\u200e\u200f"))
@@ -39,3 +41,8 @@ def natural(name: str) -> tuple[tuple[str | int, ...], str]:
     """A sort key that puts slice_2 before slice_10."""
     parts = re.split(r"(\d{1,30})", name.casefold())
     return tuple(int(part) if index % 2 else part for index, part in enumerate(parts)), name
+
+
+def fits_column(name: str, pattern: str) -> bool:
+    """`*` in the pattern is any text."""
+    return fnmatchcase(column_key(name), glob.escape(column_key(pattern)).replace("[*]", "*"))

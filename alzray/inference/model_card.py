@@ -7,6 +7,7 @@ import pandas as pd
 
 from alzray.clinical.table import Column
 from alzray.config.recipe import Recipe
+from alzray.config.sweep import Metric
 from alzray.inference.predict import SeedModels
 from alzray.inference.withheld import is_withheld
 from alzray.report import footnotes
@@ -16,7 +17,7 @@ from alzray.report.results import Results
 from alzray.report.sheet import ReportTable, markdown_text
 from alzray.tasks.metrics import METRIC_NAMES
 
-METRICS = ("auc", "balanced_accuracy", "accuracy")
+METRICS: tuple[Metric, ...] = ("auc", "balanced_accuracy", "accuracy")
 USE = """```sh
 alzray predict THIS_FOLDER --cohort cohort.yaml --out scores.csv
 ```"""

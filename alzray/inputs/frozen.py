@@ -75,7 +75,7 @@ class Extractor:
             assert isinstance(backbone, FrozenBackbone)
             backbone.to(device).eval()
             if device.type == "cpu":
-                backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                backbone.to(memory_format=torch.channels_last)
             return {name: self._of_scan(backbone, name, slices, device) for name, slices in scans.items()}
 
     def _of_scan(self, backbone: FrozenBackbone, name: str, slices: np.ndarray, device: torch.device) -> np.ndarray:

@@ -44,7 +44,7 @@ class FittedEstimator:
         if has_inner_folds(estimator):
             rows = rows.without_lone_classes()
         classes, targets = np.unique(rows.targets, return_inverse=True)
-        arguments = {}
+        arguments: dict[str, np.ndarray] = {}
         if recipe.training.class_weights == "balanced":
             arguments |= _balance(estimator, targets)
         if has_fit_parameter(estimator, "groups"):

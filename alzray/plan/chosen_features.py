@@ -1,7 +1,7 @@
 """`clinical.use`: names, patterns and the word `volumes` → the cohort's features."""
 
 from alzray.cohort.cohort import Cohort, Feature
-from alzray.cohort.studies.study_files import fits_column
+from alzray.cohort.names import fits_column
 from alzray.config.recipe import Recipe
 from alzray.errors import InputError, suggest
 

@@ -4,7 +4,6 @@ import glob
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from alzray.cohort.images.files import FoundFiles, ImageFile, find_files, how_to
 from alzray.cohort.images.pixels import CohortCache
 from alzray.cohort.labels import CLASS_OF_STAGE, Grouping, stage_of_rating
 from alzray.cohort.meanings import is_lasting, is_recognised
-from alzray.cohort.names import column_key, value_key
+from alzray.cohort.names import column_key, fits_column, value_key
 from alzray.cohort.scan_measures import is_scan_measure
 from alzray.cohort.studies.study import ListedScan, StudyContents
 from alzray.cohort.tables.files import TableRequest, read_table
@@ -202,11 +201,6 @@ class StudyFiles:
         scan.unlabelled = f"no {own or 'CDR'}"
         self.label(scan, scan.record.cell(own) if own else rating, lambda cdr: CLASS_OF_STAGE[stage_of_rating(cdr)])
         return rating
-
-
-def fits_column(name: str, pattern: str) -> bool:
-    """`*` in the pattern is any text."""
-    return fnmatchcase(column_key(name), glob.escape(column_key(pattern)).replace("[*]", "*"))
 
 
 Reader = Callable[[StudyFiles], StudyContents]
