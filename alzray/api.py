@@ -69,7 +69,8 @@ def run_sweep(
 
     Args:
         sweep: The sweep file, or a dict of what it would hold. A dict's paths are relative to the working directory,
-            and its name is `sweep`.
+            and its name is `sweep`. A changed dict counts as an edit of that file, and its tables replace the
+            last one's, so give each experiment its own `out`.
         cohort: A cohort file or its folder, if not the sweep file's. With neither, a synthetic cohort is used.
         out: The run folder or an `s3://` URI. By default `runs/<sweep>-<cohort>-<task>`.
         only: The variants to train, beside the baselines. By default, all.

@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import combinations, product
+from pathlib import PurePath
 from typing import Any
 
 from alzray.config.layers import Layer
-from alzray.errors import InputError
+from alzray.errors import InputError, suggest
 from alzray.yamlfile import Settings
 
 MAX_CELLS = 256
@@ -82,6 +83,7 @@ def with_cells(written: Layer) -> tuple[Layer, Factorial | None]:
         label = ", ".join(f"{setting}: {level}" for setting, level in words)
         cells[name] = {"label": label, **dict(zip(factors, levels, strict=True))}
 
+    _refuse_misspelt_cells(written, cells, prefix=_in_a_name(f"{_short(next(iter(factors)), factors)}_"))
     for keys, origin in written.origins.items():
         if keys in written.values and keys[0] == "variants" and keys[1:2] and keys[1] in cells:
             if keys[2:] != ("label",):
@@ -91,6 +93,14 @@ def with_cells(written: Layer) -> tuple[Layer, Factorial | None]:
     layer = Layer.of({"variants": cells}, lambda place: origins.get(str(place[2]), whole))
     texts = {setting: tuple(map(_text, levels)) for setting, levels in factors.items()}
     return written | layer, Factorial(levels=texts, cells=tuple(cells))
+
+
+def _refuse_misspelt_cells(written: Layer, cells: Mapping[str, object], prefix: str) -> None:
+    """A label for a cell that does not exist would make a variant of the base, under that label."""
+    for name in written.below("variants").names():
+        if name.startswith(prefix) and name not in cells and written.below("variants", name).names() == ["label"]:
+            where = written.where(["variants", name])
+            raise InputError(f"{where}: {name!r} is no combination of the factors. {suggest(name, cells)}")
 
 
 def _read_factors(written: Layer) -> tuple[dict[str, list[Any]], dict[str, str]]:
@@ -123,6 +133,8 @@ def _short(setting: str, factors: Mapping[str, object]) -> str:
 
 
 def _text(level: Any) -> str:
+    if isinstance(level, str) and PurePath(level).is_absolute():  # weights, which a table should not locate
+        return PurePath(level).name
     if isinstance(level, dict):
         level = [f"{key} {_text(value)}" for key, value in level.items()]
     if isinstance(level, list):

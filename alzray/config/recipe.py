@@ -110,14 +110,6 @@ class Clinical(Settings):
     drop: Names = ()
     """Features to leave out."""
 
-    @model_validator(mode="after")
-    def _pca_has_a_use(self) -> Self:
-        if self.pca and self.encoder in ("text", "logistic"):
-            raise ValueError(
-                f"the {self.encoder} encoder takes no principal components. Remove `pca`, or use another `encoder`."
-            )
-        return self
-
 
 class Training(Settings):
     epochs: int = Field(30, ge=1, le=100_000)
@@ -253,6 +245,12 @@ class Recipe(Settings):
             )
         if self.model.fusion == "late" and (self.clinical.encoder != "logistic" or not self.uses_images):
             raise ValueError("`model.fusion: late` adds an image to logits. Set `clinical.encoder: logistic`.")
+        return self
+
+    @model_validator(mode="after")
+    def _pca_has_a_use(self) -> Self:
+        if self.clinical.pca and (encoder := self.clinical.encoder) in ("text", "logistic"):
+            raise ValueError(f"the {encoder} encoder takes no `clinical.pca`. Remove it, or use another `encoder`.")
         return self
 
     @model_validator(mode="after")

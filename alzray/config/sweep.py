@@ -1,5 +1,6 @@
 """The settings that hold for a whole sweep, and the sweep as read from its file."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -13,6 +14,7 @@ from alzray.yamlfile import Names, Settings
 BASELINES = ("majority", "age_only", "clinical_only", "clinical_volumes")
 FIRST_SEEDS = 3  # with `evaluation.seeds: auto`
 MOST_SEEDS = 10
+CLINICAL_BASELINES = ("clinical_only", "clinical_volumes")
 Metric = Literal["auc", "accuracy", "balanced_accuracy", "precision", "recall", "f1"]
 Protocol = Literal["strict", "paper"]
 
@@ -181,3 +183,9 @@ class Sweep:
     notes: tuple[str, ...] = ()
     factorial: Factorial | None = None
     auto_seeds: bool = False  # `settings.evaluation.seeds` are then the first of them
+
+
+def fused_models(recipes: Mapping[str, Recipe | None]) -> list[str]:
+    """Those that see both images and clinical values, the leading one first. Its name and place choose it."""
+    names = [name for name, recipe in recipes.items() if recipe and recipe.uses_images and recipe.uses_clinical]
+    return sorted(names, key=lambda name: (name != "full", name != "best_fused"))

@@ -59,7 +59,7 @@ def read_sweep(
     if len(names) > MAX_VARIANTS:
         raise InputError(f"{path} has {len(names):,} variants, and the limit is {MAX_VARIANTS:,}. Split the sweep.")
     base_recipe = validate(Recipe, base.nested(), base.where)
-    variants = {name: _variant(name, base, written, shrink, commanded) for name in names}
+    variants = {name: _variant(name, base, written, _sparing(shrink, name, factorial), commanded) for name in names}
 
     layer = written.where_keys(lambda keys: keys[0] in WHOLE_SWEEP)
     if quick and SEEDS not in commanded.values:
@@ -131,13 +131,21 @@ def _anchored(layer: Layer, folder: Path) -> Layer:
     """Paths are relative to the file that gives them."""
     values = dict(layer.values)
     for keys, value in values.items():
-        if not isinstance(value, str) or "://" in value or value in (RANDOM, "imagenet"):
-            continue
-        path = folder / os.path.expanduser(value)  # noqa: PTH111  (Path raises on "~text")
-        may_be_path = keys[-2:] in (("model", "weights"), ("clinical", "text_model"))
-        if keys in (("cohort",), ("evaluation", "splits")) or (may_be_path and path.exists()):
-            values[keys] = str(path.resolve())
+        if keys[0] == "factors" and isinstance(value, list):
+            values[keys] = [_anchored_value(keys, level, folder) for level in value]
+        else:
+            values[keys] = _anchored_value(keys, value, folder)
     return Layer(values, layer.origins)
+
+
+def _anchored_value(keys: Keys, value: Any, folder: Path) -> Any:
+    if not isinstance(value, str) or "://" in value or value in (RANDOM, "imagenet"):
+        return value
+    path = folder / os.path.expanduser(value)  # noqa: PTH111  (Path raises on "~text")
+    may_be_path = keys[-2:] in (("model", "weights"), ("clinical", "text_model"))
+    if keys in (("cohort",), ("evaluation", "splits")) or (may_be_path and path.exists()):
+        return str(path.resolve())
+    return value
 
 
 def _refuse_unknown(layer: Layer, allowed: Sequence[str]) -> None:
@@ -163,11 +171,18 @@ def _variant(name: str, base: Layer, written: Layer, shrink: Layer | None, comma
     _refuse_unknown(own.below("quick"), SECTIONS)
     layer = base | own.where_keys(lambda keys: keys[0] in SECTIONS)
     full = validate(Recipe, layer.nested(), layer.where)
+    if full.model.estimator and own.values.get(("model", "network")):
+        raise InputError(
+            f"{own.where(['model', 'network'])}: {name!r} also has the estimator {full.model.estimator}, which would "
+            "take the network's place. Add `model.estimator: null`."
+        )
     recipe = full
     lost: list[str] = []
     if shrink:
         if full.model.network:  # which need not have a `backbone`
             shrink = shrink.where_keys(lambda keys: keys != ("training", "backbone_lr"))
+        if full.model.estimator:  # it is quick as it is, but for its images
+            shrink = shrink.where_keys(lambda keys: keys[0] != "training" and keys != ("model", "freeze"))
         shrink |= own.below("quick")
         layer |= _only_smaller(shrink, full) | commanded.where_keys(lambda keys: keys in shrink.values)
         layer |= commanded.below("variants", name).where_keys(lambda keys: keys[0] in SECTIONS)
@@ -177,6 +192,13 @@ def _variant(name: str, base: Layer, written: Layer, shrink: Layer | None, comma
         lost = [".".join(keys) for keys in unforeseen if layer.values.get(keys) != own.values[keys]]
         lost = [setting for setting in lost if setting != "training.warmup"]
     return Variant(name, str(own.values.get(("label",)) or name), recipe, full, _note(recipe, full, lost))
+
+
+def _sparing(shrink: Layer | None, name: str, factorial: Factorial | None) -> Layer | None:
+    """--quick leaves the factors alone, or their cells would be one model and their effects exactly 0."""
+    if shrink is None or factorial is None or name not in factorial.cells:
+        return shrink
+    return shrink.where_keys(lambda keys: ".".join(keys) not in factorial.levels)
 
 
 def _shorter_warmup(quick: Layer, full: Recipe) -> Layer:
@@ -190,8 +212,6 @@ def _shorter_warmup(quick: Layer, full: Recipe) -> Layer:
 
 def _only_smaller(shrink: Layer, full: Recipe) -> Layer:
     """--quick never makes a recipe larger, nor asks for a download that the recipe avoids."""
-    if full.model.estimator:  # its backbone is all frozen, which is as quick as it gets
-        shrink = shrink.where_keys(lambda keys: keys != ("model", "freeze"))
     already: dict[Keys, bool] = {
         ("image", "size"): full.image.size < QUICK_SIZE,
         ("training", "epochs"): full.training.epochs < QUICK_EPOCHS,

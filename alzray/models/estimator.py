@@ -64,7 +64,9 @@ class FittedEstimator:
 def build_estimator(settings: Model, own: OwnCode | None, seed: int) -> Any:
     """Unfitted and seeded. One that gives only decision values gets Platt's scaling, to give probabilities."""
     name = settings.estimator or ""
-    options = settings.options
+    options = dict(settings.options)
+    if isinstance(weights := options.get("class_weight"), dict):  # a sweep file's keys are all text
+        options["class_weight"] = {int(key) if str(key).isdecimal() else key: value for key, value in weights.items()}
     estimator = named_class(name, own)(**options) if ":" in name else _built_in(name, options)
     gives_probabilities = hasattr(estimator, "predict_proba")
     if not isinstance(estimator, BaseEstimator) or not (gives_probabilities or hasattr(estimator, "decision_function")):

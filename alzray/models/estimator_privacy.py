@@ -19,6 +19,8 @@ ROW_ATTRIBUTES = {
     "X_train_",
     "component_indices_",
     "oob_decision_function_",
+    "quantiles_",
+    "_sample_weight",
 }
 
 
@@ -39,6 +41,13 @@ def subjects_kept(estimator: Any, rows: TrainingRows) -> str:
                 f"model.options.{option}, until every leaf has {most_scans + 1} scans or more"
             )
     return ""
+
+
+def forget_sample_weights(estimator: Any) -> None:
+    """Forests keep each training row's weight, and so its class, although predicting does not need it."""
+    for _, part in list(_parts(estimator, "", {})):
+        if type(part).__module__.startswith("sklearn.") and hasattr(part, "_sample_weight"):
+            part._sample_weight = None
 
 
 def _parts(value: Any, name: str, seen: dict[int, Any]) -> Iterator[tuple[str, Any]]:

@@ -22,10 +22,11 @@ def has_inner_folds(estimator: Any) -> bool:
 @contextmanager
 def folds_by_subject(estimator: Any, targets: np.ndarray, subjects: np.ndarray) -> Iterator[None]:
     """Around `fit`. Where subjects have several scans, `cv` becomes as many folds of subjects."""
-    if len(set(subjects)) == len(subjects) and np.bincount(targets).min() >= FOLDS:
+    settings = estimator.get_params()
+    wants_groups = any("Group" in type(value).__name__ for key, value in settings.items() if _is_cv(key))
+    if len(set(subjects)) == len(subjects) and np.bincount(targets).min() >= FOLDS and not wants_groups:
         yield  # any split of the rows is one of subjects
         return
-    settings = estimator.get_params()
     own = {key: value for key, value in settings.items() if _is_cv(key) and _sees_every_row(key, estimator)}
     ungrouped = [key for key, value in settings.items() if key not in own and _splits_rows(key, value, settings)]
     if ungrouped and len(set(subjects)) < len(subjects):

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from alzray.config.sweep import CLINICAL_BASELINES
 from alzray.evaluation.intervals import ALPHA, POWER
 from alzray.report import footnotes
 from alzray.report.cells import Panel, number, p_text, signed, signed_span
-from alzray.report.comparison import CLINICAL_BASELINES, Comparison, compare
+from alzray.report.comparison import Comparison, compare
 from alzray.report.inputs import input_difference
 from alzray.report.results import Results
 from alzray.report.sheet import ReportTable

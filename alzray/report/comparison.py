@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from alzray.config.sweep import Metric
+from alzray.config.sweep import CLINICAL_BASELINES, Metric
 from alzray.evaluation.difference import Difference
 from alzray.evaluation.intervals import ALPHA, holm
 from alzray.report.inputs import input_difference
@@ -15,7 +15,6 @@ UNCLEAR = "no clear difference"
 NO_VERDICT = "no verdict"
 TOO_FEW = "too few subjects"
 OTHER_INPUTS = "†"
-CLINICAL_BASELINES = ("clinical_only", "clinical_volumes")
 # The families of Holm's adjustment.
 MODELS = "models"
 BASELINES = "baselines"

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterator
 
+from alzray.config.sweep import CLINICAL_BASELINES
 from alzray.plan.variants import UNTRAINABLE
 from alzray.report import footnotes
 from alzray.report.added_value import added_value
 from alzray.report.cells import number, p_text, signed, signed_span, span
-from alzray.report.comparison import CLINICAL_BASELINES, NO_VERDICT, Comparison, comparisons_of
+from alzray.report.comparison import NO_VERDICT, Comparison, comparisons_of
 from alzray.report.controls import HONEST, controls_frame
 from alzray.report.effects import what_the_factors_do
 from alzray.report.footnotes import count, listed

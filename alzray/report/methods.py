@@ -6,6 +6,7 @@ from alzray.evaluation.seeds import WORTH_DOUBLING
 from alzray.report import effects, footnotes, learning_curve
 from alzray.report.estimator_text import estimator_text
 from alzray.report.footnotes import count, listed
+from alzray.report.recipe_text import recipe_text
 from alzray.report.results import Results
 
 SOFTWARE = ("alzray", "torch", "timm", "transformers", "scikit-learn", "ray")
@@ -83,6 +84,9 @@ def model(results: Results) -> str:
             built = f"{network.backbone} with CBAM, started from {start}"
         else:
             built = f"{network.backbone}, started from {start}"
+        if _has_frozen_layers(results, name):
+            extent = {"all": "all layers", "most": "all but its last layer"}
+            built += f", with {extent.get(network.freeze or '', f'the layers up to {network.freeze}')} frozen"
         side = f"resized to {recipe.image.size} px"
         if recipe.image.crop:
             side = f"cropped and {side}"
@@ -101,6 +105,14 @@ def model(results: Results) -> str:
             clinical += f", joined to the image by {joins.get(network.fusion, network.fusion + ' fusion')}"
         parts.append(clinical)
     return f"The model “{results.label(name, 'test')}” used {', and '.join(parts)}. {predictors(results)}".strip()
+
+
+def _has_frozen_layers(results: Results, name: str) -> bool:
+    variant = results.variants[name]
+    recipe = variant.recipe
+    if not (recipe and recipe.model.freeze and recipe.uses_images) or recipe.model.network:
+        return False
+    return recipe.model.freeze != "most" or variant.key_parts.get("weights") != RANDOM
 
 
 def predictors(results: Results) -> str:
@@ -131,11 +143,7 @@ def training(results: Results) -> str:
     validation = "the held-out fold" if as_paper and evaluation.folds > 1 else set_aside
     watched = f"{'accuracy' if as_paper else 'the loss'} on {validation}"
     patience = f"; training ended after {count(settings.patience, 'epoch')} without a gain" if settings.patience else ""
-    text = (
-        f"The model was trained with Adam ({settings.schedule} learning rate {settings.lr:g}, weight decay "
-        f"{settings.weight_decay:g}, batches of {settings.batch_size}) for at most {count(settings.epochs, 'epoch')}. "
-        f"The best epoch was chosen by {watched}{patience}."
-    )
+    text = f"The model was trained {recipe_text(settings)}. The best epoch was chosen by {watched}{patience}."
     augmentations = {
         "horizontal flips": changes.horizontal_flip,
         "vertical flips": changes.vertical_flip,
@@ -145,8 +153,10 @@ def training(results: Results) -> str:
         f"brightness changes of up to {changes.intensity:.0%}": changes.intensity,
     }
     used = [words for words, amount in augmentations.items() if amount and recipe.uses_images]
-    if used:
-        text += f" Slices were augmented by {listed(used)}."
+    views = changes.views if _has_frozen_layers(results, described[0]) else None
+    if used and views != 0:
+        fixed = f", as {count(views, 'fixed view')} of each" if views else ""
+        text += f" Slices were augmented by {listed(used)}{fixed}."
     return text
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from alzray.config.sweep import Metric
+from alzray.config.sweep import Metric, fused_models
 from alzray.evaluation.difference import Difference
 from alzray.evaluation.scores import Scores
 from alzray.runs.fit_folder import FitFolder
@@ -185,9 +185,7 @@ class Results:
     @property
     def fused(self) -> list[str]:
         """The models that see both images and clinical values, the leading one first."""
-        recipes = {name: self.variants[name].recipe for name in self.of_kind("model")}
-        names = [name for name, recipe in recipes.items() if recipe and recipe.uses_images and recipe.uses_clinical]
-        return sorted(names, key=lambda name: (name != "full", name != "best_fused"))
+        return fused_models({name: self.variants[name].recipe for name in self.of_kind("model")})
 
     @property
     def lead(self) -> str | None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import Protocol
 
-from alzray.config.sweep import FIRST_SEEDS, MOST_SEEDS, Sweep
+from alzray.config.sweep import CLINICAL_BASELINES, FIRST_SEEDS, MOST_SEEDS, Sweep, fused_models
 from alzray.evaluation.difference import Difference
 from alzray.evaluation.seeds import needs_more_seeds
 from alzray.plan.fits import Fit, Plan
@@ -100,12 +100,14 @@ def _are_done(fits: Sequence[Fit], done: Set[str]) -> bool:
 
 
 def _comparisons(sweep: Sweep, variants: Variants) -> Iterator[Weights]:
-    """Each row of each table against its reference, the baselines' rows too, and a factorial's effects."""
+    """Each table's rows against their reference, the baselines' rows too, what the MRI adds, and a factorial's effects."""
     baselines = [name for name, variant in variants.items() if variant.kind == "baseline"]
     for table in sweep.settings.tables.values():
         named = {row.variant for row in table.rows}
         pairs = [(row.variant, row.against or table.against) for row in table.rows]
         pairs += [(name, table.against) for name in baselines if name not in named]
         yield from ({name: 1, against: -1} for name, against in pairs if against and name != against)
+    for fused in fused_models({name: one.recipe for name, one in variants.items() if one.kind == "model"})[:1]:
+        yield from ({fused: 1, baseline: -1} for baseline in CLINICAL_BASELINES if baseline in baselines)
     if sweep.factorial:
         yield from (effect.weights for effect in sweep.factorial.effects())

@@ -190,15 +190,20 @@ class InputBuilder:
 
     def _reads_frozen_outputs(self, recipe: Recipe) -> bool:
         """Outputs that memory cannot hold are computed at each step, which gives the same answer."""
-        if not has_fixed_frozen_outputs(recipe) or not has_sample_per_slice(self._inputs(recipe)):
+        if not has_fixed_frozen_outputs(recipe):
+            return False
+        if not has_sample_per_slice(self._inputs(recipe)):
+            if recipe.model.estimator:
+                raise InputError("an estimator reads a frozen backbone's features of slices, and this input has none.")
             return False
         views = view_count(recipe)
         needed = self._size(recipe).frozen_bytes * views * int(self.plan.cohort.scans["slices"].sum())
         allowed = FROZEN_SHARE * psutil.virtual_memory().total
-        if needed > allowed and views > 1:
+        if needed > allowed and (views > 1 or recipe.model.estimator):
+            fix = "Freeze more layers, lower image.size, or set augmentation.views to null."
             raise InputError(
                 f"the frozen layers' outputs would take {needed / 2**30:.1f} GB, and this machine allows "
-                f"{allowed / 2**30:.1f}. Freeze more layers, lower image.size, or set augmentation.views to null."
+                f"{allowed / 2**30:.1f}. {'Use a narrower backbone.' if recipe.model.estimator else fix}"
             )
         return bool(needed <= allowed)
 

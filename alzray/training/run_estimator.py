@@ -13,7 +13,7 @@ from alzray.config.recipe import Recipe
 from alzray.errors import InputError
 from alzray.inputs.input import CLINICAL, IMAGES
 from alzray.models.estimator import FittedEstimator, TrainingRows
-from alzray.models.estimator_privacy import subjects_kept
+from alzray.models.estimator_privacy import forget_sample_weights, subjects_kept
 from alzray.runs.fit_folder import SavedModel
 from alzray.runs.records import Done
 from alzray.training.estimator_inputs import BACKBONE, CLASSES, MEAN, SCALE, FeatureScaler, scan_means
@@ -40,6 +40,7 @@ def run_estimator(fit: FitInputs, report: Report) -> Iterator[None]:
     held_out = scaler.rows(fit.held_out.arrays[CLINICAL].values, _frozen_features(fit, fit.held_out))
     # A row per slice, so that `protocol: paper` weighs the scans as it does for a network.
     predictions = fitted.predictions(held_out, fit.task.outputs)[fit.held_out.arrays[TARGET].rows]
+    forget_sample_weights(fitted.estimator)
     model = _saved_model(fit, fitted, scaler)
     done = Done(
         split=fit.split,

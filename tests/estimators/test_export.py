@@ -12,7 +12,7 @@ from lightgbm import LGBMClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import QuantileTransformer, StandardScaler
 from sklearn.svm import SVC
 from sweep_fixtures import ROOT
 from xgboost import XGBClassifier
@@ -26,7 +26,7 @@ from alzray.inference.exported import ExportFolder
 from alzray.inference.predict import SeedModels
 from alzray.inference.withheld import without_rare_values
 from alzray.models.estimator import TrainingRows
-from alzray.models.estimator_privacy import subjects_kept
+from alzray.models.estimator_privacy import forget_sample_weights, subjects_kept
 
 
 @pytest.fixture(scope="module")
@@ -123,6 +123,7 @@ class Hoarder(LogisticRegression):
     [
         (make_pipeline(StandardScaler(), LogisticRegression()), 1, ""),
         (make_pipeline(StandardScaler(), SVC()), 1, "support_vectors_"),
+        (make_pipeline(QuantileTransformer(n_quantiles=60), LogisticRegression()), 1, "quantiles_"),
         (Hoarder(), 1, "examples_"),
         (RandomForestClassifier(3, random_state=0), 1, "min_samples_leaf"),
         (RandomForestClassifier(3, min_samples_leaf=5, random_state=0), 1, ""),
@@ -139,3 +140,13 @@ def test_what_describes_single_subjects_is_found(estimator, visits, found):
     rows = TrainingRows(rng.normal(size=(60, 3)), rng.integers(2, size=60), np.arange(60) // visits)
     kept = subjects_kept(estimator.fit(rows.values, rows.targets), rows)
     assert found in kept and bool(kept) == bool(found)
+
+
+def test_a_weighted_forest_keeps_no_subjects_class():
+    rng = np.random.default_rng(0)
+    rows = TrainingRows(rng.normal(size=(60, 3)), rng.integers(2, size=60), np.arange(60))
+    forest = RandomForestClassifier(3, min_samples_leaf=5, random_state=0)
+    before = forest.fit(rows.values, rows.targets, sample_weight=1.0 + rows.targets).predict_proba(rows.values)
+    assert "_sample_weight" in subjects_kept(forest, rows)
+    forget_sample_weights(forest)
+    assert not subjects_kept(forest, rows) and np.array_equal(forest.predict_proba(rows.values), before)

@@ -28,9 +28,16 @@ def every_model():
         recipes += [variant.written for variant in read_sweep(path).variants.values()]
     named = {
         "-".join(
-            [r.model.backbone, r.model.fusion, *["cbam"] * r.model.cbam, *[r.clinical.encoder] * r.uses_clinical]
+            [
+                r.model.backbone,
+                r.model.fusion,
+                *["cbam"] * r.model.cbam,
+                *[r.clinical.encoder] * r.uses_clinical,
+                *["frozen"] * bool(r.model.freeze),
+            ]
         ): r
         for r in recipes
+        if not r.model.estimator
     }
     return [
         pytest.param(r, id=name, marks=[pytest.mark.slow] * (r.model.backbone in LARGE)) for name, r in named.items()
@@ -40,9 +47,9 @@ def every_model():
 @pytest.mark.parametrize("recipe", every_model())
 def test_every_model(recipe):
     torch.manual_seed(0)
-    shape = Shape(classes=3, size=64, clinical=3)
+    shape = Shape(classes=3, size=70 if "patch14" in recipe.model.backbone else 64, clinical=3)
     model = build_model(recipe, shape)
-    images, clinical = torch.rand(4, 1, 64, 64), torch.randn((4, 6, 3) if recipe.uses_text else (4, 3))
+    images, clinical = torch.rand(4, 1, shape.size, shape.size), torch.randn((4, 6, 3) if recipe.uses_text else (4, 3))
     with torch.no_grad():
         model.head[-1].reset_parameters()  # after a regression it starts at zero, which holds all gradients back
         for layer in model.modules():
@@ -53,10 +60,9 @@ def test_every_model(recipe):
     logits = model(images, clinical)
     assert logits.shape == (4, 3)
     logits.square().sum().backward()
-    assert [
-        name for name, weight in model.named_parameters() if weight.grad is None or not weight.grad.isfinite().all()
-    ] == []
-    assert [name for name, weight in model.named_parameters() if not weight.grad.any()] == []
+    trained = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+    assert [name for name, weight in trained.items() if weight.grad is None or not weight.grad.isfinite().all()] == []
+    assert [name for name, weight in trained.items() if not weight.grad.any()] == []
 
     with torch.no_grad():
         logits = model.eval()(images, clinical)

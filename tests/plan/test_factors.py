@@ -65,6 +65,8 @@ def test_an_inherited_factor_can_be_removed():
         ({"factors": {"model.heads": range(1, 100), "training.epochs": range(1, 100)}}, "9,801 combinations"),
         ({"factors": FACTORS, "variants": {"cbam_true-heads_2": {"training.lr": 1}}}, "only a `label`"),
         ({"factors": FACTORS, "search": {"variant": "cbam_true-heads_2", "space": {"training.lr": [1]}}}, "its own"),
+        ({"factors": FACTORS, "variants": {"cbam_yes-heads_2": {"label": "With CBAM"}}}, "no combination"),
+        ({"extends": SWEEPS / "volumes.yaml", "variants": {"mine": {"model.network": "a:B"}}}, "estimator: null"),
         ({"evaluation": {"seeds": "automatic"}}, "or `auto`"),
         ({"evaluation": {"seeds": "auto"}, "protocol": "paper"}, "List the seeds"),
         ({("model", "cbam"): True}, "not laid out like a sweep file"),
@@ -73,6 +75,15 @@ def test_an_inherited_factor_can_be_removed():
 def test_a_bad_design_is_refused(content, message):
     with pytest.raises(InputError, match=message):
         read_sweep(content)
+
+
+def test_quick_leaves_the_factors_alone_and_a_level_is_a_path_from_its_file(tmp_path):
+    (tmp_path / "mine").mkdir()
+    factors = "{training.class_weights: [none, balanced], model.weights: [imagenet, mine]}"
+    (tmp_path / "sweep.yaml").write_text(f"extends: {SWEEPS / 'alzfusionnet.yaml'}\nfactors: {factors}")
+    recipe = read_sweep(tmp_path / "sweep.yaml", quick=True).variants["class_weights_none-weights_mine"].recipe
+    assert (recipe.training.class_weights, recipe.model.weights) == ("none", str(tmp_path / "mine"))
+    assert recipe.image.size == 64
 
 
 def test_a_bad_level_is_named_with_its_line(tmp_path):

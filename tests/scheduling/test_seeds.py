@@ -90,6 +90,11 @@ def test_it_trains_three_seeds_at_least_and_ten_at_most(needs, end):
     assert Sweep(needs=needs).run().end == end
 
 
+def test_what_the_mri_adds_counts_although_no_table_asks():
+    plan = plan_of(evaluation={"seeds": "auto"}, tables={"alone": {"rows": ["model"]}})
+    assert Sweep(plan, {"model": {3, 4}}).run().end == (5, "enough")
+
+
 def test_the_fits_are_those_of_a_list_of_the_same_seeds():
     listed, _ = plan_variants(plan_of(variants=VARIANTS, evaluation={"seeds": list(range(6))}), no_fingerprints)
     scheduler = Sweep().run().scheduler

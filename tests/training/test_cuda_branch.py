@@ -81,7 +81,7 @@ def every_recipe():
     for recipe in recipes:
         model = recipe.model
         encoder = recipe.clinical.encoder if recipe.uses_clinical else "none"
-        named[f"{model.backbone.partition('.')[0]}-{model.cbam}-{model.fusion}-{encoder}"] = recipe
+        named[f"{model.backbone.partition('.')[0]}-{model.cbam}-{model.fusion}-{encoder}-{model.freeze}"] = recipe
     return [pytest.param(named[name], id=name) for name in sorted(named)]
 
 

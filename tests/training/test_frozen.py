@@ -164,6 +164,7 @@ def test_most_leaves_the_last_layer_and_freezes_nothing_untrained(model, frozen)
         ({"model": ALL["model"] | {"cbam": True}}, "CBAM needs a layer that trains. Set model.freeze: layer3"),
         (GUIDED | {"model": GUIDED["model"] | {"cbam": False, "freeze": "layer4"}}, "MGCA needs a layer that trains"),
         (ALL | {"augmentation": {"views": 3}}, "outputs would take"),
+        ({"model": ALL["model"] | {"estimator": "logistic"}}, "Use a narrower backbone"),
     ],
 )
 def test_what_cannot_be_frozen_is_refused_before_training(tmp_path, monkeypatch, sections, message):

@@ -10,6 +10,7 @@ from sweep_fixtures import STILL
 
 from alzray.config.recipe import Training
 from alzray.errors import InputError
+from alzray.report.recipe_text import recipe_text
 from alzray.runs.folder import RunFolder
 from alzray.tasks.classification import Classification
 from alzray.training.batches import network_arguments
@@ -142,3 +143,9 @@ def test_a_bad_recipe_is_refused_before_training(tmp_path, own_losses, training,
     with pytest.raises(InputError, match=message):
         plan = plan_of(training=training, model={"backbone": "none"})
         InputBuilder(plan, RunFolder.at(tmp_path)).try_out(fits_of(plan)[0].recipe)
+
+
+def test_the_methods_text_names_the_recipe():
+    assert recipe_text(Training()).startswith("with Adam (constant learning rate 0.0001, weight decay")
+    text = recipe_text(Training(optimizer="sgd", loss="focal", class_weights="balanced", warmup=2, backbone_lr=1e-5))
+    assert all(words in text for words in ("SGD", "momentum 0.9", "focal", "class weights", "epoch 2", "1e-05 for the"))
