@@ -100,7 +100,7 @@ def _are_done(fits: Sequence[Fit], done: Set[str]) -> bool:
 
 
 def _comparisons(sweep: Sweep, variants: Variants) -> Iterator[Weights]:
-    """Each table's rows against their reference, the baselines' rows too, what the MRI adds, and a factorial's effects."""
+    """Each table's rows and baselines against their reference, what the MRI adds, and a factorial's effects."""
     baselines = [name for name, variant in variants.items() if variant.kind == "baseline"]
     for table in sweep.settings.tables.values():
         named = {row.variant for row in table.rows}
