@@ -7,14 +7,16 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from alzray.yamlfile import Names, Settings
 
-Fraction = Annotated[float, Field(ge=0, le=1)]
 Width = Annotated[int, Field(ge=1, le=8192)]
 RANDOM = "random"
+HIPPOCAMPI = "hippocampi"
+BACKBONES_3D = ("cnn3d", "resnet18_3d")
+IN_3D = {"resnet18": "resnet18_3d", "resnet18.tv_in1k": "resnet18_3d"}  # what a 2-D backbone means for volumes
 LOSSES = ("cross_entropy", "focal")
 IMPORT_PATH = re.compile(r"\w+(\.\w+)*:\w+")
 # The settings that reach an estimator, by section.
 ESTIMATOR_SETTINGS = {
-    "image": {"size", "crop"},
+    "image": {"input", "size", "resolution", "crop"},
     "model": {"estimator", "options", "files", "backbone", "weights", "freeze", "fusion"},
     "clinical": {"select", "pca", "cognitive", "drop", "use"},
     "training": {"class_weights", "fraction"},
@@ -23,26 +25,49 @@ ESTIMATOR_SETTINGS = {
 }
 
 
-class Image(Settings):
-    size: int = Field(224, ge=32, le=1024)
-    """The side of the square that a network sees, in pixels."""
-    crop: tuple[Fraction, Fraction, Fraction, Fraction] | None = None
-    """The part of each slice to keep: left, top, right and bottom, as fractions of its side."""
+def _checked_crop(crop: Any) -> Any:
+    """One message for the three forms, where a union would give one for each."""
+    if crop is None or crop == HIPPOCAMPI:
+        return crop
+    is_list = isinstance(crop, list | tuple) and all(isinstance(edge, int | float) for edge in crop)
+    if not is_list or len(crop) not in (4, 6) or (len(crop) == 4 and not all(0 <= edge <= 1 for edge in crop)):
+        raise ValueError(
+            f"{crop!r} is no crop. Give four fractions from 0 to 1 for slices, and for volumes six edges in "
+            "millimetres or `hippocampi`."
+        )
+    axes = len(crop) // 2
+    if any(low >= high for low, high in zip(crop[:axes], crop[axes:], strict=True)):
+        order = "left < right and top < bottom" if axes == 2 else "left < right, back < front and bottom < top"
+        raise ValueError(f"crop {list(crop)} is empty. Give {order}.")
+    return crop
 
-    @model_validator(mode="after")
-    def _crop_has_area(self) -> Self:
-        if self.crop and (self.crop[0] >= self.crop[2] or self.crop[1] >= self.crop[3]):
-            raise ValueError(f"crop {list(self.crop)} is empty. Give left < right and top < bottom.")
-        return self
+
+class Image(Settings):
+    input: Literal["slice", "bag", "volume"] = "slice"
+    """A sample is one slice, all of a scan's slices, or its [volume](volumes.md). A 3-D backbone implies `volume`."""
+    size: int = Field(224, ge=32, le=1024)
+    """The side of a slice as a network sees it, in pixels."""
+    resolution: float | None = Field(None, ge=0.1, le=32)
+    """The side of a volume's voxels, in millimetres. With `null` it is 2, or the scans' own where that is larger."""
+    crop: Annotated[tuple[float, ...] | Literal["hippocampi"] | None, BeforeValidator(_checked_crop)] = None
+    """The part to keep. Of a slice: left, top, right and bottom, as fractions of its side.
+
+    Of a volume: left, back, bottom, right, front and top, in millimetres.
+    """
 
 
 class Model(Settings):
     backbone: str = "resnet18"
-    """The image network: any timm name, `alexnet`, `plain_cnn`, `vgg16_pooled`, `grey_matter`, or `none`."""
+    """The image network: any timm name, `alexnet`, `plain_cnn`, `vgg16_pooled`, `grey_matter`, `voxels`, or `none`.
+
+    For volumes: `cnn3d`, or `resnet18_3d`, which `resnet18` then means.
+    """
     weights: str = "imagenet"
     """Its starting weights: `imagenet`, `random`, a Hugging Face name, or a folder that holds `model.safetensors`."""
     freeze: str | None = None
     """The backbone's [frozen part](#frozen-layers): `all`, `most`, or its last layer, such as `layer3`."""
+    pooling: Literal["mean", "attention"] = "mean"
+    """How the slices of a bag are combined."""
     cbam: bool = False
     """Put a CBAM between the first two blocks of each layer that is not frozen. ResNets only."""
     fusion: Literal["none", "concat", "mgca", "late"] = "concat"
@@ -81,10 +106,10 @@ class Model(Settings):
     def _estimator_has_a_vector(self) -> Self:
         if self.estimator and ":" in self.estimator and not IMPORT_PATH.fullmatch(self.estimator):
             raise ValueError(f"the estimator is {self.estimator!r}. Write module:Class, as in sklearn.svm:LinearSVC.")
-        if self.estimator and self.backbone != "none" and self.freeze != "all":
+        if self.estimator and self.backbone not in ("none", "voxels") and self.freeze != "all":
             raise ValueError(
                 f"an estimator cannot train the backbone {self.backbone}. Set `backbone: none` to give it the table "
-                "alone, or `freeze: all` to give it the backbone's features."
+                "alone, `backbone: voxels` for the image itself, or `freeze: all` for the backbone's features."
             )
         return self
 
@@ -139,7 +164,7 @@ class Training(Settings):
     class_weights: Literal["none", "balanced"] = "none"
     """With `balanced`, every class of a fit's training set weighs the same in its loss."""
     batch_size: int = Field(32, ge=2, le=65_536)
-    """Slices per step, over all workers together."""
+    """Samples per step, over all workers together."""
     patience: int | None = Field(10, ge=1)
     """Stop after this many epochs without improvement. With `null` all epochs run. The best epoch's weights stay."""
     fraction: float = Field(1.0, gt=0, le=1)
@@ -175,11 +200,11 @@ class Training(Settings):
 
 class Augmentation(Settings):
     horizontal_flip: bool = True
-    """Mirror half of the slices left to right."""
+    """Mirror half of the images left to right."""
     vertical_flip: bool = False
-    """Mirror half of the slices top to bottom."""
+    """Mirror half of the images top to bottom."""
     rotation: float = Field(10.0, ge=0, le=180)
-    """The largest rotation, in degrees."""
+    """The largest rotation, in degrees. A volume is turned about each of its axes."""
     zoom: float = Field(0.0, ge=0, lt=1)
     """The largest change of scale: 0.1 gives 0.9 to 1.1."""
     shift: float = Field(0.0, ge=0, lt=1)
@@ -187,7 +212,7 @@ class Augmentation(Settings):
     intensity: float = Field(0.1, ge=0, lt=1)
     """The largest change of brightness: 0.1 gives 0.9 to 1.1 times."""
     views: int | None = Field(None, ge=0, le=100)
-    """With [frozen layers](#frozen-layers), train on each slice and this many fixed augmented copies of it."""
+    """With [frozen layers](#frozen-layers), train on each image and this many fixed augmented copies of it."""
 
     @property
     def moves_pixels(self) -> bool:
@@ -207,7 +232,7 @@ class Control(Settings):
     permute_labels: bool = False
     """Shuffle the labels between subjects."""
     split_slices: bool = False
-    """Split slices at random, so that one subject is on both sides."""
+    """Split slices at random, so that one subject is on both sides. With bags and volumes, it splits scans."""
     label_as_input: bool = False
     """Give the model the rating that defines the label."""
 
@@ -219,6 +244,32 @@ class Recipe(Settings):
     training: Training = Training()
     augmentation: Augmentation = Augmentation()
     control: Control = Control()
+
+    @model_validator(mode="after")
+    def _input_and_backbone_agree(self) -> Self:
+        """Either setting alone asks for 3-D. The other is filled in here, so that no other code has to ask."""
+        backbone = self.model.backbone
+        if self.model.network:
+            return self
+        if backbone in BACKBONES_3D and self.image.input != "volume":
+            if "input" in self.image.model_fields_set:
+                raise ValueError(f"{backbone} takes volumes, not a {self.image.input}. Set `image.input: volume`.")
+            self.__dict__["image"] = self.image.model_copy(update={"input": "volume"})
+        if backbone in IN_3D and self.image.input == "volume":
+            self.__dict__["model"] = self.model.model_copy(update={"backbone": IN_3D[backbone]})
+        return self
+
+    @model_validator(mode="after")
+    def _crop_suits_input(self) -> Self:
+        crop = self.image.crop
+        if not crop or not self.uses_images:
+            return self
+        is_for_volumes = crop == HIPPOCAMPI or len(crop) == 6
+        if self.uses_volumes and not is_for_volumes:
+            raise ValueError("this `image.crop` is a slice's. Give a volume six edges, `hippocampi` or `null`.")
+        if is_for_volumes and not self.uses_volumes:
+            raise ValueError("this `image.crop` is a volume's. Give a slice four fractions, or `null`.")
+        return self
 
     @model_validator(mode="after")
     def _estimator_drops_network_settings(self) -> Self:
@@ -264,6 +315,10 @@ class Recipe(Settings):
         return self.model.backbone != "none"
 
     @property
+    def uses_volumes(self) -> bool:
+        return self.uses_images and self.image.input == "volume"
+
+    @property
     def uses_clinical(self) -> bool:
         return self.model.fusion != "none"
 
@@ -283,12 +338,17 @@ class Recipe(Settings):
         """The settings that can change the result. Variants that agree on these are one model, trained once."""
         # Weights, code and its files enter a fit's key by their content, not by their name or path.
         idle = {
+            "image": {"size"} if self.uses_volumes else {"resolution"},
             "model": {"weights", "files"},
             "clinical": {"text_model", "use", "drop", "cognitive"},
             "training": {"checkpoint_seconds"},
         }
         if self.model.fusion != "mgca":
             idle["model"].add("heads")
+        if self.image.input != "bag" or not self.uses_images:
+            idle["model"].add("pooling")
+        if self.uses_volumes:
+            idle["training"].add("slices_per_scan")
         if self.training.optimizer != "sgd":
             idle["training"].add("momentum")
         if self.training.loss != "focal":

@@ -17,6 +17,7 @@ from alzray.yamlfile import YamlFile, parse_yaml, read_yaml, validate
 MAX_VARIANTS = 1000
 OF_A_DICT = Path("sweep")  # the file that a dict stands for, in the working directory
 QUICK_SIZE = 64
+QUICK_RESOLUTION = 6.0  # mm. A cropped volume gets half of it
 QUICK_EPOCHS = 3
 QUICK_TEXT_MODEL = "google/bert_uncased_L-2_H-128_A-2"
 QUICK = {"image.size": QUICK_SIZE, "training.epochs": QUICK_EPOCHS, "clinical.text_model": QUICK_TEXT_MODEL}
@@ -82,7 +83,12 @@ def changed(recipe: Recipe, settings: Mapping[str, Any], origin: str) -> Recipe:
     _refuse_unknown(changes, SECTIONS)
     if recipe.model.estimator and not changes.values.get(("model", "estimator"), True):
         raise InputError(f"{origin}: an estimator keeps no network's settings. Start from a variant that is a network.")
-    return validate(Recipe, (Layer.of(recipe.model_dump(), lambda _: origin) | changes).nested(), lambda _: origin)
+    base = recipe.model_dump()
+    if recipe.image.input == "slice":  # as the default, it gives way to a 3-D backbone
+        del base["image"]["input"]
+    if recipe.model.backbone == "resnet18_3d" and ("image", "input") in changes.values:
+        base["model"]["backbone"] = "resnet18.tv_in1k"  # which is 3-D again for volumes
+    return validate(Recipe, (Layer.of(base, lambda _: origin) | changes).nested(), lambda _: origin)
 
 
 def _as_file(content: Mapping[str, Any]) -> YamlFile:
@@ -183,7 +189,7 @@ def _variant(name: str, base: Layer, written: Layer, shrink: Layer | None, comma
             shrink = shrink.where_keys(lambda keys: keys != ("training", "backbone_lr"))
         if full.model.estimator:  # it is quick as it is, but for its images
             shrink = shrink.where_keys(lambda keys: keys[0] != "training" and keys != ("model", "freeze"))
-        shrink |= own.below("quick")
+        shrink = _coarser_volumes(full) | shrink | own.below("quick")
         layer |= _only_smaller(shrink, full) | commanded.where_keys(lambda keys: keys in shrink.values)
         layer |= commanded.below("variants", name).where_keys(lambda keys: keys[0] in SECTIONS)
         layer |= _shorter_warmup(layer, full)
@@ -208,6 +214,13 @@ def _shorter_warmup(quick: Layer, full: Recipe) -> Layer:
     if not warmup or not isinstance(epochs, int) or quick.values[("training", "warmup")] != warmup:
         return Layer()
     return Layer.of({"training.warmup": warmup * epochs / full.training.epochs}, lambda _: "--quick")
+
+
+def _coarser_volumes(full: Recipe) -> Layer:
+    resolution = QUICK_RESOLUTION / 2 if full.image.crop else QUICK_RESOLUTION
+    if not full.uses_volumes or (full.image.resolution or 0) >= resolution:
+        return Layer()
+    return Layer.of({"image.resolution": resolution}, lambda _: "--quick")
 
 
 def _only_smaller(shrink: Layer, full: Recipe) -> Layer:
