@@ -9,15 +9,18 @@ class Shape:
 
     Attributes:
         classes: The number of outputs.
-        size: The side of `images`, which are (batch, 1, size, size), from 0 to 1.
+        size: The side of a slice, in pixels.
         clinical: The width of `clinical`, which is (batch, clinical). With the text encoder it is
             (batch, tokens, clinical), and a token of zeros is padding.
+        image: One sample of `images`, whose values run from 0 to 1: (1, size, size) for a slice, which is the default,
+            (1, X, Y, Z) for a volume, and (slices, 1, size, size) for a bag.
+        padded: Whether some bags are filled up with slices of zeros, because their scans have fewer than others.
 
     Example:
         >>> class Linear(torch.nn.Module):
         ...     def __init__(self, shape):
         ...         super().__init__()
-        ...         self.head = torch.nn.Linear(shape.size**2 + shape.clinical, shape.classes)
+        ...         self.head = torch.nn.Linear(math.prod(shape.image) + shape.clinical, shape.classes)
         ...
         ...     def forward(self, images, clinical):
         ...         return self.head(torch.cat([images.flatten(1), clinical], dim=1))
@@ -26,3 +29,8 @@ class Shape:
     classes: int
     size: int
     clinical: int
+    image: tuple[int, ...] = ()
+    padded: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "image", tuple(self.image) or (1, self.size, self.size))
