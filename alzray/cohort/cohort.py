@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from alzray.cohort.provenance import Provenance
 from alzray.digest import digest
 
 
@@ -73,6 +74,7 @@ class Cohort:
     images_read: int = 0  # files; a folder of DICOM files is one
     same_brain: tuple[tuple[str, ...], ...] = ()  # names that the images show to be one subject; the first is kept
     scans_left_out: Mapping[str, int] = field(default_factory=dict)  # how many of the study's scans, by reason
+    provenance: Provenance | None = None  # an invented cohort has none
     # Well-known columns that are no features, indexed as `scans`. They help to find a subject in another cohort.
     unused_values: Mapping[Feature, pd.Series] = field(default_factory=dict)
     slice_digests: tuple[str, ...] = ()  # of each scan's slices, where the reader knows them already

@@ -20,6 +20,7 @@ from alzray.cohort.images.volumes import Slicer
 from alzray.cohort.labels import STAGES, in_order
 from alzray.cohort.names import column_key
 from alzray.cohort.notes import merge_notes, reading_notes
+from alzray.cohort.provenance import provenance_of
 from alzray.cohort.selection import account, nothing_usable, select, usable
 from alzray.cohort.sources import slice_sources
 from alzray.cohort.studies import READERS, class_folders, own_study
@@ -111,6 +112,7 @@ def read_cohort(
         credit=study.credit,
         same_brain=same_brain,
         scans_left_out=dict(Counter(scan.left_out for scan in study.scans if scan.left_out).most_common()),
+        provenance=provenance_of(settings, dataset, study.scans, same_brain),
         unused_values={feature: column.loc[order].reset_index(drop=True) for feature, column in unused.items()},
     )
 

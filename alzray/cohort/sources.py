@@ -41,6 +41,7 @@ def slice_sources(
         if three_d[image]:
             in_mni = scan.in_mni or files.settings.space == "mni" or "space-mni" in image.stem.casefold()
             volumes[scan] = Volume(scan.name, image.path, in_mni)
+            scan.given_as = "mni" if in_mni else "native"
         else:
             sources[scan] = SliceSource.of_files([image.path for image in scan.images])
     if not volumes:

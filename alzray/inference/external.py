@@ -14,6 +14,7 @@ from alzray.errors import InputError
 from alzray.inference.matching import as_trained, matched_values
 from alzray.inference.predictor import Predictor
 from alzray.plan.fits import AGE, Fit, Plan, values_for
+from alzray.runs.demographics import demographics
 from alzray.runs.folder import RunFolder
 from alzray.runs.manifest import cohort_record, flow_to_task
 from alzray.runs.records import CohortRecord, FlowStep
@@ -69,6 +70,7 @@ def match_external(cohort: Cohort, plan: Plan, features: list[Feature], *, write
         "fingerprint": digest(cohort.fingerprint, sorted(settings.impute), list(scans["scan"]), values.to_csv()),
         "people": len(scans),
         "notes": tuple(notes),
+        "demographics": demographics(scans, plan.task.classes),
     }
     return ExternalCohort(cohort, scans, values, cohort_record(cohort, tuple(flow)).model_copy(update=changes))
 

@@ -99,6 +99,8 @@ def cohort_record(cohort: Cohort, flow: tuple[FlowStep, ...] = (), source: str |
         notes=cohort.notes,
         credit=cohort.credit,
         source=source,
+        provenance=cohort.provenance,
+        slices_per_scan=(int(cohort.scans["slices"].min()), int(cohort.scans["slices"].max())),
     )
 
 
@@ -147,12 +149,16 @@ def _weights(variants: Variants) -> Iterator[tuple[str, str]]:
 
 
 def flow_to_task(cohort: Cohort, in_task: int) -> Iterator[FlowStep]:
-    """From the study's scans to a task's subjects. Rows would not add up: a scan has one in each joined table."""
+    """The study's scans, and then its subjects. Rows would not add up: a scan has one in each joined table."""
     listed = len(cohort.scans) + sum(cohort.scans_left_out.values())
     yield FlowStep(text="in the study", count=listed, unit="scans")
     for reason, count in cohort.scans_left_out.items():
         yield FlowStep(text=reason, count=count, unit="scans", left_out=True)
     yield FlowStep(text="usable", count=len(cohort.scans), unit="scans")
+    left_out = cohort.provenance.subjects_left_out if cohort.provenance else {}
+    yield FlowStep(text="in the study", count=len(cohort.first_scans) + sum(left_out.values()), unit="people")
+    for reason, count in left_out.items():
+        yield FlowStep(text=reason, count=count, unit="people", left_out=True)
     yield FlowStep(text="with a usable scan", count=len(cohort.first_scans), unit="people")
     if outside := len(cohort.first_scans) - in_task:
         yield FlowStep(text="in none of the task's classes", count=outside, unit="people", left_out=True)

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from alzray.cohort.cohort import Feature
+from alzray.cohort.provenance import Provenance
 from alzray.config.factorial import Factorial
 from alzray.config.recipe import Recipe
 from alzray.config.sweep import Evaluation, Protocol, Search, Synthetic, TableSettings
@@ -53,6 +54,18 @@ class FlowStep(Record):
         return "subjects" if self.unit == "people" else self.unit
 
 
+class Demographics(Record):
+    """Of one class, or of all subjects. A mean of fewer than five values is None."""
+
+    group: str
+    subjects: int
+    age: float | None = None
+    age_sd: float | None = None
+    women: float | None = None  # their share
+    target: float | None = None  # a regression's
+    target_sd: float | None = None
+
+
 class CohortRecord(Record):
     name: str
     dataset: str | None
@@ -68,6 +81,9 @@ class CohortRecord(Record):
     credit: str = ""
     source: str | None = None  # where it was read from, for `alzray explain`; none for the synthetic cohort
     synthetic: Synthetic = Synthetic()  # how to invent it again, where it has no source
+    provenance: Provenance | None = None  # 0.1.0 has none of these three
+    slices_per_scan: tuple[int, int] | None = None  # the fewest and the most
+    demographics: tuple[Demographics, ...] = ()  # an external cohort's, whose subjects the run folder does not list
 
     def has_scans_of(self, other: "CohortRecord") -> bool:
         """The same subjects, scans and diagnoses, whatever the clinical columns."""

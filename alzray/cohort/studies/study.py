@@ -23,6 +23,7 @@ class ListedScan:
     images: tuple[ImageFile, ...] = ()
     other_images: tuple[ImageFile, ...] = ()  # masks, repeats and the like, which lost to `images`
     in_mni: bool = False
+    given_as: str = "slices"  # or a volume: "native", "mni" or "aligned"
     known: dict[str, Value] = field(default_factory=dict)  # by meaning: values that the reader worked out itself
 
     time: VisitTime = field(default_factory=VisitTime)
