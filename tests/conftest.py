@@ -1,8 +1,10 @@
 import locale
 import os
+import shutil
 from pathlib import Path
 
 import pytest
+from chromium import Browser
 
 # Set before any library reads them: no test may ask a cloud for credentials or send telemetry.
 os.environ |= {
@@ -73,3 +75,12 @@ def one_thread():
     import torch
 
     torch.set_num_threads(1)
+
+
+@pytest.fixture
+def browser(tmp_path):
+    if not (program := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    browser = Browser(program, tmp_path / "profile")
+    yield browser
+    browser.close()
