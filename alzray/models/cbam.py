@@ -5,15 +5,17 @@ from torch import Tensor, nn
 
 
 class Cbam(nn.Module):
-    def __init__(self, channels: int, reduction: int = 16, kernel: int = 7) -> None:
+    def __init__(self, channels: int, reduction: int = 16, kernel: int = 7, dimensions: int = 2) -> None:
         super().__init__()
         narrow = max(1, channels // reduction)
         self.mlp = nn.Sequential(nn.Linear(channels, narrow, False), nn.ReLU(), nn.Linear(narrow, channels, False))
-        self.conv = nn.Conv2d(2, 1, kernel, padding=kernel // 2, bias=False)
+        convolution = nn.Conv2d if dimensions == 2 else nn.Conv3d
+        self.conv = convolution(2, 1, kernel, padding=kernel // 2, bias=False)
 
     def forward(self, features: Tensor) -> Tensor:
-        channel = self.mlp(features.mean((2, 3))) + self.mlp(features.amax((2, 3)))
-        features = features * channel.sigmoid()[:, :, None, None]
+        space = tuple(range(2, features.ndim))
+        channel = self.mlp(features.mean(space)) + self.mlp(features.amax(space))
+        features = features * channel.sigmoid().view(*channel.shape, *[1] * len(space))
         spatial = self.conv(torch.stack([features.mean(1), features.amax(1)], dim=1))
         return features * spatial.sigmoid()
 

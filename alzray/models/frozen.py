@@ -10,13 +10,14 @@ from torch import Tensor, nn
 from alzray.config.recipe import RANDOM, Recipe
 from alzray.errors import InputError
 from alzray.models.backbones import Backbone, Guide, backbone_class
+from alzray.models.padding import real_mean
 
 VARIANCE_FLOOR = 0.01  # of the features' mean variance, so that one which hardly varies is not blown up
 
 
 def is_frozen(recipe: Recipe) -> bool:
     settings = recipe.model
-    if not settings.freeze or settings.network or not recipe.uses_images:
+    if not settings.freeze or settings.network or settings.backbone in ("none", "voxels"):
         return False
     if settings.freeze != "most":
         return True
@@ -40,8 +41,10 @@ class FrozenBackbone(Backbone):
         in_float32: Keep the frozen part out of bfloat16, so that it gives what a cache of its outputs holds.
     """
 
+    dimensions = (2, 3)
+
     def __init__(self, whole: Backbone, freeze: str, *, in_float32: bool) -> None:
-        super().__init__(whole.name, whole.size)
+        super().__init__(whole.name, whole.sides)
         names = list(whole.layers())
         count = _frozen_count(whole.name, names, freeze)
         self.whole = whole
@@ -87,9 +90,12 @@ class FrozenBackbone(Backbone):
         return features
 
     def pool(self, features: Tensor) -> Tensor:
+        return self.pool_slices(features, features.new_ones(len(features), dtype=torch.bool))
+
+    def pool_slices(self, features: Tensor, real: Tensor) -> Tensor:
         if self.standardiser is None:
             return self.whole.pool(features)
-        return self.standardiser(self._frozen_pool(features) if self.takes_images else features)
+        return self.standardiser(self._frozen_pool(features) if self.takes_images else features, real)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -148,12 +154,13 @@ class RunningStandardiser(nn.Module):
         self.register_buffer("mean", torch.zeros(width))
         self.register_buffer("variance", torch.ones(width))
 
-    def forward(self, features: Tensor) -> Tensor:
+    def forward(self, features: Tensor, real: Tensor) -> Tensor:
         features = features.float()
         if self.training:
             self.batches.add_(1)
-            self.mean.add_((features.detach().mean(0) - self.mean) / self.batches)
-            self.variance.add_(((features.detach() - self.mean).square().mean(0) - self.variance) / self.batches)
+            self.mean.add_((real_mean(features.detach(), real) - self.mean) / self.batches)
+            variance = real_mean((features.detach() - self.mean).square(), real)
+            self.variance.add_((variance - self.variance) / self.batches)
         return (features - self.mean) * (self.variance + VARIANCE_FLOOR * self.variance.mean() + 1e-12).rsqrt()
 
 

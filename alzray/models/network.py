@@ -4,6 +4,7 @@ NeuroNet-AD is ResNet-18 with CBAM, the text encoder and MGCA. AlzFusionNet is E
 and concatenation. The image baselines have no fusion.
 """
 
+from contextlib import nullcontext
 from functools import partial
 from itertools import pairwise
 
@@ -14,7 +15,9 @@ from alzray.config.recipe import Recipe
 from alzray.models.encoders import ENCODERS, Logits, Tokens
 from alzray.models.frozen import FrozenBackbone
 from alzray.models.fusions import make_fusion
-from alzray.models.shape import Shape
+from alzray.models.padding import IgnoringPadding, real_slices
+from alzray.models.pooling import POOLINGS
+from alzray.models.shape import Shape, sides_of
 from alzray.models.starting_weights import Weights, make_backbone
 
 
@@ -24,9 +27,12 @@ class MultimodalNetwork(nn.Module):
     def __init__(self, recipe: Recipe, shape: Shape, pretrained: Weights | None = None) -> None:
         super().__init__()
         settings = recipe.model
-        self.backbone = make_backbone(recipe, shape.size, pretrained)
+        self.backbone = make_backbone(recipe, sides_of(recipe, shape.image), pretrained)
         if settings.cbam:
             self.backbone.add_cbam()
+        takes_bags = recipe.uses_images and recipe.image.input == "bag"
+        self.pooling = POOLINGS[settings.pooling](self.backbone.width) if takes_bags else None
+        self.padded = shape.padded
         self.encoder = ENCODERS[recipe.clinical.encoder](shape.clinical, recipe) if recipe.uses_clinical else None
         self.fusion = make_fusion(settings, self.backbone, self.encoder.width) if self.encoder else None
 
@@ -48,14 +54,38 @@ class MultimodalNetwork(nn.Module):
 
     def forward(self, images: Tensor, clinical: Tensor) -> Tensor:
         tokens = self._tokens(clinical)
-        return self.classify(self.backbone.pool(self._features(images, tokens)), tokens)
+        return self.classify(self.image_vector(images, tokens), tokens)
 
     def forward_features(self, images: Tensor, clinical: Tensor) -> Tensor:
-        """The last feature map, which Grad-CAM explains."""
-        return self._features(images, self._tokens(clinical))
+        """The last feature map, which Grad-CAM explains. A bag has one for each slice, and zeros for padding."""
+        tokens = self._tokens(clinical)
+        if not self.pooling:
+            return self._features(images, tokens)
+        features = self._slice_features(images, tokens)
+        return (features.movedim(0, -1) * real_slices(images).flatten()).movedim(-1, 0).unflatten(0, images.shape[:2])
 
     def forward_head(self, features: Tensor, clinical: Tensor) -> Tensor:
-        return self.classify(self.backbone.pool(features), self._tokens(clinical))
+        if self.pooling:
+            real = real_slices(features)
+            pooled = self.pooling(self._slice_vectors(features.flatten(0, 1), real), real)
+        else:
+            pooled = self.backbone.pool(features)
+        return self.classify(pooled, self._tokens(clinical))
+
+    def image_vector(self, images: Tensor, tokens: Tokens | None) -> Tensor:
+        """(batch, width), for `classify`."""
+        if not self.pooling:
+            return self.backbone.pool(self._features(images, tokens))
+        real = real_slices(images)
+        with IgnoringPadding(real.flatten()) if self.padded and self.training else nullcontext():
+            vectors = self._slice_vectors(self._slice_features(images, tokens), real)
+        return self.pooling(vectors, real)
+
+    def slice_shares(self, bags: Tensor, clinical: Tensor) -> Tensor:
+        """(batch, slices): the part that the pooling gives each slice."""
+        assert self.pooling
+        real = real_slices(bags)
+        return self.pooling.shares(self._slice_vectors(self._slice_features(bags, self._tokens(clinical)), real), real)
 
     def classify(self, pooled: Tensor, tokens: Tokens | None) -> Tensor:
         if not (self.fusion and tokens):
@@ -69,3 +99,12 @@ class MultimodalNetwork(nn.Module):
     def _features(self, images: Tensor, tokens: Tokens | None) -> Tensor:
         guide = partial(self.fusion.guide, tokens=tokens) if self.fusion and tokens else None
         return self.backbone.forward_features(images, guide)
+
+    def _slice_features(self, bags: Tensor, tokens: Tokens | None) -> Tensor:
+        """With a row for each slice of each bag."""
+        if tokens:
+            tokens = Tokens(*(part.repeat_interleave(bags.shape[1], 0) for part in tokens))
+        return self._features(bags.flatten(0, 1), tokens)
+
+    def _slice_vectors(self, features: Tensor, real: Tensor) -> Tensor:
+        return self.backbone.pool_slices(features, real.flatten()).unflatten(0, real.shape)

@@ -9,39 +9,39 @@ import numpy as np
 import torch
 
 from alzray.config.recipe import Recipe
-from alzray.models.backbones import Backbone, backbone_class
+from alzray.models.backbones import Backbone, Sides, backbone_class
 from alzray.models.frozen import FrozenBackbone, has_fixed_frozen_outputs, is_frozen
 from alzray.models.pretrained import fingerprint
 
 Weights = Mapping[str, np.ndarray]
 
 
-def make_backbone(recipe: Recipe, size: int, pretrained: Weights | None) -> Backbone:
+def make_backbone(recipe: Recipe, sides: Sides, pretrained: Weights | None) -> Backbone:
     settings = recipe.model
     if pretrained:
-        backbone = copy.deepcopy(_seeded(settings.backbone, size))  # drawing weights takes longer than copying them
+        backbone = copy.deepcopy(_seeded(settings.backbone, sides))  # drawing weights takes longer than copying them
         backbone.load_state_dict({name: torch.tensor(values) for name, values in pretrained.items()})
     else:
-        backbone = backbone_class(settings.backbone)(settings.backbone, size)
+        backbone = backbone_class(settings.backbone)(settings.backbone, sides)
     if settings.freeze and is_frozen(recipe):
         return FrozenBackbone(backbone, settings.freeze, in_float32=has_fixed_frozen_outputs(recipe))
     return backbone
 
 
-def starting_weights(backbone: str, size: int, file: Path | None) -> Weights:
+def starting_weights(backbone: str, sides: Sides, file: Path | None) -> Weights:
     """Without a file they are random, and the same each time: all fits share a frozen part's."""
-    return _starting_weights(backbone, size, file, fingerprint(file))
+    return _starting_weights(backbone, sides, file, fingerprint(file))
 
 
 @lru_cache(maxsize=2)
-def _starting_weights(backbone: str, size: int, file: Path | None, content: str) -> Weights:
+def _starting_weights(backbone: str, sides: Sides, file: Path | None, content: str) -> Weights:
     """By content too, since a notebook outlives a change to the file."""
-    module = backbone_class(backbone)(backbone, size, file) if file else _seeded(backbone, size)
+    module = backbone_class(backbone)(backbone, sides, file) if file else _seeded(backbone, sides)
     return {name: values.numpy() for name, values in module.state_dict().items()}
 
 
 @lru_cache(maxsize=1)
-def _seeded(backbone: str, size: int) -> Backbone:
+def _seeded(backbone: str, sides: Sides) -> Backbone:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        return backbone_class(backbone)(backbone, size)
+        return backbone_class(backbone)(backbone, sides)

@@ -10,6 +10,7 @@ from alzray.discovery import classes_in_module
 from alzray.errors import InputError
 
 Guide = Callable[[Tensor], Tensor]
+Sides = tuple[int, ...]  # of a slice or a volume
 
 
 class Backbone(nn.Module):
@@ -17,15 +18,15 @@ class Backbone(nn.Module):
 
     Args:
         name: The value of `model.backbone`.
-        size: The side of its images, in pixels.
+        sides: The two of a slice, or the three of a volume.
         weights: A file of pretrained weights to load, or None.
 
     Example:
         >>> class Patches(Backbone):
         ...     width = 32
         ...
-        ...     def __init__(self, name, size, weights=None):
-        ...         super().__init__(name, size)
+        ...     def __init__(self, name, sides, weights=None):
+        ...         super().__init__(name, sides)
         ...         self.conv = nn.Conv2d(1, self.width, 8, stride=8)
         ...
         ...     def forward_features(self, images, guide=None):
@@ -33,12 +34,18 @@ class Backbone(nn.Module):
     """
 
     width: int  # of what `pool` returns
+    dimensions: tuple[int, ...] = (2,)  # 2 if it takes slices, and 3 if it takes volumes
     guided_layer: str | None = None  # the one of `layers` whose input a fusion may guide
 
-    def __init__(self, name: str, size: int, weights: Path | None = None) -> None:
+    def __init__(self, name: str, sides: Sides, weights: Path | None = None) -> None:
         super().__init__()
+        if len(sides) not in self.dimensions:
+            raise InputError(
+                f"{name} is a network for slices, and image.input is volume. Set model.backbone to cnn3d or "
+                "resnet18_3d, or image.input to bag."
+            )
         self.name = name
-        self.size = size
+        self.sides = sides
 
     @classmethod
     def imagenet_source(cls, name: str) -> str | None:
@@ -49,17 +56,21 @@ class Backbone(nn.Module):
         """The last feature map.
 
         Args:
-            images: (batch, 1, size, size), from 0 to 1.
+            images: (batch, 1, *sides), from 0 to 1.
             guide: A fusion's change to an inner feature map. Only a backbone with `guided_pixels` applies it.
 
         Returns:
-            (batch, channels, height, width), for `pool` and for Grad-CAM.
+            (batch, channels, *cells), for `pool` and for Grad-CAM.
         """
         raise NotImplementedError
 
     def pool(self, features: Tensor) -> Tensor:
         """The feature map as (batch, width)."""
         return features.mean((2, 3))
+
+    def pool_slices(self, features: Tensor, real: Tensor) -> Tensor:
+        """The same for the slices of some bags. `real` is false for the rows that are padding."""
+        return self.pool(features)
 
     def stem(self, images: Tensor) -> Tensor:
         """What the first of `layers` gets."""
@@ -71,11 +82,11 @@ class Backbone(nn.Module):
 
     def add_cbam(self, layers: Collection[str] | None = None) -> None:
         """To these of its `layers`, or to all."""
-        raise InputError(f"CBAM needs a ResNet, and the backbone is {self.name}. Set model.cbam: false.")
+        raise InputError(f"CBAM needs a ResNet or cnn3d, and the backbone is {self.name}. Set model.cbam: false.")
 
     def guided_pixels(self) -> int:
-        """H·W of the feature map that a fusion may guide."""
-        raise InputError(f"MGCA needs a ResNet, and the backbone is {self.name}. Set model.fusion: concat.")
+        """The cells of the feature map that a fusion may guide."""
+        raise InputError(f"MGCA needs a ResNet or cnn3d, and the backbone is {self.name}. Set model.fusion: concat.")
 
 
 def own_backbones() -> list[str]:

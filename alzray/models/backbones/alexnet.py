@@ -6,7 +6,7 @@ from timm.models import load_state_dict
 from torch import Tensor
 from torchvision.models import AlexNet, AlexNet_Weights
 
-from alzray.models.backbones import Backbone, Guide
+from alzray.models.backbones import Backbone, Guide, Sides
 
 # ImageNet's, over its three channels.
 MEAN = 0.449
@@ -16,8 +16,8 @@ SPREAD = 0.226
 class AlexNetBackbone(Backbone):
     width = 4096
 
-    def __init__(self, name: str, size: int, weights: Path | None = None) -> None:
-        super().__init__(name, size)
+    def __init__(self, name: str, sides: Sides, weights: Path | None = None) -> None:
+        super().__init__(name, sides)
         self.net = AlexNet()
         if weights:
             self.net.load_state_dict(load_state_dict(str(weights), weights_only=True))

@@ -11,15 +11,15 @@ from timm.models import EfficientNet, ResNet, VisionTransformer
 from torch import Tensor, nn
 
 from alzray.errors import InputError, suggest
-from alzray.models.backbones import Backbone, Guide, own_backbones
+from alzray.models.backbones import Backbone, Guide, Sides, own_backbones
 from alzray.models.cbam import ResidualCbam
 
 
 class TimmBackbone(Backbone):
-    def __init__(self, name: str, size: int, weights: Path | None = None) -> None:
-        super().__init__(name, size)
+    def __init__(self, name: str, sides: Sides, weights: Path | None = None) -> None:
+        super().__init__(name, sides)
         config = _config(name)
-        options: dict[str, Any] = {"img_size": size} if config.fixed_input_size else {}
+        options: dict[str, Any] = {"img_size": sides[0]} if config.fixed_input_size else {}
         if weights:
             options |= {"pretrained": True, "pretrained_cfg_overlay": {"file": str(weights), "custom_load": False}}
         # With one channel timm sums the first filters over red, green and blue: a grey image for a third of the work.
@@ -74,14 +74,15 @@ class TimmBackbone(Backbone):
         for info in self.net.feature_info[1:]:
             if layers is None or info["module"] in layers:
                 first, *others = getattr(self.net, info["module"])
-                setattr(self.net, info["module"], nn.Sequential(first, ResidualCbam(info["num_chs"]), *others))
+                cbam = ResidualCbam(info["num_chs"], dimensions=len(self.sides))
+                setattr(self.net, info["module"], nn.Sequential(first, cbam, *others))
 
     def guided_pixels(self) -> int:
         if not self.is_resnet:
             return super().guided_pixels()
         with torch.no_grad():
             self.eval()  # so that this probe leaves no trace in batch norm
-            pixels = self._first_three_layers(torch.zeros(1, 1, self.size, self.size))[0, 0].numel()
+            pixels = self._first_three_layers(torch.zeros(1, 1, *self.sides))[0, 0].numel()
             self.train()
         return pixels
 

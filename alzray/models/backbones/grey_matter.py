@@ -8,7 +8,7 @@ from pathlib import Path
 from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool2d
 
-from alzray.models.backbones import Backbone, Guide
+from alzray.models.backbones import Backbone, Guide, Sides
 
 # Of grey matter in a T1 scan, once a cohort has normalised it.
 BRIGHTNESS = 0.55
@@ -19,8 +19,8 @@ CELLS = (14, 26)  # about 4 mm each, in a crop around both hippocampi
 class GreyMatterMap(Backbone):
     width = CELLS[0] * CELLS[1]
 
-    def __init__(self, name: str, size: int, weights: Path | None = None) -> None:
-        super().__init__(name, size)
+    def __init__(self, name: str, sides: Sides, weights: Path | None = None) -> None:
+        super().__init__(name, sides)
         # So large an epsilon makes it centre the cells without blowing up those that hardly vary.
         self.centre = nn.BatchNorm1d(self.width, eps=1, affine=False)
 

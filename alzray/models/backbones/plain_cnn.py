@@ -5,14 +5,14 @@ from pathlib import Path
 
 from torch import Tensor, nn
 
-from alzray.models.backbones import Backbone, Guide
+from alzray.models.backbones import Backbone, Guide, Sides
 
 
 class PlainCnn(Backbone):
     width = 128
 
-    def __init__(self, name: str, size: int, weights: Path | None = None) -> None:
-        super().__init__(name, size)
+    def __init__(self, name: str, sides: Sides, weights: Path | None = None) -> None:
+        super().__init__(name, sides)
         self.blocks = nn.Sequential(
             *(
                 nn.Sequential(nn.Conv2d(a, b, 3, padding=1, bias=False), nn.BatchNorm2d(b), nn.ReLU(), nn.MaxPool2d(2))

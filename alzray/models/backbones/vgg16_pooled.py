@@ -4,12 +4,13 @@ from pathlib import Path
 
 from torch import nn
 
+from alzray.models.backbones import Sides
 from alzray.models.backbones.from_timm import TimmBackbone
 
 
 class PooledVgg16(TimmBackbone):
-    def __init__(self, name: str, size: int, weights: Path | None = None) -> None:
-        super().__init__("vgg16", size, weights)
+    def __init__(self, name: str, sides: Sides, weights: Path | None = None) -> None:
+        super().__init__("vgg16", sides, weights)
         self.net.pre_logits = nn.Identity()
         self.width = self.net.num_features
 

@@ -31,7 +31,7 @@ class Fusion(nn.Module):
         self.width = backbone.width  # of what `join` returns
 
     def guide(self, features: Tensor, tokens: Tokens) -> Tensor:
-        """Change a ResNet's feature map after its third layer. Returns one of the same shape."""
+        """Change the backbone's feature map after its third layer. Returns one of the same shape."""
         return features
 
     def join(self, pooled: Tensor, tokens: Tokens) -> Tensor:

@@ -14,7 +14,7 @@ class Mgca(Fusion):
         pixels = backbone.guided_pixels()
         embedding = settings.embedding
         self.heads = settings.heads
-        # A channel's H·W values need not divide by the heads, so they are projected to the embedding and back.
+        # A channel's values need not divide by the heads, so they are projected to the embedding and back.
         self.embed = nn.Linear(pixels, embedding)
         self.unembed = nn.Linear(embedding, pixels)
         self.query = nn.Linear(embedding, embedding, bias=False)
