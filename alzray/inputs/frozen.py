@@ -44,7 +44,7 @@ class FrozenInput(Input):
     def cache(self, data: ScanData) -> "FrozenCache":
         recipe = self.recipe
         (source,) = (kind(recipe) for kind in input_kinds(recipe) if kind.name == IMAGES)
-        weights = starting_weights(recipe.model.backbone, recipe.image.size, self.assets.weights)
+        weights = starting_weights(recipe.model.backbone, (recipe.image.size,) * 2, self.assets.weights)
         return FrozenCache(Extractor(source, weights), data)
 
     def shape(self, array: np.ndarray) -> tuple[int, ...]:
@@ -71,7 +71,7 @@ class Extractor:
     def run(self, scans: Scans, device: torch.device = CPU) -> Scans:
         recipe = self.source.recipe
         with torch.random.fork_rng(devices=[]), torch.no_grad():
-            backbone = make_backbone(recipe, recipe.image.size, self.weights)
+            backbone = make_backbone(recipe, (recipe.image.size,) * 2, self.weights)
             assert isinstance(backbone, FrozenBackbone)
             backbone.to(device).eval()
             if device.type == "cpu":

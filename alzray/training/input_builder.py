@@ -18,7 +18,7 @@ from alzray.inputs.input import CLINICAL, IMAGES, Input, has_sample_per_slice, i
 from alzray.inputs.samples import Samples, ScanData, TrainingSet
 from alzray.models.assets import PretrainedAssets
 from alzray.models.frozen import has_fixed_frozen_outputs, is_frozen
-from alzray.models.shape import Shape
+from alzray.models.shape import Shape, sides_of
 from alzray.models.starting_weights import Weights, starting_weights
 from alzray.plan.code import code_digest, modules_borrowed_by
 from alzray.plan.fits import SCAN_COLUMNS, Fit, Plan
@@ -186,7 +186,9 @@ class InputBuilder:
 
     def _pretrained(self, recipe: Recipe, shape: Shape) -> Weights | None:
         file = self.assets(recipe).weights
-        return self._starting_weights(recipe.model.backbone, shape.size, file) if file or is_frozen(recipe) else None
+        if not file and not is_frozen(recipe):
+            return None
+        return self._starting_weights(recipe.model.backbone, sides_of(recipe, shape.image), file)
 
     def _reads_frozen_outputs(self, recipe: Recipe) -> bool:
         """Outputs that memory cannot hold are computed at each step, which gives the same answer."""
@@ -226,7 +228,8 @@ class InputBuilder:
 
     def _shape(self, inputs: Sequence[Input], arrays: Sequence[np.ndarray]) -> Shape:
         shapes = {one.name: one.shape(array) for one, array in zip(inputs, arrays, strict=True)}
-        return Shape(self.plan.task.outputs, size=shapes[IMAGES][-1], clinical=shapes[CLINICAL][-1])
+        is_padded = inputs[0].recipe.image.input == "bag" and self.plan.cohort.scans["slices"].nunique() > 1
+        return Shape(self.plan.task.outputs, shapes[IMAGES][-1], shapes[CLINICAL][-1], shapes[IMAGES], is_padded)
 
     def _data(self, scans: pd.DataFrame) -> ScanData:
         return ScanData(

@@ -14,7 +14,7 @@ from alzray.inputs.samples import TrainingSet
 from alzray.models.assets import PretrainedAssets
 from alzray.models.factory import build_model, count_flops, flops_of
 from alzray.models.frozen import FrozenBackbone
-from alzray.models.shape import Shape
+from alzray.models.shape import Shape, sides_of
 from alzray.models.starting_weights import Weights, make_backbone
 from alzray.training.loss import TrainingLoss
 from alzray.training.optimizer import backbone_weights
@@ -39,7 +39,8 @@ def try_out_model(
 ) -> ModelSize:
     """`arguments` hold two samples."""
     if recipe.model.estimator:  # only its backbone is tried here
-        frozen = _size(make_backbone(recipe, shape.size, pretrained), sys.maxsize, arguments[0][:1])
+        backbone = make_backbone(recipe, sides_of(recipe, shape.image), pretrained)
+        frozen = _size(backbone, sys.maxsize, arguments[0][:1])
         return replace(frozen, flops=frozen.frozen_flops)
     with assets.own.checked() if assets.own else nullcontext():
         model = build_model(recipe, shape, pretrained, assets.own)

@@ -16,14 +16,21 @@ from alzray.models.network import MultimodalNetwork
 from alzray.models.shape import Shape
 from alzray.training.loop import as_safetensors
 
-LARGE = {"vgg16", "vit_base_patch16_224", "tf_efficientnet_b7", "alexnet", "vgg16_pooled"}
+LARGE = {"vgg16", "vit_base_patch16_224", "tf_efficientnet_b7", "alexnet", "vgg16_pooled", "resnet18_3d"}
 
 
 def every_model():
     recipes = [Recipe(model={"backbone": name}) for name in own_backbones()]
     for fusion in pkgutil.iter_modules(fusions.__path__):
         encoder = "logistic" if fusion.name == "late" else "tokens"
-        recipes.append(Recipe(model={"fusion": fusion.name}, clinical={"encoder": encoder}))
+        model, clinical = {"fusion": fusion.name}, {"encoder": encoder}
+        recipes.append(Recipe(model=model, clinical=clinical))
+        recipes.append(Recipe(model=model | {"backbone": "cnn3d", "cbam": True}, clinical=clinical))
+        attention = {"backbone": "test_resnet", "pooling": "attention"}
+        recipes.append(Recipe(image={"input": "bag"}, model=model | attention, clinical=clinical))
+    neuronet = {"cbam": True, "fusion": "mgca"}
+    recipes.append(Recipe(image={"input": "volume"}, model=neuronet, clinical={"encoder": "text"}))
+    recipes.append(Recipe(model=neuronet | {"backbone": "cnn3d", "freeze": "layer2"}, clinical={"encoder": "text"}))
     for path in sorted(SWEEPS.glob("*.yaml")):
         recipes += [variant.written for variant in read_sweep(path).variants.values()]
     named = {
@@ -33,6 +40,7 @@ def every_model():
                 r.model.fusion,
                 *["cbam"] * r.model.cbam,
                 *[r.clinical.encoder] * r.uses_clinical,
+                *["bag"] * (r.image.input == "bag"),
                 *["frozen"] * bool(r.model.freeze),
             ]
         ): r
@@ -47,13 +55,15 @@ def every_model():
 @pytest.mark.parametrize("recipe", every_model())
 def test_every_model(recipe):
     torch.manual_seed(0)
-    shape = Shape(classes=3, size=70 if "patch14" in recipe.model.backbone else 64, clinical=3)
+    size = 70 if "patch14" in recipe.model.backbone else 64
+    image = {"slice": (1, size, size), "bag": (3, 1, 32, 32), "volume": (1, 20, 34, 6)}[recipe.image.input]
+    shape = Shape(classes=3, size=image[-1], clinical=3, image=image, padded=recipe.image.input == "bag")
     model = build_model(recipe, shape)
-    images, clinical = torch.rand(4, 1, shape.size, shape.size), torch.randn((4, 6, 3) if recipe.uses_text else (4, 3))
+    images, clinical = torch.rand(4, *image), torch.randn((4, 6, 3) if recipe.uses_text else (4, 3))
     with torch.no_grad():
         model.head[-1].reset_parameters()  # after a regression it starts at zero, which holds all gradients back
         for layer in model.modules():
-            if isinstance(layer, torch.nn.BatchNorm2d):
+            if isinstance(layer, torch.nn.BatchNorm2d | torch.nn.BatchNorm3d):
                 layer.momentum = 1  # one batch gives usable statistics
                 layer.weight.fill_(1)  # timm starts residual branches at zero, which holds their gradients back
 
@@ -81,7 +91,7 @@ def test_pretrained_weights_reach_the_network_with_cbam_between_its_blocks(tmp_p
 
     published = timm.create_model("resnet18").state_dict()
     safetensors.torch.save_file(published, tmp_path / "model.safetensors")
-    start = backbone_class("resnet18")("resnet18", 64, tmp_path / "model.safetensors").state_dict()
+    start = backbone_class("resnet18")("resnet18", (64, 64), tmp_path / "model.safetensors").state_dict()
     net = MultimodalNetwork(
         Recipe(model={"cbam": True}), Shape(2, 64, 3), {k: v.numpy() for k, v in start.items()}
     ).backbone.net

@@ -57,15 +57,18 @@ class OnlyTheDevice(TorchDispatchMode):
 
 
 def step_on_the_meta_device(recipe, model=None):
-    shape = Shape(3, recipe.image.size if recipe.uses_images else 1, 3)
+    size = recipe.image.size
+    sides = {"slice": (size, size), "bag": (3, size, size), "volume": (20, 24, 8)}[recipe.image.input]
+    rows = np.zeros((2, *sides) if recipe.uses_images else (2, 1, 1, 1), np.uint8)
+    inputs = [kind(recipe) for kind in input_kinds(recipe)]
+    shape = Shape(3, rows.shape[-1], 3, inputs[0].shape(rows), padded=recipe.image.input == "bag")
     with META:
         model = model or build_model(recipe, shape)
         batch = {
-            "images": torch.zeros((2, shape.size, shape.size) if recipe.uses_images else (2, 1, 1, 1)).byte(),
+            "images": torch.zeros(rows.shape).byte(),
             "clinical": torch.zeros((2, 8, 3) if recipe.uses_text else (2, 3)),
             "target": torch.zeros(2, dtype=torch.long),
         }
-    inputs = [kind(recipe) for kind in input_kinds(recipe)]
     stream = SimpleNamespace(device=META, autocast=nullcontext)
     loss = TrainingLoss(recipe.training, Classification.of_classes("abc"), np.array([0, 1, 1, 2]), META)
     step = TrainingStep(model.to(META).train(), recipe, loss, inputs, stream, Ranks(), 2)
@@ -77,6 +80,10 @@ def step_on_the_meta_device(recipe, model=None):
 def every_recipe():
     recipes = [Recipe(model={"backbone": name}) for name in own_backbones()]
     recipes += [variant.written for path in SWEEPS.glob("*.yaml") for variant in read_sweep(path).variants.values()]
+    guided = {"cbam": True, "fusion": "mgca", "pooling": "attention"}
+    for backbone, kind in (("cnn3d", "volume"), ("resnet18_3d", "volume"), ("test_resnet", "bag")):
+        model = guided | {"backbone": backbone}
+        recipes.append(Recipe(image={"input": kind}, model=model, clinical={"encoder": "tokens"}))
     named = {}
     for recipe in recipes:
         model = recipe.model
