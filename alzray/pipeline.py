@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -96,12 +97,13 @@ def run_launched(request: Request, sweep: Sweep, engine: Engine, console: Consol
         show_plan(scheduler, run, console)
         return Outcome(run, {})
 
-    with locked(run):
+    with locked(run), ExitStack() as until_unlocked:
         sides.save(plan)
         earlier.set_aside_damaged()
         recorder = Recorder(run, manifest, earlier.manifest, scheduler)
         recorder.write(trains=bool(scheduler.fits_left(baselines=True)))
         recorder.write_splits(plan)
+        status = until_unlocked.enter_context(recorder.status)
         if taken := [fit.key for fit in scheduler.fits_left(baselines=False) if recorder.take_from_neighbours(fit)]:
             scheduler.count_as_done(taken)
             console.print(f"Took {len(taken)} finished fits from the run folders beside this one.")
@@ -118,6 +120,7 @@ def run_launched(request: Request, sweep: Sweep, engine: Engine, console: Consol
             engine.close()
             console.print("Every fit is done already.")
 
+        status.update(stage="reporting")
         if external:
             external.score([fit for variant in scheduler.variants.values() for fit in variant.fits], run)
         run.write_predictions(recorder.manifest)

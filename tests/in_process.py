@@ -14,7 +14,7 @@ from alzray.training.shared_device import train_fits
 
 def _train_here(scheduler, builder, recorder, console, engine):
     run = builder.run
-    with ProgressDisplay(scheduler, run, console, Path(run.tensorboard.root), builder.try_out) as progress:
+    with ProgressDisplay(scheduler, recorder.status, console, Path(run.tensorboard.root), builder) as progress:
         driver = Driver(scheduler, builder, recorder, progress, Interrupts(), gpus=0)
         for job, inputs in iter(driver.next_job, None):
             train_fits(inputs, lambda event: driver.on_fit_events([event]))

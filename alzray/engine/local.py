@@ -23,7 +23,7 @@ def fit_estimators_here(scheduler: Scheduler, builder: InputBuilder, recorder: R
         return
     deadline = time.monotonic() + SECONDS
     run = builder.run
-    display = ProgressDisplay(scheduler, run, console, Path(run.tensorboard.root), builder.try_out)
+    display = ProgressDisplay(scheduler, recorder.status, console, Path(run.tensorboard.root), builder)
     with display as progress, threadpool_limits(1):  # as on a worker
         driver = Driver(scheduler, builder, recorder, progress, Interrupts(), gpus=0)
         while time.monotonic() < deadline and _holds_only_table_estimators(scheduler):

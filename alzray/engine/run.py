@@ -66,7 +66,7 @@ def train_on_ray(
         session.wait_for_workers()
         recipes = [one.fit.recipe for one in scheduler.open.values() if one.fit.recipe]
         fill_caches(builder.frozen_caches(recipes), capacity, console, interrupts.end_if_asked)
-        with ProgressDisplay(scheduler, run, console, tensorboard, builder.try_out) as progress:
+        with ProgressDisplay(scheduler, recorder.status, console, tensorboard, builder) as progress:
             driver = Driver(scheduler, builder, recorder, progress, interrupts, gpus=capacity.slots * capacity.gpus)
             run_jobs(driver, capacity, run.tune_storage, with_trainers=widest > 1, node_check=node_check)
 

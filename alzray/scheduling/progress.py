@@ -2,9 +2,8 @@
 
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from datetime import timedelta
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
@@ -12,13 +11,13 @@ from typing import Any, Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from alzray.config.recipe import Recipe
 from alzray.plan.fits import Fit
-from alzray.runs.folder import RunFolder
-from alzray.runs.records import Epoch, Status
+from alzray.runs.records import Epoch
 from alzray.scheduling.events import FitFinished, FitPaused, SchedulerEvent
-from alzray.scheduling.forecast import Forecast
+from alzray.scheduling.forecast.time_left import FitSizes, Forecast
+from alzray.scheduling.forecast.wording import clock_time, rough_duration
 from alzray.scheduling.scheduler import Scheduler
+from alzray.scheduling.status_file import StatusFile
 from alzray.training.events import FitEvent
 
 STATUS_SECONDS = 2
@@ -28,15 +27,14 @@ LINE_SECONDS = 30  # between lines, where the output is a file and not a termina
 
 class ProgressDisplay:
     def __init__(
-        self, scheduler: Scheduler, run: RunFolder, console: Console, tensorboard: Path, flops: Callable[[Recipe], int]
+        self, scheduler: Scheduler, status: StatusFile, console: Console, tensorboard: Path, sizes: FitSizes
     ) -> None:
         self.scheduler = scheduler
-        self.run = run
+        self.status = status
         self.console = console
         self.tensorboard = tensorboard
-        self.forecast = Forecast(flops)
+        self.forecast = Forecast(sizes, status.run)
         self.done = len(scheduler.done & scheduler.fits.keys())  # each rung that a fit reaches counts too
-        self.epochs: dict[str, int] = {}  # so far, of each running fit
         self.last_seen: dict[str, float] = {}  # of each running fit
         self.stalled: list[str] = []
         self.seeds = scheduler.seeds.count if scheduler.seeds else 0
@@ -56,7 +54,6 @@ class ProgressDisplay:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        self.epochs.clear()
         self.last_seen.clear()
         self.show(ended=True)
         if self.console.is_terminal:
@@ -74,15 +71,15 @@ class ProgressDisplay:
         """After the scheduler has handled it."""
         key = event.key
         self.last_seen.pop(key, None)
-        epochs = self.epochs.pop(key, 0)
+        self.forecast.stopped(self.scheduler.fits[key], time.monotonic(), as_planned=False)
+        if isinstance(event, FitFinished):
+            self.forecast.finished(self.scheduler.fits[key])
         if failure := self.scheduler.failures.get(key):
             self.console.print(f"Failed: {self.scheduler.fits[key].name}: {failure.cause}", style="red")
         elif isinstance(event, FitFinished | FitPaused):
             self.done += 1
         else:
             return  # it will start again
-        if epochs:
-            self.forecast.ended_after.append(epochs)
         if writer := self.writers.pop(key, None):
             writer.close()
 
@@ -96,48 +93,48 @@ class ProgressDisplay:
         self.status_written_at = now
         failed = len(self.scheduler.failures)
         to_come = self.scheduler.fits_to_come()
-        total = self.done + failed + len(self.scheduler.open) + to_come
+        total = self.done + failed + len(self.scheduler.open) + round(sum(group.count for group in to_come))
         self._find_stalled(now)
         left = None
         if not ended and not self.stalled:
-            left = self.forecast.seconds_left(self.scheduler.open.values(), self.epochs, to_come)
-        text = f"{self.done}/{total} fits done, {len(self.epochs)} running, {failed} failed"
+            left = self.forecast.seconds_left(now, self.scheduler.open.values(), self.scheduler.done, to_come)
+        text = f"{self.done}/{total} fits done, {len(self.last_seen)} running, {failed} failed"
         if self.stalled:
             text += f", {len(self.stalled)} stalled"
         if left:
-            text += f", about {timedelta(seconds=round(left))} left"
+            may_go_on = rule and rule.state == "undecided"
+            text += f"; {f'these {self.seeds} seeds end' if may_go_on else 'ends'} "
+            text += f"about {clock_time(time.time() + left)}, in {rough_duration(left)}"
         self.bar.update(self.task, description=text, completed=self.done + failed, total=total)
         if not self.console.is_terminal and (now - self.line_printed_at >= LINE_SECONDS or ended):
             self.line_printed_at = now
             self.console.print(text)
-        status = Status(
+        stage = "training"
+        if ended:  # the estimators in this process may have left fits for Ray
+            stage = "starting" if self.scheduler.open else "reporting"
+        self.status.update(
+            stage=stage,
             done=self.done,
-            running=tuple(self.epochs),
+            running=tuple(self.last_seen),
             stalled=tuple(self.stalled),
             failed=failed,
+            failed_keys=tuple(self.scheduler.failures),
             total=total,
             seconds_left=left,
-            updated=time.time(),
-            ended=ended,
         )
-        with suppress(OSError):  # a full disk is for the fits to report
-            self.run.write_status(status)
 
     def _on_fit_event(self, event: FitEvent) -> None:
         key = event.key
         fit = self.scheduler.fits[key]
+        now = time.monotonic()
         if event.postponed or event.ended:
             self.last_seen.pop(key, None)
+            self.forecast.stopped(fit, now, as_planned=event.ended and not event.failure)
         else:
-            self.last_seen[key] = time.monotonic()
-        if event.postponed:
-            self.epochs.pop(key, None)
-        if event.postponed or event.stepped:
-            return
-        self.forecast.observe(fit, time.monotonic(), had_an_epoch=bool(event.epoch))
-        self.epochs.setdefault(key, 0)
+            self.last_seen[key] = now
+            self.forecast.started(fit, now)
         if event.epoch:
-            self.epochs[key] = event.epoch.epoch
+            self.forecast.had_epoch(fit, event.epoch.epoch, now)
             with suppress(OSError):
                 self._plot(fit, event.epoch)
         if event.remark and fit.variant not in self.remarked:

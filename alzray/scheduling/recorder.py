@@ -12,6 +12,7 @@ from alzray.runs.records import Manifest
 from alzray.runs.winners import with_winners
 from alzray.scheduling.scheduler import Scheduler
 from alzray.scheduling.search import SearchRule
+from alzray.scheduling.status_file import StatusFile
 
 
 def with_schedule(manifest: Manifest, scheduler: Scheduler) -> Manifest:
@@ -30,6 +31,7 @@ class Recorder:
         self.earlier = earlier
         self.scheduler = scheduler
         self.neighbours = Neighbours(run)
+        self.status = StatusFile(run, scheduler)
         self._abandoned: set[tuple[str, int]] = set()
 
     def write(self, *, trains: bool = False, hardware: str | None = None) -> None:

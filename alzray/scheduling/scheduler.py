@@ -10,7 +10,7 @@ from alzray.plan.fits import Fit
 from alzray.plan.variants import Variants, wanted_fits
 from alzray.runs.records import Failure, Manifest
 from alzray.scheduling.events import RETRIES, FitCrashed, FitFailed, FitFinished, FitInterrupted, Job, SchedulerEvent
-from alzray.scheduling.search import SearchRule
+from alzray.scheduling.search import FitsToCome, SearchRule
 from alzray.scheduling.seeds import SeedRule
 from alzray.training.refit import refit_epochs
 
@@ -89,9 +89,9 @@ class Scheduler:
         left = (fit for fit in wanted_fits(self.variants) if fit.key not in self.done)
         return [fit for fit in left if (fit.recipe is None) == baselines]
 
-    def fits_to_come(self) -> int:
-        """Roughly how many the rules will still add."""
-        return self.search.fits_to_come() if self.search else 0
+    def fits_to_come(self) -> list[FitsToCome]:
+        """Roughly those that a search will still add. Nothing tells whether automatic seeds will."""
+        return list(self.search.fits_to_come()) if self.search else []
 
     def resume(self, earlier: Manifest | None, damaged: Collection[str]) -> None:
         """Take up an earlier command's search and seeds. The `damaged` fits are trained again."""

@@ -1,7 +1,8 @@
 """The scheduler's rule for a search. It goes by stored scores alone, which is why a search resumes like any sweep."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Literal, Protocol
 
 from alzray.config.sweep import Search
@@ -11,7 +12,20 @@ from alzray.plan.variants import Fingerprints, PlannedVariant, Variants, naming_
 from alzray.runs.records import CandidateRecord, Manifest, SearchRecord
 from alzray.scheduling.candidates import Candidate, Space, Values, promotable, ranking
 
+TYPICAL_CANDIDATES = 10
+
 FitRequest = tuple[Sequence[Fit], int | None]  # and the epochs after which they are to pause
+
+
+@dataclass(frozen=True)
+class FitsToCome:
+    """Some that a search has yet to ask for."""
+
+    fit: Fit  # one that is like them
+    count: float
+    from_epoch: int = 0
+    to_epoch: int = 0
+    is_refit: bool = False
 
 
 class RungScores(Protocol):
@@ -112,15 +126,18 @@ class SearchRule:
         winner = self.winner.name if self.winner else None
         return SearchRecord(settings=self.settings, candidates=candidates, winner=winner)
 
-    def fits_to_come(self) -> int:
-        """Roughly, for the progress display: each promotion counts as a fit."""
-        if self.winner or not self.wanted:
-            return 0
-        left = 0
-        for rung in range(len(self.rungs)):
+    def fits_to_come(self) -> Iterator[FitsToCome]:
+        """Roughly, for the progress display. Each promotion counts as a fit, and the last candidates stand for all."""
+        like = [self._fits(candidate)[0] for candidate in self.candidates[-TYPICAL_CANDIDATES:] if not candidate.failed]
+        if self.winner or not self.wanted or not like:
+            return
+        folds = sum(split.kind == "cv" for split in self.plan.splits)
+        for rung, epochs in enumerate(pairwise([0, *self.rungs])):
             reached = sum(candidate.rung >= rung for candidate in self.candidates)
-            left += max(0, self._places_at(rung) - reached)
-        return left * sum(split.kind == "cv" for split in self.plan.splits)
+            if (candidates := self._places_at(rung) - reached) > 0:
+                yield from (FitsToCome(fit, candidates * folds / len(like), *epochs) for fit in like)
+        if self.plan.sweep.settings.evaluation.test == "open":
+            yield FitsToCome(like[-1], len(self.plan.splits) - folds, is_refit=True)
 
     def abandoned_fits(self) -> Iterator[tuple[str, int]]:
         """The key and rung of each fit whose candidate will not go on. One that does after all starts afresh."""

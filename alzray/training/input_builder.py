@@ -151,11 +151,15 @@ class InputBuilder:
         if not fit.recipe:
             return 0
         training = fit.recipe.training
+        epochs = min(training.epochs, 1.5 * (training.patience or training.epochs))
+        return round(epochs * self.epoch_samples(fit.recipe))
+
+    def epoch_samples(self, recipe: Recipe) -> float:
+        training = recipe.training
         scans = self.plan.scans
         slices = scans["slices"].to_numpy().clip(1, training.slices_per_scan).sum()
-        samples = slices if has_sample_per_slice(self._inputs(fit.recipe)) else len(scans)
-        per_epoch = training.fraction * len(self.plan.splits[0].train) * samples / len(self.plan.first_scans)
-        return round(min(training.epochs, 1.5 * (training.patience or training.epochs)) * per_epoch)
+        samples = slices if has_sample_per_slice(self._inputs(recipe)) else len(scans)
+        return float(training.fraction * len(self.plan.splits[0].train) * samples / len(self.plan.first_scans))
 
     def cost(self, fit: Fit) -> int:
         """Roughly, in FLOPs of the forward pass."""

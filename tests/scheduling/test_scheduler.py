@@ -141,7 +141,7 @@ def test_a_search_finds_the_best_in_any_order_of_results_and_refits_it_alone(at_
         scheduler.handle(workers.run(job))
     winner = scheduler.variants["model"]
     assert winner.selected and winner.recipe.training.lr == 1e-3
-    assert refits == [winner.fits[-1]] and not scheduler.open and scheduler.fits_to_come() == 0
+    assert refits == [winner.fits[-1]] and not scheduler.open and not scheduler.fits_to_come()
     assert set(workers.epochs.values()) == {1, 3, 9}
     assert workers.epochs.total() < 0.6 * 9 * 9 * 2
 

@@ -1,0 +1,46 @@
+"""`status.json`: what the present command is doing, for the dashboard."""
+
+import threading
+import time
+from contextlib import suppress
+from types import TracebackType
+from typing import Any, Self
+
+from alzray.runs.folder import RunFolder
+from alzray.runs.records import Status
+from alzray.scheduling.scheduler import Scheduler
+
+BEAT_SECONDS = 10
+
+
+class StatusFile:
+    """While fits train, the progress display keeps it fresh. Before and after, a thread does."""
+
+    def __init__(self, run: RunFolder, scheduler: Scheduler) -> None:
+        self.run = run
+        variants = scheduler.variants
+        left_out = tuple(name for name, one in variants.items() if not one.wanted and one.kind != "candidate")
+        self._status = Status(stage="starting", left_out=left_out, failed_keys=(), updated=time.time())
+        self._writing = threading.Lock()
+        self._ended = threading.Event()
+        self._beating = threading.Thread(target=self._beat, daemon=True)
+
+    def __enter__(self) -> Self:
+        self.update()
+        self._beating.start()
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self._ended.set()
+        self._beating.join()
+        self.update(ended=True)
+
+    def update(self, **changes: Any) -> None:
+        with self._writing, suppress(OSError):  # a full disk is for the fits to report
+            self._status = self._status.model_copy(update=changes | {"updated": time.time()})
+            self.run.write_status(self._status)
+
+    def _beat(self) -> None:
+        while not self._ended.wait(BEAT_SECONDS):
+            if self._status.stage != "training":
+                self.update()
