@@ -43,7 +43,7 @@ class Cohort:
     is their first usable scan. Its columns:
 
     - `subject`, `scan`: text; a scan's name is unique, and one brain has one subject
-    - `diagnosis`: one of `classes`; missing only in a cohort that was read without labels
+    - `diagnosis`: one of `classes`; missing only in a cohort that has none, or was read without labels
     - `stage`: one of `stages`, or missing
     - `age`, `sex` (F or M), `site`: for the age baseline, the audit and subgroups; missing where unknown
     - `first_slice`, `slices`: the scan's rows in `pixels`
@@ -74,6 +74,7 @@ class Cohort:
     images_read: int = 0  # files; a folder of DICOM files is one
     same_brain: tuple[tuple[str, ...], ...] = ()  # names that the images show to be one subject; the first is kept
     scans_left_out: Mapping[str, int] = field(default_factory=dict)  # how many of the study's scans, by reason
+    follow_up: pd.DataFrame | None = None  # if it was read for progression, indexed as `scans`: see follow_up.py
     provenance: Provenance | None = None  # an invented cohort has none
     # Well-known columns that are no features, indexed as `scans`. They help to find a subject in another cohort.
     unused_values: Mapping[Feature, pd.Series] = field(default_factory=dict)

@@ -1,6 +1,7 @@
 """What a column measures, whichever study names it and however."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
 
@@ -57,6 +58,18 @@ def feature_named(name: str) -> Feature:
     words = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name).replace("_", " ").split()
     meaning = " ".join(word.lower() if word.istitle() else word for word in words)
     return Feature(name, meaning, cognitive=bool(_OTHER_COGNITIVE.search(key)) or is_part_of_cdr(name))
+
+
+def measure_the_same(feature: Feature, name: str) -> bool:
+    """Whether a column of this name would hold what the feature does, as `MMSCORE` and `MMSE_bl` hold MMSE."""
+    meanings = map(column_key, (feature.name, feature.meaning, feature_named(feature.name).meaning))
+    return not {column_key(name), column_key(feature_named(name).meaning)}.isdisjoint(meanings)
+
+
+def feature_called(name: str, features: Iterable[Feature]) -> Feature | None:
+    """The one of this name, or else the first of this meaning."""
+    alike = [feature for feature in features if measure_the_same(feature, name)]
+    return min(alike, key=lambda feature: column_key(feature.name) != column_key(name), default=None)
 
 
 def is_recognised(name: str) -> bool:

@@ -12,7 +12,7 @@ RANDOM = "random"
 HIPPOCAMPI = "hippocampi"
 BACKBONES_3D = ("cnn3d", "resnet18_3d")
 IN_3D = {"resnet18": "resnet18_3d", "resnet18.tv_in1k": "resnet18_3d"}  # what a 2-D backbone means for volumes
-LOSSES = ("cross_entropy", "focal")
+LOSSES = ("cross_entropy", "focal", "mse", "mae")
 IMPORT_PATH = re.compile(r"\w+(\.\w+)*:\w+")
 # The settings that reach an estimator, by section.
 ESTIMATOR_SETTINGS = {
@@ -118,7 +118,8 @@ class Clinical(Settings):
     encoder: Literal["dense", "tokens", "text", "logistic"] = "dense"
     """Dense layers, a learnt token per value, a sentence through frozen BERT, or a logistic regression's logits.
 
-    With `logistic`, the model starts with the regression's answer and learns what to add to it.
+    With `logistic`, the model starts with the regression's answer and learns what to add to it. For a
+    number, that is a linear regression.
     """
     layers: tuple[Width, ...] = Field((128, 64), min_length=1)
     """The widths of the `dense` encoder."""
@@ -156,7 +157,10 @@ class Training(Settings):
     weight_decay: float = Field(1e-5, ge=0)
     """An L2 penalty, or with `adamw` a decoupled decay."""
     loss: str = "cross_entropy"
-    """`cross_entropy`, `focal`, or [your own](own-model.md#your-own-loss) as `module:name`."""
+    """`cross_entropy`, `focal`, or [your own](own-model.md#your-own-loss) as `module:name`.
+
+    A regression has `mse`, which is then the default, or `mae`.
+    """
     focal_gamma: float = Field(2.0, ge=0, le=10)
     """The focal loss's exponent."""
     label_smoothing: float = Field(0.0, ge=0, lt=1)

@@ -9,13 +9,14 @@ from pydantic import Field, field_validator, model_validator
 
 from alzray.config.factorial import Factorial
 from alzray.config.recipe import Recipe
+from alzray.config.task_setting import TaskSetting
 from alzray.yamlfile import Names, Settings
 
-BASELINES = ("majority", "age_only", "clinical_only", "clinical_volumes")
+BASELINES = ("majority", "training_mean", "training_median", "age_only", "clinical_only", "clinical_volumes")
 FIRST_SEEDS = 3  # with `evaluation.seeds: auto`
 MOST_SEEDS = 10
 CLINICAL_BASELINES = ("clinical_only", "clinical_volumes")
-Metric = Literal["auc", "accuracy", "balanced_accuracy", "precision", "recall", "f1"]
+Metric = Literal["auc", "accuracy", "balanced_accuracy", "precision", "recall", "f1", "mae", "r2", "correlation"]
 Protocol = Literal["strict", "paper"]
 
 
@@ -36,7 +37,7 @@ class Evaluation(Settings):
     test: Literal["sealed", "open"] = "sealed"
     """With `open`, each variant is refitted on the development set and scored on the test set."""
     metric: Metric = "auc"
-    """The one metric that comparisons test and a search maximises."""
+    """The one metric that comparisons test and a search goes by. A regression has the last three, by default `mae`."""
     by_site: bool = False
     """Make folds that leave whole sites out."""
     splits: str | None = None
@@ -147,8 +148,11 @@ class SweepSettings(Settings):
 
     cohort: str | None = None
     """A cohort file or its folder, relative to the sweep file."""
-    task: str | dict[str, list[str]] = "three_class"
-    """`three_class`, `nc_vs_ad`, `nc_vs_impaired`, `four_stage`, or a grouping such as `{well: [NC], ill: [AD]}`."""
+    task: TaskSetting = "three_class"
+    """`three_class`, `nc_vs_ad`, `nc_vs_impaired`, `four_stage`, or a grouping such as `{well: [NC], ill: [AD]}`.
+
+    For [regression and progression](tasks.md), `{predict: COLUMN}` or `{worsens_within_days: N}`.
+    """
     protocol: Protocol = "strict"
     """`paper` repeats the papers' leaks, for those who must compare with them."""
     evaluation: Evaluation = Evaluation()

@@ -11,6 +11,7 @@ from alzray.config.factorial import Factorial, with_cells
 from alzray.config.layers import Keys, Layer, is_section
 from alzray.config.recipe import RANDOM, Recipe
 from alzray.config.sweep import BASELINES, FIRST_SEEDS, RowSettings, Sweep, SweepSettings, TableSettings, Variant
+from alzray.config.task_setting import defaults_for
 from alzray.errors import InputError, suggest
 from alzray.yamlfile import YamlFile, parse_yaml, read_yaml, validate
 
@@ -52,7 +53,10 @@ def read_sweep(
     for keys, value in written.values.items():
         if is_section(keys) and value != {}:
             raise InputError(f"{written.origins[keys]}: {'.'.join(keys)} is {value!r}. Give it lines of `key: value`.")
+    task = written.where_keys(lambda keys: keys[0] == "task").nested().get("task")
     written, factorial = with_cells(written)
+    unset = Layer.of(defaults_for(task), lambda _: str(path))
+    written |= unset.where_keys(lambda keys: keys not in written.values and written.values.get(keys[:1], {}) == {})
 
     base = written.where_keys(lambda keys: keys[0] in SECTIONS)
     shrink = Layer.of(QUICK, lambda _: "--quick") | quick_recipe if quick else None

@@ -10,8 +10,10 @@ import pandas as pd
 from alzray.errors import InputError, suggest
 from alzray.evaluation.difference import Difference
 from alzray.evaluation.scores import Scores
-from alzray.tasks.classification import COLUMN_PREFIX, classes_in_columns
-from alzray.tasks.metrics import METRICS, counted_classes
+from alzray.tasks.classification import COLUMN_PREFIX, Classification, classes_in_columns
+from alzray.tasks.metrics import counted_classes
+from alzray.tasks.regression import COLUMN, Regression
+from alzray.tasks.task import Task
 
 if TYPE_CHECKING:
     from alzray.config.sweep import Metric
@@ -20,31 +22,34 @@ KEYS = ("variant", "seed", "split", "fold", "subject", "label")
 
 
 def compare(
-    predictions: pd.DataFrame, variant: str, against: str, split: str = "cv", metric: Metric = "auc"
+    predictions: pd.DataFrame, variant: str, against: str, split: str = "cv", metric: Metric | None = None
 ) -> Difference:
     """Test whether one recipe scores better than another, allowing for the subjects and for the luck of training.
 
     Args:
         predictions: Laid out like predictions.parquet: a row per variant, seed and scored subject, with the columns
-            `variant`, `seed`, `split`, `fold`, `subject`, `label` and a `p_<class>` for each class. The two variants
-            must have the same seeds, folds and subjects.
+            `variant`, `seed`, `split`, `fold`, `subject`, `label` and a `p_<class>` for each class, or for a
+            regression `prediction`. The two variants must have the same seeds, folds and subjects.
         variant: The recipe in question.
         against: The recipe whose score is subtracted.
         split: `cv` for cross-validation. Any other, such as `test` or `external`, is a held-out set. It needs two
             seeds, or the `cv` rows of both variants, to show the luck of training; else `p`, `low` and `high` are NaN.
-        metric: `auc`, `accuracy`, `balanced_accuracy`, `precision`, `recall` or `f1`.
+        metric: `auc` (the default), `accuracy`, `balanced_accuracy`, `precision`, `recall` or `f1`. For a regression,
+            `mae` (the default), `r2` or `correlation`.
 
     Returns:
         The `difference`, the ends `low` and `high` of its 95% interval, the unadjusted `p`, and what limits it.
+        In `mae` a negative difference is the better one; `gain` is positive for the better recipe in every metric.
 
     Example:
         >>> predictions = pd.read_parquet("runs/ablation/predictions.parquet")
         >>> result = alzray.compare(predictions, "no_cbam", against="full")
         >>> print(result.difference, result.low, result.high, result.p)
     """
-    if metric not in METRICS:
-        raise InputError(f"There is no metric {metric!r}. {suggest(str(metric), METRICS)}")
     table = _Predictions(predictions)
+    metric = metric or table.task.main_metrics[0]
+    if metric not in table.task.metrics:
+        raise InputError(f"There is no metric {metric!r} for these predictions. {suggest(str(metric), table.task.metrics)}")
     one, other = table.pair(variant, against, split)
     return one.minus(other, metric)
 
@@ -55,10 +60,18 @@ class _Predictions:
     def __init__(self, frame: pd.DataFrame) -> None:
         self.classes = classes_in_columns(frame.columns)
         columns = [COLUMN_PREFIX + name for name in self.classes]
+        self.task: type[Task] = Classification
+        if len(columns) < 2 and COLUMN in frame.columns:
+            self.task = Regression
+            self.classes = []
+            columns = [COLUMN]
         if missing := [name for name in KEYS if name not in frame.columns]:
             raise InputError(f"The predictions lack the column {missing[0]!r}. They need {', '.join(KEYS)}.")
-        if len(columns) < 2:
-            raise InputError("The predictions need a column of probabilities for each class, such as p_NC and p_AD.")
+        if self.task is Classification and len(columns) < 2:
+            raise InputError(
+                "The predictions need a column of probabilities for each class, such as p_NC and p_AD, or for a "
+                f"regression the column {COLUMN!r}."
+            )
         if repeated := [name for name in frame.columns[frame.columns.duplicated()] if name in (*KEYS, *columns)]:
             raise InputError(f"The predictions have two columns named {repeated[0]!r}. Keep one.")
         self.codes: dict[str, np.ndarray] = {}
@@ -67,7 +80,7 @@ class _Predictions:
             self.codes[key], values = pd.factorize(frame[key], sort=True)
             self.names[key] = [str(value) for value in values.tolist()]
         numbers = [pd.to_numeric(frame[name], errors="coerce").to_numpy(float, na_value=np.nan) for name in columns]
-        self.probabilities = np.column_stack(numbers)
+        self.predictions = np.column_stack(numbers)
 
     def pair(self, variant: str, against: str, split: str) -> tuple[Scores, Scores]:
         rows = [self._rows(name, split) for name in (variant, against)]
@@ -93,8 +106,9 @@ class _Predictions:
         for key in KEYS:
             if (self.codes[key][rows] < 0).any() and (key != "fold" or split == "cv"):
                 raise InputError(f"A row of the variant {variant!r} has no {key}. Fill it in.")
-        if (bad := rows[~np.isfinite(self.probabilities[rows]).all(axis=1)]).size:
-            raise InputError(f"A probability is missing or is no number: {self._describe(bad[0])}.")
+        if (bad := rows[~np.isfinite(self.predictions[rows]).all(axis=1)]).size:
+            what = "probability" if self.classes else "prediction"
+            raise InputError(f"A {what} is missing or is no number: {self._describe(bad[0])}.")
         places = self._places(rows)
         order = np.argsort(places)
         if (twice := rows[order][1:][np.diff(places[order]) == 0]).size:
@@ -121,7 +135,7 @@ class _Predictions:
     def _scores(self, rows: np.ndarray, split: str, development: Scores | None) -> Scores:
         labels = self._labels(rows)
         subjects = self.codes["subject"][rows]
-        label_of = np.empty(len(self.names["subject"]), int)
+        label_of = np.empty(len(self.names["subject"]), labels.dtype)
         label_of[subjects] = labels
         if (changed := rows[label_of[subjects] != labels]).size:
             raise InputError(f"A subject's label differs between seeds: {self._describe(changed[0])}.")
@@ -131,10 +145,11 @@ class _Predictions:
             seeds=self.codes["seed"][rows],
             folds=folds,
             labels=labels,
-            predictions=self.probabilities[rows],
+            predictions=self.predictions[rows],
             counted=self._counted(split),
             cross_validated=split == "cv",
             development=development,
+            task=self.task,
         )
 
     def _class_of_label(self) -> np.ndarray:
@@ -142,7 +157,18 @@ class _Predictions:
         known = [name if name in self.classes else name.removesuffix(".0") for name in self.names["label"]]
         return np.array([self.classes.index(name) if name in self.classes else -1 for name in known] + [-1])
 
+    def _numbers(self, rows: np.ndarray) -> np.ndarray:
+        labels: np.ndarray = pd.to_numeric(self.names["label"], errors="coerce").astype(float)[self.codes["label"][rows]]
+        if (bad := rows[~np.isfinite(labels)]).size:
+            raise InputError(
+                f"A label is no number: {self._describe(bad[0])}. To compare classes, give a column of probabilities "
+                "for each, such as p_NC and p_AD."
+            )
+        return labels
+
     def _labels(self, rows: np.ndarray) -> np.ndarray:
+        if not self.classes:
+            return self._numbers(rows)
         labels = self._class_of_label()[self.codes["label"][rows]]
         if (unknown := rows[labels < 0]).size:
             name = self.names["label"][self.codes["label"][unknown[0]]]

@@ -23,6 +23,7 @@ class Difference:
         p: The two-sided p-value, not adjusted for other comparisons.
         subjects: How many were scored.
         seeds: How many seeds each recipe was trained with.
+        higher_is_better: False for an error, where a negative difference is a gain.
     """
 
     difference: float
@@ -33,6 +34,8 @@ class Difference:
     seeds: int
     estimate: Estimate = field(repr=False)
     uncertainty: Uncertainty | None = field(repr=False)  # None where the test does not rest on one
+    higher_is_better: bool = field(default=True, repr=False)
+    scale: float = field(default=1, repr=False)  # from `Scores.scale`
 
     @classmethod
     def of(
@@ -40,6 +43,11 @@ class Difference:
     ) -> "Difference":
         low, high = np.clip([estimate.value - estimate.margin, estimate.value + estimate.margin], -largest, largest)
         return cls(estimate.value, float(low), float(high), estimate.p, subjects, seeds, estimate, uncertainty)
+
+    @property
+    def gain(self) -> float:
+        """The difference, positive where the recipe is the better one, whichever way its metric runs."""
+        return self.difference if self.higher_is_better else -self.difference
 
     @property
     def margin(self) -> float:
@@ -89,4 +97,4 @@ class Difference:
         NaN where it has found one, and where no gap could be so large.
         """
         smallest = self.estimate.detectable
-        return smallest if self.p >= ALPHA and 0 < smallest < LARGEST_GAP else math.nan
+        return smallest if self.p >= ALPHA and 0 < smallest < LARGEST_GAP * self.scale else math.nan

@@ -64,6 +64,26 @@ def bounded_interval(estimate: Estimate, subjects: float) -> tuple[float, float]
     return clopper_pearson(share * trials, trials)
 
 
+def interval_within(estimate: Estimate, low: float, high: float) -> tuple[float, float]:
+    """For any other score with an end. It is symmetric where that end is infinitely far: a logarithm, or Fisher's z."""
+    value = estimate.value
+    if math.isnan(estimate.margin):
+        return math.nan, math.nan
+    if not low < value < high:
+        return value, value
+    steps = np.array([-1, 1]) * estimate.margin
+    with np.errstate(over="ignore"):
+        if math.isinf(high):
+            ends = low + (value - low) * np.exp(steps / (value - low))
+        elif math.isinf(low):
+            ends = high - (high - value) * np.exp(-steps / (high - value))
+        else:
+            share = (value - low) / (high - low)
+            slope = (high - low) * share * (1 - share)
+            ends = low + (high - low) * special.expit(special.logit(share) + steps / slope)
+    return float(ends[0]), float(ends[1])
+
+
 def holm(p_values: Sequence[float]) -> np.ndarray:
     """Holm's adjustment. A NaN is no test: it stays, and does not count."""
     p = np.array(p_values, dtype=float)

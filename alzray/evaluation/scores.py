@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from alzray.evaluation.difference import Difference
-from alzray.evaluation.intervals import Estimate, bounded_interval, plain_t
+from alzray.evaluation.intervals import Estimate, bounded_interval, interval_within, plain_t
 from alzray.evaluation.layout import Layout
 from alzray.evaluation.uncertainty import Uncertainty, across_folds, luck_is_known, on_held_out, with_refit_luck
 from alzray.evaluation.variation import Variation, centred_ranks
 from alzray.tasks.classification import Classification
+from alzray.tasks.metric_info import METRIC_INFO
 from alzray.tasks.metrics import count_below
 from alzray.tasks.task import Task
 
@@ -25,6 +26,11 @@ if TYPE_CHECKING:
     from alzray.config.sweep import Metric
 
 NEGLIGIBLE = 1e-9
+
+
+def label_scale(labels: np.ndarray) -> float:
+    """Their mean absolute deviation, or 1 where they do not vary."""
+    return float(np.abs(labels - labels.mean()).mean()) if np.ptp(labels) else 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +113,14 @@ class Scores:
         """The 95% interval of the mean."""
         in_folds = self.development._variation(metric) if self.development else None
         estimate, _ = self._estimate(metric, self._variation(metric), in_folds)
-        return bounded_interval(estimate, self._worth(metric))
+        info = METRIC_INFO[metric]
+        if (info.low, info.high) == (0, 1):
+            return bounded_interval(estimate, self._worth(metric))
+        return interval_within(estimate, info.low, info.high)
+
+    def scale(self, metric: Metric) -> float:
+        """What stands for 1 in a metric that has the labels' unit: the error of predicting their mean."""
+        return label_scale(self.labels) if METRIC_INFO[metric].in_label_units else 1.0
 
     def minus(self, other: Scores, metric: Metric) -> Difference:
         """The paired difference from another recipe, which was scored on the same subjects, folds and seeds."""
@@ -119,29 +132,33 @@ class Scores:
         variation = Variation.weighted_sum([(weight, scores._variation(metric)) for weight, scores in terms])
         folds = [(weight, scores.development._variation(metric)) for weight, scores in terms if scores.development]
         in_folds = Variation.weighted_sum(folds) if len(folds) == len(terms) else None
-        largest = sum(weight for weight, _ in terms if weight > 0)
+        info = METRIC_INFO[metric]
+        largest = (info.high - info.low) * sum(weight for weight, _ in terms if weight > 0)
         return terms[0][1]._difference(metric, variation, in_folds, largest)
 
     def _difference(
         self, metric: Metric, variation: Variation, in_folds: Variation | None, largest: float
     ) -> Difference:
         estimate, uncertainty = self._estimate(metric, variation, in_folds)
+        scale = self.scale(metric)
         if not luck_is_known(variation, in_folds):
             estimate = replace(estimate, error=math.nan)
             uncertainty = None
-        elif estimate.error < NEGLIGIBLE:
+        elif estimate.error < NEGLIGIBLE * scale:
             # The same gap everywhere is chance more often than certainty: count it as a share of the subjects.
-            gap = round(estimate.value, 9)
+            gap = round(estimate.value / scale, 9)
             share = min(abs(gap), 0.5)
-            estimate = replace(estimate, value=gap, error=math.sqrt(share * (1 - share) / self._worth(metric)))
+            error = math.sqrt(share * (1 - share) / self._worth(metric))
+            estimate = replace(estimate, value=gap * scale, error=error * scale)
             uncertainty = None
         elif uncertainty:
             if in_folds and self.layout.seeds == 1 and metric != "auc":
                 uncertainty = with_refit_luck(uncertainty, variation, in_folds)
             # Near a perfect score a lucky sample shows almost no spread, so allow for one unseen disagreement.
-            uncertainty = uncertainty.plus(self._worth(metric) ** -2)
+            uncertainty = uncertainty.plus((scale / self._worth(metric)) ** 2)
             estimate = uncertainty.estimate(estimate.value)
-        return Difference.of(estimate, uncertainty, self.size, self.layout.seeds, largest)
+        difference = Difference.of(estimate, uncertainty, self.size, self.layout.seeds, largest)
+        return replace(difference, higher_is_better=METRIC_INFO[metric].higher_is_better, scale=scale)
 
     def where(self, keep: np.ndarray) -> Scores:
         arrays = ("subjects", "seeds", "folds", "labels", "predictions")
@@ -204,7 +221,7 @@ class Scores:
 
     @cached_property
     def _ranks(self) -> np.ndarray:
-        return centred_ranks(self.layout, self.predictions)
+        return centred_ranks(self.layout, self.task.apart_from_labels(self.labels, self.predictions))
 
     def _sizes(self, metric: Metric) -> np.ndarray:
         """Of the groups of subjects that a metric weighs alike."""

@@ -64,7 +64,8 @@ class LoadedEstimator:
     def predictions(self, values: pd.DataFrame, frozen: np.ndarray) -> np.ndarray:
         # In training they were float32, and a tree's threshold may lie between the two precisions.
         clinical = self.table.transform(values).astype(np.float32)
-        return self.fitted.predictions(self.scaler.rows(clinical, frozen), self.task.outputs)
+        outputs = self.fitted.predictions(self.scaler.rows(clinical, frozen), self.task.outputs)
+        return self.task.estimator_predictions(outputs)
 
     def frozen_features(self, data: ScanData) -> np.ndarray:
         """A row per scan. Without a backbone it has no column."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter
@@ -24,8 +24,12 @@ class TrainingRows:
     """A row per training scan."""
 
     values: np.ndarray
-    targets: np.ndarray
+    targets: np.ndarray  # class indices, or a regression's standardised values
     subjects: np.ndarray  # numbers that are equal for one subject's scans
+
+    @property
+    def has_classes(self) -> bool:
+        return self.targets.dtype.kind != "f"
 
     def without_lone_classes(self) -> "TrainingRows":
         """A class of one subject cannot be on both sides of an inner split."""
@@ -38,45 +42,67 @@ class FittedEstimator:
     estimator: Any
     classes: np.ndarray  # the task's output for each of the estimator's, since a training set may lack a class
 
+    @property
+    def is_regressor(self) -> bool:
+        return not len(self.classes)
+
     @classmethod
     def fit(cls, recipe: Recipe, own: OwnCode | None, rows: TrainingRows, seed: int) -> "FittedEstimator":
-        estimator = build_estimator(recipe.model, own, seed)
-        if has_inner_folds(estimator):
-            rows = rows.without_lone_classes()
-        classes, targets = np.unique(rows.targets, return_inverse=True)
+        estimator = build_estimator(recipe.model, own, seed, has_classes=rows.has_classes)
+        if rows.has_classes:
+            if has_inner_folds(estimator):
+                rows = rows.without_lone_classes()
+            classes, targets = np.unique(rows.targets, return_inverse=True)
+            strata = targets
+        else:
+            classes = np.empty(0, np.int64)
+            targets = rows.targets.astype(float)
+            strata = np.zeros(len(targets), int)
         arguments: dict[str, np.ndarray] = {}
         if recipe.training.class_weights == "balanced":
             arguments |= _balance(estimator, targets)
         if has_fit_parameter(estimator, "groups"):
             arguments["groups"] = rows.subjects
-        with folds_by_subject(estimator, targets, rows.subjects):
+        with folds_by_subject(estimator, strata, rows.subjects):
             estimator.fit(rows.values, targets, **arguments)
         return cls(estimator, classes)
 
     def predictions(self, values: np.ndarray, outputs: int) -> np.ndarray:
-        probabilities = np.zeros((len(values), outputs))
-        probabilities[:, self.classes] = self.estimator.predict_proba(values)
-        if not np.isfinite(probabilities).all():
-            raise InputError(f"{type(self.estimator).__name__} gives probabilities that are not numbers.")
-        return probabilities
+        """Probabilities, or a regressor's standardised values, for `Task.estimator_predictions`."""
+        predictions = np.zeros((len(values), outputs))
+        if self.is_regressor:
+            predictions[:, 0] = np.ravel(self.estimator.predict(values))
+        else:
+            predictions[:, self.classes] = self.estimator.predict_proba(values)
+        if not np.isfinite(predictions).all():
+            what = "predictions" if self.is_regressor else "probabilities"
+            raise InputError(f"{type(self.estimator).__name__} gives {what} that are not numbers.")
+        return predictions
 
 
-def build_estimator(settings: Model, own: OwnCode | None, seed: int) -> Any:
+def build_estimator(settings: Model, own: OwnCode | None, seed: int, *, has_classes: bool = True) -> Any:
     """Unfitted and seeded. One that gives only decision values gets Platt's scaling, to give probabilities."""
     name = settings.estimator or ""
     options = dict(settings.options)
     if isinstance(weights := options.get("class_weight"), dict):  # a sweep file's keys are all text
         options["class_weight"] = {int(key) if str(key).isdecimal() else key: value for key, value in weights.items()}
-    estimator = named_class(name, own)(**options) if ":" in name else _built_in(name, options)
+    estimator = named_class(name, own)(**options) if ":" in name else _built_in(name, options, has_classes)
     gives_probabilities = hasattr(estimator, "predict_proba")
-    if not isinstance(estimator, BaseEstimator) or not (gives_probabilities or hasattr(estimator, "decision_function")):
+    is_estimator = isinstance(estimator, BaseEstimator)
+    if not has_classes:
+        if not is_estimator or not hasattr(estimator, "predict") or is_classifier(estimator):
+            raise InputError(
+                f"{name} is not a scikit-learn regressor, which this task needs: a BaseEstimator with `fit` and "
+                "`predict`, such as sklearn.linear_model:ElasticNet."
+            )
+    elif not is_estimator or not (gives_probabilities or hasattr(estimator, "decision_function")):
         raise InputError(
             f"{name} is not a scikit-learn classifier. It needs to be a BaseEstimator with `fit`, and with "
             "`predict_proba` or `decision_function`."
         )
     unseeded = [key for key, value in estimator.get_params().items() if key.endswith("random_state") and value is None]
     estimator.set_params(**dict.fromkeys(unseeded, seed))
-    return estimator if gives_probabilities else CalibratedClassifierCV(estimator, ensemble=False)
+    return estimator if gives_probabilities or not has_classes else CalibratedClassifierCV(estimator, ensemble=False)
 
 
 def named_class(path: str, own: OwnCode | None) -> Any:
@@ -90,13 +116,14 @@ def named_class(path: str, own: OwnCode | None) -> Any:
         raise InputError(f"{path} cannot be imported ({error}). Correct model.estimator, or install it.") from None
 
 
-def _built_in(name: str, options: dict[str, Any]) -> Any:
+def _built_in(name: str, options: dict[str, Any], has_classes: bool) -> Any:
     names = [module.name for module in pkgutil.iter_modules(estimators.__path__)]
     if name not in names:
         raise InputError(
             f"model.estimator is {name!r}, which is not built in, nor module:Class. {suggest(name, names)}"
         )
-    estimator = import_module(f"{estimators.__name__}.{name}").classifier()
+    module = import_module(f"{estimators.__name__}.{name}")
+    estimator = module.classifier() if has_classes else module.regressor()
     known = estimator.get_params()
     for option in options:  # XGBoost and LightGBM would ignore a misspelt one
         if option not in known:

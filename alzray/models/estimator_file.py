@@ -16,8 +16,10 @@ TRUSTED_TYPES = (
     "collections.defaultdict",
     "lightgbm.basic.Booster",
     "lightgbm.sklearn.LGBMClassifier",
+    "lightgbm.sklearn.LGBMRegressor",
     "xgboost.core.Booster",
     "xgboost.sklearn.XGBClassifier",
+    "xgboost.sklearn.XGBRegressor",
     "sklearn.utils._bunch.Bunch",
 )
 # The parts of scikit-learn's estimators, such as trees, kernels and scorers. None opens a file or starts a program.
@@ -31,6 +33,7 @@ TRUSTED_MODULES = (
     "sklearn.metrics._classification",
     "sklearn.metrics._dist_metrics",
     "sklearn.metrics._ranking",
+    "sklearn.metrics._regression",
     "sklearn.metrics._scorer",
     "sklearn.model_selection._split",
     "sklearn.neighbors._ball_tree",

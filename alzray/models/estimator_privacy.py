@@ -19,6 +19,7 @@ ROW_ATTRIBUTES = {
     "X_train_",
     "component_indices_",
     "oob_decision_function_",
+    "oob_prediction_",
     "quantiles_",
     "_sample_weight",
 }
@@ -91,7 +92,8 @@ def _smallest_leaf(part: Any, values: np.ndarray) -> tuple[float, str]:
         lines = (line.partition("=") for line in part.model_to_string().splitlines())
         counts = [int(count) for key, _, listed in lines if key == "leaf_count" for count in listed.split()]
         return min(filter(None, counts), default=np.inf), "min_child_samples"
-    if kind == ("xgboost", "XGBClassifier") and getattr(part, "n_features_in_", None) == values.shape[1]:
+    is_xgboost = kind in (("xgboost", "XGBClassifier"), ("xgboost", "XGBRegressor"))
+    if is_xgboost and getattr(part, "n_features_in_", None) == values.shape[1]:
         leaves = pd.DataFrame(part.apply(values))  # its trees do not record their counts
         return min(leaves[tree].value_counts().min() for tree in leaves), "min_child_weight"
     return np.inf, ""

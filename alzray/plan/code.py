@@ -18,7 +18,14 @@ PACKAGE = Path(__file__).parents[1]
 TRAINING_PACKAGES = ("clinical", "inputs", "models", "tasks", "training")
 FROM_TIMM = "alzray.models.backbones.from_timm"
 # A fit imports these, but they only score it or report on it.
-OBSERVERS = {"alzray.tasks.metrics", "alzray.training.events", "alzray.training.faults", "alzray.training.heartbeat"}
+OBSERVERS = {
+    "alzray.tasks.metric_info",
+    "alzray.tasks.metrics",
+    "alzray.tasks.regression_metrics",
+    "alzray.training.events",
+    "alzray.training.faults",
+    "alzray.training.heartbeat",
+}
 RUN_ESTIMATOR = "alzray.training.run_estimator"  # a worker imports it for estimators alone
 
 

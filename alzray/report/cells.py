@@ -43,27 +43,27 @@ def marked(title: str, marks: Sequence[str]) -> str:
 
 
 def number(value: float, digits: int = 3) -> str:
-    return ABSENT if math.isnan(value) else f"{value:.{digits}f}"
+    return ABSENT if math.isnan(value) else f"{value:z.{digits}f}".replace("-", "−")
 
 
-def signed(value: float) -> str:
-    return ABSENT if math.isnan(value) else f"{value:+z.3f}".replace("-", "−")
+def signed(value: float, digits: int = 3) -> str:
+    return ABSENT if math.isnan(value) else f"{value:+z.{digits}f}".replace("-", "−")
 
 
-def span(low: float, high: float) -> str:
-    return ABSENT if math.isnan(low) else f"{low:.3f} to {high:.3f}"
+def span(low: float, high: float, digits: int = 3) -> str:
+    return ABSENT if math.isnan(low) else f"{number(low, digits)} to {number(high, digits)}"
 
 
-def with_interval(value: float, low: float, high: float) -> str:
-    return number(value) if math.isnan(low) else f"{value:.3f} ({span(low, high)})"
+def with_interval(value: float, low: float, high: float, digits: int = 3) -> str:
+    return number(value, digits) + ("" if math.isnan(low) else f" ({span(low, high, digits)})")
 
 
-def signed_span(low: float, high: float) -> str:
-    return ABSENT if math.isnan(low) else f"{signed(low)} to {signed(high)}"
+def signed_span(low: float, high: float, digits: int = 3) -> str:
+    return ABSENT if math.isnan(low) else f"{signed(low, digits)} to {signed(high, digits)}"
 
 
 def mean_and_sd(mean: float, sd: float, digits: int = 3) -> str:
-    return number(mean, digits) if math.isnan(sd) else f"{mean:.{digits}f} ± {sd:.{digits}f}"
+    return number(mean, digits) + ("" if math.isnan(sd) else f" ± {number(sd, digits)}")
 
 
 def p_text(p: float) -> str:

@@ -41,7 +41,7 @@ class Comparison:
             return SELECTED
         if self.p_holm >= ALPHA:
             return UNCLEAR
-        return "better" if self.result.difference > 0 else "worse"
+        return "better" if self.result.gain > 0 else "worse"
 
     @property
     def is_clear(self) -> bool:

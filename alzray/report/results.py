@@ -1,5 +1,6 @@
 """A run folder, read once, as the scores that every table and figure is made from."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -8,11 +9,12 @@ import pandas as pd
 
 from alzray.config.sweep import Metric, fused_models
 from alzray.evaluation.difference import Difference
-from alzray.evaluation.scores import Scores
+from alzray.evaluation.scores import Scores, label_scale
 from alzray.runs.fit_folder import FitFolder
 from alzray.runs.folder import RunFolder, Unit
 from alzray.runs.records import Done, Manifest, SearchRecord
 from alzray.runs.winners import with_winners
+from alzray.tasks.metric_info import METRIC_INFO
 from alzray.tasks.metrics import counted_classes
 
 SPLIT_NAMES = {"cv": "Cross-validation", "test": "Test", "external": "External"}
@@ -35,6 +37,19 @@ class Results:
         self._others: dict[tuple[str, Unit], dict[tuple[str, str], Scores]] = {}
         self._differences: dict[tuple[str, str, str, Metric], Difference] = {}
         self._contrasts: dict[tuple[str, frozenset[tuple[str, float]]], Difference] = {}
+
+    def heading(self, metric: Metric) -> str:
+        """A metric's name, with the label's unit where it has one."""
+        info = METRIC_INFO[metric]
+        return f"{info.name} ({self.task.unit})" if info.in_label_units and self.task.unit else info.name
+
+    def digits(self, metric: Metric | None = None) -> int:
+        """The decimals that a metric's values are shown with; by default the tested one's."""
+        return self._label_digits if METRIC_INFO[metric or self.metric].in_label_units else 3
+
+    @cached_property
+    def _label_digits(self) -> int:
+        return max(0, 3 - math.ceil(math.log10(label_scale(self.subjects.label.to_numpy(float)))))
 
     def of_kind(self, *kinds: str) -> list[str]:
         return [name for kind in kinds for name, variant in self.variants.items() if variant.kind == kind]
@@ -79,7 +94,8 @@ class Results:
 
     def _read_scores(self, variants: Iterable[str], unit: Unit) -> dict[tuple[str, str], Scores]:
         rows = self.run.collect(self.manifest, variants, unit)
-        rows = rows[rows.label.isin(self.classes)]
+        if self.classes:
+            rows = rows[rows.label.isin(self.classes)]
         outside = self._counted_in(rows[rows.split == "external"])
         papers_test = self.manifest.protocol == "paper"
         scores: dict[tuple[str, str], Scores] = {}
@@ -196,7 +212,13 @@ class Results:
     @property
     def benchmark(self) -> str | None:
         """The baseline that a model has to beat to be worth a scan."""
-        return next((name for name in ("clinical_only", "majority") if (name, self.main_split) in self.scores), None)
+        names = ("clinical_only", self.best_constant)
+        return next((name for name in names if (name, self.main_split) in self.scores), None)
+
+    @property
+    def best_constant(self) -> str:
+        """The baseline that shows what a model scores by learning nothing. No constant errs less than the median."""
+        return self.task.constant_baselines[-1 if self.metric == "mae" else 0]
 
 
 def with_note(label: str, note: str) -> str:

@@ -101,6 +101,12 @@ class TaskRecord(Record):
     classes: dict[str, int]  # subjects per class, in the order of the task's outputs
     small: tuple[str, ...] = ()  # classes of under five subjects, which macro scores leave out
     groups: dict[str, list[str]] = {}
+    subjects: int | None = None  # 0.1.0 has only the classes' sizes
+
+    @property
+    def size(self) -> int:
+        """How many subjects take part, those of the test set included."""
+        return self.subjects or sum(self.classes.values())
 
     def load(self) -> Task:
         return load_task(self.model_dump())

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 
 from alzray.errors import InputError, suggest
-from alzray.tasks import metrics
+from alzray.tasks.metrics import METRICS, SMALLEST_CLASS, score_fits, small_classes
 from alzray.tasks.task import Strata, Task
 
 if TYPE_CHECKING:
@@ -34,6 +34,8 @@ class Classification(Task):
     kind = "classification"
     loss_name = "Cross-entropy"
     names = tuple(TASKS)
+    metrics = METRICS
+    main_metrics = ("auc", "balanced_accuracy", "accuracy")
 
     groups: Groups
     empty: tuple[str, ...] = ()  # classes that were asked for, and that no subject is in
@@ -48,12 +50,17 @@ class Classification(Task):
         else:
             return None
 
+        if not cohort.classes:
+            raise InputError(
+                f"{origin}: the task {task.name} needs diagnoses, and {cohort.name} has none. Name their column as "
+                "`label` in the cohort file, or predict a number with `task: {predict: COLUMN}`."
+            )
         sizes = task.class_sizes(task.labelled(cohort).drop_duplicates("subject"))
-        if len(sizes) - len(metrics.small_classes(sizes)) < 2:
+        if len(sizes) - len(small_classes(sizes)) < 2:
             known = [*cohort.classes, *cohort.stages]
             found = ", ".join(f"{label} has {size}" for label, size in sizes.items())
             raise InputError(
-                f"{origin}: the task {task.name} needs two classes of at least {metrics.SMALLEST_CLASS} subjects, "
+                f"{origin}: the task {task.name} needs two classes of at least {SMALLEST_CLASS} subjects, "
                 f"but in {cohort.name} {found}. Choose another task, or group the cohort's classes "
                 f"({', '.join(known)}) yourself, as in `task: {{a: [{known[0]}], b: [{known[-1]}]}}`."
             )
@@ -142,7 +149,7 @@ class Classification(Task):
             intercepts[present] = np.log(counts / len(targets))
         return weights, intercepts
 
-    score_fits = staticmethod(metrics.score_fits)
+    score_fits = staticmethod(score_fits)
 
     @staticmethod
     def class_indices(targets: np.ndarray) -> np.ndarray:

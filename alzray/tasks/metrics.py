@@ -7,19 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from alzray.tasks.metric_info import METRIC_INFO
+
 if TYPE_CHECKING:
     from alzray.config.sweep import Metric
 
-# In the order of a table's columns.
-METRIC_NAMES: dict[Metric, str] = {
-    "accuracy": "Accuracy",
-    "balanced_accuracy": "Balanced accuracy",
-    "precision": "Precision",
-    "recall": "Recall",
-    "f1": "F1",
-    "auc": "AUC",
-}
-METRICS = tuple(METRIC_NAMES)
+METRICS: tuple[Metric, ...] = ("accuracy", "balanced_accuracy", "precision", "recall", "f1", "auc")
+METRIC_NAMES = {metric: METRIC_INFO[metric].name for metric in METRICS}
 SMALLEST_CLASS = 5
 CALIBRATION_BINS = 10
 
@@ -31,8 +25,10 @@ def small_classes(sizes: Mapping[str, int]) -> tuple[str, ...]:
 def counted_classes(sizes: Sequence[int] | np.ndarray) -> list[int]:
     """The classes that macro scores average, given the subjects per class of the scored cohort.
 
-    Small classes stay out, unless fewer than two classes would be left.
+    Small classes stay out, unless fewer than two classes would be left. Without classes, all are one group.
     """
+    if not len(sizes):
+        return [0]
     large = [index for index, size in enumerate(sizes) if size >= SMALLEST_CLASS]
     return large if len(large) >= 2 else [index for index, size in enumerate(sizes) if size]
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
+from alzray.cohort.label_request import LabelRequest
 from alzray.discovery import classes_in_package
 from alzray.errors import InputError, suggest
 
@@ -16,7 +17,8 @@ if TYPE_CHECKING:
     import pandas as pd
     from torch import Tensor
 
-    from alzray.cohort.cohort import Cohort
+    from alzray.cohort.cohort import Cohort, Feature
+    from alzray.config.sweep import Metric
 
 Strata = Mapping[str, tuple[str, ...]]  # by subject: what folds must balance, the most important first
 
@@ -46,8 +48,18 @@ class Task(ABC):
     kind: ClassVar[str]  # its name in run.json and model.json
     loss_name: ClassVar[str] = "Loss"  # on a figure's axis
     names: ClassVar[tuple[str, ...]] = ()  # the values of `task:` that it answers to, for a misspelt one
+    epoch_score_name: ClassVar[str] = "accuracy"  # what the mean of `sample_scores` is
+    losses: ClassVar[tuple[str, ...]] = ("cross_entropy", "focal")  # the values of `training.loss` that suit it
+    metrics: ClassVar[tuple[Metric, ...]]  # in the order of a table's columns. `METRIC_INFO` describes each
+    main_metrics: ClassVar[tuple[Metric, ...]]  # for where room is short, the most telling first
+    constant_baselines: ClassVar[tuple[str, ...]] = ("majority",)  # those that read no input
 
     name: str
+
+    @classmethod
+    def request_for(cls, setting: Any) -> LabelRequest | None:
+        """What the cohort must be read for, if a sweep file's `task:` is of this kind and diagnoses will not do."""
+        return None
 
     @classmethod
     @abstractmethod
@@ -66,9 +78,32 @@ class Task(ABC):
         """All that defines it, as JSON values. But for the name, they are part of every fit's key."""
         return {"kind": self.kind, "name": self.name}
 
+    @property
+    def request(self) -> LabelRequest:
+        """What a cohort must be read for, before `labelled` is given it."""
+        return LabelRequest()
+
+    @property
+    def description(self) -> str:
+        """What is predicted, to follow "It predicts"."""
+        return f"the class, of {', '.join(self.classes)}"
+
     @abstractmethod
     def labelled(self, cohort: Cohort) -> pd.DataFrame:
         """The rows of `cohort.scans` that take part, with the column `label`."""
+
+    def left_out(self, cohort: Cohort) -> dict[str, int]:
+        """How many of the cohort's subjects take no part, by reason."""
+        count = len(cohort.first_scans) - self.labelled(cohort)["subject"].nunique()
+        return {"in none of the task's classes": count} if count else {}
+
+    def gives_label_away(self, feature: Feature) -> bool:
+        """Whether a feature is by its nature no input. The audit then looks at the values of the others."""
+        return feature.defines_label
+
+    def for_training(self, labels: pd.Series) -> Self:
+        """The task as a model with these training labels has it, for a kind that scales its targets."""
+        return self
 
     @abstractmethod
     def targets(self, labels: pd.Series) -> np.ndarray:
@@ -76,12 +111,17 @@ class Task(ABC):
 
     @abstractmethod
     def strata(self, first_scans: pd.DataFrame) -> Strata:
-        """For the rows of `labelled` that are each subject's first."""
+        """For the rows of `labelled` that are each subject's first, of the development set."""
 
     @property
     def classes(self) -> tuple[str, ...]:
         """Empty for a task that has none."""
         return ()
+
+    @property
+    def unit(self) -> str:
+        """Of a label that is a number, where it is known."""
+        return ""
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -102,6 +142,10 @@ class Task(ABC):
     def loss(self, outputs: Tensor, targets: Tensor, reduction: Literal["sum", "mean"]) -> Tensor:
         """It runs inside a CUDA graph, so it must not read a value back."""
 
+    def named_loss(self, name: str, outputs: Tensor, targets: Tensor) -> Tensor:
+        """The sum of one of `losses`."""
+        return self.loss(outputs, targets, "sum")
+
     def sample_losses(self, outputs: Tensor, targets: Tensor, smoothing: float, focal_gamma: float) -> Tensor:
         """One for each sample, for a recipe with label smoothing, a focal loss or class weights."""
         raise InputError(f"Label smoothing, the focal loss and class weights need classes, which {self.name} lacks.")
@@ -113,11 +157,15 @@ class Task(ABC):
 
     @abstractmethod
     def sample_scores(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """How well each sample is predicted. The mean is an epoch's `train_accuracy` or `stop_accuracy`."""
+        """How well each sample is predicted; higher is better. The mean is `train_accuracy` or `stop_accuracy`."""
 
     @abstractmethod
     def predictions(self, outputs: Tensor) -> Tensor:
         """(samples, columns), such that those of a scan's slices can be averaged."""
+
+    def estimator_predictions(self, outputs: np.ndarray) -> np.ndarray:
+        """The same from a scikit-learn estimator's outputs."""
+        return outputs
 
     @abstractmethod
     def decisions(self, predictions: np.ndarray) -> np.ndarray:
@@ -139,6 +187,11 @@ class Task(ABC):
         """The groups within which the statistics compare subjects. Without classes there is one."""
         return np.zeros(len(targets), int)
 
+    @staticmethod
+    def apart_from_labels(targets: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+        """The predictions without what the label explains beyond `class_indices`, for the statistics."""
+        return predictions
+
     def class_sizes(self, rows: pd.DataFrame) -> dict[str, int]:
         """Subjects per class, in a table with `subject` and `label`."""
         return {name: int(rows["subject"][rows["label"] == name].nunique()) for name in self.classes}
@@ -155,6 +208,11 @@ def make_task(setting: Any, cohort: Cohort, origin: str) -> Task:
             return task
     names = dict.fromkeys(name for kind in kinds for name in kind.names)
     raise InputError(f"{origin}: unknown task {setting!r}. {suggest(str(setting), names)}")
+
+
+def label_request(setting: Any) -> LabelRequest:
+    """What a cohort must be read for, before `make_task` is given it."""
+    return next(filter(None, (kind.request_for(setting) for kind in _kinds())), LabelRequest())
 
 
 def load_task(record: Mapping[str, Any]) -> Task:

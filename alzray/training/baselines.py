@@ -10,7 +10,7 @@ import torch
 from alzray.clinical.linear import fit_linear
 from alzray.clinical.table import TableTransform
 from alzray.inputs.samples import Samples
-from alzray.plan.fits import Fit, Plan, values_for
+from alzray.plan.fits import MEDIAN, Fit, Plan, values_for
 from alzray.runs.fit_folder import FitFolder, SavedModel
 from alzray.runs.records import Done
 from alzray.tasks.task import Task
@@ -26,6 +26,8 @@ def fit_baseline(fit: Fit, plan: Plan, folder: FitFolder) -> None:
     # The prevalence is that among subjects, who are what is scored, and not among visits.
     train = roles.train.scans if fit.features else roles.train.scans.drop_duplicates("subject")
     model = fit_linear(fit.features, values.loc[train.index], task.targets(train["label"]), task)
+    if fit.variant == MEDIAN:
+        model = model.model_copy(update={"offsets": (float(train["label"].median()),)})
     predictions = predict_baseline(model, task, roles.held_out.scans, values)
     done = Done(
         split=fit.split.kind,

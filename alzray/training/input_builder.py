@@ -83,7 +83,7 @@ class InputBuilder:
             split=split.kind,
             run=self.run,
             recipe=recipe,
-            task=self.plan.task,
+            task=fold.train.task,
             inputs=inputs,
             shape=shape,
             entropy=(split.seed, int(is_refit), split.fold),
@@ -99,7 +99,7 @@ class InputBuilder:
             own_loss=assets.own_loss,
             flops=self._size(recipe).flops,
             votes=next((one.state.votes for one in inputs if one.state.votes is not None), None),
-            metadata=network_metadata(recipe, self.plan.task, shape, inputs, assets) if is_refit else None,
+            metadata=network_metadata(recipe, fold.train.task, shape, inputs, assets) if is_refit else None,
             pause_after=pause_after,
             compile=compile,
         )
@@ -173,7 +173,8 @@ class InputBuilder:
             return self._sizes[key]
         inputs = self._inputs(recipe)
         features = self.plan.features(recipe) if recipe.uses_clinical else ()
-        everyone = TrainingSet(self._data(self.plan.scans), features, self.plan.task, seed=0)
+        task = self.plan.task.for_training(self.plan.scans["label"])
+        everyone = TrainingSet(self._data(self.plan.scans), features, task, seed=0)
         try:
             rows = [one.stand_in(everyone)[[0, 0]] for one in inputs]
             arguments = [one.decode(torch.from_numpy(pair)) for one, pair in zip(inputs, rows, strict=True)]
@@ -243,8 +244,8 @@ class InputBuilder:
     def _fold(self, fit: Fit, recipe: Recipe, per_slice: bool) -> Fold:
         key = digest(fit.split.fingerprint, fit.features, recipe.control, per_slice)
         if key not in self._folds:
-            task = self.plan.task
             roles = roles_of(fit, self.plan.scans, per_slice=per_slice)
+            task = self.plan.task.for_training(roles.train.scans["label"])
             train = TrainingSet(self._data(roles.train.scans), fit.features, task, fit.split.seed)
             targets = [SampleArray(task.targets(role.scans["label"]), role.owner) for role in roles]
             self._folds[key] = Fold(key, roles, train, targets, roles.held_out.table())

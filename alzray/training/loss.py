@@ -30,11 +30,12 @@ class TrainingLoss:
 
     def summed(self, outputs: Tensor, targets: Tensor) -> Tensor:
         if self.own is not None:
-            losses = self._own_losses(self.own(outputs, targets), len(targets))
+            # A regression's one output gets the targets' shape, or the two would broadcast to a square.
+            losses = self._own_losses(self.own(outputs.squeeze(1), targets), len(targets))
         elif self.smoothing or self.focal_gamma or self.class_weights is not None:
             losses = self.task.sample_losses(outputs, targets, self.smoothing, self.focal_gamma)
         else:
-            return self.task.loss(outputs, targets, "sum")
+            return self.task.named_loss(self.name, outputs, targets)
         if self.class_weights is not None:
             losses = losses * self.class_weights[targets]
         return losses.sum()

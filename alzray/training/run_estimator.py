@@ -39,7 +39,8 @@ def run_estimator(fit: FitInputs, report: Report) -> Iterator[None]:
 
     held_out = scaler.rows(fit.held_out.arrays[CLINICAL].values, _frozen_features(fit, fit.held_out))
     # A row per slice, so that `protocol: paper` weighs the scans as it does for a network.
-    predictions = fitted.predictions(held_out, fit.task.outputs)[fit.held_out.arrays[TARGET].rows]
+    outputs = fitted.predictions(held_out, fit.task.outputs)[fit.held_out.arrays[TARGET].rows]
+    predictions = fit.task.estimator_predictions(outputs)
     forget_sample_weights(fitted.estimator)
     model = _saved_model(fit, fitted, scaler)
     done = Done(
@@ -59,8 +60,6 @@ def try_out_estimator(recipe: Recipe, builder: InputBuilder) -> None:
     """Fit it on a few training subjects. Raises InputError for a bad option, and for a class that cannot be saved."""
     name = recipe.model.estimator or ""
     task = builder.plan.task
-    if not task.classes:
-        raise InputError(f"model.estimator needs a task with classes, and {task.name} has none.")
     own = builder.assets(recipe).own
     # A class that we do not know gets a whole training set, since it may need one.
     rows = _trial_rows(recipe, builder, None if ":" in name else TRIED_SUBJECTS)
@@ -97,15 +96,15 @@ def _trial_rows(recipe: Recipe, builder: InputBuilder, per_class: int | None) ->
     """Noise stands in for frozen features, which take long to compute."""
     plan = builder.plan
     first = plan.first_scans[plan.first_scans["subject"].isin(plan.splits[0].train)]
-    subjects = first.groupby("label").head(per_class or len(first))["subject"]
+    classes = plan.task.class_indices(plan.task.targets(first["label"]))
+    subjects = first.groupby(classes).head(per_class or len(first))["subject"]
     scans = plan.scans[plan.scans["subject"].isin(subjects)]
     values = plan.cohort.values.loc[scans.index]
     features = plan.features(recipe)[: recipe.clinical.select] if recipe.uses_clinical else ()
     clinical = TableTransform.fit(features, values).transform(values)
     noise = np.random.default_rng(0).normal(size=(len(scans), builder.frozen_width(recipe)))
-    return TrainingRows(
-        np.hstack([clinical, noise]), plan.task.targets(scans["label"]), scans["subject"].factorize()[0]
-    )
+    targets = plan.task.for_training(scans["label"]).targets(scans["label"])
+    return TrainingRows(np.hstack([clinical, noise]), targets, scans["subject"].factorize()[0])
 
 
 def _frozen_features(fit: FitInputs, samples: SampleSet) -> np.ndarray:

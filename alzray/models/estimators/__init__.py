@@ -1,1 +1,1 @@
-"""A file per built-in estimator. Its name is the value of `model.estimator`, and its `classifier()` builds it."""
+"""A file per built-in estimator, named as in `model.estimator`. Its `classifier()` and `regressor()` build it."""
