@@ -25,15 +25,19 @@ def announce(plan: Plan, manifest: Manifest, reasons: Iterable[str], console: Co
     console.print(f"{manifest.sweep} on {manifest.cohort.name}{marks}", style="bold")
     subjects = len(plan.first_scans)
     held_out = int(plan.first_scans["subject"].isin(plan.test_subjects).sum())
-    classes = ", ".join(f"{size} {name}" for name, size in task.classes.items())
+    counts = [f"{size} {name}" for name, size in task.classes.items()]
+    left_out = plan.task.left_out(plan.cohort)
+    classes = f" ({', '.join(counts)})" if counts else ""
     folds = f"{evaluation.folds} folds" if evaluation.folds > 1 else "one split"
     seeds = f"{len(evaluation.seeds)} seeds" if len(evaluation.seeds) > 1 else "1 seed"
     if manifest.auto_seeds == "undecided":
         seeds = f"{len(evaluation.seeds)} to {MOST_SEEDS} seeds"
     console.print(
-        f"{task.name}: {subjects} subjects ({classes}); {folds} of {subjects - held_out}, {seeds}; "
+        f"{task.name}: {subjects} subjects{classes}; {folds} of {subjects - held_out}, {seeds}; "
         f"{held_out} test subjects, {evaluation.test}."
     )
+    if left_out:
+        console.print(f"Subjects left out: {'; '.join(f'{count} ({why})' for why, count in left_out.items())}.")
     if task.small:
         console.print(f"Macro scores leave out {', '.join(task.small)}, with fewer than five subjects.")
     for note in (*manifest.cohort.notes, *manifest.notes, *reasons):

@@ -7,6 +7,7 @@ from pathlib import Path
 from rich.console import Console
 
 from alzray.cohort.cohort import Cohort, Feature
+from alzray.cohort.label_request import LabelRequest
 from alzray.cohort.read import read_cohort
 from alzray.engine.start import Engine
 from alzray.engine.tasks import parallel_map
@@ -21,6 +22,7 @@ def load_cohort(
     write_cache: bool = True,
     engine: Engine | None = None,
     needed: Sequence[Feature] = (),
+    request: LabelRequest | None = None,
 ) -> Cohort:
     slicer = partial(
         slice_volumes,
@@ -28,4 +30,4 @@ def load_cohort(
         console=console,
         write_cache=write_cache,
     )
-    return read_cohort(path, labelled=labelled, slicer=slicer, write_cache=write_cache, needed=needed)
+    return read_cohort(path, labelled=labelled, slicer=slicer, write_cache=write_cache, needed=needed, request=request)

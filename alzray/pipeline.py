@@ -33,7 +33,7 @@ from alzray.scheduling.search import SearchRule
 from alzray.scheduling.seed_scores import StoredSeedScores
 from alzray.scheduling.seeds import SeedRule
 from alzray.sides.assignment import SideAssignment
-from alzray.tasks.task import make_task
+from alzray.tasks.task import label_request, make_task
 
 if TYPE_CHECKING:
     from alzray.training.input_builder import InputBuilder
@@ -52,7 +52,8 @@ def run_sweep(request: Request, console: Console) -> Outcome:
 
 def run_launched(request: Request, sweep: Sweep, engine: Engine, console: Console) -> Outcome:
     refuse_too_many(sweep, len(sweep.variants))
-    load = partial(load_cohort, console=console, write_cache=not request.dry_run, engine=engine)
+    labels = label_request(sweep.settings.task)
+    load = partial(load_cohort, request=labels, console=console, write_cache=not request.dry_run, engine=engine)
     source = sweep.settings.cohort
     cohort = load(Path(source)) if source else synthetic_cohort(**sweep.settings.synthetic.model_dump())
     run = RunFolder.at(request.out or _default_folder(sweep, cohort))
@@ -76,7 +77,7 @@ def run_launched(request: Request, sweep: Sweep, engine: Engine, console: Consol
     seeds = SeedRule(plan, variants, StoredSeedScores(plan, run)) if sweep.auto_seeds else None
     scheduler = Scheduler(variants, run.done_keys(), _search(plan, variants, builder), seeds)
     features = _features_in_use(plan, scheduler)
-    findings = audit(plan, [feature for feature in features if feature in cohort.features])
+    findings = audit(plan, [feature for feature in features if feature in plan.cohort.features])
     _try_out_models(scheduler, builder)
     external = None
     if other_cohort:

@@ -133,7 +133,8 @@ def predict(
     write = predictions_writer(out)
     models = SeedModels.at(model, variant)
     needed = [feature for feature in models.features if feature.name not in _names(impute)]
-    table = models.predict(load_cohort(cohort, console, labelled=False, needed=needed), _names(impute))
+    read = load_cohort(cohort, console, labelled=False, needed=needed, request=models.task.request)
+    table = models.predict(read, _names(impute))
     write(table)
     console.print(f"Scored {len(table):,} scans: {out}", soft_wrap=True)
 

@@ -11,7 +11,7 @@ import pandas as pd
 from alzray.cohort.cohort import Feature
 from alzray.cohort.further_columns import further_columns, region_columns
 from alzray.cohort.labels import STAGE_OF_CDR
-from alzray.cohort.meanings import AGE, CDR, SEX, feature_named, is_known_number, is_recognised
+from alzray.cohort.meanings import AGE, CDR, SEX, feature_called, feature_named, is_known_number, is_recognised
 from alzray.cohort.names import column_key, fits_column, value_key
 from alzray.cohort.scan_measures import is_scan_measure
 from alzray.cohort.studies.study import ListedScan, StudyColumn, StudyContents, Value
@@ -99,7 +99,7 @@ class ClinicalColumns:
         columns = self._chosen(scans)
         if settings.features is None:
             columns += self._from_further_tables(scans, columns)
-        columns = self._with_needed(columns)
+        columns = self._with_target(self._with_needed(columns))
         listed = {"volumes": settings.volumes, "not_volumes": settings.not_volumes, "categories": settings.categories}
         for key, names in listed.items():
             for name in names:
@@ -136,6 +136,19 @@ class ClinicalColumns:
                 column = replace(column, feature=replace(column.feature, name=feature.name), also=column.names)
             columns.append(column)
         return columns
+
+    def _with_target(self, chosen: list[StudyColumn]) -> list[StudyColumn]:
+        """A regression's target is read as a feature is. It is found by its header, or else by its meaning."""
+        name = self.files.target
+        if not name or any(column_key(column.feature.name) == column_key(name) for column in chosen):
+            return chosen
+        demographics = [column for column in (self.age, self.sex) if column]
+        if not self.files.has(name):
+            known = [*chosen, *demographics, *self.study.columns, *map(self.column, self.files.headers)]
+            there = {column.feature: column for column in reversed(known) if self._is_there(column)}
+            if alike := feature_called(name, reversed(there)):
+                return chosen if there[alike] in chosen else [*chosen, there[alike]]
+        return [*chosen, self._as_listed(name, demographics)]
 
     def _from_further_tables(self, scans: Sequence[ListedScan], chosen: Sequence[StudyColumn]) -> list[StudyColumn]:
         """Region volumes, and the well-known columns of a table that would otherwise add nothing."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from alzray.cohort.cohort import Feature
+from alzray.cohort.meanings import measure_the_same
 from alzray.cohort.names import column_key, natural
 from alzray.cohort.selection import usable
 from alzray.cohort.sources import NOT_PREPARED
@@ -31,7 +32,14 @@ def reading_notes(files: StudyFiles, study: StudyContents, features: Sequence[Fe
 
 
 def _label_notes(files: StudyFiles, features: Sequence[Feature]) -> Iterator[str]:
+    if not files.labelled and not files.request and not (files.settings.label.column or files.settings.dataset):
+        yield "The cohort file names no `label`, so a sweep can only predict a number: `task: {predict: COLUMN}`."
     defining = [feature for feature in features if feature.defines_label]
+    if files.target:
+        ratings = [feature.name for feature in defining if not measure_the_same(feature, files.target)]
+        others = f", and neither is {', '.join(ratings)}, which defines the diagnosis" if ratings else ""
+        yield f"{files.target} is the target, so it is no input under any name{others}."
+        return
     if any(feature.meaning == "CDR" for feature in defining) or files.has("CDRSB"):
         yield (
             "CDR defines the label, or nearly so, so it and its relatives are left out of the inputs, "

@@ -17,6 +17,7 @@ from alzray.cohort.identity.duplicates import same_brains
 from alzray.cohort.identity.turned_copies import find_turned_copy
 from alzray.cohort.images.pixels import CohortCache, Pixels, load_pixels
 from alzray.cohort.images.volumes import Slicer
+from alzray.cohort.label_request import LabelRequest
 from alzray.cohort.labels import STAGES, in_order
 from alzray.cohort.names import column_key
 from alzray.cohort.notes import merge_notes, reading_notes
@@ -38,6 +39,7 @@ def read_cohort(
     slicer: Slicer | None = None,
     write_cache: bool = True,
     needed: Sequence[Feature] = (),
+    request: LabelRequest | None = None,
 ) -> Cohort:
     """Read a study's tables and images.
 
@@ -47,6 +49,7 @@ def read_cohort(
         slicer: Turns 3-D scans into slices. A cohort of pictures needs none.
         write_cache: If False, no file is written.
         needed: A saved model's features. Those that a table has are read, whether or not the cohort file lists them.
+        request: What a task's labels are made from. Without one, the diagnoses are read if the study has any.
 
     Returns:
         The usable scans with their labels, features and slices, and an account of all that was left out.
@@ -65,7 +68,10 @@ def read_cohort(
         raise InputError(f"{path} does not exist. Give a cohort file, or a folder that holds cohort.yaml.")
     source = read_yaml(path)
     settings = validate(CohortFile, source.content, source.where)
-    files = StudyFiles(source, settings, labelled, CohortCache(write_cache), needed)
+    if request and request.column:  # a regression needs no diagnosis, and its saved model not even the target
+        request = request if labelled else LabelRequest()
+        labelled = False
+    files = StudyFiles(source, settings, labelled, CohortCache(write_cache), needed, request)
     dataset = _dataset(files)
     study = _read_study(files, dataset)
     add_region_volumes(files, study.scans)

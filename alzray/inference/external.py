@@ -20,6 +20,7 @@ from alzray.runs.manifest import cohort_record, flow_to_task
 from alzray.runs.records import CohortRecord, FlowStep
 
 HOW_TO_IMPUTE = "--set external.impute=[{}]"
+OTHER_UNIT = 5  # times
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,14 +43,17 @@ def match_external(cohort: Cohort, plan: Plan, features: list[Feature], *, write
     settings = plan.sweep.settings.external
     if plan.sweep.settings.evaluation.test == "sealed":
         raise InputError("--external scores the refitted models, and a sealed test has none. Set evaluation.test=open.")
-    in_task = plan.task.labelled(_with_classes_of(plan.cohort, cohort)).drop_duplicates("subject")
+    respelt = _with_classes_of(plan.cohort, cohort)
+    in_task = plan.task.labelled(respelt).drop_duplicates("subject")
     shared = _shared_subjects(cohort, set(in_task["subject"]), plan, write_cache)
     scans = in_task[~in_task["subject"].isin(shared)]
     if scans["label"].nunique() < 2:
         without = f", without the {len(shared)} subjects who are also in {plan.cohort.name}" if shared else ""
-        raise InputError(
-            f"{cohort.name} has fewer than two of the classes {', '.join(plan.task.classes)} to score{without}."
-        )
+        classes = plan.task.classes
+        labels = f"of the classes {', '.join(classes)}" if classes else f"values of {plan.task.description}"
+        raise InputError(f"{cohort.name} has fewer than two {labels} to score{without}.")
+    if not plan.task.classes:
+        _refuse_target_in_other_units(scans["label"], cohort, plan)
 
     values = matched_values(features, cohort, settings.impute, HOW_TO_IMPUTE).loc[scans.index]
     development = plan.scans.index[~plan.scans["subject"].isin(plan.test_subjects)]
@@ -58,7 +62,7 @@ def match_external(cohort: Cohort, plan: Plan, features: list[Feature], *, write
         values = as_trained(trained.columns, values, plan.cohort.categories, cohort.name, HOW_TO_IMPUTE)
 
     notes = list(cohort.notes)
-    flow = list(flow_to_task(cohort, len(in_task)))
+    flow = list(flow_to_task(respelt, plan.task))
     if shared:
         notes.append(f"{len(shared)} subjects who are also in {plan.cohort.name} are left out.")
         flow.append(FlowStep(text=f"also in {plan.cohort.name}", count=len(shared), unit="people", left_out=True))
@@ -66,13 +70,28 @@ def match_external(cohort: Cohort, plan: Plan, features: list[Feature], *, write
     notes.append("Subjects in both cohorts were looked for by ID, by image and by their values in the tables.")
     if imputed := [feature.name for feature in features if feature.name in settings.impute and feature != AGE]:
         notes.append(f"{', '.join(imputed)}: treated as missing here, and imputed from the training subjects.")
+    scored = [cohort.fingerprint, sorted(settings.impute), list(scans["scan"]), values.to_csv()]
+    if cohort.follow_up is not None:  # the cohort's fingerprint holds nothing of later visits
+        scored.append(list(scans["label"]))
     changes = {
-        "fingerprint": digest(cohort.fingerprint, sorted(settings.impute), list(scans["scan"]), values.to_csv()),
+        "fingerprint": digest(*scored),
         "people": len(scans),
         "notes": tuple(notes),
         "demographics": demographics(scans, plan.task.classes),
     }
     return ExternalCohort(cohort, scans, values, cohort_record(cohort, tuple(flow)).model_copy(update=changes))
+
+
+def _refuse_target_in_other_units(labels: pd.Series, cohort: Cohort, plan: Plan) -> None:
+    """Another population shifts a target. Only another unit multiplies its size and its spread alike."""
+    trained = plan.development_scans["label"]
+    sizes = [(own.abs().mean(), own.std()) for own in (labels, trained)]
+    for larger, smaller in (sizes, sizes[::-1]):
+        if all(one > OTHER_UNIT * other for one, other in zip(larger, smaller, strict=True)):
+            raise InputError(
+                f"{cohort.name} has {plan.task.description} around {labels.mean():.4g}, where the models learn "
+                f"{trained.mean():.4g} ± {trained.std():.2g}: other units, it seems. Convert them in its table."
+            )
 
 
 def _with_classes_of(training: Cohort, cohort: Cohort) -> Cohort:

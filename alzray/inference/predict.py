@@ -13,6 +13,7 @@ from alzray.inference.matching import as_trained, matched_values
 from alzray.inference.predictor import Predictor
 from alzray.runs.fit_folder import FitFolder, per_scan
 from alzray.runs.folder import RunFolder
+from alzray.tasks.task import Task
 
 HOW_TO_IMPUTE = "--impute {}"
 
@@ -50,6 +51,10 @@ class SeedModels:
         return cls({seed: Predictor.load(folder.model(seed), folder) for seed in record.seeds}, {}, record.marks)
 
     @property
+    def task(self) -> Task:
+        return next(iter(self.by_seed.values())).task
+
+    @property
     def features(self) -> tuple[Feature, ...]:
         return tuple(dict.fromkeys(feature for model in self.by_seed.values() for feature in model.table.features))
 
@@ -62,7 +67,8 @@ class SeedModels:
             values = as_trained(model.table.columns, values, self.categories, cohort.name, HOW_TO_IMPUTE)
             scores.append(per_scan(model.predict(cohort.pixels, scans, values)).drop(columns="label"))
         table = pd.concat(scores).groupby(["subject", "scan"], sort=False).mean()
-        table.insert(0, "prediction", model.task.decisions(table.to_numpy()))
+        if "prediction" not in table:  # a regression's only column
+            table.insert(0, "prediction", self.task.decisions(table.to_numpy()))
         return table.reset_index().assign(marks=", ".join(self.marks))
 
 

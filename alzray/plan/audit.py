@@ -9,10 +9,11 @@ from scipy.stats import rankdata
 from scipy.stats.contingency import association
 
 from alzray.cohort.cohort import Feature
-from alzray.cohort.meanings import is_part_of_cdr
+from alzray.cohort.meanings import CDR, is_part_of_cdr
 from alzray.errors import InputError
 from alzray.plan.finding import Finding
 from alzray.plan.fits import Plan
+from alzray.plan.regression_audit import audit_regression
 from alzray.tasks.metrics import SMALLEST_CLASS, small_classes
 
 DETERMINES_LABEL = 0.99
@@ -24,9 +25,11 @@ FEW_VALUES = 10
 
 def audit(plan: Plan, features: Iterable[Feature]) -> list[Finding]:
     """Raises where an input all but determines the label and the user has not allowed it."""
-    scans = plan.first_scans
+    if not plan.task.classes:
+        return audit_regression(plan, list(features))
+    scans = plan.development_scans
     small = small_classes(plan.class_sizes)
-    development = scans[~scans["subject"].isin(plan.test_subjects) & ~scans["label"].isin(small)]
+    development = scans[~scans["label"].isin(small)]
     labels = development["label"].astype(pd.CategoricalDtype(plan.task.classes)).cat.remove_unused_categories()
     findings = [
         *_age(development["age"].astype(float), labels),
@@ -39,15 +42,19 @@ def audit(plan: Plan, features: Iterable[Feature]) -> list[Finding]:
         auc, label = max((lone_auc(values, (labels == name).to_numpy()), name) for name in labels.cat.categories)
         tells = f"{feature.name} alone tells {label} from the rest with an AUC of {auc:.3f}"
         of_cdr = is_part_of_cdr(feature.name) and plan.sweep.settings.protocol == "strict"
-        if auc >= DETERMINES_LABEL or of_cdr:
+        is_rating = feature.meaning == CDR.meaning or is_part_of_cdr(feature.name)
+        if is_rating and plan.task.request.follow_up:
+            text = f"{tells}. It is the rating at the first visit, which precedes the label, and stays an input."
+            findings.append(Finding.of("cognitive", feature.name, auc, True, text))
+        elif auc >= DETERMINES_LABEL or of_cdr:
             if of_cdr:
                 tells += ", being a part of the CDR"
-            findings.append(_finding("determines_label", feature.name, auc, True, f"{tells}, and is an input."))
+            findings.append(Finding.of("determines_label", feature.name, auc, True, f"{tells}, and is an input."))
             if not feature.defines_label and feature.name not in plan.sweep.settings.allow:
                 leaks.append((feature.name, tells))
         elif feature.cognitive:
             text = f"{tells}. It is a cognitive score, and stays an input."
-            findings.append(_finding("cognitive", feature.name, auc, True, text))
+            findings.append(Finding.of("cognitive", feature.name, auc, True, text))
         findings += _missing(feature.name, values, labels)
     if leaks:
         names = ", ".join(name for name, _ in leaks)
@@ -84,12 +91,6 @@ def _auc(scores: np.ndarray, positive: np.ndarray) -> float:
     return float(max(auc, 1 - auc))
 
 
-def _finding(kind: str, column: str, size: float, notable: bool, text: str) -> Finding:
-    return Finding.model_validate(
-        {"kind": kind, "column": column, "size": size, "notable": bool(notable), "text": text}
-    )
-
-
 def _age(age: pd.Series, labels: pd.Series) -> Iterator[Finding]:
     groups = age.groupby(labels, observed=True).agg(["mean", "var"]).dropna()
     pairs = combinations(groups.itertuples(index=False), 2)
@@ -98,14 +99,14 @@ def _age(age: pd.Series, labels: pd.Series) -> Iterator[Finding]:
         notable = max(gaps) >= NOTABLE_AGE
         advice = " A model can score by age alone; `min_age` in the cohort file may even it out." if notable else ""
         text = f"Mean age is {means}: up to {max(gaps):.2f} standard deviations apart.{advice}"
-        yield _finding("age", "age", max(gaps), notable, text)
+        yield Finding.of("age", "age", max(gaps), notable, text)
 
 
 def _sex(sex: pd.Series, labels: pd.Series) -> Iterator[Finding]:
     known = sex.notna()
     if known.any():
         gap, shares = _shares(sex[known] == "F", labels[known])
-        yield _finding("sex", "sex", gap, gap >= NOTABLE_SHARE, f"Women are {shares}.")
+        yield Finding.of("sex", "sex", gap, gap >= NOTABLE_SHARE, f"Women are {shares}.")
 
 
 def _site(site: pd.Series, labels: pd.Series) -> Iterator[Finding]:
@@ -115,14 +116,14 @@ def _site(site: pd.Series, labels: pd.Series) -> Iterator[Finding]:
         notable = strength >= NOTABLE_SITE
         advice = " A model can score by scanner; evaluation.by_site tests that." if notable else ""
         text = f"Class and site, of which there are {len(counts)}, go together with Cramér's V {strength:.2f}.{advice}"
-        yield _finding("site", "site", strength, notable, text)
+        yield Finding.of("site", "site", strength, notable, text)
 
 
 def _missing(name: str, values: pd.Series, labels: pd.Series) -> Iterator[Finding]:
     if values.isna().any():
         gap, shares = _shares(values.isna(), labels)
         text = f"{name} is missing for {shares}. It is imputed before any model sees it."
-        yield _finding("missing", name, gap, gap >= NOTABLE_SHARE, text)
+        yield Finding.of("missing", name, gap, gap >= NOTABLE_SHARE, text)
 
 
 def _shares(holds: pd.Series, labels: pd.Series) -> tuple[float, str]:

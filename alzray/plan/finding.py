@@ -11,3 +11,7 @@ class Finding(BaseModel, frozen=True):
     size: float
     notable: bool
     text: str
+
+    @classmethod
+    def of(cls, kind: str, column: str, size: float, notable: bool, text: str) -> "Finding":
+        return cls.model_validate({"kind": kind, "column": column, "size": size, "notable": bool(notable), "text": text})

@@ -14,14 +14,19 @@ from alzray.errors import InputError, suggest
 from alzray.plan.chosen_features import chosen_features
 from alzray.plan.code import code_digest, modules_of
 from alzray.plan.splits import EarlierSplits, Split, draw_splits, draw_test_set, with_fewer_subjects
+from alzray.plan.suitability import check_recipe_suits, check_sweep_suits
+from alzray.plan.target_copies import how_it_repeats
 from alzray.tasks.metrics import counted_classes
 from alzray.tasks.task import Strata, Task, make_task
 
 MAX_FITS = 20_000
 SCAN_COLUMNS = ["subject", "scan", "label", "first_slice", "slices"]  # all that a fit is shown of `Cohort.scans`
 AGE = Feature("age", "age", unit="years")  # the cohort's own age column, which need not be one of its features
+MEDIAN = "training_median"
 BASELINE_LABELS = {
     "majority": "Majority class",
+    "training_mean": "Training mean",
+    MEDIAN: "Training median",
     "age_only": "Age alone",
     "clinical_only": "Clinical only",
     "clinical_volumes": "Clinical + volumes",
@@ -78,6 +83,19 @@ class Plan:
         return self.scans.drop_duplicates("subject")
 
     @cached_property
+    def development_scans(self) -> pd.DataFrame:
+        """The first scans outside the test set."""
+        return self.first_scans[~self.first_scans["subject"].isin(self.test_subjects)]
+
+    @cached_property
+    def age_is_an_input(self) -> bool:
+        """For the age baseline: whether ages are known, and are not a regression's target in another form."""
+        scans = self.development_scans
+        if not self.task.classes and how_it_repeats(scans["age"].astype(float), scans["label"]):
+            return False
+        return bool(self.first_scans["age"].notna().any()) and not self.task.gives_label_away(AGE)
+
+    @cached_property
     def class_sizes(self) -> dict[str, int]:
         return self.task.class_sizes(self.first_scans)
 
@@ -95,12 +113,13 @@ class Plan:
 
     @cached_property
     def _strata(self) -> Strata:
-        return self.task.strata(self.first_scans)
+        return self.task.strata(self.development_scans)
 
     def fits(self, variant: str, recipe: Recipe, fingerprints: Mapping[str, str], *, refit: bool = True) -> list[Fit]:
         """A variant's fits. `fingerprints` are those of its pretrained weights and of the user's code."""
         if recipe.is_control and self.sweep.settings.evaluation.folds == 1:
             raise InputError(f"{self.sweep.path}: the control {variant!r} needs folds. Set evaluation.folds to 5.")
+        check_recipe_suits(recipe, self.task, f"{self.sweep.path}, variant {variant!r}")
         features = self.features(recipe) if recipe.uses_clinical else ()
         parts = {"settings": digest(recipe.effective()), **fingerprints}
         return self._fits(variant, recipe, features, parts, refit and not recipe.is_control)
@@ -113,8 +132,8 @@ class Plan:
     def baselines(self) -> dict[str, list[Fit]]:
         permitted = self.features(self.sweep.base)
         without_scan = tuple(feature for feature in permitted if not feature.volume)
-        inputs: dict[str, tuple[Feature, ...]] = {"majority": ()}
-        if self.first_scans["age"].notna().any():
+        inputs: dict[str, tuple[Feature, ...]] = dict.fromkeys(self.task.constant_baselines, ())
+        if self.age_is_an_input:
             inputs["age_only"] = (AGE,)
         if without_scan:
             inputs["clinical_only"] = without_scan
@@ -201,6 +220,10 @@ class Plan:
 def make_plan(sweep: Sweep, cohort: Cohort, earlier: EarlierSplits | None = None) -> Plan:
     evaluation = sweep.settings.evaluation
     task = make_task(sweep.settings.task, cohort, str(sweep.path))
+    check_sweep_suits(sweep, task)
+    features = tuple(replace(feature, defines_label=task.gives_label_away(feature)) for feature in cohort.features)
+    if features != cohort.features:
+        cohort = replace(cohort, features=features)
     scans = task.labelled(cohort)
     in_test = earlier.in_test if earlier else {}
     test_subjects = draw_test_set(cohort, evaluation.test_fraction, in_test, evaluation.test_draw)

@@ -15,6 +15,8 @@ from alzray.digest import digest
 from alzray.errors import InputError
 from alzray.tasks.task import Strata, Task
 
+AGE_BANDS = 10
+
 
 @dataclass(frozen=True)
 class Split:
@@ -53,7 +55,11 @@ def draw_test_set(cohort: Cohort, fraction: float, in_test: Mapping[str, bool], 
     Subjects keep the side that `in_test` gives them. Another `draw` gives the others other sides.
     """
     rows = cohort.first_scans[["subject", "diagnosis", "stage"]].itertuples(index=False)
-    strata = {subject: (str(diagnosis), str(stage)) for subject, diagnosis, stage in rows}
+    strata: dict[str, tuple[str, ...]] = {subject: (str(diagnosis), str(stage)) for subject, diagnosis, stage in rows}
+    # Those without a diagnosis, whom only a regression has, are balanced by age.
+    ages = cohort.first_scans[cohort.first_scans["diagnosis"].isna()].set_index("subject")["age"]
+    for subject, band in ((ages.rank() - 0.5) * AGE_BANDS // max(ages.count(), 1)).items():
+        strata[subject] += (str(band),)
     salt = f"test {draw}" if draw else "test"
     known = strata.keys() & in_test.keys()
     if not known:
@@ -81,9 +87,8 @@ def draw_splits(
     seeds: Iterable[int],
     earlier: EarlierSplits | None = None,
 ) -> list[Split]:
-    strata = task.strata(first_scans)
-    development = {subject: stratum for subject, stratum in strata.items() if subject not in test}
-    test_set = tuple(sorted(strata.keys() & test))
+    development = task.strata(first_scans[~first_scans["subject"].isin(test)])
+    test_set = tuple(sorted(test.intersection(first_scans["subject"])))
     if len(development) < evaluation.folds or (evaluation.test == "open" and not test_set):
         raise InputError(
             f"{len(development)} subjects for {evaluation.folds} folds and {len(test_set)} for the test are too few. "

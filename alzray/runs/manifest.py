@@ -12,6 +12,7 @@ from alzray.plan.fits import Fit, Plan
 from alzray.plan.variants import PlannedVariant, Variants
 from alzray.runs.records import CohortRecord, FitRecord, FlowStep, Manifest, TaskRecord, VariantRecord
 from alzray.tasks.metrics import small_classes
+from alzray.tasks.task import Task
 
 PACKAGES = (
     "alzray",
@@ -36,7 +37,7 @@ def make_manifest(
     notes: Sequence[str],
 ) -> Manifest:
     sweep = plan.sweep
-    sizes = {"classes": plan.class_sizes, "small": small_classes(plan.class_sizes)}
+    sizes = {"classes": plan.class_sizes, "small": small_classes(plan.class_sizes), "subjects": len(plan.first_scans)}
     cohort = cohort_record(plan.cohort, tuple(_flow(plan)), sweep.settings.cohort)
     return Manifest(
         sweep=sweep.name,
@@ -148,7 +149,7 @@ def _weights(variants: Variants) -> Iterator[tuple[str, str]]:
                 yield variant.recipe.clinical.text_model, parts["text encoder"]
 
 
-def flow_to_task(cohort: Cohort, in_task: int) -> Iterator[FlowStep]:
+def flow_to_task(cohort: Cohort, task: Task) -> Iterator[FlowStep]:
     """The study's scans, and then its subjects. Rows would not add up: a scan has one in each joined table."""
     listed = len(cohort.scans) + sum(cohort.scans_left_out.values())
     yield FlowStep(text="in the study", count=listed, unit="scans")
@@ -160,13 +161,13 @@ def flow_to_task(cohort: Cohort, in_task: int) -> Iterator[FlowStep]:
     for reason, count in left_out.items():
         yield FlowStep(text=reason, count=count, unit="people", left_out=True)
     yield FlowStep(text="with a usable scan", count=len(cohort.first_scans), unit="people")
-    if outside := len(cohort.first_scans) - in_task:
-        yield FlowStep(text="in none of the task's classes", count=outside, unit="people", left_out=True)
+    for reason, count in task.left_out(cohort).items():
+        yield FlowStep(text=reason, count=count, unit="people", left_out=True)
 
 
 def _flow(plan: Plan) -> Iterator[FlowStep]:
     subjects = plan.first_scans
-    yield from flow_to_task(plan.cohort, len(subjects))
+    yield from flow_to_task(plan.cohort, plan.task)
     held_out = int(subjects["subject"].isin(plan.test_subjects).sum())
     yield FlowStep(text="for training and validation", count=len(subjects) - held_out, unit="people")
     yield FlowStep(text="held out for the test", count=held_out, unit="people")

@@ -33,7 +33,8 @@ def _refuse_other_data(run: RunFolder, old: Manifest, new: Manifest) -> None:
         was, now = (f"{c.name}, {c.people} subjects, {c.scans} scans" for c in (old.cohort, new.cohort))
         differences.append(f"another cohort ({was}; now {now if now != was else 'with other content'})")
     if old.task.definition != new.task.definition:
-        differences.append(f"another task ({old.task.name}: {old.task.groups}; now {new.task.name}: {new.task.groups})")
+        was, now = (f"{task.name}: {task.groups or task.load().description}" for task in (old.task, new.task))
+        differences.append(f"another task ({was}; now {now})")
     if old.test_fingerprint != new.test_fingerprint and not differences:
         was, now = (f"test_fraction {e.test_fraction}, splits {e.splits}" for e in (old.evaluation, new.evaluation))
         differences.append(f"another test set ({was}; now {now})")

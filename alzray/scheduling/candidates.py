@@ -22,6 +22,7 @@ class Candidate:
     values: Values
     rung: int = 0  # the one that it is training for, or waiting at
     scores: list[float] = field(default_factory=list)  # at each rung reached: the mean over the folds
+    sign: int = field(default=1, kw_only=True)  # -1 where a lower score is better
     failed: bool = False
     ahead: bool = False  # trained to its end for another reason, so it has no score of its own at the early rungs
 
@@ -116,12 +117,14 @@ class Space:
         study = optuna.create_study(direction="maximize", sampler=optuna.samplers.RandomSampler(seed))
         if self.settings.method == "optuna":
             study.sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=max(3, self.size // 4))
+            gains = [candidate.sign * candidate.scores[-1] for candidate in earlier if candidate.scores]
+            below_all = min([0, *(gain - 1 for gain in gains if gain <= 0)])
             for candidate in (candidate for candidate in earlier if candidate.scores or candidate.failed):
                 params = {
                     key: value if isinstance(allowed := space[key], Range) else allowed.index(value)
                     for key, value in candidate.values.items()
                 }
-                score = 0 if candidate.failed else candidate.scores[-1]
+                score = below_all if candidate.failed else candidate.sign * candidate.scores[-1]
                 study.add_trial(optuna.trial.create_trial(params=params, distributions=distributions, value=score))
         while True:
             drawn = study.ask(distributions).params
@@ -163,8 +166,9 @@ def promotable(candidates: Sequence[Candidate], rungs: int, reduction: int, last
 
 
 def ranking(candidates: Sequence[Candidate], rung: int) -> list[Candidate]:
+    """The best first."""
     reached = [candidate for candidate in candidates if len(candidate.scores) > rung and not candidate.failed]
-    return sorted(reached, key=lambda candidate: -candidate.scores[rung])
+    return sorted(reached, key=lambda candidate: -candidate.sign * candidate.scores[rung])
 
 
 def _short(value: float, allowed: Range) -> float:

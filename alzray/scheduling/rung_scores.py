@@ -36,8 +36,9 @@ class StoredRungScores:
         guesses = plan.task.with_predictions(rows, np.full((len(rows), plan.task.outputs), 0.5))
         by_fold = [guesses[guesses["subject"].isin(fold.held_out)] for fold in folds]
         if math.isnan(self._mean_over_folds(folds, by_fold)):
+            lacking = "classes" if plan.task.classes else "subjects"
             raise InputError(
-                f"{plan.sweep.path}: no fold has the classes that {plan.sweep.settings.evaluation.metric} "
+                f"{plan.sweep.path}: no fold has the {lacking} that {plan.sweep.settings.evaluation.metric} "
                 "needs, so a search has nothing to go by. Use fewer folds, or another evaluation.metric."
             )
 

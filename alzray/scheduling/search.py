@@ -11,6 +11,7 @@ from alzray.plan.fits import Fit, Plan, refuse_too_many
 from alzray.plan.variants import Fingerprints, PlannedVariant, Variants, naming_variant, wanted_fits
 from alzray.runs.records import CandidateRecord, Manifest, SearchRecord
 from alzray.scheduling.candidates import Candidate, Space, Values, promotable, ranking
+from alzray.tasks.metric_info import METRIC_INFO
 
 TYPICAL_CANDIDATES = 10
 
@@ -155,7 +156,8 @@ class SearchRule:
         return len(self.candidates) >= self.size and not any(candidate.training for candidate in self.candidates)
 
     def _enrol(self, values: Values) -> Candidate:
-        candidate = Candidate(f"{self.variant.name}#{len(self.candidates) + 1}", values)
+        sign = METRIC_INFO[self.plan.sweep.settings.evaluation.metric].sign
+        candidate = Candidate(f"{self.variant.name}#{len(self.candidates) + 1}", values, sign=sign)
         recipe = self.space.recipe(values)
         with naming_variant(self.plan, candidate.name):
             fits = self.plan.fits(candidate.name, recipe, self._fingerprints(recipe, True), refit=False)

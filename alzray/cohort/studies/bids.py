@@ -79,6 +79,8 @@ def _read(files: StudyFiles, layout: _Layout, paths: list[Path]) -> StudyContent
     files.optional_tables += filter(_is_phenotype, tables)
     main = [table for table in tables if not _is_phenotype(table) or table.path in files.listed]
     label = files.settings.label.column or _usual_label(main) or _usual_label(tables)
+    if not label:
+        files.go_without_diagnoses()
     if files.labelled and not label:
         files.require(LABELS[0], "Name the column of diagnoses with `label:` in the cohort file.")
 

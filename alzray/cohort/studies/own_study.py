@@ -15,8 +15,14 @@ def read(files: StudyFiles) -> StudyContents:
     settings = files.settings
     if not settings.subject:
         raise files.error("subject", "'subject' is missing. Name the column of subjects, or a known `dataset`.")
+    if not settings.label.column:
+        files.go_without_diagnoses()
     if files.labelled and not settings.label.column:
-        raise files.error("label", "'label' is missing. Name the column of diagnoses: `label: {column: NAME}`.")
+        raise files.error(
+            "label",
+            "'label' is missing. Name the column of diagnoses: `label: {column: NAME}`. Only a regression, with "
+            "`task: {predict: COLUMN}` in the sweep file, needs none.",
+        )
     scan = None if settings.scan in settings.subject else settings.scan
     scans = listed_scans(files, files.read_tables([]), KeyColumns(settings.subject, scan, settings.label.column))
     label_columns = label_by_column(files, scans, settings.label.column)
@@ -27,7 +33,7 @@ def label_by_column(files: StudyFiles, scans: list[ListedScan], column: str | No
     """Without `classes`, a CDR and the usual names give NC, MCI and AD, and any other value is a class."""
     if not column:
         return ()
-    if files.labelled:
+    if files.labelled or files.target:
         files.require(column)
     cells = {scan: cell for scan in files.wanted(scans) if (cell := scan.record.cell(column))}
     grouped = set(files.grouping.by_value) if files.grouping else set()

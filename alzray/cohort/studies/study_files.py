@@ -12,6 +12,7 @@ from alzray.cohort.cohort import Feature
 from alzray.cohort.cohort_file import EVERY_COLUMN, CohortFile
 from alzray.cohort.images.files import FoundFiles, ImageFile, find_files, how_to_unpack
 from alzray.cohort.images.pixels import CohortCache
+from alzray.cohort.label_request import LabelRequest
 from alzray.cohort.labels import CLASS_OF_STAGE, Grouping, stage_of_rating
 from alzray.cohort.meanings import is_lasting, is_recognised
 from alzray.cohort.names import column_key, fits_column, value_key
@@ -38,10 +39,20 @@ class StudyFiles:
     labelled: bool
     cache: CohortCache
     needed: Sequence[Feature] = ()  # by a saved model that is to score this study
+    request: LabelRequest | None = None  # None where no task is known yet, and so a study may lack diagnoses
     tables: list[SourceTable] = field(default_factory=list)  # all that have been read
     region_tables: list[SourceTable] = field(default_factory=list)  # those that FreeSurfer or SynthSeg wrote
     optional_tables: list[SourceTable] = field(default_factory=list)  # those that are expected to add something
     _columns: set[str] = field(default_factory=set)
+
+    @property
+    def target(self) -> str:
+        """The column that a regression predicts, if any."""
+        return self.request.column if self.request else ""
+
+    def go_without_diagnoses(self) -> None:
+        """For a study that names none. Unless a task needs them, its scans are kept all the same."""
+        self.labelled = self.labelled and self.request is not None
 
     def path(self, written: str) -> Path:
         path = Path(written.replace("\\", "/").replace("\0", ""))
@@ -110,7 +121,8 @@ class StudyFiles:
             raise self.error("table", "'table' is missing. Add the path of the clinical table.")
         needs_a_table = paths is None
         paths = list(dict.fromkeys(self.listed if paths is None else paths))
-        request = self._request([*expected, *settings.named_columns, *(feature.name for feature in self.needed)])
+        needed = [*(feature.name for feature in self.needed), *filter(None, [self.target])]
+        request = self._request([*expected, *settings.named_columns, *needed])
         tables = []
         for path in paths:
             if path.suffix == ".stats":

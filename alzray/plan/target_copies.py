@@ -1,0 +1,92 @@
+"""Whether columns hold a regression's target again, or were made from it. It goes by their values."""
+
+import numpy as np
+import pandas as pd
+from scipy.stats import chatterjeexi, rankdata
+
+FEWEST_SUBJECTS = 8
+COPY = 0.999  # a correlation
+NEAR_COPY = 0.95
+FUNCTION_OF = 0.8  # Chatterjee's ξ, which two normal columns reach at a correlation of 0.98
+TOGETHER = 0.99  # the adjusted R² of several columns
+SUBJECTS_PER_LEVEL = 3
+SUBJECTS_PER_COLUMN = 3
+MOST_COLUMNS = 60
+
+
+def correlation(values: pd.Series, target: pd.Series) -> float:
+    """The larger of Pearson's and Spearman's, without its sign. 0 where too little is known or varies."""
+    column, labels = _known(values, target)
+    if not _can_tell(column, labels):
+        return 0.0
+    pairs = ((column, labels), (rankdata(column), rankdata(labels)))
+    return float(max(abs(np.corrcoef(*pair)[0, 1]) for pair in pairs))
+
+
+def how_it_repeats(values: pd.Series, target: pd.Series) -> str:
+    """As in "is a near copy of", with the evidence. Empty for a column that is a measurement of its own."""
+    column, labels = _known(values, target)
+    if not _can_tell(column, labels):
+        return ""
+    strength = correlation(values, target)
+    if strength >= NEAR_COPY:
+        return f"correlates at {strength:.3f} with"
+    # A code such as 999 in a few rows would hide a copy from a correlation.
+    equal = np.isclose(column, labels).mean()
+    by_chance = np.unique(labels, return_counts=True)[1].max() / len(labels)
+    if equal >= (1 + by_chance) / 2:
+        return f"is for {equal:.0%} of the subjects equal to"
+    order = np.random.default_rng(0).permutation(len(labels))  # equal targets must stand in no telling order
+    if chatterjeexi(labels[order], column[order]).statistic >= FUNCTION_OF:
+        return "follows, as a band or a formula would, from"
+    return ""
+
+
+def columns_that_add_up(values: pd.DataFrame, target: pd.Series) -> list[str]:
+    """The fewest columns of which the target is a weighted sum or a product, as of a test's items. Often none."""
+    numbers = values.select_dtypes("number")
+    if names := _summands(numbers, target):
+        return names
+    positive = numbers.loc[:, ~(numbers <= 0).any()]
+    return _summands(np.log(positive), np.log(target)) if (target > 0).all() else []
+
+
+def _known(values: pd.Series, target: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """A category becomes its subjects' mean target. One that few have would fit their targets by chance."""
+    if not pd.api.types.is_numeric_dtype(values):
+        common = values.where(values.map(values.value_counts()) >= SUBJECTS_PER_LEVEL)
+        values = common.map(target.groupby(common).mean()).astype(float)
+    known = values.notna().to_numpy()
+    return values.to_numpy(float)[known], target.to_numpy(float)[known]
+
+
+def _can_tell(column: np.ndarray, labels: np.ndarray) -> bool:
+    return len(column) >= FEWEST_SUBJECTS and bool(np.ptp(column) and np.ptp(labels))
+
+
+def _summands(numbers: pd.DataFrame, target: pd.Series) -> list[str]:
+    names: list[str] = []
+    complete = np.ones(len(numbers), bool)
+    for name in sorted(numbers, key=lambda name: -correlation(numbers[name], target))[:MOST_COLUMNS]:
+        left = complete & numbers[name].notna().to_numpy()
+        if left.sum() >= max(FEWEST_SUBJECTS + SUBJECTS_PER_COLUMN * (len(names) + 1), len(numbers) / 2):
+            names.append(name)
+            complete = left
+    rows = numbers[complete]
+    labels = target.to_numpy(float)[complete]
+    if len(names) < 2 or _adjusted_r2(rows[names], labels) < TOGETHER:
+        return []
+    for name in reversed(names.copy()):
+        others = [other for other in names if other != name]
+        if _adjusted_r2(rows[others], labels) >= TOGETHER:
+            names = others
+    return sorted(names)
+
+
+def _adjusted_r2(columns: pd.DataFrame, labels: np.ndarray) -> float:
+    if not np.ptp(labels):
+        return 0.0
+    centred = columns.to_numpy(float) - columns.to_numpy(float).mean(axis=0)
+    design = np.column_stack([np.ones(len(labels)), centred / np.maximum(centred.std(axis=0), 1e-300)])
+    residuals = labels - design @ np.linalg.lstsq(design, labels, rcond=None)[0]
+    return float(1 - np.square(residuals).sum() / (len(labels) - design.shape[1]) / labels.var(ddof=1))
