@@ -1,4 +1,4 @@
-"""The same sweep four ways, on this machine's device: python benchmarks/speed.py [--json FILE]
+"""The same sweep four ways, on this machine's device: python benchmarks/speed.py [--float32] [--json FILE]
 
 (a) usual: alzray/check/usual_loop.py, with text already encoded (b) usual_bert: the same, with BERT at every step
 (c) tune: that loop under plain Ray Tune, four trials to a GPU    (d) alzray: the command, timed whole
@@ -51,6 +51,7 @@ class Size:
     variants: list[str]
     timed_seconds: float  # of each slow arm's steady state
     backbone: str = "resnet18"
+    precision: str = "auto"  # alzray's; the other arms are always in float32
 
 
 GPU = Size(200, 224, 21, ["full", *yaml.safe_load((ROOT / "sweeps/ablation.yaml").read_text())["variants"]], 6)
@@ -93,7 +94,7 @@ def write_inputs(folder: Path, size: Size) -> None:
         "image.size": size.side,
         "model.weights": "random",
         "clinical.text_model": "bert",
-        "training": {"epochs": size.epochs, "patience": None, "batch_size": 32},
+        "training": {"epochs": size.epochs, "patience": None, "batch_size": 32, "precision": size.precision},
     }
     if size.backbone != "resnet18":
         sweep["variants"] = {"full": {"model": {"backbone": size.backbone, "cbam": False, "fusion": "concat"}}}
@@ -272,6 +273,7 @@ def in_own_process(arm: str, folder: Path, size: Size) -> dict[str, float]:
 def main(
     json_file: Annotated[Path | None, typer.Option("--json", help="Also write the results here.")] = None,
     backbone: Annotated[str, typer.Option(help="Another backbone, such as tf_efficientnet_b7.")] = "resnet18",
+    float32: Annotated[bool, typer.Option("--float32", help="As on a device without bfloat16.")] = False,
     arm: Annotated[tuple[str, Path, float] | None, typer.Option(hidden=True)] = None,
 ) -> None:
     if arm:
@@ -282,6 +284,8 @@ def main(
     device = torch.cuda.get_device_name() if torch.cuda.is_available() else f"{usable_cpus()} CPU cores"
     if backbone != size.backbone:
         size = Size(size.subjects, size.side, 3, ["full"], size.timed_seconds, backbone)
+    if float32:
+        size = replace(size, precision="float32")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         write_inputs(folder, size)

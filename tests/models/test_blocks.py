@@ -44,10 +44,11 @@ def test_equation_1_holds_in_each_of_the_four_layers():
 
 
 @pytest.mark.parametrize("heads", [1, 4, 8])
-def test_mgca_equations_7_and_8(heads):
-    block = neuronet(224, heads=heads).fusion.double()
-    f3, text = torch.randn(2, 256, 14, 14).double(), torch.randn(2, 5, 256).double()
-    width, embedded, answers = 256 // heads, block.embed(f3.view(2, 256, 196)), []
+@pytest.mark.parametrize("size", [224, 64])
+def test_mgca_equations_7_and_8(heads, size):
+    block = neuronet(size, heads=heads).fusion.double()
+    f3, text = torch.randn(2, 256, size // 16, size // 16).double(), torch.randn(2, 5, 256).double()
+    width, embedded, answers = 256 // heads, block.embed(f3.flatten(2)), []
     for head in range(heads):
         rows = slice(head * width, (head + 1) * width)
         q, k, v = (
