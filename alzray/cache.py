@@ -1,4 +1,4 @@
-"""Where decoded slices, prepared scans and frozen layers' outputs are kept between runs. It holds no result."""
+"""Where decoded images, prepared scans and frozen layers' outputs are kept between runs. It holds no result."""
 
 import os
 import re
@@ -11,12 +11,14 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 FEATURES = "features"
+VOLUMES = "volumes"
 NOTE = "about.txt"  # in an entry's folder, to list it by
 # Each folder, and the names that alzray gives there. ALZRAY_CACHE may hold other things too, which are never pruned.
 KINDS = {
     "cohorts": r"[0-9a-f]{32}\.\w+",
+    VOLUMES: r"[0-9a-f]{32}\.npy",
     FEATURES: r"[0-9a-f]{20}",
-    "prepared": r"(raw|mni)-\d+-[0-9a-f]{32}|qc-[0-9a-f]{12}\.html",
+    "prepared": r"(raw|mni|aligned)-\d+-[0-9a-f]{32}|qc-[0-9a-f]{12}\.html",
     "compiled": r"[a-z2-7]{2}|aotautograd|fxgraph|triton",
 }
 PRUNED = ".pruned"

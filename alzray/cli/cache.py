@@ -11,7 +11,12 @@ from rich.table import Table
 from alzray.cache import KINDS, CacheEntry, cache_entries, cache_root
 from alzray.errors import InputError, suggest
 
-CONTENTS = {"cohorts": "decoded slices", "prepared": "prepared scans", "compiled": "compiled GPU kernels"}
+CONTENTS = {
+    "cohorts": "decoded slices",
+    "volumes": "resampled volumes",
+    "prepared": "prepared scans",
+    "compiled": "compiled GPU kernels",
+}
 DAY_SECONDS = 86_400
 
 

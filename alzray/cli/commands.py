@@ -86,8 +86,8 @@ def cohort(
 def prepare(
     scans: Annotated[list[Path], Argument(metavar="SCAN...", help="NIfTI, MGZ or Analyze files, or DICOM folders.")],
     out: Annotated[Path, Option(metavar="DIR", help="Where each scan's folder and qc.html go.")],
-    plane: Annotated[Literal["coronal", "axial", "sagittal"], Option(help="The plane of the slices.")] = "coronal",
-    count: Annotated[int, Option(help="Slices per scan.")] = 10,
+    plane: Annotated[Literal["coronal", "axial", "sagittal", "all"], Option(help="The slices' plane.")] = "coronal",
+    count: Annotated[int, Option(help="Slices per scan and plane.")] = 10,
 ) -> None:
     """Turn raw T1 scans into slices through the hippocampus, in MNI space."""
     from alzray.cohort.images.volumes import Slicing

@@ -1,16 +1,19 @@
-"""The Cohort: one table, a row per scan, and one array of slices."""
+"""The Cohort: one table, a row per scan, one array of slices, and perhaps volumes."""
 
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
 
 from alzray.cohort.provenance import Provenance
 from alzray.digest import digest
+
+if TYPE_CHECKING:  # a worker is spared the image libraries
+    from alzray.cohort.images.cohort_volumes import Volumes
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,10 @@ class Cohort:
     # Well-known columns that are no features, indexed as `scans`. They help to find a subject in another cohort.
     unused_values: Mapping[Feature, pd.Series] = field(default_factory=dict)
     slice_digests: tuple[str, ...] = ()  # of each scan's slices, where the reader knows them already
+    volumes: "Volumes | None" = None  # where every scan is 3-D
+    slice_planes: tuple[str, ...] = ()  # of a scan's slices, where alzray has cut them all
+    # The headers settle it. The subject's left is then on the left of coronal and axial slices, and at X = 0.
+    left_is_known: bool = False
 
     @cached_property
     def images_fingerprint(self) -> str:

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from alzray.cohort.images.volumes import Slicing
 from alzray.yamlfile import Settings, as_list
@@ -24,6 +24,13 @@ def _by_column(value: Any) -> Any:
         for column, codes in (entry if isinstance(entry, dict) else {EVERY_COLUMN: entry}).items():
             by_column.setdefault(column, []).extend(as_list(codes))
     return by_column
+
+
+def _checked_brightness(value: Any) -> Any:
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    if value not in ("auto", "per_scan") and not (is_number and value > 0):
+        raise ValueError(f"{value!r} is no way to scale volumes. Use auto, per_scan, or a number above 0.")
+    return value
 
 
 Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
@@ -54,8 +61,10 @@ class CohortFile(Settings):
     """The folder that holds the scans, at any depth."""
     files: Text | None = None
     """Use only image files whose names fit this pattern, such as `*_T1w.nii.gz`."""
-    space: Literal["native", "mni"] = "native"
-    """`mni` says that the 3-D scans are already registered, so they are only sliced."""
+    space: Literal["native", "mni", "aligned"] = "native"
+    """`mni` says that the 3-D scans are registered T1 scans, and `aligned` that they share a grid and are ready."""
+    brightness: Annotated[Literal["auto", "per_scan"] | float, BeforeValidator(_checked_brightness)] = "auto"
+    """How aligned volumes are scaled: `per_scan`, or a number that divides them all."""
     slices: Slicing = Slicing()
     """Which slices to cut from 3-D scans."""
 
@@ -112,6 +121,13 @@ class CohortFile(Settings):
         except re.error as error:
             raise ValueError(f"not a regular expression: {error}.") from None
         return pattern
+
+    @field_validator("brightness")
+    @classmethod
+    def _is_for_aligned_volumes(cls, brightness: Any, info: ValidationInfo) -> Any:
+        if brightness != "auto" and info.data.get("space") != "aligned":
+            raise ValueError("only aligned volumes have this setting. Add `space: aligned`, or remove it.")
+        return brightness
 
     @field_validator("encoding")
     @classmethod

@@ -23,7 +23,7 @@ from alzray.cohort.names import column_key
 from alzray.cohort.notes import merge_notes, reading_notes
 from alzray.cohort.provenance import provenance_of
 from alzray.cohort.selection import account, nothing_usable, select, usable
-from alzray.cohort.sources import slice_sources
+from alzray.cohort.sources import image_sources
 from alzray.cohort.studies import READERS, class_folders, own_study
 from alzray.cohort.studies.region_rows import add_region_volumes
 from alzray.cohort.studies.study import ListedScan, StudyContents
@@ -81,10 +81,10 @@ def read_cohort(
     clinical = ClinicalColumns(files, study)
     select(files, study, clinical)
     clinical.features(usable(study))  # a fault in the table should not wait for hours of registration
-    sources = slice_sources(files, study, usable(study), slicer)
+    sources = image_sources(files, study, usable(study), slicer)
     if not (scans := usable(study)):
         raise nothing_usable(files, study)
-    pixels = load_pixels([sources[scan] for scan in scans], files.cache)
+    pixels = load_pixels([sources.slices[scan] for scan in scans], files.cache)
     same_brain = same_brains([scan.subject for scan in scans], pixels, files.cache)
     merged = {name: names[0] for names in same_brain for name in names}
     if study.may_hold_copies and labelled:
@@ -92,7 +92,7 @@ def read_cohort(
 
     features, values = clinical.features(scans)
     table = _scan_table(scans, clinical, pixels.starts, merged)
-    notes = (*reading_notes(files, study, features), *merge_notes(table, same_brain))
+    notes = (*reading_notes(files, study, features), *sources.notes, *merge_notes(table, same_brain))
     unused = clinical.unused_values(scans, features)
     order = table.sort_values("subject", kind="stable").index
     table = table.loc[order].reset_index(drop=True)
@@ -111,6 +111,9 @@ def read_cohort(
         # Without what is guessed from names, so that a better guess does not shut a cohort out of its run folders.
         fingerprint=_fingerprint(table, values, features, classes, [pixels.digests[index] for index in order]),
         slice_digests=tuple(pixels.digests[index] for index in order),
+        volumes=sources.volumes_of([scans[index] for index in order], files.cache),
+        slice_planes=sources.planes,
+        left_is_known=sources.oriented,
         rows_read=sum(len(table.rows) for table in files.tables),
         images_read=len(files.found.images),
         left_out=account(files, study),

@@ -1,4 +1,4 @@
-"""An invented cohort with a known signal in its slices and another in its table.
+"""An invented cohort with a known signal in its images and another in its table.
 
 Disease widens a dark cavity beside each hippocampus, and lowers the Memory score. The two have independent noise,
 so a model that uses both beats one that uses either. Every other column is noise.
@@ -10,7 +10,10 @@ import numpy as np
 import pandas as pd
 
 from alzray.cohort.cohort import Cohort, Feature
+from alzray.cohort.images.cohort_volumes import Volumes
+from alzray.cohort.images.pixels import CohortCache
 from alzray.cohort.labels import CLASSES, STAGES
+from alzray.cohort.synthetic_volumes import SyntheticVolume
 
 PLANTED_COLUMN = "Memory"
 HIPPOCAMPI = ((-0.42, 0.42), (0.42, 0.42))  # x and y, from -1 to 1
@@ -34,6 +37,8 @@ def synthetic_cohort(
     *,
     image_noise: float = 1.0,
     memory_noise: float = 0.7,
+    signal_slices: int | None = None,
+    volume_side: int = 24,
 ) -> Cohort:
     """Invent a cohort, which needs no files.
 
@@ -44,6 +49,8 @@ def synthetic_cohort(
         seed: The same seed gives the same cohort.
         image_noise: The standard deviation of the atrophy within a class. Neighbouring classes differ by 1.
         memory_noise: That of the Memory score, in which they differ by 2.
+        signal_slices: How many of a scan's slices show the hippocampi, from `signal_positions` on. By default all.
+        volume_side: A volume's voxels from left to right. Volumes are made only when a model asks for them.
 
     Returns:
         A cohort of the classes NC, MCI and AD.
@@ -72,7 +79,11 @@ def synthetic_cohort(
         }
     )
     atrophy = severity + rng.normal(0, image_noise, subjects)
-    pixels = np.stack([_slice(side, head[i], atrophy[i], rng) for i in range(subjects) for _ in range(slices)])
+    has_signal = (np.arange(slices) - _first_with_signal(subjects, slices)[:, None]) % slices < (signal_slices or slices)
+    pixels = np.stack(
+        [_slice(side, head[i], atrophy[i] if shown else None, rng) for i in range(subjects) for shown in has_signal[i]]
+    )
+    volumes = [SyntheticVolume(volume_side, head[i], atrophy[i], (seed, i)) for i in range(subjects)]
     names = [f"S{index:04d}" for index in range(subjects)]
     scans = pd.DataFrame(
         {
@@ -99,6 +110,9 @@ def synthetic_cohort(
         fingerprint=hashlib.sha256(pixels.tobytes() + (scans.to_csv() + values.to_csv()).encode()).hexdigest(),
         rows_read=subjects,
         notes=("This cohort is synthetic: its subjects, slices and scores are invented.",),
+        volumes=Volumes(volumes, "t1", CohortCache(writable=False)),
+        slice_planes=("coronal",) * slices,
+        left_is_known=True,
     )
 
 
@@ -108,11 +122,21 @@ def planted_region(side: int) -> np.ndarray:
     return np.asarray(np.any([np.hypot(x - cx, y - cy) < 0.3 for cx, cy in HIPPOCAMPI], axis=0))
 
 
+def signal_positions(cohort: Cohort) -> np.ndarray:
+    """With `signal_slices`, the place in each scan of the first slice that carries the signal."""
+    return _first_with_signal(len(cohort.scans), cohort.scans["slices"].max())
+
+
+def _first_with_signal(subjects: int, slices: int) -> np.ndarray:
+    return np.random.default_rng(0).integers(slices, size=subjects)
+
+
 def _grid(side: int) -> tuple[np.ndarray, ...]:
     return np.meshgrid(np.linspace(-1, 1, side), np.linspace(-1, 1, side))
 
 
-def _slice(side: int, head: float, atrophy: float, rng: np.random.Generator) -> np.ndarray:
+def _slice(side: int, head: float, atrophy: float | None, rng: np.random.Generator) -> np.ndarray:
+    """Without `atrophy` it passes elsewhere: it has no cavities, and its ventricles' width says nothing."""
     x, y = (axis / head for axis in _grid(side))
 
     def ellipse(cx: float, cy: float, width: float, height: float) -> np.ndarray:
@@ -122,8 +146,13 @@ def _slice(side: int, head: float, atrophy: float, rng: np.random.Generator) -> 
     folds = 1 + 0.05 * np.sin(14 * np.arctan2(y, x) + rng.uniform(0, 2 * np.pi))
     brain = ellipse(0, 0, 0.92, 0.88)
     tissue = 0.55 + 0.3 * (np.hypot(x / 0.8, y / 0.76) < folds)
-    radius = np.clip(0.12 + 0.04 * atrophy, 0.02, 0.29)
-    ventricles = [ellipse(cx, -0.2, 0.07, 0.18) for cx in (-0.11, 0.11)]
-    for fluid in (*ventricles, *(ellipse(cx, cy, radius, radius) for cx, cy in HIPPOCAMPI)):
+    if atrophy is None:
+        width = rng.uniform(0.04, 0.25)
+        fluids = [ellipse(cx, -0.2, width, 0.25) for cx in (-0.11, 0.11)]
+    else:
+        radius = np.clip(0.12 + 0.04 * atrophy, 0.02, 0.29)
+        fluids = [ellipse(cx, -0.2, 0.07, 0.18) for cx in (-0.11, 0.11)]
+        fluids += [ellipse(cx, cy, radius, radius) for cx, cy in HIPPOCAMPI]
+    for fluid in fluids:
         tissue = tissue * (1 - 0.85 * fluid)
     return np.asarray(((tissue + rng.normal(0, 0.03, x.shape)) * brain * 255).clip(0, 255).astype(np.uint8))

@@ -48,7 +48,7 @@ class Image(Settings):
     size: int = Field(224, ge=32, le=1024)
     """The side of a slice as a network sees it, in pixels."""
     resolution: float | None = Field(None, ge=0.1, le=32)
-    """The side of a volume's voxels, in millimetres. With `null` it is 2, or the scans' own where that is larger."""
+    """The side of a volume's voxels, in millimetres. With `null`, [their own or 2](volumes.md#resolution-and-crop)."""
     crop: Annotated[tuple[float, ...] | Literal["hippocampi"] | None, BeforeValidator(_checked_crop)] = None
     """The part to keep. Of a slice: left, top, right and bottom, as fractions of its side.
 

@@ -141,6 +141,10 @@ class Synthetic(Settings):
     """The standard deviation of the atrophy within a class, where neighbouring classes differ by 1."""
     memory_noise: float = Field(0.7, ge=0, le=100)
     """That of the Memory score, where they differ by 2."""
+    slices: int = Field(2, ge=1, le=64)
+    """How many a scan has. It has a volume too, whose signal lies at the left hippocampus."""
+    signal_slices: int | None = Field(None, ge=1)
+    """How many of them carry the signal, at a random place in each scan. With `null`, all do."""
 
 
 class SweepSettings(Settings):

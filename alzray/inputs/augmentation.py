@@ -1,6 +1,7 @@
 """Augmentation of a whole batch in one resampling, with nothing read from or sent to the host."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -36,3 +37,52 @@ def augment(images: Tensor, settings: Augmentation) -> Tensor:
     sin = angle.sin() / scale
     grid = torch.stack([cos * x - sin * y, sin * x + cos * y], dim=-1)
     return grid_sample(images, grid, align_corners=False)
+
+
+def augment_volumes(volumes: Tensor, settings: Augmentation, spacing: Sequence[float]) -> Tensor:
+    """(batch, 1, X, Y, Z), with X to the subject's right and Z up. `spacing` is a voxel's size in millimetres."""
+    if not settings.changes_images:
+        return volumes
+    draws = torch.rand(len(volumes), 10, device=volumes.device) * 2 - 1
+    flip_x, flip_z, brightness = draws[:, :3, None, None, None, None].unbind(1)
+    if settings.intensity:
+        volumes = volumes * (1 + brightness * settings.intensity)
+    if settings.horizontal_flip:
+        volumes = torch.where(flip_x < 0, volumes.flip(2), volumes)
+    if settings.vertical_flip:
+        volumes = torch.where(flip_z < 0, volumes.flip(4), volumes)
+    if not (settings.rotation or settings.zoom or settings.shift):
+        return volumes
+    matrices = _rotations(draws[:, 3:6] * math.radians(settings.rotation))
+    matrices = matrices / (1 + draws[:, 6, None, None] * settings.zoom)
+    return move_volumes(volumes, matrices, draws[:, 7:] * 2 * settings.shift, spacing)
+
+
+def move_volumes(volumes: Tensor, matrices: Tensor, shifts: Tensor, spacing: Sequence[float]) -> Tensor:
+    """Each voxel is read from where a matrix sends it, in millimetres from the centre. A shift of 2 is a whole side."""
+    count = len(volumes)
+    sides = volumes.shape[2:]
+    halves = [side * size / 2 for side, size in zip(sides, spacing, strict=True)]
+    # grid_sample counts each axis from -1 to 1, and takes the axes in reverse order.
+    to_grid = torch.stack([matrices[:, axis] / halves[axis] for axis in (2, 1, 0)], dim=1)
+    steps = []
+    for axis, side in enumerate(sides):
+        centres = torch.linspace(1 / side - 1, 1 - 1 / side, side, device=volumes.device)
+        millimetres = (centres - shifts[:, axis, None]) * halves[axis]
+        steps.append(millimetres[:, :, None] * to_grid[:, None, :, axis])
+    x, y, z = steps
+    grid = x.view(count, -1, 1, 1, 3) + y.view(count, 1, -1, 1, 3) + z.view(count, 1, 1, -1, 3)
+    # Tissue reaches the edge of a slab or a crop, where zeros would cut wedges out of it.
+    return grid_sample(volumes, grid, padding_mode="border", align_corners=False)
+
+
+def _rotations(angles: Tensor) -> Tensor:
+    """(batch, 3) → (batch, 3, 3): about X, then Y, then Z."""
+    cos_x, cos_y, cos_z = angles.cos().unbind(1)
+    sin_x, sin_y, sin_z = angles.sin().unbind(1)
+    rows = [
+        [cos_y * cos_z, sin_x * sin_y * cos_z - cos_x * sin_z, cos_x * sin_y * cos_z + sin_x * sin_z],
+        [cos_y * sin_z, sin_x * sin_y * sin_z + cos_x * cos_z, cos_x * sin_y * sin_z - sin_x * cos_z],
+        [-sin_y, sin_x * cos_y, cos_x * cos_y],
+    ]
+    return torch.stack([torch.stack(row, dim=1) for row in rows], dim=1)

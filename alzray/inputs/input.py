@@ -10,6 +10,7 @@ import pandas as pd
 from torch import Tensor
 
 from alzray.clinical.table import TableTransform
+from alzray.cohort.images.layout import VolumeLayout
 from alzray.config.recipe import Recipe
 from alzray.discovery import classes_in_package
 from alzray.inputs.samples import ScanData, TrainingSet
@@ -22,11 +23,12 @@ NAMES = (IMAGES, CLINICAL)  # in the order of a network's arguments
 
 @dataclass(frozen=True, eq=False)
 class InputState:
-    """What an input has learnt from a fit's training set. A saved model keeps `table` and `arrays`."""
+    """What an input has learnt from a fit's training set. A saved model keeps all but `votes`."""
 
     table: TableTransform = field(default_factory=TableTransform)
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
     votes: pd.DataFrame | None = None  # the feature vote, for the run folder
+    layout: VolumeLayout | None = None  # of volumes. It comes from the cohort's headers, so all folds have the same
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +68,10 @@ class Input(ABC):
     def serves(cls, recipe: Recipe) -> bool:
         """Whether a recipe asks for this kind."""
         return False
+
+    def for_cohort(self, data: ScanData) -> Self:
+        """A copy with the `state` that the cohort's form decides, such as its volumes' grid. It reads no values."""
+        return self
 
     @abstractmethod
     def key(self) -> Any:

@@ -2,13 +2,17 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from alzray.clinical.vote import vote
-from alzray.cohort.cohort import Feature
+from alzray.cohort.cohort import Cohort, Feature
 from alzray.tasks.task import Task
+
+if TYPE_CHECKING:  # a worker is spared the image libraries
+    from alzray.cohort.images.cohort_volumes import Volumes
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +22,12 @@ class ScanData:
     scans: pd.DataFrame  # rows of `Cohort.scans`; in a fit, only the columns that are in its key
     pixels: np.ndarray = field(default_factory=lambda: np.empty((0, 0, 0), np.uint8))  # of the whole cohort
     table: pd.DataFrame = field(default_factory=pd.DataFrame)  # `Cohort.values`
+    volumes: "Volumes | None" = None  # of the whole cohort. A scan's index is its row there
+
+    @classmethod
+    def of(cls, cohort: Cohort, scans: pd.DataFrame | None = None) -> "ScanData":
+        """Some rows of `cohort.scans`, or all."""
+        return cls(cohort.scans if scans is None else scans, cohort.pixels, cohort.values, cohort.volumes)
 
     @property
     def values(self) -> pd.DataFrame:

@@ -11,13 +11,16 @@ import numpy as np
 from rich.console import Console
 
 from alzray.cache import cache_folder
-from alzray.cohort.images.volumes import Sliced, Slicing, Volume
+from alzray.cohort.images.volume_files import PreparedVolume
+from alzray.cohort.images.volumes import Sliced, Slicing, Volume, VolumeSource
 from alzray.errors import InputError
 from alzray.files import write_whole
 from alzray.prepare import output
+from alzray.prepare.entry import MNI, ScanResult
 from alzray.prepare.quality import CheckedScan, render_page
 from alzray.prepare.reading import source_files
-from alzray.prepare.schedule import ParallelMap, ScanResult, process
+from alzray.prepare.schedule import ParallelMap, process
+from alzray.prepare.volume_sources import AlignedVolume, MniVolume
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ def slice_volumes(
     console: Console,
     write_cache: bool = True,
 ) -> Sequence[Sliced]:
-    """Slice a cohort's volumes. Raw scans are prepared first; those in MNI space are only sliced.
+    """Slice a cohort's volumes. Raw scans are prepared first; the others are only sliced.
 
     Args:
         volumes: The scans.
@@ -100,19 +103,20 @@ def slice_volumes(
     results = process(volumes, slicing, parallel_map, console, write_cache=write_cache)
     scans = _checked(volumes, results)
     page = None
-    if write_cache:
+    if write_cache and not volumes[0].aligned:  # those have no registration to check
         content = render_page(scans)
         page = cache_folder("prepared") / f"qc-{hashlib.sha256(content).hexdigest()[:12]}.html"
         if not page.exists():
             write_whole(page, content)
     _report(scans, page, console)
-    return _AsFloats(results)
+    return _AsFloats(volumes, results)
 
 
 @dataclass(frozen=True)
 class _AsFloats(Sequence[Sliced]):
     """Converts a scan when it is asked for, since thousands of them in floats would take gigabytes."""
 
+    volumes: Sequence[Volume]
     results: Sequence[ScanResult]
 
     def __len__(self) -> int:
@@ -120,9 +124,24 @@ class _AsFloats(Sequence[Sliced]):
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
-            return _AsFloats(self.results[index])
+            return _AsFloats(self.volumes[index], self.results[index])
         result = self.results[index]
-        return Sliced(None if result.slices is None else result.slices / np.float32(255), result.verdict.problem)
+        verdict = result.verdict
+        if verdict.problem:
+            return Sliced(None, verdict.problem)
+        slices = result.aligned_slices() if result.aligned_slices else np.asarray(result.slices) / np.float32(255)
+        source = _source(self.volumes[index], result)
+        return Sliced(slices, "", source, result.planes, verdict.oriented, verdict.aligned)
+
+
+def _source(volume: Volume, result: ScanResult) -> VolumeSource:
+    assert result.entry, "a usable scan has one"
+    folder = result.entry.folder  # named after the scan's content and the method
+    if header := result.verdict.aligned:
+        return AlignedVolume(volume.path.absolute(), folder.name, header.grid)
+    if volume.in_mni:
+        return MniVolume(volume.path.absolute(), folder.name)
+    return PreparedVolume(folder / MNI, folder.name)
 
 
 def _distinct_scans(paths: Sequence[Path]) -> list[Path]:

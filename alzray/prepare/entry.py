@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from alzray.cache import mark_used
-from alzray.cohort.images.volumes import Slicing
+from alzray.cohort.images.volumes import AlignedHeader, Slicing, Volume
 from alzray.files import write_whole
 from alzray.prepare.reading import source_files
 
@@ -18,6 +19,7 @@ from alzray.prepare.reading import source_files
 RAW_FILE_METHOD = 1
 RAW_DICOM_METHOD = 2
 MNI_METHOD = 2
+ALIGNED_METHOD = 1
 
 MNI = "mni.nii.gz"
 MASK = "mask.nii.gz"
@@ -34,6 +36,7 @@ class ScanQuality(BaseModel, frozen=True):
     oriented: bool = True
     has_skull: bool | None = None  # only for a volume that came in MNI space, and whose field of view shows it
     thumbnail: str = ""  # a JPEG, in base 64
+    aligned: AlignedHeader | None = None
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,9 @@ class ScanCacheEntry:
         file = self._slices_file(slicing)
         return np.load(file) if file.exists() else None
 
+    def has_slices(self, slicing: Slicing) -> bool:
+        return self._slices_file(slicing).exists()
+
     def save_slices(self, slicing: Slicing, slices: np.ndarray) -> None:
         content = io.BytesIO()
         np.save(content, slices)
@@ -60,6 +66,15 @@ class ScanCacheEntry:
         return self.folder / f"{slicing.plane}-{slicing.count}.npy"
 
 
+@dataclass(frozen=True, eq=False)
+class ScanResult:
+    verdict: ScanQuality
+    entry: ScanCacheEntry | None = None
+    slices: np.ndarray | None = None  # uint8; None where the verdict names a problem, and for an aligned volume
+    planes: tuple[str, ...] = ()  # of each slice
+    aligned_slices: Callable[[], np.ndarray | None] | None = None
+
+
 @dataclass(frozen=True)
 class ScanCache:
     """Finds a scan's entry. Each file is hashed once, and known by its size and times from then on."""
@@ -67,11 +82,12 @@ class ScanCache:
     root: Path
     writable: bool
 
-    def recall(self, path: Path, *, in_mni: bool) -> ScanCacheEntry | None:
-        note = self._note(path)
-        return self._entry(path, note.read_text(), in_mni) if note.exists() else None
+    def recall(self, volume: Volume) -> ScanCacheEntry | None:
+        note = self._note(volume.path)
+        return self._entry(volume, note.read_text()) if note.exists() else None
 
-    def identify(self, path: Path, *, in_mni: bool) -> ScanCacheEntry:
+    def identify(self, volume: Volume) -> ScanCacheEntry:
+        path = volume.path
         note = self._note(path)  # before reading, so that a file which changes meanwhile is hashed again next time
         digests = []
         for file in source_files(path):
@@ -82,13 +98,15 @@ class ScanCache:
         digest = hashlib.sha256(b"".join([kind.encode(), *sorted(digests)])).hexdigest()[:32]
         if self.writable:
             write_whole(note, digest.encode())
-        return self._entry(path, digest, in_mni)
+        return self._entry(volume, digest)
 
-    def _entry(self, path: Path, digest: str, in_mni: bool) -> ScanCacheEntry:
-        if in_mni:
+    def _entry(self, volume: Volume, digest: str) -> ScanCacheEntry:
+        if volume.aligned:
+            folder = self.root / f"aligned-{ALIGNED_METHOD}-{digest}"
+        elif volume.in_mni:
             folder = self.root / f"mni-{MNI_METHOD}-{digest}"
         else:
-            folder = self.root / f"raw-{RAW_DICOM_METHOD if path.is_dir() else RAW_FILE_METHOD}-{digest}"
+            folder = self.root / f"raw-{RAW_DICOM_METHOD if volume.path.is_dir() else RAW_FILE_METHOD}-{digest}"
         if self.writable:
             mark_used(folder)
         return ScanCacheEntry(folder)

@@ -12,10 +12,9 @@ from pydantic import BaseModel, ValidationError
 
 from alzray.errors import InputError
 from alzray.files import write_whole
-from alzray.prepare.entry import MASK, MNI, TO_MNI, ScanQuality
+from alzray.prepare.entry import MASK, MNI, TO_MNI, ScanQuality, ScanResult
 from alzray.prepare.quality import CheckedScan, render_page
 from alzray.prepare.reading import EXTENSION, source_files
-from alzray.prepare.schedule import ScanResult
 
 PAGE = "qc.html"
 _RECORD = "prepared.json"
@@ -73,7 +72,7 @@ def write_scan(folder: Path, source: Path, result: ScanResult) -> None:
 
     if _record(folder) is None:
         _update(folder / _RECORD, record.model_copy(update={"verdict": _UNFINISHED}).model_dump_json().encode())
-    pictures = [file for file in folder.glob("slices/*.png") if re.fullmatch(r"\d\d", file.stem)]
+    pictures = [file for file in folder.glob("slices/*.png") if re.fullmatch(r"\d{2,3}", file.stem)]
     for stale in {*pictures, *(folder / name for name in _COPIED)} - files.keys():
         stale.unlink(missing_ok=True)
     for file, content in files.items():

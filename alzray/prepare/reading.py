@@ -18,6 +18,7 @@ from alzray.prepare.scan import ScanError, ScanVolume, check_shape
 
 EXTENSION = re.compile(r"\.(nii|mgz|mgh|hdr|img)(\.gz)?$", re.IGNORECASE)
 _PAIR = re.compile(r"\.(hdr|img)(\.gz)?$", re.IGNORECASE)
+_MNI_152 = 4  # NIfTI's code
 _UNDECODABLE = (
     OSError,
     EOFError,
@@ -48,6 +49,15 @@ def check_header(path: Path) -> None:
         _open(path)
 
 
+def read_geometry(path: Path) -> tuple[tuple[int, ...], np.ndarray]:
+    """The shape and the affine. Of a file, only the header is read."""
+    if path.is_dir():
+        scan = dicom.read_series(path)
+        return scan.voxels.shape, scan.affine
+    image = _open(path)
+    return image.shape[:3], image.affine
+
+
 def read_scan(path: Path) -> ScanVolume:
     scan = dicom.read_series(path) if path.is_dir() else _read_file(path)
     if not np.isfinite(scan.affine).all() or np.linalg.det(scan.affine) == 0:
@@ -69,10 +79,9 @@ def _read_file(path: Path) -> ScanVolume:
     with _decoding():
         voxels = image.get_fdata(dtype=np.float32).reshape(image.shape[:3])
     if isinstance(image, nib.Nifti1Pair):
-        oriented = bool(image.header["sform_code"] or image.header["qform_code"])
-    else:
-        oriented = not isinstance(image, nib.AnalyzeImage)
-    return ScanVolume(voxels, image.affine, oriented)
+        space = int(image.header["sform_code"] or image.header["qform_code"])
+        return ScanVolume(voxels, image.affine, oriented=bool(space), says_mni=space == _MNI_152)
+    return ScanVolume(voxels, image.affine, oriented=not isinstance(image, nib.AnalyzeImage))
 
 
 def _open(path: Path) -> Any:

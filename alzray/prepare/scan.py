@@ -25,6 +25,7 @@ class ScanVolume:
     voxels: np.ndarray  # 3-D
     affine: np.ndarray  # from voxel indices to millimetres right, anterior and superior
     oriented: bool = True  # False where the header does not say how the head lies, as in Analyze
+    says_mni: bool = False  # its header names MNI space
 
 
 def turn(scan: ScanVolume, orientation: np.ndarray) -> ScanVolume:

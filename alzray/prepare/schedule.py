@@ -3,12 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
-from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
 from rich.console import Console
 from rich.progress import track
 
@@ -16,7 +14,8 @@ from alzray.cache import cache_folder
 from alzray.cohort.images.volumes import Slicing, Volume
 from alzray.errors import InputError
 from alzray.prepare import work
-from alzray.prepare.entry import ScanCache, ScanCacheEntry, ScanQuality
+from alzray.prepare.aligned import slice_aligned
+from alzray.prepare.entry import ScanCache, ScanCacheEntry, ScanQuality, ScanResult
 from alzray.prepare.reading import check_header
 from alzray.prepare.scan import ScanError
 
@@ -26,13 +25,6 @@ ParallelMap = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[tuple[int
 T = TypeVar("T")
 
 _THREADS = 4  # hashing, unzipping and resampling all release the interpreter's lock
-
-
-@dataclass(frozen=True, eq=False)
-class ScanResult:
-    verdict: ScanQuality
-    entry: ScanCacheEntry | None = None
-    slices: np.ndarray | None = None  # uint8; None exactly when the verdict names a problem
 
 
 def process(
@@ -47,16 +39,18 @@ def process(
             return ScanResult(entry)
         if entry in crashes:
             return ScanResult(crashes[entry])
+        if volumes[index].aligned:
+            return slice_aligned(volumes[index].path, entry, slicing, write_cache=write_cache)
         return _slice(volumes[index], entry, slicing, write_cache=write_cache)
 
-    # Those in MNI space come first, so that a refusal need not wait for hours of registration.
+    # Those that are registered come first, so that a refusal need not wait for hours of registration.
     crashes: dict[ScanCacheEntry, ScanQuality] = {}
-    in_mni = [index for index, volume in enumerate(volumes) if volume.in_mni]
-    raw = [index for index, volume in enumerate(volumes) if not volume.in_mni]
-    results = dict(zip(in_mni, _each(finish, in_mni, "Slicing scans", console), strict=True))
+    registered = [index for index, volume in enumerate(volumes) if not volume.is_raw]
+    raw = [index for index, volume in enumerate(volumes) if volume.is_raw]
+    results = dict(zip(registered, _each(finish, registered, "Slicing scans", console), strict=True))
     _refuse_mixed_skulls(
-        with_skull=[volumes[index] for index in in_mni if results[index].verdict.has_skull],
-        without=[volumes[index] for index in in_mni if results[index].verdict.has_skull is False]
+        with_skull=[volumes[index] for index in registered if results[index].verdict.has_skull],
+        without=[volumes[index] for index in registered if results[index].verdict.has_skull is False]
         + [volumes[index] for index in raw if isinstance(found[index], ScanCacheEntry)],
     )
 
@@ -64,7 +58,7 @@ def process(
     waiting = {
         entry: volume.path
         for volume, entry in zip(volumes, found, strict=True)
-        if isinstance(entry, ScanCacheEntry) and not volume.in_mni and entry.verdict() is None
+        if isinstance(entry, ScanCacheEntry) and volume.is_raw and entry.verdict() is None
     }
     if waiting:
         first = next(iter(waiting.values()))
@@ -92,12 +86,12 @@ def _refuse_mixed_skulls(with_skull: Sequence[Volume], without: Sequence[Volume]
 def _look_up(volume: Volume, entries: ScanCache) -> ScanCacheEntry | ScanQuality:
     """The scan's entry, or else why it is refused without being read in full."""
     try:
-        if entry := entries.recall(volume.path, in_mni=volume.in_mni):
+        if entry := entries.recall(volume):
             return entry
         if volume.path.is_dir():
             _require_extra(volume.path, "SimpleITK", "highdicom")
         check_header(volume.path)
-        return entries.identify(volume.path, in_mni=volume.in_mni)
+        return entries.identify(volume)
     except ScanError as error:
         return work.refusal(error)
     except OSError as error:
@@ -128,8 +122,9 @@ def _prepare(
 def _slice(volume: Volume, entry: ScanCacheEntry, slicing: Slicing, *, write_cache: bool) -> ScanResult:
     verdict = entry.verdict()
     slices = entry.slices(slicing)
+    planes = tuple(plane for plane in slicing.planes for _ in range(slicing.count))
     if verdict and (verdict.problem or slices is not None):
-        return ScanResult(verdict, entry, slices)
+        return ScanResult(verdict, entry, slices, planes)
     if verdict and not volume.in_mni:
         slices = work.slice_prepared(entry, slicing)
     else:
@@ -138,7 +133,7 @@ def _slice(volume: Volume, entry: ScanCacheEntry, slicing: Slicing, *, write_cac
         if slices is not None:
             entry.save_slices(slicing, slices)
         entry.save_verdict(verdict)
-    return ScanResult(verdict, entry, slices)
+    return ScanResult(verdict, entry, slices, planes)
 
 
 def _require_extra(path: Path, *modules: str) -> None:

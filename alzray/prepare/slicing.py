@@ -6,7 +6,7 @@ import nibabel as nib
 import numpy as np
 from scipy import ndimage
 
-from alzray.cohort.images.volumes import Slicing
+from alzray.cohort.images.volumes import NORMAL_AXIS, Slicing
 from alzray.prepare.scan import ScanError, ScanVolume
 
 # In MNI millimetres: right, anterior, superior.
@@ -16,8 +16,7 @@ _DEEP_RADII = np.array([55, 70, 45])  # an ellipsoid about that centre which hol
 # Muscle and bone on the right that no brain mask reaches: at the temple, and below the temporal lobe.
 _BESIDE_BRAIN = (((62, 72), (28, 45), (-32, -12)), ((35, 60), (-5, 15), (-68, -60)))
 
-_NORMAL_AXIS = {"sagittal": 0, "coronal": 1, "axial": 2}
-_SIDE = {"sagittal": 192, "coronal": 176, "axial": 192}  # pixels of 1 mm
+_SIDE = {"sagittal": 192, "coronal": 176, "axial": 192, "all": 192}  # pixels of 1 mm
 _WHITE_MATTER = 0.9
 _AIR = 0.08
 
@@ -64,7 +63,7 @@ def positions(slicing: Slicing) -> np.ndarray:
     """The MNI coordinate of each slice, rising. Sagittal slices are shared between the two sides."""
 
     def spread(count: int) -> np.ndarray:
-        return np.linspace(*HIPPOCAMPI[_NORMAL_AXIS[slicing.plane]], 2 * count + 1)[1::2]
+        return np.linspace(*HIPPOCAMPI[NORMAL_AXIS[slicing.plane]], 2 * count + 1)[1::2]
 
     if slicing.plane == "sagittal":
         return np.concatenate([-spread((slicing.count + 1) // 2)[::-1], spread(slicing.count // 2)])
@@ -72,9 +71,13 @@ def positions(slicing: Slicing) -> np.ndarray:
 
 
 def cut(normalised: ScanVolume, slicing: Slicing) -> np.ndarray:
-    """uint8 (count, side, side). The subject's right, or in a sagittal slice their nose, is on the picture's right."""
-    normal = _NORMAL_AXIS[slicing.plane]
-    side = _SIDE[slicing.plane]
+    """uint8 (slices, side, side). The subject's right, or in a sagittal slice their nose, is on the right."""
+    by_plane = [slicing.model_copy(update={"plane": plane}) for plane in slicing.planes]
+    return np.concatenate([_cut_plane(normalised, one, _SIDE[slicing.plane]) for one in by_plane])
+
+
+def _cut_plane(normalised: ScanVolume, slicing: Slicing, side: int) -> np.ndarray:
+    normal = NORMAL_AXIS[slicing.plane]
     across, up = (axis for axis in range(3) if axis != normal)
     steps = np.arange(side) - side // 2
     points = np.empty((slicing.count, side, side, 3))

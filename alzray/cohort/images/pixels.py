@@ -2,8 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate
@@ -26,9 +27,9 @@ class CohortCache:
 
     writable: bool
 
-    def path(self, key: str, suffix: str) -> Path:
+    def path(self, key: str, suffix: str, folder: str = "cohorts") -> Path:
         name = hashlib.sha256(f"{_decoder_version()} {key}".encode()).hexdigest()[:32]
-        path = cache_folder("cohorts", create=self.writable) / f"{name}{suffix}"
+        path = cache_folder(folder, create=self.writable) / f"{name}{suffix}"
         if self.writable:
             mark_used(path)
         return path
@@ -53,6 +54,32 @@ class CohortCache:
             with self.writing(path) as file:
                 file.write(text.encode())
         return json.loads(text)
+
+    def array(
+        self,
+        key: str,
+        shape: tuple[int, ...],
+        dtype: np.dtype,
+        parts: Callable[[], Iterable[np.ndarray]],
+        folder: str = "cohorts",
+    ) -> np.ndarray:
+        """A memory map, filled once with the values of `parts`, one after the other."""
+        path = self.path(key, ".npy", folder)
+        with suppress(OSError, ValueError, EOFError):
+            return np.load(path, mmap_mode="r")
+        if not self.writable:
+            values = np.empty(math.prod(shape), dtype)
+            start = 0
+            for part in parts():
+                values[start : start + part.size] = part.ravel()
+                start += part.size
+            return values.reshape(shape)
+        # Written in sequence, not through a memory map, so that a full disk is an error and not a crash.
+        with self.writing(path) as file:
+            np.lib.format.write_array_header_1_0(file, {"descr": dtype.str, "fortran_order": False, "shape": shape})
+            for part in parts():
+                file.write(part.tobytes())
+        return np.load(path, mmap_mode="r")
 
 
 @cache
@@ -81,6 +108,7 @@ class SliceSource:
     count: int
     side: Callable[[], int]
     load: Callable[[], Sequence[np.ndarray]]
+    even_out: bool = True  # its brightness. Otherwise its values run from 0 to 1, and are kept
 
     @classmethod
     def of_files(cls, files: Sequence[Path]) -> "SliceSource":
@@ -93,10 +121,11 @@ class SliceSource:
         )
 
     @classmethod
-    def of_array(cls, load: Callable[[], np.ndarray]) -> "SliceSource":
+    def of_array(cls, load: Callable[[], np.ndarray], *, even_out: bool = True) -> "SliceSource":
         slices = load()
         count, *sides = slices.shape
-        return cls(f"{slices.shape} {digest(slices)}", count, lambda: max(sides), lambda: list(load()))
+        key = f"{slices.shape} {digest(slices)} {even_out}"
+        return cls(key, count, lambda: max(sides), lambda: list(load()), even_out)
 
 
 def digest(array: np.ndarray) -> str:
@@ -121,28 +150,12 @@ def _streamed_digest(path: Path) -> str:
 
 def load_pixels(sources: Sequence[SliceSource], cache: CohortCache) -> Pixels:
     key = "\n".join(source.key for source in sources)
-    path = cache.path(key, ".npy")
     starts = [0, *accumulate(source.count for source in sources)]
-    try:
-        array = np.load(path, mmap_mode="r")
-    except (OSError, ValueError, EOFError):
-        array = _decode(sources, starts, cache, path)
+    side = cache.remember(f"side {key}", lambda: min(max(source.side() for source in sources), MAX_SIDE))
+
+    def scans() -> Iterator[np.ndarray]:
+        return (standardise(source.load(), side, even_out=source.even_out) for source in sources)
+
+    array = cache.array(key, (starts[-1], side, side), np.dtype(np.uint8), scans)
     digests = cache.remember(key, lambda: [digest(array[starts[i] : starts[i + 1]]) for i in range(len(sources))])
     return Pixels(array, starts, digests)
-
-
-def _decode(sources: Sequence[SliceSource], starts: list[int], cache: CohortCache, path: Path) -> np.ndarray:
-    side = min(max(source.side() for source in sources), MAX_SIDE)
-    shape = (starts[-1], side, side)
-    scans = (standardise(source.load(), side) for source in sources)
-    if not cache.writable:
-        array = np.empty(shape, np.uint8)
-        for start, slices in zip(starts, scans, strict=False):
-            array[start : start + len(slices)] = slices
-        return array
-    # Written in sequence, not through a memory map, so that a full disk is an error and not a crash.
-    with cache.writing(path) as file:
-        np.lib.format.write_array_header_1_0(file, {"descr": "|u1", "fortran_order": False, "shape": shape})
-        for slices in scans:
-            file.write(slices.tobytes())
-    return np.load(path, mmap_mode="r")

@@ -107,9 +107,11 @@ def without_background(pixels: np.ndarray) -> np.ndarray:
     return np.maximum(pixels - (level if is_flat else min(pixels.min(), 0)), 0)
 
 
-def standardise(slices: Sequence[np.ndarray], side: int) -> np.ndarray:
-    """One scan's slices, padded to squares of one side, with white matter at one brightness."""
+def standardise(slices: Sequence[np.ndarray], side: int, *, even_out: bool = True) -> np.ndarray:
+    """One scan's slices, padded to squares of one side, with white matter at one brightness or else 1 at 255."""
     squares = np.stack([resize(_square(pixels), side, side) for pixels in slices])
+    if not even_out:
+        return np.clip(np.rint(squares * 255), 0, 255).astype(np.uint8)
     tissue = squares[squares > squares.mean() / 2]
     # Not the very brightest, which is fat or a vessel in one scan and absent from the next.
     white = np.percentile(tissue, 95) if tissue.size else 1

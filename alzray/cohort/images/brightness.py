@@ -1,0 +1,72 @@
+"""How aligned volumes are scaled: maps keep their values, and scans of arbitrary scale are evened out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+# A number divides every volume. With `t1`, they were normalised in MNI space as they were read.
+Scale = float | Literal["per_scan", "t1"]
+
+BYTE = 255.0
+_WHITE_MATTER = 0.9
+# The largest value of a map of tissue, Jacobians, uptake ratios or z-scores lies in this range. A scanner's lies above.
+_PEAKS_OF_MAPS = (0.01, 32)
+_MOST_SPREAD = 4  # between a cohort's bright and dark maps. Beyond it, they cannot be in one unit
+
+
+@dataclass(frozen=True)
+class Intensities:
+    """One volume's."""
+
+    low: float
+    high: float
+    bright: float  # of its tissue, without the very brightest
+    whole_numbers: bool
+
+    @classmethod
+    def of(cls, voxels: np.ndarray) -> "Intensities":
+        whole_numbers = bool((voxels == np.rint(voxels)).all())
+        return cls(float(voxels.min()), float(voxels.max()), bright_level(voxels), whole_numbers)
+
+
+def bright_level(voxels: np.ndarray) -> float:
+    sizes = np.abs(voxels)
+    return float(np.percentile(sizes[sizes > sizes.mean() / 2], 99))
+
+
+def choose_scale(volumes: Sequence[Intensities]) -> Scale:
+    """It picks a rule, and takes no number from the volumes: a scan's values must not depend on who else is there."""
+    low = min(one.low for one in volumes)
+    high = max(one.high for one in volumes)
+    dark, bright = np.percentile([one.bright for one in volumes], [10, 90])
+    if bright > _MOST_SPREAD * dark:
+        return "per_scan"
+    if _PEAKS_OF_MAPS[0] <= max(high, -low) <= _PEAKS_OF_MAPS[1]:
+        return 1.0
+    if low >= 0 and high <= BYTE and all(one.whole_numbers for one in volumes):
+        return BYTE
+    return "per_scan"
+
+
+def scaled(voxels: np.ndarray, scale: Scale, bright: float) -> np.ndarray:
+    """`bright` is the whole volume's `bright_level`, which only `per_scan` uses."""
+    if scale == "per_scan":
+        return (voxels * np.float32(_WHITE_MATTER / bright)).clip(0, 1)
+    return voxels if isinstance(scale, str) else voxels / np.float32(scale)
+
+
+def scaled_slices(slices: np.ndarray, scale: Scale, bright: float, *, signed: bool) -> np.ndarray:
+    """From 0 to 1, since slices are kept as bytes. A map has no upper limit, so it is compressed and not cut off."""
+    values = scaled(slices, scale, bright)
+    if scale in ("per_scan", BYTE):
+        return values.clip(0, 1)
+    values = values / (1 + np.abs(values))
+    return (1 + values) / 2 if signed else values.clip(0)
+
+
+def scale_in_words(scale: Scale) -> str:
+    if isinstance(scale, str):
+        return "each scaled by its own brightness"
+    return "used with their own values" if scale == 1 else f"all divided by {scale:g}"

@@ -1,0 +1,63 @@
+"""How a model's volumes are made, and whether another cohort's can be made in the same way."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from alzray.cohort.images.brightness import Scale, scale_in_words
+from alzray.cohort.images.grid import Grid
+
+LEAST_COVERED = 0.9  # of a model's grid, by the scans that it is to score
+
+
+@dataclass(frozen=True)
+class VolumeLayout:
+    """A saved model keeps it."""
+
+    grid: Grid
+    source: Grid  # what the training cohort's volumes have in common
+    scale: Scale
+
+    @property
+    def dtype(self) -> np.dtype:
+        """A map's values have no upper limit, and its small differences matter."""
+        return np.dtype(np.uint8 if isinstance(self.scale, str) else np.float16)
+
+    @property
+    def bytes_per_volume(self) -> int:
+        return self.grid.voxels * self.dtype.itemsize
+
+    def mismatch(self, grid: Grid, scale: Scale) -> str | None:
+        """Why a cohort whose volumes have this grid and scale cannot be given to the model."""
+        if self.scale == "t1" and scale != "t1":
+            return (
+                "The model was trained on T1 scans in MNI space, and these volumes are `space: aligned`. Set "
+                "`space: mni` in their cohort file if they are registered T1 scans, and `space: native` if raw."
+            )
+        if self.scale != "t1" and scale == "t1":
+            return (
+                f"The model was trained on aligned volumes of {self.source}. Give it volumes that were made in the "
+                "same way, with `space: aligned`. To score raw T1 scans, train on a cohort with `space: mni`."
+            )
+        if self.source.in_mni and grid.in_mni:
+            if (covered := self.grid.share_covered_by(grid)) < LEAST_COVERED:
+                return (
+                    f"These volumes are cropped: only {covered:.0%} of what the model was trained on lies in all of "
+                    "them. Give whole scans, or train with an `image.crop` that they all cover."
+                )
+        elif not grid.matches(self.source):
+            return (
+                f"The model was trained on volumes of {_placed(self.source)}, and these have {_placed(grid)}. Their "
+                "headers do not both name MNI space, so nothing relates the two. Resample them to the first grid."
+            )
+        if not isinstance(self.scale, str) and scale != self.scale:
+            return (
+                f"The model's volumes were {scale_in_words(self.scale)}, and these would be {scale_in_words(scale)}. "
+                f"If they are in the same unit, set `brightness: {self.scale:g}` in their cohort file. If they are T1 "
+                "scans, set `brightness: per_scan` for both cohorts and train again."
+            )
+        return None
+
+
+def _placed(grid: Grid) -> str:
+    return f"{grid} from ({', '.join(f'{at:g}' for at in grid.origin)}) mm"
