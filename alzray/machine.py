@@ -2,11 +2,14 @@
 
 import os
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from alzray.errors import InputError
 
 WORKER_BYTES = 1.5 * 2**30  # PyTorch, a ResNet-sized model and its optimizer
+CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 # The oldest NVIDIA driver for each major version of CUDA.
 OLDEST_DRIVER = {11: 450, 12: 525, 13: 580}
 # PyTorch's builds, newest first, with the compute capabilities that each has kernels for.
@@ -29,6 +32,24 @@ def usable_cpus() -> int:
     from joblib import cpu_count
 
     return int(cpu_count())
+
+
+def usable_memory() -> int:
+    """In bytes. A container's limit counts."""
+    import psutil
+
+    limits = [psutil.virtual_memory().total]
+    for file in CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):  # it is absent, or says "max"
+            limits.append(int(Path(file).read_text()))
+    return int(min(limits))
+
+
+def gpu_memory() -> int | None:
+    """The smallest usable GPU's, in bytes."""
+    import torch
+
+    return min((torch.cuda.get_device_properties(index).total_memory for index in range(usable_gpus())), default=None)
 
 
 def usable_gpus() -> int:

@@ -21,11 +21,12 @@ class Capacity:
         return "1 CPU core" if cores == 1 else f"{cores} CPU cores"
 
 
-def measure(planned_workers: int, widest: int) -> Capacity:
-    return share_out(find_nodes(), planned_workers, widest)
+def measure(planned_workers: int, widest: int, step_bytes: float = 0) -> Capacity:
+    """`step_bytes` is what a worker needs for volumes, beyond the usual."""
+    return share_out(find_nodes(), planned_workers, widest, step_bytes)
 
 
-def share_out(cluster: Nodes, planned_workers: int, widest: int) -> Capacity:
+def share_out(cluster: Nodes, planned_workers: int, widest: int, step_bytes: float = 0) -> Capacity:
     """`planned_workers` counts all the plan's, done or not: threads change sums, and a resumed run must not differ."""
     certain = [node for node in cluster.certain if node.get("CPU", 0) >= 1]
     if not certain:
@@ -39,7 +40,8 @@ def share_out(cluster: Nodes, planned_workers: int, widest: int) -> Capacity:
     else:
         # Processes beat threads on networks this small, so a fit gets several only where fits or memory run short.
         spare = int(sum(node["CPU"] for node in nodes)) // planned_workers
-        by_memory = max(math.ceil(node["CPU"] * WORKER_BYTES / node.get("memory", math.inf)) for node in nodes)
+        worker_bytes = WORKER_BYTES + step_bytes
+        by_memory = max(math.ceil(node["CPU"] * worker_bytes / node.get("memory", math.inf)) for node in nodes)
         cpus = max(1, min(max(spare, by_memory), int(min(node["CPU"] for node in nodes))))
         gpus = 0
         slots = [int(node["CPU"]) // cpus for node in nodes]

@@ -13,11 +13,12 @@ from torch import Tensor, nn
 
 from alzray.clinical.table import TableTransform
 from alzray.clinical.text import TextEncoder
+from alzray.cohort.images.cohort_volumes import Volumes
 from alzray.config.recipe import Recipe
 from alzray.errors import InputError
 from alzray.inference.estimator import LoadedEstimator
 from alzray.inference.exported import ExportFolder
-from alzray.inputs.input import CLINICAL, IMAGES, Input, InputState, has_sample_per_slice, input_kinds
+from alzray.inputs.input import CLINICAL, IMAGES, Input, has_sample_per_slice, input_kinds
 from alzray.inputs.samples import Samples, ScanData
 from alzray.inputs.sentence import SentenceInput
 from alzray.models.assets import PretrainedAssets
@@ -33,6 +34,7 @@ from alzray.training.device import best_device
 from alzray.training.metadata import ModelCard, NetworkCard
 
 BATCH = 64
+BATCH_PIXELS = BATCH * 256**2  # so that a batch of bags or volumes is no larger than one of slices
 OWN_METHODS = ("forward", "forward_features", "forward_head")
 WEIGHTS = "model/"  # the prefix of the network's tensors; the others are the inputs' state
 
@@ -63,7 +65,7 @@ class LoadedNetwork:
         network.load_state_dict(weights)
 
         arrays = {name: values.numpy() for name, values in tensors.items() if not name.startswith(WEIGHTS)}
-        inputs = {kind.name: kind(recipe, assets, InputState(card.table, arrays)) for kind in input_kinds(recipe)}
+        inputs = {kind.name: kind(recipe, assets, card.state(arrays)) for kind in input_kinds(recipe)}
         device = best_device()
         return cls(recipe, task, network.to(device).eval(), inputs, device)
 
@@ -79,7 +81,11 @@ class LoadedNetwork:
     def images(self, slices: np.ndarray) -> Tensor:
         """One scan's slices, as the network gets them."""
         scan = pd.DataFrame({"first_slice": [0], "slices": [len(slices)]})
-        return self._decoded(IMAGES, self.inputs[IMAGES].transform(ScanData(scan, slices)))
+        return self.images_of(ScanData(scan, slices))
+
+    def images_of(self, data: ScanData) -> Tensor:
+        """The samples of some scans, as the network gets them."""
+        return self._decoded(IMAGES, self.inputs[IMAGES].transform(data))
 
     def clinical(self, values: pd.DataFrame) -> Tensor:
         """Rows of the clinical table, as the network gets them."""
@@ -92,14 +98,15 @@ class LoadedNetwork:
         arrays = {name: one.transform(data) for name, one in self.inputs.items()}
         rows = {name: samples.rows_in(data.scans, per_slice=one.per_slice) for name, one in self.inputs.items()}
         outputs = []
-        for start in range(0, len(samples), BATCH):
-            arguments = [self._decoded(name, arrays[name][rows[name][start : start + BATCH]]) for name in arrays]
+        size = int(np.clip(BATCH_PIXELS // arrays[IMAGES][0].size, 1, BATCH))
+        for start in range(0, len(samples), size):
+            arguments = [self._decoded(name, arrays[name][rows[name][start : start + size]]) for name in arrays]
             outputs.append(self.network(*arguments))
         predictions = self.task.predictions(torch.cat(outputs)).cpu().numpy()
         return self.task.with_predictions(samples.table(), predictions)
 
     def _decoded(self, name: str, rows: np.ndarray) -> Tensor:
-        return self.inputs[name].decode(torch.from_numpy(rows).to(self.device))
+        return self.inputs[name].decode(torch.tensor(rows, device=self.device))
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,11 +135,13 @@ class Predictor:
     def table(self) -> TableTransform:
         return self.model if isinstance(self.model, TableTransform) else self.model.table
 
-    def predict(self, pixels: np.ndarray, scans: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
+    def predict(
+        self, pixels: np.ndarray, scans: pd.DataFrame, values: pd.DataFrame, volumes: Volumes | None = None
+    ) -> pd.DataFrame:
         """A row per sample of the scans. `values` has their rows, under the names of `table.features`."""
         if isinstance(self.model, TableTransform):
             return predict_baseline(self.model, self.task, scans, values)
-        return self.model.predict(ScanData(scans, pixels, values))
+        return self.model.predict(ScanData(scans, pixels, values, volumes))
 
 
 def _unchanged_text_model(card: NetworkCard, export: ExportFolder | None) -> Path | None:

@@ -1,4 +1,4 @@
-"""A frozen part's outputs in place of the slices: (slices, views, …), where view 0 is the slice as it is."""
+"""A frozen part's outputs in place of the images: (samples, views, …), where view 0 is the image as it is."""
 
 import hashlib
 import json
@@ -18,8 +18,9 @@ from alzray.digest import digest
 from alzray.errors import InputError
 from alzray.files import write_whole, writing_whole
 from alzray.inputs.input import IMAGES, Input, input_kinds
-from alzray.inputs.samples import ScanData
+from alzray.inputs.samples import Samples, ScanData
 from alzray.models.frozen import FrozenBackbone
+from alzray.models.memory_format import set_memory_format
 from alzray.models.starting_weights import Weights, make_backbone, starting_weights
 from alzray.plan.code import backbone_module, code_digest
 
@@ -36,20 +37,20 @@ class FrozenInput(Input):
     per_slice = True
 
     def key(self) -> Any:
-        return _settings(self.recipe), self.assets.weights
+        return _settings(self), self.assets.weights
 
     def transform(self, data: ScanData) -> np.ndarray:
         return self.cache(data).outputs()
 
     def cache(self, data: ScanData) -> "FrozenCache":
         recipe = self.recipe
-        (source,) = (kind(recipe) for kind in input_kinds(recipe) if kind.name == IMAGES)
-        weights = starting_weights(recipe.model.backbone, (recipe.image.size,) * 2, self.assets.weights)
+        (source,) = (kind(recipe, state=self.state) for kind in input_kinds(recipe) if kind.name == IMAGES)
+        weights = starting_weights(recipe.model.backbone, _sides(self), self.assets.weights)
         return FrozenCache(Extractor(source, weights), data)
 
     def shape(self, array: np.ndarray) -> tuple[int, ...]:
-        """The slices', from which the network is built."""
-        return (1, self.recipe.image.size, self.recipe.image.size)
+        """The images', from which the network is built."""
+        return (1, *_sides(self))
 
     def decode(self, rows: Tensor) -> Tensor:
         return rows[:, 0]
@@ -61,28 +62,37 @@ class FrozenInput(Input):
         return rows[torch.arange(count, device=rows.device), torch.randint(views, (count,), device=rows.device)]
 
 
+class FrozenVolumeInput(FrozenInput):
+    per_slice = False
+
+
 @dataclass(frozen=True, eq=False)
 class Extractor:
     """Runs a frozen part, in any process. A scan's outputs depend on nothing but its own slices."""
 
-    source: Input  # of the slices
+    source: Input  # of the slices or volumes
     weights: Weights
 
     def run(self, scans: Scans, device: torch.device = CPU) -> Scans:
         recipe = self.source.recipe
         with torch.random.fork_rng(devices=[]), torch.no_grad():
-            backbone = make_backbone(recipe, (recipe.image.size,) * 2, self.weights)
+            backbone = make_backbone(recipe, _sides(self.source), self.weights)
             assert isinstance(backbone, FrozenBackbone)
             backbone.to(device).eval()
             if device.type == "cpu":
-                backbone.to(memory_format=torch.channels_last)
+                set_memory_format(backbone, torch.channels_last)
             return {name: self._of_scan(backbone, name, slices, device) for name, slices in scans.items()}
+
+    def by_scan(self, data: ScanData) -> list[np.ndarray]:
+        """Each scan's slices, or its volume as an array of one."""
+        owner = Samples.of(data.scans, per_slice=self.source.per_slice).owner
+        return np.split(self.source.transform(data), np.flatnonzero(np.diff(owner)) + 1)
 
     def _of_scan(self, backbone: FrozenBackbone, name: str, slices: np.ndarray, device: torch.device) -> np.ndarray:
         images = self.source.decode(torch.tensor(slices))
         torch.default_generator.manual_seed(int(name[:15], 16))
         views = [images, *(self.source.augment(images) for _ in range(view_count(self.source.recipe) - 1))]
-        batches = torch.stack(views, dim=1).flatten(0, 1).split(BATCH)
+        batches = torch.stack(views, dim=1).flatten(0, 1).split(1 if self.source.recipe.uses_volumes else BATCH)
         outputs = torch.cat([backbone.frozen_outputs(batch.to(device)).cpu() for batch in batches])
         return outputs.unflatten(0, (len(images), len(views))).contiguous().numpy()
 
@@ -128,8 +138,7 @@ class FrozenCache:
         return np.concatenate([found[name] for name, _ in scans])
 
     def _slices(self) -> Iterator[tuple[str, np.ndarray]]:
-        ends = self.data.scans["slices"].cumsum().to_numpy()
-        for slices in np.split(self.extractor.source.transform(self.data), ends[:-1]):
+        for slices in self.extractor.by_scan(self.data):
             yield hashlib.sha256(slices.tobytes()).hexdigest()[:32], slices
 
     def _file(self, name: str) -> Path:
@@ -142,13 +151,15 @@ class FrozenCache:
         for values in self.extractor.weights.values():
             weights.update(values.tobytes())
         code = code_digest([__name__, type(source).__module__, backbone_module(source.recipe.model.backbone)])
-        return cache_folder(FEATURES, create=False) / digest(_settings(source.recipe), weights.hexdigest(), code)
+        return cache_folder(FEATURES, create=False) / digest(_settings(source), weights.hexdigest(), code)
 
     @property
     def description(self) -> str:
         recipe = self.extractor.source.recipe
         views = view_count(recipe) - 1
-        text = f"{recipe.model.backbone}, frozen: {recipe.model.freeze}, {recipe.image.size} px"
+        layout = self.extractor.source.state.layout
+        size = layout.grid if layout else f"{recipe.image.size} px"
+        text = f"{recipe.model.backbone}, frozen: {recipe.model.freeze}, {size}"
         return f"{text}, views: {views}" if views else text
 
 
@@ -157,6 +168,13 @@ def view_count(recipe: Recipe) -> int:
     return 1 + (augmentation.views or 0) if augmentation.changes_images else 1
 
 
-def _settings(recipe: Recipe) -> str:
+def _sides(images: Input) -> tuple[int, ...]:
+    layout = images.state.layout
+    return layout.grid.shape if layout else (images.recipe.image.size,) * 2
+
+
+def _settings(images: Input) -> str:
+    recipe = images.recipe
+    image = repr(images.state.layout) if images.state.layout else recipe.image.model_dump()
     augmentation = recipe.augmentation.model_dump() if view_count(recipe) > 1 else None
-    return json.dumps([recipe.model.backbone, recipe.model.freeze, recipe.image.model_dump(), augmentation])
+    return json.dumps([recipe.model.backbone, recipe.model.freeze, image, augmentation])

@@ -13,6 +13,7 @@ from torch import Tensor
 from alzray.inputs.frozen import FrozenInput
 from alzray.models.factory import build_model
 from alzray.models.frozen import FrozenBackbone
+from alzray.models.memory_format import set_memory_format
 from alzray.runs.records import Epoch
 from alzray.training.batches import Batch, BatchSource, network_arguments
 from alzray.training.capture import speed_up
@@ -76,7 +77,7 @@ class TrainingLoop:
                 self.frozen_weights = {f"backbone.{name}": values for name, values in aside.items() if fit.metadata}
         model.to(stream.device)
         if not fit.own:  # a user's `view` may count on the usual layout
-            model.to(memory_format=stream.memory_format)
+            set_memory_format(model, stream.memory_format)
             if stream.device.type == "cpu":
                 speed_up_small_maps(model)
         stream.reseed(fit.seed(WEIGHTS))
