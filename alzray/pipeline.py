@@ -78,10 +78,12 @@ def run_launched(request: Request, sweep: Sweep, engine: Engine, console: Consol
     scheduler = Scheduler(variants, run.done_keys(), _search(plan, variants, builder), seeds)
     features = _features_in_use(plan, scheduler)
     findings = audit(plan, [feature for feature in features if feature in plan.cohort.features])
-    _try_out_models(scheduler, builder)
+    _try_out_models(scheduler, builder, trains_here=not engine.address)
     external = None
     if other_cohort:
-        external = match_external(other_cohort, plan, features, write_cache=not request.dry_run)
+        recipes = [recipe for _, recipe in _searched_recipes(scheduler)]
+        recipes += [variant.recipe for variant in sweep.variants.values() if not variant.recipe.is_control]
+        external = match_external(other_cohort, plan, features, recipes, write_cache=not request.dry_run)
 
     notes = [*sides.notes, *sweep.notes, *notes]
     manifest = make_manifest(plan, findings, external.record if external else None, sides.record_path, notes)
@@ -159,10 +161,13 @@ def _features_in_use(plan: Plan, scheduler: Scheduler) -> list[Feature]:
     return sorted(features, key=lambda feature: feature.name)
 
 
-def _try_out_models(scheduler: Scheduler, builder: InputBuilder) -> None:
+def _try_out_models(scheduler: Scheduler, builder: InputBuilder, *, trains_here: bool) -> None:
+    from alzray.training.volume_memory import refuse_too_large
+
     to_train = [(fit.variant, fit.recipe) for fit in scheduler.fits_left(baselines=False) if fit.recipe]
     for name, recipe in [*dict(to_train).items(), *_searched_recipes(scheduler)]:
         with naming_variant(builder.plan, name):
+            refuse_too_large(recipe, builder, trains_here=trains_here)
             builder.try_out(recipe)
             if recipe.model.estimator:
                 from alzray.training.run_estimator import try_out_estimator

@@ -57,6 +57,8 @@ def _contents(cohort: Cohort) -> Iterator[str]:
         f"{cohort.name}: {_count(len(subjects), 'subject')}, {_count(len(scans), 'scan')}, "
         f"{_count(int(scans['slices'].sum()), 'slice')} of {side} × {side} pixels"
     )
+    if cohort.volumes:
+        yield f"Volumes of {cohort.volumes.grid}, {'in MNI space' if cohort.volumes.grid.in_mni else 'aligned'}"
     width = max(map(len, (*cohort.classes, *cohort.stages)), default=0)
     for column, names in (("diagnosis", cohort.classes), ("stage", cohort.stages)):
         if names:

@@ -145,4 +145,4 @@ class Driver:
 
 def _shape(fit: Fit) -> str:
     recipe = fit.recipe
-    return digest(recipe.model, recipe.clinical, recipe.image.size, recipe.training.batch_size) if recipe else ""
+    return digest(recipe.model, recipe.clinical, recipe.image, recipe.training.batch_size) if recipe else ""

@@ -78,7 +78,7 @@ class Health:
         if "OutOfMemory" in error or "low on memory" in error:
             # Ray kills the newest worker of a node that is short of memory, and not the one that took it.
             innocent = any(_takes_more(other, own_memory) for other in self.memory.values())
-            advice = "The node ran out of memory: lower training.batch_size or image.size, or look for a leak."
+            advice = "The node ran out of memory: lower training.batch_size, use smaller images, or look for a leak."
             return Crash(f"{died} {advice}", error, counts=not innocent, isolate=not innocent)
         cuda_error = next((line.strip() for line in error.splitlines() if "CUDA error" in line), None)
         return Crash(f"{died} {cuda_error or 'See ray.log in the run folder.'}", error)

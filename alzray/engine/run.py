@@ -21,6 +21,7 @@ from alzray.scheduling.progress import ProgressDisplay
 from alzray.scheduling.recorder import Recorder
 from alzray.scheduling.scheduler import Scheduler
 from alzray.training.input_builder import InputBuilder
+from alzray.training.volume_memory import step_bytes
 
 
 def train_on_ray(
@@ -55,7 +56,7 @@ def train_on_ray(
         from alzray.engine.node_check import NodeCheck
         from alzray.engine.tuning import run_jobs
 
-        capacity = measure(planned, widest)
+        capacity = measure(planned, widest, _largest_step(scheduler, builder))
         node_check = None if session.embedded else NodeCheck(run.store)
         if node_check:
             node_check.check_present_nodes()
@@ -69,6 +70,14 @@ def train_on_ray(
         with ProgressDisplay(scheduler, recorder.status, console, tensorboard, builder) as progress:
             driver = Driver(scheduler, builder, recorder, progress, interrupts, gpus=capacity.slots * capacity.gpus)
             run_jobs(driver, capacity, run.tune_storage, with_trainers=widest > 1, node_check=node_check)
+
+
+def _largest_step(scheduler: Scheduler, builder: InputBuilder) -> float:
+    """Of all the plan's variants, done or not, so that a resumed run shares out the cores as the first did."""
+    recipes = list({fit.configuration: fit.recipe for fit in scheduler.first_fits}.values())
+    if scheduler.search:
+        recipes += scheduler.search.space.extremes()
+    return max((step_bytes(recipe, builder) for recipe in recipes if recipe), default=0)
 
 
 def _ways_to_watch(run: RunFolder, session: Session, tensorboard: Path) -> str:

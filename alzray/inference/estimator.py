@@ -50,14 +50,14 @@ class LoadedEstimator:
         arrays = safetensors.numpy.load(saved.weights)
         extractor = None
         if recipe.uses_images:
-            (source,) = (kind(recipe) for kind in input_kinds(recipe) if kind.name == IMAGES)
+            (source,) = (kind(recipe, state=card.state()) for kind in input_kinds(recipe) if kind.name == IMAGES)
             weights = {key.removeprefix(BACKBONE): values for key, values in arrays.items() if key.startswith(BACKBONE)}
             extractor = Extractor(source, weights)
         fitted = FittedEstimator(estimator, arrays[CLASSES])
         return cls(recipe, task, card.table, fitted, FeatureScaler(arrays[MEAN], arrays[SCALE]), extractor)
 
     def predict(self, data: ScanData) -> pd.DataFrame:
-        samples = Samples.of(data.scans, per_slice=True)
+        samples = Samples.of(data.scans, per_slice=not self.extractor or self.extractor.source.per_slice)
         predictions = self.predictions(data.values, self.frozen_features(data))
         return self.task.with_predictions(samples.table(), predictions[samples.owner])
 
@@ -71,6 +71,7 @@ class LoadedEstimator:
         """A row per scan. Without a backbone it has no column."""
         if not self.extractor:
             return np.empty((len(data.scans), 0))
-        by_scan = np.split(self.extractor.source.transform(data), data.scans["slices"].cumsum().to_numpy()[:-1])
+        by_scan = self.extractor.by_scan(data)
         outputs = self.extractor.run({str(number): slices for number, slices in enumerate(by_scan)}, best_device())
-        return scan_means(np.concatenate(list(outputs.values()))[:, 0], Samples.of(data.scans, per_slice=True).owner)
+        samples = Samples.of(data.scans, per_slice=self.extractor.source.per_slice)
+        return scan_means(np.concatenate(list(outputs.values()))[:, 0], samples.owner)

@@ -1,18 +1,23 @@
 """External validation: the refitted models on a second cohort, with the first one's preprocessing."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import pandas as pd
 
 from alzray.clinical.table import TableTransform
 from alzray.cohort.cohort import Cohort, Feature
-from alzray.cohort.identity.duplicates import shared_by_images
+from alzray.cohort.identity.duplicates import shared_by_images, shared_by_volumes
 from alzray.cohort.identity.shared_rows import shared_by_table
+from alzray.cohort.images.cohort_volumes import Volumes
 from alzray.cohort.names import value_key
+from alzray.config.recipe import Recipe
 from alzray.digest import digest
 from alzray.errors import InputError
 from alzray.inference.matching import as_trained, matched_values
 from alzray.inference.predictor import Predictor
+from alzray.inputs.samples import ScanData
+from alzray.inputs.volume import volumes_of
 from alzray.plan.fits import AGE, Fit, Plan, values_for
 from alzray.runs.demographics import demographics
 from alzray.runs.folder import RunFolder
@@ -34,18 +39,22 @@ class ExternalCohort:
         for fit in (fit for fit in fits if fit.split.kind == "test"):
             folder = run.fit(fit.key)
             if folder.done() and folder.external_slice_predictions(self.record.fingerprint) is None:
-                slices = Predictor.load(folder.model()).predict(self.cohort.pixels, self.scans, self.values)
+                model = Predictor.load(folder.model())
+                slices = model.predict(self.cohort.pixels, self.scans, self.values, self.cohort.volumes)
                 folder.write_external(self.record.fingerprint, slices)
 
 
-def match_external(cohort: Cohort, plan: Plan, features: list[Feature], *, write_cache: bool = True) -> ExternalCohort:
+def match_external(
+    cohort: Cohort, plan: Plan, features: list[Feature], recipes: Sequence[Recipe] = (), *, write_cache: bool = True
+) -> ExternalCohort:
     """Everything that could make its scores untrue is refused here, before any training."""
     settings = plan.sweep.settings.external
     if plan.sweep.settings.evaluation.test == "sealed":
         raise InputError("--external scores the refitted models, and a sealed test has none. Set evaluation.test=open.")
+    volumes = _checked_volumes(cohort, plan, recipes)
     respelt = _with_classes_of(plan.cohort, cohort)
     in_task = plan.task.labelled(respelt).drop_duplicates("subject")
-    shared = _shared_subjects(cohort, set(in_task["subject"]), plan, write_cache)
+    shared = _shared_subjects(cohort, set(in_task["subject"]), plan, write_cache, by_volumes=bool(volumes))
     scans = in_task[~in_task["subject"].isin(shared)]
     if scans["label"].nunique() < 2:
         without = f", without the {len(shared)} subjects who are also in {plan.cohort.name}" if shared else ""
@@ -73,6 +82,8 @@ def match_external(cohort: Cohort, plan: Plan, features: list[Feature], *, write
     scored = [cohort.fingerprint, sorted(settings.impute), list(scans["scan"]), values.to_csv()]
     if cohort.follow_up is not None:  # the cohort's fingerprint holds nothing of later visits
         scored.append(list(scans["label"]))
+    if volumes:  # nor more of a volume than its slices
+        scored.append(volumes.fingerprint)
     changes = {
         "fingerprint": digest(*scored),
         "people": len(scans),
@@ -80,6 +91,19 @@ def match_external(cohort: Cohort, plan: Plan, features: list[Feature], *, write
         "demographics": demographics(scans, plan.task.classes),
     }
     return ExternalCohort(cohort, scans, values, cohort_record(cohort, tuple(flow)).model_copy(update=changes))
+
+
+def _checked_volumes(cohort: Cohort, plan: Plan, recipes: Sequence[Recipe]) -> Volumes | None:
+    """The external cohort's, if any of the models takes volumes."""
+    volumes = None
+    for image in (recipe.image for recipe in recipes if recipe.uses_volumes):
+        layout = volumes_of(ScanData.of(plan.cohort)).layout(image.resolution, image.crop)
+        try:
+            volumes = volumes_of(ScanData.of(cohort))
+            volumes.check_suits(layout)
+        except InputError as error:
+            raise InputError(f"--external {cohort.name}: {error}") from None
+    return volumes
 
 
 def _refuse_target_in_other_units(labels: pd.Series, cohort: Cohort, plan: Plan) -> None:
@@ -102,11 +126,14 @@ def _with_classes_of(training: Cohort, cohort: Cohort) -> Cohort:
     return replace(cohort, scans=scans, classes=tuple(renamed.values()))
 
 
-def _shared_subjects(cohort: Cohort, scored: set[str], plan: Plan, write_cache: bool) -> set[str]:
+def _shared_subjects(cohort: Cohort, scored: set[str], plan: Plan, write_cache: bool, *, by_volumes: bool) -> set[str]:
     """Those of the external cohort who are in the training cohort too. Unless they are to be left out, it raises."""
     setting = plan.sweep.settings.external.shared
+    same_brains = shared_by_images(plan.cohort, cohort, write_cache=write_cache)
+    if by_volumes:
+        same_brains += shared_by_volumes(plan.cohort, cohort, write_cache=write_cache)
     by_evidence = {
-        "their brain": {theirs for _, theirs in shared_by_images(plan.cohort, cohort, write_cache=write_cache)},
+        "their brain": {theirs for _, theirs in same_brains},
         "their values in the tables": {theirs for _, theirs in shared_by_table(plan.cohort, cohort)},
     }
     if setting != "same_id_is_chance":

@@ -65,7 +65,8 @@ class SeedModels:
         for model in self.by_seed.values():
             values = matched_values(model.table.features, cohort, impute, HOW_TO_IMPUTE)
             values = as_trained(model.table.columns, values, self.categories, cohort.name, HOW_TO_IMPUTE)
-            scores.append(per_scan(model.predict(cohort.pixels, scans, values)).drop(columns="label"))
+            samples = model.predict(cohort.pixels, scans, values, cohort.volumes)
+            scores.append(per_scan(samples).drop(columns="label"))
         table = pd.concat(scores).groupby(["subject", "scan"], sort=False).mean()
         if "prediction" not in table:  # a regression's only column
             table.insert(0, "prediction", self.task.decisions(table.to_numpy()))

@@ -194,7 +194,8 @@ class Plan:
         if features:
             parts["clinical values"] = digest([self._values_digest(feature) for feature in features])
         if recipe and recipe.uses_images:
-            parts["images"] = self.cohort.images_fingerprint
+            volumes = self.cohort.volumes if recipe.uses_volumes else None
+            parts["images"] = volumes.fingerprint if volumes else self.cohort.images_fingerprint
         like = Fit(variant, recipe, features, self.splits[0], settings.protocol, settings.evaluation, parts)
         return self._on_splits(like, self.splits, refit)
 

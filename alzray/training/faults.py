@@ -84,7 +84,7 @@ def failure_of(error: BaseException) -> Failure:
     if isinstance(error, DivergedError):
         cause = f"it diverged: {error}"
     elif is_out_of_memory(error):
-        cause = "it ran out of memory. Lower training.batch_size or image.size, or raise training.workers."
+        cause = "it ran out of memory. Lower training.batch_size, use smaller images, or raise training.workers."
     elif getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "No space left" in str(error):
         cause = "the disk is full. Free some space and run the same command again; finished fits are safe."
     elif isinstance(error, SystemExit):

@@ -13,7 +13,7 @@ import torch
 from alzray.config.recipe import NO_AUGMENTATION, Recipe
 from alzray.digest import digest
 from alzray.errors import InputError
-from alzray.inputs.frozen import FrozenCache, FrozenInput, view_count
+from alzray.inputs.frozen import FrozenCache, FrozenInput, FrozenVolumeInput, view_count
 from alzray.inputs.input import CLINICAL, IMAGES, Input, has_sample_per_slice, input_kinds
 from alzray.inputs.samples import Samples, ScanData, TrainingSet
 from alzray.models.assets import PretrainedAssets
@@ -136,6 +136,11 @@ class InputBuilder:
         size = self._size(recipe)
         return size.flops - size.frozen_flops if self._reads_frozen_outputs(recipe) else size.flops
 
+    def clinical_stand_in(self, recipe: Recipe) -> torch.Tensor:
+        """Two samples, as the network gets them."""
+        (clinical,) = (one for one in self._inputs(recipe) if one.name == CLINICAL)
+        return clinical.decode(torch.from_numpy(clinical.stand_in(self._everyone(recipe))[[0, 0]]))
+
     def frozen_width(self, recipe: Recipe) -> int:
         """How many numbers the frozen part gives for a slice."""
         return self._size(recipe).frozen_bytes // np.dtype(np.float32).itemsize
@@ -172,9 +177,7 @@ class InputBuilder:
         if key in self._sizes:
             return self._sizes[key]
         inputs = self._inputs(recipe)
-        features = self.plan.features(recipe) if recipe.uses_clinical else ()
-        task = self.plan.task.for_training(self.plan.scans["label"])
-        everyone = TrainingSet(self._data(self.plan.scans), features, task, seed=0)
+        everyone = self._everyone(recipe)
         try:
             rows = [one.stand_in(everyone)[[0, 0]] for one in inputs]
             arguments = [one.decode(torch.from_numpy(pair)) for one, pair in zip(inputs, rows, strict=True)]
@@ -186,8 +189,16 @@ class InputBuilder:
         except Exception as error:  # from timm or a weights file
             cause = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
             name = recipe.model.network or recipe.model.backbone
-            raise InputError(f"{name} does not run with these weights at {recipe.image.size} px. {cause}") from None
+            layout = inputs[0].state.layout
+            size = f"on {layout.grid}" if layout else f"at {recipe.image.size} px"
+            raise InputError(f"{name} does not run with these weights {size}. {cause}") from None
         return self._sizes[key]
+
+    def _everyone(self, recipe: Recipe) -> TrainingSet:
+        """For trying a model out. Nothing that is learnt from it is kept."""
+        features = self.plan.features(recipe) if recipe.uses_clinical else ()
+        task = self.plan.task.for_training(self.plan.scans["label"])
+        return TrainingSet(self._data(self.plan.scans), features, task, seed=0)
 
     def _pretrained(self, recipe: Recipe, shape: Shape) -> Weights | None:
         file = self.assets(recipe).weights
@@ -199,15 +210,17 @@ class InputBuilder:
         """Outputs that memory cannot hold are computed at each step, which gives the same answer."""
         if not has_fixed_frozen_outputs(recipe):
             return False
-        if not has_sample_per_slice(self._inputs(recipe)):
+        if not (recipe.uses_volumes or has_sample_per_slice(self._inputs(recipe))):
             if recipe.model.estimator:
                 raise InputError("an estimator reads a frozen backbone's features of slices, and this input has none.")
             return False
         views = view_count(recipe)
-        needed = self._size(recipe).frozen_bytes * views * int(self.plan.cohort.scans["slices"].sum())
+        samples = Samples.of(self.plan.cohort.scans, per_slice=not recipe.uses_volumes)
+        needed = self._size(recipe).frozen_bytes * views * len(samples)
         allowed = FROZEN_SHARE * psutil.virtual_memory().total
         if needed > allowed and (views > 1 or recipe.model.estimator):
-            fix = "Freeze more layers, lower image.size, or set augmentation.views to null."
+            smaller = "raise image.resolution" if recipe.uses_volumes else "lower image.size"
+            fix = f"Freeze more layers, {smaller}, or set augmentation.views to null."
             raise InputError(
                 f"the frozen layers' outputs would take {needed / 2**30:.1f} GB, and this machine allows "
                 f"{allowed / 2**30:.1f}. {'Use a narrower backbone.' if recipe.model.estimator else fix}"
@@ -217,13 +230,15 @@ class InputBuilder:
     def _training_inputs(self, recipe: Recipe) -> list[Input]:
         inputs = self._inputs(recipe)
         if self._reads_frozen_outputs(recipe):
-            return [FrozenInput(recipe, one.assets) if one.name == IMAGES else one for one in inputs]
+            frozen = FrozenVolumeInput if recipe.uses_volumes else FrozenInput
+            return [frozen(recipe, one.assets, one.state) if one.name == IMAGES else one for one in inputs]
         if recipe.augmentation.views == 0 and is_frozen(recipe):
             return self._inputs(recipe.model_copy(update={"augmentation": NO_AUGMENTATION}))
         return inputs
 
     def _inputs(self, recipe: Recipe) -> list[Input]:
-        return [kind(recipe, self.assets(recipe)) for kind in self._input_kinds(recipe)]
+        cohort = ScanData.of(self.plan.cohort)
+        return [kind(recipe, self.assets(recipe)).for_cohort(cohort) for kind in self._input_kinds(recipe)]
 
     def _input_kinds(self, recipe: Recipe) -> list[type[Input]]:
         key = recipe.model_dump_json()
@@ -237,9 +252,7 @@ class InputBuilder:
         return Shape(self.plan.task.outputs, shapes[IMAGES][-1], shapes[CLINICAL][-1], shapes[IMAGES], is_padded)
 
     def _data(self, scans: pd.DataFrame) -> ScanData:
-        return ScanData(
-            scans[scans.columns.intersection(SCAN_COLUMNS)], self.plan.cohort.pixels, self.plan.cohort.values
-        )
+        return ScanData.of(self.plan.cohort, scans[scans.columns.intersection(SCAN_COLUMNS)])
 
     def _fold(self, fit: Fit, recipe: Recipe, per_slice: bool) -> Fold:
         key = digest(fit.split.fingerprint, fit.features, recipe.control, per_slice)

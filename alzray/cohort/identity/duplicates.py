@@ -13,6 +13,8 @@ from alzray.cohort.images.pixels import CohortCache, Pixels, digest
 # In OASIS-1, rescans reach 0.96 and strangers 0.55. In OASIS-2's single slices, strangers reach 0.35.
 SAME_BRAIN = 0.7
 _CANDIDATES = 64  # scans
+_COMPARED_AT = 3  # mm
+_HEIGHTS = np.linspace(0.3, 0.75, 10)  # of the axial slices that stand for a volume, as shares of its height
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +39,23 @@ def same_brains(subjects: Sequence[str], pixels: Pixels, cache: CohortCache) -> 
 
 def shared_by_images(a: Cohort, b: Cohort, *, write_cache: bool = True) -> list[tuple[str, str]]:
     """The brains that are in both cohorts, each as its subject in `a` and its subject in `b`."""
-    first = scans_of(a)
-    second = scans_of(b)
+    return _shared(scans_of(a), scans_of(b), write_cache)
 
+
+def shared_by_volumes(a: Cohort, b: Cohort, *, write_cache: bool = True) -> list[tuple[str, str]]:
+    """The same by their volumes, at the same places in both, since their own slices may lie in different planes."""
+    assert a.volumes and b.volumes
+    layout = a.volumes.layout(max(_COMPARED_AT, min(a.volumes.grid.spacing)))
+    heights = np.unique((layout.grid.shape[2] * _HEIGHTS).astype(int))
+
+    def scans(cohort: Cohort, volumes: np.ndarray) -> ScanImages:
+        slices = [np.moveaxis(volume[:, :, heights], 2, 0) for volume in volumes]
+        return ScanImages(list(cohort.scans["subject"]), slices, list(map(digest, slices)))
+
+    return _shared(scans(a, a.volumes.array(layout)), scans(b, b.volumes.array(layout)), write_cache)
+
+
+def _shared(first: ScanImages, second: ScanImages, write_cache: bool) -> list[tuple[str, str]]:
     def search() -> list[tuple[str, str]]:
         if len(first.subjects) <= len(second.subjects):
             return sorted(set(_pairs(first, second)))
