@@ -5,6 +5,8 @@ import os
 import signal
 import subprocess
 
+from sweep_fixtures import wait_for
+
 FLAGS = (
     "--headless",
     "--disable-gpu",
@@ -23,8 +25,9 @@ FLAGS = (
 class Browser:
     """One tab of Chromium, driven over its DevTools pipe, which is descriptors 3 and 4."""
 
-    def __init__(self, program, profile):
-        command = ["sh", "-c", 'exec "$@" 3<&0 4>&1 >/dev/null 2>&1', "sh", program, *FLAGS]
+    def __init__(self, program, profile, enter=()):
+        """`enter` is a command that runs it in a test host's network."""
+        command = [*enter, "sh", "-c", 'exec "$@" 3<&0 4>&1 >/dev/null 2>&1', "sh", program, *FLAGS]
         self.process = subprocess.Popen(
             [*command, f"--user-data-dir={profile}", "about:blank"],
             stdin=subprocess.PIPE,
@@ -32,10 +35,22 @@ class Browser:
             start_new_session=True,
         )
         self.tab, self.events = {}, []
-        target = self.call("Target.createTarget", url="about:blank")
-        self.tab = self.call("Target.attachToTarget", **target, flatten=True)
+
+    def new_tab(self):
+        self.target = self.call("Target.createTarget", url="about:blank")
+        self.tab = self.call("Target.attachToTarget", **self.target, flatten=True)
         for domain in ("Network", "Log", "Runtime"):
             self.call(f"{domain}.enable")
+        self.events = []
+
+    def close_tab(self):
+        self.tab = {}
+        self.call("Target.closeTarget", **self.target)
+
+    def open(self, url, width=1280):
+        self.call("Emulation.setDeviceMetricsOverride", width=width, height=900, deviceScaleFactor=1, mobile=False)
+        self.call("Page.navigate", url=url)
+        wait_for(lambda: self.value(f"location.href == {url!r} && document.readyState == 'complete'"))
 
     def call(self, method, **params):
         self.process.stdin.write(json.dumps({"id": 1, "method": method, "params": params} | self.tab).encode() + b"\0")

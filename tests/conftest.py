@@ -77,10 +77,18 @@ def one_thread():
     torch.set_num_threads(1)
 
 
-@pytest.fixture
-def browser(tmp_path):
+@pytest.fixture(scope="session")
+def chromium(tmp_path_factory):
     if not (program := shutil.which("chromium")):
         pytest.skip("chromium is not on PATH")
-    browser = Browser(program, tmp_path / "profile")
+    browser = Browser(program, tmp_path_factory.mktemp("profile"))
     yield browser
     browser.close()
+
+
+@pytest.fixture
+def browser(chromium):
+    """A new tab of the one Chromium."""
+    chromium.new_tab()
+    yield chromium
+    chromium.close_tab()

@@ -1,12 +1,13 @@
 """Serve the page on loopback, to whoever has the token."""
 
+import re
 import secrets
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, unquote
 
 from rich.console import Console
 
@@ -16,6 +17,10 @@ from alzray.runs.folder import RunFolder
 
 LOOPBACK = "127.0.0.1"
 POLICY = "default-src 'none'; script-src 'nonce-{0}'; style-src 'nonce-{0}'; connect-src 'self'; img-src data:"
+# The report and what it links to, which hold no subject's data. The token leads the path, so that those links carry it.
+SHARED_FILE = re.compile(r"/([^/]+)/(report\.html|(?:tables|figures)/\w[^/\\\0]*\.(?:csv|tex|md|pdf|png))")
+PLAIN_TEXT = "text/plain; charset=utf-8"
+CONTENT_TYPES = {"html": "text/html; charset=utf-8", "pdf": "application/pdf", "png": "image/png"}
 
 
 def serve(run: RunFolder, port: int, console: Console) -> None:
@@ -24,6 +29,8 @@ def serve(run: RunFolder, port: int, console: Console) -> None:
         console.print(
             f"From another machine, first: ssh -N -L {server.port}:{LOOPBACK}:{server.port} THIS_HOST", soft_wrap=True
         )
+        if not run.has_manifest():
+            console.print(f"{run} holds no run yet, so the page waits. If no sweep is starting, check the path.")
         console.print("Ctrl-C ends the dashboard, and leaves the sweep alone.")
         server.serve_forever()
 
@@ -35,7 +42,8 @@ class Dashboard(ThreadingTCPServer):
     daemon_threads = True
 
     def __init__(self, run: RunFolder, port: int = 0) -> None:
-        run.manifest()
+        if run.has_manifest():
+            run.manifest()
         self.page = Page(run)
         self.token = secrets.token_urlsafe(24)
         try:
@@ -57,26 +65,43 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         path, _, query = self.path.partition("?")
         asked = dict(parse_qsl(query))
-        nonce = secrets.token_urlsafe(16)
-        if not secrets.compare_digest(asked.get("token", "").encode(), self.server.token.encode()):
-            return self._reply(HTTPStatus.UNAUTHORIZED, "Open the address that `alzray dashboard` printed.", nonce)
-        if path != "/":
-            return self._reply(HTTPStatus.NOT_FOUND, "There is only one page.", nonce)
+        file = SHARED_FILE.fullmatch(unquote(path))
+        token = file[1] if file else asked.get("token", "")
+        if not secrets.compare_digest(token.encode(), self.server.token.encode()):
+            return self._refuse(HTTPStatus.UNAUTHORIZED, "Open the address that `alzray dashboard` printed.")
         try:
-            page = self.server.page.render(self.server.token, nonce, asked.get("variant"))
+            if file:
+                self._send_file(file[2])
+            elif path == "/":
+                self._send_page(asked.get("variant"))
+            else:
+                self._refuse(HTTPStatus.NOT_FOUND, "Only the dashboard and the report are served.")
         except (InputError, OSError, ValueError) as error:
-            return self._reply(HTTPStatus.SERVICE_UNAVAILABLE, f"The run folder cannot be read: {error}", nonce)
-        self._reply(HTTPStatus.OK, page, nonce)
+            self._refuse(HTTPStatus.SERVICE_UNAVAILABLE, f"The run folder cannot be read: {error}")
 
     def log_message(self, format: str, *args: Any) -> None:
         """A line for each request would hold the token."""
 
-    def _reply(self, status: HTTPStatus, text: str, nonce: str) -> None:
-        body = text.encode()
-        headers = {
-            "Content-Type": f"text/{'html' if status == HTTPStatus.OK else 'plain'}; charset=utf-8",
+    def _send_page(self, chosen: str | None) -> None:
+        nonce = secrets.token_urlsafe(16)
+        page = self.server.page.render(self.server.token, nonce, chosen)
+        headers = {"Content-Type": CONTENT_TYPES["html"], "Content-Security-Policy": POLICY.format(nonce)}
+        self._reply(HTTPStatus.OK, page.encode(errors="replace"), headers)
+
+    def _send_file(self, name: str) -> None:
+        """The report brings its own content security policy."""
+        file = self.server.page.run.store / name
+        if not file.exists():
+            return self._refuse(HTTPStatus.NOT_FOUND, f"The run folder has no {name}.")
+        content_type = CONTENT_TYPES.get(name.rpartition(".")[2], PLAIN_TEXT)
+        self._reply(HTTPStatus.OK, file.read(), {"Content-Type": content_type})
+
+    def _refuse(self, status: HTTPStatus, text: str) -> None:
+        self._reply(status, text.encode(), {"Content-Type": PLAIN_TEXT})
+
+    def _reply(self, status: HTTPStatus, body: bytes, own_headers: dict[str, str]) -> None:
+        headers = own_headers | {
             "Content-Length": str(len(body)),
-            "Content-Security-Policy": POLICY.format(nonce),
             "Cache-Control": "no-store",
             "Referrer-Policy": "no-referrer",
             "X-Content-Type-Options": "nosniff",

@@ -2,10 +2,12 @@
 
 import base64
 import io
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
@@ -15,6 +17,7 @@ from alzray.prepare.scan import ScanVolume
 from alzray.prepare.slicing import cut
 
 LOWEST_SCORE = 0.25  # just above what failures score: atrophy lowers it too, and must not thin out the patients
+GOOD_SCORE = 0.5  # below what a well registered young head scores, and above one with very large ventricles
 _THUMBNAIL_SIDE = 144
 
 
@@ -27,6 +30,12 @@ class CheckedScan:
     @property
     def message(self) -> str:
         return f"{self.source}: {self.verdict.problem}: {self.verdict.detail}"
+
+    @property
+    def exclude_line(self) -> str:
+        """For the cohort file. The name is quoted, since YAML would take `no` for a switch and `1.10` for 1.1."""
+        names = yaml.safe_dump([self.name], default_style='"', default_flow_style=True, allow_unicode=True, width=math.inf)
+        return f"exclude: {names.strip()}"
 
 
 def thumbnail(normalised: ScanVolume) -> str:
@@ -45,5 +54,6 @@ def render_page(scans: Iterable[CheckedScan]) -> bytes:
         return not scan.verdict.problem, np.inf if scan.verdict.score is None else scan.verdict.score, scan.name
 
     pages = Environment(loader=PackageLoader("alzray.prepare", "."), autoescape=True, undefined=StrictUndefined)
-    page = pages.get_template("qc.html.jinja").render(scans=sorted(scans, key=rank), lowest_score=LOWEST_SCORE)
+    template = pages.get_template("qc.html.jinja")
+    page = template.render(scans=sorted(scans, key=rank), lowest_score=LOWEST_SCORE, good_score=GOOD_SCORE)
     return page.encode(errors="replace")

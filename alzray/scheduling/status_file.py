@@ -6,6 +6,7 @@ from contextlib import suppress
 from types import TracebackType
 from typing import Any, Self
 
+from alzray.plan.variants import UNTRAINABLE
 from alzray.runs.folder import RunFolder
 from alzray.runs.records import Status
 from alzray.scheduling.scheduler import Scheduler
@@ -18,8 +19,8 @@ class StatusFile:
 
     def __init__(self, run: RunFolder, scheduler: Scheduler) -> None:
         self.run = run
-        variants = scheduler.variants
-        left_out = tuple(name for name, one in variants.items() if not one.wanted and one.kind != "candidate")
+        trainable = (item for item in scheduler.variants.items() if item[1].note != UNTRAINABLE)
+        left_out = tuple(name for name, variant in trainable if not variant.wanted and variant.kind != "candidate")
         self._status = Status(stage="starting", left_out=left_out, failed_keys=(), updated=time.time())
         self._writing = threading.Lock()
         self._ended = threading.Event()

@@ -2,9 +2,13 @@
 
 import json
 import os
+import shutil
 import signal
+from contextlib import closing
 
 import pytest
+from chromium import Browser
+from run_fixtures import BASELINES, MODELS, Simulated, simulate_run
 from sweep_fixtures import wait_for, write_cohort, write_sweep
 
 from alzray.runs.folder import RunFolder
@@ -41,6 +45,9 @@ for file in s3.get_file_info(fs.FileSelector("results/first run", recursive=True
         os.makedirs(os.path.dirname(target), exist_ok=True)
         with open(target, "wb") as copy:
             copy.write(s3.open_input_stream(file.path, compression=None).read())
+"""
+UPLOAD = """
+fs.copy_files(sys.argv[1], "results/first run", fs.LocalFileSystem(), s3)
 """
 AWAIT_A_NETWORK = """
 from alzray.runs.folder import RunFolder
@@ -102,6 +109,28 @@ def test_a_sweep_writes_to_a_bucket_resumes_after_a_kill_and_reports(host, sound
     assert f"Report: {RUN}/report.html" in host.run("alzray", "report", RUN)
     again = download(host, tmp_path / "again")
     assert (again.tables / "summary.csv").read() == (resumed.tables / "summary.csv").read()
+
+
+def test_the_dashboard_follows_a_run_in_a_bucket_and_opens_its_report(host, tmp_path):
+    if not (program := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    url = host.start("alzray", "dashboard", RUN).stdout.readline().split()[-1]
+    in_the_host = ["nsenter", "--target", host.pid, "--net"]
+    with closing(Browser(program, tmp_path / "profile", in_the_host)) as browser:
+        browser.new_tab()
+        browser.open(url)
+        assert browser.texts("#headline") == ["Waiting for a sweep"]
+
+        variants = {"full": MODELS["full"], "wild": Simulated(1, state="one failed"), "majority": BASELINES["majority"]}
+        run = simulate_run(tmp_path / "run", variants, evaluation={"test": "sealed"})
+        run.report.write("<h1>The report</h1>")
+        host.run("python", "-c", CLIENT + UPLOAD, run)
+        wait_for(lambda: browser.texts("#fits .done") == ["✓"] * 5 and browser.texts("#report, #failures b")[1:])
+        wait_for(lambda: browser.texts("#scores a") == ["Whole model", "Majority class"])
+        assert len(browser.texts("#curves circle.kept")) == 3
+
+        browser.value("document.getElementById('report').click()")
+        wait_for(lambda: browser.texts("h1") == ["The report"])
 
 
 def test_a_folder_in_use_is_refused_until_its_sweep_is_killed(host):

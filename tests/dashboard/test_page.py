@@ -3,23 +3,25 @@
 import re
 import subprocess
 import sys
-import time
 from http.client import HTTPConnection
 
+import pandas as pd
 import pytest
-from run_fixtures import BASELINES, MODELS, Simulated, simulate_run
+from dashboard_fixtures import keys, say, simulate_search, write_epochs
+from run_fixtures import BASELINES, IMAGE_ONLY, MODELS, Simulated, simulate_run
 
 from alzray import open_run
-from alzray.config.sweep import Search
+from alzray.dashboard.axis import Axis
 from alzray.dashboard.curves import Curves
-from alzray.dashboard.grid import failures, grid
+from alzray.dashboard.failures import failures
+from alzray.dashboard.grid import grid
+from alzray.dashboard.headline import headline
 from alzray.dashboard.page import Page
 from alzray.dashboard.server import Dashboard
+from alzray.dashboard.standings import StandingsCache
 from alzray.dashboard.states import Snapshot
-from alzray.dashboard.table import TableSoFar
 from alzray.errors import InputError
-from alzray.runs.folder import RunFolder
-from alzray.runs.records import CandidateRecord, Epoch, Failure, Progress, SearchRecord, Status
+from alzray.runs.records import Failure
 from alzray.runs.store import Store
 
 SCRIPT = "<script>alert(1)</script>"
@@ -31,17 +33,24 @@ def run(tmp_path):
     return simulate_run(tmp_path / "run", {"full": MODELS["full"]} | UNFINISHED, dataset="synthetic", quick=True)
 
 
-def keys(run, variant):
-    return [fit.key for fit in run.manifest().variants[variant].fits]
-
-
-def say(run, age=0, running=(), ended=False):
-    counts = {"done": 0, "failed": 0, "total": 12}
-    run.write_status(Status(**counts, running=running, seconds_left=95, updated=time.time() - age, ended=ended))
-
-
 def cells(run):
-    return {row.variant: row.cells for row in grid(Snapshot.of(run)).rows}
+    return {row.variant: [cell.state for seed in row.seeds for cell in seed] for row in grid(Snapshot.of(run))}
+
+
+def said(run):
+    return headline(Snapshot.of(run))
+
+
+def standings(run):
+    return StandingsCache().of(Snapshot.of(run))
+
+
+def plots(run):
+    return {plot.id: plot for plot in standings(run).plots}
+
+
+def chart(run, variant):
+    return Curves().charts(Snapshot.of(run), variant, None)[0]
 
 
 def get(server, path):
@@ -55,122 +64,193 @@ def test_each_fit_has_its_state_and_a_failure_its_cause(run):
     first, second, *_ = keys(run, "new")
     for key in (first, second):
         (run.fit(key).store / "checkpoint.safetensors").write(b"")
-    say(run, running=[first])
+    say(run, running=[first], seconds_left=300, failed_keys=keys(run, SCRIPT)[1:2])
     assert cells(run) == {
         "full": ["done"] * 4,
         SCRIPT: ["done", "failed", "done", "done"],
         "new": ["running", "paused", "waiting", "waiting"],
     }
-    assert Snapshot.of(run).headline == "Running: about 0:01:35 left"
-    assert failures(run, Snapshot.of(run)) == ({"the loss diverged": [f"{SCRIPT}, seed 0, fold 1"]}, 0)
+    assert (said(run).detail, said(run).ends_at) == ("That is in 5 min.", run.status().updated + 300)
+    (cause,), more = failures(Snapshot.of(run))
+    assert (cause.text, cause.fits, more) == ("the loss diverged", {SCRIPT: ["seed 0, fold 1"]}, 0)
+
+
+def test_an_earlier_commands_failure_waits_to_be_tried_again(run):
+    say(run, stage="starting", failed_keys=())
+    assert cells(run)[SCRIPT][1] == "waiting"
+    assert said(run).title == "Starting"
 
 
 def test_a_sweep_that_fell_silent_has_nothing_running_and_no_time_left(run):
-    say(run, age=600, running=keys(run, "new")[:1])
+    say(run, age=600, running=keys(run, "new")[:1], seconds_left=900)
     assert cells(run)["new"] == ["waiting"] * 4
-    assert re.match(r"Silent for 0:10:0\d: the sweep was probably killed", Snapshot.of(run).headline)
+    assert (said(run).title, said(run).ends_at) == ("Silent for 10 min", None)
 
 
-def test_only_a_run_with_every_fit_done_is_called_finished(run, tmp_path):
+def test_only_a_command_with_all_its_fits_done_is_called_finished(run):
     say(run, ended=True)
-    assert Snapshot.of(run).headline.startswith("Ended with failures")
-    run.fit(keys(run, SCRIPT)[1]).forget_attempt()
-    assert Snapshot.of(run).headline.startswith("Ended with fits left")
-    assert Snapshot.of(simulate_run(tmp_path / "whole", {"full": MODELS["full"]})).headline == "Finished"
+    assert said(run).title == "Interrupted"
+    say(run, ended=True, left_out=["new"])
+    assert said(run).title == "Ended with 1 failed fit"
+    say(run, ended=True, left_out=["new", SCRIPT])
+    assert said(run).title == "Finished"
+    assert Snapshot.of(run).counts == {"done": 4}
+    assert cells(run)["new"] == ["left-out"] * 4
 
 
-def test_a_searchs_candidates_are_paused_or_stopped_and_stay_out_of_the_table(tmp_path):
-    names = ["full#1", "full#2"]
-    search = SearchRecord(
-        settings=Search(variant="full", space={"training.lr": [0.1, 0.01]}),
-        candidates=[
-            CandidateRecord(name=name, settings={"training.lr": 0.1}, scores={2: 0.75}, state="stopped")
-            for name in names
-        ],
-    )
-    variants = {"full": Simulated(1, state="not run")} | {
-        name: Simulated(1, "candidate", state="not run") for name in names
-    }
-    run = simulate_run(tmp_path, variants, evaluation={"test": "sealed"}, search=search)
-    for key in keys(run, "full#1"):
-        (run.fit(key).store / "checkpoint.safetensors").write(b"")
-    assert [cells(run)[name] for name in names] == [["paused"] * 3, ["stopped"] * 3]
-    assert grid(Snapshot.of(run)).rows[1].remark == "training.lr 0.1; AUC 0.750 at epoch 2"
-    assert [panel.rows for panel in TableSoFar(run).panels(Snapshot.of(run))] == [[["full", "0 of 3 fits"]]]
+def test_the_refit_of_a_failed_fold_is_not_waited_for(run):
+    run.fit(keys(run, "new")[0]).write_failure(Failure(cause="no"))
+    assert cells(run)["new"] == ["failed", "waiting", "waiting", "stopped"]
+
+
+def test_a_searchs_candidates_are_ranked_apart_and_the_longest_trained_lead(tmp_path):
+    run = simulate_search(tmp_path)
+    assert [cells(run)[f"full#{n}"][0] for n in (1, 2, 3, 4)] == ["stopped", "paused", "done", "running"]
+    assert list(plots(run)) == ["search", "scores"]
+    rows = plots(run)["search"].rows
+    assert [(row.label, row.verdict, row.has_interval) for row in rows] == [
+        ("full#3", "after 9 epochs", True),
+        ("full#4", "after 3 epochs", False),
+        ("full#2", "after 1 epoch", False),
+        ("full#1", "after 1 epoch", False),
+    ]
+    assert standings(run).title == "full#3 leads the search"
+    assert [row.label for row in plots(run)["scores"].rows] == ["Clinical only", "Majority class"]
 
 
 @pytest.mark.parametrize("protocol", ["strict", "paper"])
-def test_the_table_has_the_summarys_figures(tmp_path, protocol):
+def test_scores_intervals_and_verdicts_are_the_reports(tmp_path, protocol):
+    variants = {"image_only": MODELS["image_only"], "full": MODELS["full"], "clinical_only": BASELINES["clinical_only"]}
     classes = {"NC": 30, "MCI": 20, "AD": 3}
-    variants = {"full": MODELS["full"], "clinical_only": BASELINES["clinical_only"]}
     run = simulate_run(tmp_path, variants, classes=classes, evaluation={"seeds": [0, 1]}, protocol=protocol)
-    summary = open_run(str(run)).summary()
-    for split, panel in zip(("cv", "test"), TableSoFar(run).panels(Snapshot.of(run)), strict=True):
-        rows = summary[summary["split"] == split]
-        assert panel.rows == [
-            [row.label, f"{row.auc:.3f}", f"{row.balanced_accuracy:.3f}", f"{row.accuracy:.3f}"]
-            for row in rows.itertuples()
-        ]
+    table = open_run(str(run)).table("results").query("split == 'cv'").set_index("label")
+    shown = plots(run)
+    assert [row.label for row in shown["scores"].rows] == list(table.auc.sort_values(ascending=False).index)
+    for row in shown["scores"].rows:
+        assert [row.value, row.low, row.high] == list(table.loc[row.label, ["auc", "auc_low", "auc_high"]])
+    pairs = [row for row in shown["differences"].rows if "ResNet-18" in row.remark]
+    assert len(pairs) == 2
+    for row in pairs:
+        columns = ["difference", "difference_low", "difference_high", "verdict"]
+        assert [row.value, row.low, row.high, row.verdict] == list(table.loc[row.label, columns])
+
+    say(run)
+    assert not any(row.verdict for row in plots(run)["differences"].rows)
 
 
-def test_a_variant_has_no_figure_until_its_last_fold_is_done(run):
-    table, variants = TableSoFar(run), {"full": MODELS["full"], SCRIPT: Simulated(1), "new": UNFINISHED["new"]}
-    cv, test = table.panels(Snapshot.of(run))
-    assert cv.rows[1:] == [[SCRIPT, "2 of 3 fits"], ["new", "0 of 3 fits"]]
-    assert len(test.rows[1]) == 2
-    simulate_run(str(run), variants)
-    assert [len(row) for row in table.panels(Snapshot.of(run))[0].rows] == [4, 4, 2]
+def test_no_test_score_reaches_the_page(tmp_path):
+    for folds in (3, 1):
+        run = simulate_run(tmp_path / str(folds), MODELS, evaluation={"folds": folds})
+        before = Page(run).render()
+        for variant in MODELS:
+            file = run.fit(keys(run, variant)[-1]).store / "predictions.parquet"
+            file.write_table(file.read_table().assign(p_NC=1.0, p_MCI=0.0, p_AD=0.0))
+        assert Page(run).render() == before
+    assert "No ranking" in before
 
 
-def test_a_running_fits_curve_is_drawn_to_scale(run):
+def test_a_variant_has_no_score_until_its_last_fold_is_done(run):
+    cache = StandingsCache()
+    (scores,) = cache.of(Snapshot.of(run)).plots
+    assert [row.label for row in scores.rows] == ["Whole model"]
+    assert cache.of(Snapshot.of(run)).title == "Whole model leads so far"
+    simulate_run(str(run), {"full": MODELS["full"], SCRIPT: Simulated(1), "new": UNFINISHED["new"]})
+    assert [row.label for row in cache.of(Snapshot.of(run)).plots[0].rows] == ["Whole model", SCRIPT]
+
+
+def test_an_automatic_seed_counts_once_every_variant_has_it(tmp_path):
+    run = simulate_run(tmp_path, MODELS, evaluation={"seeds": range(4), "test": "sealed"}, auto_seeds="undecided")
+    (run.fit(keys(run, "full")[-1]).store / "done.json").remove()
+    say(run, seconds_left=60)
+    assert said(run).title == "Running, these 4 seeds end about"
+    scores = plots(run)["scores"]
+    assert "3 folds × 3 seeds" in scores.caption
+    assert [row.value for row in scores.rows] == list(open_run(str(run)).summary().auc)
+
+
+def test_a_running_fits_curve_is_drawn_to_scale_and_a_finished_ones_epoch_is_marked(run):
     key = keys(run, "new")[0]
-    history = [Epoch(epoch=n, train_loss=loss, train_accuracy=0.5, stop_loss=1) for n, loss in ((1, 1), (2, 0.5))]
-    run.fit(key).write_progress(Progress(history=history, most_epochs=9, seconds=1, updated=time.time(), node="n"))
+    write_epochs(run, key, [1, 0.5], [1, 1])
     say(run, running=[key])
-    chart = Curves(run).charts(Snapshot.of(run), "new")[0]
-    assert (chart.label, chart.epochs, chart.top) == ("new", 2, 1)
-    assert {line.role: line.points for line in chart.lines if line.running} == {
-        "train": "0.0,0.0 260.0,55.0",
-        "stop": "0.0,0.0 260.0,0.0",
+    drawn = chart(run, None)
+    assert {curve.role: curve.points for curve in drawn.curves} == {
+        "train": "4.5,4.5 95.5,95.5",
+        "validation": "4.5,4.5 95.5,4.5",
     }
+    assert (drawn.label, drawn.x_ticks, drawn.y_ticks[-1]) == ("new", [(4.5, "1"), (95.5, "2")], (4.5, "1.0"))
+
+    finished = chart(run, "full")
+    assert finished.note == "Kept epochs: 5, 5, 5."
+    on_curves = {point for curve in finished.curves for point in curve.points.split()}
+    assert all(f"{mark.x:g},{mark.y:g}" in on_curves for mark in finished.kept)
+    assert {mark.x for mark in finished.kept} == {place for place, text in finished.x_ticks if text == "5"}
 
 
-def test_a_poll_reads_no_finished_fit_again_and_few_failures(run, monkeypatch):
-    monkeypatch.setattr("alzray.dashboard.grid.MOST_FAILURES", 2)
+def test_a_variant_without_curves_says_why(tmp_path):
+    estimator = Simulated(1, settings={"model": {"backbone": "none", "estimator": "svm"}})
+    variants = {"svm": estimator, "new": Simulated(1, settings=IMAGE_ONLY, state="not run")} | BASELINES
+    run = simulate_run(tmp_path, variants)
+    assert chart(run, "svm").note.startswith("An estimator is fitted in one step")
+    assert chart(run, "majority").note.startswith("A baseline is fitted in one step")
+    assert chart(run, "new").note == "No curves: none of its fits has started."
+    key = keys(run, "new")[0]
+    say(run, running=[key])
+    assert chart(run, "new").note == "No curves: its first epoch has not ended."
+    write_epochs(run, key, [0.7], [0.8])
+    assert re.match(r"One epoch makes no curve.* 0\.700 .* 0\.800", chart(run, "new").note)
+    assert not any(chart(run, name).curves for name in variants)
+
+
+@pytest.mark.parametrize("values", [[0.5], [0, 0], [0.48, 0.93], [-0.2, 0.01], [2.4, 6.1], [1e-5, 3e-5], [900, 52000]])
+def test_an_axis_holds_its_values_and_has_true_ticks(values):
+    axis = Axis.around([*values, float("nan")])
+    assert all(0 < axis.place(value) < 100 for value in values)
+    assert 2 <= len(axis.ticks) <= 6
+    assert all(axis.place(float(text.replace("−", "-"))) == pytest.approx(at, abs=0.1) for at, text in axis.ticks)
+
+
+def test_a_poll_lists_once_and_reads_no_finished_fit_again_and_few_failures(run, monkeypatch):
+    monkeypatch.setattr("alzray.dashboard.failures.MOST_FAILURES", 2)
     for key in keys(run, "new"):
         run.fit(key).write_failure(Failure(cause="it ran out of memory"))
-    page, read, files = Page(run), Store.read, []
+    page, read, listing, calls = Page(run), Store.read, Store.files, []
+    monkeypatch.setattr(Store, "files", lambda store: calls.append("listing") or listing(store))
     first = page.render()
-    monkeypatch.setattr(Store, "read", lambda store: files.append(store.root.rsplit("/")[-1]) or read(store))
+    monkeypatch.setattr(Store, "read", lambda store: calls.append(store.root.rsplit("/")[-1]) or read(store))
     assert page.render() == first
-    assert not [name for name in files if name.endswith(".parquet")]
-    assert files.count("failed.json") == 2
+    assert pd.Series(calls).value_counts().to_dict() == {"listing": 2, "failed.json": 2, "run.json": 1, "status.json": 1}
     assert "And 3 more." in first
 
 
 def test_the_page_carries_the_marks_and_no_subject_markup_or_outside_address(run, served):
-    run.fit(keys(run, "new")[0]).write_failure(Failure(cause="<img src=x>", traceback="KeyError: OAS_0001"))
+    run.fit(keys(run, "new")[0]).write_failure(Failure(cause="<img src=x>", traceback="line 7, in <module>"))
     server = served(run)
     status, page = get(server, f"/?token={server.token}")
     assert status == 200
     assert "<title>simulated on Study A [synthetic, quick]</title>" in page
     assert "&lt;script&gt;alert(1)&lt;/script&gt;" in page
+    assert "<pre>line 7, in &lt;module&gt;</pre>" in page
     assert not re.search(r"OAS_\d|<script>|<img|https?:|(src|href)=\"//", page)
 
 
-def test_it_listens_on_loopback_and_answers_only_with_the_token(run, served):
+def test_it_listens_on_loopback_and_gives_only_the_report_and_only_with_the_token(run, served):
     server = served(run)
     assert server.server_address[0] == "127.0.0.1"
-    for path in ("/", "/?token=", "/?token=%C3%A9", f"/?token={server.token[:-1]}", "/run.json"):
+    for name in ("report.html", "tables/a b.csv", "figures/roc.pdf", "people/one.png", "tables/outdated/a.csv"):
+        (run.store / name).write("Study A")
+    wrong = server.token[:-1]
+    for path in ("/", "/?token=", "/?token=%C3%A9", f"/?token={wrong}", "/report.html", f"/{wrong}/report.html"):
         status, text = get(server, path)
         assert status == 401
         assert "Study A" not in text
-    assert get(server, f"/predictions.parquet?token={server.token}")[0] == 404
+    for name in ("report.html", "tables/a%20b.csv", "figures/roc.pdf"):
+        assert get(server, f"/{server.token}/{name}") == (200, "Study A")
+    private = ("run.json", "people/one.png", "tables/../people/one.png", "tables/..%2Fpeople%2Fone.png")
+    for name in (*private, "tables/outdated/a.csv", "tables/none.csv"):
+        assert get(server, f"/{server.token}/{name}?token={server.token}")[0] == 404
 
 
-def test_a_wrong_folder_a_taken_port_and_a_damaged_run_are_named(run, served, tmp_path):
-    with pytest.raises(InputError, match="not a run folder"):
-        Dashboard(RunFolder.at(tmp_path / "nothing"))
+def test_a_taken_port_and_a_damaged_run_are_named(run, served):
     server = served(run)
     with pytest.raises(InputError, match=f"--port {server.port}"):
         Dashboard(run, server.port)
@@ -178,6 +258,8 @@ def test_a_wrong_folder_a_taken_port_and_a_damaged_run_are_named(run, served, tm
     status, text = get(server, f"/?token={server.token}")
     assert status == 503
     assert "is damaged" in text
+    with pytest.raises(InputError, match="is damaged"):
+        Dashboard(run)
 
 
 def test_it_needs_neither_pytorch_nor_ray():

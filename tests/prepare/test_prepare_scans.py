@@ -1,6 +1,7 @@
 """The batch around the preparation. Phantoms stand in for registered heads; test_real_head.py runs the method."""
 
 import io
+import html
 import re
 import shutil
 import sys
@@ -15,6 +16,8 @@ from PIL import Image
 from prepare.scan_files import never, phantom, recording_console, save, serial, snapshot
 from rich.console import Console
 
+from alzray.cohort.cohort_file import CohortFile
+from alzray.yamlfile import parse_yaml
 from alzray.cohort.images.volumes import Slicing, Volume
 from alzray.cohort.read import read_cohort
 from alzray.errors import InputError
@@ -137,6 +140,15 @@ def test_progress_is_seen_while_the_workers_output_goes_elsewhere(tmp_path, out,
 
     prepare([scan_scoring(0.5, tmp_path / "a.nii")], out, logged, console=Console(force_terminal=False))
     assert "Finished 1 of 1" in capsys.readouterr().out
+
+
+def test_the_page_grades_each_score_and_its_line_names_the_scan_to_a_cohort_file(tmp_path, out):
+    scores = {"broken": 0.1, "1.10": 0.3, "no": 0.6, "Zoë #2, [a]": 0.7}
+    page = prepare([scan_scoring(score, tmp_path / f"{name}.nii") for name, score in scores.items()], out).page
+    text = page.read_text(encoding="utf-8")
+    assert re.findall(r"score (0\.[^<]+)</span>", text) == ["0.10", "0.30, low", "0.60, good", "0.70, good"]
+    lines = [html.unescape(line) for line in re.findall(r"<p><code>(.*)</code>", text)]
+    assert [CohortFile(**parse_yaml(line, "")).exclude for line in lines] == [(name,) for name in list(scores)[1:]]
 
 
 def test_the_page_is_worst_first_over_all_commands_and_keeps_names_as_text(tmp_path, out):

@@ -1,33 +1,89 @@
 const PAUSE_MS = 2000;
-const trouble = document.getElementById("trouble");
+const LONGEST_PAUSE_MS = 30000;
+const GRACE_MS = 8000; // that an answer may be late before the page calls itself out of date
+const GIVE_UP_MS = 60000; // on one request, so that a tunnel which comes back gets a new one
 
-async function refresh() {
-  const reply = await fetch(location.href).catch(() => {
-    throw new Error("alzray dashboard does not answer.");
-  });
-  const text = await reply.text();
-  if (!reply.ok) throw new Error(text);
-  // Only the body: the head's style carries this reply's nonce, which the page would refuse.
-  const fresh = new DOMParser().parseFromString(text.slice(text.indexOf("<body>")), "text/html");
+const trouble = document.getElementById("trouble");
+const age = document.getElementById("age");
+const lastSeen = new Map(); // each part's HTML as it was sent, since the reader may have unfolded the page's
+let answeredAt = Date.now();
+let pause = PAUSE_MS;
+let problem = "";
+let timer;
+
+function showClockTimes(root) {
+  for (const time of root.querySelectorAll("time[data-at]")) {
+    const at = new Date(Math.round(time.dataset.at / 60) * 60000);
+    const day = at.toDateString() === new Date().toDateString() ? {} : { weekday: "short", day: "numeric", month: "short" };
+    time.textContent = at.toLocaleString("en-GB", { ...day, hour: "2-digit", minute: "2-digit" });
+  }
+}
+
+function swapParts(fresh) {
+  const focused = document.activeElement.id;
+  const unfolded = [...document.querySelectorAll("details[open]")].map((details) => details.id);
   for (const part of document.querySelectorAll("[data-live]")) {
     const next = fresh.getElementById(part.id);
-    if (!next.isEqualNode(part)) part.replaceChildren(...next.childNodes);
+    if (next.innerHTML !== lastSeen.get(part.id)) {
+      lastSeen.set(part.id, next.innerHTML);
+      part.replaceChildren(...next.childNodes);
+    }
   }
+  for (const id of unfolded) document.getElementById(id)?.setAttribute("open", "");
+  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+  showClockTimes(document);
+  document.title = document.getElementById("title").textContent;
+}
+
+async function refresh() {
+  const asked = location.href;
+  const reply = await fetch(asked, { signal: AbortSignal.timeout(GIVE_UP_MS) });
+  const text = await reply.text();
+  problem = reply.ok ? "" : text;
+  if (!reply.ok || asked !== location.href) return; // another variant was chosen meanwhile
+  // Only the body: the head's style carries this reply's nonce, which the page would refuse.
+  swapParts(new DOMParser().parseFromString(text.slice(text.indexOf("<body>")), "text/html"));
+  answeredAt = Date.now();
 }
 
 async function poll() {
-  const started = performance.now();
+  clearTimeout(timer);
   if (!document.hidden) {
-    try {
-      await refresh();
-      trouble.hidden = true;
-    } catch (error) {
-      trouble.textContent = `This page is out of date. ${error.message}`;
-      trouble.hidden = false;
-    }
+    const started = performance.now();
+    await refresh().catch(() => (problem = "alzray dashboard does not answer."));
+    // A large run or a slow bucket is asked less often.
+    if (!problem) pause = Math.min(LONGEST_PAUSE_MS, Math.max(PAUSE_MS, 5 * (performance.now() - started)));
+    showAge();
   }
-  // A large run or a slow bucket is asked less often.
-  setTimeout(poll, Math.min(30000, Math.max(PAUSE_MS, 5 * (performance.now() - started))));
+  clearTimeout(timer);
+  timer = setTimeout(poll, pause);
 }
 
-setTimeout(poll, PAUSE_MS);
+// On a clock of its own, because a suspended server or a stalled tunnel gives no error.
+function showAge() {
+  const waited = Date.now() - answeredAt;
+  const seconds = Math.round(waited / 1000);
+  const words = seconds < 90 ? `${seconds} s` : seconds < 5400 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} hours`;
+  const isStale = Boolean(problem) || waited > 1.5 * pause + GRACE_MS;
+  age.textContent = seconds < 5 ? "Updated just now" : `Updated ${words} ago`;
+  const warning = `This page is out of date. ${problem || "alzray dashboard, or the tunnel to it, does not answer."}`;
+  if (trouble.textContent !== warning) trouble.textContent = warning;
+  trouble.hidden = !isStale;
+  document.body.classList.toggle("stale", isStale);
+}
+
+document.addEventListener("click", async (event) => {
+  const link = event.target.closest("a[data-chooses]");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  history.replaceState(null, "", link.search);
+  await poll();
+  document.getElementById("curves").scrollIntoView({ block: "nearest" });
+});
+document.addEventListener("visibilitychange", poll);
+
+for (const part of document.querySelectorAll("[data-live]")) lastSeen.set(part.id, part.innerHTML);
+showClockTimes(document);
+showAge();
+setInterval(showAge, 1000);
+timer = setTimeout(poll, pause);
