@@ -84,7 +84,7 @@ def read_cohort(
     sources = image_sources(files, study, usable(study), slicer)
     if not (scans := usable(study)):
         raise nothing_usable(files, study)
-    pixels = load_pixels([sources.slices[scan] for scan in scans], files.cache)
+    pixels = load_pixels([sources.by_scan[scan].slices for scan in scans], files.cache)
     same_brain = same_brains([scan.subject for scan in scans], pixels, files.cache)
     merged = {name: names[0] for names in same_brain for name in names}
     if study.may_hold_copies and labelled:
@@ -111,7 +111,7 @@ def read_cohort(
         # Without what is guessed from names, so that a better guess does not shut a cohort out of its run folders.
         fingerprint=_fingerprint(table, values, features, classes, [pixels.digests[index] for index in order]),
         slice_digests=tuple(pixels.digests[index] for index in order),
-        volumes=sources.volumes_of([scans[index] for index in order], files.cache),
+        volumes=sources.volumes([scans[index] for index in order], files.cache),
         slice_planes=sources.planes,
         left_is_known=sources.oriented,
         rows_read=sum(len(table.rows) for table in files.tables),

@@ -1,9 +1,11 @@
 """Where each scan's slices and volume come from: its picture files, or its 3-D scan by way of the slicer."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -27,20 +29,31 @@ NOT_PREPARED = "the volume could not be prepared"
 _SAYS_MNI = re.compile(r"mni|(?<!un)(registered|normali[sz]ed)", re.IGNORECASE)
 
 
+@dataclass(frozen=True)
+class ScanSource:
+    slices: SliceSource
+    volume: VolumeSource | None = None
+    planes: tuple[str, ...] = ()  # of each slice, where that is known
+    oriented: bool = False  # a header settles left and right
+
+
 @dataclass(frozen=True, eq=False)
 class ImageSources:
-    """A scan whose volume fails is marked as left out, and is not in here."""
-
-    slices: dict[ListedScan, SliceSource] = field(default_factory=dict)
-    volumes: dict[ListedScan, VolumeSource] = field(default_factory=dict)
+    by_scan: dict[ListedScan, ScanSource]  # a scan whose volume fails is marked as left out, and is not in here
     scale: Scale = "t1"
-    planes: tuple[str, ...] = ()  # of a scan's slices, if all are cut here
-    oriented: bool = False  # every scan's header settles left and right
 
-    def volumes_of(self, scans: Sequence[ListedScan], cache: CohortCache) -> Volumes | None:
-        if not all(scan in self.volumes for scan in scans):
-            return None
-        return Volumes([self.volumes[scan] for scan in scans], self.scale, cache)
+    def volumes(self, scans: Sequence[ListedScan], cache: CohortCache) -> Volumes | None:
+        volumes = [volume for scan in scans if (volume := self.by_scan[scan].volume)]
+        return Volumes(volumes, self.scale, cache) if len(volumes) == len(scans) else None
+
+    @property
+    def planes(self) -> tuple[str, ...]:
+        planes = {source.planes for source in self.by_scan.values()}
+        return planes.pop() if len(planes) == 1 else ()
+
+    @property
+    def oriented(self) -> bool:
+        return all(source.oriented for source in self.by_scan.values())
 
     @property
     def notes(self) -> list[str]:
@@ -60,7 +73,7 @@ def image_sources(
         _choose_images(scan, three_d, study.preferred_files, space)
     _leave_out_other_kinds(files, [scan for scan in scans if scan.images and three_d[scan.images[0]]])
 
-    pictures = ImageSources()
+    pictures: dict[ListedScan, ScanSource] = {}
     volumes: dict[ListedScan, Volume] = {}
     for scan in scans:
         if scan.left_out:
@@ -71,19 +84,34 @@ def image_sources(
             scan.given_as = "mni" if in_mni and space != "aligned" else space
             volumes[scan] = Volume(scan.name, image.path, scan.given_as == "mni", aligned=space == "aligned")
         else:
-            pictures.slices[scan] = SliceSource.of_files([image.path for image in scan.images])
-            if (prepared := image.path.parent.parent / PREPARED).exists():
-                pictures.volumes[scan] = PreparedVolume(prepared.with_name(PREPARED_VOLUME))
+            pictures[scan] = _of_pictures([image.path for image in scan.images])
     if not volumes:
-        return pictures
+        return ImageSources(pictures)
     if slicer is None:
         first = next(iter(volumes.values())).path
         raise InputError(f"{first} is a 3-D scan, and nothing was given to slice it. Pass a `slicer` to read_cohort.")
     return _with_volumes(files, pictures, volumes, slicer(list(volumes.values()), files.settings.slices))
 
 
+def _of_pictures(paths: list[Path]) -> ScanSource:
+    """Those that `alzray prepare` wrote have their volume and their record beside them."""
+    slices = SliceSource.of_files(paths)
+    folder = paths[0].parent.parent
+    try:
+        record = json.loads((folder / PREPARED).read_bytes())
+        planes = tuple(record.get("planes", ()))  # 0.1.0 did not record them
+        oriented = record["verdict"]["oriented"]
+    except (OSError, ValueError, LookupError, AttributeError):
+        return ScanSource(slices)
+    volume = PreparedVolume(folder.absolute() / PREPARED_VOLUME) if (folder / PREPARED_VOLUME).exists() else None
+    return ScanSource(slices, volume, planes if len(planes) == len(paths) else (), oriented)
+
+
 def _with_volumes(
-    files: StudyFiles, pictures: ImageSources, volumes: Mapping[ListedScan, Volume], answers: Sequence[Sliced]
+    files: StudyFiles,
+    pictures: dict[ListedScan, ScanSource],
+    volumes: Mapping[ListedScan, Volume],
+    answers: Sequence[Sliced],
 ) -> ImageSources:
     """An answer's slices are asked for again when needed, so that a slicer may keep them out of memory."""
     found: dict[ListedScan, tuple[int, Sliced]] = {}
@@ -94,21 +122,18 @@ def _with_volumes(
         else:
             found[scan] = index, replace(sliced, slices=None)
 
-    sources = ImageSources(dict(pictures.slices), dict(pictures.volumes))
+    sources = dict(pictures)
+    scale: Scale = "t1"
     signed = False
     if headers := {volumes[scan].path: sliced.aligned for scan, (_, sliced) in found.items() if sliced.aligned}:
         refuse_other_grids(files, headers)
-        sources = ImageSources(dict(pictures.slices), scale=scale_of(files, headers))
+        sources = {scan: replace(source, volume=None) for scan, source in pictures.items()}  # on another grid
+        scale = scale_of(files, headers)
         signed = are_signed(headers)
     for scan, (index, sliced) in found.items():
-        load = partial(_slices_at, answers, index, sources.scale, signed)
-        sources.slices[scan] = SliceSource.of_array(load, even_out=not sliced.aligned)
-        if sliced.volume:
-            sources.volumes[scan] = sliced.volume
-    if pictures.slices or not found:
-        return sources
-    cut = [sliced for _, sliced in found.values()]
-    return replace(sources, planes=cut[0].planes, oriented=all(sliced.oriented for sliced in cut))
+        slices = SliceSource.of_array(partial(_slices_at, answers, index, scale, signed), even_out=not sliced.aligned)
+        sources[scan] = ScanSource(slices, sliced.volume, sliced.planes, sliced.oriented)
+    return ImageSources(sources, scale)
 
 
 def _slices_at(answers: Sequence[Sliced], index: int, scale: Scale, signed: bool) -> np.ndarray:
@@ -136,6 +161,8 @@ def _choose_images(
         if space == "mni":  # the raw scan may lie beside its registered copy
             usable = [image for image in volumes if not kind_of(image, scan.name).unusable]
             volumes = [image for image in usable if _SAYS_MNI.search(str(image))] or volumes
+        if space == "aligned":
+            volumes = [image for image in volumes if "mask" not in image.stem.casefold()] or volumes
         if volumes:
             chosen = _best_volume(scan, volumes, pictures, aligned=space == "aligned")
         else:
@@ -172,12 +199,11 @@ def _best_volume(
 
 def _leave_out_other_kinds(files: StudyFiles, scans: Sequence[ListedScan]) -> None:
     """A study in which no volume is called a plain T1 is taken as it is, but label maps must be asked for."""
-    if files.settings.space == "aligned":  # where maps are meant
-        return
     reasons = {scan: kind_of(scan.images[0], _own_name(scan)).unusable for scan in scans}
     has_plain = not all(reasons.values())
+    asked_for = files.settings.files or (files.settings.space == "aligned" and set(reasons.values()) == {LABEL_MAP})
     for scan, reason in reasons.items():
-        if has_plain or (reason == LABEL_MAP and not files.settings.files):
+        if has_plain or (reason == LABEL_MAP and not asked_for):
             scan.left_out = reason
 
 

@@ -27,6 +27,7 @@ class ScanOrigin(BaseModel):
 
     source: str
     verdict: ScanQuality
+    planes: tuple[str, ...] = ()  # of each slice
 
 
 def name_scans(paths: Sequence[Path]) -> list[str]:
@@ -68,7 +69,7 @@ def write_scan(folder: Path, source: Path, result: ScanResult) -> None:
     if result.entry and result.slices is not None:
         files = {folder / name: (result.entry.folder / name).read_bytes() for name in _COPIED}
         files |= {folder / "slices" / f"{n:02}.png": _png(picture) for n, picture in enumerate(result.slices, start=1)}
-    record = ScanOrigin(source=str(source), verdict=result.verdict)
+    record = ScanOrigin(source=str(source), verdict=result.verdict, planes=result.planes)
 
     if _record(folder) is None:
         _update(folder / _RECORD, record.model_copy(update={"verdict": _UNFINISHED}).model_dump_json().encode())

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from plans import RECIPES, fit_inputs, loop_of, same, trained
+from plans import COHORT, RECIPES, fit_inputs, loop_of, same, trained
 from simulated_cuda import GB, RecordedGraph, needs_the_host, simulate_cuda, tensors_in
 from sweep_fixtures import SWEEPS
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -22,6 +22,7 @@ from alzray.cli import main
 from alzray.config.recipe import Recipe
 from alzray.config.sweep_file import read_sweep
 from alzray.inputs.input import input_kinds
+from alzray.inputs.samples import ScanData
 from alzray.models.backbones import own_backbones
 from alzray.models.factory import build_model
 from alzray.models.shape import Shape
@@ -60,7 +61,7 @@ def step_on_the_meta_device(recipe, model=None):
     size = recipe.image.size
     sides = {"slice": (size, size), "bag": (3, size, size), "volume": (20, 24, 8)}[recipe.image.input]
     rows = np.zeros((2, *sides) if recipe.uses_images else (2, 1, 1, 1), np.uint8)
-    inputs = [kind(recipe) for kind in input_kinds(recipe)]
+    inputs = [kind(recipe).for_cohort(ScanData.of(COHORT)) for kind in input_kinds(recipe)]
     shape = Shape(3, rows.shape[-1], 3, inputs[0].shape(rows), padded=recipe.image.input == "bag")
     with META:
         model = model or build_model(recipe, shape)
