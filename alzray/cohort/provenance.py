@@ -27,16 +27,19 @@ class Provenance:
     keep: dict[str, tuple[str, ...]] = field(default_factory=dict)  # without values that might name a subject
     first_visit_only: bool = False
     given_as: dict[str, int] = field(default_factory=dict)  # usable scans, by `ListedScan.given_as`
-    plane: str = ""  # empty for ready slices whose cohort file does not state it
+    planes: tuple[str, ...] = ()  # none for ready slices whose cohort file does not state theirs
     subjects_left_out: dict[str, int] = field(default_factory=dict)  # by reason
 
 
 def provenance_of(
-    settings: CohortFile, dataset: str | None, listed: Sequence[ListedScan], same_brain: Sequence[Sequence[str]]
+    settings: CohortFile,
+    dataset: str | None,
+    listed: Sequence[ListedScan],
+    same_brain: Sequence[Sequence[str]],
+    cut_planes: Sequence[str],
 ) -> Provenance:
     scans = [scan for scan in listed if not scan.left_out]
-    given_as = Counter(scan.given_as for scan in scans)
-    plane_is_known = "slices" not in given_as or "plane" in settings.slices.model_fields_set
+    stated_planes = settings.slices.planes if "plane" in settings.slices.model_fields_set else ()
     has_window = dataset in LABELLED_BY_NEAREST_VISIT or settings.window_days is not None
     left_out = _subjects_left_out(listed)
     left_out[SECOND_NAME] = sum(len(names) - 1 for names in same_brain)
@@ -47,8 +50,8 @@ def provenance_of(
         min_age=settings.min_age,
         keep={column: values if _is_shared(column, scans) else () for column, values in settings.keep.items()},
         first_visit_only=settings.first_visit_only,
-        given_as=dict(given_as),
-        plane=settings.slices.plane if plane_is_known else "",
+        given_as=dict(Counter(scan.given_as for scan in scans)),
+        planes=tuple(dict.fromkeys(cut_planes or stated_planes)),
         subjects_left_out={reason: count for reason, count in left_out.most_common() if count},
     )
 

@@ -121,7 +121,7 @@ def read_cohort(
         credit=study.credit,
         same_brain=same_brain,
         scans_left_out=dict(Counter(scan.left_out for scan in study.scans if scan.left_out).most_common()),
-        provenance=provenance_of(settings, dataset, study.scans, same_brain),
+        provenance=provenance_of(settings, dataset, study.scans, same_brain, sources.planes),
         unused_values={feature: column.loc[order].reset_index(drop=True) for feature, column in unused.items()},
     )
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from alzray.report.added_value import added_value_table
 from alzray.report.breakdowns import per_class, subgroups
 from alzray.report.checklist import checklist
-from alzray.report.cohort_tables import audit_table, cohort_table, flow_table
+from alzray.report.cohort_tables import audit_table, cohort_table, external_cohort_table, flow_table
 from alzray.report.controls import controls_table
 from alzray.report.effects import effects_table
 from alzray.report.leaderboard import leaderboard
@@ -18,6 +18,7 @@ from alzray.report.tables import external_table, summary, sweep_table
 # Each gives None for a run that has nothing to put in it.
 AUTOMATIC: dict[str, Callable[[Results], ReportTable | None]] = {
     "cohort": cohort_table,
+    "external_cohort": external_cohort_table,
     "flow": flow_table,
     "audit": audit_table,
     "effects": effects_table,

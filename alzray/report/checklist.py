@@ -2,12 +2,17 @@
 
 import pandas as pd
 
-from alzray.report import footnotes, methods
+from alzray.report import cohort_text, footnotes, methods, model_text
 from alzray.report.added_value import added_value
 from alzray.report.cells import Panel, signed_span
 from alzray.report.results import Results
 from alzray.report.sheet import ReportTable
 
+THRESHOLD = "The most probable class is predicted. No threshold was tuned and nothing was recalibrated."
+PERFORMANCE = {  # by whether the task has classes
+    True: "See the summary, the results by class, and the ROC and calibration figures.",
+    False: "See the summary, and the figure of predicted against true values.",
+}
 FOR_THE_AUTHOR = {
     "Aim and intended use": "Who would use the model, for which patients, and at what point of care?",
     "Setting": "Where and when were subjects recruited, and was the study prospective?",
@@ -16,7 +21,7 @@ FOR_THE_AUTHOR = {
     "Image acquisition": "Which scanners and sequences were used, and how were the images prepared?",
     "Timing and treatment": "How far apart were scan, tests and diagnosis, and was anyone treated in between?",
     "Earlier looks": "Were these test subjects scored in another run folder, or by another tool?",
-    "Errors": "What do the misclassified cases have in common, and what would each kind of error cost?",
+    "Errors": "What do the worst predictions have in common, and what would each kind of error cost?",
     "Fairness": "Which groups does the cohort lack? This run knows no ethnicity.",
     "Ethics and privacy": "Which board approved the study, how was consent given, and how were the data de-identified?",
     "Registration": "Is there a protocol or a registration, and what departed from it?",
@@ -42,38 +47,33 @@ def checklist(results: Results) -> ReportTable:
 
 def _answers(results: Results) -> dict[str, str]:
     manifest = results.manifest
-    left_out = [f"{step.count:,} {step.unit_word} ({step.text})" for step in manifest.cohort.flow if step.left_out]
-    ratings = [feature.name for feature in manifest.cohort.features if feature.defines_label]
-    fed = [name for name in ratings if any(name in results.variants[v].features for v in results.ordinary)]
-    label_use = f"Of these, models saw {footnotes.listed(fed)}." if fed else "No model but a control saw them."
-    outcome = f"The classes are {footnotes.listed(results.classes)}."
-    if ratings:
-        outcome += f" Columns that define them: {', '.join(ratings)}. {label_use}"
     traits = [trait for trait in ("sex", "age", "site") if results.subjects[trait].notna().any()]
     tested = footnotes.count(results.run.configurations_tested(), "configuration")
     pairs = added_value(results, results.fused[:1], results.main_split)
     return {
-        "Data": f"{methods.participants(results)} {manifest.cohort.credit}".strip(),
-        "Exclusions": f"Left out: {'; '.join(left_out)}." if left_out else "",
-        "Outcome": outcome,
+        "Data": f"{cohort_text.participants(results)} {manifest.cohort.credit}".strip(),
+        "Exclusions": cohort_text.exclusions(manifest.cohort),
+        "Outcome": cohort_text.outcome(results),
+        "Images": cohort_text.images(results),
         "Partitions": methods.partitions(results),
         "Use of the test subjects": f"This run folder has scored {tested} on its test subjects, baselines aside.",
         "Sample size": "All usable subjects were taken."
         + "".join(
             f" Against “{results.variants[pair.against].label}”, they place the difference in "
-            f"{footnotes.metric_word(results)} at {signed_span(pair.result.low, pair.result.high)} (95% interval)."
+            f"{footnotes.metric_word(results)} at "
+            f"{signed_span(pair.result.low, pair.result.high, results.digits())} (95% interval)."
             for pair in pairs
             if pd.notna(pair.result.low)
         ),
         "Missing values": "Imputed, from each fit's training subjects alone." if manifest.cohort.features else "",
-        "Model and predictors": methods.model(results),
-        "Training": methods.training(results),
+        "Model and predictors": model_text.model(results),
+        "Training": model_text.training(results),
         "Tuning": methods.search(results) or "This sweep searched no setting.",
-        "Comparators": methods.comparators(results),
-        "Threshold": "The most probable class is predicted. No threshold was tuned and nothing was recalibrated.",
+        "Comparators": methods.baselines(results),
+        "Threshold": THRESHOLD if results.classes else "",
         "Statistics": methods.analysis(results),
-        "Discrimination and calibration": "See the summary, the results by class, and the ROC and calibration figures.",
+        "Discrimination and calibration": PERFORMANCE[bool(results.classes)],
         "Subgroups": f"Results are given by {footnotes.listed(traits)}." if traits else "The cohort records none.",
-        "External validation": f"On {manifest.external.name}." if manifest.external else "None.",
+        "External validation": cohort_text.external(results) or "None.",
         "Software and hardware": f"{methods.software(results)} {results.hardware}".strip(),
     }

@@ -1,9 +1,9 @@
-"""The run's results in plain sentences, which open the report."""
+"""The run's results in plain sentences."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from alzray.config.sweep import CLINICAL_BASELINES
+from alzray.config.sweep import CLINICAL_BASELINES, Metric
 from alzray.plan.variants import UNTRAINABLE
 from alzray.report import footnotes
 from alzray.report.added_value import added_value
@@ -11,30 +11,30 @@ from alzray.report.cells import number, p_text, signed, signed_span, span
 from alzray.report.comparison import NO_VERDICT, Comparison, comparisons_of
 from alzray.report.controls import HONEST, controls_frame
 from alzray.report.effects import what_the_factors_do
+from alzray.report.failures import failures
 from alzray.report.footnotes import count, listed
 from alzray.report.limits import ruled_out, what_limits, why_these_seeds
 from alzray.report.lines import labels_in, lines_of
 from alzray.report.results import SELECTED, Results
+from alzray.tasks.metric_info import METRIC_INFO
 
-SUSPICIOUS_AUC = 0.97
+SUSPICIOUS = 0.97  # in AUC or R²
 PLACES = {"cv": "in cross-validation", "test": "on the test set", "external": "on the external cohort"}
 
 
 def findings(results: Results) -> list[str]:
-    parts = (
-        what_the_factors_do,
-        what_the_mri_adds,
-        _lead_model,
-        _too_good,
-        _tables,
-        why_these_seeds,
-        what_limits,
-        _search,
-        _controls,
-        _audit,
-        _unfinished,
-    )
+    return [*evidence(results), *lead_scores(results), *cautions(results), *failures(results), *unfinished(results)]
+
+
+def evidence(results: Results) -> list[str]:
+    """The verdicts, with their numbers."""
+    parts = (what_the_factors_do, what_the_mri_adds, _tables, why_these_seeds, what_limits, _controls)
     return [paragraph for part in parts for paragraph in part(results)]
+
+
+def cautions(results: Results) -> list[str]:
+    """What a reader of the verdicts must not miss."""
+    return [*_too_good(results), *_search(results), *_audit(results)]
 
 
 def what_the_mri_adds(results: Results) -> Iterator[str]:
@@ -56,56 +56,62 @@ def what_the_mri_adds(results: Results) -> Iterator[str]:
         )
         yield f"{unanswered} “{results.variants[lacking].label}” is {results.state(lacking, split)}."
         return
-    headline = {
+    sentences = [mri_verdict(pairs), *(_against_baseline(results, pair) for pair in pairs)]
+    if lacks := [n for n in results.variants[pairs[0].against].features if n not in results.variants[fused].features]:
+        sentences.append(f"The baseline sees {listed(lacks)}, which the fused model does not.")
+    yield " ".join(sentences)
+
+
+def mri_verdict(pairs: Sequence[Comparison]) -> str:
+    """From the leading fused model's comparisons with the clinical baselines."""
+    verdict = {
         "better": "The fused model does better than the clinical values alone.",
         "worse": "The fused model does worse than the clinical values alone.",
         NO_VERDICT: "This run cannot say what the MRI adds to the clinical values.",
         SELECTED: "A search chose the fused model by these folds, so they overstate what the MRI adds.",
     }.get(pairs[0].verdict, "This cohort does not show that the MRI adds to the clinical values.")
     if pairs[0].verdict == "better" and pairs[-1].verdict != "better":
-        headline += " It is not shown to beat them once the measured volumes are added."
-    sentences = [headline, *(_against_baseline(results, pair) for pair in pairs)]
-    if lacks := [n for n in results.variants[pairs[0].against].features if n not in results.variants[fused].features]:
-        sentences.append(f"The baseline sees {listed(lacks)}, which the fused model does not.")
-    yield " ".join(sentences)
+        verdict += " It is not shown to beat them once the measured volumes are added."
+    return verdict
 
 
 def _against_baseline(results: Results, pair: Comparison) -> str:
     result = pair.result
     opening = (
         f"“{results.label(pair.variant, pair.split)}” minus “{results.variants[pair.against].label}” is "
-        f"{signed(result.difference)} in {footnotes.metric_word(results)} {PLACES[pair.split]}"
+        f"{signed(result.difference, results.digits())} in {footnotes.metric_word(results)} {PLACES[pair.split]}"
     )
     if pair.verdict == NO_VERDICT:
         return f"{opening}; one training of each gives no verdict."
     if math.isnan(pair.p_holm):
         return f"{opening}; there are too few subjects for an interval."
     p = f"= {p_text(pair.p_holm)}".replace("= <", "< ")
-    sentence = f"{opening} (95% interval {signed_span(result.low, result.high)}, Holm-adjusted p {p})"
+    sentence = f"{opening} (95% interval {signed_span(result.low, result.high, results.digits())}, Holm-adjusted p {p})"
     return f"{sentence}, which rules out {excluded}." if (excluded := ruled_out(pair)) else f"{sentence}."
 
 
-def _lead_model(results: Results) -> Iterator[str]:
+def lead_scores(results: Results) -> Iterator[str]:
     if not (lead := results.lead):
         return
     metric = results.metric
+    digits = results.digits()
     sentences = []
     for split in results.splits:
         if scores := results.scores.get((lead, split)):
             sentences.append(
-                f"{number(scores.mean(metric))} {PLACES[split]} "
-                f"({footnotes.subjects(scores.size)}, 95% interval {span(*scores.interval(metric))})"
+                f"{number(scores.mean(metric), digits)} {PLACES[split]} "
+                f"({footnotes.subjects(scores.size)}, 95% interval {span(*scores.interval(metric), digits)})"
             )
     text = (
         f"The {footnotes.metric_word(results)} of “{results.label(lead, results.main_split)}” is {listed(sentences)}."
     )
     baselines = [
-        f"“{results.variants[name].label}” {number(scores.mean(metric))}"
+        f"“{results.variants[name].label}” {number(scores.mean(metric), digits)}"
         for name, scores in results.complete(results.main_split).items()
         if results.variants[name].kind == "baseline"
     ]
     if baselines:
-        text += f" Without any network, {PLACES[results.main_split]}: {listed(baselines)}."
+        text += f" The baselines, {PLACES[results.main_split]}: {listed(baselines)}."
     if results.manifest.evaluation.test == "sealed" and results.manifest.evaluation.test_fraction:
         text += " The test set is sealed: this sweep did not score it."
     yield text
@@ -115,11 +121,12 @@ def _too_good(results: Results) -> Iterator[str]:
     if results.manifest.protocol == "paper" or "synthetic" in results.manifest.marks:
         return
     complete = results.complete(results.main_split)
-    if high := [f"“{results.variants[n].label}”" for n, own in complete.items() if own.mean("auc") >= SUSPICIOUS_AUC]:
+    metric: Metric = "auc" if results.classes else "r2"
+    if high := [f"“{results.variants[n].label}”" for n, own in complete.items() if own.mean(metric) >= SUSPICIOUS]:
         yield (
-            f"Check this before you publish: {listed(high)} reached an AUC of {SUSPICIOUS_AUC} or more. That is rare "
-            "without a leak. Look for a column that helped to define the label, for one subject under two names, and "
-            "for classes that came from different scanners."
+            f"Check this before you publish: {listed(high)} reached an {METRIC_INFO[metric].name} of {SUSPICIOUS} or "
+            "more. That is rare without a leak. Look for a column that helped to define the label, for one subject "
+            "under two names, and for labels that go with the scanner."
         )
 
 
@@ -139,14 +146,14 @@ def _tables(results: Results) -> Iterator[str]:
         clear = sum(pair.is_clear for pair in pairs)
         tested = f"“{table.title or name}” makes {count(len(pairs), 'comparison')} of models"
         found = count(clear, "clear difference") if clear else "no clear difference"
-        sentences = [_about_pair(pair, labels[pair.variant], labels[pair.against]) for pair in pairs]
+        sentences = [_about_pair(pair, labels[pair.variant], labels[pair.against], results.digits()) for pair in pairs]
         yield " ".join([f"{tested}, and finds {found} {PLACES[split]}.", *filter(None, sentences)])
 
 
-def _about_pair(pair: Comparison, one: str, other: str) -> str:
+def _about_pair(pair: Comparison, one: str, other: str, digits: int) -> str:
     """Empty for a wide interval around zero, which says nothing."""
     if pair.is_clear:
-        sentence = f"“{one}” is {pair.verdict} than “{other}” ({signed(pair.result.difference)})"
+        sentence = f"“{one}” is {pair.verdict} than “{other}” ({signed(pair.result.difference, digits)})"
     elif excluded := ruled_out(pair):
         sentence = f"For “{one}” against “{other}”, the interval rules out {excluded}"
     else:
@@ -170,11 +177,13 @@ def _search(results: Results) -> Iterator[str]:
 def _controls(results: Results) -> Iterator[str]:
     rows = controls_frame(results).query("state == 'complete'")
     if (rows.mistake != HONEST).any():
+        metric = results.task.main_metrics[0]
         claims = [
-            f"{number(row.auc)} " + ("honestly" if row.mistake == HONEST else f"with {row.mistake}")
-            for row in rows.itertuples()
+            f"{number(score, results.digits(metric))} " + ("honestly" if mistake == HONEST else f"with {mistake}")
+            for score, mistake in zip(rows[metric], rows.mistake, strict=True)
         ]
-        yield f"The controls make mistakes on purpose. On these subjects, AUC is {'; '.join(claims)}. Chance is 0.500."
+        scores = f"On these subjects, {METRIC_INFO[metric].word} is {'; '.join(claims)}."
+        yield f"The controls make mistakes on purpose. {scores}{' Chance is 0.500.' if metric == 'auc' else ''}"
 
 
 def _audit(results: Results) -> Iterator[str]:
@@ -185,12 +194,16 @@ def _audit(results: Results) -> Iterator[str]:
         yield "ADNI's diagnostic criteria include MMSE, so a model that sees MMSE has seen a part of its label."
 
 
-def _unfinished(results: Results) -> Iterator[str]:
+def unfinished(results: Results) -> Iterator[str]:
     states = {
         name: next((state for split in results.own_splits if (state := results.state(name, split)) != "complete"), "")
         for name in results.ordinary
         if results.variants[name].note != UNTRAINABLE
     }
+    failed = results.run.keys_by_state()["failed"]
     for state in ("incomplete", "not run"):
-        if names := [f"“{results.variants[name].label}”" for name in states if states[name] == state]:
-            yield f"{state.capitalize()}: {listed(names)}. Run the sweep again to train what is missing."
+        if names := [name for name in states if states[name] == state]:
+            has_failed = any(fit.key in failed for name in names for fit in results.variants[name].fits)
+            advice = "Mend the cause, and run" if has_failed else "Run"
+            labels = listed(f"“{results.variants[name].label}”" for name in names)
+            yield f"{state.capitalize()}: {labels}. {advice} the sweep again to train what is missing."

@@ -11,14 +11,17 @@ from alzray.report.cells import Panel, one_line
 PREAMBLE = r"\usepackage[T1]{fontenc}\usepackage{booktabs,graphicx,longtable}"
 PAGE_LINES = 46  # what a float may hold beside its notes
 PANEL_LINES = 4  # what a panel's head takes of that
+OWN_NUMBER = re.compile(r"^\s*Table\s+([A-Z]?\d+(\.\d+)*[a-z]?|[IVX]+)\s*[:.–—-]\s+(?P<first>[^\s\[])", re.IGNORECASE)
 
 
-def latex_table(caption: str, panels: Sequence[Panel], notes: Sequence[str]) -> str:
-    caption = latex_text(caption)
+def latex_table(name: str, caption: str, panels: Sequence[Panel], notes: Sequence[str]) -> str:
+    """Its label is `tab:` and the name."""
+    caption = latex_text(OWN_NUMBER.sub(lambda found: found["first"].upper(), caption))  # LaTeX numbers it
+    heading = rf"\caption{{{caption}}}\label{{tab:{_label(name)}}}"
     note = " ".join(map(latex_text, notes))
     lines = [f"% Needs {PREAMBLE}"]
     if any(panel.is_prose for panel in panels):
-        parts = [_long_table(panels[0], caption), *(_long_table(panel) for panel in panels[1:])]
+        parts = [_long_table(panels[0], heading), *(_long_table(panel) for panel in panels[1:])]
         return "\n".join(
             [
                 *lines,
@@ -32,7 +35,7 @@ def latex_table(caption: str, panels: Sequence[Panel], notes: Sequence[str]) -> 
     for index, page in enumerate(pages):
         lines += [r"\begin{table}[htbp]", r"\centering\footnotesize"]
         if index == 0:
-            lines.append(rf"\caption{{{caption}}}")
+            lines.append(heading)
         else:
             lines += [r"\addtocounter{table}{-1}", rf"\caption{{{caption} (continued)}}"]
         lines += [r"\smallskip", *map(_tabular, page)]
@@ -40,6 +43,11 @@ def latex_table(caption: str, panels: Sequence[Panel], notes: Sequence[str]) -> 
             lines.append(rf"\parbox{{\linewidth}}{{\scriptsize {note}}}")
         lines.append(r"\end{table}")
     return "\n".join([*lines, ""])
+
+
+def _label(name: str) -> str:
+    """A sign that a label cannot hold becomes its code point."""
+    return re.sub(r"[^A-Za-z0-9_.-]", lambda sign: f"+{ord(sign[0]):X}", name)
 
 
 def _pages(panels: Sequence[Panel]) -> Iterator[list[Panel]]:
@@ -112,12 +120,12 @@ def _tabular(panel: Panel) -> str:
     )
 
 
-def _long_table(panel: Panel, caption: str = "") -> str:
+def _long_table(panel: Panel, heading: str = "") -> str:
     shares = [math.sqrt(width) for width in panel.widths]
     columns = "".join(rf"p{{\dimexpr{share / sum(shares):.3f}\linewidth-2\tabcolsep}}" for share in shares)
     top = [rf"\begin{{longtable}}{{{columns}}}"]
-    if caption:
-        top.append(rf"\caption{{{caption}}} \\")
+    if heading:
+        top.append(rf"{heading} \\")
     if panel.heading:
         top.append(rf"\multicolumn{{{len(shares)}}}{{l}}{{\textit{{{latex_text(panel.heading)}}}}} \\")
     return "\n".join([*top, *_latex_rows(panel), r"\end{longtable}"])

@@ -18,7 +18,7 @@ from alzray.report.cells import Panel
 from alzray.report.explanations import FORMATS, explanations
 from alzray.report.findings import findings
 from alzray.report.lines import lines_of
-from alzray.report.methods import methods
+from alzray.report.methods import as_plain_text, methods
 from alzray.report.results import Results
 from alzray.report.sheet import ReportTable
 from alzray.report.tables import EXTRAS, split_frame, summary
@@ -237,7 +237,7 @@ class Run:
         """The results in plain sentences.
 
         Returns:
-            The paragraphs that open the report.
+            The verdicts with their numbers, and then what to check and what is missing.
 
         Example:
             >>> print(*run.findings(), sep="\\n")
@@ -245,15 +245,15 @@ class Run:
         return findings(self._results)
 
     def methods(self) -> str:
-        """A methods paragraph, from the run's settings.
+        """A methods section, from the run's settings.
 
         Returns:
-            The text of `tables/methods.md`.
+            What `tables/methods.md` says, as plain text.
 
         Example:
             >>> print(run.methods())
         """
-        return methods(self._results)
+        return as_plain_text(methods(self._results))
 
     def figure(self, name: str) -> Figure:
         """Draw one of the report's figures.

@@ -1,4 +1,4 @@
-"""A table for subjects, and its text as CSV, Markdown and LaTeX. Users' names stay text in each."""
+"""A table for readers, and its text as CSV, Markdown and LaTeX. Users' names stay text in each."""
 
 import re
 from collections.abc import Sequence
@@ -47,15 +47,15 @@ class ReportTable:
             blocks.append("\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows)))
         return "\n\n".join([*blocks, *map(markdown_text, self.notes)]) + "\n"
 
-    def latex(self) -> str:
-        return latex_table(self.caption, self.filled_panels, self.notes)
+    def latex(self, name: str) -> str:
+        return latex_table(name, self.caption, self.filled_panels, self.notes)
 
-    def texts(self) -> dict[str, str]:
+    def texts(self, name: str) -> dict[str, str]:
         """By file suffix."""
-        return dict(zip(SHEET_FORMATS, (self.csv(), self.markdown(), self.latex()), strict=True))
+        return dict(zip(SHEET_FORMATS, (self.csv(), self.markdown(), self.latex(name)), strict=True))
 
     def write(self, folder: Store, name: str) -> None:
-        for suffix, text in self.texts().items():
+        for suffix, text in self.texts(name).items():
             (folder / f"{name}.{suffix}").write(text)
 
 

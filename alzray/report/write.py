@@ -11,10 +11,9 @@ from joblib.externals.loky import ProcessPoolExecutor
 from alzray.machine import usable_cpus
 from alzray.report.catalogue import all_sheets
 from alzray.report.explanations import explanations, set_aside
-from alzray.report.methods import methods
+from alzray.report.methods import as_markdown, methods
 from alzray.report.page import page
 from alzray.report.results import Results
-from alzray.report.sheet import markdown_text
 from alzray.report.written_files import METHODS, WrittenFiles, figure_files
 from alzray.runs.folder import RunFolder
 
@@ -45,9 +44,10 @@ def write_report(run: RunFolder) -> Results:
         earlier_files += [name for name in written_files.files if name.startswith("figures/")]
 
     sheets = all_sheets(results)
-    files = {METHODS: (markdown_text(methods(results)) + "\n").encode()}
+    sections = methods(results)
+    files = {METHODS: as_markdown(sections).encode()}
     for name, sheet in sheets.items():
-        files |= {f"tables/{name}.{suffix}": text.encode() for suffix, text in sheet.texts().items()}
+        files |= {f"tables/{name}.{suffix}": text.encode() for suffix, text in sheet.texts(name).items()}
     for name, figure in figures.items():
         files |= {f"figures/{name}.{suffix}": content for suffix, content in figure.files.result().items()}
     written_files.replace(files, remove=earlier_files)
@@ -59,7 +59,7 @@ def write_report(run: RunFolder) -> Results:
             shown[explanation.name] = explanation.caption
         else:
             set_aside(run, explanation.name)
-    run.report.write(page(results, sheets, shown))
+    run.report.write(page(results, sheets, shown, sections))
     return results
 
 

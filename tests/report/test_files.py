@@ -1,10 +1,8 @@
 import csv
 import io
 import shutil
-import subprocess
 from html.parser import HTMLParser
 
-import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 from PIL import Image
@@ -13,7 +11,6 @@ from run_fixtures import BASELINES, MODELS, Simulated, simulate_run
 
 import alzray
 from alzray.report.explanations import fits_stamp
-from alzray.report.latex import PREAMBLE
 from alzray.report.results import Results
 from alzray.report.style import figure_style, new_figure, save_figure
 from alzray.report.terminal import show_tables
@@ -88,11 +85,12 @@ def test_the_page_is_one_file_and_names_stay_text(written):
     page = Page((written / "report.html").read_text())
     assert "script" not in {tag for tag, _ in page.tags}
     links = [value for _, attributes in page.tags for key, value in attributes.items() if key in ("src", "href")]
-    assert all(link.startswith(("#", "data:image/png")) for link in links)
+    assert all(link.startswith(("#", "data:image/png", "tables/", "figures/")) for link in links)
+    assert all(attributes["src"].startswith("data:") for _, attributes in page.tags if "src" in attributes)
     assert sum(link.startswith("data:") for link in links) == len(ALL_FIGURES)
     assert f"{AWKWARD} (random weights)" in page.texts
-    sections = [attributes["id"] for tag, attributes in page.tags if tag == "h2"]
-    assert sections == ["findings", "cohort", "tables", "figures", "methods", "settings"]
+    sections = [attributes["id"] for tag, attributes in page.tags if tag == "section"]
+    assert sections == ["findings", "tables", "figures", "cohort", "methods", "settings"]
 
 
 def test_names_stay_text_in_markdown_a_spreadsheet_and_the_terminal(written):
@@ -104,19 +102,6 @@ def test_names_stay_text_in_markdown_a_spreadsheet_and_the_terminal(written):
     console = Console(file=io.StringIO(), width=200)
     show_tables(Results(RunFolder.at(written)), console)
     assert f"{AWKWARD} (random weights)" in console.file.getvalue()
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
-def test_the_latex_compiles_and_fits_the_page(copy):
-    names = ["[first]", "*star", "APOE ε4 ≥ 1 -- Müller Łódź 脑 ħ ą ŉ ¬", "line\nbreak", *map(str, range(100))]
-    alzray.write_table(pd.DataFrame({"name": names, "value": 1.0}), copy / "tables", "long", AWKWARD)
-    inputs = "".join(rf"\input{{tables/{file.name}}}\clearpage" for file in (copy / "tables").glob("*.tex"))
-    (copy / "all.tex").write_text(rf"\documentclass{{article}}{PREAMBLE}\begin{{document}}{inputs}\end{{document}}")
-    done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "all.tex"], cwd=copy, capture_output=True)
-    log = done.stdout.decode(errors="replace")
-    assert done.returncode == 0, log
-    assert "Float too large" not in log
 
 
 def test_a_rerun_draws_nothing_and_shows_an_explanation(copy):

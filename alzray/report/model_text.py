@@ -1,0 +1,217 @@
+"""A model and its training, as a methods section words them."""
+
+from pathlib import PurePath
+
+from alzray.config.recipe import HIPPOCAMPI, RANDOM, Recipe
+from alzray.report.estimator_text import estimator_text
+from alzray.report.footnotes import count, listed
+from alzray.report.recipe_text import recipe_text
+from alzray.report.results import Results
+from alzray.runs.records import VariantRecord
+
+BACKBONES = {
+    "alexnet": "AlexNet",
+    "cnn3d": "a small 3-D CNN of five convolutional blocks",
+    "grey_matter": "a linear model on a grey-matter map",
+    "plain_cnn": "a plain CNN",
+    "resnet18": "ResNet-18",
+    "resnet18.tv_in1k": "ResNet-18",
+    "resnet18_3d": "a 3-D ResNet-18",
+}
+
+
+def described_model(results: Results) -> tuple[VariantRecord, Recipe] | None:
+    """The one that is described in full. The others are described by how they differ from it."""
+    name = results.lead or next(iter([*results.fused, *results.of_kind("model")]), None)
+    variant = results.variants[name] if name else None
+    return (variant, variant.recipe) if variant and variant.recipe else None
+
+
+def model(results: Results) -> str:
+    if not (described := described_model(results)):
+        return ""
+    variant, recipe = described
+    sentences = [f"The model “{variant.label}” {structure(results, variant, recipe)}."]
+    if not (recipe.model.estimator or recipe.model.network):
+        sentences.append(f"Its head had {hidden_layers(recipe)} and a dropout of {recipe.model.dropout:g}.")
+    if recipe.uses_clinical:
+        steps = ["imputation", "scaling"]
+        if recipe.clinical.select:
+            steps.append(selection(recipe))
+        if recipe.clinical.pca:
+            steps.append(pca(recipe))
+        sentences.append(
+            f"Its clinical inputs were {listed(variant.features)}; {listed(steps)} were learnt from each fit's "
+            "training subjects alone."
+        )
+    return " ".join(sentences)
+
+
+def structure(results: Results, variant: VariantRecord, recipe: Recipe) -> str:
+    """It follows the model's name."""
+    network = recipe.model
+    if network.estimator:
+        images = _features(results, variant, recipe) if recipe.uses_images else ""
+        return f"was {estimator_text(recipe, images, has_classes=bool(results.classes))}"
+    if network.network:
+        images = f", on {sample(results, recipe)}" if recipe.uses_images else ""
+        return f"used the network {network.network}{images}"
+    parts = []
+    if recipe.uses_images:
+        built = [backbone(recipe) + (" with CBAM" if network.cbam else "")]
+        if network.backbone != "grey_matter":
+            built.append(f"started from {weights(variant, recipe)}")
+        if has_frozen_layers(variant, recipe):
+            built.append(f"with {frozen(variant, recipe)}")
+        parts.append(", ".join([*built, f"on {sample(results, recipe)}"]))
+    if recipe.uses_clinical:
+        joined = f", joined to the image by {fusion(recipe)}" if recipe.uses_images else ""
+        parts.append(f"clinical values, encoded by {encoder(results, recipe)}{joined}")
+    return f"used {', and '.join(parts)}"
+
+
+def _features(results: Results, variant: VariantRecord, recipe: Recipe) -> str:
+    """What an estimator takes from a scan."""
+    images = sample(results, recipe)
+    if recipe.model.backbone != "voxels":
+        features = f"the features of {backbone(recipe)}, frozen with {weights(variant, recipe)},"
+        return f"{features} {'of' if recipe.uses_volumes else 'averaged over'} {images}"
+    if recipe.uses_volumes:
+        return f"the voxels of {images}"
+    return f"the pixels of {'all' if recipe.image.input == 'bag' else 'the mean'} of each scan's {images}"
+
+
+def backbone(recipe: Recipe) -> str:
+    return BACKBONES.get(recipe.model.backbone, recipe.model.backbone)
+
+
+def weights(variant: VariantRecord, recipe: Recipe) -> str:
+    # A backbone that has no pretrained weights starts at random, whatever the setting.
+    source = RANDOM if variant.key_parts.get("weights") == RANDOM else recipe.model.weights
+    if source == "imagenet":
+        return "ImageNet's 2-D weights, inflated" if recipe.uses_volumes else "ImageNet weights"
+    return "random weights" if source == RANDOM else f"the weights {without_path(source)}"
+
+
+def has_frozen_layers(variant: VariantRecord, recipe: Recipe) -> bool:
+    if not (recipe.model.freeze and recipe.uses_images) or recipe.model.network:
+        return False
+    return recipe.model.freeze != "most" or variant.key_parts.get("weights") != RANDOM
+
+
+def frozen(variant: VariantRecord, recipe: Recipe) -> str:
+    if not has_frozen_layers(variant, recipe):
+        return "no layer frozen"
+    extent = {"all": "all layers", "most": "all but its last layer"}
+    return f"{extent.get(recipe.model.freeze or '', f'the layers up to {recipe.model.freeze}')} frozen"
+
+
+def sample(results: Results, recipe: Recipe) -> str:
+    """What the model is shown of a scan at one time."""
+    image = recipe.image
+    if recipe.uses_volumes:
+        return _volumes(results, recipe)
+    cropped = ""
+    if isinstance(image.crop, tuple):
+        left, top, right, bottom = (f"{edge:.0%}" for edge in image.crop)
+        cropped = f"cropped ({left} to {right} across, {top} to {bottom} down) and "
+    slices = f"slices {cropped}resized to {image.size} px"
+    if image.input != "bag" or recipe.model.estimator:
+        return slices
+    pooled = "" if recipe.model.network else f", pooled by {pooling(recipe)}"
+    return f"each scan's bag of {slices}{pooled}"
+
+
+def _volumes(results: Results, recipe: Recipe) -> str:
+    image = recipe.image
+    text = "whole volumes"
+    if image.crop == HIPPOCAMPI:
+        text = "volumes cropped to the hippocampi"
+    elif isinstance(image.crop, tuple):
+        spans = (f"{axis} {low:g} to {high:g}" for axis, low, high in zip("xyz", image.crop, image.crop[3:], strict=False))
+        text = f"volumes cropped to a box ({', '.join(spans)} mm)"
+    if grid := next((known.grid for known in results.manifest.grids if known.image == image), None):
+        return f"{text}, as {grid}"
+    return f"{text} at {image.resolution:g} mm" if image.resolution else text
+
+
+def pooling(recipe: Recipe) -> str:
+    return "attention" if recipe.model.pooling == "attention" else "the mean of their features"
+
+
+def encoder(results: Results, recipe: Recipe) -> str:
+    clinical = recipe.clinical
+    text_model = "an untrained BERT" if clinical.text_model == RANDOM else without_path(clinical.text_model)
+    return {
+        "dense": f"dense layers of {listed(map(str, clinical.layers))} units",
+        "tokens": "a learnt token for each",
+        "text": f"a sentence through {text_model}, frozen",
+        "logistic": "a logistic regression" if results.classes else "a linear regression",
+    }[clinical.encoder]
+
+
+def fusion(recipe: Recipe) -> str:
+    network = recipe.model
+    if network.fusion == "mgca":
+        return f"meta-guided cross-attention (MGCA) with {count(network.heads, 'head')}"
+    return "concatenation" if network.fusion == "concat" else f"{network.fusion} fusion"
+
+
+def selection(recipe: Recipe) -> str:
+    if not (best := recipe.clinical.select):
+        return "no feature selection"
+    return f"a vote of five tree ensembles for the best {count(best, 'feature')}"
+
+
+def pca(recipe: Recipe) -> str:
+    return f"PCA to {recipe.clinical.pca:.0%} of the variance" if recipe.clinical.pca else "no PCA"
+
+
+def hidden_layers(recipe: Recipe) -> str:
+    widths = recipe.model.hidden
+    return f"{count(len(widths), 'hidden layer')} of {listed(map(str, widths))} units" if widths else "no hidden layer"
+
+
+def training(results: Results) -> str:
+    if not (described := described_model(results)) or described[1].model.estimator:
+        return ""
+    return f"The model was {schedule(results, *described)}"
+
+
+def schedule(results: Results, variant: VariantRecord, recipe: Recipe) -> str:
+    """Sentences that follow "It was"."""
+    settings = recipe.training
+    evaluation = results.manifest.evaluation
+    as_paper = results.manifest.protocol == "paper"
+    set_aside = f"a validation set of {evaluation.stop_fraction:.0%} of the training subjects"
+    validation = "the held-out fold" if as_paper and evaluation.folds > 1 else set_aside
+    watched = f"{results.task.epoch_score_name if as_paper else 'the loss'} on {validation}"
+    patience = ""
+    if settings.patience and settings.patience < settings.epochs:
+        patience = f"; training ended after {count(settings.patience, 'epoch')} without a gain"
+    text = f"trained {recipe_text(recipe)}. The best epoch was chosen by {watched}{patience}."
+    if changes := augmentation(variant, recipe):
+        text += f" {'Volumes' if recipe.uses_volumes else 'Slices'} were augmented by {changes}."
+    return text
+
+
+def augmentation(variant: VariantRecord, recipe: Recipe) -> str:
+    changes = recipe.augmentation
+    amounts = {
+        "horizontal flips": changes.horizontal_flip,
+        "vertical flips": changes.vertical_flip,
+        f"rotation by up to {changes.rotation:g}°": changes.rotation,
+        f"zoom by up to {changes.zoom:.0%}": changes.zoom,
+        f"shifts by up to {changes.shift:.0%}": changes.shift,
+        f"brightness changes of up to {changes.intensity:.0%}": changes.intensity,
+    }
+    used = [words for words, amount in amounts.items() if amount]
+    views = changes.views if has_frozen_layers(variant, recipe) else None
+    if not used or not recipe.uses_images or views == 0:
+        return ""
+    return listed(used) + (f", as {count(views, 'fixed view')} of each" if views else "")
+
+
+def without_path(name: str) -> str:
+    """A folder's place says something of its owner, and nothing of the model."""
+    return PurePath(name).name if PurePath(name).is_absolute() else name

@@ -1,0 +1,156 @@
+"""How each variant differs from the model that the methods describe, in words."""
+
+import math
+from collections.abc import Iterator
+from functools import reduce
+from typing import Any
+
+from alzray.config.factorial import Factorial
+from alzray.config.recipe import Recipe
+from alzray.report import model_text
+from alzray.report.footnotes import count, listed
+from alzray.report.leaderboard import setting_text
+from alzray.report.recipe_text import OPTIMIZERS, loss_text
+from alzray.report.results import Results
+from alzray.runs.records import VariantRecord
+
+IMAGE_SETTINGS = ("image.", "augmentation.", "model.backbone", "model.cbam", "model.freeze", "model.pooling")
+
+
+def other_variants(results: Results) -> list[str]:
+    """A sentence for each model but the described one. A factorial's first combination stands for them all."""
+    if not (described := model_text.described_model(results)):
+        return []
+    factorial = results.manifest.factorial
+    cells = factorial.cells[1:] if factorial else ()
+    others = [results.variants[name] for name in results.of_kind("model") if name not in cells]
+    return [
+        f"“{variant.label}” {_difference(results, variant, variant.recipe, *described)}"
+        for variant in others
+        if variant.recipe and variant is not described[0]
+    ]
+
+
+def factors(results: Results, factorial: Factorial) -> list[str]:
+    """Each factor's setting, with its levels in words where the setting has such."""
+    sizes = [len(levels) for levels in factorial.levels.values()]
+    described = []
+    for index, (setting, levels) in enumerate(factorial.levels.items()):
+        step = math.prod(sizes[index + 1 :])  # between the cells that differ from the first in this factor alone
+        cells = (results.variants[factorial.cells[place * step]] for place in range(len(levels)))
+        words = [_phrases(results, cell, cell.recipe).get(setting) if cell.recipe else None for cell in cells]
+        is_worded = all(words) and len(set(words)) == len(levels)
+        described.append(f"{setting}: {'; or '.join(map(str, words if is_worded else levels))}.")
+    return described
+
+
+def _difference(
+    results: Results, variant: VariantRecord, recipe: Recipe, base: VariantRecord, base_recipe: Recipe
+) -> str:
+    if not _is_same_kind(recipe, base_recipe):
+        sentences = [f"{model_text.structure(results, variant, recipe)}."]
+        if recipe.uses_clinical:
+            steps = [model_text.selection(recipe)] if recipe.clinical.select else []
+            steps += [model_text.pca(recipe)] if recipe.clinical.pca else []
+            after = f", with {listed(steps)}" if steps else ""
+            sentences.append(f"Its clinical inputs were {listed(variant.features)}{after}.")
+        if recipe.model.estimator:
+            return " ".join(sentences)
+        schedule = model_text.schedule(results, variant, recipe)
+        if base_recipe.model.estimator or schedule != model_text.schedule(results, base, base_recipe):
+            sentences.append(f"It was {schedule}")
+        return " ".join(sentences)
+    changes = list(dict.fromkeys(_changes(results, variant, recipe, base, base_recipe)))
+    return f"had {'; '.join(changes)}." if changes else "was the same model."
+
+
+def _is_same_kind(recipe: Recipe, base: Recipe) -> bool:
+    """Whether a list of changes is shorter than a description."""
+    if (recipe.model.estimator, recipe.model.network) != (base.model.estimator, base.model.network):
+        return False
+    if recipe.model.estimator and recipe.model.backbone != base.model.backbone:
+        return False
+    return recipe.uses_images <= base.uses_images and recipe.uses_clinical <= base.uses_clinical
+
+
+def _changes(
+    results: Results, variant: VariantRecord, recipe: Recipe, base: VariantRecord, base_recipe: Recipe
+) -> Iterator[str]:
+    phrases = _phrases(results, variant, recipe)
+    base_phrases = _phrases(results, base, base_recipe)
+    settings = [f"{section}.{key}" for section, own in recipe.effective().items() for key in own]
+    if recipe.uses_images:
+        settings += ["model.weights", "model.freeze"]
+    else:
+        settings = [setting for setting in settings if not setting.startswith(IMAGE_SETTINGS)]
+        if base_recipe.uses_images:
+            settings.remove("model.fusion")
+            yield "no images"
+    if recipe.uses_text:
+        settings.append("clinical.text_model")
+    for setting in settings:
+        if _value(recipe, setting) == _value(base_recipe, setting):
+            continue
+        if setting not in phrases:
+            yield f"{setting} = {setting_text(_value(recipe, setting))}"
+        elif phrases[setting] != base_phrases[setting] or setting == "model.backbone":
+            yield phrases[setting]
+    if recipe.uses_clinical:
+        yield from _feature_changes(variant.features, base.features)
+
+
+def _feature_changes(own: tuple[str, ...], base: tuple[str, ...]) -> Iterator[str]:
+    added = [name for name in own if name not in base]
+    removed = [name for name in base if name not in own]
+    if len(removed) > len(own):
+        yield f"only {listed(own)} as clinical inputs"
+        return
+    if added:
+        yield f"{listed(added)} as {'a further input' if len(added) == 1 else 'further inputs'}"
+    if removed:
+        yield f"the same clinical inputs but for {listed(removed)}"
+
+
+def _value(recipe: Recipe, setting: str) -> Any:
+    return reduce(getattr, setting.split("."), recipe)
+
+
+def _phrases(results: Results, variant: VariantRecord, recipe: Recipe) -> dict[str, str]:
+    """By setting, what a model with this recipe "had". Settings that are worded together share a phrase."""
+    network = recipe.model
+    training = recipe.training
+    changes = model_text.augmentation(variant, recipe)
+    phrases = {
+        "model.backbone": f"{model_text.backbone(recipe)} as its backbone",
+        "model.weights": model_text.weights(variant, recipe),
+        "model.freeze": model_text.frozen(variant, recipe),
+        "model.cbam": "CBAM" if network.cbam else "no CBAM",
+        "model.fusion": "no clinical values",
+        "model.heads": count(network.heads, "attention head"),
+        "model.embedding": f"an embedding of {network.embedding}",
+        "model.hidden": model_text.hidden_layers(recipe),
+        "model.dropout": f"a dropout of {network.dropout:g}",
+        "clinical.select": model_text.selection(recipe),
+        "clinical.pca": model_text.pca(recipe),
+        "training.epochs": f"at most {count(training.epochs, 'epoch')}",
+        "training.optimizer": f"{OPTIMIZERS[training.optimizer]} as its optimizer",
+        "training.lr": f"a learning rate of {training.lr:g}",
+        "training.schedule": f"a {training.schedule} learning rate",
+        "training.weight_decay": f"a weight decay of {training.weight_decay:g}",
+        "training.batch_size": f"batches of {training.batch_size}",
+        "training.fraction": f"{100 * training.fraction:g}% of the training subjects",
+        "training.class_weights": "no class weights" if training.class_weights == "none" else "balanced class weights",
+    }
+    if recipe.uses_clinical:
+        phrases["model.fusion"] = f"{model_text.fusion(recipe)} to join image and clinical values"
+    shared = {
+        model_text.sample(results, recipe): ["model.pooling", *(f"image.{key}" for key, _ in recipe.image)],
+        f"clinical values encoded by {model_text.encoder(results, recipe)}": [
+            f"clinical.{key}" for key in ("encoder", "layers", "text_model")
+        ],
+        loss_text(training, with_weights=False): [f"training.{key}" for key in ("loss", "focal_gamma", "label_smoothing")],
+        f"augmentation by {changes}" if changes else "no augmentation": [
+            f"augmentation.{key}" for key, _ in recipe.augmentation
+        ],
+    }
+    return phrases | {setting: phrase for phrase, settings in shared.items() for setting in settings}

@@ -1,0 +1,168 @@
+"""The run's questions, each with its verdicts and what limits them. The report opens with these."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from alzray.evaluation.intervals import ALPHA
+from alzray.report import effects
+from alzray.report.added_value import added_value
+from alzray.report.cells import number, p_text, signed, signed_span
+from alzray.report.comparison import MODELS, NO_VERDICT, TOO_FEW, UNCLEAR, Comparison, compare, comparisons_of, main_comparisons
+from alzray.report.findings import mri_verdict
+from alzray.report.footnotes import count
+from alzray.report.limits import more_seeds, ruled_out, subjects_needed
+from alzray.report.lines import labels_in, lines_of
+from alzray.report.results import SELECTED, Results
+
+MOST_VERDICTS = 12  # of one question; beyond these, only the clear ones are listed
+MOSTLY_LUCK = 0.5
+WHY_UNTESTED = {
+    NO_VERDICT: "One split and one seed: add seeds or folds.",
+    TOO_FEW: "Too few subjects for an interval.",
+    SELECTED: "A search chose the model by these folds, so they cannot test it.",
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    name: str
+    verdict: str
+    against: str = ""  # where the question's rows have different references
+    is_clear: bool = False
+    difference: str = ""
+    interval: str = ""
+    limit: str = ""
+
+
+@dataclass(frozen=True)
+class Question:
+    title: str
+    table: str  # the file name of the table that has the numbers
+    verdicts: Sequence[Verdict]
+    against: str = ""  # the reference of all its rows
+    not_shown: int = 0
+
+
+def questions(results: Results, files: dict[str, str]) -> list[Question]:
+    """On the main split. `files` has the file name of each of the sweep's own tables."""
+    asked = [*_factors(results), *_tables(results, files), *_mri(results)]
+    return [_shortened(question) for question in asked if question.verdicts]
+
+
+def headline(results: Results) -> str:
+    """All that a reader needs who reads one line."""
+    split = results.main_split
+    sentences = []
+    if tested := [one for one in effects.effect_results(results, split) if one.test and one.effect.is_main]:
+        sentences.append(_tally([one.verdict for one in tested], "main effect"))
+    elif pairs := [pair for pair in main_comparisons(results, split) if pair.family == MODELS]:
+        sentences.append(_tally([pair.verdict for pair in pairs], "comparison", " between models"))
+    if pairs := added_value(results, results.fused[:1], split):
+        sentences.append(mri_verdict(pairs))
+    return " ".join(sentences)
+
+
+def _tally(verdicts: Sequence[str], noun: str, of: str = "") -> str:
+    clear = sum(verdict in ("better", "worse") for verdict in verdicts)
+    if not clear and UNCLEAR not in verdicts:
+        return f"No {noun}{of} has a verdict."
+    if len(verdicts) == 1:
+        return f"The one {noun}{of} shows {'a' if clear else 'no'} clear difference."
+    shows = "show" if clear > 1 else "shows"
+    return f"{clear or 'None'} of {count(len(verdicts), noun)}{of} {shows} a clear difference."
+
+
+def _factors(results: Results) -> Iterator[Question]:
+    leading = effects.leading_effects(results)
+    for title, is_main in (("Which factors matter?", True), ("Does one factor's effect depend on another?", False)):
+        verdicts = [
+            replace(_verdict(results, one.effect.label, one.test), verdict=one.verdict)
+            if one.test
+            else Verdict(one.effect.label, one.verdict, limit="An effect needs every combination.")
+            for one in leading
+            if one.effect.is_main == is_main
+        ]
+        yield Question(title, "effects", verdicts)
+
+
+def _tables(results: Results, files: dict[str, str]) -> Iterator[Question]:
+    split = results.main_split
+    cells = set(results.manifest.factorial.cells if results.manifest.factorial else ())
+    of_mri = [{pair.variant, pair.against} for pair in added_value(results, results.fused[:1], split)]
+    for name, table in results.manifest.tables.items():
+        lines = lines_of(results, table)
+        labels = labels_in(results, lines)
+        wanted = {row.variant for row in table.rows} | {results.benchmark}
+        verdicts = []
+        for line, pair in zip(lines, comparisons_of(results, lines, split), strict=True):
+            if not line.against or line.against == line.variant or line.variant not in wanted:
+                continue
+            sides = {line.variant, line.against}
+            if sides <= cells or sides in of_mri:  # another question answers it
+                continue
+            states = {side: results.state(side, split) for side in (line.variant, line.against)}
+            if pair:
+                verdicts.append(_with_test(results, _verdict(results, line.label, pair, labels[line.against]), pair))
+            elif "not run" not in states.values():
+                lacking = next(labels[side] for side, state in states.items() if state != "complete")
+                limit = f"“{lacking}” lacks a fit."
+                verdicts.append(Verdict(line.label, "incomplete", labels[line.against], limit=limit))
+        if len(references := {verdict.against for verdict in verdicts}) == 1:
+            verdicts = [replace(verdict, against="") for verdict in verdicts]
+            yield Question(table.title or name, files[name], verdicts, references.pop())
+        else:
+            yield Question(table.title or name, files[name], verdicts)
+
+
+def _mri(results: Results) -> Iterator[Question]:
+    verdicts = []
+    for pair in added_value(results, results.fused[:1], results.main_split):
+        name, against = (results.variants[side].label for side in (pair.variant, pair.against))
+        other_inputs = "" if pair.inputs == "adds the MRI" else pair.inputs
+        verdicts.append(_with_test(results, _verdict(results, name, replace(pair, inputs=other_inputs), against), pair))
+    yield Question("Does the MRI add to the clinical values?", "mri_adds", verdicts)
+
+
+def _verdict(results: Results, name: str, pair: Comparison, against: str = "") -> Verdict:
+    result = pair.result
+    digits = results.digits()
+    limits = [_limit(pair, digits)]
+    if excluded := ruled_out(pair):
+        limits.append(f"Rules out {excluded}.")
+    if pair.inputs:
+        limits.append(f"Other inputs: it {pair.inputs}.")
+    interval = "" if math.isnan(result.low) else signed_span(result.low, result.high, digits)
+    limit = " ".join(filter(None, limits))
+    return Verdict(name, pair.verdict, against, pair.is_clear, signed(result.difference, digits), interval, limit)
+
+
+def _limit(pair: Comparison, digits: int) -> str:
+    """What stands between this comparison and a clear verdict."""
+    result = pair.result
+    if pair.verdict != UNCLEAR:
+        return WHY_UNTESTED.get(pair.verdict, "")
+    if result.p < ALPHA:
+        return f"Holm's adjustment: it turns a p of {p_text(result.p)} into {p_text(pair.p_holm)}."
+    if result.luck >= MOSTLY_LUCK:
+        seeds = more_seeds(result.seeds)
+        return f"Luck of training: {seeds} seeds would give ±{number(result.margin_with(seeds), digits)}."
+    if not math.isfinite(result.subjects_needed):
+        return "No cohort would show so small a gap."
+    cause = "Subjects" if result.seeds > 1 else "One seed, and subjects"
+    return f"{cause}: this gap needs about {subjects_needed(result)}."
+
+
+def _with_test(results: Results, verdict: Verdict, pair: Comparison) -> Verdict:
+    """The test set is small, so it is mentioned only where it says what the folds do not."""
+    for tested in compare(results, [(pair.variant, pair.against)], "test").values():
+        if tested.verdict != pair.verdict and (tested.is_clear or pair.selected):
+            size = signed(tested.result.difference, results.digits())
+            sentence = f"On the test set: {tested.verdict} ({size})."
+            return replace(verdict, limit=f"{verdict.limit} {sentence}".strip())
+    return verdict
+
+
+def _shortened(question: Question) -> Question:
+    shown = [one for place, one in enumerate(question.verdicts) if place < MOST_VERDICTS or one.is_clear]
+    return replace(question, verdicts=shown, not_shown=len(question.verdicts) - len(shown))

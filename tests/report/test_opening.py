@@ -1,0 +1,106 @@
+"""What the report opens with: a verdict for each question, what limits it, and why a fit failed."""
+
+import math
+
+import pandas as pd
+import pytest
+from run_fixtures import BASELINES, IMAGE_ONLY, Simulated, simulate_run
+
+import alzray
+from alzray.report.failures import without_data
+from alzray.report.results import Results
+from alzray.report.verdicts import MOST_VERDICTS, headline, questions
+from alzray.report.write import write_report
+from alzray.runs.records import Failure
+
+SEALED = {"test": "sealed"}
+
+
+@pytest.fixture(autouse=True)
+def no_figures(monkeypatch):
+    monkeypatch.setattr("alzray.report.write._draw_figures", lambda results: {})
+
+
+def asked(run):
+    results = Results(run)
+    return questions(results, {name: name for name in results.manifest.tables})
+
+
+def test_each_question_has_the_verdict_of_its_table_and_what_limits_it(tmp_path):
+    variants = {"full": Simulated(2.3), "twin": Simulated(2.3), "images": Simulated(0.3, settings=IMAGE_ONLY)}
+    run = simulate_run(tmp_path, variants | BASELINES, evaluation=SEALED | {"seeds": [0, 1]})
+    table, mri = asked(run)
+    limits = alzray.open_run(tmp_path).table("limits").set_index("variant")
+    assert (table.against, [one.name for one in table.verdicts]) == ("full", ["twin", "images"])
+    for one in table.verdicts:
+        row = limits.loc[one.name]
+        assert (one.verdict, one.difference) == (row.verdict, f"{row.difference:+.3f}".replace("-", "−"))
+    twin, images = table.verdicts
+    assert limits.luck["twin"] > 0.5 and f"10 seeds would give ±{limits.margin_more_seeds['twin']:.3f}" in twin.limit
+    assert (images.verdict, images.limit) == ("worse", "Other inputs: it lacks the clinical values.")
+    assert [(one.against, one.verdict) for one in mri.verdicts] == [("Clinical only", "better")]
+    assert headline(Results(run)) == (
+        "1 of 2 comparisons between models shows a clear difference. "
+        "The fused model does better than the clinical values alone."
+    )
+
+
+def test_a_long_table_is_cut_short_but_loses_no_clear_verdict(tmp_path):
+    variants = {f"v{number}": Simulated(2) for number in range(MOST_VERDICTS + 3)} | {"bad": Simulated(0.01)}
+    run = simulate_run(tmp_path, variants, evaluation=SEALED | {"folds": 2})
+    (table,) = asked(run)
+    assert (table.verdicts[-1].name, table.verdicts[-1].verdict, table.not_shown) == ("bad", "worse", 2)
+    needed = alzray.open_run(tmp_path).table("limits").subjects_needed
+    row = next(index for index, value in enumerate(needed) if math.isfinite(value))
+    assert f"One seed, and subjects: this gap needs about {needed[row]:,.0f}." in table.verdicts[row].limit
+
+
+def test_one_split_gives_no_verdict_and_says_why(tmp_path):
+    run = simulate_run(tmp_path, evaluation={"folds": 1})
+    verdicts = [one for question in asked(run) for one in question.verdicts]
+    assert verdicts and all(one.verdict == "no verdict" and "One split and one seed" in one.limit for one in verdicts)
+    assert headline(Results(run)).startswith("No comparison between models has a verdict.")
+
+
+def test_a_failed_run_gives_each_cause_and_no_patient_data(tmp_path):
+    variants = {"full": Simulated(1), **{name: Simulated(1, state="one failed") for name in ("wild", "buggy")}}
+    run = simulate_run(tmp_path, variants, evaluation=SEALED | {"folds": 2})
+    key = run.manifest().variants["buggy"].fits[1].key
+    cause = "ValueError: cannot read /data/OAS_0007/t1.nii of OAS_0007, whose MMSE is 23.5"
+    run.fit(key).write_failure(Failure(cause=cause, traceback="OAS_0007"))
+    write_report(run)
+    page = (tmp_path / "report.html").read_text()
+    opening = page.partition("<details")[0]
+    assert "1 fit of “wild” failed: the loss diverged." in opening
+    assert "1 fit of “buggy” failed: ValueError: cannot read … of … whose MMSE is …" in opening
+    assert f"fits/{key}/failed.json" in opening and "Mend the cause" in opening
+    assert "OAS_" not in page and "/data" not in page
+    assert [one.verdict for one in asked(run)[0].verdicts] == ["incomplete"] * 2
+
+
+@pytest.mark.parametrize(
+    ("cause", "shown"),
+    [
+        ("it diverged: no number in epoch 3. Lower training.lr.",) * 2,
+        ("KeyError: 'Anna Major'", "KeyError: …"),
+        ("ValueError: Major has no value", "ValueError: … has no value"),
+        ("ValueError: can't use tensor([nan, inf]) or {'Sex': F} here", "ValueError: can't use … or … here"),
+        ("its model called sys.exit('Anna')", "its model called sys.exit …"),
+    ],
+)
+def test_a_foreign_message_keeps_only_its_plain_words(cause, shown):
+    assert without_data(cause, {"major"}) == shown
+
+
+@pytest.mark.parametrize(
+    ("title", "caption"),
+    [
+        ("Table 9: removing one part", "Removing one part"),
+        ("Table S2. Heads", "Heads"),
+        ("Table 9", "Table 9"),
+        ("Table of 9: scores", "Table of 9: scores"),
+    ],
+)
+def test_a_latex_table_has_a_label_and_one_number(tmp_path, title, caption):
+    alzray.write_table(pd.DataFrame({"a": [1]}), tmp_path, "my_table #1", title)
+    assert rf"\caption{{{caption}}}\label{{tab:my_table+20+231}}" in (tmp_path / "my_table #1.tex").read_text()
