@@ -8,7 +8,7 @@ import typer
 
 import alzray
 
-METRICS = ["accuracy", "balanced_accuracy", "auc"]
+METRICS = ["accuracy", "balanced_accuracy", "auc", "mae", "r2", "correlation"]
 NOTE = "Scores are means over folds and seeds. Runs can differ in subjects and folds, so no difference is tested."
 
 
@@ -17,6 +17,8 @@ def side_by_side(runs: dict[str, alzray.Run], metric: str) -> pd.DataFrame:
     columns = {}
     for name, run in runs.items():
         rows = run.summary().set_index(["split", "variant"])
+        if metric not in rows:
+            continue
         scores = rows[metric].map("{:.3f}".format).where(rows.state == "complete", rows.state)
         columns[name] = scores + rows.note.map(lambda note: f" ({note})" if note else "")
     return pd.concat(columns, axis="columns").reset_index().sort_values("split", kind="stable")
@@ -37,11 +39,13 @@ def main(
         raise typer.Exit(2) from None
     notes = [f"{name}: {run.manifest.sweep} on {run.description}." for name, run in opened.items()]
     marks = sorted({mark for run in opened.values() for mark in run.manifest.marks})
-    for metric in METRICS:
+    scored = {column for run in opened.values() for column in run.summary()}
+    for metric in (metric for metric in METRICS if metric in scored):
         title = f"The runs side by side: {metric}"
         alzray.write_table(side_by_side(opened, metric), out, f"runs_{metric}", title, [*notes, NOTE], marks)
-    typer.echo("\n".join(["AUC", side_by_side(opened, "auc").to_string(index=False, na_rep="–"), *notes, NOTE]))
-    typer.echo(f"Wrote {out}.")
+    for metric in sorted(scored & {"auc", "mae"}):
+        typer.echo(f"{metric.upper()}\n{side_by_side(opened, metric).to_string(index=False, na_rep='–')}")
+    typer.echo("\n".join([*notes, NOTE, f"Wrote {out}."]))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,6 @@ import pandas as pd
 
 from alzray.clinical.table import Column
 from alzray.config.recipe import Recipe
-from alzray.config.sweep import Metric
 from alzray.inference.predict import SeedModels
 from alzray.inference.withheld import is_withheld
 from alzray.report import footnotes
@@ -15,15 +14,14 @@ from alzray.report.cells import Panel, marked, with_interval
 from alzray.report.methods import BASELINES, participants, partitions
 from alzray.report.results import Results
 from alzray.report.sheet import ReportTable, markdown_text
-from alzray.tasks.metrics import METRIC_NAMES
+from alzray.tasks.progression import Progression
 
-METRICS: tuple[Metric, ...] = ("auc", "balanced_accuracy", "accuracy")
 USE = """```sh
 alzray predict THIS_FOLDER --cohort cohort.yaml --out scores.csv
 ```"""
 LIMITS = (
     "This is a research model, not a medical device. Do not use it to diagnose anyone. Its scores hold for subjects "
-    "like those that it was trained on, and may be far lower at another site or in another population."
+    "like those that it was trained on, and may be far worse at another site or in another population."
 )
 CODE = "This model runs the Python source in code/. Read it first, as you would any program that you are given."
 
@@ -33,9 +31,9 @@ def model_card(results: Results, variant: str, recipe: Recipe | None, models: Se
     manifest = results.manifest
     title = marked(results.label(variant, "test"), manifest.marks)
     about = [
-        f"It gives the probabilities of {footnotes.listed(results.classes)}.",
+        _outputs(results),
         *(
-            [f"They are the mean of {len(models.by_seed)} models, one for each seed."]
+            [f"A prediction is the mean of {len(models.by_seed)} models, one for each seed."]
             if len(models.by_seed) > 1
             else []
         ),
@@ -61,6 +59,14 @@ def model_card(results: Results, variant: str, recipe: Recipe | None, models: Se
     return "\n\n".join(block.strip() for block in blocks) + "\n"
 
 
+def _outputs(results: Results) -> str:
+    task = results.task
+    if not task.classes:
+        return f"It predicts {task.description}."
+    text = f"It gives the probabilities of {footnotes.listed(task.classes)}."
+    return f"{text} {task.rule}" if isinstance(task, Progression) else text
+
+
 def _inputs(recipe: Recipe | None, models: SeedModels) -> str:
     columns = {column.feature.name: column for model in models.by_seed.values() for column in model.table.columns}
     rows = [[name, column.feature.unit, _in_training(column)] for name, column in columns.items()]
@@ -82,6 +88,7 @@ def _in_training(column: Column) -> str:
 
 def _scores(results: Results, variant: str) -> str:
     names = list(dict.fromkeys([variant, *results.of_kind("baseline")]))
+    metrics = results.task.main_metrics
     panels = []
     for split in results.splits:
         if (variant, split) not in results.scores:
@@ -89,14 +96,14 @@ def _scores(results: Results, variant: str) -> str:
         rows = []
         for name in names:
             if scores := results.scores.get((name, split)):
-                cells = [with_interval(scores.mean(metric), *scores.interval(metric)) for metric in METRICS]
+                cells = [with_interval(scores.mean(metric), *scores.interval(metric), results.digits(metric)) for metric in metrics]
                 rows.append([results.label(name, split), *cells])
-        headings = ["Model", *(METRIC_NAMES[metric] for metric in METRICS)]
+        headings = ["Model", *map(results.heading, metrics)]
         panels.append(Panel(footnotes.mean_heading(results, split), headings, rows))
     tested = footnotes.count(results.run.configurations_tested(), "configuration")
     notes = [
         "In brackets are 95% intervals. The other rows are the run's automatic baselines.",
-        f"The run has scored {tested} on its test set. If this model was chosen by those scores, they are too high.",
+        f"The run has scored {tested} on its test set. If this model was chosen by those scores, they are optimistic.",
         *footnotes.scoring(results, results.splits),
         *footnotes.states(results, [variant]),
     ]

@@ -46,7 +46,7 @@ def added_value_table(results: Results) -> ReportTable | None:
     columns = ["Fused model", "Against", "Difference", "95% interval", "Detectable", "p (Holm)", "Verdict"]
     panels = [
         Panel(
-            f"{footnotes.split_name(results, group[0].split)}: {footnotes.metric_word(results)}"
+            f"{footnotes.split_name(results, group[0].split)}: {footnotes.directed_metric(results)}"
             + ("" if group[0].variant == results.fused[0] else ", other fused models"),
             columns,
             [_cells(results, pair, detectable(pair, pairs)) for pair in group],
@@ -69,12 +69,13 @@ def added_value_table(results: Results) -> ReportTable | None:
 
 
 def _cells(results: Results, pair: Comparison, smallest: float) -> list[str]:
+    digits = results.digits()
     return [
         results.label(pair.variant, pair.split),
         results.variants[pair.against].label,
-        signed(pair.result.difference),
-        signed_span(pair.result.low, pair.result.high),
-        number(smallest),
+        signed(pair.result.difference, digits),
+        signed_span(pair.result.low, pair.result.high, digits),
+        number(smallest, digits),
         p_text(pair.p_holm),
         pair.verdict,
     ]

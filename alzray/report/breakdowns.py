@@ -1,7 +1,7 @@
 """Results by class and by subgroup."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,12 @@ from alzray.report.sheet import ReportTable
 
 CLASS_SCORES = ["sensitivity", "specificity", "precision", "f1", "accuracy", "auc"]
 AGE_BANDS = {"under 60": 60, "60 to 69": 70, "70 to 79": 80, "80 and over": math.inf}
-SUBGROUP_METRICS: tuple[Metric, ...] = ("accuracy", "balanced_accuracy", "auc")
+OF_EVERY_CLASS = ("balanced_accuracy", "auc")
 
 
-def per_class(results: Results) -> ReportTable:
+def per_class(results: Results) -> ReportTable | None:
+    if not results.classes:
+        return None
     rows = [
         {"variant": variant, "split": split, "class": name, "unit": results.unit, **values}
         for split in results.splits
@@ -55,21 +57,23 @@ def subgroups(results: Results) -> ReportTable | None:
     groups = _groups(results.subjects)
     if groups.empty:
         return None
+    metrics = results.main_metrics
     rows = [
         {"variant": variant, "split": split, **row, "unit": results.unit, "note": results.note(variant, split)}
         for split in results.own_splits
         for variant, scores in results.complete(split).items()
         if variant in (results.lead, results.benchmark)
-        for row in _subgroup_scores(scores, groups)
+        for row in _subgroup_scores(scores, groups, metrics)
     ]
-    score_columns = [f"{metric}{end}" for metric in SUBGROUP_METRICS for end in ("", "_low", "_high")]
+    score_columns = [f"{metric}{end}" for metric in metrics for end in ("", "_low", "_high")]
     data = pd.DataFrame(rows, columns=["variant", "split", "by", "group", "subjects", *score_columns, "unit", "note"])
     panels = [
         Panel(
             f"{results.label(str(variant), str(split))}. {footnotes.split_name(results, str(split))}",
-            ["Group", "Subjects", "Accuracy", "Balanced accuracy", "AUC"],
+            ["Group", "Subjects", *map(results.heading, metrics)],
             [
-                [f"{row['by']}: {row['group']}", str(row["subjects"]), *(_bounded(row, m) for m in SUBGROUP_METRICS)]
+                [f"{row['by']}: {row['group']}", str(row["subjects"])]
+                + [_bounded(row, metric, results.digits(metric)) for metric in metrics]
                 for row in part.to_dict("records")
             ],
         )
@@ -77,10 +81,16 @@ def subgroups(results: Results) -> ReportTable | None:
     ]
     notes = [
         "Brackets hold 95% intervals. These scores describe; no difference between groups is tested.",
-        "A group is too small to be cut into folds, so its AUC rests on each subject's rank within their whole fold.",
         f"Groups of under {SMALLEST_GROUP} subjects are merged, and have no score unless together they reach "
-        f"{SMALLEST_GROUP}. Balanced accuracy and AUC need {SMALLEST_SHOWN} subjects of each class.",
+        f"{SMALLEST_GROUP}.",
     ]
+    if results.classes:
+        notes.append(
+            "A group is too small to be cut into folds, so its AUC rests on each subject's rank within their whole "
+            f"fold. Balanced accuracy and AUC need {SMALLEST_SHOWN} subjects of each class."
+        )
+    else:
+        notes.append("A group's folds are pooled. Where its target varies little, R² and correlation are low.")
     return ReportTable("Results by subgroup", data, panels, notes, results.manifest.marks)
 
 
@@ -88,8 +98,8 @@ def _shown(results: Results, data: pd.DataFrame, split: str) -> list[dict[str, A
     return list(data[(data.split == split) & data.variant.isin([results.lead, results.benchmark])].to_dict("records"))
 
 
-def _bounded(row: dict[str, Any], name: str) -> str:
-    return with_interval(row[name], row[f"{name}_low"], row[f"{name}_high"])
+def _bounded(row: dict[str, Any], name: str, digits: int = 3) -> str:
+    return with_interval(row[name], row[f"{name}_low"], row[f"{name}_high"], digits)
 
 
 def _class_scores(scores: Scores) -> Iterator[dict[str, float]]:
@@ -114,7 +124,7 @@ def _groups(subjects: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(traits).dropna(axis="columns", how="all")
 
 
-def _subgroup_scores(scores: Scores, groups: pd.DataFrame) -> Iterator[dict[str, Any]]:
+def _subgroup_scores(scores: Scores, groups: pd.DataFrame, metrics: Sequence[Metric]) -> Iterator[dict[str, Any]]:
     for trait, values in groups.reindex(scores.subjects).items():
         members = {str(name): (values == name).to_numpy() for name in values.cat.categories}
         members["not recorded"] = values.isna().to_numpy()
@@ -125,8 +135,8 @@ def _subgroup_scores(scores: Scores, groups: pd.DataFrame) -> Iterator[dict[str,
                 continue
             sizes = scores.where(rows).class_sizes
             row: dict[str, Any] = {"by": trait, "group": name, "subjects": sizes.sum()}
-            for metric in SUBGROUP_METRICS:
-                has_classes = metric == "accuracy" or sizes[list(scores.counted)].min() >= SMALLEST_SHOWN
+            for metric in metrics:
+                has_classes = metric not in OF_EVERY_CLASS or sizes[list(scores.counted)].min() >= SMALLEST_SHOWN
                 if sizes.sum() >= SMALLEST_GROUP and has_classes:
                     own = scores.of_subgroup(rows, metric)
                     row[metric] = own.mean(metric)

@@ -17,7 +17,6 @@ from alzray.report.results import Results
 from alzray.report.sheet import ReportTable
 
 TITLE = "Main effects and interactions"
-INTERACTION_VERDICTS = {"better": "positive", "worse": "negative"}
 MEANING = (
     "A main effect is one level minus the first, averaged over the other factors. An interaction is how much one "
     "factor's effect changes with the other's level."
@@ -38,9 +37,9 @@ class EffectResult:
     def verdict(self) -> str:
         if not self.test:
             return "incomplete"
-        if self.effect.is_main:
+        if self.effect.is_main or not self.test.is_clear:
             return self.test.verdict
-        return INTERACTION_VERDICTS.get(self.test.verdict, self.test.verdict)
+        return "positive" if self.test.result.difference > 0 else "negative"
 
     @property
     def is_clear(self) -> bool:
@@ -88,9 +87,8 @@ def effects_table(results: Results) -> ReportTable | None:
     for split in results.splits:
         effects = effect_results(results, split)
         rows += [_row(results, one, split) for one in effects]
-        panels.append(
-            effects_panel(effects, f"{footnotes.split_name(results, split)}: {footnotes.metric_word(results)}")
-        )
+        heading = f"{footnotes.split_name(results, split)}: {footnotes.directed_metric(results)}"
+        panels.append(effects_panel(effects, heading, results.digits()))
     described = ["effect", "level", "against", "label", "family", "split", "state", "metric"]
     data = pd.DataFrame(rows, columns=[*described, *TEST_COLUMNS])
     notes = [
@@ -120,14 +118,14 @@ def _row(results: Results, tested: EffectResult, split: str) -> dict[str, object
     }
 
 
-def effects_panel(effects: Sequence[EffectResult], heading: str) -> Panel:
+def effects_panel(effects: Sequence[EffectResult], heading: str, digits: int = 3) -> Panel:
     rows = []
     for one in effects:
         cells = [ABSENT, ABSENT, ABSENT, one.verdict]
         if test := one.test:
-            interval = signed_span(test.result.low, test.result.high)
+            interval = signed_span(test.result.low, test.result.high, digits)
             verdict = verdict_text(one.verdict, test.inputs)
-            cells = [signed(test.result.difference), interval, p_text(test.p_holm), verdict]
+            cells = [signed(test.result.difference, digits), interval, p_text(test.p_holm), verdict]
         rows.append([one.effect.label, *cells])
     return Panel(heading, ["Effect", "Size", "95% interval", "p (Holm)", "Verdict"], rows)
 
@@ -152,7 +150,8 @@ def what_the_factors_do(results: Results) -> Iterator[str]:
     if not tested:
         return
     main = sum(effect.is_main for effect, _ in tested)
-    clear = [f"“{effect.label}” ({signed(test.result.difference)})" for effect, test in tested if test.is_clear]
+    digits = results.digits()
+    clear = [f"“{effect.label}” ({signed(test.result.difference, digits)})" for effect, test in tested if test.is_clear]
     yield (
         f"The factorial tests {count(main, 'main effect')} and {count(len(tested) - main, 'interaction')} in "
         f"{footnotes.metric_word(results)}. Clear after Holm's adjustment: {listed(clear)}."

@@ -7,11 +7,16 @@ import pandas as pd
 
 from alzray.config.sweep import FIRST_SEEDS
 from alzray.report.results import SELECTED, SPLIT_NAMES, Results
-from alzray.tasks.metrics import CALIBRATION_BINS, METRIC_NAMES
+from alzray.tasks.metric_info import METRIC_INFO
+from alzray.tasks.metrics import CALIBRATION_BINS
 
 CALIBRATION = (
     "The Brier score runs from 0 to 1. The calibration error is the expected gap between confidence and accuracy, "
     f"in {CALIBRATION_BINS} bins. Lower is better for both."
+)
+REGRESSION = (
+    "MAE is the mean absolute error: lower is better. R² is the share of the variance explained, and is below 0 for "
+    "a model that errs more than the scored subjects' own mean would. Correlation is Pearson's, and 0 for a constant."
 )
 EXTRAS = {
     "flops": "FLOPs are counted for one slice forward, a multiply-add as two.",
@@ -20,7 +25,7 @@ EXTRAS = {
     "training_time": "Seconds are those of the training steps alone. Fits of release 0.1.0 give wall time.",
 }
 SELECTION = (
-    f"“{SELECTED}”: a search chose this variant by these very folds, so its cross-validation score is too high, "
+    f"“{SELECTED}”: a search chose this variant by these very folds, so its cross-validation score is too good, "
     "and no test on those folds holds for it."
 )
 MARKS = {
@@ -31,6 +36,10 @@ MARKS = {
         "fold, slices are scored in place of subjects, and the t-test is uncorrected. Its scores are too high."
     ),
 }
+
+
+def extra(results: Results, name: str) -> str:
+    return EXTRAS[name].replace("Training accuracy", f"Training {results.task.epoch_score_name}")
 
 
 def count(number: int, noun: str) -> str:
@@ -48,8 +57,13 @@ def listed(words: Iterable[str]) -> str:
 
 def metric_word(results: Results) -> str:
     """The tested metric's name inside a sentence."""
-    name = METRIC_NAMES[results.metric]
-    return name if name.isupper() else name.lower()
+    return METRIC_INFO[results.metric].word
+
+
+def directed_metric(results: Results) -> str:
+    """The same for a heading or an axis of differences, where a reader must know the unit and which sign is good."""
+    info = METRIC_INFO[results.metric]
+    return info.word if info.higher_is_better else f"{results.heading(results.metric)}, lower is better"
 
 
 def split_name(results: Results, split: str) -> str:
@@ -88,6 +102,8 @@ def folds(results: Results, *, of_search: bool = False) -> str:
 
 def scoring(results: Results, splits: Sequence[str]) -> list[str]:
     unit = "Each subject is scored once." if results.unit == "person" else "Slices are scored, not subjects."
+    if not results.classes:
+        return [f"{unit} {REGRESSION}"]
     macro = "Precision, recall, F1 and AUC are macro averages, so recall equals balanced accuracy."
     return [f"{unit} {macro}", *small_classes(results, splits)]
 
@@ -115,9 +131,12 @@ def inference(results: Results, splits: Sequence[str], paired: bool) -> list[str
             "trained, and a difference has no verdict."
         )
     if "cv" in splits and (scored := next(iter(results.complete("cv").values()), None)):
-        macro, auc = (int(np.isnan(scored.by_fit(metric)).sum()) for metric in ("recall", "auc"))
-        if macro:
-            notes.append(f"Macro means leave out {count(macro, 'fold')} without every class; AUC leaves out {auc}.")
+        unscored = {metric: int(np.isnan(scored.by_fit(metric)).sum()) for metric in results.task.metrics}
+        if macro := unscored.get("recall"):
+            folds_out = count(macro, "fold")
+            notes.append(f"Macro means leave out {folds_out} without every class; AUC leaves out {unscored['auc']}.")
+        if flat := unscored.get("r2"):
+            notes.append(f"R² and correlation leave out {count(flat, 'fold')} with too few subjects or one value.")
     if paired:
         notes.append(
             "A difference is the row minus its reference. P-values are Holm-adjusted over all tables of a split, and "

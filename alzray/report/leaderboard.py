@@ -6,24 +6,25 @@ from typing import Any
 
 import pandas as pd
 
+from alzray.config.sweep import Metric
 from alzray.report import footnotes
 from alzray.report.cells import ABSENT, Panel, number
 from alzray.report.results import SELECTED, Results
 from alzray.report.sheet import ReportTable
 from alzray.runs.records import CandidateRecord, SearchRecord
-from alzray.tasks.metrics import METRIC_NAMES
+from alzray.tasks.metric_info import METRIC_INFO
 
 STATE_ORDER = ("complete", "stopped", "waiting", "failed")
 
 
-def ranked(search: SearchRecord) -> list[CandidateRecord]:
+def ranked(search: SearchRecord, metric: Metric) -> list[CandidateRecord]:
     """Those that trained longer come first, since a score after few epochs is no match for one after many."""
 
     def place(candidate: CandidateRecord) -> tuple[bool, int, int, float]:
         reached = max(candidate.scores, default=0) if candidate.state != "complete" else 0
-        score = last_score(candidate)
+        gain = METRIC_INFO[metric].sign * last_score(candidate)
         state = STATE_ORDER.index(candidate.state)
-        return candidate.name != search.winner, state, -reached, math.inf if math.isnan(score) else -score
+        return candidate.name != search.winner, state, -reached, math.inf if math.isnan(gain) else -gain
 
     return sorted(search.candidates, key=place)
 
@@ -45,7 +46,7 @@ def leaderboard(results: Results) -> ReportTable | None:
     names = list(search.settings.space)
     rows = []
     cells = []
-    for rank, candidate in enumerate(ranked(search), 1):
+    for rank, candidate in enumerate(ranked(search, results.metric), 1):
         epochs = max(candidate.scores, default=0)
         score = last_score(candidate)
         note = SELECTED if candidate.name == search.winner else ""
@@ -54,7 +55,7 @@ def leaderboard(results: Results) -> ReportTable | None:
             {"rank": rank, "candidate": candidate.name, **settings}
             | {"epochs": epochs, results.metric: score, "state": candidate.state, "note": note}
         )
-        outcome = [str(epochs or ABSENT), number(score), note or candidate.state]
+        outcome = [str(epochs or ABSENT), number(score, results.digits()), note or candidate.state]
         cells.append([str(rank), *map(setting_text, settings.values()), *outcome])
     heading = f"Cross-validation: mean over {footnotes.folds(results, of_search=True)}"
     notes = [
@@ -62,5 +63,5 @@ def leaderboard(results: Results) -> ReportTable | None:
         f"The winner is “{SELECTED}”: the best of {footnotes.count(len(rows), 'score')} is partly luck. "
         "Only subjects who took no part in the search can give its true score.",
     ]
-    panel = Panel(heading, ["Rank", *names, "Epochs", METRIC_NAMES[results.metric], "State"], cells)
+    panel = Panel(heading, ["Rank", *names, "Epochs", results.heading(results.metric), "State"], cells)
     return ReportTable("Search leaderboard", pd.DataFrame(rows), [panel], notes, results.manifest.marks)

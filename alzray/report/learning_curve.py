@@ -8,7 +8,6 @@ from alzray.report import footnotes
 from alzray.report.cells import Panel, number, span
 from alzray.report.results import Results, with_note
 from alzray.report.sheet import ReportTable
-from alzray.tasks.metrics import METRIC_NAMES
 
 TITLE = "Learning curve"
 MEANING = (
@@ -46,7 +45,7 @@ def learning_curve_table(results: Results) -> ReportTable | None:
     frames = {split: frame for split in results.splits if len(frame := curve_frame(results, split))}
     if not frames:
         return None
-    columns = ["Model", "Fraction", "Subjects per fit", METRIC_NAMES[results.metric], "95% interval"]
+    columns = ["Model", "Fraction", "Subjects per fit", results.heading(results.metric), "95% interval"]
     panels = []
     for split, frame in frames.items():
         rows = [
@@ -54,8 +53,8 @@ def learning_curve_table(results: Results) -> ReportTable | None:
                 with_note(row.label, row.note),
                 f"{row.fraction:g}",
                 number(row.subjects_per_fit, 0),
-                number(row.score),
-                span(row.score_low, row.score_high),
+                number(row.score, results.digits()),
+                span(row.score_low, row.score_high, results.digits()),
             ]
             for row in frame.itertuples()
         ]

@@ -25,16 +25,16 @@ def more_seeds(seeds: int) -> int:
     return 10 if seeds <= 5 else 3 * seeds
 
 
-def ruled_out(pair: Comparison) -> str:
+def ruled_out(pair: Comparison, digits: int = 3) -> str:
     """As in "a gain of more than 0.020". Empty for a clear difference or a wide interval."""
     result = pair.result
     if pair.verdict != UNCLEAR:
         return ""
-    ends = {"gain": result.high, "loss": -result.low}
+    gain, loss = (result.high, -result.low) if result.higher_is_better else (-result.low, result.high)
     return " or ".join(
-        f"a {side} of more than {number(math.ceil(end * 1000) / 1000)}"
-        for side, end in ends.items()
-        if end > 0 and min(end, result.margin) <= NARROW
+        f"a {side} of more than {number(math.ceil(end * 10**digits) / 10**digits, digits)}"
+        for side, end in (("gain", gain), ("loss", loss))
+        if end > 0 and min(end, result.margin) <= NARROW * result.scale
     )
 
 
@@ -51,8 +51,9 @@ def limits_table(results: Results) -> ReportTable | None:
         return None
     seeds = len(results.manifest.evaluation.seeds)
     more = more_seeds(seeds)
+    digits = results.digits()
     data = pd.DataFrame(
-        {"variant": pair.variant, "split": split, "metric": results.metric, **pair.fields(), **_limits(pair, more)}
+        {"variant": pair.variant, "split": split, "metric": results.metric, **pair.fields()} | _limits(pair, more, digits)
         for split, pairs in by_split.items()
         for pair in pairs
     )
@@ -61,16 +62,16 @@ def limits_table(results: Results) -> ReportTable | None:
         columns = {
             "Model": [results.label(pair.variant, split) for pair in pairs],
             "Against": [results.variants[pair.against].label for pair in pairs],
-            "Difference": [signed(pair.result.difference) for pair in pairs],
-            "Margin": [number(pair.result.margin) for pair in pairs],
+            "Difference": [signed(pair.result.difference, digits) for pair in pairs],
+            "Margin": [number(pair.result.margin, digits) for pair in pairs],
         }
         if seeds > 1:
             columns["Luck (%)"] = [number(100 * pair.result.luck, 0) for pair in pairs]
-            columns[f"Margin, {more} seeds"] = [number(pair.result.margin_with(more)) for pair in pairs]
+            columns[f"Margin, {more} seeds"] = [number(pair.result.margin_with(more), digits) for pair in pairs]
         columns["Subjects needed"] = [ABSENT if pair.selected else subjects_needed(pair.result) for pair in pairs]
         columns["p (Holm)"] = [p_text(pair.p_holm) for pair in pairs]
         columns["Verdict"] = [verdict_text(pair.verdict, pair.inputs) for pair in pairs]
-        heading = f"{footnotes.split_name(results, split)}: {footnotes.metric_word(results)}"
+        heading = f"{footnotes.split_name(results, split)}: {footnotes.directed_metric(results)}"
         panels.append(Panel(heading, list(columns), list(zip(*columns.values(), strict=True))))
     notes = ["The margin is half the width of the 95% interval."]
     if seeds > 1:
@@ -86,7 +87,7 @@ def limits_table(results: Results) -> ReportTable | None:
     return ReportTable("What limits each comparison", data, panels, notes, results.manifest.marks)
 
 
-def _limits(pair: Comparison, more: int) -> dict[str, object]:
+def _limits(pair: Comparison, more: int, digits: int) -> dict[str, object]:
     result = pair.result
     return {
         "subjects": result.subjects,
@@ -97,7 +98,7 @@ def _limits(pair: Comparison, more: int) -> dict[str, object]:
         "margin_more_seeds": result.margin_with(more),
         "margin_no_luck": result.margin_with(math.inf),
         "subjects_needed": math.nan if pair.selected else result.subjects_needed,
-        "rules_out": ruled_out(pair),
+        "rules_out": ruled_out(pair, digits),
     }
 
 
@@ -129,12 +130,13 @@ def what_limits(results: Results) -> Iterator[str]:
     unclear = [pair for pair in unclear if pair.family == MODELS] or unclear
     if not unclear:
         return
+    digits = results.digits()
     margin = median(pair.result.margin for pair in unclear)
-    sentences = [f"Where no difference is clear, the 95% interval is typically ±{number(margin)}."]
+    sentences = [f"Where no difference is clear, the 95% interval is typically ±{number(margin, digits)}."]
     if len(seeds) == 1:
         sentences.append(
             f"One seed cannot say how much of that is the luck of training. {SEEDS_TO_TRY} seeds would, and where "
-            f"it is all luck they would narrow it to ±{number(margin / math.sqrt(SEEDS_TO_TRY))} or less. "
+            f"it is all luck they would narrow it to ±{number(margin / math.sqrt(SEEDS_TO_TRY), digits)} or less. "
             f"Add {advice}; the finished fits are kept."
         )
     else:
@@ -143,13 +145,13 @@ def what_limits(results: Results) -> Iterator[str]:
         narrower, floor = (median(pair.result.margin_with(n) for pair in unclear) for n in (more, math.inf))
         sentences.append(
             f"With {len(seeds)} seeds, {luck:.0%} of the variance is the luck of training. {more} seeds would give "
-            f"about ±{number(narrower)}; below ±{number(floor)} only more subjects help."
+            f"about ±{number(narrower, digits)}; below ±{number(floor, digits)} only more subjects help."
         )
     if sized := [pair for pair in unclear if math.isfinite(pair.result.subjects_needed)]:
         nearest = min(sized, key=lambda pair: pair.result.subjects_needed)
         one, other = (results.variants[name].label for name in (nearest.variant, nearest.against))
         sentences.append(
-            f"If the gap of {signed(nearest.result.difference)} between “{one}” and “{other}” is real, it takes "
-            f"about {subjects_needed(nearest.result)} subjects to show; this run scored {nearest.result.subjects:,}."
+            f"If the gap of {signed(nearest.result.difference, digits)} between “{one}” and “{other}” is real, it "
+            f"takes about {subjects_needed(nearest.result)} subjects to show; this run scored {nearest.result.subjects:,}."
         )
     yield " ".join([*sentences, "tables/limits has every comparison."])

@@ -33,6 +33,6 @@ def labels_in(results: Results, lines: list[TableRow]) -> dict[str, str]:
 
 def external_layout(results: Results) -> TableSettings:
     """Every variant, against the first reference that was scored on the external cohort."""
-    references = [*(table.against for table in results.manifest.tables.values()), "clinical_only", "majority"]
+    references = [*(table.against for table in results.manifest.tables.values()), "clinical_only", results.best_constant]
     against = next((name for name in references if (name, "external") in results.scores), None)
     return TableSettings(rows=tuple(RowSettings(variant=name) for name in results.ordinary), against=against)

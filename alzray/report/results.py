@@ -38,6 +38,11 @@ class Results:
         self._differences: dict[tuple[str, str, str, Metric], Difference] = {}
         self._contrasts: dict[tuple[str, frozenset[tuple[str, float]]], Difference] = {}
 
+    @property
+    def main_metrics(self) -> list[Metric]:
+        """In the order of a table's columns."""
+        return [metric for metric in self.task.metrics if metric in self.task.main_metrics]
+
     def heading(self, metric: Metric) -> str:
         """A metric's name, with the label's unit where it has one."""
         info = METRIC_INFO[metric]

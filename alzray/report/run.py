@@ -25,7 +25,6 @@ from alzray.report.tables import EXTRAS, split_frame, summary
 from alzray.runs.folder import RunFolder
 from alzray.runs.records import Manifest
 from alzray.runs.store import Store
-from alzray.tasks.metrics import METRIC_NAMES
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -156,7 +155,7 @@ class Run:
         rows = tuple(RowSettings(variant=self._known(name, known, "variant")) for name in variants or known)
         table = TableSettings(rows=rows, against=against and self._known(against, known, "variant"))
         split = self._known(split or self._results.main_split, self.splits, "split")
-        self._known(metric or self._results.metric, list(METRIC_NAMES), "metric")
+        self._known(metric or self._results.metric, self._results.task.metrics, "metric")
         return split_frame(self._results, lines_of(self._results, table), split, list(EXTRAS), metric)
 
     def compare_with(
@@ -188,7 +187,7 @@ class Run:
             self._known(split or self._results.main_split, self.splits, "split"), other.splits, "split"
         )
         metric = metric or self._results.metric
-        self._known(metric, list(METRIC_NAMES), "metric")
+        self._known(metric, self._results.task.metrics, "metric")
         return difference_across_runs(self._results, variant, other._results, against, split, metric)
 
     def small_classes(self, split: str) -> list[str]:

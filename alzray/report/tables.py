@@ -14,7 +14,7 @@ from alzray.report.comparison import comparisons_of, verdict_text
 from alzray.report.lines import TableRow, external_layout, lines_of
 from alzray.report.results import Results, with_note
 from alzray.report.sheet import ReportTable
-from alzray.tasks.metrics import METRIC_NAMES, brier_score, calibration_error
+from alzray.tasks.metrics import brier_score, calibration_error
 
 # For each extra column: its heading, its unit and its decimals.
 EXTRAS = {
@@ -23,12 +23,14 @@ EXTRAS = {
     "training_accuracy": ("Training accuracy", 1, 3),
     "training_time": ("Seconds per fit", 1, 1),
 }
-METRIC_COLUMNS = [f"{metric}{part}" for metric in METRIC_NAMES for part in ("", "_sd", "_low", "_high")]
 PAIRED_COLUMNS = ["metric", "against", "difference", "difference_low", "difference_high", "p", "p_holm", "verdict"]
-POOLED_COLUMNS = [f"pooled_{metric}" for metric in METRIC_NAMES]
+# The summary's further columns, for a task that gives probabilities.
+CALIBRATION = {"brier": ("Brier score", brier_score), "calibration_error": ("Calibration error", calibration_error)}
 
 
 def summary(results: Results) -> ReportTable:
+    metrics = results.task.metrics
+    calibration = CALIBRATION if results.classes else {}
     rows = []
     shown = []
     for variant in results.ordinary:
@@ -36,28 +38,30 @@ def summary(results: Results) -> ReportTable:
             record = results.variants[variant]
             state = results.state(variant, split)
             row: dict[str, Any] = {"variant": variant, "split": split, "state": state, "unit": results.unit}
-            cells = [state, *[ABSENT] * (len(METRIC_NAMES) + 2)]
+            cells = [state, *[ABSENT] * (len(metrics) + len(calibration))]
             if scores := results.scores.get((variant, split)):
-                values: dict[str, float] = {metric: scores.mean(metric) for metric in METRIC_NAMES}
-                for name, measure in (("brier", brier_score), ("calibration_error", calibration_error)):
-                    values[name] = float(np.mean([measure(s.labels, s.predictions) for s in scores.each_seed()]))
-                row |= {"subjects": scores.size, **values}
-                row |= {f"pooled_{metric}": scores.pooled(metric) for metric in METRIC_NAMES}
-                cells = [str(scores.size), *map(number, values.values())]
+                row["subjects"] = scores.size
+                cells = [str(scores.size)]
+                for metric in metrics:
+                    row |= {metric: scores.mean(metric), f"pooled_{metric}": scores.pooled(metric)}
+                    cells.append(number(row[metric], results.digits(metric)))
+                for name, (_, measure) in calibration.items():
+                    row[name] = float(np.mean([measure(s.labels, s.predictions) for s in scores.each_seed()]))
+                    cells.append(number(row[name]))
             rows.append(
                 row | {"figure": _averaging(split), "label": record.label, "note": results.note(variant, split)}
             )
             shown.append((split, [results.label(variant, split), *cells]))
-    columns = ["variant", "split", "subjects", *METRIC_NAMES, "brier", "calibration_error"]
-    data = pd.DataFrame(rows, columns=[*columns, "state", "unit", "figure", "label", "note", *POOLED_COLUMNS])
-    headings = ["Model", "Subjects", *METRIC_NAMES.values(), "Brier score", "Calibration error"]
+    columns = ["variant", "split", "subjects", *metrics, *calibration, "state", "unit", "figure", "label", "note"]
+    data = pd.DataFrame(rows, columns=[*columns, *(f"pooled_{metric}" for metric in metrics)])
+    headings = ["Model", "Subjects", *map(results.heading, metrics), *(heading for heading, _ in calibration.values())]
     panels = [
         Panel(footnotes.mean_heading(results, split), headings, [cells for own, cells in shown if own == split])
         for split in results.splits
     ]
     notes = [
         *footnotes.scoring(results, results.splits),
-        footnotes.CALIBRATION,
+        *([footnotes.CALIBRATION] if calibration else []),
         *footnotes.states(results, results.ordinary),
     ]
     return ReportTable("Every variant", data.astype({"subjects": "Int64"}), panels, notes, results.manifest.marks)
@@ -91,7 +95,7 @@ def variant_table(results: Results, title: str, table: TableSettings, splits: Se
         *footnotes.scoring(results, splits),
         *footnotes.inference(results, splits, any(line.against for line in lines)),
         *footnotes.other_inputs(results, data),
-        *(footnotes.EXTRAS[extra] for extra in table.extras),
+        *(footnotes.extra(results, extra) for extra in table.extras),
         *footnotes.states(results, variants),
     ]
     return ReportTable(title, data, panels, notes, results.manifest.marks)
@@ -116,13 +120,18 @@ def split_frame(
         }
         if scores := results.scores.get((line.variant, split)):
             row["subjects"] = scores.size
-            for metric in METRIC_NAMES:
+            for metric in results.task.metrics:
                 row |= {metric: scores.mean(metric), f"{metric}_sd": scores.spread(metric)}
                 row[f"{metric}_low"], row[f"{metric}_high"] = scores.interval(metric)
             row |= {extra: _extra(results, line.variant, extra) for extra in extras}
         rows.append(row | (comparison.fields() if comparison else {}))
-    columns = ["variant", "label", "split", "state", "subjects", "unit", "figure", *METRIC_COLUMNS, *PAIRED_COLUMNS]
+    of_metrics = [f"{metric}{part}" for metric in results.task.metrics for part in ("", "_sd", "_low", "_high")]
+    columns = ["variant", "label", "split", "state", "subjects", "unit", "figure", *of_metrics, *PAIRED_COLUMNS]
     return pd.DataFrame(rows, columns=[*columns, *extras, "note", "family", "inputs"]).astype({"subjects": "Int64"})
+
+
+def extra_heading(results: Results, extra: str) -> str:
+    return f"Training {results.task.epoch_score_name}" if extra == "training_accuracy" else EXTRAS[extra][0]
 
 
 def extra_text(extra: str, value: float) -> str:
@@ -144,36 +153,38 @@ def _extra(results: Results, variant: str, extra: str) -> float:
 
 
 def _metrics_panel(results: Results, part: pd.DataFrame, split: str, extras: Sequence[str]) -> Panel:
+    metrics = results.task.metrics
     rows = []
     for row in part.to_dict("records"):
-        cells = [mean_and_sd(row[metric], row[f"{metric}_sd"]) for metric in METRIC_NAMES]
+        cells = [mean_and_sd(row[metric], row[f"{metric}_sd"], results.digits(metric)) for metric in metrics]
         if row["state"] != "complete":
             cells[0] = row["state"]
         rows.append([with_note(row["label"], row["note"]), *cells, *(extra_text(e, row[e]) for e in extras)])
-    columns = ["Model", *METRIC_NAMES.values(), *(EXTRAS[extra][0] for extra in extras)]
+    columns = ["Model", *map(results.heading, metrics), *(extra_heading(results, extra) for extra in extras)]
     return Panel(footnotes.table_heading(results, split), columns, rows)
 
 
 def _paired_panel(results: Results, part: pd.DataFrame, split: str) -> Panel:
     metric = results.metric
-    name = METRIC_NAMES[results.metric]
+    name = results.heading(metric)
+    digits = results.digits()
     labels = {key: record.label for key, record in results.variants.items()}
     labels |= dict(zip(part.variant, part.label, strict=True))
     references = set(part.against.dropna())
     rows = []
     for row in part.to_dict("records"):
-        score = number(row[metric]) if row["state"] == "complete" else row["state"]
+        score = number(row[metric], digits) if row["state"] == "complete" else row["state"]
         paired = [ABSENT] * 4 + ["reference" if row["variant"] in references else ""]
         if isinstance(row["against"], str):
-            interval = signed_span(row["difference_low"], row["difference_high"])
+            interval = signed_span(row["difference_low"], row["difference_high"], digits)
             paired = [
                 labels[row["against"]],
-                signed(row["difference"]),
+                signed(row["difference"], digits),
                 interval,
                 p_text(row["p_holm"]),
                 verdict_text(row["verdict"], row["inputs"]),
             ]
-        own = [with_note(row["label"], row["note"]), score, span(row[f"{metric}_low"], row[f"{metric}_high"])]
+        own = [with_note(row["label"], row["note"]), score, span(row[f"{metric}_low"], row[f"{metric}_high"], digits)]
         rows.append(own + paired)
     columns = ["Model", name, "95% interval", "Against", "Difference", "95% interval", "p (Holm)", "Verdict"]
     heading = f"{footnotes.split_name(results, split)}: {name}"

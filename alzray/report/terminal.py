@@ -8,6 +8,7 @@ from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
+from alzray.config.sweep import Metric
 from alzray.report import effects, footnotes
 from alzray.report.cells import ABSENT, Panel, marked, mean_and_sd, number, one_line, p_text, signed, span
 from alzray.report.comparison import OTHER_INPUTS
@@ -18,12 +19,11 @@ from alzray.report.limits import what_limits, why_these_seeds
 from alzray.report.lines import TableRow, lines_of
 from alzray.report.results import Results, with_note
 from alzray.report.sheet import ReportTable
-from alzray.report.tables import EXTRAS, external_table, extra_text, split_frame
-from alzray.tasks.metrics import METRIC_NAMES
+from alzray.report.tables import external_table, extra_heading, extra_text, split_frame
+from alzray.tasks.metric_info import METRIC_INFO
 
 LEADERS = 10
 NUMBER_WIDTH = len("+0.000 to +0.000")
-SHORT_NAMES = {"accuracy": "Acc.", "balanced_accuracy": "Bal. acc."}
 
 
 def show_tables(results: Results, console: Console) -> None:
@@ -48,48 +48,47 @@ def _panels(results: Results) -> Iterator[tuple[str, Panel]]:
         lines = [TableRow(name, results.variants[name].label, against=None) for name in others]
         yield "Variants in no table", _sweep_panel(results, lines, extras=())
     if leading := effects.leading_effects(results):
-        legend = [f"{footnotes.mean_heading(results, results.main_split)}, in {footnotes.metric_word(results)}."]
-        yield (
-            effects.TITLE,
-            effects.effects_panel(leading, " ".join([*legend, effects.MEANING, *effects.effect_notes(results)])),
-        )
+        legend = [f"{footnotes.mean_heading(results, results.main_split)}, in {footnotes.directed_metric(results)}."]
+        legend += [effects.MEANING, *effects.effect_notes(results)]
+        yield effects.TITLE, effects.effects_panel(leading, " ".join(legend), results.digits())
     if sheet := external_table(results):
         yield sheet.title, _external_panel(results, sheet.data)
     if sheet := controls_table(results):
-        yield sheet.title, _controls_panel(sheet)
+        yield sheet.title, _controls_panel(results, sheet)
     if sheet := leaderboard(results):
         yield sheet.title, _leaderboard_panel(sheet)
 
 
 def _external_panel(results: Results, frame: pd.DataFrame) -> Panel:
     metric = results.metric
+    second = _second_metric(results)
     rows = [
         [
             with_note(row["label"], row["note"]),
-            number(row[metric]) if row["state"] == "complete" else row["state"],
-            span(row[f"{metric}_low"], row[f"{metric}_high"]),
-            number(row[_second_metric(results)]),
+            number(row[metric], results.digits()) if row["state"] == "complete" else row["state"],
+            span(row[f"{metric}_low"], row[f"{metric}_high"], results.digits()),
+            number(row[second], results.digits(second)),
         ]
         for row in frame.to_dict("records")
     ]
-    columns = ["Model", METRIC_NAMES[metric], "95% interval", SHORT_NAMES[_second_metric(results)]]
+    columns = ["Model", results.heading(metric), "95% interval", METRIC_INFO[second].short]
     legend = [f"{footnotes.mean_heading(results, 'external')}.", *footnotes.small_classes(results, ["external"])]
     return Panel(" ".join(legend), columns, rows)
 
 
-def _controls_panel(sheet: ReportTable) -> Panel:
+def _controls_panel(results: Results, sheet: ReportTable) -> Panel:
+    first, _, last = results.task.main_metrics
     rows = [
         [
             control_label(row),
             row["mistake"],
-            number(row["accuracy"]),
-            number(row["auc"]) if row["state"] == "complete" else row["state"],
+            number(row[last], results.digits(last)),
+            number(row[first], results.digits(first)) if row["state"] == "complete" else row["state"],
         ]
         for row in sheet.data.to_dict("records")
     ]
-    return Panel(
-        f"{sheet.notes[0]} Those that split slices are scored by slice.", ["Model", "Mistake", "Acc.", "AUC"], rows
-    )
+    columns = ["Model", "Mistake", METRIC_INFO[last].short, METRIC_INFO[first].short]
+    return Panel(f"{sheet.notes[0]} Those that split slices are scored by slice.", columns, rows)
 
 
 def _leaderboard_panel(sheet: ReportTable) -> Panel:
@@ -100,8 +99,10 @@ def _leaderboard_panel(sheet: ReportTable) -> Panel:
     return Panel(legend, ["Rank", ", ".join(whole.columns[1:-3]), *whole.columns[-3:]], rows)
 
 
-def _second_metric(results: Results) -> str:
-    return "accuracy" if results.metric == "balanced_accuracy" else "balanced_accuracy"
+def _second_metric(results: Results) -> Metric:
+    if results.classes:
+        return "accuracy" if results.metric == "balanced_accuracy" else "balanced_accuracy"
+    return "r2" if results.metric == "mae" else "mae"
 
 
 def _sweep_panel(results: Results, lines: Sequence[TableRow], extras: Sequence[str]) -> Panel:
@@ -109,21 +110,24 @@ def _sweep_panel(results: Results, lines: Sequence[TableRow], extras: Sequence[s
     main, *others = results.own_splits
     frame = split_frame(results, lines, main, extras)
     second = _second_metric(results)
+    digits = results.digits()
     columns = {
         "Model": [with_note(label, note) for label, note in zip(frame.label, frame.note, strict=True)],
-        METRIC_NAMES[metric]: [
-            mean_and_sd(row[metric], row[f"{metric}_sd"]) if row["state"] == "complete" else row["state"]
+        results.heading(metric): [
+            mean_and_sd(row[metric], row[f"{metric}_sd"], digits) if row["state"] == "complete" else row["state"]
             for row in frame.to_dict("records")
         ],
     }
-    columns |= {EXTRAS[extra][0]: [extra_text(extra, value) for value in frame[extra]] for extra in extras}
+    columns |= {extra_heading(results, extra): [extra_text(extra, value) for value in frame[extra]] for extra in extras}
     if not extras:
-        columns[SHORT_NAMES[second]] = list(map(number, frame[second]))
+        columns[METRIC_INFO[second].short] = [number(value, results.digits(second)) for value in frame[second]]
     legend = f"{footnotes.table_heading(results, main)}."
+    if not METRIC_INFO[metric].higher_is_better:
+        legend += f" A lower {METRIC_INFO[metric].word} is better."
     if references := list(frame.against.dropna().unique()):
         clear = frame.verdict.isin(["better", "worse"])
         marks = [OTHER_INPUTS if inputs else " " for inputs in frame.inputs]
-        columns["Diff."] = [signed(difference) + mark for difference, mark in zip(frame.difference, marks, strict=True)]
+        columns["Diff."] = [signed(gap, digits) + mark for gap, mark in zip(frame.difference, marks, strict=True)]
         columns["p"] = [p_text(p) + ("*" if is_clear else " ") for p, is_clear in zip(frame.p_holm, clear, strict=True)]
         against = results.variants[references[0]].label if len(references) == 1 else "each row's own reference"
         legend += f" Diff. is against {against}; p is Holm-adjusted, and only * marks a clear difference."
@@ -131,7 +135,7 @@ def _sweep_panel(results: Results, lines: Sequence[TableRow], extras: Sequence[s
     for split in others:
         scores = [(line.variant, results.scores.get((line.variant, split))) for line in lines]
         missing = {name: ABSENT if results.state(name, main) != "complete" else "incomplete" for name, _ in scores}
-        columns["Test"] = [number(own.mean(metric)) if own else missing[name] for name, own in scores]
+        columns["Test"] = [number(own.mean(metric), digits) if own else missing[name] for name, own in scores]
         legend += f" {footnotes.mean_heading(results, split)}; that column is {footnotes.metric_word(results)}."
     legend = " ".join([legend, *footnotes.small_classes(results, results.own_splits)])
     return Panel(legend, list(columns), list(zip(*columns.values(), strict=True)))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from alzray.report.figures.comparisons import controls, differences, metric_bars
 from alzray.report.figures.designs import effect_sizes, learning_curves
 from alzray.report.figures.drawing import Drawing
+from alzray.report.figures.predicted import predicted_against_true
 from alzray.report.figures.predictions import calibration, confusion_matrices, roc
 from alzray.report.figures.training import feature_votes, loss_curves, search
 from alzray.report.results import Results
@@ -17,6 +18,7 @@ FIGURES: dict[str, Callable[[Results], Drawing | None]] = {
     "learning_curve": learning_curves,
     "differences": differences,
     "metrics": metric_bars,
+    "predicted": predicted_against_true,
     "confusion": confusion_matrices,
     "roc": roc,
     "calibration": calibration,

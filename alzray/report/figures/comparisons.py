@@ -1,9 +1,11 @@
 """Figures with a row per variant: metric bars, the forest plot and the controls."""
 
+import math
 import textwrap
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import MaxNLocator
@@ -13,14 +15,14 @@ from alzray.config.sweep import Metric
 from alzray.report import footnotes
 from alzray.report.cells import number, one_line
 from alzray.report.comparison import OTHER_INPUTS, Comparison, comparisons_of
-from alzray.report.controls import HONEST, control_label, controls_frame
+from alzray.report.controls import HONEST, chance_scores, control_label, controls_frame
 from alzray.report.figures.drawing import MOST_ROWS, Drawing, name_rows, row_labels
 from alzray.report.lines import labels_in, lines_of
 from alzray.report.results import Results, with_note
 from alzray.report.style import BLUE, GREY, PALE, SKY, VERMILION, new_figure
-from alzray.tasks.metrics import METRIC_NAMES
+from alzray.tasks.metric_info import METRIC_INFO
 
-BAR_METRICS: tuple[Metric, ...] = ("accuracy", "precision", "recall", "f1", "auc")
+LOWEST_SHOWN = -1  # one diverged model's R² would squeeze the others
 WHISKERS = {"ecolor": "black", "elinewidth": 0.7}
 
 
@@ -34,19 +36,34 @@ def metric_bars(results: Results) -> Drawing | None:
     labels, height = row_labels([results.label(name, split) for name in names])
     title = footnotes.table_heading(results, split)
     figure = new_figure(title, results.manifest.marks, height + 1.05)
-    panels = figure.subplots(1, len(BAR_METRICS))
+    metrics = [metric for metric in results.task.metrics if metric != "balanced_accuracy"]  # which equals recall
+    panels = figure.subplots(1, len(metrics))
     colours = [PALE if name in baselines else SKY for name in names]
-    for axes, metric in zip(panels, BAR_METRICS, strict=True):
+    for axes, metric in zip(panels, metrics, strict=True):
         values = [complete[name].mean(metric) for name in names]
         spreads = [complete[name].spread(metric) for name in names] if split == "cv" else None
         axes.barh(range(len(names)), values, 0.7, xerr=spreads, color=colours, error_kw=WHISKERS)
-        axes.set(title=METRIC_NAMES[metric], xlim=(0, 1))
-        axes.set_xticks([0, 0.25, 0.5, 0.75, 1], ["0", "", "0.5", "", "1"])
+        _score_axis(axes, results, metric)
     name_rows(panels, labels)
     keys = [Patch(color=SKY, label="Model"), Patch(color=PALE, label="Baseline")]
     figure.legend(handles=keys, loc="outside lower right", ncols=2)
     cut = f" Only the first {MOST_ROWS} models are shown." if len(models) > MOST_ROWS else ""
-    return Drawing(figure, f"Every complete variant. {title}. All but accuracy are macro averages.{cut}")
+    macro = " All but accuracy are macro averages." if results.classes else ""
+    return Drawing(figure, f"Every complete variant. {title}.{macro}{cut}")
+
+
+def _score_axis(axes: Axes, results: Results, metric: Metric) -> None:
+    """Call it once the bars are drawn."""
+    info = METRIC_INFO[metric]
+    axes.set_title(results.heading(metric) + ("" if info.higher_is_better else ", lower is better"))
+    if (info.low, info.high) == (0, 1):
+        axes.set_xlim(0, 1)
+        axes.set_xticks([0, 0.25, 0.5, 0.75, 1], ["0", "", "0.5", "", "1"])
+        return
+    low, high = axes.get_xlim()
+    axes.set_xlim(max(min(low, 0), LOWEST_SHOWN), high if math.isinf(info.high) else info.high)
+    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axes.axvline(0, color="black", linewidth=0.6)
 
 
 def differences(results: Results) -> Drawing | None:
@@ -93,7 +110,9 @@ def differences(results: Results) -> Drawing | None:
         axes.axvline(0, color="black", linewidth=0.6)
         axes.hlines(places, low, high, colours, linewidth=1.1)
         axes.scatter(values, places, 20, facecolors=fills, edgecolors=colours, linewidths=1, zorder=3)
-        axes.set(title=footnotes.split_name(results, split), xlabel=f"Row minus reference, {metric}")
+        joint = ", " if METRIC_INFO[results.metric].higher_is_better else ":\n"
+        across = f"Row minus reference{joint}{footnotes.directed_metric(results)}"
+        axes.set(title=footnotes.split_name(results, split), xlabel=across)
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.spines.left.set_visible(False)
     name_rows(panels, ticks)
@@ -139,20 +158,18 @@ def controls(results: Results) -> Drawing | None:
     )
     figure = new_figure("Controls: what each mistake would have claimed", results.manifest.marks, 1.3 * height + 1.1)
     panels = figure.subplots(1, 2)
-    chances: dict[Metric, float] = {"balanced_accuracy": 1 / len(results.counted), "auc": 0.5}
     looks: dict[bool, dict[str, Any]] = {
         True: {"facecolor": SKY},
         False: {"facecolor": "#F5CFB0", "edgecolor": VERMILION, "hatch": "///"},
     }
-    for axes, (metric, chance) in zip(panels, chances.items(), strict=True):
+    for axes, (metric, chance) in zip(panels, chance_scores(results).items(), strict=True):
         for place, row in enumerate(rows.to_dict("records")):
             axes.barh(place, row[metric], 0.65, linewidth=0, **looks[row["mistake"] == HONEST])
-            axes.text(1.03, place, number(row[metric]), va="center")
+            text = number(row[metric], results.digits(metric))
+            axes.text(1.04, place, text, va="center", transform=axes.get_yaxis_transform())
         axes.hlines(range(len(rows)), rows[f"{metric}_low"], rows[f"{metric}_high"], "black", linewidth=0.8)
         axes.axvline(chance, color="black", linewidth=0.8, linestyle="--")
-        axes.set(title=METRIC_NAMES[metric], xlim=(0, 1.22))
-        axes.set_xticks([0, 0.25, 0.5, 0.75, 1], ["0", "0.25", "0.5", "0.75", "1"])
-        axes.spines.bottom.set_bounds(0, 1)
+        _score_axis(axes, results, metric)
     name_rows(panels, labels)
     keys = [
         Patch(label="Honest", linewidth=0, **looks[True]),

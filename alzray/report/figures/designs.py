@@ -8,7 +8,6 @@ from alzray.report.comparison import OTHER_INPUTS
 from alzray.report.figures.drawing import MOST_ROWS, Drawing, name_rows, row_labels
 from alzray.report.results import Results
 from alzray.report.style import BLUE, COLOURS, DASHES, GREY, MARKERS, VERMILION, new_figure, wrapped
-from alzray.tasks.metrics import METRIC_NAMES
 
 
 def effect_sizes(results: Results) -> Drawing | None:
@@ -30,7 +29,7 @@ def effect_sizes(results: Results) -> Drawing | None:
         axes.plot([test.result.low, test.result.high], [row, row], color=colour, linewidth=1.1)
         fill = colour if test.is_clear else "white"
         axes.plot(test.result.difference, row, marker, color=colour, markerfacecolor=fill, markersize=4.5)
-    axes.set(title=footnotes.split_name(results, results.main_split), xlabel=f"Effect on {metric}")
+    axes.set(title=footnotes.split_name(results, results.main_split), xlabel=f"Effect on {footnotes.directed_metric(results)}")
     axes.spines.left.set_visible(False)
     name_rows([axes], labels)
     keys = [Line2D([], [], color=BLUE, marker="o", label="Main effect")]
@@ -63,7 +62,7 @@ def learning_curves(results: Results) -> Drawing | None:
         label = f"{results.variants[benchmark].label},\nwith all subjects"
         axes.axhline(results.scores[benchmark, split].mean(results.metric), color=GREY, linestyle=":", label=label)
     axes.set(title=footnotes.mean_heading(results, split), xlim=(0, None))
-    axes.set(xlabel="Subjects per fit, for training and validation", ylabel=METRIC_NAMES[results.metric])
+    axes.set(xlabel="Subjects per fit, for training and validation", ylabel=results.heading(results.metric))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     axes.grid(axis="y")
     figure.legend(loc="outside right center")

@@ -24,7 +24,7 @@ MOST_BINS = 10
 def confusion_matrices(results: Results) -> Drawing | None:
     split = results.main_split
     names = list(_curves(results))
-    if not names:
+    if not names or not results.classes:
         return None
     classes = [wrapped(name, 10, 2) for name in results.classes]
     rows, columns = grid_shape(len(names), 4 if len(classes) < 4 else 3)
@@ -61,7 +61,7 @@ def confusion_matrices(results: Results) -> Drawing | None:
 def roc(results: Results) -> Drawing | None:
     split = results.main_split
     curves = _curves(results)
-    if not curves:
+    if not curves or not results.classes:
         return None
     figure, axes = _square(
         results, f"ROC curves. {footnotes.mean_heading(results, split)}", "1 − specificity", "Sensitivity"
@@ -80,7 +80,7 @@ def roc(results: Results) -> Drawing | None:
 def calibration(results: Results) -> Drawing | None:
     split = results.main_split
     curves = _curves(results)
-    if not curves or results.scores[next(iter(curves)), split].size < 2 * SMALLEST_SHOWN:
+    if not curves or not results.classes or results.scores[next(iter(curves)), split].size < 2 * SMALLEST_SHOWN:
         return None
     axis_names = ("Confidence in the predicted class", "Share predicted correctly")
     if len(results.classes) == 2:

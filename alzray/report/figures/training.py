@@ -22,7 +22,6 @@ from alzray.report.figures.drawing import (
 from alzray.report.leaderboard import last_score, setting_text
 from alzray.report.results import SELECTED, Results
 from alzray.report.style import BLUE, GREY, PAGE_WIDTH, SKY, VERMILION, new_figure, wrapped
-from alzray.tasks.metrics import METRIC_NAMES
 
 CANDIDATE_LOOKS: dict[str, dict[str, Any]] = {
     "Trained to the end": {"marker": "o", "color": BLUE},
@@ -91,7 +90,7 @@ def search(results: Results) -> Drawing | None:
     if not record or not scored:
         return None
     space = record.settings.space
-    metric = METRIC_NAMES[results.metric]
+    metric = results.heading(results.metric)
     rows, columns = grid_shape(len(space), 3)
     folds = footnotes.folds(results, of_search=True)
     title = f"Search: {footnotes.metric_word(results)} against each setting, mean over {folds}"
