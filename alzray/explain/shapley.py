@@ -23,11 +23,11 @@ SPARE_COALITIONS = 128  # beyond two for each column, which is all there are for
 
 @dataclass(frozen=True, eq=False)
 class Attribution:
-    """`base` and the columns' `values` add up to `prediction`, for each class's probability."""
+    """`base` and the columns' `values` add up to `prediction`, for each class's probability or for a value."""
 
     subject: ScoredSubject
-    base: np.ndarray  # the mean probabilities of this subject's slices with the background's clinical values
-    values: pd.DataFrame  # a row per column, a column per class
+    base: np.ndarray  # the mean prediction for this subject's scan with the background's clinical values
+    values: pd.DataFrame  # a row per column, a column per output
     prediction: np.ndarray
 
 
@@ -56,21 +56,21 @@ class Shapley:
         columns = self.background.shape[1]
         exact = _coalitions(columns) == 2**columns - 2
         how = "over every set of columns" if exact else f"estimated from {_coalitions(columns)} sets of columns"
-        fixed = ", with each subject's slices held fixed" if self.model.recipe.uses_images else ""
+        fixed = ", with each subject's scan held fixed" if self.model.recipe.uses_images else ""
         return f"Kernel SHAP {how}, against {len(self.background)} training subjects{fixed}."
 
     def explain(self, subject: ScoredSubject) -> Attribution:
         import shap  # seconds, which an image-only model need not wait for
 
         table = pd.concat([self.background, subject.values[self.background.columns]], ignore_index=True)
-        scan = with_fixed_scan(self.model, subject.pixels)
+        scan = with_fixed_scan(self.model, subject.scan)
         # shap mixes numbers. Each here is the row of `table` to take a value from, so text and gaps pass as they are.
         rows = np.column_stack([_first_equal(table[name]) for name in table])
 
         def predict(mixed: np.ndarray) -> np.ndarray:
             distinct, place = np.unique(mixed.astype(int), axis=0, return_inverse=True)
             values = {name: table[name].to_numpy()[picks] for name, picks in zip(table, distinct.T, strict=True)}
-            return scan.probabilities(pd.DataFrame(values))[place.ravel()]
+            return scan.predictions(pd.DataFrame(values))[place.ravel()]
 
         explainer = shap.KernelExplainer(predict, rows[:-1])
         with _seeded():
@@ -78,17 +78,17 @@ class Shapley:
         prediction = predict(rows[-1:])[0]
         if isinstance(self.model, LoadedNetwork) and self.model.text:
             self.model.text.known.clear()  # the next subject's sentences are others, and these take megabytes
-        return Attribution(subject, explainer.expected_value, pd.DataFrame(values, table.columns), prediction)
+        return Attribution(subject, np.ravel(explainer.expected_value), pd.DataFrame(values, table.columns), prediction)
 
 
 def _affordable_pairs(model: LoadedNetwork, training: pd.DataFrame, example: ScoredSubject) -> float:
     if model.text:
         model.text.model.to(model.device)  # the budget is that device's, and BERT takes much of it
     probe = training.iloc[evenly(len(training), BACKGROUNDS[0])]
-    scan = FixedScan(model, example.pixels)
-    scan.probabilities(probe.iloc[:1])  # so that what is computed once is not counted
+    scan = FixedScan(model, example.scan)
+    scan.predictions(probe.iloc[:1])  # so that what is computed once is not counted
     with FlopCounterMode(display=False) as counter:
-        scan.probabilities(probe)
+        scan.predictions(probe)
     per_pair = max(1, counter.get_total_flops() / len(probe) * _coalitions(training.shape[1]))
     return float(BUDGET[model.device.type] / per_pair)
 

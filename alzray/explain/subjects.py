@@ -10,26 +10,29 @@ from rich.console import Console
 from alzray.cohort.cohort import Cohort
 from alzray.cohort.synthetic import synthetic_cohort
 from alzray.errors import InputError
+from alzray.inputs.samples import ScanData
 from alzray.load import load_cohort
 from alzray.runs.folder import RunFolder
 
 
 @dataclass(frozen=True, eq=False)
 class ScoredSubject:
-    """A subject's first scan that has a class in the task, by which they are scored."""
+    """A subject's first scan that has a label in the task, by which they are scored."""
 
     name: str
-    label: str
-    pixels: np.ndarray
+    label: str | float
+    scan: ScanData
     values: pd.DataFrame  # one row
 
 
 @dataclass(frozen=True, eq=False)
 class RefitSubjects:
-    """Both are in the order of the task's classes."""
+    """Both sets are in the order of the task's classes, or of their values."""
 
     test: list[ScoredSubject]
     training_values: pd.DataFrame
+    slice_planes: tuple[str, ...] = ()  # as the cohort has them
+    left_is_known: bool = False
 
     @classmethod
     def of(cls, run: RunFolder, cohort: Cohort, seed: int) -> "RefitSubjects":
@@ -37,20 +40,17 @@ class RefitSubjects:
         splits = run.splits()
         roles = splits[(splits["split"] == "test") & (splits["seed"] == seed)].set_index("subject")["role"]
         scans = task.labelled(cohort).drop_duplicates("subject").join(roles, on="subject")
-        scans = scans.sort_values("label", key=pd.Index(list(task.classes)).get_indexer, kind="stable")
+        order = pd.Index(list(task.classes)).get_indexer if task.classes else None
+        scans = scans.sort_values("label", key=order, kind="stable")
         test = [
-            ScoredSubject(
-                scan["subject"],
-                scan["label"],
-                cohort.pixels[scan["first_slice"] : scan["first_slice"] + scan["slices"]],
-                cohort.values.loc[[row]],
-            )
+            ScoredSubject(scan["subject"], scan["label"], ScanData.of(cohort, scans.loc[[row]]), cohort.values.loc[[row]])
             for row, scan in scans[scans["role"] == "score"].iterrows()
         ]
-        return cls(test, cohort.values.loc[scans.index[scans["role"] == "train"]])
+        training_values = cohort.values.loc[scans.index[scans["role"] == "train"]]
+        return cls(test, training_values, cohort.slice_planes, cohort.left_is_known)
 
     def chosen(self, name: str | None, run: RunFolder) -> ScoredSubject:
-        """Unless one is named, the first of the last class, whatever the model makes of them."""
+        """Unless one is named, the first of the last class or highest value, whatever the model makes of them."""
         if name is None:
             return next(subject for subject in self.test if subject.label == self.test[-1].label)
         for subject in self.test:
@@ -67,7 +67,7 @@ def cohort_of(run: RunFolder, moved_to: Path | None, console: Console) -> Cohort
     record = run.manifest().cohort
     if moved_to or (record.source and Path(record.source).exists()):
         source = str(moved_to or record.source)
-        cohort = load_cohort(Path(source), console)
+        cohort = load_cohort(Path(source), console, request=run.manifest().task.load().request)
     elif record.dataset == "synthetic":
         source = "The built-in synthetic cohort"
         cohort = synthetic_cohort(**record.synthetic.model_dump())

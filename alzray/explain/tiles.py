@@ -19,7 +19,19 @@ class Tile:
     anatomy: np.ndarray
     heat: np.ndarray | None  # from 0 to 1, or for weights from -1 to 1
     edges: tuple[str, str] = UNMARKED
-    aspect: float = 1.0  # a pixel's height over its width
+    pixel: tuple[float, float] = (1.0, 1.0)  # its width and height, in any unit
+
+    @property
+    def width(self) -> float:
+        return self.anatomy.shape[1] * self.pixel[0]
+
+    @property
+    def height(self) -> float:
+        return self.anatomy.shape[0] * self.pixel[1]
+
+    @property
+    def aspect(self) -> float:
+        return self.pixel[1] / self.pixel[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,34 +39,43 @@ class SliceView:
     """How a model's slices lie in the head."""
 
     image: Image
-    planes: tuple[str, ...]  # a scan has equally many slices in each, in this order. Empty if they are unknown
+    planes: tuple[str, ...]  # of each of a scan's slices. Empty if they are unknown
     knows_sides: bool
 
-    def planes_of(self, count: int) -> np.ndarray:
-        """For each of a scan's slices. An unknown one is empty."""
-        planes = np.array(self.planes or [""])
-        return planes[np.arange(count) * len(planes) // count]
+    @property
+    def note(self) -> str:
+        return _note(self.knows_sides and bool(self.planes), "sagittal" in self.planes)
+
+    @property
+    def only_plane(self) -> str:
+        """Empty unless all slices are known to have the same."""
+        return self.planes[0] if len(set(self.planes)) == 1 else ""
+
+    def heading(self, index: int) -> str:
+        if len(set(self.planes)) < 2:
+            return f"Slice {index + 1}"
+        plane = self.planes[index]
+        return f"{plane.capitalize()} {index - self.planes.index(plane) + 1}"
 
     def tile(self, heading: str, anatomy: np.ndarray, heat: np.ndarray | None, plane: str) -> Tile:
         crop = self.image.crop
         left, top, right, bottom = crop if isinstance(crop, tuple) else (0, 0, 1, 1)
         edges = SIDES[plane] if plane and self.knows_sides else UNMARKED
-        return Tile(heading, anatomy, heat, edges, (bottom - top) / (right - left))
+        return Tile(heading, anatomy, heat, edges, (right - left, bottom - top))
 
-    def heading(self, index: int, count: int) -> str:
-        if len(self.planes) < 2:
-            return f"Slice {index + 1}"
-        return f"{self.planes_of(count)[index].capitalize()} {index % (count // len(self.planes)) + 1}"
+    def of_slices(self, anatomy: np.ndarray, heat: np.ndarray, shown: np.ndarray) -> list[Tile]:
+        planes = self.planes or [""] * len(anatomy)
+        return [self.tile(self.heading(index), anatomy[index], heat[index], planes[index]) for index in shown]
 
     def means(self, slices: np.ndarray) -> np.ndarray:
         """The mean of each plane's."""
-        return np.stack([part.mean(axis=0) for part in np.array_split(slices, len(self.planes) or 1)])
+        planes = np.array(self.planes or [""] * len(slices))
+        return np.stack([slices[planes == plane].mean(axis=0) for plane in dict.fromkeys(planes)])
 
     def of_means(self, anatomy: np.ndarray, heat: np.ndarray | None) -> list[Tile]:
-        planes = self.planes_of(len(anatomy))
         return [
             self.tile(plane.capitalize(), anatomy[index], None if heat is None else heat[index], plane)
-            for index, plane in enumerate(planes)
+            for index, plane in enumerate(dict.fromkeys(self.planes or [""]))
         ]
 
 
@@ -62,6 +83,10 @@ class SliceView:
 class VolumeView:
     grid: Grid
     knows_sides: bool
+
+    @property
+    def note(self) -> str:
+        return f"The planes pass through the strongest place. {_note(self.knows_sides, has_sagittal=True)}"
 
     def means(self, volumes: np.ndarray) -> np.ndarray:
         return np.asarray(volumes.mean(axis=0))
@@ -78,5 +103,11 @@ class VolumeView:
             heading = f"{plane.capitalize()}, {'xyz'[axis]} = {round(self.grid.centres(axis)[place])} mm"
             cut = None if heat is None else np.rot90(heat.take(place, axis))
             edges = SIDES[plane] if self.knows_sides else UNMARKED
-            tiles.append(Tile(heading, np.rot90(anatomy.take(place, axis)), cut, edges, up / across))
+            tiles.append(Tile(heading, np.rot90(anatomy.take(place, axis)), cut, edges, (across, up)))
         return tiles
+
+
+def _note(is_marked: bool, has_sagittal: bool) -> str:
+    if not is_marked:
+        return "The files do not say which side is the left."
+    return "L and R are the subject's left and right" + (", P and A the back and front." if has_sagittal else ".")

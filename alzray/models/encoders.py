@@ -17,6 +17,10 @@ class Tokens(NamedTuple):
     def unpadded(cls, values: Tensor) -> "Tokens":
         return cls(values, torch.ones(values.shape[:2], dtype=torch.bool, device=values.device))
 
+    def repeated(self, times: int) -> "Tokens":
+        """Each sample's, so many times in a row."""
+        return Tokens(*(part.repeat_interleave(times, 0) for part in self))
+
     def pooled(self) -> Tensor:
         return (self.values * self.real[..., None]).sum(1) / self.real.sum(1, keepdim=True)
 

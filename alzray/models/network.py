@@ -102,9 +102,7 @@ class MultimodalNetwork(nn.Module):
 
     def _slice_features(self, bags: Tensor, tokens: Tokens | None) -> Tensor:
         """With a row for each slice of each bag."""
-        if tokens:
-            tokens = Tokens(*(part.repeat_interleave(bags.shape[1], 0) for part in tokens))
-        return self._features(bags.flatten(0, 1), tokens)
+        return self._features(bags.flatten(0, 1), tokens.repeated(bags.shape[1]) if tokens else None)
 
     def _slice_vectors(self, features: Tensor, real: Tensor) -> Tensor:
         return self.backbone.pool_slices(features, real.flatten()).unflatten(0, real.shape)

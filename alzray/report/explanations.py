@@ -11,7 +11,12 @@ from alzray.runs.records import Manifest
 
 FORMATS = ("png", "pdf")
 STAMP = "alzray fits"
-KINDS = {"gradcam_mean_": "Mean Grad-CAM of each class", "shap_": "SHAP values of the clinical columns"}
+KINDS = {
+    "gradcam_mean_": "Mean Grad-CAM of the test subjects",
+    "weights_": "The weights on the image",
+    "attention_": "The attention over the slices",
+    "shap_": "SHAP values of the clinical columns",
+}
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,54 @@
+"""What a model uses in the clinical table: its SHAP values, as figures and as a file."""
+
+from collections.abc import Iterable, Sequence
+from urllib.parse import quote
+
+import pandas as pd
+
+from alzray.explain.explained import Explained
+from alzray.explain.shap_figures import MOST_COLUMNS, shap_summary, waterfall
+from alzray.explain.shap_summary import direction_of, mean_absolute
+from alzray.explain.shapley import Attribution, Shapley
+
+
+def draw_shap(explained: Explained) -> None:
+    model = explained.model
+    task = model.task
+    shapley = Shapley.of(model, explained.subjects)
+    read = set(shapley.background.columns)
+    dropped = [name for name in explained.manifest.variants[explained.variant].features if name not in read]
+    notes = [shapley.method]
+    if dropped:
+        notes.append(f"Dropped by the vote, so without effect: {', '.join(dropped)}.")
+    about = f"Over {len(shapley.subjects)} of {len(explained.subjects.test)} test subjects."
+    explained.say(f"SHAP. {about} {' '.join(notes)}")
+    subjects = list(dict.fromkeys([*shapley.subjects, explained.subject]))
+    found = {subject: shapley.explain(subject) for subject in explained.each(subjects, "SHAP")}
+    quantities = [f"Probability of {name}" for name in task.classes] or [f"Predicted {task.description}"]
+
+    if explained.can_share(shapley.subjects):
+        shared = [found[subject] for subject in shapley.subjects]
+        importance = mean_absolute(shared)
+        categories = {feature.name for feature in model.table.features if feature.kind == "category"}
+        shown = importance.index[:MOST_COLUMNS]
+        directions = [direction_of(name, shared, is_category=name in categories) for name in shown]
+        figure = shap_summary(importance, directions, quantities, explained.text("SHAP", about, *notes))
+        explained.share(figure, "shap")
+
+    output = int(explained.prediction.argmax())
+    figure = waterfall(found[explained.subject], output, quantities[output], explained.subject_text("SHAP", *notes))
+    explained.keep_private(figure, "shap")
+    file = explained.run.subject_files / f"shap_{quote(explained.variant, safe='')}.parquet"
+    table = _table(found.values(), task.classes or task.columns)
+    file.write_table(table.assign(marks=", ".join(explained.manifest.marks)))
+    explained.say(f"Wrote {file}")
+
+
+def _table(attributions: Iterable[Attribution], outputs: Sequence[str]) -> pd.DataFrame:
+    rows = [
+        (one.subject.name, name, column, value, one.base[index], one.prediction[index])
+        for one in attributions
+        for index, name in enumerate(outputs)
+        for column, value in one.values[index].items()
+    ]
+    return pd.DataFrame(rows, columns=["subject", "class", "column", "shap", "base", "prediction"])
