@@ -69,9 +69,9 @@ class Model(Settings):
     pooling: Literal["mean", "attention"] = "mean"
     """How the slices of a bag are combined."""
     cbam: bool = False
-    """Put a CBAM between the first two blocks of each layer that is not frozen. ResNets only."""
+    """Put a CBAM between the first two blocks of each layer that is not frozen. For ResNets and `cnn3d`."""
     fusion: Literal["none", "concat", "mgca", "late"] = "concat"
-    """How the clinical values join the image. With `none` the model sees no clinical value. `mgca` needs a ResNet."""
+    """How the clinical values join the image. With `none` the model sees none. `mgca` needs a ResNet or `cnn3d`."""
     heads: int = Field(4, ge=1)
     """MGCA's attention heads. They must divide `embedding`."""
     embedding: Width = 256
@@ -287,6 +287,8 @@ class Recipe(Settings):
             "training": {"epochs": 1},
             "augmentation": {"views": 0},
         }
+        if self.image.input == "bag" and self.model.backbone != "voxels":
+            fixed["image"] = {"input": "slice"}  # it reads the mean of a scan's slices' features either way
         for name, kept in ESTIMATOR_SETTINGS.items():
             section = getattr(self, name)
             self.__dict__[name] = type(section)(**section.model_dump(include=kept) | fixed.get(name, {}))

@@ -78,11 +78,6 @@ class LoadedNetwork:
         clinical = self.inputs[CLINICAL]
         return clinical.encoder if isinstance(clinical, SentenceInput) else None
 
-    def images(self, slices: np.ndarray) -> Tensor:
-        """One scan's slices, as the network gets them."""
-        scan = pd.DataFrame({"first_slice": [0], "slices": [len(slices)]})
-        return self.images_of(ScanData(scan, slices))
-
     def images_of(self, data: ScanData) -> Tensor:
         """The samples of some scans, as the network gets them."""
         return self._decoded(IMAGES, self.inputs[IMAGES].transform(data))

@@ -1,4 +1,4 @@
-"""What an estimator reads: a row per scan, with its clinical values and the mean of its slices' frozen features."""
+"""What an estimator reads: a row per scan, with its clinical values and its image's features."""
 
 from dataclasses import dataclass
 

@@ -14,6 +14,7 @@ from alzray.config.recipe import NO_AUGMENTATION, Recipe
 from alzray.digest import digest
 from alzray.errors import InputError
 from alzray.inputs.frozen import FrozenCache, FrozenInput, FrozenVolumeInput, view_count
+from alzray.inputs.frozen_bag import FrozenBagInput
 from alzray.inputs.input import CLINICAL, IMAGES, Input, has_sample_per_slice, input_kinds
 from alzray.inputs.samples import Samples, ScanData, TrainingSet
 from alzray.models.assets import PretrainedAssets
@@ -33,6 +34,7 @@ from alzray.training.try_out import ModelSize, try_out_model
 KEPT_FITTED_BYTES = 2 * 2**30
 KEPT_SHARED_ARRAYS = 4
 FROZEN_SHARE = 1 / 8  # of the memory, for one frozen part's outputs: the driver and Ray each hold them
+FROZEN_INPUTS = {"slice": FrozenInput, "bag": FrozenBagInput, "volume": FrozenVolumeInput}
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +144,7 @@ class InputBuilder:
         return clinical.decode(torch.from_numpy(clinical.stand_in(self._everyone(recipe))[[0, 0]]))
 
     def frozen_width(self, recipe: Recipe) -> int:
-        """How many numbers the frozen part gives for a slice."""
+        """How many numbers the frozen part gives for a sample, or with `voxels` how many the sample has."""
         return self._size(recipe).frozen_bytes // np.dtype(np.float32).itemsize
 
     def frozen_caches(self, recipes: Iterable[Recipe]) -> list[FrozenCache]:
@@ -210,12 +212,12 @@ class InputBuilder:
         """Outputs that memory cannot hold are computed at each step, which gives the same answer."""
         if not has_fixed_frozen_outputs(recipe):
             return False
-        if not (recipe.uses_volumes or has_sample_per_slice(self._inputs(recipe))):
+        if recipe.image.input == "slice" and not has_sample_per_slice(self._inputs(recipe)):
             if recipe.model.estimator:
                 raise InputError("an estimator reads a frozen backbone's features of slices, and this input has none.")
             return False
         views = view_count(recipe)
-        samples = Samples.of(self.plan.cohort.scans, per_slice=not recipe.uses_volumes)
+        samples = Samples.of(self.plan.cohort.scans, per_slice=recipe.image.input == "slice")
         needed = self._size(recipe).frozen_bytes * views * len(samples)
         allowed = FROZEN_SHARE * psutil.virtual_memory().total
         if needed > allowed and (views > 1 or recipe.model.estimator):
@@ -230,7 +232,7 @@ class InputBuilder:
     def _training_inputs(self, recipe: Recipe) -> list[Input]:
         inputs = self._inputs(recipe)
         if self._reads_frozen_outputs(recipe):
-            frozen = FrozenVolumeInput if recipe.uses_volumes else FrozenInput
+            frozen = FROZEN_INPUTS[recipe.image.input]
             return [frozen(recipe, one.assets, one.state) if one.name == IMAGES else one for one in inputs]
         if recipe.augmentation.views == 0 and is_frozen(recipe):
             return self._inputs(recipe.model_copy(update={"augmentation": NO_AUGMENTATION}))

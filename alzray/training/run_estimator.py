@@ -1,5 +1,6 @@
 """Run an estimator's fit, and try one before any training."""
 
+import math
 import socket
 import time
 from collections.abc import Iterator
@@ -14,14 +15,18 @@ from alzray.errors import InputError
 from alzray.inputs.input import CLINICAL, IMAGES
 from alzray.models.estimator import FittedEstimator, TrainingRows
 from alzray.models.estimator_privacy import forget_sample_weights, subjects_kept
+from alzray.models.own import OwnCode
+from alzray.models.voxel_model import fit_on_voxels, is_linear_on_voxels
 from alzray.runs.fit_folder import SavedModel
 from alzray.runs.records import Done
 from alzray.training.estimator_inputs import BACKBONE, CLASSES, MEAN, SCALE, FeatureScaler, scan_means
 from alzray.training.events import FitEvent, Report
 from alzray.training.fit_inputs import TARGET, FitInputs, SampleSet
 from alzray.training.input_builder import InputBuilder
+from alzray.training.voxel_inputs import refuse_too_many_pixels, voxel_rows, voxel_scaler
 
 TRIED_SUBJECTS = 20  # of each class
+TRIED_COLUMNS = 100  # of the image's
 
 
 def run_estimator(fit: FitInputs, report: Report) -> Iterator[None]:
@@ -30,14 +35,17 @@ def run_estimator(fit: FitInputs, report: Report) -> Iterator[None]:
     yield
     started = time.monotonic()
     assert fit.train_subjects is not None
-    frozen = _frozen_features(fit, fit.train)
-    scaler = FeatureScaler.fit(frozen)
-    values = scaler.rows(fit.train.arrays[CLINICAL].values, frozen)
-    train = TrainingRows(values, fit.train.arrays[TARGET].values, fit.train_subjects)
-    fitted = FittedEstimator.fit(fit.recipe, fit.own, train, seed=fit.entropy[0])
+    clinical = fit.train.arrays[CLINICAL].values
+    features = _image_features(fit, fit.train)
+    if fit.recipe.model.backbone == "voxels":
+        scaler = voxel_scaler(features, fit.train_subjects, clinical.shape[1])
+    else:
+        scaler = FeatureScaler.fit(features)
+    train = TrainingRows(scaler.rows(clinical, features), fit.train.arrays[TARGET].values, fit.train_subjects)
+    fitted = _fit(fit.recipe, fit.own, train, seed=fit.entropy[0])
     seconds = time.monotonic() - started
 
-    held_out = scaler.rows(fit.held_out.arrays[CLINICAL].values, _frozen_features(fit, fit.held_out))
+    held_out = scaler.rows(fit.held_out.arrays[CLINICAL].values, _image_features(fit, fit.held_out))
     # A row per slice, so that `protocol: paper` weighs the scans as it does for a network.
     outputs = fitted.predictions(held_out, fit.task.outputs)[fit.held_out.arrays[TARGET].rows]
     predictions = fit.task.estimator_predictions(outputs)
@@ -61,11 +69,13 @@ def try_out_estimator(recipe: Recipe, builder: InputBuilder) -> None:
     name = recipe.model.estimator or ""
     task = builder.plan.task
     own = builder.assets(recipe).own
+    if recipe.model.backbone == "voxels" and not recipe.uses_volumes:  # volumes have a check of their own
+        refuse_too_many_pixels(len(builder.plan.scans), builder.frozen_width(recipe))
     # A class that we do not know gets a whole training set, since it may need one.
     rows = _trial_rows(recipe, builder, None if ":" in name else TRIED_SUBJECTS)
     try:
         with own.checked() if own else nullcontext():
-            fitted = FittedEstimator.fit(recipe, own, rows, seed=0)
+            fitted = _fit(recipe, own, rows, seed=0)
             predictions = fitted.predictions(rows.values, task.outputs)
             if ":" in name:
                 _check_saving(fitted, recipe, builder, rows.values, predictions)
@@ -73,6 +83,12 @@ def try_out_estimator(recipe: Recipe, builder: InputBuilder) -> None:
         raise
     except Exception as error:  # each library has its own
         raise InputError(f"{name} does not run with these model.options. {_cause(error)}") from None
+
+
+def _fit(recipe: Recipe, own: OwnCode | None, rows: TrainingRows, seed: int) -> FittedEstimator:
+    if is_linear_on_voxels(recipe.model):
+        return fit_on_voxels(recipe, rows)
+    return FittedEstimator.fit(recipe, own, rows, seed)
 
 
 def _check_saving(
@@ -93,7 +109,7 @@ def _check_saving(
 
 
 def _trial_rows(recipe: Recipe, builder: InputBuilder, per_class: int | None) -> TrainingRows:
-    """Noise stands in for frozen features, which take long to compute."""
+    """Noise stands in for the image's features, which take long to compute."""
     plan = builder.plan
     first = plan.first_scans[plan.first_scans["subject"].isin(plan.splits[0].train)]
     classes = plan.task.class_indices(plan.task.targets(first["label"]))
@@ -102,16 +118,22 @@ def _trial_rows(recipe: Recipe, builder: InputBuilder, per_class: int | None) ->
     values = plan.cohort.values.loc[scans.index]
     features = plan.features(recipe)[: recipe.clinical.select] if recipe.uses_clinical else ()
     clinical = TableTransform.fit(features, values).transform(values)
-    noise = np.random.default_rng(0).normal(size=(len(scans), builder.frozen_width(recipe)))
+    width = builder.frozen_width(recipe)
+    if per_class:
+        width = min(width, TRIED_COLUMNS)
+    noise = np.random.default_rng(0).normal(size=(len(scans), width))
     targets = plan.task.for_training(scans["label"]).targets(scans["label"])
     return TrainingRows(np.hstack([clinical, noise]), targets, scans["subject"].factorize()[0])
 
 
-def _frozen_features(fit: FitInputs, samples: SampleSet) -> np.ndarray:
+def _image_features(fit: FitInputs, samples: SampleSet) -> np.ndarray:
     """A row per scan. Without a backbone it has no column."""
     targets = samples.arrays[TARGET]
     if not fit.recipe.uses_images:
         return np.empty((len(targets.values), 0))
+    if fit.recipe.model.backbone == "voxels":
+        images = samples.arrays[IMAGES]
+        return voxel_rows(fit.inputs[0], images.values, images.rows, targets.rows, math.prod(fit.shape.image))
     return scan_means(samples.values(IMAGES)[:, 0], targets.rows)
 
 

@@ -38,9 +38,12 @@ def try_out_model(
     train: TrainingSet,
 ) -> ModelSize:
     """`arguments` hold two samples."""
+    images = arguments[0][0] if recipe.image.input == "bag" else arguments[0][:1]  # those of one sample
+    if recipe.model.estimator and recipe.model.backbone == "voxels":
+        return ModelSize(0, frozen_bytes=images.nbytes)
     if recipe.model.estimator:  # only its backbone is tried here
         backbone = make_backbone(recipe, sides_of(recipe, shape.image), pretrained)
-        frozen = _size(backbone, sys.maxsize, arguments[0][:1])
+        frozen = _size(backbone, sys.maxsize, images)
         return replace(frozen, flops=frozen.frozen_flops)
     with assets.own.checked() if assets.own else nullcontext():
         model = build_model(recipe, shape, pretrained, assets.own)
@@ -54,12 +57,12 @@ def try_out_model(
     with assets.own_loss.checked() if assets.own_loss else nullcontext():
         loss = TrainingLoss(recipe.training, train.task, train.targets, outputs.device, assets.own_loss)
         loss.summed(outputs.float(), torch.from_numpy(train.targets[:2]))
-    return _size(getattr(model, "backbone", None), flops, arguments[0][:1])
+    return _size(getattr(model, "backbone", None), flops, images)
 
 
-def _size(backbone: nn.Module | None, flops: int, image: Tensor) -> ModelSize:
+def _size(backbone: nn.Module | None, flops: int, images: Tensor) -> ModelSize:
     if not isinstance(backbone, FrozenBackbone):
         return ModelSize(flops)
     with torch.no_grad():
-        outputs = backbone.frozen_outputs(image)
-    return ModelSize(flops, min(flops, flops_of(backbone.frozen_outputs, image)), outputs.nbytes)
+        outputs = backbone.frozen_outputs(images)
+    return ModelSize(flops, min(flops, flops_of(backbone.frozen_outputs, images)), outputs.nbytes)

@@ -1,11 +1,11 @@
 """What an estimator reads with `model.backbone: voxels`: a row per scan, with a column for each pixel or voxel."""
 
 import numpy as np
-import psutil
 import torch
 
 from alzray.errors import InputError
 from alzray.inputs.input import Input
+from alzray.machine import usable_memory
 from alzray.training.estimator_inputs import FeatureScaler
 
 FEWEST_SUBJECTS = 5
@@ -51,11 +51,11 @@ def voxel_scaler(train: np.ndarray, subjects: np.ndarray, clinical_width: int) -
     return FeatureScaler(train.mean(axis=0) * kept, np.where(kept, spread, np.inf).astype(np.float32))
 
 
-def refuse_too_many_voxels(scans: int, width: int, setting: str) -> None:
+def refuse_too_many_pixels(scans: int, width: int) -> None:
     needed = COPIES * scans * width * np.dtype(np.float32).itemsize
-    allowed = MEMORY_SHARE * psutil.virtual_memory().total
+    allowed = MEMORY_SHARE * usable_memory()
     if needed > allowed:
         raise InputError(
-            f"an estimator on {width:,} voxels of {scans:,} scans would take {needed / 2**30:.1f} GB, and this "
-            f"machine allows {allowed / 2**30:.1f}, or {int(width * allowed / needed):,} voxels. Change {setting}."
+            f"an estimator on {width:,} pixels of {scans:,} scans would take {needed / 2**30:.1f} GB, and this "
+            f"machine allows {allowed / 2**30:.1f}, or {int(width * allowed / needed):,} pixels. Lower image.size."
         )

@@ -11,7 +11,7 @@ from run_fixtures import Simulated, simulate_run
 from sweep_fixtures import write_cohort
 
 from alzray.cli import main
-from alzray.explain import variant
+from alzray.explain import explained, of_images
 from alzray.explain.subjects import cohort_of
 from alzray.report.explanations import explanations
 from alzray.runs.folder import RunFolder
@@ -33,14 +33,14 @@ def explain(capsys):
 @pytest.fixture
 def words(monkeypatch):
     """The text on each figure, by its path in the run folder."""
-    found, save = {}, variant.save_figure
+    found, save = {}, explained.save_figure
 
     def spy(figure, folder, name, stamp):
         save(figure, folder, name, stamp)
         text = " ".join(one.get_text() for one in figure.findobj(Text))
         found[f"{Path(folder.root).name}/{name}"] = " ".join(text.split())
 
-    monkeypatch.setattr(variant, "save_figure", spy)
+    monkeypatch.setattr(explained, "save_figure", spy)
     monkeypatch.setattr("alzray.explain.shapley.MOST_SUBJECTS", 6)
     return found
 
@@ -67,7 +67,7 @@ def test_shareable_figures_name_nobody_and_the_rest_is_under_people(run, explain
 @pytest.mark.slow
 def test_a_class_of_too_few_subjects_has_no_mean_map(run, explain, words, monkeypatch):
     largest_class = run.subjects().query("test")["label"].value_counts().max()
-    monkeypatch.setattr(variant, "SMALLEST_SHOWN", largest_class)
+    monkeypatch.setattr(of_images, "SMALLEST_SHOWN", largest_class)
     assert "No SHAP" in explain(run, "--variant", "image")
     assert words["figures/gradcam_mean_image"].count("too few subjects") == 2
 

@@ -12,13 +12,20 @@ from alzray.config.recipe import Recipe
 from alzray.explain import NotApplicableError, shapley
 from alzray.explain.fixed_scan import FixedScan
 from alzray.explain.gradcam import GradCam
+from alzray.explain.shap_summary import direction_of, mean_absolute
 from alzray.explain.shapley import Shapley
 from alzray.explain.subjects import RefitSubjects, cohort_of
-from alzray.explain.variant import mean_absolute, refitted_network
+from alzray.inference.predict import refitted
 from alzray.inputs.input import input_kinds
 from alzray.models.factory import build_model
 from alzray.models.shape import Shape
 from alzray.terminal import make_console
+
+CLASSES = np.eye(3) - 1 / 3
+
+
+def refitted_network(run, variant, seed):
+    return refitted(run, variant)[seed].model
 
 
 def subjects_of(run):
@@ -38,7 +45,7 @@ def scored(run, variant):
 def mass_over_chance(model, subjects):
     ill = [subject for subject in subjects.test if subject.label == "AD"]
     cam = GradCam.of(model, ill[0])
-    heat = sum(cam.maps(subject, 2).sum(0) for subject in ill)
+    heat = sum(cam.maps(subject, CLASSES[2]).sum(0) for subject in ill)
     region = planted_region(len(heat))
     return heat[region].sum() / (heat.sum() or 1) / region.mean()
 
@@ -62,13 +69,14 @@ def test_gradcam_falls_on_the_planted_region_until_the_weights_are_randomised(la
 def test_gradcam_of_a_pooled_linear_head_is_its_class_activation_map(run, subjects):
     model, subject = refitted_network(run, "image", 0), subjects.test[-1]
     with torch.no_grad():
-        features = model.network.forward_features(model.images(subject.pixels), model.clinical(subject.values))
+        features = model.network.forward_features(model.images_of(subject.scan), model.clinical(subject.values))
         weights = model.network.head[-1].weight
         evidence = torch.einsum("kc,schw->kshw", weights - weights.mean(0), features).relu()
     target = int(evidence.sum((1, 2, 3)).argmax())  # another class may have no evidence at all
     cells = evidence[target]
     expected = torch.nn.functional.interpolate(cells[:, None], (32, 32), mode="bilinear")[:, 0].numpy()
-    np.testing.assert_allclose(GradCam(model, 2, 2).maps(subject, target), expected / expected.max(), atol=1e-5)
+    found = GradCam(model, (2, 2), (2, 2)).maps(subject, CLASSES[target])
+    np.testing.assert_allclose(found, expected / expected.max(), atol=1e-5)
 
 
 def test_a_coarse_last_layer_gives_way_to_an_earlier_one_and_says_so(run, subjects):
@@ -86,8 +94,8 @@ def test_the_papers_backbones_give_maps_at_the_quick_size(run, subjects, backbon
     cam = GradCam.of(
         replace(refitted_network(run, "image", 0), recipe=recipe, network=network, inputs=inputs), subjects.test[0]
     )
-    maps = np.stack([cam.maps(subjects.test[0], target) for target in range(3)])
-    assert (cam.side, maps.shape[2:], maps.max()) == (side, (64, 64), 1)
+    maps = np.stack([cam.maps(subjects.test[0], target) for target in CLASSES])
+    assert (cam.cells[0], maps.shape[2:], maps.max()) == (side, (64, 64), 1)
 
 
 @pytest.mark.parametrize("variant", ["fused", "late"])
@@ -95,6 +103,10 @@ def test_shap_ranks_the_planted_column_first_and_adds_up_to_the_runs_own_predict
     explainer, expected = Shapley.of(refitted_network(run, variant, 0), subjects), scored(run, variant)
     found = [explainer.explain(subject) for subject in explainer.subjects[::5]]
     assert mean_absolute(found).index[0] == PLANTED_COLUMN
+    memory = direction_of(PLANTED_COLUMN, found, is_category=False)
+    assert memory.low[2] > 0 > memory.high[2], "a poor memory speaks for AD"
+    assert direction_of("Sex", found, is_category=True).categories == ("F", "M")
+    assert direction_of(PLANTED_COLUMN, found[:2], is_category=False).low is None, "too few to show"
     for one in found:
         np.testing.assert_allclose(one.base + one.values.sum(), expected.loc[one.subject.name], atol=1e-5)
 
@@ -149,13 +161,13 @@ def test_what_does_not_apply_says_why(run, subjects):
 def test_a_users_model_with_the_two_methods_has_gradcam(run, subjects, monkeypatch):
     monkeypatch.chdir(run.store.root + "/..")
     cam = GradCam.of(refitted_network(run, "split", 0), subjects.test[0])
-    maps = np.stack([cam.maps(subjects.test[0], target) for target in range(3)])
-    assert (cam.side, maps.shape[2:], maps.max()) == (4, (32, 32), 1)
+    maps = np.stack([cam.maps(subjects.test[0], target) for target in CLASSES])
+    assert (cam.cells[0], maps.shape[2:], maps.max()) == (4, (32, 32), 1)
 
 
 def assert_same_as_the_whole_network(model, subjects):
     subject, rows = subjects.test[0], subjects.training_values
-    images = model.images(subject.pixels)
+    images = model.images_of(subject.scan)
     with torch.no_grad():
         logits = [
             model.network(images, model.clinical(rows.loc[[row]]).repeat_interleave(len(images), 0))
@@ -163,7 +175,7 @@ def assert_same_as_the_whole_network(model, subjects):
         ]
     expected = torch.stack(logits).softmax(2).mean(1).numpy()
     assert np.ptp(expected, axis=0).max() > 1e-4
-    np.testing.assert_allclose(FixedScan(model, subject.pixels).probabilities(rows), expected, atol=1e-5)
+    np.testing.assert_allclose(FixedScan(model, subject.scan).predictions(rows), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("variant", ["fused", "late"])
@@ -173,5 +185,5 @@ def test_reusing_the_image_features_changes_nothing(run, subjects, variant):
 
 @pytest.mark.slow
 def test_reusing_the_layers_before_mgca_changes_nothing(neuronet_run, monkeypatch):
-    monkeypatch.setattr("alzray.explain.fixed_scan.MOST_SLICES", 16)
+    monkeypatch.setattr("alzray.explain.fixed_scan.MOST_PIXELS", 16 * 32**2)
     assert_same_as_the_whole_network(refitted_network(neuronet_run, "full", 0), subjects_of(neuronet_run))
