@@ -77,7 +77,7 @@ class Cohort:
     images_read: int = 0  # files; a folder of DICOM files is one
     same_brain: tuple[tuple[str, ...], ...] = ()  # names that the images show to be one subject; the first is kept
     scans_left_out: Mapping[str, int] = field(default_factory=dict)  # how many of the study's scans, by reason
-    follow_up: pd.DataFrame | None = None  # if it was read for progression, indexed as `scans`: see follow_up.py
+    follow_up: pd.DataFrame | None = None  # if it was read for progression, indexed as `scans`: `FollowUp.table`
     provenance: Provenance | None = None  # an invented cohort has none
     # Well-known columns that are no features, indexed as `scans`. They help to find a subject in another cohort.
     unused_values: Mapping[Feature, pd.Series] = field(default_factory=dict)

@@ -40,6 +40,10 @@ def _label_notes(files: StudyFiles, features: Sequence[Feature]) -> Iterator[str
         others = f", and neither is {', '.join(ratings)}, which defines the diagnosis" if ratings else ""
         yield f"{files.target} is the target, so it is no input under any name{others}."
         return
+    if files.follows_up:
+        yield "Each subject's first scan is used, with what was known by then. Later visits give only the label."
+        yield from (f"{feature.name} may tell of later visits, so it is left out of the inputs." for feature in defining)
+        return
     if any(feature.meaning == "CDR" for feature in defining) or files.has("CDRSB"):
         yield (
             "CDR defines the label, or nearly so, so it and its relatives are left out of the inputs, "

@@ -13,6 +13,7 @@ import pandas as pd
 from alzray.cohort.cohort import Cohort, Feature
 from alzray.cohort.cohort_file import EVERY_COLUMN, CohortFile
 from alzray.cohort.features import ClinicalColumns
+from alzray.cohort.follow_up import FollowUp
 from alzray.cohort.identity.duplicates import same_brains
 from alzray.cohort.identity.turned_copies import find_turned_copy
 from alzray.cohort.images.pixels import CohortCache, Pixels, load_pixels
@@ -71,6 +72,9 @@ def read_cohort(
     if request and request.column:  # a regression needs no diagnosis, and its saved model not even the target
         request = request if labelled else LabelRequest()
         labelled = False
+    follows_up = bool(request and request.follow_up and labelled)
+    if follows_up:
+        settings = settings.model_copy(update={"first_visit_only": True})
     files = StudyFiles(source, settings, labelled, CohortCache(write_cache), needed, request)
     dataset = _dataset(files)
     study = _read_study(files, dataset)
@@ -81,6 +85,7 @@ def read_cohort(
     clinical = ClinicalColumns(files, study)
     select(files, study, clinical)
     clinical.features(usable(study))  # a fault in the table should not wait for hours of registration
+    follow_up = FollowUp(files, study, usable(study)) if follows_up and usable(study) else None
     sources = image_sources(files, study, usable(study), slicer)
     if not (scans := usable(study)):
         raise nothing_usable(files, study)
@@ -91,6 +96,8 @@ def read_cohort(
         _refuse_turned_copies(files, scans, merged, pixels)
 
     features, values = clinical.features(scans)
+    if follow_up:
+        features = follow_up.inputs(features, values)
     table = _scan_table(scans, clinical, pixels.starts, merged)
     notes = (*reading_notes(files, study, features), *sources.notes, *merge_notes(table, same_brain))
     unused = clinical.unused_values(scans, features)
@@ -121,6 +128,7 @@ def read_cohort(
         credit=study.credit,
         same_brain=same_brain,
         scans_left_out=dict(Counter(scan.left_out for scan in study.scans if scan.left_out).most_common()),
+        follow_up=follow_up.table([scans[index] for index in order]) if follow_up else None,
         provenance=provenance_of(settings, dataset, study.scans, same_brain, sources.planes),
         unused_values={feature: column.loc[order].reset_index(drop=True) for feature, column in unused.items()},
     )

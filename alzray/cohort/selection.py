@@ -16,6 +16,7 @@ from alzray.cohort.visit_order import number_visits
 from alzray.errors import InputError, suggest
 
 ANOTHER_VERSION = "another version of a scan that counts once"
+LATER_VISIT = "a later visit, which gives no input"
 
 
 def usable(study: StudyContents) -> list[ListedScan]:
@@ -89,6 +90,9 @@ def account(files: StudyFiles, study: StudyContents) -> tuple[LeftOut, ...]:
     seen_rows = {row for scan in used for row in scan.record.all_rows}
     seen_images = {image for scan in used for image in scan.images}
     names: dict[tuple[Literal["rows", "images"], str], list[str]] = defaultdict(list)
+    later = dict.fromkeys(row for scan in used for row in scan.later_visits if row not in seen_rows)
+    names["rows", LATER_VISIT] = [f"{row.table.path.name}, line {row.line}" for row in later]
+    seen_rows.update(later)
     for scan in sorted(study.scans, key=lambda scan: natural(scan.name)):
         detail = f": {scan.problem}" if scan.problem else ""
         names["rows", scan.left_out] += [scan.name + detail for row in scan.record.all_rows if row not in seen_rows]

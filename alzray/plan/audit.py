@@ -9,11 +9,13 @@ from scipy.stats import rankdata
 from scipy.stats.contingency import association
 
 from alzray.cohort.cohort import Feature
+from alzray.cohort.later_columns import sounds_like_later_visits
 from alzray.cohort.meanings import CDR, is_part_of_cdr
 from alzray.errors import InputError
 from alzray.plan.finding import Finding
 from alzray.plan.fits import Plan
 from alzray.plan.regression_audit import audit_regression
+from alzray.plan.target_copies import NEAR_COPY, correlation
 from alzray.tasks.metrics import SMALLEST_CLASS, small_classes
 
 DETERMINES_LABEL = 0.99
@@ -43,7 +45,11 @@ def audit(plan: Plan, features: Iterable[Feature]) -> list[Finding]:
         tells = f"{feature.name} alone tells {label} from the rest with an AUC of {auc:.3f}"
         of_cdr = is_part_of_cdr(feature.name) and plan.sweep.settings.protocol == "strict"
         is_rating = feature.meaning == CDR.meaning or is_part_of_cdr(feature.name)
-        if is_rating and plan.task.request.follow_up:
+        if is_later := _later_evidence(plan, feature.name, values):
+            findings.append(Finding.of("determines_label", feature.name, auc, True, f"{is_later}, and is an input."))
+            if feature.name not in plan.sweep.settings.allow:
+                leaks.append((feature.name, is_later))
+        elif is_rating and plan.task.request.follow_up:
             text = f"{tells}. It is the rating at the first visit, which precedes the label, and stays an input."
             findings.append(Finding.of("cognitive", feature.name, auc, True, text))
         elif auc >= DETERMINES_LABEL or of_cdr:
@@ -58,12 +64,26 @@ def audit(plan: Plan, features: Iterable[Feature]) -> list[Finding]:
         findings += _missing(feature.name, values, labels)
     if leaks:
         names = ", ".join(name for name, _ in leaks)
+        harm = "That all but determines the label, so a model would only read it off."
+        if plan.task.request.follow_up:
+            harm = "A model would read off it what was not yet known at the first scan."
         raise InputError(
-            f"{plan.cohort.name}: {'; '.join(tells for _, tells in leaks)}. That all but determines the label, so a "
-            f"model would only read it off. Take it out of the cohort file's features, or write in {plan.sweep.path} "
-            f"either `clinical.drop: [{names}]` or, if it is a fair input, `allow: [{names}]`."
+            f"{plan.cohort.name}: {'; '.join(tells for _, tells in leaks)}. {harm} Take it out of the cohort file's "
+            f"features, or write in {plan.sweep.path} either `clinical.drop: [{names}]` or, if it is a fair input, "
+            f"`allow: [{names}]`."
         )
     return findings
+
+
+def _later_evidence(plan: Plan, name: str, values: pd.Series) -> str:
+    """For progression: why a column of the first visit seems to have been filled in from the later ones."""
+    if plan.cohort.follow_up is None:
+        return ""
+    later = plan.cohort.follow_up.loc[values.index]
+    for column, what in (("visits", "number of later visits"), ("last_day", "length of the follow-up")):
+        if (strength := correlation(values, later[column])) >= NEAR_COPY:
+            return f"{name} correlates at {strength:.3f} with the {what}"
+    return f"{name} is by its name from later visits" if sounds_like_later_visits(name) else ""
 
 
 def lone_auc(values: pd.Series, positive: np.ndarray) -> float:

@@ -22,7 +22,7 @@ WORSE = "worse"
 HAS_DEMENTIA = "dementia, or the last class, at the first scan"
 NOT_FOLLOWED = "no later visit with a rating"
 TOO_BRIEF = "followed too briefly to know"
-UNKNOWN_WHEN = "worse at a later visit, but not known to be so in time"
+UNKNOWN_WHEN = "worse later, and perhaps not within the period"
 
 
 @dataclass(frozen=True)
@@ -51,10 +51,10 @@ class Progression(Classification):
         sizes = task.class_sizes(task.labelled(cohort))
         if small_classes(sizes):
             left_out = "".join(f"; {count} are left out ({why})" for why, count in task.left_out(cohort).items())
-            longest = cohort.follow_up[["stable_until", "worse_from"]].max(axis=None)
+            longest = cohort.follow_up["last_day"].max()
             advice = "Choose another number of days."
             if longest < task.days:
-                advice = f"The last visit that counts is on day {longest:g}. Choose fewer days, or check `visit`."
+                advice = f"The last visit is on day {longest:g}. Choose fewer days, or check `visit`."
             raise InputError(
                 f"{origin}: the task {task.name} needs {SMALLEST_CLASS} subjects of each class. In {cohort.name}, "
                 f"{sizes[STABLE]} are stable and {sizes[WORSE]} worse{left_out}. {advice}"

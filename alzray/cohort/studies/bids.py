@@ -10,6 +10,7 @@ from alzray.cohort.images.choice import ImageKind, kind_of
 from alzray.cohort.images.files import ImageFile
 from alzray.cohort.meanings import AGE, feature_named, is_recognised
 from alzray.cohort.names import column_key, value_key
+from alzray.cohort.studies.first_visit import set_later_visits_aside
 from alzray.cohort.studies.own_study import label_by_column
 from alzray.cohort.studies.study import ListedScan, StudyColumn, StudyContents
 from alzray.cohort.studies.study_files import StudyFiles
@@ -101,7 +102,7 @@ def _read(files: StudyFiles, layout: _Layout, paths: list[Path]) -> StudyContent
         own_columns.append(StudyColumn(replace(AGE, name=AGE_AT_BASELINE)))
     scans = []
     for name, subject in subjects.items():
-        scans += _scans(files, layout, name, subject, columns, needs_age=bool(own_columns))
+        scans += _scans(files, layout, name, subject, columns, label, needs_age=bool(own_columns))
     return StudyContents(
         scans,
         own_columns,
@@ -153,6 +154,7 @@ def _scans(
     name: str,
     subject: _Subject,
     columns: dict[SourceTable, VisitColumns],
+    label: str | None,
     *,
     needs_age: bool,
 ) -> list[ListedScan]:
@@ -187,6 +189,9 @@ def _scans(
             scan.session = scan_name
             scan.left_out = kind.unusable
             scan.is_after_baseline = time.is_after_baseline(times.values(), window)
+            if files.follows_up and files.wanted([scan]):
+                others = {row: visit for visit, row in visits + dated if row not in own_rows}
+                set_later_visits_aside(files, scan, time, others, list(filter(None, [label])))
             if needs_age and files.wanted([scan]):
                 scan.known[AGE.meaning] = _age(scan, list(times.values()))
             scans.append(scan)

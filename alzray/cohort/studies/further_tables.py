@@ -23,7 +23,7 @@ def join_table(
     """Add a further table's rows to the scans: by the scan, by the visit, or else by the subject."""
     if not scans:
         return
-    column, is_by_scan = _key_of(stack, keys, scans)
+    column, is_by_scan = key_of(stack, keys, scans)
     rows: dict[str, list[SourceRow]] = defaultdict(list)
     for table in stack:
         table.joined_by = column
@@ -38,7 +38,7 @@ def join_table(
             table.has_visits = True
         return
 
-    own_rows = {scan: rows.get(value_key(_subject_in(column, scan, row, keys)), []) for scan, row in scans.items()}
+    own_rows = {scan: rows.get(value_key(subject_in(column, scan, row, keys)), []) for scan, row in scans.items()}
     listing = {row.table for row in scans.values()}
     has_several = any(len(own) > 1 for own in own_rows.values())
     names = _visit_names(files, stack[0], next(iter(listing)), keys, has_several=has_several)
@@ -59,7 +59,7 @@ def join_table(
         visits[scan.subject] += [visit for visit, _ in timed]
 
 
-def _key_of(stack: list[SourceTable], keys: KeyColumns, scans: dict[ListedScan, SourceRow]) -> tuple[str, bool]:
+def key_of(stack: list[SourceTable], keys: KeyColumns, scans: dict[ListedScan, SourceRow]) -> tuple[str, bool]:
     """The column to join by, and whether it names scans and not subjects."""
     table = stack[0]
     subjects = {value_key(scan.subject) for scan in scans}
@@ -81,7 +81,7 @@ def _key_of(stack: list[SourceTable], keys: KeyColumns, scans: dict[ListedScan, 
     raise no_such_column(keys.subject[0], [table], advice)
 
 
-def _subject_in(column: str, scan: ListedScan, row: SourceRow, keys: KeyColumns) -> str:
+def subject_in(column: str, scan: ListedScan, row: SourceRow, keys: KeyColumns) -> str:
     """What a further table's column calls a scan's subject. The list of scans may give two IDs, as PTID and RID."""
     first_id = next(filter(row.table.has, keys.subject))
     ids = {column_key(name) for name in (*keys.subject, *USUAL_SUBJECTS) if name != "ID" or name in keys.subject}

@@ -8,6 +8,7 @@ from alzray.cohort.images.files import images_by_name
 from alzray.cohort.names import value_key
 from alzray.cohort.studies.further_tables import join_table
 from alzray.cohort.studies.key_columns import KeyColumns, visit_columns
+from alzray.cohort.studies.listed_visits import set_listed_visits_aside
 from alzray.cohort.studies.study import ListedScan
 from alzray.cohort.studies.study_files import StudyFiles
 from alzray.cohort.tables.joined import JoinedRows, only_row
@@ -36,9 +37,11 @@ def listed_scans(files: StudyFiles, tables: list[SourceTable], keys: KeyColumns)
     _read_descriptions(rows)
     wanted = {scan: rows[scan] for scan in files.wanted(rows)}
     visits = _set_times(files, listing, rows, wanted)
-    for stack in stacks.values():
-        if stack is not listing:
-            join_table(files, stack, keys, wanted, visits)
+    others = [stack for stack in stacks.values() if stack is not listing]
+    for stack in others:
+        join_table(files, stack, keys, wanted, visits)
+    if files.follows_up:
+        set_listed_visits_aside(files, listing, others, keys, wanted)
     for scan in wanted:
         scan.is_after_baseline = scan.time.is_after_baseline(visits[scan.subject], files.settings.window)
     return list(rows)

@@ -18,6 +18,7 @@ class KeyColumns:
     label: str | None = None
     visit: Sequence[str] = ()  # besides the cohort file's, where a table has them
     subject_of: Callable[[str], str] | None = None  # for a study whose scans' names hold the subject's
+    days: str | None = None  # the days since the first visit, in a study that has no dates
 
 
 def visit_columns(files: StudyFiles, table: SourceTable, names: Sequence[str]) -> VisitColumns:

@@ -29,7 +29,7 @@ def read_oasis1(files: StudyFiles) -> StudyContents:
 
 
 def read_oasis2(files: StudyFiles) -> StudyContents:
-    keys = KeyColumns(["Subject ID"], "MRI ID", visit=["Visit"], subject_of=str.upper)
+    keys = KeyColumns(["Subject ID"], "MRI ID", visit=["Visit"], subject_of=str.upper, days="MR Delay")
     study = _read(files, Feature("EDUC", "education", unit="years"), keys)
     return replace(
         study,
@@ -47,11 +47,13 @@ def _read(files: StudyFiles, education: Feature, keys: KeyColumns) -> StudyConte
         *map(feature_named, ("nWBV", "ASF", "CDR")),
     ]
     settings = files.settings
-    tables = files.read_tables([*keys.subject, keys.scan or "", *(feature.name for feature in features)])
+    tables = files.read_tables([*keys.subject, keys.scan or "", *filter(None, [keys.days]), *(feature.name for feature in features)])
     keys = replace(keys, subject=[*keys.subject, *settings.subject], label=settings.label.column or "CDR")
     scans = listed_scans(files, tables, keys)
     if files.labelled:
         files.require(settings.label.column or "CDR")
+    if files.labelled and files.follows_up and keys.days:
+        files.require(keys.days, "Progression needs the days between visits.")
     if settings.features is None and not files.needed:
         for feature in features[:-1]:
             files.require(feature.name, "Or list the columns to use under `features:` in the cohort file.")

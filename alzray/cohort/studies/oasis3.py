@@ -12,6 +12,7 @@ from alzray.cohort.images.choice import kind_of
 from alzray.cohort.images.files import ImageFile
 from alzray.cohort.labels import CLASSES
 from alzray.cohort.meanings import AGE, CDR, MMSE, SEX, feature_named
+from alzray.cohort.studies.first_visit import set_later_visits_aside
 from alzray.cohort.studies.oasis import CDR_NOTE
 from alzray.cohort.studies.study import ListedScan, StudyColumn, StudyContents
 from alzray.cohort.studies.study_files import StudyFiles
@@ -91,6 +92,9 @@ def read(files: StudyFiles) -> StudyContents:
             scan.is_after_baseline = day > window
             scans.append(scan)
             if files.wanted([scan]):
+                if files.follows_up:
+                    visits = {row: VisitTime(code=after_days(when)) for when, row in rows[subject].visits}
+                    set_later_visits_aside(files, scan, scan.time, visits, list(filter(None, [own_label])))
                 _label(files, scan)
                 _derive(files, scan, day)
     notes = [f"A scan takes its label and scores from the nearest visit within {window} days."]

@@ -1,13 +1,13 @@
 """What a study's reader returns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from alzray.cohort.cohort import Feature
 from alzray.cohort.images.choice import ImageKind
 from alzray.cohort.images.files import ImageFile
 from alzray.cohort.tables.joined import JoinedRows
-from alzray.cohort.tables.table import Cell
+from alzray.cohort.tables.table import Cell, SourceRow
 from alzray.cohort.visits.times import VisitTime
 
 Value = float | str | None
@@ -29,6 +29,7 @@ class ListedScan:
     time: VisitTime = field(default_factory=VisitTime)
     is_after_baseline: bool = False  # by its time, even if the subject has no earlier scan
     visit_number: int = 0  # its place among the subject's usable scans
+    later_visits: dict[SourceRow, float] = field(default_factory=dict)  # for progression: days after it, or NaN
     session: str = ""  # a subject's scans that share one are versions of one scan
     kind: ImageKind = field(default_factory=ImageKind)  # of the versions, the least is used
 
@@ -75,3 +76,5 @@ class StudyContents:
     may_hold_copies: bool = False  # nothing but folders and images says whose a scan is
     notes: Sequence[str] = ()
     credit: str = ""
+    # For progression, in a study that codes a visit's diagnosis: its columns, and how a value reads as NC, MCI or AD.
+    visit_diagnosis: tuple[Sequence[str], Callable[[Cell], str | None]] | None = None

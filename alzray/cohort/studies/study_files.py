@@ -14,7 +14,7 @@ from alzray.cohort.images.files import FoundFiles, ImageFile, find_files, how_to
 from alzray.cohort.images.pixels import CohortCache
 from alzray.cohort.label_request import LabelRequest
 from alzray.cohort.labels import CLASS_OF_STAGE, Grouping, stage_of_rating
-from alzray.cohort.meanings import is_lasting, is_recognised
+from alzray.cohort.meanings import CDR, feature_named, is_lasting, is_recognised
 from alzray.cohort.names import column_key, fits_column, value_key
 from alzray.cohort.scan_measures import is_scan_measure
 from alzray.cohort.studies.study import ListedScan, StudyContents
@@ -49,6 +49,16 @@ class StudyFiles:
     def target(self) -> str:
         """The column that a regression predicts, if any."""
         return self.request.column if self.request else ""
+
+    @property
+    def follows_up(self) -> bool:
+        """Whether it is read for progression, so that readers call `set_later_visits_aside`."""
+        return bool(self.request and self.request.follow_up)
+
+    @cached_property
+    def rating_columns(self) -> list[str]:
+        """Those that hold a global CDR. Ask once the clinical tables are read."""
+        return sorted(name for name in self.headers if feature_named(name).meaning == CDR.meaning)
 
     def go_without_diagnoses(self) -> None:
         """For a study that names none. Unless a task needs them, its scans are kept all the same."""

@@ -18,15 +18,17 @@ from alzray.cohort.studies.adni.tables import (
     SUBJECT,
     VISIT,
     AdniTables,
+    code_of,
     is_baseline,
     lists_scans,
 )
 from alzray.cohort.studies.adni.values import COLUMNS, RATING, SOURCES, derive_values
+from alzray.cohort.studies.first_visit import set_later_visits_aside
 from alzray.cohort.studies.study import ListedScan, StudyContents
 from alzray.cohort.studies.study_files import StudyFiles
 from alzray.cohort.tables.joined import JoinedRows
 from alzray.cohort.tables.notation import parse_day
-from alzray.cohort.tables.table import Cell, SourceTable
+from alzray.cohort.tables.table import Cell, SourceRow, SourceTable
 from alzray.cohort.visits.codes import visit_code
 from alzray.cohort.visits.times import VisitTime
 from alzray.errors import InputError
@@ -59,7 +61,21 @@ def read(files: StudyFiles) -> StudyContents:
         "at enrolment labels only a baseline scan.",
         "ADNI's diagnostic criteria include MMSE, so a model that is given it partly reads the label.",
     ]
-    return StudyContents(scans, COLUMNS, ("DX",), CLASSES, sex_codes={"1": "M", "2": "F"}, notes=notes, credit=CREDIT)
+    return StudyContents(
+        scans,
+        COLUMNS,
+        ("DX",),
+        CLASSES,
+        sex_codes={"1": "M", "2": "F"},
+        notes=notes,
+        credit=CREDIT,
+        visit_diagnosis=(DIAGNOSIS, _visit_class) if _has_usual_label(files) else None,
+    )
+
+
+def _has_usual_label(files: StudyFiles) -> bool:
+    named = files.settings.label.column
+    return not named or column_key(named) in map(column_key, (*DIAGNOSIS, *ENROLMENT))
 
 
 def _check_diagnoses(files: StudyFiles, tables: list[SourceTable]) -> None:
@@ -124,6 +140,8 @@ def _scan(files: StudyFiles, index: AdniTables, subject: str, name: str, images:
     scan.record = index.record(roster_id, own, day, files.settings.window)
     scan.time = VisitTime(day, visit_code(visit) if visit and day is None else None)
     scan.session = visit if day is None else f"day {day}"
+    if files.follows_up:
+        _set_later_visits_aside(files, scan, VisitTime(day, code_of(visit)), index.visits(roster_id), own)
     nearest_visit = next((row.text(*VISIT) for row in scan.record if row.cell(*VISIT)), "")
     scan.is_after_baseline = not is_baseline(nearest_visit)
 
@@ -139,6 +157,17 @@ def _scan(files: StudyFiles, index: AdniTables, subject: str, name: str, images:
         _label(files, scan)
         derive_values(files, scan, listed)
     return scan
+
+
+def _set_later_visits_aside(
+    files: StudyFiles, scan: ListedScan, time: VisitTime, visits: dict[SourceRow, VisitTime], own: JoinedRows
+) -> None:
+    """The first scan is taken at screening, and many of its forms are filled in at baseline, some weeks later."""
+    of_image = set(own)
+    others = {row: visit for row, visit in visits.items() if row not in of_image}
+    baseline = [row for row, visit in others.items() if visit.elapsed == 0]
+    labels = DIAGNOSIS if _has_usual_label(files) else [files.settings.label.column or ""]
+    set_later_visits_aside(files, scan, time, others, labels, baseline)
 
 
 def _label(files: StudyFiles, scan: ListedScan) -> None:

@@ -10,6 +10,8 @@ from alzray.cohort.names import value_key
 from alzray.cohort.tables.joined import JoinedRows, RowGroup
 from alzray.cohort.tables.keys import find_key
 from alzray.cohort.tables.table import SourceRow, SourceTable, no_such_column
+from alzray.cohort.visits.codes import VisitCode, after_days, visit_code
+from alzray.cohort.visits.times import VisitTime
 
 SUBJECT = ("Subject", "Subject ID", "PTID", "ParticipantID", "RID")
 IMAGE = ("Image Data ID", "Image ID", "LONIImage")  # in lists of scans
@@ -27,6 +29,13 @@ _BASELINE = re.compile(r"(4_)?(sc|scmri|bl)|m0+|v0[123]|[12]|.*(screening|baseli
 
 def is_baseline(visit: str) -> bool:
     return bool(_BASELINE.fullmatch(visit))
+
+
+def code_of(visit: str) -> VisitCode | None:
+    """Screening and baseline are one visit, on day 0."""
+    if not visit:
+        return None
+    return after_days(0) if is_baseline(visit) else visit_code(visit)
 
 
 def lists_scans(table: SourceTable) -> bool:
@@ -83,6 +92,12 @@ class AdniTables:
         """An image's rows in the lists of scans, where it stands once for each format, and in tables of measures."""
         rows = self.by_image.get(image, [])
         return JoinedRows.of(row for row in rows if lists_scans(row.table) or not row.table.has(*DIAGNOSIS))
+
+    def visits(self, subject: int) -> dict[SourceRow, VisitTime]:
+        """A subject's rows that have a date or a visit's code, or should have."""
+        rows = self._by_subject[subject]
+        days: list[tuple[float | None, SourceRow]] = [*rows.dated, *((None, row) for row in rows.coded)]
+        return {row: VisitTime(day, code_of(row.text(*VISIT))) for day, row in days}
 
     def record(self, subject: int, own: JoinedRows, day: float | None, window: float) -> JoinedRows:
         """The scan's own rows, the visits around it, and what is true of its subject at every visit."""
