@@ -3,11 +3,15 @@
 import nibabel as nib
 import numpy as np
 import pytest
+from in_process import without_ray
 from PIL import Image
 from prepare.scan_files import recording_console, reoriented, save, save_dicom, serial
 from scipy import ndimage
+from sweep_fixtures import write_sweep
 
+import alzray
 from alzray.cohort.images.volumes import Slicing
+from alzray.inference.predict import SeedModels
 from alzray.prepare.batch import prepare_scans
 from alzray.prepare.reading import read_scan
 from alzray.prepare.scan import make_upright
@@ -69,6 +73,28 @@ def test_every_default_slice_crosses_both_hippocampi_each_on_its_own_side(raw, p
         # The matrix is the one that made the image: it carries each voxel to its own brightness.
         moved = ndimage.map_coordinates(mni.voxels, nib.affines.apply_affine(np.linalg.inv(mni.affine), points).T)
         assert correlation(moved, head.voxels[tuple(indices.T)]) > 0.85
+
+
+def test_a_3d_model_scores_the_raw_head_and_its_prepared_folder_alike(raw, prepared, tmp_path):
+    model = {"backbone": "cnn3d", "fusion": "none"}
+    with without_ray():  # on the synthetic cohort, which is in MNI space
+        sweep = write_sweep(tmp_path, model=model, synthetic={"subjects": 70}, evaluation={"folds": 1})
+        alzray.run_sweep(sweep, out=tmp_path / "run", quiet=True)
+    models = SeedModels.at(str(tmp_path / "run"), "model")
+    (tmp_path / "table.csv").write_text("ID\norig\n")
+    cohorts = []
+    for images in (f"images: {raw}\nfiles: orig.mgz", f"images: {prepared.parent}"):
+        (tmp_path / "cohort.yaml").write_text(f"table: table.csv\nsubject: ID\n{images}\n")
+        cohorts.append(alzray.read_cohort(tmp_path, labelled=False))
+    from_raw, from_folder = (models.predict(cohort).filter(regex="^p_") for cohort in cohorts)
+    assert from_raw.equals(from_folder) and from_raw.sum(axis=1).tolist() == pytest.approx([1])
+    assert all(cohort.left_is_known and cohort.slice_planes == ("coronal",) * 10 for cohort in cohorts)
+
+    labels = read_scan(raw / "aparc+aseg.mgz")
+    to_mni = np.loadtxt(prepared / "to_mni.txt") @ labels.affine
+    points = nib.affines.apply_affine(to_mni, np.argwhere(np.isin(labels.voxels, (17, 53))))
+    crop = cohorts[0].volumes.layout(crop="hippocampi").grid
+    assert (points > crop.low + 5).all() and (points < crop.high - 5).all()
 
 
 def test_dicom_in_another_orientation_gives_the_same_slices_and_mask(raw, prepared, tmp_path):
