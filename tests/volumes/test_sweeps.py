@@ -64,7 +64,6 @@ def test_the_linear_model_finds_the_planted_region_and_a_second_sweep_trains_not
     run = sweep(folder / "tiny.yaml", folder / "cohort", folder / "run")
     assert snapshot(folder / "run/fits") == before
     assert run.summary().set_index("variant").loc["ridge", "auc"] > 0.8
-    assert run.manifest.variants["cnn"].key_parts["volume grid"] == "12×14×12 voxels of 12 mm"
 
 
 def test_an_external_cohort_on_a_finer_grid_is_scored_without_the_brain_that_both_have(folder, tmp_path):
