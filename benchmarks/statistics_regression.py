@@ -1,0 +1,143 @@
+"""The same as statistics_simulation.py for a regression: false findings, coverage and power in MAE, R² and correlation.
+
+    python benchmarks/statistics_regression.py [--trials 1000] [--seed 0] [--only WORDS]
+
+Each subject has a target and three views of it, each with noise of its own: two equal ones and a weaker one. A ridge
+regression is trained on each. Exits with 1 if a target is missed.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from statistics_simulation import LEAST_COVERED, MOST_FALSE, read_options
+
+from alzray.evaluation.intervals import ALPHA
+from alzray.evaluation.scores import Scores
+from alzray.tasks.regression import Regression
+
+FOLDS = 5
+SEEDS = (1, 3, 10)
+STRENGTHS = np.array([1, 1, 0.6])  # of the three views' signal
+TARGETS = {
+    "normal": lambda generator, size: generator.normal(size=size),
+    "skewed": lambda generator, size: (generator.lognormal(0, 0.7, size) - 1.28) / 1.02,
+    "capped": lambda generator, size: (2.5 - generator.geometric(0.4, size)) / 1.94,  # as MMSE is, in whole points
+}
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    subjects: int = 160  # in the development set; the test set has a quarter as many
+    features: int = 5
+    signal: float = 1.2
+    target: str = "normal"
+    noise: float = 0  # in each fit's weights, as the luck of training
+    shift: float = 0  # in each fit's intercept
+
+
+SCENARIOS = (
+    Scenario("Stable"),
+    Scenario("No signal", features=20, signal=0),
+    Scenario("Overfit", features=40),
+    Scenario("Skewed target", target="skewed"),
+    Scenario("Target with a ceiling", target="capped"),
+    Scenario("Noisy training", features=20, noise=0.3, shift=0.2),
+    Scenario("60 subjects", subjects=60),
+)
+
+
+def draw(scenario, size, generator):
+    """The targets, and the views by recipe, subject and feature."""
+    targets = TARGETS[scenario.target](generator, size)
+    signal = scenario.signal / np.sqrt(scenario.features) * STRENGTHS[:, None, None] * targets[:, None]
+    return targets, signal + generator.normal(size=(len(STRENGTHS), size, scenario.features))
+
+
+def predict(scenario, views, targets, scored, generator):
+    """Each recipe's predictions."""
+    centre = views.mean(axis=1, keepdims=True)
+    across = (views - centre).swapaxes(1, 2)
+    gram = across @ (views - centre) + np.eye(scenario.features)
+    weights = np.linalg.solve(gram, across @ (targets - targets.mean())[:, None])
+    weights += generator.normal(0, scenario.noise / np.sqrt(scenario.features), weights.shape)
+    return ((scored - centre) @ weights)[..., 0] + generator.normal(targets.mean(), scenario.shift, (len(views), 1))
+
+
+def run_seed(scenario, targets, views, bands, test_views, generator):
+    folds = np.empty(len(targets), int)
+    folds[np.lexsort((generator.random(len(targets)), bands))] = np.arange(len(targets)) % FOLDS
+    in_folds = np.empty((len(views), len(targets)))
+    for fold in range(FOLDS):
+        own = folds == fold
+        in_folds[:, own] = predict(scenario, views[:, ~own], targets[~own], views[:, own], generator)
+    return folds, in_folds, predict(scenario, views, targets, test_views, generator)
+
+
+def scores_of(targets, folds, predictions, development=None):
+    """From folds and predictions by seed and subject."""
+    seeds, subjects = predictions.shape
+    return Scores(
+        subjects=np.tile(np.arange(subjects), seeds),
+        seeds=np.repeat(np.arange(seeds), subjects),
+        folds=np.broadcast_to(folds, predictions.shape).ravel(),
+        labels=np.tile(targets, seeds),
+        predictions=predictions.reshape(-1, 1),
+        counted=[0],
+        cross_validated=development is None,
+        development=development,
+        task=Regression,
+    )
+
+
+def trial(scenario, generator, seed_counts):
+    """A row for each split, metric and number of seeds."""
+    targets, views = draw(scenario, scenario.subjects, generator)
+    test_targets, test_views = draw(scenario, scenario.subjects // 4, generator)
+    strata = Regression("").strata(pd.DataFrame({"subject": range(len(targets)), "label": targets}))
+    bands = [band for (band,) in strata.values()]
+    runs = [run_seed(scenario, targets, views, bands, test_views, generator) for _ in range(max(seed_counts))]
+    folds, in_folds, on_test = map(np.array, zip(*runs, strict=True))
+    for seeds in seed_counts:
+        cv = [scores_of(targets, folds[:seeds], own) for own in in_folds[:seeds].swapaxes(0, 1)]
+        held_out = [scores_of(test_targets, 0, on_test[:seeds, recipe], own) for recipe, own in enumerate(cv)]
+        for split, (one, equal, weaker) in {"cv": cv, "test": held_out}.items():
+            for metric in Regression.metrics:
+                gap = one.minus(weaker, metric)
+                low, high = one.interval(metric)
+                yield {
+                    **{"split": split, "metric": metric, "seeds": seeds},
+                    **{"false": one.minus(equal, metric).p < ALPHA, "power": gap.p < ALPHA and gap.gain > 0},
+                    **{"score": one.mean(metric), "score_low": low, "score_high": high},
+                    **{"gap": gap.difference, "gap_low": gap.low, "gap_high": gap.high},
+                }
+
+
+def simulate(scenario, trials, seed=0, seed_counts=SEEDS):
+    """The rates, by split, metric and seeds."""
+    generator = np.random.default_rng(seed)
+    rows = pd.DataFrame(row for _ in range(trials) for row in trial(scenario, generator, seed_counts))
+    for name in ("score", "gap"):
+        # What a recipe truly gives is its mean over all cohorts of this size.
+        truth = rows.groupby(["split", "metric"])[name].transform("mean")
+        rows[f"{name}_covered"] = truth.between(rows[f"{name}_low"], rows[f"{name}_high"])
+    return rows.groupby(["split", "metric", "seeds"])[["false", "power", "score_covered", "gap_covered", "gap"]].mean()
+
+
+def main():
+    options = read_options(__doc__)
+    parts = []
+    for scenario in SCENARIOS:
+        if options.only in scenario.name:
+            parts.append(simulate(scenario, options.trials, options.seed))
+            print(f"\n{scenario.name}, in per cent\n{(100 * parts[-1]).round(1).to_string()}", flush=True)
+    rates = pd.concat(parts)
+    false = rates.false.max()
+    covered = rates[["score_covered", "gap_covered"]].min(axis=None)
+    print(f"\nAt worst: {false:.1%} false findings, {covered:.1%} coverage.")
+    return int(false > MOST_FALSE or covered < LEAST_COVERED)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

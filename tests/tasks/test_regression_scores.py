@@ -1,0 +1,100 @@
+"""A regression's metrics, intervals and paired test."""
+
+from importlib import import_module
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import mean_absolute_error, r2_score
+from sweep_fixtures import ROOT
+
+import alzray
+from alzray.evaluation.scores import Scores
+from alzray.report.figures.predicted import grouped_predictions
+from alzray.scheduling.candidates import Candidate, ranking
+from alzray.tasks.regression import Regression
+
+KNOWN = {"mae": mean_absolute_error, "r2": r2_score, "correlation": lambda one, other: np.corrcoef(one, other)[0, 1]}
+
+
+def predictions(unit=1.0, subjects=60):
+    rng = np.random.default_rng(0)
+    labels = rng.normal(70, 8, subjects).round()
+    parts = []
+    for variant, error in {"good": 2, "poor": 7}.items():
+        own = rng.normal(0, error, subjects)
+        for seed in (0, 1):
+            folds = np.random.default_rng(seed).permutation(subjects) % 4
+            guesses = labels + own + rng.normal(0, 0.5, subjects)
+            place = {"variant": variant, "seed": seed, "split": "cv", "fold": folds, "subject": range(subjects)}
+            parts.append(pd.DataFrame(place | {"label": unit * labels, "prediction": unit * guesses}))
+    return pd.concat(parts)
+
+
+@pytest.mark.parametrize("metric", KNOWN)
+def test_scores_and_their_jackknife_are_those_of_leaving_each_row_out(metric):
+    rng = np.random.default_rng(0)
+    fits = np.arange(21) % 3
+    targets = rng.normal(1e4, 3, 21)
+    guesses = targets + rng.normal(1, 2, 21)
+    scores, changes = Regression.score_fits(metric, fits, targets, guesses[:, None], [0])
+    for row, fit in enumerate(fits):
+        own = fits == fit
+        others = own & (np.arange(21) != row)
+        assert scores[fit] == pytest.approx(KNOWN[metric](targets[own], guesses[own]))
+        assert scores[fit] - changes[row] == pytest.approx(KNOWN[metric](targets[others], guesses[others]))
+
+
+def test_a_constant_has_no_correlation_and_a_fold_of_one_value_no_r2():
+    fits = np.repeat([0, 1], 7)
+    targets = np.r_[np.arange(7), np.full(7, 0.1)]
+    constant = np.full((14, 1), 0.7)
+    scores, changes = Regression.score_fits("correlation", fits, targets, constant, [0])
+    assert scores[0] == 0 and np.isnan(scores[1]) and not changes.any()
+    assert np.isnan(Regression.score_fits("r2", fits, targets, constant, [0])[0]).tolist() == [False, True]
+
+
+def test_a_lower_error_is_a_gain_and_the_unit_changes_no_verdict():
+    results = {unit: alzray.compare(predictions(unit), "good", "poor") for unit in (1e-7, 1, 1e4)}
+    plain = results[1]
+    assert plain.low < plain.difference < plain.high < -1 and plain.gain == -plain.difference and plain.p < 0.001
+    for unit, result in results.items():
+        assert (result.low / unit, result.high / unit, result.p) == pytest.approx((plain.low, plain.high, plain.p))
+    for metric in ("r2", "correlation"):
+        result = alzray.compare(predictions(), "good", "poor", metric=metric)
+        assert result.gain == result.difference > 0 and result.p < 0.05
+
+
+def test_compare_refuses_a_class_metric_and_labels_that_are_no_numbers():
+    with pytest.raises(alzray.InputError, match="no metric 'auc' for these predictions.*mae"):
+        alzray.compare(predictions(), "good", "poor", metric="auc")
+    with pytest.raises(alzray.InputError, match="A label is no number"):
+        alzray.compare(predictions().assign(label="AD"), "good", "poor")
+
+
+def test_intervals_stay_inside_a_metrics_range():
+    scores = Scores.of(predictions(subjects=16).query("variant == 'good'"), Regression(""), [0])
+    for metric, (low, high) in {"mae": (0, np.inf), "r2": (-np.inf, 1), "correlation": (-1, 1)}.items():
+        start, end = scores.interval(metric)
+        assert low < start < scores.mean(metric) < end < high
+
+
+def test_equal_recipes_are_rarely_told_apart_and_intervals_cover(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    simulation = import_module("statistics_regression")
+    rates = simulation.simulate(simulation.Scenario("", features=20, noise=0.2), trials=60, seed_counts=(2,))
+    assert rates.false.mean() <= 0.07
+    assert rates[["score_covered", "gap_covered"]].mean().min() >= 0.9
+    assert rates.power["cv"].min() > 0.3
+
+
+def test_a_search_ranks_the_lowest_error_first():
+    candidates = [Candidate(str(error), {}, scores=[error], sign=-1) for error in (4.0, 2.5, 6.0)]
+    assert [candidate.name for candidate in ranking(candidates, 0)] == ["2.5", "4.0", "6.0"]
+
+
+@pytest.mark.parametrize("subjects", [10, 23, 200])
+def test_no_point_of_the_figure_stands_for_fewer_than_five_subjects(subjects):
+    scores = Scores.of(predictions(subjects=subjects).query("variant == 'good'"), Regression(""), [0])
+    points = grouped_predictions(scores)
+    assert points.subjects.min() >= 5 and points.subjects.sum() == subjects and points.true.is_monotonic_increasing
