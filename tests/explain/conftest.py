@@ -1,12 +1,15 @@
 """Runs whose models have really been trained, on the synthetic cohort."""
 
+from pathlib import Path
 from unittest.mock import patch
 
 import pytest
 from in_process import sweep_in_process
+from matplotlib.text import Text
 from sweep_fixtures import write_cohort, write_sweep
 
 from alzray.cohort.synthetic import PLANTED_COLUMN
+from alzray.explain import explained
 from alzray.pipeline import Request
 
 OWN_MODELS = """
@@ -44,6 +47,26 @@ def trained(folder, cohort=None, **sections):
 def without_the_reports_own_figures():
     with patch.dict("alzray.report.figures.FIGURES", clear=True):
         yield
+
+
+@pytest.fixture
+def words(monkeypatch):
+    """The text on each figure, by its path in the run folder."""
+    found, save = {}, explained.save_figure
+
+    def spy(figure, folder, name, stamp):
+        save(figure, folder, name, stamp)
+        text = " ".join(one.get_text() for one in figure.findobj(Text))
+        found[f"{Path(folder.root).name}/{name}"] = " ".join(text.split())
+
+    monkeypatch.setattr(explained, "save_figure", spy)
+    monkeypatch.setattr("alzray.explain.shapley.MOST_SUBJECTS", 6)
+    return found
+
+
+@pytest.fixture(scope="session")
+def train(tmp_path_factory):
+    return lambda **sections: trained(tmp_path_factory.mktemp("trained"), evaluation=ONE_SPLIT, **sections)
 
 
 @pytest.fixture(scope="session")

@@ -6,12 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.text import Text
 from run_fixtures import Simulated, simulate_run
 from sweep_fixtures import write_cohort
 
 from alzray.cli import main
-from alzray.explain import explained, of_images
+from alzray.explain import of_images
 from alzray.explain.subjects import cohort_of
 from alzray.report.explanations import explanations
 from alzray.runs.folder import RunFolder
@@ -28,21 +27,6 @@ def explain(capsys):
         return output
 
     return call
-
-
-@pytest.fixture
-def words(monkeypatch):
-    """The text on each figure, by its path in the run folder."""
-    found, save = {}, explained.save_figure
-
-    def spy(figure, folder, name, stamp):
-        save(figure, folder, name, stamp)
-        text = " ".join(one.get_text() for one in figure.findobj(Text))
-        found[f"{Path(folder.root).name}/{name}"] = " ".join(text.split())
-
-    monkeypatch.setattr(explained, "save_figure", spy)
-    monkeypatch.setattr("alzray.explain.shapley.MOST_SUBJECTS", 6)
-    return found
 
 
 def test_shareable_figures_name_nobody_and_the_rest_is_under_people(run, explain, words):

@@ -1,0 +1,126 @@
+"""`model.backbone: voxels`: an estimator on the image itself."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.numpy
+from plans import COHORT, fit_inputs, plan_of
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
+from sklearn.metrics import roc_auc_score
+from sklearn.svm import SVR, LinearSVC
+
+from alzray.config.recipe import Recipe
+from alzray.errors import InputError
+from alzray.inference.predictor import Predictor
+from alzray.models import voxel_model
+from alzray.models.estimator import TrainingRows
+from alzray.models.voxel_model import fit_on_voxels
+from alzray.runs.folder import RunFolder
+from alzray.training.input_builder import InputBuilder
+from alzray.training.run_estimator import try_out_estimator
+from alzray.training.shared_device import train_fits
+
+VOXELS = {"backbone": "voxels", "fusion": "none"}
+
+
+def wide_rows(classes, noise=0.3):
+    """40 rows of 300 columns. Without classes, the targets are numbers."""
+    rng = np.random.default_rng(0)
+    hidden = np.linspace(-1, 1, 40)
+    values = ((hidden[:, None] * rng.normal(size=300) + rng.normal(size=(40, 300))) / 20).astype(np.float32)
+    targets = hidden + rng.normal(0, noise, 40)
+    if classes:
+        targets = targets.argsort().argsort() * classes // 40
+    return TrainingRows(values - values.mean(0), targets, np.arange(40))
+
+
+def fitted(name, rows, **options):
+    return fit_on_voxels(Recipe(model=VOXELS | {"estimator": name, "options": options}), rows)
+
+
+@pytest.mark.parametrize(
+    ("name", "classes", "whole"),
+    [
+        ("ridge", 0, Ridge(alpha=2)),
+        ("svm", 0, SVR(kernel="linear", C=2)),
+        ("logistic", 2, LogisticRegression(C=2)),
+        ("logistic", 3, LogisticRegression(C=2)),
+        ("ridge", 3, RidgeClassifier(alpha=2)),
+        ("svm", 2, LinearSVC(C=2)),
+    ],
+)
+def test_the_weights_are_those_of_a_fit_on_all_voxels(name, classes, whole):
+    rows = wide_rows(classes)
+    found = fitted(name, rows, **{"alpha" if name == "ridge" else "C": 2}).estimator.coef_
+    expected = np.atleast_2d(whole.fit(rows.values.astype(float), rows.targets).coef_)
+    if classes and name != "logistic":  # calibrated, by a positive factor
+        expected = expected * np.linalg.norm(found) / np.linalg.norm(expected)
+    assert np.linalg.norm(found - expected) < 0.01 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("classes", [0, 2])
+def test_the_penalty_is_tuned_on_folds_of_subjects(classes, monkeypatch):
+    """Each subject has the same scan twice, so folds of scans would reward learning noise by heart."""
+    monkeypatch.setattr(voxel_model, "PENALTIES", [1e3, 1e-2])
+
+    def spread(noise):
+        rows = wide_rows(classes, noise)
+        twice = TrainingRows(*(np.repeat(part, 2, axis=0) for part in (rows.values, rows.targets, rows.subjects)))
+        return fitted("logistic", twice).predictions(rows.values, classes or 1)[:, 0].std() / rows.targets.std()
+
+    assert spread(noise=1000) < 0.1 < 0.7 < spread(noise=0.1)
+
+
+@pytest.mark.parametrize(
+    ("image", "estimator"),
+    [("slice", "ridge"), ("bag", "logistic"), ("volume", "svm"), ("volume", "sklearn.svm:LinearSVC")],
+)
+def test_any_input_carries_the_signal_and_a_saved_model_repeats_its_scores(tmp_path, monkeypatch, image, estimator):
+    monkeypatch.setattr(voxel_model, "PENALTIES", [1, 0.1])
+    cohort = replace(COHORT, scans=COHORT.scans.assign(slices=np.arange(70) % 2 + 1), fingerprint="uneven")
+    sections = {
+        "image": {"input": image, "resolution": 12},
+        "model": VOXELS | {"estimator": estimator},
+        "evaluation": {"folds": 1, "test_fraction": 0.4},
+    }
+    fit = fit_inputs(tmp_path, cohort, **sections)
+    train_fits([fit], lambda event: None)
+    stored = fit.folder.slice_predictions()
+    assert roc_auc_score(stored.label == "NC", stored.p_NC) > 0.7
+    assert not fit.folder.done().keeps_subjects
+    scans = plan_of(cohort).scans
+    for some in (scans[scans.subject.isin(stored.subject)], scans[scans.subject.isin(stored.subject)].query("slices < 2")):
+        again = Predictor.load(fit.folder.model()).predict(cohort.pixels, some, cohort.values, cohort.volumes)
+        pd.testing.assert_frame_equal(again, stored[stored.scan.isin(some.scan)].reset_index(drop=True), atol=1e-5)
+
+
+def test_what_few_subjects_have_in_their_images_is_not_in_a_saved_model(tmp_path):
+    sections = {"model": VOXELS | {"estimator": "ridge", "options": {"alpha": 1}}, "evaluation": {"folds": 1}}
+    plan = plan_of(**sections)
+    pixels = COHORT.pixels.copy()
+    for row in plan.scans.first_slice[plan.scans.subject.isin(plan.splits[0].train[:4])]:
+        pixels[row, :2, :2] = 200  # in the background
+    saved = []
+    for name, cohort in {"plain": COHORT, "marked": replace(COHORT, pixels=pixels, fingerprint="marked")}.items():
+        fit = fit_inputs(tmp_path / name, cohort, **sections)
+        train_fits([fit], lambda event: None)
+        model = fit.folder.model()
+        saved.append([*safetensors.numpy.load(model.weights).items(), Predictor.load(model).model.fitted.estimator.coef_])
+    np.testing.assert_equal(*([dict(one[:-1]), one[-1]] for one in saved))
+
+
+@pytest.mark.parametrize(
+    ("options", "memory", "message"),
+    [
+        ({"l1_ratio": 1}, 2**40, "takes only 'C', and not 'l1_ratio'"),
+        ({"C": 0}, 2**40, "Give a number above 0"),
+        ({}, 10**6, "1,024 pixels of 70 scans would take"),
+    ],
+)
+def test_what_cannot_be_fitted_is_refused_before_training(tmp_path, monkeypatch, options, memory, message):
+    monkeypatch.setattr("alzray.training.voxel_inputs.usable_memory", lambda: memory)
+    plan = plan_of(model=VOXELS | {"estimator": "logistic", "options": options})
+    with pytest.raises(InputError, match=message):
+        try_out_estimator(plan.sweep.base, InputBuilder(plan, RunFolder.at(tmp_path)))

@@ -1,0 +1,188 @@
+"""The explanations of 3-D networks, bags, linear models and regressions find what was planted."""
+
+import io
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+import pytest
+from rich.console import Console
+from sklearn.metrics import roc_auc_score
+
+from alzray.cohort.images.grid import Grid
+from alzray.cohort.synthetic import planted_region, signal_positions
+from alzray.cohort.synthetic_volumes import planted_region_3d
+from alzray.config.recipe import Image
+from alzray.explain import of_images
+from alzray.explain.gradcam import GradCam
+from alzray.explain.outcomes import outcomes_of
+from alzray.explain.progress import with_progress
+from alzray.explain.subjects import RefitSubjects, cohort_of
+from alzray.explain.tiles import SliceView, VolumeView
+from alzray.explain.variant import explain_variant
+from alzray.inference.export import export
+from alzray.inference.predict import SeedModels, refitted
+from alzray.models.factory import build_model
+from alzray.models.shape import Shape
+from alzray.terminal import make_console
+
+QUIET = make_console(quiet=True)
+PLANES = ("coronal", "axial", "sagittal")
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    """The rows of tiles of each figure of maps, in the order drawn."""
+    grids, heat_grid = [], of_images.heat_grid
+    monkeypatch.setattr(of_images, "heat_grid", lambda rows, *a, **k: grids.append(rows) or heat_grid(rows, *a, **k))
+    monkeypatch.setattr("alzray.explain.variant.write_report", lambda run: None)
+    monkeypatch.setattr("alzray.explain.shapley.MOST_SUBJECTS", 6)
+    return grids
+
+
+def model_and_subjects(run, variant):
+    return refitted(run, variant)[0].model, RefitSubjects.of(run, cohort_of(run, None, QUIET), seed=0)
+
+
+def assert_shap_adds_up(run, variant):
+    values = (run.subject_files / f"shap_{variant}.parquet").read_table()
+    totals = values.groupby(["subject", "class"]).agg(shap=("shap", "sum"), base=("base", "first"))
+    scored = run.predictions().query("variant == @variant").set_index("subject")
+    expected = [scored.at[subject, name if name in scored else f"p_{name}"] for subject, name in totals.index]
+    np.testing.assert_allclose(totals["shap"] + totals["base"], expected, atol=1e-4)
+
+
+@pytest.mark.slow
+def test_gradcam_finds_the_planted_region_in_3d_and_on_the_left(train, drawn, words):
+    run = train(
+        task="nc_vs_ad",
+        variants={"cnn": {"model.backbone": "cnn3d", "model.fusion": "none"}},
+        augmentation={"horizontal_flip": False, "rotation": 0},
+        training={"lr": 1e-3, "schedule": "cosine"},
+        quick={"training.epochs": 8},
+    )
+    model, subjects = model_and_subjects(run, "cnn")
+    grid = model.inputs["images"].grid
+    ill = outcomes_of(model.task, subjects)[1]
+
+    def mass_over_chance(one):
+        cam = GradCam.of(one, ill.subjects[0])
+        heat = sum(cam.maps(subject, ill.direction)[0] for subject in ill.subjects)
+        region = planted_region_3d(grid)
+        return heat[region].sum() / (heat.sum() or 1) / region.mean()
+
+    shape = Shape(2, grid.shape[-1], 0, (1, *grid.shape))
+    untrained = [replace(model, network=build_model(model.recipe, shape, seed=seed).eval()) for seed in range(3)]
+    assert mass_over_chance(model) > 3 > 1.5 > np.mean([mass_over_chance(other) for other in untrained])
+
+    explain_variant(run, "cnn", QUIET)
+    coronal, axial, sagittal = drawn[0][1][1]
+    assert [tile.edges for tile in (coronal, axial, sagittal)] == [("L", "R"), ("L", "R"), ("P", "A")]
+    assert coronal.heat.max(axis=0).argmax() < grid.shape[0] / 2 and sagittal.heading.startswith("Sagittal, x = -")
+    assert all("Coronal" in text and " L R " in text for text in words.values()) and len(words) == 2
+
+
+@pytest.mark.slow
+def test_attention_beats_the_average_of_slices_and_points_at_the_one_with_the_signal(train, drawn, words, tmp_path):
+    run = train(
+        task="nc_vs_ad",
+        synthetic={"slices": 10, "signal_slices": 1, "image_noise": 0.5},
+        model={"fusion": "none", "dropout": 0},
+        variants={"slices": {}, "bag": {"image.input": "bag", "model.pooling": "attention", "training.batch_size": 4}},
+        training={"lr": 1e-3, "schedule": "cosine", "batch_size": 40},
+        quick={"training.epochs": 5},
+    )
+    scored = run.predictions()
+    accuracy = ((scored.p_AD > 0.5) == (scored.label == "AD")).groupby(scored.variant).mean()
+    bag = scored.query("variant == 'bag'")
+    assert accuracy["bag"] > max(0.85, accuracy["slices"] + 0.1) and roc_auc_score(bag.label == "AD", bag.p_AD) > 0.95
+
+    model, subjects = model_and_subjects(run, "bag")
+    cohort = cohort_of(run, None, QUIET)
+    planted = dict(zip(cohort.scans.subject, signal_positions(cohort), strict=True))
+    ill = [subject for subject in subjects.test if subject.label == "AD"]
+    assert np.mean([of_images.attention_over(model, one).argmax() == planted[one.name] for one in ill]) > 0.9
+
+    explain_variant(run, "bag", QUIET)
+    assert {"figures/attention_bag", f"people/attention_bag_{ill[0].name}"} < set(words)
+    assert np.argmax([tile.heat.max() for tile in drawn[1][0][1]]) == planted[ill[0].name]
+    export(run, "bag", tmp_path / "model")
+    again = SeedModels.at(str(tmp_path / "model"), None).predict(cohort).set_index("scan").loc[bag.scan]
+    np.testing.assert_allclose(again.p_AD, bag.p_AD, atol=1e-5)
+
+
+@pytest.fixture(scope="module")
+def linear_run(train):
+    voxels = {"backbone": "voxels", "estimator": "ridge", "options": {"alpha": 1}}
+    variants = {
+        "volume": {"model": voxels, "image": {"input": "volume"}, "clinical.use": ["Age", "Sex"]},
+        "bag": {"model": voxels | {"fusion": "none"}, "image.input": "bag"},
+        "grey": {"model": {"backbone": "grey_matter", "fusion": "none"}},
+        "grey_ridge": {"model": voxels | {"backbone": "grey_matter", "freeze": "all", "fusion": "none"}},
+    }
+    variants["grey_ridge"]["model"]["options"] = {"alpha": 1000}
+    return train(task="nc_vs_ad", synthetic={"subjects": 100}, variants=variants)
+
+
+def test_the_weights_on_a_volume_are_strongest_at_the_planted_region(linear_run, drawn, words):
+    explain_variant(linear_run, "volume", QUIET)
+    (((name, (coronal, _, sagittal)),),) = drawn
+    assert name == "For AD" and sagittal.heading.startswith("Sagittal, x = -")
+    left, right = np.array_split(coronal.heat, 2, axis=1)
+    assert left.sum() < -5 * abs(right.sum()), "a darker place on the left speaks for AD"
+    assert [name for name in words if name.startswith("figures")] == ["figures/weights_volume", "figures/shap_volume"]
+    assert_shap_adds_up(linear_run, "volume")
+
+
+@pytest.mark.parametrize("variant", ["bag", "grey", "grey_ridge"])
+def test_the_weights_on_slices_are_strongest_at_the_planted_region(linear_run, drawn, variant, monkeypatch):
+    monkeypatch.setattr("alzray.explain.explained.save_figure", lambda *_: None)
+    explain_variant(linear_run, variant, QUIET)
+    tiles = drawn[0][0][1]
+    assert len(tiles) == (2 if variant == "bag" else 1)
+    region = planted_region(32)
+    for tile in tiles:
+        assert tile.heat[region].mean() < -3 * abs(tile.heat[~region].mean())
+
+
+@pytest.mark.slow
+def test_a_regression_is_explained_in_its_unit_through_mgca_on_bags_and_volumes(train, drawn, words):
+    guided = {"fusion": "mgca", "embedding": 16}
+    run = train(
+        task={"predict": "Age"},
+        synthetic={"subjects": 40},
+        clinical={"encoder": "tokens", "use": ["Sex", "Mood"]},
+        variants={
+            "bag": {"image.input": "bag", "model": guided | {"backbone": "test_resnet", "pooling": "attention"}},
+            "volume": {"image.resolution": 12, "model": guided | {"backbone": "cnn3d"}},
+        },
+    )
+    for variant in ("bag", "volume"):
+        explain_variant(run, variant, QUIET)
+        assert_shap_adds_up(run, variant)
+        assert "Predicted Age (years)" in words[f"figures/shap_{variant}"]
+        assert "Upper half (n = 6)" in words[f"figures/gradcam_mean_{variant}"]
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_sides_are_marked_only_where_they_are_known(known):
+    volume = np.zeros((6, 8, 4))
+    volume[1, 6, 3] = 1  # left, front and top
+    tiles = VolumeView(Grid.of(volume.shape, (1, 1, 2), (0, 0, 0)), known).of_means(volume, volume)
+    assert [tuple(np.argwhere(tile.anatomy)[0]) for tile in tiles] == [(0, 1), (1, 1), (0, 6)]
+    assert [tile.aspect for tile in tiles] == [2, 1, 2]
+    slices = np.zeros((3, 4, 4))
+    expected = [("L", "R"), ("L", "R"), ("P", "A")] if known else [("", "")] * 3
+    for found in (tiles, SliceView(Image(), PLANES, known).of_slices(slices, slices, np.arange(3))):
+        assert [tile.edges for tile in found] == expected
+    assert SliceView(Image(), (), known).of_means(slices[:1], None)[0].edges == ("", "")
+
+
+def test_a_log_shows_how_far_a_long_explanation_is(monkeypatch):
+    monkeypatch.setattr("time.monotonic", count(step=6).__next__)
+    console = Console(file=io.StringIO())
+    assert list(with_progress(range(4), "SHAP", console)) == [0, 1, 2, 3]
+    assert console.file.getvalue().splitlines() == [
+        "SHAP: 1 of 4 subjects, about 36 s left.",
+        "SHAP: 3 of 4 subjects, about 8 s left.",
+    ]
