@@ -110,16 +110,16 @@ def run_sweep(
 
 
 def explain_variant(run: str | Path, variant: str, *, shap: bool = True, quiet: bool = False) -> None:
-    """Draw Grad-CAM and SHAP for a refitted model, into its run folder, as `alzray explain` does.
+    """Draw a refitted model's explanations into its run folder, as `alzray explain` does.
 
     Args:
         run: A run folder whose test set is open.
         variant: The variant's name.
-        shap: With False only Grad-CAM is drawn, which takes much less time.
+        shap: With False only those of the image are drawn, which takes much less time.
         quiet: Print nothing.
 
     Raises:
-        InputError: The variant has no refitted model, or none of the two applies to it.
+        InputError: The variant has no refitted model, or no explanation applies to it.
 
     Example:
         >>> alzray.explain_variant("runs/ablation", "full", shap=False)

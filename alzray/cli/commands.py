@@ -168,7 +168,7 @@ def explain(
         str | None, Option("--person", metavar="ID", help="The test subject to show under people/.")
     ] = None,
 ) -> None:
-    """Draw Grad-CAM and SHAP for a refitted model, on the test subjects."""
+    """Show what a refitted model uses, on the test subjects: Grad-CAM, weights, attention and SHAP."""
     from alzray.runs.folder import RunFolder
 
     folder = RunFolder.at(run)
