@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 
 from alzray.errors import InputError, suggest
-from alzray.tasks.metrics import METRICS, SMALLEST_CLASS, score_fits, small_classes
+from alzray.tasks.metrics import SMALLEST_CLASS, score_fits, small_classes
 from alzray.tasks.task import Strata, Task
 
 if TYPE_CHECKING:
@@ -34,8 +34,6 @@ class Classification(Task):
     kind = "classification"
     loss_name = "Cross-entropy"
     names = tuple(TASKS)
-    metrics = METRICS
-    main_metrics = ("auc", "balanced_accuracy", "accuracy")
 
     groups: Groups
     empty: tuple[str, ...] = ()  # classes that were asked for, and that no subject is in

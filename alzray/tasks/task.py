@@ -12,6 +12,7 @@ import numpy as np
 from alzray.cohort.label_request import LabelRequest
 from alzray.discovery import classes_in_package
 from alzray.errors import InputError, suggest
+from alzray.tasks.metrics import METRICS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,8 +51,8 @@ class Task(ABC):
     names: ClassVar[tuple[str, ...]] = ()  # the values of `task:` that it answers to, for a misspelt one
     epoch_score_name: ClassVar[str] = "accuracy"  # what the mean of `sample_scores` is
     losses: ClassVar[tuple[str, ...]] = ("cross_entropy", "focal")  # the values of `training.loss` that suit it
-    metrics: ClassVar[tuple[Metric, ...]]  # in the order of a table's columns. `METRIC_INFO` describes each
-    main_metrics: ClassVar[tuple[Metric, ...]]  # for where room is short, the most telling first
+    metrics: ClassVar[tuple[Metric, ...]] = METRICS  # in the order of a table's columns. `METRIC_INFO` describes each
+    main_metrics: ClassVar[tuple[Metric, ...]] = ("auc", "balanced_accuracy", "accuracy")  # the most telling first
     constant_baselines: ClassVar[tuple[str, ...]] = ("majority",)  # those that read no input
 
     name: str

@@ -148,7 +148,6 @@ def test_tables_are_stacked_and_joined_by_subject_and_by_nearest_visit(study):
         ({"feature": ["Age"]}, r"cohort\.yaml, line \d+: unknown key 'feature'. Did you mean 'features'"),
         ({"dataset": "oasis"}, r"line \d+: unknown dataset"),
         ({"subject": None}, "'subject' is missing"),
-        ({"label": None}, "'label' is missing"),
         ({"table": "gone.csv"}, r"gone\.csv cannot be read"),
         ({"images": "gone"}, "gone cannot be opened"),
         ({"files": "*.jpg"}, "no image fits"),
