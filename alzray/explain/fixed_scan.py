@@ -59,7 +59,9 @@ class FixedScan:
         if network.pooling:
             tokens = tokens.repeated(images.shape[1])
         guide = partial(_guide_copies, network.fusion, tokens, copies)
-        vectors = network.backbone.pool(network.backbone.forward_features(images[0] if network.pooling else images, guide))
+        vectors = network.backbone.pool(
+            network.backbone.forward_features(images[0] if network.pooling else images, guide)
+        )
         if not network.pooling:
             return vectors
         return network.pooling(vectors.unflatten(0, (copies, -1)), real_slices(images).expand(copies, -1))

@@ -77,7 +77,9 @@ class GradCam:
         images = self.model.images_of(subject.scan)
         clinical = self.model.clinical(subject.values)
         weights = torch.tensor(direction, dtype=torch.float32, device=images.device)
-        parts = [self._evidence(part, clinical.repeat_interleave(len(part), 0), weights) for part in images.split(BATCH)]
+        parts = [
+            self._evidence(part, clinical.repeat_interleave(len(part), 0), weights) for part in images.split(BATCH)
+        ]
         maps = torch.cat(parts).cpu().numpy()
         for side in images.shape[-len(self.cells) :]:  # each product moves the axis that it has smoothed to the end
             maps = np.tensordot(maps, self._smoothing(maps.shape[1], side), axes=(1, 0))

@@ -57,7 +57,9 @@ def shap_summary(
 def _draw_directions(axes: Axes, directions: Sequence[Direction], output: int) -> None:
     axes.axvline(0, color="black", linewidth=0.6)
     for row, direction in enumerate(directions):
-        groups = [(means[output], look) for means, look in ((direction.low, LOW), (direction.high, HIGH)) if means is not None]
+        groups = [
+            (means[output], look) for means, look in ((direction.low, LOW), (direction.high, HIGH)) if means is not None
+        ]
         axes.plot([mean for mean, _ in groups], [row] * len(groups), color=PALE)
         for mean, look in groups:
             axes.plot(mean, row, **look)  # type: ignore[arg-type]

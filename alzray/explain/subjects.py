@@ -43,7 +43,9 @@ class RefitSubjects:
         order = pd.Index(list(task.classes)).get_indexer if task.classes else None
         scans = scans.sort_values("label", key=order, kind="stable")
         test = [
-            ScoredSubject(scan["subject"], scan["label"], ScanData.of(cohort, scans.loc[[row]]), cohort.values.loc[[row]])
+            ScoredSubject(
+                scan["subject"], scan["label"], ScanData.of(cohort, scans.loc[[row]]), cohort.values.loc[[row]]
+            )
             for row, scan in scans[scans["role"] == "score"].iterrows()
         ]
         training_values = cohort.values.loc[scans.index[scans["role"] == "train"]]

@@ -91,7 +91,10 @@ def test_any_input_carries_the_signal_and_a_saved_model_repeats_its_scores(tmp_p
     assert roc_auc_score(stored.label == "NC", stored.p_NC) > 0.7
     assert not fit.folder.done().keeps_subjects
     scans = plan_of(cohort).scans
-    for some in (scans[scans.subject.isin(stored.subject)], scans[scans.subject.isin(stored.subject)].query("slices < 2")):
+    for some in (
+        scans[scans.subject.isin(stored.subject)],
+        scans[scans.subject.isin(stored.subject)].query("slices < 2"),
+    ):
         again = Predictor.load(fit.folder.model()).predict(cohort.pixels, some, cohort.values, cohort.volumes)
         pd.testing.assert_frame_equal(again, stored[stored.scan.isin(some.scan)].reset_index(drop=True), atol=1e-5)
 
@@ -107,7 +110,9 @@ def test_what_few_subjects_have_in_their_images_is_not_in_a_saved_model(tmp_path
         fit = fit_inputs(tmp_path / name, cohort, **sections)
         train_fits([fit], lambda event: None)
         model = fit.folder.model()
-        saved.append([*safetensors.numpy.load(model.weights).items(), Predictor.load(model).model.fitted.estimator.coef_])
+        saved.append(
+            [*safetensors.numpy.load(model.weights).items(), Predictor.load(model).model.fitted.estimator.coef_]
+        )
     np.testing.assert_equal(*([dict(one[:-1]), one[-1]] for one in saved))
 
 
