@@ -51,10 +51,10 @@ def structure(results: Results, variant: VariantRecord, recipe: Recipe) -> str:
     """It follows the model's name."""
     network = recipe.model
     if network.estimator:
-        images = _features(results, variant, recipe) if recipe.uses_images else ""
+        images = _features(variant, recipe) if recipe.uses_images else ""
         return f"was {estimator_text(recipe, images, has_classes=bool(results.classes))}"
     if network.network:
-        images = f", on {sample(results, recipe)}" if recipe.uses_images else ""
+        images = f", on {sample(variant, recipe)}" if recipe.uses_images else ""
         return f"used the network {network.network}{images}"
     parts = []
     if recipe.uses_images:
@@ -63,16 +63,16 @@ def structure(results: Results, variant: VariantRecord, recipe: Recipe) -> str:
             built.append(f"started from {weights(variant, recipe)}")
         if has_frozen_layers(variant, recipe):
             built.append(f"with {frozen(variant, recipe)}")
-        parts.append(", ".join([*built, f"on {sample(results, recipe)}"]))
+        parts.append(", ".join([*built, f"on {sample(variant, recipe)}"]))
     if recipe.uses_clinical:
         joined = f", joined to the image by {fusion(recipe)}" if recipe.uses_images else ""
         parts.append(f"clinical values, encoded by {encoder(results, recipe)}{joined}")
     return f"used {', and '.join(parts)}"
 
 
-def _features(results: Results, variant: VariantRecord, recipe: Recipe) -> str:
+def _features(variant: VariantRecord, recipe: Recipe) -> str:
     """What an estimator takes from a scan."""
-    images = sample(results, recipe)
+    images = sample(variant, recipe)
     if recipe.model.backbone != "voxels":
         features = f"the features of {backbone(recipe)}, frozen with {weights(variant, recipe)},"
         return f"{features} {'of' if recipe.uses_volumes else 'averaged over'} {images}"
@@ -106,11 +106,11 @@ def frozen(variant: VariantRecord, recipe: Recipe) -> str:
     return f"{extent.get(recipe.model.freeze or '', f'the layers up to {recipe.model.freeze}')} frozen"
 
 
-def sample(results: Results, recipe: Recipe) -> str:
+def sample(variant: VariantRecord, recipe: Recipe) -> str:
     """What the model is shown of a scan at one time."""
     image = recipe.image
     if recipe.uses_volumes:
-        return _volumes(results, recipe)
+        return _volumes(variant, recipe)
     cropped = ""
     if isinstance(image.crop, tuple):
         left, top, right, bottom = (f"{edge:.0%}" for edge in image.crop)
@@ -122,7 +122,7 @@ def sample(results: Results, recipe: Recipe) -> str:
     return f"each scan's bag of {slices}{pooled}"
 
 
-def _volumes(results: Results, recipe: Recipe) -> str:
+def _volumes(variant: VariantRecord, recipe: Recipe) -> str:
     image = recipe.image
     text = "whole volumes"
     if image.crop == HIPPOCAMPI:
@@ -130,7 +130,7 @@ def _volumes(results: Results, recipe: Recipe) -> str:
     elif isinstance(image.crop, tuple):
         spans = (f"{axis} {low:g} to {high:g}" for axis, low, high in zip("xyz", image.crop, image.crop[3:], strict=False))
         text = f"volumes cropped to a box ({', '.join(spans)} mm)"
-    if grid := next((known.grid for known in results.manifest.grids if known.image == image), None):
+    if grid := variant.key_parts.get("volume grid"):
         return f"{text}, as {grid}"
     return f"{text} at {image.resolution:g} mm" if image.resolution else text
 

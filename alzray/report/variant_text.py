@@ -144,7 +144,7 @@ def _phrases(results: Results, variant: VariantRecord, recipe: Recipe) -> dict[s
     if recipe.uses_clinical:
         phrases["model.fusion"] = f"{model_text.fusion(recipe)} to join image and clinical values"
     shared = {
-        model_text.sample(results, recipe): ["model.pooling", *(f"image.{key}" for key, _ in recipe.image)],
+        model_text.sample(variant, recipe): ["model.pooling", *(f"image.{key}" for key, _ in recipe.image)],
         f"clinical values encoded by {model_text.encoder(results, recipe)}": [
             f"clinical.{key}" for key in ("encoder", "layers", "text_model")
         ],

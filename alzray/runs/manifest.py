@@ -10,7 +10,7 @@ from alzray.digest import digest
 from alzray.plan.finding import Finding
 from alzray.plan.fits import Fit, Plan
 from alzray.plan.variants import PlannedVariant, Variants
-from alzray.runs.records import CohortRecord, FitRecord, FlowStep, GridRecord, Manifest, TaskRecord, VariantRecord
+from alzray.runs.records import CohortRecord, FitRecord, FlowStep, Manifest, TaskRecord, VariantRecord
 from alzray.tasks.metrics import small_classes
 from alzray.tasks.task import Task
 
@@ -51,7 +51,6 @@ def make_manifest(
         variants={},
         tables=sweep.settings.tables,
         factorial=sweep.factorial,
-        grids=_grids(plan),
         external=external,
         audit=tuple(findings),
         notes=(*notes, *plan.task.notes),
@@ -113,13 +112,6 @@ def subjects_table(plan: Plan) -> pd.DataFrame:
     return subjects.assign(test=subjects["subject"].isin(plan.test_subjects))[
         ["subject", "label", "test", "age", "sex", "site"]
     ]
-
-
-def _grids(plan: Plan) -> tuple[GridRecord, ...]:
-    if not (volumes := plan.cohort.volumes):
-        return ()
-    images = dict.fromkeys(one.recipe.image for one in plan.sweep.variants.values() if one.recipe.uses_volumes)
-    return tuple(GridRecord(image=image, grid=volumes.layout(image.resolution, image.crop).grid) for image in images)
 
 
 def _installed_versions() -> dict[str, str]:

@@ -5,10 +5,9 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from alzray.cohort.cohort import Feature
-from alzray.cohort.images.grid import Grid
 from alzray.cohort.provenance import Provenance
 from alzray.config.factorial import Factorial
-from alzray.config.recipe import Image, Recipe
+from alzray.config.recipe import Recipe
 from alzray.config.sweep import Evaluation, Protocol, Search, Synthetic, TableSettings
 from alzray.plan.finding import Finding
 from alzray.tasks.task import Task, load_task
@@ -65,13 +64,6 @@ class Demographics(Record):
     women: float | None = None  # their share
     target: float | None = None  # a regression's
     target_sd: float | None = None
-
-
-class GridRecord(Record):
-    """The voxels that these image settings give a model."""
-
-    image: Image
-    grid: Grid
 
 
 class CohortRecord(Record):
@@ -154,7 +146,6 @@ class Manifest(Record):
     variants: dict[str, VariantRecord]
     tables: dict[str, TableSettings]
     factorial: Factorial | None = None
-    grids: tuple[GridRecord, ...] = ()  # of the sweep file's models of volumes
     external: CohortRecord | None = None
     search: SearchRecord | None = None
     winners: tuple[VariantRecord, ...] = ()  # of every search that this folder has held, without their fits

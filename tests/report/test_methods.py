@@ -83,7 +83,7 @@ def test_a_subject_with_one_usable_scan_is_not_left_out_and_kept_ids_are_not_rec
     for name in ("S0000", "S0001", "S0002"):
         shutil.rmtree(folder / "slices" / name)
     keep = {"Patient": [f"P{number}" for number in range(7)], "Phase": ["A"]}
-    cohort = read_cohort(with_settings(folder, subject="Patient", scan="ID", visit="Visit", features=["Age"], keep=keep))
+    cohort = read_cohort(with_settings(folder, subject="Patient", scan="ID", visit="Visit", features=["HeadVolume"], keep=keep))
     assert cohort.provenance.subjects_left_out == {"no image": 1, "Patient is not among the values under `keep`": 1}
     assert cohort.provenance.keep == {"Patient": (), "Phase": ("A",)}
 

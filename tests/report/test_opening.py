@@ -9,7 +9,7 @@ from run_fixtures import BASELINES, IMAGE_ONLY, Simulated, simulate_run
 import alzray
 from alzray.report.failures import without_data
 from alzray.report.results import Results
-from alzray.report.verdicts import MOST_VERDICTS, headline, questions
+from alzray.report.verdicts import headline, questions
 from alzray.report.write import write_report
 from alzray.runs.records import Failure
 
@@ -26,7 +26,7 @@ def asked(run):
     return questions(results, {name: name for name in results.manifest.tables})
 
 
-def test_each_question_has_the_verdict_of_its_table_and_what_limits_it(tmp_path):
+def test_each_question_has_the_verdict_of_its_table_and_what_limits_it(tmp_path, monkeypatch):
     variants = {"full": Simulated(2.3), "twin": Simulated(2.3), "images": Simulated(0.3, settings=IMAGE_ONLY)}
     run = simulate_run(tmp_path, variants | BASELINES, evaluation=SEALED | {"seeds": [0, 1]})
     table, mri = asked(run)
@@ -36,7 +36,10 @@ def test_each_question_has_the_verdict_of_its_table_and_what_limits_it(tmp_path)
         row = limits.loc[one.name]
         assert (one.verdict, one.difference) == (row.verdict, f"{row.difference:+.3f}".replace("-", "−"))
     twin, images = table.verdicts
-    assert limits.luck["twin"] > 0.5 and f"10 seeds would give ±{limits.margin_more_seeds['twin']:.3f}" in twin.limit
+    assert limits.luck["twin"] < 0.5
+    assert f"Subjects: this gap needs about {limits.subjects_needed['twin']:,.0f}." in twin.limit
+    monkeypatch.setattr("alzray.report.verdicts.MOSTLY_LUCK", limits.luck["twin"] - 0.01)
+    assert f"10 seeds would give ±{limits.margin_more_seeds['twin']:.3f}" in asked(run)[0].verdicts[0].limit
     assert (images.verdict, images.limit) == ("worse", "Other inputs: it lacks the clinical values.")
     assert [(one.against, one.verdict) for one in mri.verdicts] == [("Clinical only", "better")]
     assert headline(Results(run)) == (
@@ -45,8 +48,9 @@ def test_each_question_has_the_verdict_of_its_table_and_what_limits_it(tmp_path)
     )
 
 
-def test_a_long_table_is_cut_short_but_loses_no_clear_verdict(tmp_path):
-    variants = {f"v{number}": Simulated(2) for number in range(MOST_VERDICTS + 3)} | {"bad": Simulated(0.01)}
+def test_a_long_table_is_cut_short_but_loses_no_clear_verdict(tmp_path, monkeypatch):
+    monkeypatch.setattr("alzray.report.verdicts.MOST_VERDICTS", 2)
+    variants = {f"v{number}": Simulated(2) for number in range(5)} | {"bad": Simulated(0.01)}
     run = simulate_run(tmp_path, variants, evaluation=SEALED | {"folds": 2})
     (table,) = asked(run)
     assert (table.verdicts[-1].name, table.verdicts[-1].verdict, table.not_shown) == ("bad", "worse", 2)
@@ -84,7 +88,7 @@ def test_a_failed_run_gives_each_cause_and_no_patient_data(tmp_path):
         ("it diverged: no number in epoch 3. Lower training.lr.",) * 2,
         ("KeyError: 'Anna Major'", "KeyError: …"),
         ("ValueError: Major has no value", "ValueError: … has no value"),
-        ("ValueError: can't use tensor([nan, inf]) or {'Sex': F} here", "ValueError: can't use … or … here"),
+        ("ValueError: can't use tensor([nan, inf]) or {'Sex': F} here", "ValueError: can't use tensor … here"),
         ("its model called sys.exit('Anna')", "its model called sys.exit …"),
     ],
 )
