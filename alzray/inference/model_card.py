@@ -11,10 +11,10 @@ from alzray.inference.predict import SeedModels
 from alzray.inference.withheld import is_withheld
 from alzray.report import footnotes
 from alzray.report.cells import Panel, marked, with_interval
-from alzray.report.methods import BASELINES, participants, partitions
+from alzray.report.cohort_text import outcome, participants
+from alzray.report.methods import partitions
 from alzray.report.results import Results
 from alzray.report.sheet import ReportTable, markdown_text
-from alzray.tasks.progression import Progression
 
 USE = """```sh
 alzray predict THIS_FOLDER --cohort cohort.yaml --out scores.csv
@@ -37,10 +37,10 @@ def model_card(results: Results, variant: str, recipe: Recipe | None, models: Se
             if len(models.by_seed) > 1
             else []
         ),
-        *([] if recipe else [f"It is the automatic baseline of {BASELINES[variant]}."]),
+        *([] if recipe else ["It is one of the run's automatic baselines."]),
     ]
     limits = [LIMITS, *(footnotes.MARKS[mark] for mark in manifest.marks), *([CODE] if has_code else [])]
-    data = [participants(results), partitions(results), manifest.cohort.credit]
+    data = [participants(results), outcome(results), partitions(results), manifest.cohort.credit]
     software = ", ".join(f"{name} {version}" for name, version in manifest.packages.items())
     blocks = [
         f"# {markdown_text(title)}",
@@ -61,17 +61,18 @@ def model_card(results: Results, variant: str, recipe: Recipe | None, models: Se
 
 def _outputs(results: Results) -> str:
     task = results.task
-    if not task.classes:
-        return f"It predicts {task.description}."
-    text = f"It gives the probabilities of {footnotes.listed(task.classes)}."
-    return f"{text} {task.rule}" if isinstance(task, Progression) else text
+    if task.classes:
+        return f"It gives the probabilities of {footnotes.listed(task.classes)}."
+    return f"It predicts {task.description}."
 
 
 def _inputs(recipe: Recipe | None, models: SeedModels) -> str:
     columns = {column.feature.name: column for model in models.by_seed.values() for column in model.table.columns}
     rows = [[name, column.feature.unit, _in_training(column)] for name, column in columns.items()]
     notes = ["A missing value is imputed with the training median or mode."] if rows else []
-    if recipe and recipe.uses_images:
+    if recipe and recipe.uses_volumes:
+        notes.append("It reads MRI volumes, which must be prepared as the training cohort's were, in the same space.")
+    elif recipe and recipe.uses_images:
         notes.append("It reads MRI slices, which must be cut and prepared as the training cohort's were.")
     else:
         notes.append("It reads no image.")

@@ -42,6 +42,11 @@ def marked(title: str, marks: Sequence[str]) -> str:
     return f"{title} [{', '.join(marks)}]" if marks else title
 
 
+def decimals(scale: float) -> int:
+    """For scores of about this size: three for those that run to 1, and one fewer for each further digit."""
+    return max(0, 3 - math.ceil(math.log10(scale)))
+
+
 def number(value: float, digits: int = 3) -> str:
     return ABSENT if math.isnan(value) else f"{value:z.{digits}f}".replace("-", "−")
 

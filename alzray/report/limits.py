@@ -10,7 +10,7 @@ from alzray.evaluation.difference import MOST_SUBJECTS, Difference
 from alzray.evaluation.intervals import ALPHA, POWER
 from alzray.evaluation.seeds import WORTH_DOUBLING
 from alzray.report import footnotes
-from alzray.report.cells import ABSENT, Panel, number, p_text, signed
+from alzray.report.cells import ABSENT, Panel, decimals, number, p_text, signed
 from alzray.report.comparison import MODELS, UNCLEAR, Comparison, main_comparisons, verdict_text
 from alzray.report.footnotes import count
 from alzray.report.results import Results
@@ -25,11 +25,12 @@ def more_seeds(seeds: int) -> int:
     return 10 if seeds <= 5 else 3 * seeds
 
 
-def ruled_out(pair: Comparison, digits: int = 3) -> str:
+def ruled_out(pair: Comparison) -> str:
     """As in "a gain of more than 0.020". Empty for a clear difference or a wide interval."""
     result = pair.result
     if pair.verdict != UNCLEAR:
         return ""
+    digits = decimals(result.scale)
     gain, loss = (result.high, -result.low) if result.higher_is_better else (-result.low, result.high)
     return " or ".join(
         f"a {side} of more than {number(math.ceil(end * 10**digits) / 10**digits, digits)}"
@@ -53,7 +54,7 @@ def limits_table(results: Results) -> ReportTable | None:
     more = more_seeds(seeds)
     digits = results.digits()
     data = pd.DataFrame(
-        {"variant": pair.variant, "split": split, "metric": results.metric, **pair.fields()} | _limits(pair, more, digits)
+        {"variant": pair.variant, "split": split, "metric": results.metric, **pair.fields()} | _limits(pair, more)
         for split, pairs in by_split.items()
         for pair in pairs
     )
@@ -87,7 +88,7 @@ def limits_table(results: Results) -> ReportTable | None:
     return ReportTable("What limits each comparison", data, panels, notes, results.manifest.marks)
 
 
-def _limits(pair: Comparison, more: int, digits: int) -> dict[str, object]:
+def _limits(pair: Comparison, more: int) -> dict[str, object]:
     result = pair.result
     return {
         "subjects": result.subjects,
@@ -98,7 +99,7 @@ def _limits(pair: Comparison, more: int, digits: int) -> dict[str, object]:
         "margin_more_seeds": result.margin_with(more),
         "margin_no_luck": result.margin_with(math.inf),
         "subjects_needed": math.nan if pair.selected else result.subjects_needed,
-        "rules_out": ruled_out(pair, digits),
+        "rules_out": ruled_out(pair),
     }
 
 

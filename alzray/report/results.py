@@ -1,6 +1,5 @@
 """A run folder, read once, as the scores that every table and figure is made from."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -10,6 +9,7 @@ import pandas as pd
 from alzray.config.sweep import Metric, fused_models
 from alzray.evaluation.difference import Difference
 from alzray.evaluation.scores import Scores, label_scale
+from alzray.report.cells import decimals
 from alzray.runs.fit_folder import FitFolder
 from alzray.runs.folder import RunFolder, Unit
 from alzray.runs.records import Done, Manifest, SearchRecord
@@ -54,7 +54,7 @@ class Results:
 
     @cached_property
     def _label_digits(self) -> int:
-        return max(0, 3 - math.ceil(math.log10(label_scale(self.subjects.label.to_numpy(float)))))
+        return decimals(label_scale(self.subjects.label.to_numpy(float)))
 
     def of_kind(self, *kinds: str) -> list[str]:
         return [name for kind in kinds for name, variant in self.variants.items() if variant.kind == kind]
