@@ -194,10 +194,19 @@ class Plan:
         if features:
             parts["clinical values"] = digest([self._values_digest(feature) for feature in features])
         if recipe and recipe.uses_images:
-            volumes = self.cohort.volumes if recipe.uses_volumes else None
-            parts["images"] = volumes.fingerprint if volumes else self.cohort.images_fingerprint
+            parts |= self._image_parts(variant, recipe)
         like = Fit(variant, recipe, features, self.splits[0], settings.protocol, settings.evaluation, parts)
         return self._on_splits(like, self.splits, refit)
+
+    def _image_parts(self, variant: str, recipe: Recipe) -> dict[str, str]:
+        volumes = self.cohort.volumes
+        if not recipe.uses_volumes or not volumes:  # a cohort that lacks them is refused as the model is tried out
+            return {"images": self.cohort.images_fingerprint}
+        try:
+            layout = volumes.layout(recipe.image.resolution, recipe.image.crop)
+        except InputError as error:
+            raise InputError(f"{self.sweep.path}, variant {variant!r}: {error}") from None
+        return {"images": volumes.fingerprint, "volume grid": str(layout.grid)}  # the report quotes the second
 
     def _on_splits(self, like: Fit, splits: Sequence[Split], refit: bool) -> list[Fit]:
         recipe = like.recipe
