@@ -37,7 +37,9 @@ def simulate_search(folder):
         for name, (rate, scores, state) in fates.items()
     ]
     settings = Search(variant="full", space={"training.lr": [rate for rate, _, _ in fates.values()]})
-    variants = {name: Simulated(1.5, "candidate", state="complete" if name == "full#3" else "not run") for name in fates}
+    variants = {
+        name: Simulated(1.5, "candidate", state="complete" if name == "full#3" else "not run") for name in fates
+    }
     run = simulate_run(
         folder,
         {"full": Simulated(1, state="not run")} | variants | BASELINES,

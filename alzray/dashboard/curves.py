@@ -13,6 +13,7 @@ from alzray.runs.records import FitRecord
 
 MOST_FITS = 18  # in a chart
 MOST_POINTS = 100
+MOST_LISTED = 6  # kept epochs
 MOST_OTHERS = 4  # charts beside the chosen one
 WILDEST = 4  # times the usual first loss, above which a line leaves the chart so as not to flatten the others
 DRAWN: dict[State, int] = {"running": 0, "failed": 1, "done": 2, "paused": 3}  # in the order of who gets a place
@@ -93,7 +94,7 @@ class Curves:
 
         series = [losses for one in histories.values() for losses in (one.train, one.validation) if losses]
         ceiling = WILDEST * abs(median(losses[0] for losses in series))
-        x = Axis.around([1, max(map(len, series))], most_ticks=8, smallest_step=1)
+        x = Axis.around([1, max(map(len, series))], most_ticks=10, smallest_step=1)
         y = Axis.around((min(loss, ceiling) for losses in series for loss in losses), most_ticks=7)
         curves = [
             Curve(fit_name(fit), role, states[fit.key] == "running", _points(losses, x, y))
@@ -155,8 +156,10 @@ def _kept(fit: FitRecord, history: History, x: Axis, y: Axis) -> Mark:
 
 def _kept_text(histories: dict[FitRecord, History]) -> str:
     """A refit keeps its last epoch, which says nothing new."""
-    kept = [str(one.kept) for one in histories.values() if one.kept and one.validation]
-    return f"Kept {'epoch' if len(kept) == 1 else 'epochs'}: {', '.join(kept)}." if kept else ""
+    kept = [one.kept for one in histories.values() if one.kept and one.validation]
+    if len(kept) > MOST_LISTED:
+        return f"Kept epochs: {min(kept)} to {max(kept)}, median {median(kept):g}."
+    return f"Kept {'epoch' if len(kept) == 1 else 'epochs'}: {', '.join(map(str, kept))}." if kept else ""
 
 
 def _finite(losses: Iterable[float | None]) -> list[float]:

@@ -69,4 +69,4 @@ def only_note(snapshot: Snapshot) -> str:
     variants = snapshot.manifest.variants
     chosen = [name for name, one in variants.items() if one.kind in ("model", "control") and name not in left_out]
     others = count(len(left_out), "other variant")
-    return f"--only counts {listed(chosen) if chosen else 'the baselines'}, and leaves {others} alone."
+    return f"Only {listed(chosen) if chosen else 'the baselines'}: --only leaves out {others}."

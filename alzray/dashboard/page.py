@@ -58,7 +58,7 @@ class Page:
             "has_report": self.run.report.exists(),
             "counts": snapshot.counts,
             "progress": _progress(snapshot),
-            "may_grow": snapshot.is_searching or manifest.auto_seeds == "undecided",
+            "is_searching": snapshot.is_searching,
             "signs": SIGNS,
             "standings": standings,
             "causes": causes,

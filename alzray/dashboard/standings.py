@@ -18,8 +18,6 @@ from alzray.report.results import Results
 from alzray.runs.records import CandidateRecord
 from alzray.tasks.metric_info import METRIC_INFO
 
-NO_FOLDS = "This sweep has no cross-validation. Its test scores are in the report, and are not for choosing."
-
 
 @dataclass(frozen=True)
 class Standings:
@@ -30,41 +28,45 @@ class Standings:
     metrics: Mapping[str, Sequence[tuple[str, str]]] = field(default_factory=dict)  # names and texts, by variant
 
 
+NO_RANKING = Standings("No ranking", ["Without cross-validation there are only test scores, which are in the report."])
+
+
 class StandingsCache:
     """They are worked out again only when a variant gets its last fold, or the sweep's record changes."""
 
     def __init__(self) -> None:
         self._scores = ScoreCache()
         self._made_from: object = None
-        self._standings = Standings("No ranking", [NO_FOLDS])
+        self._standings = NO_RANKING
 
     def of(self, snapshot: Snapshot) -> Standings:
         if snapshot.manifest.evaluation.folds == 1:
-            return Standings("No ranking", [NO_FOLDS])
+            return NO_RANKING
         results, complete = self._scores.results(snapshot)
-        # Holm's adjustment changes with each variant that finishes, so verdicts wait for the last.
-        with_verdicts = not snapshot.live_status
-        made_from = (results.manifest, complete, with_verdicts)
+        is_live = bool(snapshot.live_status)
+        made_from = (results.manifest, complete, is_live)
         if made_from != self._made_from:
-            self._standings = _standings(results, complete, with_verdicts)
+            self._standings = _standings(results, complete, is_live)
             self._made_from = made_from
         return self._standings
 
 
-def _standings(results: Results, complete: Mapping[str, Scores], with_verdicts: bool) -> Standings:
+def _standings(results: Results, complete: Mapping[str, Scores], is_live: bool) -> Standings:
     ranked = sorted(results.complete(SPLIT), key=lambda name: _rank(results, complete[name].mean(results.metric)))
     models = [name for name in ranked if results.variants[name].kind == "model"]
     search = _search_plot(results, complete)
-    plots = [_scores_plot(results, ranked, has_leader=bool(models)), _differences_plot(results, with_verdicts)]
-    is_searching = search and results.manifest.search and not results.manifest.search.winner
-    plots.insert(0 if is_searching else len(plots), search)
+    # Holm's adjustment changes with each variant that finishes, so verdicts wait for the last.
+    differences = _differences_plot(results, with_verdicts=not is_live)
+    plots = [_scores_plot(results, ranked, has_leader=bool(models)), differences, search]
 
-    if models:
-        title, *detail = _leader_text(results, ranked)
-    elif search:
+    if search and results.manifest.search and not results.manifest.search.winner:
+        plots.insert(0, plots.pop())
         first = search.rows[0]
+        score = with_interval(first.value, first.low, first.high, results.digits())
         title = f"{first.label} leads the search"
-        detail = [f"{results.heading(results.metric)} {first.value_text} {first.verdict}, with {first.remark}."]
+        detail = [f"{results.heading(results.metric)} {score} {first.verdict}, with {first.remark}."]
+    elif models:
+        title, *detail = _leader_text(results, ranked, is_live)
     else:
         title = "No leader yet"
         detail = ["A variant gets its score when all its folds are done."]
@@ -77,13 +79,13 @@ def _rank(results: Results, score: float) -> float:
     return math.inf if math.isnan(score) else -METRIC_INFO[results.metric].sign * score
 
 
-def _leader_text(results: Results, ranked: Sequence[str]) -> list[str]:
+def _leader_text(results: Results, ranked: Sequence[str], is_live: bool) -> list[str]:
     metric = results.metric
     digits = results.digits()
     first, *others = ranked
     scores = results.scores[first, SPLIT]
     is_baseline = results.variants[first].kind == "baseline"
-    so_far = " so far" if _unscored(results) else ""
+    so_far = " so far" if is_live else ""
     note = f" ({note})" if (note := results.note(first, SPLIT)) else ""
     text = [
         f"{results.variants[first].label}{', a baseline,' if is_baseline else ''} leads{so_far}",
@@ -118,12 +120,12 @@ def _scores_plot(results: Results, ranked: Sequence[str], has_leader: bool) -> P
         rows.append(PlotRow(variant.label, remark, *numbers, tone, variant=name))
     notes = []
     if unscored := _unscored(results):
-        notes.append(f"{count(unscored, 'variant')} {'has' if unscored == 1 else 'have'} no score yet.")
+        notes.append(f"{count(unscored, 'variant')} {'has' if unscored == 1 else 'have'} no score.")
     if results.manifest.auto_seeds == "undecided":
         notes.append("These are the seeds that every variant has finished.")
     notes += footnotes.small_classes(results, [SPLIT])
     if results.manifest.evaluation.test == "open":
-        notes.append("Test scores are in the report alone, since they are not for choosing.")
+        notes.append("Test scores are not for choosing, and are only in the report.")
     caption = f"{_metric_text(results)}: cross-validation's mean over {footnotes.folds(results)}, and 95% interval"
     return Plot("scores", "Scores", caption, rows, " ".join(notes))
 
@@ -136,7 +138,9 @@ def _differences_plot(results: Results, with_verdicts: bool) -> Plot | None:
     if not tested:
         title = "Differences"
         labels = {name: variant.label for name, variant in results.variants.items()}
-        pairs = main_comparisons(results, SPLIT)
+        # A gap to a constant is so large that it would shrink the others to dots.
+        constants = set(results.task.constant_baselines)
+        pairs = [one for one in main_comparisons(results, SPLIT) if constants.isdisjoint((one.variant, one.against))]
         tested = [(labels[pair.variant], f"minus {labels[pair.against]}", pair, pair.verdict) for pair in pairs]
         if results.manifest.factorial:
             notes.append("The effects follow when every combination has its folds.")
@@ -198,7 +202,9 @@ def _score_numbers(results: Results, scores: Scores) -> tuple[float, float, floa
 
 
 def _metric_text(results: Results) -> str:
-    return results.heading(results.metric) + ("" if METRIC_INFO[results.metric].higher_is_better else ", lower is better")
+    return results.heading(results.metric) + (
+        "" if METRIC_INFO[results.metric].higher_is_better else ", lower is better"
+    )
 
 
 def _main_scores(results: Results, scores: Scores) -> list[tuple[str, str]]:

@@ -34,7 +34,9 @@ class CheckedScan:
     @property
     def exclude_line(self) -> str:
         """For the cohort file. The name is quoted, since YAML would take `no` for a switch and `1.10` for 1.1."""
-        names = yaml.safe_dump([self.name], default_style='"', default_flow_style=True, allow_unicode=True, width=math.inf)
+        names = yaml.safe_dump(
+            [self.name], default_style='"', default_flow_style=True, allow_unicode=True, width=math.inf
+        )
         return f"exclude: {names.strip()}"
 
 

@@ -98,10 +98,12 @@ def test_the_page_follows_a_sweep_from_before_its_start_to_its_report(browser, t
 
 def test_with_only_it_counts_what_the_command_trains_and_ends_finished(browser, served, tmp_path):
     variants = {name: {"model.backbone": "none", "training.lr": rate} for name, rate in (("a", 0.1), ("b", 0.2))}
-    run = sweep_in_process(Request(write_sweep(tmp_path, variants=variants), out=str(tmp_path / "run"), only=("b",))).run
+    run = sweep_in_process(
+        Request(write_sweep(tmp_path, variants=variants), out=str(tmp_path / "run"), only=("b",))
+    ).run
     browser.open(served(run).url)
     assert text(browser, "#headline, #counts") == "Finished 3 of 3 fits done"
-    assert text(browser, "#detail") == "--only counts b, and leaves 1 other variant alone."
+    assert text(browser, "#detail") == "Only b: --only leaves out 1 other variant."
     assert len(browser.texts("#fits .left-out")) == 3
     assert text(browser, "#report") == "Open the report"
 
@@ -134,7 +136,7 @@ def test_a_search_shows_its_leading_candidate_and_why_a_paused_one_has_no_curves
     browser.open(served(simulate_search(tmp_path)).url)
     assert text(browser, "#leader h2") == "full#3 leads the search"
     assert browser.texts("#search a") == ["full#3", "full#4", "full#2", "full#1"]
-    assert text(browser, "#counts") == "3 of 12 fits so far done ▸ 1 running ‖ 5 paused – 3 stopped"
+    assert text(browser, "#counts") == "3 fits done ▸ 1 running ‖ 5 paused – 3 stopped"
     assert text(browser, "#curves mark") == "full#4"
     browser.value("document.getElementById('search-full%232').click()")
     until(lambda: text(browser, "#curves mark") == "full#2")
@@ -148,7 +150,7 @@ def test_with_several_seeds_it_ranks_as_the_report_and_keeps_the_focus_as_it_cha
     last.write_failure(Failure(cause="it diverged", traceback="Traceback"))
     browser.open(served(run).url)
     table = open_run(str(run)).table("results").query("split == 'cv'").sort_values("auc", ascending=False)
-    shown = [f"{row.auc:.3f} {row.auc_low:.3f} to {row.auc_high:.3f}" for row in table.itertuples()]
+    shown = [f"{row.auc:.3f} ({row.auc_low:.3f} to {row.auc_high:.3f})" for row in table.itertuples()]
     assert browser.texts("#scores .numbers") == shown
     assert browser.texts("#fits li:first-child .seeds > span") == ["✓✓✓✓"] * 3
 

@@ -4,13 +4,17 @@ import re
 import subprocess
 import sys
 from http.client import HTTPConnection
+from unittest.mock import patch
 
 import pandas as pd
 import pytest
 from dashboard_fixtures import keys, say, simulate_search, write_epochs
+from in_process import sweep_in_process
 from run_fixtures import BASELINES, IMAGE_ONLY, MODELS, Simulated, simulate_run
+from sweep_fixtures import write_sweep
 
 from alzray import open_run
+from alzray.config.sweep_file import read_sweep
 from alzray.dashboard.axis import Axis
 from alzray.dashboard.curves import Curves
 from alzray.dashboard.failures import failures
@@ -21,6 +25,7 @@ from alzray.dashboard.server import Dashboard
 from alzray.dashboard.standings import StandingsCache
 from alzray.dashboard.states import Snapshot
 from alzray.errors import InputError
+from alzray.launch import Request
 from alzray.runs.records import Failure
 from alzray.runs.store import Store
 
@@ -138,6 +143,29 @@ def test_scores_intervals_and_verdicts_are_the_reports(tmp_path, protocol):
     assert not any(row.verdict for row in plots(run)["differences"].rows)
 
 
+def test_a_factorial_shows_its_effects_once_every_combination_has_its_folds(tmp_path):
+    factorial = read_sweep({"factors": {"model.cbam": [False, True], "model.dropout": [0.1, 0.5]}}).factorial
+    variants = {cell: Simulated(0.5 + 0.4 * index) for index, cell in enumerate(factorial.cells)}
+    run = simulate_run(tmp_path, variants, evaluation={"test": "sealed"}, factorial=factorial)
+    effects = open_run(str(run)).table("effects")[["label", "difference", "verdict"]]
+    assert [
+        [row.label, row.value, row.verdict] for row in plots(run)["differences"].rows
+    ] == effects.to_numpy().tolist()
+    (run.fit(keys(run, factorial.cells[-1])[0]).store / "done.json").remove()
+    assert plots(run)["differences"].title == "Differences"
+
+
+def test_in_a_regression_the_lowest_error_leads(tmp_path):
+    variants = {"ridge": {"model.backbone": "none", "model.estimator": "ridge"}}
+    file = write_sweep(tmp_path, variants=variants, task={"predict": "Memory"}, evaluation={"test": "sealed"})
+    with patch("alzray.pipeline.write_report"), patch("alzray.pipeline.show_tables"):
+        run = sweep_in_process(Request(file, out=str(tmp_path / "run"))).run
+    scores = plots(run)["scores"]
+    assert [row.value for row in scores.rows] == sorted(open_run(str(run)).summary().mae)
+    assert scores.rows[0].label in standings(run).title and "lower is better" in scores.caption
+    assert said(run).title == "Finished"
+
+
 def test_no_test_score_reaches_the_page(tmp_path):
     for folds in (3, 1):
         run = simulate_run(tmp_path / str(folds), MODELS, evaluation={"folds": folds})
@@ -153,6 +181,7 @@ def test_a_variant_has_no_score_until_its_last_fold_is_done(run):
     cache = StandingsCache()
     (scores,) = cache.of(Snapshot.of(run)).plots
     assert [row.label for row in scores.rows] == ["Whole model"]
+    say(run)
     assert cache.of(Snapshot.of(run)).title == "Whole model leads so far"
     simulate_run(str(run), {"full": MODELS["full"], SCRIPT: Simulated(1), "new": UNFINISHED["new"]})
     assert [row.label for row in cache.of(Snapshot.of(run)).plots[0].rows] == ["Whole model", SCRIPT]
@@ -218,7 +247,12 @@ def test_a_poll_lists_once_and_reads_no_finished_fit_again_and_few_failures(run,
     first = page.render()
     monkeypatch.setattr(Store, "read", lambda store: calls.append(store.root.rsplit("/")[-1]) or read(store))
     assert page.render() == first
-    assert pd.Series(calls).value_counts().to_dict() == {"listing": 2, "failed.json": 2, "run.json": 1, "status.json": 1}
+    assert pd.Series(calls).value_counts().to_dict() == {
+        "listing": 2,
+        "failed.json": 2,
+        "run.json": 1,
+        "status.json": 1,
+    }
     assert "And 3 more." in first
 
 

@@ -1,7 +1,7 @@
 """The batch around the preparation. Phantoms stand in for registered heads; test_real_head.py runs the method."""
 
-import io
 import html
+import io
 import re
 import shutil
 import sys
@@ -17,13 +17,13 @@ from prepare.scan_files import never, phantom, recording_console, save, serial, 
 from rich.console import Console
 
 from alzray.cohort.cohort_file import CohortFile
-from alzray.yamlfile import parse_yaml
 from alzray.cohort.images.volumes import Slicing, Volume
 from alzray.cohort.read import read_cohort
 from alzray.errors import InputError
 from alzray.prepare.batch import prepare_scans, slice_volumes
 from alzray.prepare.output import name_scans
 from alzray.prepare.slicing import normalise
+from alzray.yamlfile import parse_yaml
 
 pytest.importorskip("SimpleITK")
 pytestmark = pytest.mark.usefixtures("cache", "prepared_heads")

@@ -131,7 +131,7 @@ CASES = {
     ),
     "a search's rungs": (
         {
-            "training": {"epochs": 27, "patience": 9},
+            "training": {"epochs": 27, "patience": None},
             "search": {
                 "variant": "model",
                 "method": "grid",
@@ -148,7 +148,6 @@ CASES = {
 def test_the_forecast_is_near_the_truth_for_most_of_a_sweep_and_never_wild(tmp_path, monkeypatch, case):
     sections, machine = CASES[case]
     ratios, share = Simulation(tmp_path, monkeypatch, evaluation=FIVE_FOLDS, **sections).errors(**machine)
-    print("\nRESULT", case, np.percentile(ratios, [0, 10, 50, 90, 100]).round(2), share)
     assert share > 0.5
     assert np.median(abs(ratios - 1)) < 0.2
     assert ratios.min() > 0.5 and ratios.max() < 2
