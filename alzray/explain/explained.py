@@ -17,8 +17,8 @@ from alzray.inference.estimator import LoadedEstimator
 from alzray.inference.predictor import LoadedNetwork
 from alzray.report.cells import one_line
 from alzray.report.explanations import fits_stamp
-from alzray.report.results import SMALLEST_GROUP
 from alzray.report.style import save_figure
+from alzray.runs.demographics import SMALLEST_GROUP
 from alzray.runs.folder import RunFolder
 from alzray.runs.records import Manifest
 from alzray.runs.store import Store

@@ -11,8 +11,9 @@ from alzray.config.sweep import Metric
 from alzray.evaluation.scores import Scores
 from alzray.report import footnotes
 from alzray.report.cells import Panel, number, with_interval
-from alzray.report.results import SMALLEST_GROUP, SMALLEST_SHOWN, UNIT_WORDS, Results
+from alzray.report.results import SMALLEST_SHOWN, UNIT_WORDS, Results
 from alzray.report.sheet import ReportTable
+from alzray.runs.demographics import SMALLEST_GROUP
 
 CLASS_SCORES = ["sensitivity", "specificity", "precision", "f1", "accuracy", "auc"]
 AGE_BANDS = {"under 60": 60, "60 to 69": 70, "70 to 79": 80, "80 and over": math.inf}

@@ -12,6 +12,7 @@ from alzray.report.footnotes import count, listed
 from alzray.report.results import Results
 from alzray.runs.demographics import demographics
 from alzray.runs.records import CohortRecord, Demographics
+from alzray.tasks.progression import Progression
 
 STUDIES = {  # the short name, and the long one
     "adni": ("ADNI", "the Alzheimer's Disease Neuroimaging Initiative"),
@@ -39,7 +40,12 @@ def participants(results: Results) -> str:
     analysed = f"We analysed {footnotes.subjects(manifest.task.size)}{_sizes(manifest.task.classes)}."
     whose = "Their" if len(results.subjects) == manifest.task.size else "The development set's"
     described = _age_and_sex(demographics(results.subjects, results.classes)[-1], whose)
-    sentences = [f"The data came from {_source(cohort)}.", *_selection(cohort, bool(results.classes)), analysed, described]
+    sentences = [
+        f"The data came from {_source(cohort)}.",
+        *_selection(cohort, bool(results.classes)),
+        analysed,
+        described,
+    ]
     if cohort.scans > cohort.people:
         sentences.append(f"The {footnotes.subjects(cohort.people)} with a usable scan had {cohort.scans:,} in all.")
     return " ".join(filter(None, sentences))
@@ -49,7 +55,7 @@ def outcome(results: Results) -> str:
     cohort = results.manifest.cohort
     if not results.classes:
         return _target(results)
-    if results.task.kind == "progression":
+    if isinstance(results.task, Progression):
         return f"{results.task.rule} Nothing from a later visit was an input."
     ratings = [feature.name for feature in cohort.features if feature.defines_label]
     fed = [name for name in ratings if any(name in results.variants[v].features for v in results.ordinary)]
@@ -98,7 +104,9 @@ def _source(cohort: CohortRecord) -> str:
     if cohort.dataset in STUDIES:
         short, long = STUDIES[cohort.dataset]
         return f"{short}, {long}"
-    return "a synthetic cohort, which alzray invented" if cohort.dataset == "synthetic" else f"the cohort “{cohort.name}”"
+    return (
+        "a synthetic cohort, which alzray invented" if cohort.dataset == "synthetic" else f"the cohort “{cohort.name}”"
+    )
 
 
 def _sizes(classes: Mapping[str, int]) -> str:
@@ -188,13 +196,16 @@ def _images(cohort: CohortRecord, uses_slices: bool) -> Iterator[str]:
     given_as = provenance.given_as if provenance else {}
     for form, scans in given_as.items():
         yield f"{'The scans' if len(given_as) == 1 else f'Of the scans, {scans:,}'} {PREPARATION[form]}."
+    unknown = []
     if uses_slices:
         plane = listed(provenance.planes) if provenance and provenance.planes else ""
         yield f"Each scan gave {_slices(cohort, plane)}{_where(given_as)}."
-        if not plane and cohort.dataset != "synthetic":
-            yield "[State the slices' plane and position.]"
-    if cohort.dataset != "synthetic" and set(given_as) != {"native"}:
-        yield "[State how they had been prepared.]"
+        if not plane:
+            unknown.append("the slices' plane and position")
+    if set(given_as) != {"native"}:
+        unknown.append("how the scans had been prepared")
+    if unknown and cohort.dataset != "synthetic":
+        yield f"[State {', and '.join(unknown)}.]"
 
 
 def _slices(cohort: CohortRecord, plane: str) -> str:

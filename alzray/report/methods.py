@@ -106,8 +106,8 @@ def _variants(results: Results) -> list[Section]:
         return []
     recipes = (results.variants[name].recipe for name in results.of_kind("model"))
     has_fractions = any(recipe and recipe.training.fraction < 1 for recipe in recipes)
-    text = "The other variants differed from that model only as follows."
-    return [Section("Variants", _joined(learning_curve.MEANING if has_fractions else "", text), others)]
+    text = "Unless it is described in full, a variant differed from that model only as stated."
+    return [Section("Variants", _joined(text, learning_curve.MEANING if has_fractions else ""), others)]
 
 
 def baselines(results: Results) -> str:

@@ -1,5 +1,6 @@
 """A model and its training, as a methods section words them."""
 
+from collections.abc import Iterator
 from pathlib import PurePath
 
 from alzray.config.recipe import HIPPOCAMPI, RANDOM, Recipe
@@ -31,20 +32,27 @@ def model(results: Results) -> str:
     if not (described := described_model(results)):
         return ""
     variant, recipe = described
-    sentences = [f"The model “{variant.label}” {structure(results, variant, recipe)}."]
+    sentences = [f"The model “{variant.label}” {structure(results, variant, recipe)}.", *details(variant, recipe)]
+    if results.manifest.cohort.features:
+        sentences.append("Every model's imputation and scaling were learnt from each fit's training subjects alone.")
+    return " ".join(sentences)
+
+
+def details(variant: VariantRecord, recipe: Recipe) -> Iterator[str]:
     if not (recipe.model.estimator or recipe.model.network):
-        sentences.append(f"Its head had {hidden_layers(recipe)} and a dropout of {recipe.model.dropout:g}.")
+        yield f"Its head had {hidden_layers(recipe)} and a dropout of {recipe.model.dropout:g}."
     if recipe.uses_clinical:
-        steps = ["imputation", "scaling"]
-        if recipe.clinical.select:
-            steps.append(selection(recipe))
+        steps = [selection(recipe)] if recipe.clinical.select else []
         if recipe.clinical.pca:
             steps.append(pca(recipe))
-        sentences.append(
-            f"Its clinical inputs were {listed(variant.features)}; {listed(steps)} were learnt from each fit's "
-            "training subjects alone."
-        )
-    return " ".join(sentences)
+        reduced = f", reduced within each fit by {listed(steps)}" if steps else ""
+        yield f"Its clinical inputs were {listed(variant.features)}{reduced}."
+    if recipe.training.fraction < 1:
+        yield f"It was given {fraction(recipe)}."
+
+
+def fraction(recipe: Recipe) -> str:
+    return f"{100 * recipe.training.fraction:g}% of the training subjects"
 
 
 def structure(results: Results, variant: VariantRecord, recipe: Recipe) -> str:
@@ -128,7 +136,9 @@ def _volumes(variant: VariantRecord, recipe: Recipe) -> str:
     if image.crop == HIPPOCAMPI:
         text = "volumes cropped to the hippocampi"
     elif isinstance(image.crop, tuple):
-        spans = (f"{axis} {low:g} to {high:g}" for axis, low, high in zip("xyz", image.crop, image.crop[3:], strict=False))
+        spans = (
+            f"{axis} {low:g} to {high:g}" for axis, low, high in zip("xyz", image.crop, image.crop[3:], strict=False)
+        )
         text = f"volumes cropped to a box ({', '.join(spans)} mm)"
     if grid := variant.key_parts.get("volume grid"):
         return f"{text}, as {grid}"
@@ -136,7 +146,7 @@ def _volumes(variant: VariantRecord, recipe: Recipe) -> str:
 
 
 def pooling(recipe: Recipe) -> str:
-    return "attention" if recipe.model.pooling == "attention" else "the mean of their features"
+    return "gated attention" if recipe.model.pooling == "attention" else "the mean of their features"
 
 
 def encoder(results: Results, recipe: Recipe) -> str:

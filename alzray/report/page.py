@@ -28,6 +28,7 @@ FIGURE_TITLES = {
     "learning_curve": "Learning curve",
     "differences": "Paired differences",
     "metrics": "Scores of every variant",
+    "predicted": "Predicted against true",
     "confusion": "Confusion matrices",
     "roc": "ROC curves",
     "calibration": "Calibration",

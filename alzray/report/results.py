@@ -20,7 +20,6 @@ from alzray.tasks.metrics import counted_classes
 SPLIT_NAMES = {"cv": "Cross-validation", "test": "Test", "external": "External"}
 UNIT_WORDS = {"person": "subject", "slice": "slice"}
 SELECTED = "selected, optimistic"
-SMALLEST_GROUP = 5  # subjects that a subgroup or a mean age needs
 SMALLEST_SHOWN = 3  # subjects that any score needs: that of one or two is as good as their own values
 
 

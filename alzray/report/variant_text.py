@@ -23,12 +23,21 @@ def other_variants(results: Results) -> list[str]:
         return []
     factorial = results.manifest.factorial
     cells = factorial.cells[1:] if factorial else ()
-    others = [results.variants[name] for name in results.of_kind("model") if name not in cells]
-    return [
-        f"“{variant.label}” {_difference(results, variant, variant.recipe, *described)}"
-        for variant in others
-        if variant.recipe and variant is not described[0]
-    ]
+    references = [described]  # those that have been described in full
+    sentences = []
+    for name in results.of_kind("model"):
+        variant = results.variants[name]
+        if not (recipe := variant.recipe) or name in cells or variant is described[0]:
+            continue
+        if base := next((one for one in references if _is_same_kind(recipe, one[1])), None):
+            changes = "; ".join(dict.fromkeys(_changes(results, variant, recipe, *base)))
+            like = "" if base is described else f"was as “{base[0].label}”, but "
+            text = f"{like}had {changes}." if changes else f"was the same model as “{base[0].label}”."
+        else:
+            text = _in_full(results, variant, recipe, *described)
+            references.append((variant, recipe))
+        sentences.append(f"“{variant.label}” {text}")
+    return sentences
 
 
 def factors(results: Results, factorial: Factorial) -> list[str]:
@@ -44,24 +53,14 @@ def factors(results: Results, factorial: Factorial) -> list[str]:
     return described
 
 
-def _difference(
-    results: Results, variant: VariantRecord, recipe: Recipe, base: VariantRecord, base_recipe: Recipe
-) -> str:
-    if not _is_same_kind(recipe, base_recipe):
-        sentences = [f"{model_text.structure(results, variant, recipe)}."]
-        if recipe.uses_clinical:
-            steps = [model_text.selection(recipe)] if recipe.clinical.select else []
-            steps += [model_text.pca(recipe)] if recipe.clinical.pca else []
-            after = f", with {listed(steps)}" if steps else ""
-            sentences.append(f"Its clinical inputs were {listed(variant.features)}{after}.")
-        if recipe.model.estimator:
-            return " ".join(sentences)
+def _in_full(results: Results, variant: VariantRecord, recipe: Recipe, base: VariantRecord, base_recipe: Recipe) -> str:
+    """Its training is left out where it is the base's."""
+    sentences = [f"{model_text.structure(results, variant, recipe)}.", *model_text.details(variant, recipe)]
+    if not recipe.model.estimator:
         schedule = model_text.schedule(results, variant, recipe)
-        if base_recipe.model.estimator or schedule != model_text.schedule(results, base, base_recipe):
-            sentences.append(f"It was {schedule}")
-        return " ".join(sentences)
-    changes = list(dict.fromkeys(_changes(results, variant, recipe, base, base_recipe)))
-    return f"had {'; '.join(changes)}." if changes else "was the same model."
+        is_alike = not base_recipe.model.estimator and schedule == model_text.schedule(results, base, base_recipe)
+        sentences.append(f"It was trained as “{base.label}” was." if is_alike else f"It was {schedule}")
+    return " ".join(sentences)
 
 
 def _is_same_kind(recipe: Recipe, base: Recipe) -> bool:
@@ -138,7 +137,7 @@ def _phrases(results: Results, variant: VariantRecord, recipe: Recipe) -> dict[s
         "training.schedule": f"a {training.schedule} learning rate",
         "training.weight_decay": f"a weight decay of {training.weight_decay:g}",
         "training.batch_size": f"batches of {training.batch_size}",
-        "training.fraction": f"{100 * training.fraction:g}% of the training subjects",
+        "training.fraction": model_text.fraction(recipe),
         "training.class_weights": "no class weights" if training.class_weights == "none" else "balanced class weights",
     }
     if recipe.uses_clinical:
@@ -148,7 +147,9 @@ def _phrases(results: Results, variant: VariantRecord, recipe: Recipe) -> dict[s
         f"clinical values encoded by {model_text.encoder(results, recipe)}": [
             f"clinical.{key}" for key in ("encoder", "layers", "text_model")
         ],
-        loss_text(training, with_weights=False): [f"training.{key}" for key in ("loss", "focal_gamma", "label_smoothing")],
+        loss_text(training, with_weights=False): [
+            f"training.{key}" for key in ("loss", "focal_gamma", "label_smoothing")
+        ],
         f"augmentation by {changes}" if changes else "no augmentation": [
             f"augmentation.{key}" for key, _ in recipe.augmentation
         ],

@@ -8,14 +8,24 @@ from alzray.evaluation.intervals import ALPHA
 from alzray.report import effects
 from alzray.report.added_value import added_value
 from alzray.report.cells import number, p_text, signed, signed_span
-from alzray.report.comparison import MODELS, NO_VERDICT, TOO_FEW, UNCLEAR, Comparison, compare, comparisons_of, main_comparisons
+from alzray.report.comparison import (
+    MODELS,
+    NO_VERDICT,
+    TOO_FEW,
+    UNCLEAR,
+    Comparison,
+    compare,
+    comparisons_of,
+    main_comparisons,
+)
 from alzray.report.findings import mri_verdict
 from alzray.report.footnotes import count
 from alzray.report.limits import more_seeds, ruled_out, subjects_needed
 from alzray.report.lines import labels_in, lines_of
-from alzray.report.results import SELECTED, Results
+from alzray.report.results import SELECTED, Results, with_note
 
 MOST_VERDICTS = 12  # of one question; beyond these, only the clear ones are listed
+MOST_SUBJECTS_NAMED = 20_000  # a larger number says only that the gap is near zero
 MOSTLY_LUCK = 0.5
 WHY_UNTESTED = {
     NO_VERDICT: "One split and one seed: add seeds or folds.",
@@ -99,15 +109,17 @@ def _tables(results: Results, files: dict[str, str]) -> Iterator[Question]:
             if not line.against or line.against == line.variant or line.variant not in wanted:
                 continue
             sides = {line.variant, line.against}
-            if sides <= cells or sides in of_mri:  # another question answers it
+            is_repeat = sides in of_mri and results.variants[line.variant].kind == "baseline"
+            if sides <= cells or is_repeat:  # another question answers it
                 continue
+            label = with_note(line.label, results.variants[line.variant].note)
             states = {side: results.state(side, split) for side in (line.variant, line.against)}
             if pair:
-                verdicts.append(_with_test(results, _verdict(results, line.label, pair, labels[line.against]), pair))
+                verdicts.append(_with_test(results, _verdict(results, label, pair, labels[line.against]), pair))
             elif "not run" not in states.values():
                 lacking = next(labels[side] for side, state in states.items() if state != "complete")
                 limit = f"“{lacking}” lacks a fit."
-                verdicts.append(Verdict(line.label, "incomplete", labels[line.against], limit=limit))
+                verdicts.append(Verdict(label, "incomplete", labels[line.against], limit=limit))
         if len(references := {verdict.against for verdict in verdicts}) == 1:
             verdicts = [replace(verdict, against="") for verdict in verdicts]
             yield Question(table.title or name, files[name], verdicts, references.pop())
@@ -118,7 +130,7 @@ def _tables(results: Results, files: dict[str, str]) -> Iterator[Question]:
 def _mri(results: Results) -> Iterator[Question]:
     verdicts = []
     for pair in added_value(results, results.fused[:1], results.main_split):
-        name, against = (results.variants[side].label for side in (pair.variant, pair.against))
+        name, against = (results.label(side, "test") for side in (pair.variant, pair.against))
         other_inputs = "" if pair.inputs == "adds the MRI" else pair.inputs
         verdicts.append(_with_test(results, _verdict(results, name, replace(pair, inputs=other_inputs), against), pair))
     yield Question("Does the MRI add to the clinical values?", "mri_adds", verdicts)
@@ -127,9 +139,7 @@ def _mri(results: Results) -> Iterator[Question]:
 def _verdict(results: Results, name: str, pair: Comparison, against: str = "") -> Verdict:
     result = pair.result
     digits = results.digits()
-    limits = [_limit(pair, digits)]
-    if excluded := ruled_out(pair):
-        limits.append(f"Rules out {excluded}.")
+    limits = [f"Rules out {excluded}." if (excluded := ruled_out(pair)) else "", _limit(pair, digits)]
     if pair.inputs:
         limits.append(f"Other inputs: it {pair.inputs}.")
     interval = "" if math.isnan(result.low) else signed_span(result.low, result.high, digits)
@@ -143,14 +153,14 @@ def _limit(pair: Comparison, digits: int) -> str:
     if pair.verdict != UNCLEAR:
         return WHY_UNTESTED.get(pair.verdict, "")
     if result.p < ALPHA:
-        return f"Holm's adjustment: it turns a p of {p_text(result.p)} into {p_text(pair.p_holm)}."
+        return f"Limited by Holm's adjustment, which turns a p of {p_text(result.p)} into {p_text(pair.p_holm)}."
     if result.luck >= MOSTLY_LUCK:
         seeds = more_seeds(result.seeds)
-        return f"Luck of training: {seeds} seeds would give ±{number(result.margin_with(seeds), digits)}."
-    if not math.isfinite(result.subjects_needed):
-        return "No cohort would show so small a gap."
-    cause = "Subjects" if result.seeds > 1 else "One seed, and subjects"
-    return f"{cause}: this gap needs about {subjects_needed(result)}."
+        return f"Limited by luck: {seeds} seeds would give ±{number(result.margin_with(seeds), digits)}."
+    cause = "subjects" if result.seeds > 1 else "one seed or by subjects"
+    if result.subjects_needed <= MOST_SUBJECTS_NAMED:
+        return f"Limited by {cause}: about {subjects_needed(result)} would show this gap."
+    return "" if ruled_out(pair) else f"Limited by {cause}: the gap is far too small to show."
 
 
 def _with_test(results: Results, verdict: Verdict, pair: Comparison) -> Verdict:

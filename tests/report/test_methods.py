@@ -13,6 +13,7 @@ import alzray
 from alzray.cohort.read import read_cohort
 
 ON_THE_TABLE = {"model": {"backbone": "none", "estimator": "logistic"}, "evaluation": {"folds": 2, "test": "open"}}
+FOREST = {"model": {"backbone": "none", "estimator": "random_forest"}, "clinical": {"select": None}}
 
 
 def with_settings(folder, **settings):
@@ -77,13 +78,17 @@ def test_the_external_cohort_has_its_own_demographics(run, cohorts):
 
 def test_a_subject_with_one_usable_scan_is_not_left_out_and_kept_ids_are_not_recorded(tmp_path):
     def in_pairs(table):
-        return table.assign(Patient=[f"P{number // 2}" for number in range(len(table))], Visit=table.index % 2, Phase="A")
+        return table.assign(
+            Patient=[f"P{number // 2}" for number in range(len(table))], Visit=table.index % 2, Phase="A"
+        )
 
     folder = write_cohort(tmp_path, subjects=16, edit=in_pairs)
     for name in ("S0000", "S0001", "S0002"):
         shutil.rmtree(folder / "slices" / name)
     keep = {"Patient": [f"P{number}" for number in range(7)], "Phase": ["A"]}
-    cohort = read_cohort(with_settings(folder, subject="Patient", scan="ID", visit="Visit", features=["HeadVolume"], keep=keep))
+    cohort = read_cohort(
+        with_settings(folder, subject="Patient", scan="ID", visit="Visit", features=["HeadVolume"], keep=keep)
+    )
     assert cohort.provenance.subjects_left_out == {"no image": 1, "Patient is not among the values under `keep`": 1}
     assert cohort.provenance.keep == {"Patient": (), "Phase": ("A",)}
 
@@ -95,13 +100,15 @@ def test_each_variant_is_described_by_what_sets_it_apart(tmp_path):
         "had 8 attention heads; no feature selection.": {"model": {"heads": 8}, "clinical": {"select": None}},
         "had no clinical values.": IMAGE_ONLY,
         "had clinical values encoded by a learnt token for each.": {"clinical": {"encoder": "tokens"}},
-        "had each scan's bag of slices resized to 224 px, pooled by attention.": {
+        "had each scan's bag of slices resized to 224 px, pooled by gated attention.": {
             "image": {"input": "bag"},
             "model": {"pooling": "attention"},
         },
         "had the weights mine.": {"model": {"weights": "/home/anna/mine"}},
         "had training.warmup = 2.": {"training": {"warmup": 2}},
-        "was the same model.": {"training": {"momentum": 0.5}},
+        "was the same model as “full”.": {"training": {"momentum": 0.5}},
+        "was a random forest on values from the table. Its clinical inputs were Age, M/F, MMSE and nWBV.": FOREST,
+        "was as “v8”, but had 50% of the training subjects.": FOREST | {"training": {"fraction": 0.5}},
     }
     variants = {"full": Simulated(1, settings=base, state="not run")}
     for number, change in enumerate(changes.values()):

@@ -37,7 +37,7 @@ def test_each_question_has_the_verdict_of_its_table_and_what_limits_it(tmp_path,
         assert (one.verdict, one.difference) == (row.verdict, f"{row.difference:+.3f}".replace("-", "−"))
     twin, images = table.verdicts
     assert limits.luck["twin"] < 0.5
-    assert f"Subjects: this gap needs about {limits.subjects_needed['twin']:,.0f}." in twin.limit
+    assert f"Limited by subjects: about {limits.subjects_needed['twin']:,.0f} would" in twin.limit
     monkeypatch.setattr("alzray.report.verdicts.MOSTLY_LUCK", limits.luck["twin"] - 0.01)
     assert f"10 seeds would give ±{limits.margin_more_seeds['twin']:.3f}" in asked(run)[0].verdicts[0].limit
     assert (images.verdict, images.limit) == ("worse", "Other inputs: it lacks the clinical values.")
@@ -56,7 +56,7 @@ def test_a_long_table_is_cut_short_but_loses_no_clear_verdict(tmp_path, monkeypa
     assert (table.verdicts[-1].name, table.verdicts[-1].verdict, table.not_shown) == ("bad", "worse", 2)
     needed = alzray.open_run(tmp_path).table("limits").subjects_needed
     row = next(index for index, value in enumerate(needed) if math.isfinite(value))
-    assert f"One seed, and subjects: this gap needs about {needed[row]:,.0f}." in table.verdicts[row].limit
+    assert f"Limited by one seed or by subjects: about {needed[row]:,.0f} would" in table.verdicts[row].limit
 
 
 def test_one_split_gives_no_verdict_and_says_why(tmp_path):

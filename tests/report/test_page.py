@@ -12,7 +12,6 @@ import pandas as pd
 import pytest
 from in_process import without_ray
 from run_fixtures import BASELINES, MODELS, Simulated, simulate_run
-from sweep_fixtures import wait_for
 
 import alzray
 from alzray.report.latex import PREAMBLE
@@ -25,7 +24,7 @@ ON_THE_TABLE = {"model": {"backbone": "none", "estimator": "logistic"}, "evaluat
 PHONE = 390
 A4 = 688  # pixels between the margins
 # The texts that stick out of the page or of their own box, or that cannot be seen.
-LOST = """[...document.querySelectorAll('td:not(:empty), .question li > *, summary, figure img, nav a')].filter(part => {
+LOST = """[...document.querySelectorAll('td:not(:empty), .question li > *, summary, img, nav a')].filter(part => {
     const box = part.getBoundingClientRect()
     const is_hidden = !part.checkVisibility() && !part.closest('nav')
     return is_hidden || box.left < 0 || box.right > innerWidth || part.scrollWidth > part.clientWidth + 1
@@ -89,9 +88,7 @@ def assert_nothing_is_lost(browser):
 
 
 def test_the_page_answers_first_and_loses_nothing_on_a_phone_or_on_paper(folder, browser):
-    show(browser, 1280)
-    browser.call("Page.navigate", url=(folder / "report.html").as_uri())
-    wait_for(lambda: browser.value("document.readyState == 'complete' && !!document.querySelector('#settings')"))
+    browser.open((folder / "report.html").as_uri())
     for part in (".headline", ".answer img", ".verdict"):
         assert browser.value(f"document.querySelector('{part}').getBoundingClientRect().top") < 400, part
     assert browser.value("document.documentElement.scrollHeight") < 3000
@@ -101,7 +98,9 @@ def test_the_page_answers_first_and_loses_nothing_on_a_phone_or_on_paper(folder,
     assert all(link.scheme == "file" for link in links) and all(file.is_file() for file in files)
     written = {file for file in folder.glob("*/*.*") if file.suffix in (".csv", ".tex", ".pdf") and file.stem != "long"}
     assert written <= files
-    targets = "[...document.links].filter(a => a.hash).map(a => document.getElementById(decodeURIComponent(a.hash.slice(1))))"
+    targets = (
+        "[...document.links].filter(a => a.hash).map(a => document.getElementById(decodeURIComponent(a.hash.slice(1))))"
+    )
     assert browser.value(f"{targets}.every(Boolean)")
 
     show(browser, A4, "print")

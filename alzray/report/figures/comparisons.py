@@ -16,7 +16,7 @@ from alzray.report import footnotes
 from alzray.report.cells import number, one_line
 from alzray.report.comparison import OTHER_INPUTS, Comparison, comparisons_of
 from alzray.report.controls import HONEST, chance_scores, control_label, controls_frame
-from alzray.report.figures.drawing import MOST_ROWS, Drawing, name_rows, row_labels
+from alzray.report.figures.drawing import MOST_ROWS, Drawing, name_rows, row_labels, which_way
 from alzray.report.lines import labels_in, lines_of
 from alzray.report.results import Results, with_note
 from alzray.report.style import BLUE, GREY, PALE, SKY, VERMILION, new_figure
@@ -98,7 +98,7 @@ def differences(results: Results) -> Drawing | None:
     labels = labels[:MOST_ROWS]
     ticks, height = row_labels(["" if row in headings else label for row, label in enumerate(labels)])
     metric = footnotes.metric_word(results)
-    figure = new_figure(f"Paired differences in {metric}, with 95% intervals", results.manifest.marks, height + 1.25)
+    figure = new_figure(f"Paired differences in {metric}, with 95% intervals", results.manifest.marks, height + 1.4)
     panels = figure.subplots(1, len(splits), sharex=True, squeeze=False)[0]
     for axes, split, column in zip(panels, splits, zip(*rows, strict=True), strict=True):
         placed = [(row, pair) for row, pair in enumerate(column) if pair]
@@ -110,8 +110,7 @@ def differences(results: Results) -> Drawing | None:
         axes.axvline(0, color="black", linewidth=0.6)
         axes.hlines(places, low, high, colours, linewidth=1.1)
         axes.scatter(values, places, 20, facecolors=fills, edgecolors=colours, linewidths=1, zorder=3)
-        joint = ", " if METRIC_INFO[results.metric].higher_is_better else ":\n"
-        across = f"Row minus reference{joint}{footnotes.directed_metric(results)}"
+        across = f"Row minus reference, {results.heading(results.metric)}\n{which_way(results)}"
         axes.set(title=footnotes.split_name(results, split), xlabel=across)
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.spines.left.set_visible(False)
@@ -131,8 +130,9 @@ def differences(results: Results) -> Drawing | None:
     keys = [
         Line2D([], [], color=BLUE, marker="o", label="Clear after Holm's adjustment"),
         Line2D([], [], color=BLUE, marker="o", markerfacecolor="white", label="Not clear"),
-        Line2D([], [], color=GREY, label="Baseline"),
     ]
+    if any(pair and results.variants[pair.variant].kind == "baseline" for row in rows for pair in row):
+        keys.append(Line2D([], [], color=GREY, label="Baseline"))
     if any(pair and pair.inputs for row in rows for pair in row):
         keys.append(Line2D([], [], linestyle="", label=f"{OTHER_INPUTS} Different inputs"))
     figure.legend(handles=keys, loc="outside lower right", ncols=len(keys))

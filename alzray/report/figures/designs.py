@@ -29,7 +29,10 @@ def effect_sizes(results: Results) -> Drawing | None:
         axes.plot([test.result.low, test.result.high], [row, row], color=colour, linewidth=1.1)
         fill = colour if test.is_clear else "white"
         axes.plot(test.result.difference, row, marker, color=colour, markerfacecolor=fill, markersize=4.5)
-    axes.set(title=footnotes.split_name(results, results.main_split), xlabel=f"Effect on {footnotes.directed_metric(results)}")
+    axes.set(
+        title=footnotes.split_name(results, results.main_split),
+        xlabel=f"Effect on {footnotes.directed_metric(results)}",
+    )
     axes.spines.left.set_visible(False)
     name_rows([axes], labels)
     keys = [Line2D([], [], color=BLUE, marker="o", label="Main effect")]

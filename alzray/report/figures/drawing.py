@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from alzray.report.results import Results
 from alzray.report.style import COLOURS, wrapped
+from alzray.tasks.metric_info import METRIC_INFO
 
 MOST_ROWS = 40
 LABEL_WIDTH = 38  # characters
@@ -32,6 +33,11 @@ def left_out(results: Results) -> str:
     if len(models) <= len(COLOURS):
         return ""
     return f" Shown are {len(COLOURS)} of {len(models)} models, chosen by their place in the sweep and not by score."
+
+
+def which_way(results: Results) -> str:
+    """For an axis of differences."""
+    return "← worse     better →" if METRIC_INFO[results.metric].higher_is_better else "← better     worse →"
 
 
 def row_labels(labels: Sequence[str]) -> tuple[list[str], float]:

@@ -7,8 +7,9 @@ from alzray.evaluation.scores import Scores
 from alzray.report import footnotes
 from alzray.report.cells import number
 from alzray.report.figures.drawing import Drawing, add_panels, featured, grid_shape, left_out
-from alzray.report.results import SMALLEST_GROUP, Results
+from alzray.report.results import Results
 from alzray.report.style import BLUE, GREY, PAGE_WIDTH, PALE, new_figure, wrapped
+from alzray.runs.demographics import SMALLEST_GROUP
 
 MOST_GROUPS = 15
 MOST_COLUMNS = 3

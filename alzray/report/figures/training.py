@@ -56,7 +56,7 @@ def loss_curves(results: Results) -> Drawing | None:
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))
         axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     figure.legend(handles=[Line2D([], [], **look) for look in looks.values()], loc="outside lower right", ncols=2)
-    return Drawing(figure, f"Training loss is that of augmented slices, with dropout on.{left_out(results)}")
+    return Drawing(figure, f"Training loss is that of augmented images, with dropout on.{left_out(results)}")
 
 
 def feature_votes(results: Results) -> Drawing | None:
