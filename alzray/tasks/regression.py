@@ -153,4 +153,7 @@ class Regression(Task):
 
     @staticmethod
     def apart_from_labels(targets: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-        return np.asarray(predictions - targets[:, None])
+        """What a straight line through the labels leaves of them."""
+        centred = targets - targets.mean()
+        slope = centred @ predictions / (centred @ centred or 1)
+        return np.asarray(predictions - centred[:, None] * slope)

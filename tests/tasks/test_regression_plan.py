@@ -160,7 +160,7 @@ def test_a_classifier_is_refused_for_a_number():
 
 
 def test_a_cohort_needs_no_classes_and_its_target_need_not_be_a_feature(tmp_path):
-    study = edit_settings(write_own_study(tmp_path, subjects=14), label=None, features=["Sex"])
+    study = edit_settings(write_own_study(tmp_path, subjects=14), label=None, features=["Sex"], volumes=None)
     edit_rows(tmp_path / "visits.csv", lambda rows: rows[3].update(MMSE=""))
     assert "a sweep can only predict a number" in describe(read_cohort(study))
     with pytest.raises(InputError, match="'label' is missing"):

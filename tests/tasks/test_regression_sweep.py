@@ -92,7 +92,7 @@ def test_the_constant_baselines_are_those_of_the_training_subjects(folder, run):
 
 def test_its_figures_are_drawn_and_those_of_classes_are_not(run):
     assert len(run.figure("predicted").axes) == 5
-    assert run.figure("metrics").axes[0].get_title(loc="left") == "MAE, lower is better"
+    assert run.figure("metrics").axes[0].get_title() == "MAE, lower is better"
     with pytest.raises(alzray.InputError, match="nothing to draw"):
         run.figure("roc")
 
