@@ -33,7 +33,7 @@ def cohorts(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def run(cohorts, tmp_path_factory):
-    variants = {"table": {}, "pictures": {"model": {"backbone": "voxels", "fusion": "none"}, "image.size": 32}}
+    variants = {"pictures": {"model": {"backbone": "voxels", "fusion": "none", "options": {"C": 1}}, "image.size": 32}}
     with without_ray():
         sweep = ON_THE_TABLE | {"task": "nc_vs_impaired", "variants": variants}
         out = tmp_path_factory.mktemp("methods") / "run"
@@ -52,7 +52,7 @@ def test_the_methods_say_who_was_included_and_how_classes_and_slices_are_defined
         "CDR, reading 0 as NC, 0.5 as MCI and 1 or 2 as AD",
         "NC and impaired (MCI or AD)",
         "Each scan gave 2 axial slices.",
-        "- “pictures” was a logistic regression (its penalty",
+        "“pictures” was a logistic regression (C = 1)",
         "on the pixels of the mean of each scan's slices resized to 32 px.",
     ):
         assert words in text
@@ -109,6 +109,11 @@ def test_each_variant_is_described_by_what_sets_it_apart(tmp_path):
         "was the same model as “full”.": {"training": {"momentum": 0.5}},
         "was a random forest on values from the table. Its clinical inputs were Age, M/F, MMSE and nWBV.": FOREST,
         "was as “v8”, but had 50% of the training subjects.": FOREST | {"training": {"fraction": 0.5}},
+        "was a calibrated ridge classifier (its penalty chosen by inner folds of the training subjects) on the voxels "
+        "of volumes cropped to the hippocampi at 3 mm.": {
+            "model": {"backbone": "voxels", "estimator": "ridge", "fusion": "none"},
+            "image": {"input": "volume", "resolution": 3, "crop": "hippocampi"},
+        },
     }
     variants = {"full": Simulated(1, settings=base, state="not run")}
     for number, change in enumerate(changes.values()):
