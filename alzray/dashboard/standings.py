@@ -86,7 +86,7 @@ def _leader_text(results: Results, ranked: Sequence[str], is_live: bool) -> list
     scores = results.scores[first, SPLIT]
     is_baseline = results.variants[first].kind == "baseline"
     so_far = " so far" if is_live else ""
-    note = f" ({note})" if (note := results.note(first, SPLIT)) else ""
+    note = f"; {note}" if (note := results.note(first, SPLIT)) else ""
     text = [
         f"{results.variants[first].label}{', a baseline,' if is_baseline else ''} leads{so_far}",
         f"{results.heading(metric)} {with_interval(scores.mean(metric), *scores.interval(metric), digits)}{note}.",

@@ -147,7 +147,7 @@ def test_the_page_grades_each_score_and_its_line_names_the_scan_to_a_cohort_file
     page = prepare([scan_scoring(score, tmp_path / f"{name}.nii") for name, score in scores.items()], out).page
     text = page.read_text(encoding="utf-8")
     assert re.findall(r"score (0\.[^<]+)</span>", text) == ["0.10", "0.30, low", "0.60, good", "0.70, good"]
-    lines = [html.unescape(line) for line in re.findall(r"<p><code>(.*)</code>", text)]
+    lines = [html.unescape(line) for line in re.findall(r"it out: <code>(.*)</code>", text)]
     assert [CohortFile(**parse_yaml(line, "")).exclude for line in lines] == [(name,) for name in list(scores)[1:]]
 
 
