@@ -21,9 +21,9 @@ def has_weight_map(recipe: Recipe) -> bool:
 
 
 def estimator_weights(model: LoadedEstimator, outcomes: Sequence[Outcome], sides: tuple[int, ...]) -> np.ndarray:
-    """(outcomes, images, *sides): the change of each outcome's score with a voxel's value."""
+    """(outcomes, images, *sides): for each outcome, those of the values as the estimator gets them."""
     width = len(model.scaler.mean)
-    slopes = _slopes(model)[:, -width:] / model.scaler.scale
+    slopes = _slopes(model)[:, -width:]
     by_output = np.zeros((model.task.outputs, width))
     # Of two classes, only the second has weights.
     by_output[[0] if model.fitted.is_regressor else model.fitted.classes[-len(slopes) :]] = slopes

@@ -13,7 +13,6 @@ from torch import Tensor, nn
 
 from alzray.config.recipe import Recipe
 from alzray.models.encoders import ENCODERS, Logits, Tokens
-from alzray.models.frozen import FrozenBackbone
 from alzray.models.fusions import make_fusion
 from alzray.models.padding import IgnoringPadding, real_slices
 from alzray.models.pooling import POOLINGS
@@ -43,10 +42,9 @@ class MultimodalNetwork(nn.Module):
         # A random head would scramble a fitted regression. So the answer starts as the regression's, and the head
         # learns what to add to it. Late fusion adds the two itself.
         has_regression = isinstance(self.encoder, Logits)
-        # A linear head on frozen features has no symmetry to break, and would take epochs to forget a random start.
-        is_linear_probe = isinstance(self.backbone, FrozenBackbone) and not (
-            self.backbone.trained_layers or settings.hidden
-        )
+        # A linear head on fixed features has no symmetry to break, and would take epochs to forget a random start.
+        has_fixed_features = recipe.uses_images and not any(one.requires_grad for one in self.backbone.parameters())
+        is_linear_probe = has_fixed_features and not settings.hidden
         if has_regression or is_linear_probe:
             for weight in self.head[-1].parameters():
                 nn.init.zeros_(weight)

@@ -97,7 +97,7 @@ def test_a_saved_model_scores_scans_of_any_length_as_its_fit_did(tmp_path, uneve
 
 
 def test_a_bag_reads_the_frozen_outputs_that_single_slices_left(tmp_path, uneven, monkeypatch):
-    sections = {"model": MODELS["all frozen"], "augmentation": STILL}
+    sections = {"model": {"backbone": "test_resnet", "freeze": "all"}, "augmentation": STILL}
     by_slice = fit_inputs(tmp_path, uneven, **sections).train.arrays["images"].values
     monkeypatch.setattr(Extractor, "run", None)
     bags = fit_inputs(tmp_path, uneven, image=BAG, **sections).train.arrays["images"].values
