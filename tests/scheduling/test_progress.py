@@ -101,7 +101,9 @@ class Simulation:
         for epoch in range(self.epochs.get(fit.key, 0) + 1, min(length, pause_after or length) + 1):
             yield pace * self.random.uniform(0.9, 1.1)
             self.epochs[fit.key] = epoch
-            self.progress.on_fit_events([FitEvent(fit.key, epoch=Epoch(epoch=epoch, train_loss=1, train_accuracy=0))])
+            if not fit.recipe.model.estimator:
+                record = Epoch(epoch=epoch, train_loss=1, train_accuracy=0)
+                self.progress.on_fit_events([FitEvent(fit.key, epoch=record)])
         event = FitPaused(fit.key)
         if self.epochs[fit.key] == length:
             event = FitFinished(fit.key)
@@ -124,6 +126,13 @@ CASES = {
     "cheap and dear fits": (
         {"variants": {name: {"model.backbone": name} for name in FLOPS}, "training": {"epochs": 6}},
         {"seconds_per_epoch": lambda recipe: 0.5 + FLOPS[recipe.model.backbone] / 4e8},
+    ),
+    "slow estimators": (
+        {
+            "model": {"backbone": "none", "estimator": "svm"},
+            "variants": {f"c{c}": {"model.options": {"C": c}} for c in (1, 2, 3)},
+        },
+        {"seconds_per_epoch": lambda recipe: 100},
     ),
     "early stopping and refits": (
         {"variants": rates(0.1, 0.2, 0.3), "training": {"epochs": 200, "patience": 10}},

@@ -45,6 +45,10 @@ class Timings:
     cold_start: float = math.inf
 
     @property
+    def has_run(self) -> bool:
+        return self.cold_start < math.inf
+
+    @property
     def further(self) -> Bounds | None:
         return exactly(fmean(self.epochs)) if self.epochs else None
 
@@ -83,8 +87,13 @@ class Speeds:
         """None while there is nothing to go by."""
         first = own.first
         further = own.further
-        if own.workload.is_estimator:  # its FLOPs are not known, and one says nothing of another
-            return Speed(ESTIMATOR_SECONDS if first is None else first, exactly(0))
+        if own.workload.is_estimator:  # its FLOPs are not known, so only the same class says anything of it
+            alike = self._measured.get(own.workload, own)
+            if first is None and alike.first is not None:
+                first = alike.first * within(SPREAD_OF_OTHER_NETWORK)
+            if first is None:
+                first = between(alike.cold_start / 10, alike.cold_start) if alike.has_run else ESTIMATOR_SECONDS
+            return Speed(first, exactly(0))
         networks = [other for other in self._measured.values() if not other.workload.is_estimator]
         if first is None:
             first = _scaled(own.workload, ((other.workload, other.first) for other in networks))

@@ -152,8 +152,8 @@ class Forecast:
             return np.maximum(epochs_left * speed.further - waited, 0)
         left = np.maximum(speed.first - waited, 0) + np.maximum(epochs_left - 1, 0) * speed.further
         # A first epoch that is long overdue may be a slow start, or the pace of them all.
-        if waited > 2 * speed.first[HIGH] and not self._timings(fit).epochs:
-            left[HIGH] = waited * max(1, epochs_left[HIGH])
+        if waited > 2 * speed.first[HIGH] + SETTLING_SECONDS:
+            left[HIGH] = np.inf
         return np.asarray(left)
 
     def _timings(self, fit: Fit) -> Timings:
