@@ -9,12 +9,12 @@ from alzray.cohort.visits.codes import visit_code
 
 # NACC repeats these in every row of a subject: the number and span of visits, incident diagnoses, dropout and death.
 _NACC = re.compile(r"nacc([an]vst|days|idem|mcii|norm|died|[ym]od|dage|int|autp|actv|nurp|novs|nmri|ds(yr|mo|dy))")
-_COURSE = re.compile(r"convert|progress|declin|^[sp][ _-]?mci$|^mci[ _-]?n?c$", re.IGNORECASE)  # as OASIS-2's Group has
-_IN_KEY = re.compile(
-    r"conver[st]|progress|followup|outcome|incident|dropout|survival|visits|sessions|scans|(visit|scan|session)count|"
-    r"(time|days|months|years)(to|until)(?!visit|scan)"
+_COURSE = re.compile(r"convert|progress|decline(r|$)|^[sp][ _-]?mci$|^mci[ _-]?n?c$", re.IGNORECASE)  # as OASIS-2's Group has
+_IN_KEY = re.compile(r"conver[st]|progress|followup|outcome|incident|dropout|survival|(visit|scan|session)(s|count)$")
+_IN_WORDS = re.compile(
+    r"\b(last|latest|final|future|next|fu|change|delta|slope|decline|death|died|visits|"
+    r"(time|days|months|years) (to|until)(?! visit| scan))\b"
 )
-_WORDS = {"last", "latest", "final", "future", "next", "fu", "change", "delta", "slope", "decline", "death", "died"}
 
 
 def is_from_later_visits(name: str, values: pd.Series) -> bool:
@@ -26,9 +26,9 @@ def is_from_later_visits(name: str, values: pd.Series) -> bool:
 def sounds_like_later_visits(name: str) -> bool:
     """By its name alone, which may mislead.
 
-    >>> [sounds_like_later_visits(name) for name in ("n_visits", "MMSE_m24", "last_CDR", "MMSE_bl", "D2_binding")]
+    >>> [sounds_like_later_visits(name) for name in ("n_visits", "MMSE_m24", "last_CDR", "MMSE_bl", "scan_site")]
     [True, True, True, False, False]
     """
     words = words_of(name)
     is_timed = len(words) > 1 and bool(visit_code(words[-1]).elapsed)
-    return is_timed or bool(_IN_KEY.search(column_key(name)) or _WORDS.intersection(words))
+    return is_timed or bool(_IN_KEY.search(column_key(name)) or _IN_WORDS.search(" ".join(words)))
