@@ -89,7 +89,9 @@ class FollowUp:
     def _by_class(self, scan: ListedScan) -> list[LaterVisit]:
         if not (first := scan.label_cell):
             return []
-        return [LaterVisit(days, self._is_later(first, cell), cell) for days, cell in _later_cells(scan, self._diagnoses)]
+        return [
+            LaterVisit(days, self._is_later(first, cell), cell) for days, cell in _later_cells(scan, self._diagnoses)
+        ]
 
     def _is_later(self, first: Cell, cell: Cell) -> bool | None:
         if grouping := self._grouping:

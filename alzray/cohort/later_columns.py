@@ -9,7 +9,9 @@ from alzray.cohort.visits.codes import visit_code
 
 # NACC repeats these in every row of a subject: the number and span of visits, incident diagnoses, dropout and death.
 _NACC = re.compile(r"nacc([an]vst|days|idem|mcii|norm|died|[ym]od|dage|int|autp|actv|nurp|novs|nmri|ds(yr|mo|dy))")
-_COURSE = re.compile(r"convert|progress|decline(r|$)|^[sp][ _-]?mci$|^mci[ _-]?n?c$", re.IGNORECASE)  # as OASIS-2's Group has
+_COURSE = re.compile(
+    r"convert|progress|decline(r|$)|^[sp][ _-]?mci$|^mci[ _-]?n?c$", re.IGNORECASE
+)  # as OASIS-2's Group has
 _IN_KEY = re.compile(r"conver[st]|progress|followup|outcome|incident|dropout|survival|(visit|scan|session)(s|count)$")
 _IN_WORDS = re.compile(
     r"\b(last|latest|final|future|next|fu|change|delta|slope|decline|death|died|visits|"

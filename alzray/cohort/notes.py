@@ -42,7 +42,9 @@ def _label_notes(files: StudyFiles, features: Sequence[Feature]) -> Iterator[str
         return
     if files.follows_up:
         yield "Each subject's first scan is used, with what was known by then. Later visits give only the label."
-        yield from (f"{feature.name} may tell of later visits, so it is left out of the inputs." for feature in defining)
+        yield from (
+            f"{feature.name} may tell of later visits, so it is left out of the inputs." for feature in defining
+        )
         return
     if any(feature.meaning == "CDR" for feature in defining) or files.has("CDRSB"):
         yield (

@@ -49,7 +49,9 @@ def compare(
     table = _Predictions(predictions)
     metric = metric or table.task.main_metrics[0]
     if metric not in table.task.metrics:
-        raise InputError(f"There is no metric {metric!r} for these predictions. {suggest(str(metric), table.task.metrics)}")
+        raise InputError(
+            f"There is no metric {metric!r} for these predictions. {suggest(str(metric), table.task.metrics)}"
+        )
     one, other = table.pair(variant, against, split)
     return one.minus(other, metric)
 
@@ -158,7 +160,9 @@ class _Predictions:
         return np.array([self.classes.index(name) if name in self.classes else -1 for name in known] + [-1])
 
     def _numbers(self, rows: np.ndarray) -> np.ndarray:
-        labels: np.ndarray = pd.to_numeric(self.names["label"], errors="coerce").astype(float)[self.codes["label"][rows]]
+        labels: np.ndarray = pd.to_numeric(self.names["label"], errors="coerce").astype(float)[
+            self.codes["label"][rows]
+        ]
         if (bad := rows[~np.isfinite(labels)]).size:
             raise InputError(
                 f"A label is no number: {self._describe(bad[0])}. To compare classes, give a column of probabilities "

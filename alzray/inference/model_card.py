@@ -97,7 +97,10 @@ def _scores(results: Results, variant: str) -> str:
         rows = []
         for name in names:
             if scores := results.scores.get((name, split)):
-                cells = [with_interval(scores.mean(metric), *scores.interval(metric), results.digits(metric)) for metric in metrics]
+                cells = [
+                    with_interval(scores.mean(metric), *scores.interval(metric), results.digits(metric))
+                    for metric in metrics
+                ]
                 rows.append([results.label(name, split), *cells])
         headings = ["Model", *map(results.heading, metrics)]
         panels.append(Panel(footnotes.mean_heading(results, split), headings, rows))

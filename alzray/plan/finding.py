@@ -14,4 +14,6 @@ class Finding(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, kind: str, column: str, size: float, notable: bool, text: str) -> "Finding":
-        return cls.model_validate({"kind": kind, "column": column, "size": size, "notable": bool(notable), "text": text})
+        return cls.model_validate(
+            {"kind": kind, "column": column, "size": size, "notable": bool(notable), "text": text}
+        )

@@ -41,7 +41,9 @@ def audit_regression(plan: Plan, features: Sequence[Feature]) -> list[Finding]:
             if strength >= COPY or feature.name not in allowed:
                 leaks[feature.name] = tells
         elif feature.cognitive:
-            text = f"{feature.name} correlates at {strength:.2f} with {name}. It is a cognitive score, and stays an input."
+            text = (
+                f"{feature.name} correlates at {strength:.2f} with {name}. It is a cognitive score, and stays an input."
+            )
             findings.append(Finding.of("cognitive", feature.name, strength, True, text))
         findings += _missing(feature.name, column, target, name)
     if leaks:

@@ -38,4 +38,6 @@ def check_recipe_suits(recipe: Recipe, task: Task, origin: str) -> None:
     for_classes = {"class_weights": training.class_weights != "none", "label_smoothing": training.label_smoothing}
     for setting, is_set in for_classes.items():
         if is_set and not task.classes:
-            raise InputError(f"{origin}: training.{setting} needs classes, and the task {task.name} has none. Remove it.")
+            raise InputError(
+                f"{origin}: training.{setting} needs classes, and the task {task.name} has none. Remove it."
+            )

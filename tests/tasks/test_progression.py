@@ -9,7 +9,16 @@ import pandas as pd
 import pytest
 from in_process import without_ray
 from plans import plan_of
-from study_fixtures import adni_path, edit_rows, edit_settings, head, save_slices, two_slices, write_cohort_file, write_rows
+from study_fixtures import (
+    adni_path,
+    edit_rows,
+    edit_settings,
+    head,
+    save_slices,
+    two_slices,
+    write_cohort_file,
+    write_rows,
+)
 from sweep_fixtures import write_sweep
 
 import alzray
@@ -161,7 +170,9 @@ def test_later_visits_give_the_label_and_changing_them_changes_no_input(tmp_path
 def test_other_later_ratings_change_the_labels_alone(tmp_path):
     study = oasis3(tmp_path, visits(False))
     before = read(study)
-    edit_rows(tmp_path / "b4.csv", lambda rows: [row | {"CDRTOT": 2} if int(row["days_to_visit"]) else row for row in rows])
+    edit_rows(
+        tmp_path / "b4.csv", lambda rows: [row | {"CDRTOT": 2} if int(row["days_to_visit"]) else row for row in rows]
+    )
     after = read(study)
     assert after.fingerprint == before.fingerprint
     assert set(TASK.labelled(after)["label"]) == {"worse"}
@@ -172,7 +183,9 @@ def test_a_visit_without_a_cdr_goes_by_its_class_unless_that_was_given_once(tmp_
 
     def with_classes(class_of):
         def change(rows):
-            return [row | {"DX": class_of(row), "CDR": "" if row["Date"] == str(on(730)) else row["CDR"]} for row in rows]
+            return [
+                row | {"DX": class_of(row), "CDR": "" if row["Date"] == str(on(730)) else row["CDR"]} for row in rows
+            ]
 
         edit_rows(study.parent / "visits.csv", change)
         return TASK.labelled(read(study)).set_index("subject")["label"]
@@ -233,7 +246,9 @@ def test_the_audit_accepts_the_first_rating_and_refuses_what_counts_later_visits
 def test_a_sweep_counts_who_is_left_out_and_its_model_scores_other_cohorts(study, tmp_path):
     others = ((subject + 200, *visit, pixels) for subject, *visit, pixels in visits(False, copies=2))
     other = one_table(tmp_path / "Q", ((*row[:-1], None if row[-1] is None else head(row[0])) for row in others))
-    sweep = write_sweep(tmp_path, task={"worsens_within_days": 730}, model={"estimator": "logistic", "backbone": "none"})
+    sweep = write_sweep(
+        tmp_path, task={"worsens_within_days": 730}, model={"estimator": "logistic", "backbone": "none"}
+    )
     with without_ray():
         run = alzray.run_sweep(sweep, study, out=tmp_path / "run", external=other, quiet=True)
 

@@ -47,7 +47,9 @@ def _read(files: StudyFiles, education: Feature, keys: KeyColumns) -> StudyConte
         *map(feature_named, ("nWBV", "ASF", "CDR")),
     ]
     settings = files.settings
-    tables = files.read_tables([*keys.subject, keys.scan or "", *filter(None, [keys.days]), *(feature.name for feature in features)])
+    tables = files.read_tables(
+        [*keys.subject, keys.scan or "", *filter(None, [keys.days]), *(feature.name for feature in features)]
+    )
     keys = replace(keys, subject=[*keys.subject, *settings.subject], label=settings.label.column or "CDR")
     scans = listed_scans(files, tables, keys)
     if files.labelled:
