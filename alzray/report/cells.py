@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 ABSENT = "–"
-NUMBER = re.compile(r"–|[-+−<]?\d([\d.,±()*†\s+−-]|to|e)*")
+NUMBER = re.compile(r"[-+−<]?\d([\d.,±()*†\s+−-]|to|e)*")
 PROSE_FROM = 70  # characters; a panel with a longer cell wraps its lines
 
 
@@ -27,7 +27,8 @@ class Panel:
     @property
     def numeric(self) -> list[bool]:
         """Which columns hold numbers, and so align right."""
-        return [i > 0 and any(NUMBER.fullmatch(row[i]) for row in self.rows) for i in range(len(self.columns))]
+        filled = [[row[i] for row in self.rows if row[i] != ABSENT] for i in range(len(self.columns))]
+        return [i > 0 and (not cells or any(map(NUMBER.fullmatch, cells))) for i, cells in enumerate(filled)]
 
     @property
     def widths(self) -> list[int]:

@@ -1,6 +1,8 @@
 """The rows of a run's tables, and what each is compared with."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from alzray.config.sweep import RowSettings, TableSettings
 from alzray.report.results import Results
@@ -31,8 +33,22 @@ def labels_in(results: Results, lines: list[TableRow]) -> dict[str, str]:
     return {name: record.label for name, record in results.variants.items()} | {n.variant: n.label for n in lines}
 
 
+def common_reference(lines: Sequence[TableRow], labels: Mapping[str, str]) -> str:
+    """Words that follow "against", and hold for all these compared lines. Empty if each needs its own."""
+    references = [labels[line.against or ""] for line in lines]
+    if len(set(references)) == 1:
+        return references[0]
+    if lines and all(line.against == above.variant for above, line in pairwise(lines)):
+        return f"{references[0]}, and then the row above"
+    return ""
+
+
 def external_layout(results: Results) -> TableSettings:
     """Every variant, against the first reference that was scored on the external cohort."""
-    references = [*(table.against for table in results.manifest.tables.values()), "clinical_only", results.best_constant]
+    references = [
+        *(table.against for table in results.manifest.tables.values()),
+        "clinical_only",
+        results.best_constant,
+    ]
     against = next((name for name in references if (name, "external") in results.scores), None)
     return TableSettings(rows=tuple(RowSettings(variant=name) for name in results.ordinary), against=against)

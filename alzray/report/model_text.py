@@ -64,18 +64,17 @@ def structure(results: Results, variant: VariantRecord, recipe: Recipe) -> str:
     if network.network:
         images = f", on {sample(variant, recipe)}" if recipe.uses_images else ""
         return f"used the network {network.network}{images}"
-    parts = []
-    if recipe.uses_images:
-        built = [backbone(recipe) + (" with CBAM" if network.cbam else "")]
-        if network.backbone != "grey_matter":
-            built.append(f"started from {weights(variant, recipe)}")
-        if has_frozen_layers(variant, recipe):
-            built.append(f"with {frozen(variant, recipe)}")
-        parts.append(", ".join([*built, f"on {sample(variant, recipe)}"]))
+    if not recipe.uses_images:
+        return f"used clinical values alone, encoded by {encoder(results, recipe)}"
+    text = f"used {backbone(recipe)}{' with CBAM' if network.cbam else ''} on {sample(variant, recipe)}"
+    if network.backbone != "grey_matter":
+        text += f". It started from {weights(variant, recipe)}"
+    if has_frozen_layers(variant, recipe):
+        text += f", with {frozen(variant, recipe)}"
     if recipe.uses_clinical:
-        joined = f", joined to the image by {fusion(recipe)}" if recipe.uses_images else ""
-        parts.append(f"clinical values, encoded by {encoder(results, recipe)}{joined}")
-    return f"used {', and '.join(parts)}"
+        text += f". Clinical values were encoded by {encoder(results, recipe)}, and joined to the image by "
+        text += fusion(recipe)
+    return text
 
 
 def _features(variant: VariantRecord, recipe: Recipe) -> str:
@@ -154,8 +153,8 @@ def encoder(results: Results, recipe: Recipe) -> str:
     text_model = "an untrained BERT" if clinical.text_model == RANDOM else without_path(clinical.text_model)
     return {
         "dense": f"dense layers of {listed(map(str, clinical.layers))} units",
-        "tokens": "a learnt token for each",
-        "text": f"a sentence through {text_model}, frozen",
+        "tokens": "one learnt token each",
+        "text": f"a frozen text encoder ({text_model}), as one sentence",
         "logistic": "a logistic regression" if results.classes else "a linear regression",
     }[clinical.encoder]
 

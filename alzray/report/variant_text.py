@@ -49,7 +49,7 @@ def factors(results: Results, factorial: Factorial) -> list[str]:
         cells = (results.variants[factorial.cells[place * step]] for place in range(len(levels)))
         words = [_phrases(results, cell, cell.recipe).get(setting) if cell.recipe else None for cell in cells]
         is_worded = all(words) and len(set(words)) == len(levels)
-        described.append(f"{setting}: {'; or '.join(map(str, words if is_worded else levels))}.")
+        described.append(f"{setting}: {' versus '.join(map(str, words if is_worded else levels))}.")
     return described
 
 
@@ -101,13 +101,12 @@ def _changes(
 def _feature_changes(own: tuple[str, ...], base: tuple[str, ...]) -> Iterator[str]:
     added = [name for name in own if name not in base]
     removed = [name for name in base if name not in own]
-    if len(removed) > len(own):
-        yield f"only {listed(own)} as clinical inputs"
-        return
-    if added:
+    if (added and removed) or len(removed) > len(own):
+        yield f"only {listed(own)} from the table"
+    elif added:
         yield f"{listed(added)} as {'a further input' if len(added) == 1 else 'further inputs'}"
-    if removed:
-        yield f"the same clinical inputs but for {listed(removed)}"
+    elif removed:
+        yield f"the same inputs without {listed(removed)}"
 
 
 def _value(recipe: Recipe, setting: str) -> Any:
@@ -130,6 +129,7 @@ def _phrases(results: Results, variant: VariantRecord, recipe: Recipe) -> dict[s
         "model.hidden": model_text.hidden_layers(recipe),
         "model.dropout": f"a dropout of {network.dropout:g}",
         "clinical.select": model_text.selection(recipe),
+        "clinical.cognitive": "cognitive scores" if recipe.clinical.cognitive else "no cognitive scores",
         "clinical.pca": model_text.pca(recipe),
         "training.epochs": f"at most {count(training.epochs, 'epoch')}",
         "training.optimizer": f"{OPTIMIZERS[training.optimizer]} as its optimizer",

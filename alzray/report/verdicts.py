@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from alzray.config.sweep import TableSettings
 from alzray.evaluation.intervals import ALPHA
 from alzray.report import effects
 from alzray.report.added_value import added_value
@@ -21,7 +22,7 @@ from alzray.report.comparison import (
 from alzray.report.findings import mri_verdict
 from alzray.report.footnotes import count
 from alzray.report.limits import more_seeds, ruled_out, subjects_needed
-from alzray.report.lines import labels_in, lines_of
+from alzray.report.lines import TableRow, common_reference, labels_in, lines_of
 from alzray.report.results import SELECTED, Results, with_note
 
 MOST_VERDICTS = 12  # of one question; beyond these, only the clear ones are listed
@@ -98,33 +99,38 @@ def _factors(results: Results) -> Iterator[Question]:
 
 def _tables(results: Results, files: dict[str, str]) -> Iterator[Question]:
     split = results.main_split
-    cells = set(results.manifest.factorial.cells if results.manifest.factorial else ())
-    of_mri = [{pair.variant, pair.against} for pair in added_value(results, results.fused[:1], split)]
     for name, table in results.manifest.tables.items():
-        lines = lines_of(results, table)
-        labels = labels_in(results, lines)
-        wanted = {row.variant for row in table.rows} | {results.benchmark}
+        labels = labels_in(results, lines_of(results, table))
+        lines = _asked_in(results, table)
+        common = common_reference(lines, labels)
         verdicts = []
         for line, pair in zip(lines, comparisons_of(results, lines, split), strict=True):
-            if not line.against or line.against == line.variant or line.variant not in wanted:
-                continue
-            sides = {line.variant, line.against}
-            is_repeat = sides in of_mri and results.variants[line.variant].kind == "baseline"
-            if sides <= cells or is_repeat:  # another question answers it
-                continue
             label = with_note(line.label, results.variants[line.variant].note)
-            states = {side: results.state(side, split) for side in (line.variant, line.against)}
+            reference = labels[line.against or ""]
             if pair:
-                verdicts.append(_with_test(results, _verdict(results, label, pair, labels[line.against]), pair))
-            elif "not run" not in states.values():
-                lacking = next(labels[side] for side, state in states.items() if state != "complete")
-                limit = f"“{lacking}” lacks a fit."
-                verdicts.append(Verdict(label, "incomplete", labels[line.against], limit=limit))
-        if len(references := {verdict.against for verdict in verdicts}) == 1:
-            verdicts = [replace(verdict, against="") for verdict in verdicts]
-            yield Question(table.title or name, files[name], verdicts, references.pop())
-        else:
-            yield Question(table.title or name, files[name], verdicts)
+                verdict = _with_test(results, _verdict(results, label, pair), pair)
+            else:
+                lacking = reference if (line.variant, split) in results.scores else line.label
+                verdict = Verdict(label, "incomplete", limit=f"“{lacking}” lacks a fit.")
+            verdicts.append(verdict if common else replace(verdict, against=reference))
+        yield Question(table.title or name, files[name], verdicts, common)
+
+
+def _asked_in(results: Results, table: TableSettings) -> list[TableRow]:
+    """Its compared rows, without those that were not run or that another question answers."""
+    split = results.main_split
+    cells = set(results.manifest.factorial.cells if results.manifest.factorial else ())
+    of_mri = [{pair.variant, pair.against} for pair in added_value(results, results.fused[:1], split)]
+    wanted = {row.variant for row in table.rows} | {results.benchmark}
+    lines = []
+    for line in lines_of(results, table):
+        sides = {line.variant, line.against or line.variant}
+        if len(sides) == 1 or line.variant not in wanted or sides <= cells:
+            continue
+        is_repeat = sides in of_mri and results.variants[line.variant].kind == "baseline"
+        if not is_repeat and all(results.state(side, split) != "not run" for side in sides):
+            lines.append(line)
+    return lines
 
 
 def _mri(results: Results) -> Iterator[Question]:

@@ -99,7 +99,7 @@ def test_each_variant_is_described_by_what_sets_it_apart(tmp_path):
         "had no CBAM.": {"model": {"cbam": False}},
         "had 8 attention heads; no feature selection.": {"model": {"heads": 8}, "clinical": {"select": None}},
         "had no clinical values.": IMAGE_ONLY,
-        "had clinical values encoded by a learnt token for each.": {"clinical": {"encoder": "tokens"}},
+        "had clinical values encoded by one learnt token each.": {"clinical": {"encoder": "tokens"}},
         "had each scan's bag of slices resized to 224 px, pooled by gated attention.": {
             "image": {"input": "bag"},
             "model": {"pooling": "attention"},

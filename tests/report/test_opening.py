@@ -59,6 +59,15 @@ def test_a_long_table_is_cut_short_but_loses_no_clear_verdict(tmp_path, monkeypa
     assert f"Limited by one seed or by subjects: about {needed[row]:,.0f} would" in table.verdicts[row].limit
 
 
+def test_a_table_that_adds_one_part_at_a_time_names_its_reference_once(tmp_path):
+    variants = {name: Simulated(1) for name in "abc"}
+    steps = [{"variant": "b", "against": "a"}, {"variant": "c", "against": "b"}]
+    tables = {"chain": {"rows": ["a", *steps]}, "mixed": {"rows": steps[::-1]}}
+    chain, mixed = asked(simulate_run(tmp_path, variants, tables=tables, evaluation=SEALED | {"folds": 2}))
+    assert (chain.against, [one.against for one in chain.verdicts]) == ("a, and then the row above", ["", ""])
+    assert (mixed.against, [one.against for one in mixed.verdicts]) == ("", ["b", "a"])
+
+
 def test_one_split_gives_no_verdict_and_says_why(tmp_path):
     run = simulate_run(tmp_path, evaluation={"folds": 1})
     verdicts = [one for question in asked(run) for one in question.verdicts]

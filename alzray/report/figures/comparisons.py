@@ -17,7 +17,7 @@ from alzray.report.cells import number, one_line
 from alzray.report.comparison import OTHER_INPUTS, Comparison, comparisons_of
 from alzray.report.controls import HONEST, chance_scores, control_label, controls_frame
 from alzray.report.figures.drawing import MOST_ROWS, Drawing, name_rows, row_labels, which_way
-from alzray.report.lines import labels_in, lines_of
+from alzray.report.lines import common_reference, labels_in, lines_of
 from alzray.report.results import Results, with_note
 from alzray.report.style import BLUE, GREY, PALE, SKY, VERMILION, new_figure
 from alzray.tasks.metric_info import METRIC_INFO
@@ -78,10 +78,9 @@ def differences(results: Results) -> Drawing | None:
         shown = labels_in(results, lines)
         by_line = zip(lines, *(comparisons_of(results, lines, split) for split in splits), strict=True)
         compared = [(line, pairs) for line, *pairs in by_line if any(pairs) and line.variant not in minor]
-        references = {shown[line.against] for line, _ in compared}
         if not compared:
             continue
-        common = min(references) if len(references) == 1 else ""
+        common = common_reference([line for line, _ in compared], shown)
         headings.append(len(rows))
         title = (table.title or name).rstrip(".")
         labels.append(f"{title}, against {common}" if common else title)

@@ -44,7 +44,9 @@ def effect_sizes(results: Results) -> Drawing | None:
     if any(test.inputs for _, test in tested):
         keys.append(Line2D([], [], linestyle="", label=f"{OTHER_INPUTS} Different inputs"))
     figure.legend(handles=keys, loc="outside lower right", ncols=len(keys))
-    return Drawing(figure, f"{effects.MEANING} Interactions of three factors or more are shown where clear.{cut}")
+    if len({setting for effect, _ in tested for setting in effect.settings}) > 2:
+        cut = f" Interactions of three factors or more are shown where clear.{cut}"
+    return Drawing(figure, effects.MEANING + cut)
 
 
 def learning_curves(results: Results) -> Drawing | None:
