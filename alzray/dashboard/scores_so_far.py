@@ -17,7 +17,7 @@ class ScoreCache:
         """And the scores of each variant and search candidate that has all its folds."""
         results = Results(snapshot.run, snapshot.manifest)
         done = snapshot.run.done_keys()
-        known = {}
+        known: dict[tuple[str, tuple[str, ...]], Scores] = {}
         complete = {}
         for name in results.of_kind("model", "baseline", "candidate"):
             keys = tuple(fit.key for fit in results.variants[name].fits if fit.split == SPLIT)

@@ -108,7 +108,7 @@ def _unscored(results: Results) -> int:
 def _scores_plot(results: Results, ranked: Sequence[str], has_leader: bool) -> Plot | None:
     if not ranked:
         return None
-    rows = []
+    rows: list[PlotRow] = []
     for name in ranked:
         variant = results.variants[name]
         numbers = _score_numbers(results, results.scores[name, SPLIT])
