@@ -62,8 +62,8 @@ class GradCam:
         if self.stage:
             stage = self.stage.rpartition("net.")[2].removeprefix("whole.")
             text += (
-                f" The last layer has only {_sides(self.last_cells)}, so this is {stage}, with each cell's own "
-                "gradient (HiResCAM)."
+                f" The last layer has only {_sides(self.last_cells)}, so this is the stage “{stage}”, with each cell's "
+                "own gradient (HiResCAM)."
             )
         return text
 

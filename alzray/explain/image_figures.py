@@ -8,7 +8,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import FuncFormatter
 
 from alzray.explain.figures import FigureText, figure_with_notes
 from alzray.explain.tiles import Tile
@@ -73,7 +73,7 @@ def _label_slices(axes: Axes, names: Sequence[str]) -> None:
     labels = [names[place].removeprefix("Slice ") for place in places]
     axes.set_xticks(places, labels, rotation=0 if all(map(str.isdigit, labels)) else 90)
     axes.set(xlabel="Slice", ylabel="Share of the attention", ylim=(0, None))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
     axes.grid(axis="y")
 
 

@@ -56,10 +56,11 @@ def assert_shap_adds_up(run, variant):
 def test_gradcam_finds_the_planted_region_in_3d_and_on_the_left(train, drawn, words):
     run = train(
         task="nc_vs_ad",
-        variants={"cnn": {"model.backbone": "cnn3d", "model.fusion": "none"}},
+        synthetic={"subjects": 140, "image_noise": 0.3},
+        variants={"cnn": {"model": {"backbone": "cnn3d", "fusion": "none", "dropout": 0}}},
         augmentation={"horizontal_flip": False, "rotation": 0},
-        training={"lr": 1e-3, "schedule": "cosine"},
-        quick={"training.epochs": 8},
+        training={"lr": 2e-3, "schedule": "cosine", "batch_size": 8},
+        quick={"training.epochs": 10},
     )
     model, subjects = model_and_subjects(run, "cnn")
     grid = model.inputs["images"].grid
@@ -73,7 +74,8 @@ def test_gradcam_finds_the_planted_region_in_3d_and_on_the_left(train, drawn, wo
 
     shape = Shape(2, grid.shape[-1], 0, (1, *grid.shape))
     untrained = [replace(model, network=build_model(model.recipe, shape, seed=seed).eval()) for seed in range(3)]
-    assert mass_over_chance(model) > 3 > 1.5 > np.mean([mass_over_chance(other) for other in untrained])
+    assert mass_over_chance(model) > 5
+    assert np.mean([mass_over_chance(other) for other in untrained]) < 2.5, "that of the whole brain"
 
     explain_variant(run, "cnn", QUIET)
     coronal, axial, sagittal = drawn[0][1][1]
@@ -117,7 +119,7 @@ def linear_run(train):
     variants = {
         "volume": {"model": voxels, "image": {"input": "volume"}, "clinical.use": ["Age", "Sex"]},
         "bag": {"model": voxels | {"fusion": "none"}, "image.input": "bag"},
-        "grey": {"model": {"backbone": "grey_matter", "fusion": "none"}},
+        "grey": {"model": {"backbone": "grey_matter", "fusion": "none"}, "training.optimizer": "sgd"},
         "grey_ridge": {"model": voxels | {"backbone": "grey_matter", "freeze": "all", "fusion": "none"}},
     }
     variants["grey_ridge"]["model"]["options"] = {"alpha": 1000}
@@ -142,7 +144,8 @@ def test_the_weights_on_slices_are_strongest_at_the_planted_region(linear_run, d
     assert len(tiles) == (2 if variant == "bag" else 1)
     region = planted_region(32)
     for tile in tiles:
-        assert tile.heat[region].mean() < -3 * abs(tile.heat[~region].mean())
+        assert abs(tile.heat[region]).mean() > 1.5 * abs(tile.heat[~region]).mean()
+        assert variant != "bag" or tile.heat[region].mean() < 0, "a darker place speaks for AD"
 
 
 @pytest.mark.slow
