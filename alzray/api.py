@@ -41,7 +41,8 @@ def read_cohort(path: str | Path, *, labelled: bool = True) -> Cohort:
         labelled: With False, scans without a diagnosis are kept, as for `alzray predict`.
 
     Returns:
-        The cohort: `scans` has a row per usable scan, `values` their features and `pixels` their slices.
+        The cohort: `scans` has a row per usable scan, `values` their features, `pixels` their slices and, where
+        all are 3-D, `volumes` their volumes.
 
     Raises:
         InputError: A file is missing or cannot be understood. The message names it, and the fix.
@@ -75,7 +76,7 @@ def run_sweep(
         out: The run folder or an `s3://` URI. By default `runs/<sweep>-<cohort>-<task>`.
         only: The variants to train, beside the baselines. By default, all.
         settings: Overrides by dotted name, as with `--set`.
-        quick: At most 64 px and three epochs, and a small text encoder.
+        quick: At most 64 px and three epochs, coarse volumes, and a small text encoder.
         external: A second cohort, on which the refitted models are scored too.
         address: A Ray cluster to join, as `HOST:PORT` or `auto`. By default a private Ray is started.
         quiet: Print nothing.

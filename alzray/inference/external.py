@@ -9,15 +9,14 @@ from alzray.clinical.table import TableTransform
 from alzray.cohort.cohort import Cohort, Feature
 from alzray.cohort.identity.duplicates import shared_by_images, shared_by_volumes
 from alzray.cohort.identity.shared_rows import shared_by_table
-from alzray.cohort.images.cohort_volumes import Volumes
 from alzray.cohort.names import value_key
 from alzray.config.recipe import Recipe
 from alzray.digest import digest
 from alzray.errors import InputError
 from alzray.inference.matching import as_trained, matched_values
 from alzray.inference.predictor import Predictor
+from alzray.inputs.input import input_kinds
 from alzray.inputs.samples import ScanData
-from alzray.inputs.volume import volumes_of
 from alzray.plan.fits import AGE, Fit, Plan, values_for
 from alzray.runs.demographics import demographics
 from alzray.runs.folder import RunFolder
@@ -51,7 +50,8 @@ def match_external(
     settings = plan.sweep.settings.external
     if plan.sweep.settings.evaluation.test == "sealed":
         raise InputError("--external scores the refitted models, and a sealed test has none. Set evaluation.test=open.")
-    volumes = _checked_volumes(cohort, plan, recipes)
+    _refuse_other_images(cohort, plan, recipes)
+    volumes = cohort.volumes if any(recipe.uses_volumes for recipe in recipes) else None
     respelt = _with_classes_of(plan.cohort, cohort)
     in_task = plan.task.labelled(respelt).drop_duplicates("subject")
     shared = _shared_subjects(cohort, set(in_task["subject"]), plan, write_cache, by_volumes=bool(volumes))
@@ -93,17 +93,14 @@ def match_external(
     return ExternalCohort(cohort, scans, values, cohort_record(cohort, tuple(flow)).model_copy(update=changes))
 
 
-def _checked_volumes(cohort: Cohort, plan: Plan, recipes: Sequence[Recipe]) -> Volumes | None:
-    """The external cohort's, if any of the models takes volumes."""
-    volumes = None
-    for image in (recipe.image for recipe in recipes if recipe.uses_volumes):
-        layout = volumes_of(ScanData.of(plan.cohort)).layout(image.resolution, image.crop)
+def _refuse_other_images(cohort: Cohort, plan: Plan, recipes: Sequence[Recipe]) -> None:
+    for recipe in recipes:
+        inputs = [kind(recipe).for_cohort(ScanData.of(plan.cohort)) for kind in input_kinds(recipe)]
         try:
-            volumes = volumes_of(ScanData.of(cohort))
-            volumes.check_suits(layout)
+            for one in inputs:
+                one.check_cohort(ScanData.of(cohort))
         except InputError as error:
             raise InputError(f"--external {cohort.name}: {error}") from None
-    return volumes
 
 
 def _refuse_target_in_other_units(labels: pd.Series, cohort: Cohort, plan: Plan) -> None:

@@ -10,7 +10,7 @@ import pandas as pd
 from torch import Tensor
 
 from alzray.clinical.table import TableTransform
-from alzray.cohort.images.layout import VolumeLayout
+from alzray.cohort.images.layout import AlignedSource, VolumeLayout
 from alzray.config.recipe import Recipe
 from alzray.discovery import classes_in_package
 from alzray.inputs.samples import ScanData, TrainingSet
@@ -29,6 +29,7 @@ class InputState:
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
     votes: pd.DataFrame | None = None  # the feature vote, for the run folder
     layout: VolumeLayout | None = None  # of volumes. It comes from the cohort's headers, so all folds have the same
+    cut_from: AlignedSource | None = None  # likewise, for slices of aligned volumes
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +73,9 @@ class Input(ABC):
     def for_cohort(self, data: ScanData) -> Self:
         """A copy with the `state` that the cohort's form decides, such as its volumes' grid. It reads no values."""
         return self
+
+    def check_cohort(self, data: ScanData) -> None:  # noqa: B027
+        """Raises InputError where another cohort's form differs from that of `for_cohort`."""
 
     @abstractmethod
     def key(self) -> Any:

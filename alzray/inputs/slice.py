@@ -1,11 +1,14 @@
 """Single slices, cropped and resized once. Each is a sample, and a scan's prediction is the mean of its slices'."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 from PIL import Image
 from torch import Tensor
 
+from alzray.cohort.images.layout import AlignedSource
+from alzray.errors import InputError
 from alzray.inputs.augmentation import augment
 from alzray.inputs.input import IMAGES, Input
 from alzray.inputs.samples import ScanData
@@ -16,10 +19,21 @@ class SliceInput(Input):
     is_default = True
     per_slice = True
 
+    def for_cohort(self, data: ScanData) -> Self:
+        if not data.volumes or data.volumes.scale == "t1":
+            return self
+        return replace(self, state=replace(self.state, cut_from=AlignedSource(data.volumes.grid, data.volumes.scale)))
+
+    def check_cohort(self, data: ScanData) -> None:
+        source = self.state.cut_from
+        if source and data.volumes and (problem := source.mismatch(data.volumes.grid, data.volumes.scale)):
+            raise InputError(problem)
+
     def key(self) -> Any:
         return self.recipe.image
 
     def transform(self, data: ScanData) -> np.ndarray:
+        self.check_cohort(data)
         size = self.recipe.image.size
         left, top, right, bottom = (edge * data.pixels.shape[-1] for edge in self.recipe.image.crop or (0, 0, 1, 1))
         rows = data.slice_rows

@@ -39,13 +39,17 @@ class VolumeInput(Input):
         layout = volumes_of(data).layout(image.resolution, image.crop)
         return replace(self, state=replace(self.state, layout=layout))
 
+    def check_cohort(self, data: ScanData) -> None:
+        volumes = volumes_of(data)
+        if problem := self.layout.mismatch(volumes.grid, volumes.scale):
+            raise InputError(problem)
+
     def key(self) -> Any:
         return repr(self.layout)
 
     def transform(self, data: ScanData) -> np.ndarray:
-        volumes = volumes_of(data)
-        volumes.check_suits(self.layout)
-        return volumes.rows(self.layout, data.scans.index.to_numpy())
+        self.check_cohort(data)
+        return volumes_of(data).rows(self.layout, data.scans.index.to_numpy())
 
     def shape(self, array: np.ndarray) -> tuple[int, ...]:
         return (1, *array.shape[1:])

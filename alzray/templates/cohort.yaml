@@ -40,6 +40,7 @@ volumes: [BrainVolume]                   # features from the scan, where their n
 
 # Reading the images
 #: files: "*_T1w.nii.gz"
-#: space: mni              # the volumes are already registered
+#: space: aligned          # volumes on one grid, used as they are; or mni, for registered T1 scans
+#: brightness: 1000        # divides every aligned volume; or per_scan
 #: slices: {plane: coronal, count: 10}
 #: subject_pattern: 'case(\d+)'   # for class folders: where a file's path names the subject

@@ -223,9 +223,11 @@ class InputBuilder:
         if needed > allowed and (views > 1 or recipe.model.estimator):
             smaller = "raise image.resolution" if recipe.uses_volumes else "lower image.size"
             fix = f"Freeze more layers, {smaller}, or set augmentation.views to null."
+            if recipe.model.estimator:
+                fix = f"{smaller.capitalize()}." if recipe.model.backbone == "voxels" else "Use a narrower backbone."
             raise InputError(
                 f"the frozen layers' outputs would take {needed / 2**30:.1f} GB, and this machine allows "
-                f"{allowed / 2**30:.1f}. {'Use a narrower backbone.' if recipe.model.estimator else fix}"
+                f"{allowed / 2**30:.1f}. {fix}"
             )
         return bool(needed <= allowed)
 

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from alzray.clinical.table import TableTransform
-from alzray.cohort.images.layout import VolumeLayout
+from alzray.cohort.images.layout import AlignedSource, VolumeLayout
 from alzray.config.recipe import Recipe
 from alzray.inputs.input import CLINICAL, IMAGES, Input, InputState
 from alzray.models.assets import PretrainedAssets
@@ -27,10 +27,11 @@ class NetworkCard(BaseModel, frozen=True):
     code_digests: tuple[tuple[str, str], ...] | None = None  # of each of its modules and data files; 0.1.0 has none
     code_data: tuple[str, ...] = ()  # where `model.files` were found: absolute, or relative to `code_folder`
     volumes: VolumeLayout | None = None
+    cut_from: AlignedSource | None = None
 
     def state(self, arrays: dict[str, np.ndarray] | None = None) -> InputState:
         """For each of its inputs. `arrays` are those of model.safetensors."""
-        return InputState(self.table, arrays or {}, layout=self.volumes)
+        return InputState(self.table, arrays or {}, layout=self.volumes, cut_from=self.cut_from)
 
 
 class ModelCard(BaseModel, frozen=True):
@@ -56,9 +57,15 @@ def network_metadata(
     recipe: Recipe, task: Task, shape: Shape, inputs: Sequence[Input], assets: PretrainedAssets
 ) -> ModelMetadata:
     (table,) = (one.state.table for one in inputs if one.name == CLINICAL)
-    (layout,) = (one.state.layout for one in inputs if one.name == IMAGES)
-    fingerprints = dict(assets.fingerprints)
-    network = NetworkCard(recipe=recipe, shape=shape, table=table, fingerprints=fingerprints, volumes=layout)
+    (images,) = (one.state for one in inputs if one.name == IMAGES)
+    network = NetworkCard(
+        recipe=recipe,
+        shape=shape,
+        table=table,
+        fingerprints=dict(assets.fingerprints),
+        volumes=images.layout,
+        cut_from=images.cut_from,
+    )
     if own := assets.own:
         data = []
         for name, found in zip(recipe.model.files, own.listed, strict=True):

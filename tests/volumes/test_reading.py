@@ -193,7 +193,8 @@ def test_a_rescan_under_another_name_is_one_subject(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("settings", "message"), [({"brightness": 0}, "no way to scale"), ({"brightness": 9, "space": "mni"}, "only aligned")]
+    ("settings", "message"),
+    [({"brightness": 0}, "no way to scale"), ({"brightness": 9, "space": "mni"}, "only aligned")],
 )
 def test_a_wrong_brightness_is_refused(tmp_path, settings, message):
     with pytest.raises(InputError, match=message):

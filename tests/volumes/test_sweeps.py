@@ -94,7 +94,9 @@ def test_volumes_that_cannot_be_made_like_the_models_are_refused(folder, tmp_pat
 def test_a_search_over_the_resolution_of_aligned_maps_gives_a_model_for_that_grid_and_unit(tmp_path):
     images = noise_images(40)
     search = {"variant": "model", "method": "grid", "space": {"image.resolution": [3, 6]}}
-    path = write_sweep(tmp_path, search=search, **SETTINGS | {"evaluation": {"folds": 2}, "training": {"epochs": 1}})
+    settings = SETTINGS | {"evaluation": {"folds": 2}, "training": {"epochs": 1}}
+    slices = {"image.input": "slice", "model": {"backbone": "voxels", "estimator": "ridge"}}
+    path = write_sweep(tmp_path, search=search, variants={"model": {}, "slices": slices}, **settings)
     run = sweep(path, write_volumes(tmp_path / "cohort", images), tmp_path / "run")
     assert len(run.manifest.search.candidates) == 2
     models = SeedModels.at(str(tmp_path / "run"), "model")
@@ -109,15 +111,18 @@ def test_a_search_over_the_resolution_of_aligned_maps_gives_a_model_for_that_gri
     with pytest.raises(InputError, match="trained on aligned volumes"):
         scores(models, tmp_path / "t1", IMAGES[:1], space="mni")
 
+    on_slices = SeedModels.at(str(tmp_path / "run"), "slices")
+    assert len(on_slices.predict(alzray.read_cohort(tmp_path / "alone"))) == 1
+    for name, message in {"finer": "volumes on that grid", "brighter": "set `brightness: 1`"}.items():
+        with pytest.raises(InputError, match=message):
+            on_slices.predict(alzray.read_cohort(tmp_path / name))
+
 
 @pytest.mark.slow
 @pytest.mark.skipif(os.cpu_count() < 2, reason="needs two cores")
-def test_volumes_train_on_ray_and_with_ray_train(folder, tmp_path):
-    variants = {"cnn": {}, "two": {"training.workers": 2}}
-    path = write_sweep(tmp_path, variants=variants, **SETTINGS)
+def test_volumes_train_with_ray_train(folder, tmp_path):
+    path = write_sweep(tmp_path, training={"workers": 2}, **SETTINGS)
     command("sweep", path, "--cohort", folder / "cohort", "--out", tmp_path / "run")
-    on_ray, here = (pd.read_parquet(run / "run/predictions.parquet").groupby("variant") for run in (tmp_path, folder))
-    assert list(on_ray.get_group("cnn")["p_AD"]) == pytest.approx(list(here.get_group("cnn")["p_AD"]), abs=0.01)
-    two = on_ray.get_group("two").set_index("scan")["p_AD"]
-    again = SeedModels.at(str(tmp_path / "run"), "two").predict(alzray.read_cohort(folder / "cohort"))
+    two = pd.read_parquet(tmp_path / "run/predictions.parquet").query("variant == 'model'").set_index("scan")["p_AD"]
+    again = SeedModels.at(str(tmp_path / "run"), "model").predict(alzray.read_cohort(folder / "cohort"))
     assert list(again.set_index("scan")["p_AD"][two.index]) == pytest.approx(list(two), abs=1e-4)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 
@@ -52,7 +52,7 @@ class Volumes:
         """The one that they share. In MNI space they may differ, and it is then the coarsest over what all cover."""
         first, *others = grids = [source.grid for source in self.sources]
         if all(first.matches(other) for other in others):
-            return first
+            return replace(first, in_mni=all(grid.in_mni for grid in grids))
         low = np.max([grid.low for grid in grids], axis=0)
         high = np.min([grid.high for grid in grids], axis=0)
         return Grid.filling(low, high, np.max([grid.spacing for grid in grids], axis=0), first.in_mni)
@@ -65,11 +65,6 @@ class Volumes:
         elif grid.voxels > MOST_VOXELS:
             grid = grid.with_spacing(np.maximum(grid.spacing, RESOLUTION))
         return VolumeLayout(grid, self.grid, self.scale)
-
-    def check_suits(self, layout: VolumeLayout) -> None:
-        """Raises InputError unless a model that was trained on another cohort can be given these volumes."""
-        if problem := layout.mismatch(self.grid, self.scale):
-            raise InputError(problem)
 
     def array(self, layout: VolumeLayout) -> np.ndarray:
         """(scans, X, Y, Z), read-only. Bytes stand for 0 to 1."""

@@ -59,5 +59,28 @@ class VolumeLayout:
         return None
 
 
+@dataclass(frozen=True)
+class AlignedSource:
+    """The aligned volumes from which a model's slices were cut. A saved model keeps it."""
+
+    grid: Grid
+    scale: Scale
+
+    def mismatch(self, grid: Grid, scale: Scale) -> str | None:
+        """Why slices of volumes with this grid and scale would not be like the model's."""
+        if scale == "t1" or not grid.matches(self.grid):
+            return (
+                f"The model's slices were cut from aligned volumes of {_placed(self.grid)}. Give it volumes on that "
+                "grid, with `space: aligned`."
+            )
+        if scale != self.scale:
+            setting = self.scale if isinstance(self.scale, str) else f"{self.scale:g}"
+            return (
+                f"The model's volumes were {scale_in_words(self.scale)}, and these would be {scale_in_words(scale)}. "
+                f"If they are of the same kind, set `brightness: {setting}` in their cohort file."
+            )
+        return None
+
+
 def _placed(grid: Grid) -> str:
     return f"{grid} from ({', '.join(f'{at:g}' for at in grid.origin)}) mm"
