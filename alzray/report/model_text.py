@@ -163,7 +163,7 @@ def fusion(recipe: Recipe) -> str:
     network = recipe.model
     if network.fusion == "mgca":
         return f"meta-guided cross-attention (MGCA) with {count(network.heads, 'head')}"
-    return "concatenation" if network.fusion == "concat" else f"{network.fusion} fusion"
+    return {"concat": "concatenation", "late": "adding their outputs"}.get(network.fusion, network.fusion)
 
 
 def selection(recipe: Recipe) -> str:

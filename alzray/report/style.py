@@ -87,5 +87,8 @@ def render(figure: Figure, renderers: Executor) -> Future[dict[str, bytes]]:
 
 def wrapped(label: str, width: int, lines: int = 3) -> str:
     """A user's name, made to fit beside an axis. A long one loses its middle, since its end may hold a note."""
-    parts = textwrap.wrap(one_line(label), width)
+    text = one_line(label)
+    if ", " in text:  # a factorial's settings, each of which stays with its value
+        text = text.replace(": ", ":\N{NO-BREAK SPACE}")
+    parts = textwrap.wrap(text, width)
     return "\n".join(parts if len(parts) <= lines else [parts[0] + " …", *parts[1 - lines :]])

@@ -123,7 +123,7 @@ def _phrases(results: Results, variant: VariantRecord, recipe: Recipe) -> dict[s
         "model.weights": model_text.weights(variant, recipe),
         "model.freeze": model_text.frozen(variant, recipe),
         "model.cbam": "CBAM" if network.cbam else "no CBAM",
-        "model.fusion": "no clinical values",
+        "model.fusion": f"fusion by {model_text.fusion(recipe)}" if recipe.uses_clinical else "no clinical values",
         "model.heads": count(network.heads, "attention head"),
         "model.embedding": f"an embedding of {network.embedding}",
         "model.hidden": model_text.hidden_layers(recipe),
@@ -140,8 +140,6 @@ def _phrases(results: Results, variant: VariantRecord, recipe: Recipe) -> dict[s
         "training.fraction": model_text.fraction(recipe),
         "training.class_weights": "no class weights" if training.class_weights == "none" else "balanced class weights",
     }
-    if recipe.uses_clinical:
-        phrases["model.fusion"] = f"{model_text.fusion(recipe)} to join image and clinical values"
     shared = {
         model_text.sample(variant, recipe): ["model.pooling", *(f"image.{key}" for key, _ in recipe.image)],
         f"clinical values encoded by {model_text.encoder(results, recipe)}": [

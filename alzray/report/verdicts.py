@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from statistics import median
 
 from alzray.config.sweep import TableSettings
 from alzray.evaluation.intervals import ALPHA
@@ -52,13 +53,13 @@ class Question:
     table: str  # the file name of the table that has the numbers
     verdicts: Sequence[Verdict]
     against: str = ""  # the reference of all its rows
-    not_shown: int = 0
+    note: str = ""  # on the verdicts that are not listed
 
 
 def questions(results: Results, files: dict[str, str]) -> list[Question]:
     """On the main split. `files` has the file name of each of the sweep's own tables."""
     asked = [*_factors(results), *_tables(results, files), *_mri(results)]
-    return [_shortened(question) for question in asked if question.verdicts]
+    return [_shortened(question) for question in asked if question.verdicts or question.note]
 
 
 def headline(results: Results) -> str:
@@ -85,16 +86,23 @@ def _tally(verdicts: Sequence[str], noun: str, of: str = "") -> str:
 
 
 def _factors(results: Results) -> Iterator[Question]:
-    leading = effects.leading_effects(results)
-    for title, is_main in (("Which factors matter?", True), ("Does one factor's effect depend on another?", False)):
-        verdicts = [
-            replace(_verdict(results, one.effect.label, one.test), verdict=one.verdict)
-            if one.test
-            else Verdict(one.effect.label, one.verdict, limit="An effect needs every combination.")
-            for one in leading
-            if one.effect.is_main == is_main
-        ]
-        yield Question(title, "effects", verdicts)
+    every = effects.effect_results(results, results.main_split)
+    verdicts = [_of_effect(results, one) for one in every if one.effect.is_main]
+    yield Question("Which factors matter?", "effects", verdicts)
+
+    interactions = [one for one in every if one.test and not one.effect.is_main]
+    clear = [_of_effect(results, one) for one in interactions if one.is_clear]
+    note = ""
+    if margins := [one.test.result.margin for one in interactions if one.test and one.verdict == UNCLEAR]:
+        typical = number(median(margins), results.digits())
+        note = f"Not clear: {count(len(margins), 'interaction')}, with a typical interval of ±{typical}."
+    yield Question("Does one factor's effect depend on another?", "effects", clear, note=note)
+
+
+def _of_effect(results: Results, one: effects.EffectResult) -> Verdict:
+    if not one.test:
+        return Verdict(one.effect.label, one.verdict, limit="An effect needs every combination.")
+    return replace(_verdict(results, one.effect.label, one.test), verdict=one.verdict)
 
 
 def _tables(results: Results, files: dict[str, str]) -> Iterator[Question]:
@@ -122,10 +130,12 @@ def _asked_in(results: Results, table: TableSettings) -> list[TableRow]:
     cells = set(results.manifest.factorial.cells if results.manifest.factorial else ())
     of_mri = [{pair.variant, pair.against} for pair in added_value(results, results.fused[:1], split)]
     wanted = {row.variant for row in table.rows} | {results.benchmark}
+    if cells <= wanted:  # the effects answer for a table of every combination
+        wanted -= cells
     lines = []
     for line in lines_of(results, table):
         sides = {line.variant, line.against or line.variant}
-        if len(sides) == 1 or line.variant not in wanted or sides <= cells:
+        if len(sides) == 1 or line.variant not in wanted:
             continue
         is_repeat = sides in of_mri and results.variants[line.variant].kind == "baseline"
         if not is_repeat and all(results.state(side, split) != "not run" for side in sides):
@@ -163,9 +173,9 @@ def _limit(pair: Comparison, digits: int) -> str:
     if result.luck >= MOSTLY_LUCK:
         seeds = more_seeds(result.seeds)
         return f"Limited by luck: {seeds} seeds would give ±{number(result.margin_with(seeds), digits)}."
-    cause = "subjects" if result.seeds > 1 else "one seed or by subjects"
+    cause = "subjects" if result.seeds > 1 else "subjects or luck"  # one seed cannot tell them apart
     if result.subjects_needed <= MOST_SUBJECTS_NAMED:
-        return f"Limited by {cause}: about {subjects_needed(result)} would show this gap."
+        return f"Limited by {cause}: this gap needs about {subjects_needed(result)} subjects."
     return "" if ruled_out(pair) else f"Limited by {cause}: the gap is far too small to show."
 
 
@@ -181,4 +191,6 @@ def _with_test(results: Results, verdict: Verdict, pair: Comparison) -> Verdict:
 
 def _shortened(question: Question) -> Question:
     shown = [one for place, one in enumerate(question.verdicts) if place < MOST_VERDICTS or one.is_clear]
-    return replace(question, verdicts=shown, not_shown=len(question.verdicts) - len(shown))
+    if not (others := len(question.verdicts) - len(shown)):
+        return question
+    return replace(question, verdicts=shown, note=f"The table has {others} more, and none of them is clear.")

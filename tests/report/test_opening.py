@@ -7,6 +7,7 @@ import pytest
 from run_fixtures import BASELINES, IMAGE_ONLY, Simulated, simulate_run
 
 import alzray
+from alzray.config.factorial import Factorial
 from alzray.report.failures import without_data
 from alzray.report.results import Results
 from alzray.report.verdicts import headline, questions
@@ -37,7 +38,7 @@ def test_each_question_has_the_verdict_of_its_table_and_what_limits_it(tmp_path,
         assert (one.verdict, one.difference) == (row.verdict, f"{row.difference:+.3f}".replace("-", "−"))
     twin, images = table.verdicts
     assert limits.luck["twin"] < 0.5
-    assert f"Limited by subjects: about {limits.subjects_needed['twin']:,.0f} would" in twin.limit
+    assert f"by subjects: this gap needs about {limits.subjects_needed['twin']:,.0f} subjects" in twin.limit
     monkeypatch.setattr("alzray.report.verdicts.MOSTLY_LUCK", limits.luck["twin"] - 0.01)
     assert f"10 seeds would give ±{limits.margin_more_seeds['twin']:.3f}" in asked(run)[0].verdicts[0].limit
     assert (images.verdict, images.limit) == ("worse", "Other inputs: it lacks the clinical values.")
@@ -53,10 +54,14 @@ def test_a_long_table_is_cut_short_but_loses_no_clear_verdict(tmp_path, monkeypa
     variants = {f"v{number}": Simulated(2) for number in range(5)} | {"bad": Simulated(0.01)}
     run = simulate_run(tmp_path, variants, evaluation=SEALED | {"folds": 2})
     (table,) = asked(run)
-    assert (table.verdicts[-1].name, table.verdicts[-1].verdict, table.not_shown) == ("bad", "worse", 2)
+    assert (table.verdicts[-1].name, table.verdicts[-1].verdict, table.note[:20]) == (
+        "bad",
+        "worse",
+        "The table has 2 more",
+    )
     needed = alzray.open_run(tmp_path).table("limits").subjects_needed
     row = next(index for index, value in enumerate(needed) if math.isfinite(value))
-    assert f"Limited by one seed or by subjects: about {needed[row]:,.0f} would" in table.verdicts[row].limit
+    assert f"by subjects or luck: this gap needs about {needed[row]:,.0f} subjects" in table.verdicts[row].limit
 
 
 def test_a_table_that_adds_one_part_at_a_time_names_its_reference_once(tmp_path):
@@ -66,6 +71,17 @@ def test_a_table_that_adds_one_part_at_a_time_names_its_reference_once(tmp_path)
     chain, mixed = asked(simulate_run(tmp_path, variants, tables=tables, evaluation=SEALED | {"folds": 2}))
     assert (chain.against, [one.against for one in chain.verdicts]) == ("a, and then the row above", ["", ""])
     assert (mixed.against, [one.against for one in mixed.verdicts]) == ("", ["b", "a"])
+
+
+def test_a_factorial_is_answered_by_its_effects_and_not_by_its_cells(tmp_path):
+    cells = {name: Simulated(2.5 if name[0] == "b" else 0.5) for name in ("ax", "ay", "bx", "by")}
+    factorial = Factorial(levels={"model.one": ("a", "b"), "model.two": ("x", "y")}, cells=tuple(cells))
+    run = simulate_run(tmp_path, cells, evaluation=SEALED, factorial=factorial)
+    main, interactions = asked(run)
+    verdicts = [(one.name, one.verdict) for one in main.verdicts]
+    assert verdicts == [("one: b vs a", "better"), ("two: y vs x", "no clear difference")]
+    assert not interactions.verdicts and interactions.note.startswith("Not clear: 1 interaction")
+    assert headline(Results(run)) == "1 of 2 main effects shows a clear difference."
 
 
 def test_one_split_gives_no_verdict_and_says_why(tmp_path):

@@ -5,7 +5,7 @@ from matplotlib.ticker import MaxNLocator
 
 from alzray.report import effects, footnotes, learning_curve
 from alzray.report.comparison import OTHER_INPUTS
-from alzray.report.figures.drawing import MOST_ROWS, Drawing, name_rows, row_labels
+from alzray.report.figures.drawing import LABEL_WIDTH, MOST_ROWS, Drawing, name_rows, row_labels
 from alzray.report.results import Results
 from alzray.report.style import BLUE, COLOURS, DASHES, GREY, MARKERS, VERMILION, new_figure, wrapped
 
@@ -18,7 +18,7 @@ def effect_sizes(results: Results) -> Drawing | None:
     cut = f" Only the first {MOST_ROWS} rows are shown." if len(tested) > MOST_ROWS else ""
     tested = tested[:MOST_ROWS]
     labels, height = row_labels(
-        [effect.label.replace(" × ", "\n× ") + (f" {OTHER_INPUTS}" if test.inputs else "") for effect, test in tested]
+        [_effect_label(effect.label) + (f" {OTHER_INPUTS}" if test.inputs else "") for effect, test in tested]
     )
     metric = footnotes.metric_word(results)
     figure = new_figure(f"{effects.TITLE} in {metric}, with 95% intervals", results.manifest.marks, height + 1.3)
@@ -47,6 +47,10 @@ def effect_sizes(results: Results) -> Drawing | None:
     if len({setting for effect, _ in tested for setting in effect.settings}) > 2:
         cut = f" Interactions of three factors or more are shown where clear.{cut}"
     return Drawing(figure, effects.MEANING + cut)
+
+
+def _effect_label(label: str) -> str:
+    return label if len(label) <= LABEL_WIDTH else label.replace(" × ", "\n× ")
 
 
 def learning_curves(results: Results) -> Drawing | None:
