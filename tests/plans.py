@@ -24,6 +24,7 @@ RECIPES = {
     },
     "all frozen": {"model": {"freeze": "all"}, "augmentation": {"views": 2}},
     "partly frozen": {"model": {"backbone": "test_resnet", "freeze": "layer2"}},
+    "regression": {"task": {"predict": "Age"}},
 }
 
 

@@ -113,6 +113,9 @@ class Scores:
         """The 95% interval of the mean."""
         in_folds = self.development._variation(metric) if self.development else None
         estimate, _ = self._estimate(metric, self._variation(metric), in_folds)
+        if self.cross_validated:
+            widening = self.task.widening_in_folds(metric, self.labels, self.predictions)
+            estimate = replace(estimate, error=widening * estimate.error)
         info = METRIC_INFO[metric]
         if (info.low, info.high) == (0, 1):
             return bounded_interval(estimate, self._worth(metric))

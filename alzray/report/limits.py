@@ -153,6 +153,7 @@ def what_limits(results: Results) -> Iterator[str]:
         one, other = (results.variants[name].label for name in (nearest.variant, nearest.against))
         sentences.append(
             f"If the gap of {signed(nearest.result.difference, digits)} between “{one}” and “{other}” is real, it "
-            f"takes about {subjects_needed(nearest.result)} subjects to show; this run scored {nearest.result.subjects:,}."
+            f"takes about {subjects_needed(nearest.result)} subjects to show; this run scored "
+            f"{nearest.result.subjects:,}."
         )
     yield " ".join([*sentences, "tables/limits has every comparison."])

@@ -150,6 +150,7 @@ class Regression(Task):
         return fitted.coef_[None], np.array([fitted.intercept_])
 
     score_fits = staticmethod(regression_metrics.score_fits)
+    widening_in_folds = staticmethod(regression_metrics.widening_in_folds)
 
     @staticmethod
     def apart_from_labels(targets: np.ndarray, predictions: np.ndarray) -> np.ndarray:

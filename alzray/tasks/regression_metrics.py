@@ -41,6 +41,18 @@ def score_fits(
     return scores, np.nan_to_num(scores[fits] - without)
 
 
+def widening_in_folds(metric: str, targets: np.ndarray, predictions: np.ndarray) -> float:
+    """Least squares follow the mean. With skewed errors that is not where the absolute error is least, so a subject
+    who is trained on moves the others' errors, the further the larger their own. Folds that are stratified hide it.
+    """
+    residuals = targets - predictions[:, 0]
+    spread = np.abs(residuals).std()
+    if metric != "mae" or not spread:
+        return 1.0
+    slope = -np.sign(residuals).mean()  # of the mean absolute error, as all predictions rise
+    return max(1.0, float((np.abs(residuals) + slope * residuals).std() / spread))
+
+
 def _centred(fits: np.ndarray, values: np.ndarray) -> np.ndarray:
     """One of a fit's own values is taken off first, so that equal values give exactly 0."""
     anchors = np.zeros(fits.max() + 1)

@@ -193,6 +193,11 @@ class Task(ABC):
         """The predictions without what the label explains beyond `class_indices`, for the statistics."""
         return predictions
 
+    @staticmethod
+    def widening_in_folds(metric: str, targets: np.ndarray, predictions: np.ndarray) -> float:
+        """A factor for the standard error of a cross-validated score, where the jackknife is known to fall short."""
+        return 1.0
+
     def class_sizes(self, rows: pd.DataFrame) -> dict[str, int]:
         """Subjects per class, in a table with `subject` and `label`."""
         return {name: int(rows["subject"][rows["label"] == name].nunique()) for name in self.classes}

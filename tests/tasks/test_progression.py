@@ -235,11 +235,11 @@ def test_the_audit_accepts_the_first_rating_and_refuses_what_counts_later_visits
         plan = plan_of(cohort, task={"worsens_within_days": 730}, **sections)
         return {finding.column: finding.text for finding in audit(plan, plan.features(plan.sweep.base))}
 
-    with pytest.raises(alzray.InputError, match="MMSE_m24 is by its name .*Rows correlates .* number of later visits"):
+    with pytest.raises(alzray.InputError, match=r"MMSE_m24 is by its name .*Rows correlates .* number of later visits"):
         audited()
     texts = audited(clinical={"drop": ["Rows", "MMSE_m24"]})
     assert "rating at the first visit" in texts["CDR"] and "rating at the first visit" in texts["CDRSB"]
-    with pytest.raises(alzray.InputError, match="0 are stable.*The last visit is on day 1100"):
+    with pytest.raises(alzray.InputError, match=r"0 are stable.*The last visit is on day 1100"):
         plan_of(cohort, task={"worsens_within_days": 2000})
 
 

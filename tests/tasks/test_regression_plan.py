@@ -74,7 +74,7 @@ def test_the_audit_refuses_columns_that_repeat_the_target_until_they_are_dropped
 
 def test_allow_lets_in_a_near_copy_but_never_a_copy():
     assert "determines_label" in [one.kind for one in audited(with_columns(Guess=AGE + NOISE), allow=["Guess"])]
-    with pytest.raises(InputError, match="Born correlates at 1.000 with Age"):
+    with pytest.raises(InputError, match=r"Born correlates at 1.000 with Age"):
         audited(with_columns(Born=2020 - AGE), allow=["Born"])
 
 
@@ -165,7 +165,7 @@ def test_a_cohort_needs_no_classes_and_its_target_need_not_be_a_feature(tmp_path
     assert "a sweep can only predict a number" in describe(read_cohort(study))
     with pytest.raises(InputError, match="'label' is missing"):
         read_cohort(study, request=LabelRequest())
-    with pytest.raises(InputError, match="no column 'MMSX'. Did you mean 'MMSE'"):
+    with pytest.raises(InputError, match=r"no column 'MMSX'. Did you mean 'MMSE'"):
         read_cohort(study, request=LabelRequest("MMSX"))
     plan = plan_of(read_cohort(study, request=LabelRequest("mmse")), task={"predict": "mmse"})
     assert len(plan.scans) == 13 and plan.task.left_out(plan.cohort) == {"no value of mmse": 1}

@@ -66,7 +66,7 @@ def test_a_lower_error_is_a_gain_and_the_unit_changes_no_verdict():
 
 
 def test_compare_refuses_a_class_metric_and_labels_that_are_no_numbers():
-    with pytest.raises(alzray.InputError, match="no metric 'auc' for these predictions.*mae"):
+    with pytest.raises(alzray.InputError, match=r"no metric 'auc' for these predictions.*mae"):
         alzray.compare(predictions(), "good", "poor", metric="auc")
     with pytest.raises(alzray.InputError, match="A label is no number"):
         alzray.compare(predictions().assign(label="AD"), "good", "poor")
@@ -86,6 +86,15 @@ def test_equal_recipes_are_rarely_told_apart_and_intervals_cover(monkeypatch):
     assert rates.false.mean() <= 0.07
     assert rates[["score_covered", "gap_covered"]].mean().min() >= 0.9
     assert rates.power["cv"].min() > 0.3
+
+
+def test_the_interval_of_a_skewed_targets_error_allows_for_the_training_mean():
+    cohorts = np.random.default_rng(0).lognormal(0, 0.7, (400, 200))
+    errors = np.abs(cohorts - cohorts.mean(axis=1, keepdims=True))
+    everyone = cohorts.ravel()
+    widening = Regression.widening_in_folds("mae", everyone, np.full((len(everyone), 1), everyone.mean()))
+    assert widening > 1.2
+    assert widening * errors.std() / np.sqrt(200) == pytest.approx(errors.mean(axis=1).std(), rel=0.1)
 
 
 def test_a_search_ranks_the_lowest_error_first():

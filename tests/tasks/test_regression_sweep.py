@@ -114,7 +114,7 @@ def test_an_external_target_in_other_units_is_refused(folder, tmp_path):
     other = write_speeds(tmp_path, subjects=20, seed=1, prefix="T")
     edit_rows(tmp_path / "table.csv", lambda rows: [row | {"Speed": float(row["Speed"] or 0) / 1000} for row in rows])
     assert read_cohort(other, request=LabelRequest("Speed")).values["Speed"].max() < 1
-    with without_ray(), pytest.raises(alzray.InputError, match="Speed around 0.*other units"):
+    with without_ray(), pytest.raises(alzray.InputError, match=r"Speed around 0.*other units"):
         alzray.run_sweep(
             write_sweep(tmp_path, **SWEEP), folder / "own", out=tmp_path / "run", external=other, quiet=True
         )
