@@ -36,7 +36,7 @@ def estimator_weights(model: LoadedEstimator, outcomes: Sequence[Outcome], sides
 def network_weights(
     model: LoadedNetwork, outcomes: Sequence[Outcome], subjects: Iterable[ScoredSubject], sides: tuple[int, ...]
 ) -> np.ndarray:
-    """The same, in proportion, as the mean gradient over some subjects. A linear head's is its weights."""
+    """The same for `grey_matter`, as the mean gradient over some subjects. A linear head's is its weights."""
     network: Any = model.network
     directions = torch.tensor(np.stack([outcome.direction for outcome in outcomes]), dtype=torch.float32)
     gradients = []
@@ -45,8 +45,7 @@ def network_weights(
         clinical = model.clinical(subject.values).repeat_interleave(len(images), 0)
         features = network.forward_features(images, clinical).detach().requires_grad_()
         scores = directions.to(model.device) @ network.forward_head(features, clinical).mean(0)
-        cells = features.shape[-len(sides) :]
-        each = [torch.autograd.grad(score, features, retain_graph=True)[0].view(-1, *cells).sum(0) for score in scores]
+        each = [torch.autograd.grad(score, features, retain_graph=True)[0].reshape(-1, *CELLS).sum(0) for score in scores]
         gradients.append(torch.stack(each).cpu())
     return _at_image_size((sum(gradients) / len(gradients))[:, None].numpy(), sides)  # type: ignore[index]
 

@@ -26,7 +26,7 @@ def backbone_file(settings: Model, *, download: bool = True) -> Path | None:
     """None for a random start, which only the settings can ask for."""
     from alzray.models.backbones import backbone_class
 
-    if settings.network or settings.weights == RANDOM or settings.backbone == "none":
+    if settings.network or settings.weights == RANDOM or settings.backbone in ("none", "voxels"):
         return None
     name = settings.backbone
     source = backbone_class(name).imagenet_source(name) if settings.weights == "imagenet" else settings.weights

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from alzray.config.recipe import Recipe
+from alzray.errors import InputError
 from alzray.models.backbones import Backbone, Sides, backbone_class
 from alzray.models.frozen import FrozenBackbone, has_fixed_frozen_outputs, is_frozen
 from alzray.models.pretrained import fingerprint
@@ -18,6 +19,8 @@ Weights = Mapping[str, np.ndarray]
 
 def make_backbone(recipe: Recipe, sides: Sides, pretrained: Weights | None) -> Backbone:
     settings = recipe.model
+    if settings.backbone == "voxels":
+        raise InputError("`model.backbone: voxels` is read by an estimator. Set model.estimator: ridge, or another.")
     if pretrained:
         backbone = copy.deepcopy(_seeded(settings.backbone, sides))  # drawing weights takes longer than copying them
         backbone.load_state_dict({name: torch.tensor(values) for name, values in pretrained.items()})

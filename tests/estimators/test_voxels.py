@@ -129,3 +129,9 @@ def test_what_cannot_be_fitted_is_refused_before_training(tmp_path, monkeypatch,
     plan = plan_of(model=VOXELS | {"estimator": "logistic", "options": options})
     with pytest.raises(InputError, match=message):
         try_out_estimator(plan.sweep.base, InputBuilder(plan, RunFolder.at(tmp_path)))
+
+
+def test_voxels_without_an_estimator_are_refused(tmp_path):
+    plan = plan_of(model=VOXELS)
+    with pytest.raises(InputError, match=r"Set model\.estimator: ridge"):
+        InputBuilder(plan, RunFolder.at(tmp_path)).try_out(plan.sweep.base)

@@ -86,7 +86,7 @@ def every_recipe():
         model = guided | {"backbone": backbone}
         recipes.append(Recipe(image={"input": kind}, model=model, clinical={"encoder": "tokens"}))
     named = {}
-    for recipe in recipes:
+    for recipe in (recipe for recipe in recipes if recipe.model.backbone != "voxels"):
         model = recipe.model
         encoder = recipe.clinical.encoder if recipe.uses_clinical else "none"
         named[f"{model.backbone.partition('.')[0]}-{model.cbam}-{model.fusion}-{encoder}-{model.freeze}"] = recipe

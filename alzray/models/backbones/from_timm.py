@@ -93,7 +93,8 @@ class TimmBackbone(Backbone):
 
 def _config(name: str) -> Any:
     if not timm.is_model(name):
-        raise InputError(f"unknown backbone {name!r}. {_nearest(name, [*own_backbones(), *timm.list_models()])}")
+        known = [*own_backbones(), "voxels", *timm.list_models()]
+        raise InputError(f"unknown backbone {name!r}. {_nearest(name, known)}")
     try:
         return timm.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
     except RuntimeError:
