@@ -21,9 +21,10 @@ from alzray.training.small_maps import SmallMapConv3d, speed_up_small_maps
 @pytest.mark.slow
 def test_the_inflated_resnet_sees_in_a_coronal_plane_what_the_flat_one_sees_in_that_slice(tmp_path):
     torch.manual_seed(0)
-    safetensors.torch.save_file(timm.create_model("resnet18", zero_init_last=False).state_dict(), tmp_path / "weights")
+    file = tmp_path / "model.safetensors"
+    safetensors.torch.save_file(timm.create_model("resnet18", zero_init_last=False).state_dict(), file)
     flat, cube = (
-        backbone_class(name)(name, sides, tmp_path / "weights").eval()
+        backbone_class(name)(name, sides, file).eval()
         for name, sides in (("resnet18", (17, 17)), ("resnet18_3d", (17, 105, 17)))
     )
     picture = torch.rand(1, 1, 17, 17)

@@ -14,6 +14,7 @@ from alzray.pipeline import Request
 from alzray.terminal import make_console
 
 SMALL = ["synthetic.subjects=30", "evaluation.folds=1", "training.epochs=1", "model.options.blocks=[1,1]"]
+SMALL += ["allow=[Memory]", "image.resolution=9"]
 
 
 @pytest.mark.slow

@@ -46,7 +46,8 @@ class Cnn3d(Backbone):
     def add_cbam(self, layers: Collection[str] | None = None) -> None:
         for (name, layer), channels in zip(self.blocks.items(), CHANNELS[1:], strict=True):
             if layers is None or name in layers:
-                layer.add_module("cbam", ResidualCbam(channels, dimensions=3))
+                # The usual sixteenth of so few channels would be a single unit, which is dead in half of the fits.
+                layer.add_module("cbam", ResidualCbam(channels, reduction=2, dimensions=3))
 
     def guided_pixels(self) -> int:
         return self._cells_after(len(CHANNELS) - 1)
