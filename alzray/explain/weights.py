@@ -45,9 +45,9 @@ def network_weights(
         clinical = model.clinical(subject.values).repeat_interleave(len(images), 0)
         features = network.forward_features(images, clinical).detach().requires_grad_()
         scores = directions.to(model.device) @ network.forward_head(features, clinical).mean(0)
-        each = [torch.autograd.grad(score, features, retain_graph=True)[0].reshape(-1, *CELLS).sum(0) for score in scores]
-        gradients.append(torch.stack(each).cpu())
-    return _at_image_size((sum(gradients) / len(gradients))[:, None].numpy(), sides)  # type: ignore[index]
+        by_outcome = torch.stack([torch.autograd.grad(score, features, retain_graph=True)[0] for score in scores])
+        gradients.append(by_outcome.reshape(len(outcomes), -1, *CELLS).sum(1, keepdim=True).cpu().numpy())
+    return _at_image_size(np.mean(gradients, axis=0), sides)
 
 
 def _at_image_size(weights: np.ndarray, sides: tuple[int, ...]) -> np.ndarray:
