@@ -73,7 +73,8 @@ def p_text(p):
 
 def test_terminal_dashboard_report_files_and_api_agree_on_each_score_and_p_value(folder, run):
     predictions = pd.read_parquet(folder / "predictions.parquet")
-    pages = [html_rows(page) for page in ((folder / "report.html").read_text(), Page(run.folder).render())]
+    report = html_rows((folder / "report.html").read_text())
+    dashboard = re.findall(r"<li.*?</li>", Page(run.folder).render(), re.S)  # it shows cross-validation alone
     terminal = printed(run)
     files = {name: pd.read_csv(folder / f"tables/{name}.csv") for name in (*TABLES, "mri_adds", "limits", "summary")}
     asked = [run.compare(against=name, split=split) for name in ("full", "near") for split in run.splits]
@@ -84,7 +85,8 @@ def test_terminal_dashboard_report_files_and_api_agree_on_each_score_and_p_value
         auc = np.mean([roc_auc_score(own.label == c, own[f"p_{c}"]) for _, own in fits for c in ("NC", "MCI", "AD")])
         label = VARIANTS[variant].label
         assert list(stated.auc) == pytest.approx([auc] * len(stated))
-        assert all(has_row(rows, label, f"{auc:.3f}") for rows in pages)
+        assert has_row(report, label, f"{auc:.3f}")
+        assert split == "test" or any(f">{label}</a>" in row and f"<b>{auc:.3f}</b>" in row for row in dashboard)
         assert re.search(rf"^{label} .*{auc:.3f}", terminal, re.M)
         by_class = run.per_class().groupby(["variant", "split"]).get_group((variant, split))
         assert (by_class.auc.mean(), by_class.sensitivity.mean()) == pytest.approx((auc, stated.recall.iloc[0]))
@@ -100,7 +102,9 @@ def test_terminal_dashboard_report_files_and_api_agree_on_each_score_and_p_value
         assert stated == pytest.approx((direct.difference, direct.low, direct.high, direct.p))
     for row in files["limits"].itertuples():
         label, shown = VARIANTS[row.variant].label, p_text(row.p_holm)
-        assert all(has_row(rows, label, shown.replace("<", "&lt;")) for rows in pages)
+        assert has_row(report, label, shown.replace("<", "&lt;"))
+        if row.split == "cv" and "majority" not in (row.variant, row.against):
+            assert any(label in shown_row and f"<em>{row.verdict}</em>" in shown_row for shown_row in dashboard)
         assert row.split == "test" or re.search(rf"^{label} .*{shown}", terminal, re.M)
     assert f"p = {p_text(files['mri_adds'].p_holm[0])}".replace("= <", "< ") in run.findings()[0]
 

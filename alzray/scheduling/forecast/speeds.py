@@ -9,6 +9,8 @@ from statistics import fmean
 from alzray.scheduling.forecast.bounds import LIKELY, Bounds, between, exactly, within
 
 RECENT_EPOCHS = 200
+RECENT_SECONDS = 60  # of epochs, which is long enough to average and short enough to follow a busy machine
+FEWEST_EPOCHS = 5
 RECENT_FITS = 12
 OVERHEAD_FLOPS = 10**7  # what a sample costs beside its network
 # Time grows more slowly than FLOPs, since a small network leaves a processor partly idle.
@@ -40,7 +42,7 @@ class Timings:
 
     workload: Workload
     epochs: deque[float] = field(default_factory=lambda: deque(maxlen=RECENT_EPOCHS))  # seconds; no fit's first
-    fits: deque[tuple[float, int]] = field(default_factory=lambda: deque(maxlen=RECENT_FITS))  # seconds and epochs
+    fits: deque[float] = field(default_factory=lambda: deque(maxlen=RECENT_FITS))  # seconds, beside those epochs
     # The shortest first epoch. It may hold a worker's imports or a compilation, which later fits are spared.
     cold_start: float = math.inf
 
@@ -54,10 +56,10 @@ class Timings:
 
     @property
     def first(self) -> Bounds | None:
-        pace = fmean(self.epochs) if self.epochs else 0
         if self.fits:
-            return exactly(max(0, fmean(seconds - (epochs - 1) * pace for seconds, epochs in self.fits)))
+            return exactly(fmean(self.fits))
         if self.epochs:
+            pace = fmean(self.epochs)
             return between(pace, max(pace, self.cold_start))
         return None
 
@@ -75,11 +77,13 @@ class Speeds:
 
     def note_further_epoch(self, timings: Timings, seconds: float) -> None:
         timings.epochs.append(seconds)
+        while len(timings.epochs) > FEWEST_EPOCHS and sum(timings.epochs) - timings.epochs[0] > RECENT_SECONDS:
+            timings.epochs.popleft()
         self._measured[timings.workload] = timings
 
-    def note_fit(self, timings: Timings, seconds: float, epochs: int) -> None:
-        """Only for one that started warm."""
-        timings.fits.append((seconds, epochs))
+    def note_fit(self, timings: Timings, seconds: float) -> None:
+        """Its time without its further epochs. Only for one that started warm."""
+        timings.fits.append(seconds)
         if self._measured.setdefault(timings.workload, timings).first is None:
             self._measured[timings.workload] = timings
 

@@ -38,6 +38,7 @@ class RunningFit:
     is_warm: bool  # its worker and its kind of network have run before
     last_epoch_at: float
     epochs: int = 0  # since it started, which may have been from a checkpoint
+    further_seconds: float = 0  # in those after the first
 
 
 class Forecast:
@@ -63,8 +64,12 @@ class Forecast:
     def had_epoch(self, fit: Fit, epoch: int, now: float) -> None:
         self.started(fit, now)
         running = self._running[fit.key]
-        note = self._speeds.note_further_epoch if running.epochs else self._speeds.note_first_epoch
-        note(self._timings(fit), now - running.last_epoch_at)
+        seconds = now - running.last_epoch_at
+        if running.epochs:
+            self._speeds.note_further_epoch(self._timings(fit), seconds)
+            running.further_seconds += seconds
+        else:
+            self._speeds.note_first_epoch(self._timings(fit), seconds)
         running.epochs += 1
         running.last_epoch_at = now
         self._epochs_done[fit.key] = epoch
@@ -80,7 +85,7 @@ class Forecast:
         if not running.epochs:  # an estimator
             self._speeds.note_first_epoch(self._timings(fit), now - running.started)
         if running.is_warm:
-            self._speeds.note_fit(self._timings(fit), now - running.started, max(1, running.epochs))
+            self._speeds.note_fit(self._timings(fit), now - running.started - running.further_seconds)
 
     def finished(self, fit: Fit) -> None:
         """Its result is in the run folder."""
