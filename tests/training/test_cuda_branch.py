@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from itertools import cycle
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -73,7 +74,8 @@ def step_on_the_meta_device(recipe, model=None):
     stream = SimpleNamespace(device=META, autocast=nullcontext)
     loss = TrainingLoss(recipe.training, Classification.of_classes("abc"), np.array([0, 1, 1, 2]), META)
     step = TrainingStep(model.to(META).train(), recipe, loss, inputs, stream, Ranks(), 2)
-    with OnlyTheDevice():
+    # Fused SGD accepts CUDA, but not the device that stands in for it.
+    with OnlyTheDevice(), patch("torch.optim.sgd._device_dtype_check_for_fused"):
         step(batch)
     return step
 
