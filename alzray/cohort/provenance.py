@@ -67,6 +67,8 @@ def _label_values(scans: Sequence[ListedScan]) -> dict[str, tuple[str, ...]]:
     for scan in scans:
         if scan.diagnosis and (cell := scan.label_cell):
             values[scan.diagnosis].add(cell.key if cell.is_number else cell.text)
+        elif scan.diagnosis and scan.stage:  # a folder such as VeryMildDemented
+            values[scan.diagnosis].add(scan.stage.replace("_", " "))
     return {name: tuple(sorted(values[name], key=natural)) for name in sorted(values)}
 
 

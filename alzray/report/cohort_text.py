@@ -4,7 +4,7 @@ square brackets.
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from alzray.cohort.labels import STAGES
+from alzray.cohort.labels import CLASSES, STAGES
 from alzray.cohort.provenance import Provenance
 from alzray.report import footnotes
 from alzray.report.cells import number
@@ -158,20 +158,24 @@ def _diagnoses(cohort: CohortRecord) -> Iterator[str]:
         if cohort.dataset != "synthetic":
             yield "[State how the diagnoses were defined.]"
         return
-    source = f"the study's {_either(provenance.label_columns)}" if provenance.label_columns else "its folder's name"
+    source = f"the column {_either(provenance.label_columns)}" if provenance.label_columns else "its folder's name"
     if provenance.window_days is not None:
         source += f" at the nearest visit within {count(provenance.window_days, 'day')}"
     meanings = [
         f"{_either(values)} as {name}"
-        for name, values in sorted(provenance.label_values.items(), key=lambda item: item[1])
+        for name, values in sorted(provenance.label_values.items(), key=lambda item: _severity(item[0]))
         if values != (name,)
     ]
     # ADNI's tables code one diagnosis in many ways, which would tell a reader nothing.
-    is_coded = cohort.dataset == "adni" and set(provenance.label_values) <= {"NC", "MCI", "AD"}
+    is_coded = cohort.dataset == "adni" and set(provenance.label_values) <= set(CLASSES)
     reading = f", reading {listed(meanings)}" if meanings and not is_coded else ""
     yield f"A scan's diagnosis was taken from {source}{reading}."
     if provenance.label_values.get("MCI") == ("0.5",):
         yield "MCI thus stands for a rating, and not for a clinical diagnosis."
+
+
+def _severity(diagnosis: str) -> int:
+    return CLASSES.index(diagnosis) if diagnosis in CLASSES else len(CLASSES)
 
 
 def _classes(results: Results) -> str:

@@ -108,7 +108,9 @@ def _figures(results: Results, captions: Mapping[str, str]) -> dict[str, ShownFi
 
 def _subtitle(results: Results) -> str:
     manifest = results.manifest
-    task = f"Classes: {', '.join(results.classes)}" if results.classes else f"Target: {results.task.description}"
+    task = f"Target: {results.task.description}"
+    if results.task.kind == "classification":
+        task = f"Classes: {', '.join(results.classes)}"
     study = f"{name}. " if (name := study_name(manifest.cohort)) != manifest.cohort.name else ""
     return f"{study}{task}. {footnotes.mean_heading(results, results.main_split)}."
 

@@ -82,7 +82,7 @@ def _tally(verdicts: Sequence[str], noun: str, of: str = "") -> str:
     if len(verdicts) == 1:
         return f"The one {noun}{of} shows {'a' if clear else 'no'} clear difference."
     shows = "show" if clear > 1 else "shows"
-    return f"{clear or 'None'} of {count(len(verdicts), noun)}{of} {shows} a clear difference."
+    return f"{clear or 'None'} of {'' if clear else 'the '}{count(len(verdicts), noun)}{of} {shows} a clear difference."
 
 
 def _factors(results: Results) -> Iterator[Question]:

@@ -37,7 +37,7 @@ def left_out(results: Results) -> str:
 
 def which_way(results: Results) -> str:
     """For an axis of differences."""
-    return "← worse     better →" if METRIC_INFO[results.metric].higher_is_better else "← better     worse →"
+    return f"{'Above' if METRIC_INFO[results.metric].higher_is_better else 'Below'} zero, the row is better"
 
 
 def row_labels(labels: Sequence[str]) -> tuple[list[str], float]:
