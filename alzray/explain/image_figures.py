@@ -30,7 +30,7 @@ def heat_grid(rows: Sequence[TileRow], scale: str, figure_text: FigureText, *, s
     headed = [index == 0 or _headings(tiles) != _headings(first) for index, (_, tiles) in enumerate(rows)]
     height = len(rows) * max(0.7, tallest * inches) + 0.45 + 0.2 * sum(headed)
     figure = figure_with_notes(figure_text, height, max(5.0, widths.sum() * inches + 1.2))
-    grid = figure.subplots(len(rows), len(first), squeeze=False, width_ratios=widths)
+    grid = figure.subplots(len(rows), len(first), squeeze=False, width_ratios=list(widths))
     for panels, (name, tiles) in zip(grid, rows, strict=True):
         panels[0].set_ylabel(wrapped(name, max(11, int(tallest * inches * 15))))
         for axes, tile in zip(panels, tiles, strict=True):

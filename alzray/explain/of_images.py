@@ -188,10 +188,10 @@ def _mean_rows(explained: Explained, name: str, cam: GradCam, anatomy: np.ndarra
     return [(f"{name}: {group}" if name else group, tiles) for group, tiles in rows]
 
 
-def _in_one_row(rows: list[TileRow], name: str = "") -> list[TileRow]:
+def _in_one_row(rows: Sequence[TileRow], name: str = "") -> list[TileRow]:
     """Rows of a single tile go side by side, under their names."""
     if len(rows[0][1]) > 1:
-        return rows
+        return list(rows)
     tiles: list[Tile] = [replace(tile, heading=heading) for heading, (tile,) in rows]
     return [(name, tiles)]
 
