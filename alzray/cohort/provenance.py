@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 LABELLED_BY_NEAREST_VISIT = ("adni", "oasis3")
 SUBJECTS_PER_VALUE = 5
-SECOND_NAME = "the same brain as another subject"
+SECOND_NAME = "merged with another subject who has the same brain"
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,7 @@ def participants(results: Results) -> str:
         described,
     ]
     if cohort.scans > cohort.people:
-        sentences.append(f"The {footnotes.subjects(cohort.people)} with a usable scan had {cohort.scans:,} in all.")
+        sentences.append(f"The {footnotes.subjects(cohort.people)} with a usable scan had {cohort.scans:,} such scans.")
     return " ".join(filter(None, sentences))
 
 

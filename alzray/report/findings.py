@@ -23,7 +23,7 @@ PLACES = {"cv": "in cross-validation", "test": "on the test set", "external": "o
 
 
 def findings(results: Results) -> list[str]:
-    return [*evidence(results), *lead_scores(results), *cautions(results), *failures(results), *unfinished(results)]
+    return [*evidence(results), *lead_scores(results), *cautions(results), *problems(results)]
 
 
 def evidence(results: Results) -> list[str]:
@@ -34,7 +34,12 @@ def evidence(results: Results) -> list[str]:
 
 def cautions(results: Results) -> list[str]:
     """What a reader of the verdicts must not miss."""
-    return [*_too_good(results), *_search(results), *_audit(results)]
+    return [*_too_good(results), *_search(results), *_audit(results), *_unfinished(results, "not run")]
+
+
+def problems(results: Results) -> list[str]:
+    """Why some verdicts are missing."""
+    return [*failures(results), *_unfinished(results, "incomplete")]
 
 
 def what_the_mri_adds(results: Results) -> Iterator[str]:
@@ -194,16 +199,17 @@ def _audit(results: Results) -> Iterator[str]:
         yield "ADNI's diagnostic criteria include MMSE, so a model that sees MMSE has seen a part of its label."
 
 
-def unfinished(results: Results) -> Iterator[str]:
-    states = {
-        name: next((state for split in results.own_splits if (state := results.state(name, split)) != "complete"), "")
+def _unfinished(results: Results, state: str) -> Iterator[str]:
+    names = [
+        name
         for name in results.ordinary
         if results.variants[name].note != UNTRAINABLE
-    }
+        and any(results.state(name, split) == state for split in results.own_splits)
+    ]
+    if not names:
+        return
     failed = results.run.keys_by_state()["failed"]
-    for state in ("incomplete", "not run"):
-        if names := [name for name in states if states[name] == state]:
-            has_failed = any(fit.key in failed for name in names for fit in results.variants[name].fits)
-            advice = "Mend the cause, and run" if has_failed else "Run"
-            labels = listed(f"“{results.variants[name].label}”" for name in names)
-            yield f"{state.capitalize()}: {labels}. {advice} the sweep again to train what is missing."
+    has_failed = any(fit.key in failed for name in names for fit in results.variants[name].fits)
+    labels = listed(f"“{results.variants[name].label}”" for name in names)
+    advice = "Mend the cause, and run" if has_failed else "Run"
+    yield f"{state.capitalize()}: {labels}. {advice} the sweep again to train what is missing."

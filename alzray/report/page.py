@@ -10,8 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from alzray.report import footnotes
 from alzray.report.cells import Panel
 from alzray.report.cohort_text import study_name
-from alzray.report.failures import failures
-from alzray.report.findings import cautions, evidence, lead_scores, unfinished
+from alzray.report.findings import cautions, evidence, lead_scores, problems
 from alzray.report.leaderboard import setting_text
 from alzray.report.methods import Section
 from alzray.report.results import Results
@@ -63,7 +62,7 @@ def page(
         manifest=manifest,
         subtitle=_subtitle(results),
         warnings=[footnotes.MARKS[mark] for mark in manifest.marks],
-        problems=[*failures(results), *unfinished(results)],
+        problems=problems(results),
         headline=headline(results),
         opening=opening,
         questions=questions(results, own_files),

@@ -29,6 +29,8 @@ def other_variants(results: Results) -> list[str]:
         variant = results.variants[name]
         if not (recipe := variant.recipe) or name in cells or variant is described[0]:
             continue
+        if results.lead and results.state(name, results.main_split) == "not run":  # as after --only
+            continue
         if base := next((one for one in references if _is_same_kind(recipe, one[1])), None):
             changes = "; ".join(dict.fromkeys(_changes(results, variant, recipe, *base)))
             like = "" if base is described else f"was as “{base[0].label}”, but "

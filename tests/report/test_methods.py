@@ -126,6 +126,11 @@ def test_each_variant_is_described_by_what_sets_it_apart(tmp_path):
     assert "OASIS-1" in text
 
 
+def test_a_variant_that_was_not_run_is_not_described(tmp_path):
+    variants = {"full": Simulated(1), "spared": Simulated(1, settings=IMAGE_ONLY, state="not run")}
+    assert "spared" not in alzray.open_run(str(simulate_run(tmp_path, variants))).methods()
+
+
 def test_a_regression_is_described_without_classes(cohorts, tmp_path):
     with without_ray():
         run = alzray.run_sweep(ON_THE_TABLE | {"task": {"predict": "Weight"}}, cohorts[0], out=tmp_path, quiet=True)
