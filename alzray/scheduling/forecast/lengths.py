@@ -13,8 +13,8 @@ from alzray.training.refit import refit_epochs
 
 RECENT_FITS = 50
 FEWEST_FITS = 3  # that must have ended, to say anything of the others
-SPREAD_OF_OWN = 1.15  # of the mean length, where a variant's own fits show it
-SPREAD_OF_OTHERS = 1.4
+SPREAD_OF_OWN = 1.2  # of the mean best epoch, where a variant's own fits show it
+SPREAD_OF_OTHERS = 2
 
 Stopping = tuple[int, int | None]  # `training.epochs` and `training.patience`
 
@@ -45,7 +45,8 @@ class FitLengths:
         alike = (epochs for other, epochs in running if not other.after and _stopping(other) == (most, patience))
         lengths += [epochs + patience for epochs in alike if epochs > min(lengths)]
         longer = [length for length in lengths if length > epochs_done] or [epochs_done + patience]
-        return np.minimum(fmean(np.minimum(longer, most)) * spread, most)
+        best_epoch = fmean(np.minimum(longer, most)) - patience
+        return np.minimum(np.maximum(best_epoch * spread, 1) + patience, most)
 
     def of_refit(self, fit: Fit, finished_folds: Iterable[str]) -> Bounds:
         """It trains for the median best epoch of its folds."""

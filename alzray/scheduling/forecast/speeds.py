@@ -12,7 +12,6 @@ RECENT_EPOCHS = 200
 RECENT_SECONDS = 60  # of epochs, which is long enough to average and short enough to follow a busy machine
 FEWEST_EPOCHS = 5
 RECENT_FITS = 12
-OVERHEAD_FLOPS = 10**7  # what a sample costs beside its network
 # Time grows more slowly than FLOPs, since a small network leaves a processor partly idle.
 LEAST_POWER = 0.4
 SPREAD_OF_SAME_NETWORK = 1.2
@@ -25,7 +24,7 @@ class Workload:
     """What a variant's speed depends on."""
 
     network: str
-    flops: int  # per sample
+    flops: int  # per sample, with what it costs beside the network
     samples: float  # per epoch
     is_estimator: bool
 
@@ -120,7 +119,7 @@ def _scaled(workload: Workload, measured: Iterable[tuple[Workload, Bounds | None
 
 
 def _factor(source: Workload, target: Workload) -> Bounds:
-    flops = (target.flops + OVERHEAD_FLOPS) / (source.flops + OVERHEAD_FLOPS)
+    flops = target.flops / source.flops
     spread = SPREAD_OF_SAME_NETWORK if source.network == target.network else SPREAD_OF_OTHER_NETWORK
     return between(flops**LEAST_POWER, flops) * within(spread) * target.samples / source.samples
 

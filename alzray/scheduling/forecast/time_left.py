@@ -22,6 +22,9 @@ from alzray.scheduling.search import FitsToCome
 WIDEST_RATIO = 3  # of the bounds, for a forecast to be given
 NEGLIGIBLE_SECONDS = 30  # between the bounds
 SETTLING_SECONDS = 10  # after the first fit starts, in which the other workers arrive
+# What a sample costs beside its network. An image is gathered and augmented.
+IMAGE_FLOPS = 10**7
+ROW_FLOPS = 10**6
 
 
 class FitSizes(Protocol):
@@ -165,10 +168,10 @@ class Forecast:
         if fit.variant not in self._timings_by_variant:
             assert fit.recipe, "baselines are not scheduled"
             model = fit.recipe.model
-            flops = 0
+            flops = IMAGE_FLOPS if fit.recipe.uses_images else ROW_FLOPS
             samples = 1.0
             with suppress(InputError):  # a search's candidate that cannot be built fails on its worker
-                flops = self._sizes.try_out(fit.recipe)
+                flops += self._sizes.try_out(fit.recipe)
                 samples = self._sizes.epoch_samples(fit.recipe)
             network = model.estimator or model.network or model.backbone
             self._timings_by_variant[fit.variant] = Timings(Workload(network, flops, samples, bool(model.estimator)))
