@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from alzray.dashboard.states import Snapshot
-from alzray.report.footnotes import count, listed
+from alzray.report.footnotes import count
 from alzray.runs.records import Status
 from alzray.scheduling.forecast.wording import clock_time, rough_duration
 
@@ -61,12 +61,3 @@ def _while_live(snapshot: Snapshot, status: Status) -> Headline:
         title = f"Running, these {len(snapshot.manifest.evaluation.seeds)} seeds end about"
         detail += " More seeds may follow."
     return Headline("live", title, detail, ends_at=status.updated + status.seconds_left)
-
-
-def only_note(snapshot: Snapshot) -> str:
-    if not (left_out := snapshot.left_out):
-        return ""
-    variants = snapshot.manifest.variants
-    chosen = [name for name, one in variants.items() if one.kind in ("model", "control") and name not in left_out]
-    others = count(len(left_out), "other variant")
-    return f"Only {listed(chosen) if chosen else 'the baselines'}: --only leaves out {others}."

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from alzray.dashboard.curves import Curves
 from alzray.dashboard.failures import failures
 from alzray.dashboard.grid import grid
-from alzray.dashboard.headline import headline, only_note
+from alzray.dashboard.headline import headline
 from alzray.dashboard.standings import StandingsCache
 from alzray.dashboard.states import Snapshot, State
 from alzray.report.cells import marked
@@ -54,7 +54,7 @@ class Page:
             "warnings": [MARKS[mark] for mark in manifest.marks],
             "manifest": manifest,
             "headline": headline(snapshot),
-            "only_note": only_note(snapshot),
+            "left_out": len(snapshot.left_out),
             "has_report": self.run.report.exists(),
             "counts": snapshot.counts,
             "progress": _progress(snapshot),

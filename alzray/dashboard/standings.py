@@ -99,12 +99,6 @@ def _leader_text(results: Results, ranked: Sequence[str], is_live: bool) -> list
     return text
 
 
-def _unscored(results: Results) -> int:
-    names = (name for name in results.of_kind("model") if (name, SPLIT) not in results.scores)
-    searched = results.manifest.search.settings.variant if results.manifest.search else None
-    return sum(bool(results.variants[name].fits) or name == searched for name in names)
-
-
 def _scores_plot(results: Results, ranked: Sequence[str], has_leader: bool) -> Plot | None:
     if not ranked:
         return None
@@ -119,8 +113,8 @@ def _scores_plot(results: Results, ranked: Sequence[str], has_leader: bool) -> P
             remark = "baseline"
         rows.append(PlotRow(variant.label, remark, *numbers, tone, variant=name))
     notes = []
-    if unscored := _unscored(results):
-        notes.append(f"{count(unscored, 'variant')} {'has' if unscored == 1 else 'have'} no score.")
+    if len(ranked) < len(results.ordinary):
+        notes.append("A variant needs all its folds to be here.")
     if results.manifest.auto_seeds == "undecided":
         notes.append("These are the seeds that every variant has finished.")
     notes += footnotes.small_classes(results, [SPLIT])

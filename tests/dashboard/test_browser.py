@@ -103,7 +103,7 @@ def test_with_only_it_counts_what_the_command_trains_and_ends_finished(browser, 
     ).run
     browser.open(served(run).url)
     assert text(browser, "#headline, #counts") == "Finished 3 of 3 fits done"
-    assert text(browser, "#detail") == "Only b: --only leaves out 1 other variant."
+    assert text(browser, "#detail") == "Not counted: 1 variant that --only leaves out."
     assert len(browser.texts("#fits .left-out")) == 3
     assert text(browser, "#report") == "Open the report"
 
