@@ -18,11 +18,12 @@ from alzray.report.results import SPLIT_NAMES, with_note
 from alzray.report.run import Run, open_run
 from alzray.report.sheet import ReportTable
 from alzray.runs.store import Store
-from alzray.tasks.metrics import METRIC_NAMES
+from alzray.tasks.metric_info import METRIC_INFO
+from alzray.tasks.metrics import METRICS
 
 # Each column's heading, and the factor and decimals that put our value in the papers' unit.
 COLUMNS: dict[str, tuple[str, float, int]] = {
-    **{metric: (f"{name} (%)", 100, 1) for metric, name in METRIC_NAMES.items()},
+    **{metric: (f"{METRIC_INFO[metric].name} (%)", 100, 1) for metric in METRICS},
     "training_accuracy": ("Training accuracy (%)", 100, 1),
     "training_time": ("Training time (h)", 1 / 3600, 3),
     "parameters": ("Parameters (M)", 1e-6, 2),

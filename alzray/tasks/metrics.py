@@ -7,13 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from alzray.tasks.metric_info import METRIC_INFO
-
 if TYPE_CHECKING:
     from alzray.config.sweep import Metric
 
 METRICS: tuple[Metric, ...] = ("accuracy", "balanced_accuracy", "precision", "recall", "f1", "auc")
-METRIC_NAMES = {metric: METRIC_INFO[metric].name for metric in METRICS}
 SMALLEST_CLASS = 5
 CALIBRATION_BINS = 10
 

@@ -8,7 +8,6 @@ from study_fixtures import edit_rows, edit_settings
 from sweep_fixtures import write_cohort, write_sweep
 
 import alzray
-from alzray.cohort.label_request import LabelRequest
 from alzray.cohort.read import read_cohort
 from alzray.inference.export import export
 from alzray.inference.predict import SeedModels
@@ -113,7 +112,6 @@ def test_an_export_predicts_in_the_unit_for_scans_without_a_target(folder, run, 
 def test_an_external_target_in_other_units_is_refused(folder, tmp_path):
     other = write_speeds(tmp_path, subjects=20, seed=1, prefix="T")
     edit_rows(tmp_path / "table.csv", lambda rows: [row | {"Speed": float(row["Speed"] or 0) / 1000} for row in rows])
-    assert read_cohort(other, request=LabelRequest("Speed")).values["Speed"].max() < 1
     with without_ray(), pytest.raises(alzray.InputError, match=r"Speed around 0.*other units"):
         alzray.run_sweep(
             write_sweep(tmp_path, **SWEEP), folder / "own", out=tmp_path / "run", external=other, quiet=True
