@@ -10,7 +10,7 @@ from alzray.cohort.synthetic import synthetic_cohort
 from alzray.config.sweep_file import read_sweep
 from alzray.plan.fits import make_plan
 from alzray.runs.folder import RunFolder
-from alzray.training.device import DeviceStream
+from alzray.training.device import DeviceStream, wants_mixed_precision
 from alzray.training.input_builder import InputBuilder
 from alzray.training.loop import TrainingLoop
 from alzray.training.ranks import Ranks
@@ -43,9 +43,8 @@ def fit_inputs(folder, cohort=COHORT, fold=0, **sections):
 
 
 def loop_of(fit, device="cpu"):
-    stream = DeviceStream(
-        torch.device(device, 0) if device == "cuda" else torch.device(device), fit.recipe.training.precision == "auto"
-    )
+    device = torch.device(device, 0) if device == "cuda" else torch.device(device)
+    stream = DeviceStream(device, wants_mixed_precision(fit.recipe, device))
     with stream.entered():
         return TrainingLoop(fit, stream, Ranks())
 

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 
+from alzray.config.recipe import Recipe
 from alzray.machine import gpu_problem
 
 CPU = torch.device("cpu")
@@ -26,6 +27,11 @@ def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.cpu._is_avx512_bf16_supported()
+
+
+def wants_mixed_precision(recipe: Recipe, device: torch.device) -> bool:
+    """On a CPU, PyTorch's 3-D convolutions in bfloat16 give wrong gradients where a map is thinner than the kernel."""
+    return recipe.training.precision == "auto" and not (recipe.uses_volumes and device.type == "cpu")
 
 
 def free_memory(device: torch.device) -> int:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 
 from alzray.training import faults
-from alzray.training.device import CPU, DeviceStream, free_memory
+from alzray.training.device import CPU, DeviceStream, free_memory, wants_mixed_precision
 from alzray.training.events import FitEvent, Report
 from alzray.training.faults import GpuError, SpentWorkerError
 from alzray.training.fit_inputs import FitInputs
@@ -64,7 +64,7 @@ class SharedDevice:
 
     def _start_next(self) -> None:
         fit = self.waiting[0]
-        stream = DeviceStream(self.device, fit.recipe.training.precision == "auto")
+        stream = DeviceStream(self.device, wants_mixed_precision(fit.recipe, self.device))
         free = free_memory(self.device) if stream.cuda else 0
         if self.running and (not stream.cuda or free < HEADROOM * self.largest_bytes):
             self.most_at_once = len(self.running)

@@ -40,15 +40,15 @@ class SmallMapConv(nn.Conv2d):
 
 
 class SmallMapConv3d(nn.Conv3d):
+    """For float32, which is what volumes train in on a CPU."""
+
     def forward(self, input: Tensor) -> Tensor:
         sides = tuple(input.shape[2:])
         size = [math.ceil(side / step) for side, step in zip(sides, self.stride, strict=True)]
         if math.prod(size) > MOST_VOXELS:
             return super().forward(input)
         kernel = self.weight.movedim(1, -1).flatten(1, 3)
-        with torch.autocast("cpu", enabled=False):  # rounding so many weights would take longer than using them
-            voxels = input.float().flatten(2).permute(2, 0, 1)
-            result = _ByTaps.apply(voxels, kernel, _taps(sides, self.stride), math.prod(size))
+        result = _ByTaps.apply(input.flatten(2).permute(2, 0, 1), kernel, _taps(sides, self.stride), math.prod(size))
         if self.bias is not None:
             result = result + self.bias
         return result.permute(1, 2, 0).unflatten(2, size).contiguous(memory_format=torch.channels_last_3d)

@@ -15,6 +15,7 @@ from alzray.models.factory import build_model
 from alzray.models.memory_format import set_memory_format
 from alzray.models.pretrained import backbone_file
 from alzray.models.shape import Shape
+from alzray.training.device import wants_mixed_precision
 from alzray.training.small_maps import SmallMapConv3d, speed_up_small_maps
 
 
@@ -64,7 +65,6 @@ def test_the_small_map_product_matches_the_3d_convolution(sides):
 
 
 def test_in_3d_the_backbone_has_its_own_rate_and_its_first_layers_freeze(tmp_path, monkeypatch):
-    """In bfloat16, whatever the processor."""
     monkeypatch.setattr("alzray.training.device.has_bfloat16", lambda device: True)
     sections = {
         "image": {"resolution": 16},
@@ -72,8 +72,25 @@ def test_in_3d_the_backbone_has_its_own_rate_and_its_first_layers_freeze(tmp_pat
         "training": {"backbone_lr": 1e-6, "lr": 1e-2},
     }
     loop = loop_of(fit_inputs(tmp_path, **sections))
+    assert not loop.stream.bfloat16, "on a CPU, its gradients would be wrong for thin maps"
     before, after = trained(loop, 0), trained(loop, 1)
     moved = {name.removeprefix("backbone.whole."): (before[name] - after[name]).abs().max() for name in before}
     assert moved["first.0.weight"] == moved["blocks.layer2.0.weight"] == moved["blocks.layer2.1.running_mean"] == 0
     assert 0 < moved["blocks.layer3.0.weight"] < 1e-5 and moved["blocks.layer3.cbam.conv.weight"] > 1e-3
     assert loop.model.backbone.whole.blocks["layer3"][0].weight.is_contiguous(memory_format=torch.channels_last_3d)
+
+
+@pytest.mark.parametrize("image", ["volume", "bag"])
+def test_a_gpu_trains_volumes_and_padded_bags_in_bfloat16(image):
+    """The CPU's autocast stands in for a card's."""
+    model = {"backbone": "cnn3d" if image == "volume" else "test_resnet", "cbam": True, "pooling": "attention"}
+    recipe = Recipe(image={"input": image}, model=model | {"fusion": "mgca"}, clinical={"encoder": "tokens"})
+    assert wants_mixed_precision(recipe, torch.device("cuda"))
+    torch.manual_seed(0)
+    images = torch.rand((4, 1, 34, 34, 34) if image == "volume" else (4, 2, 1, 64, 64))
+    network, clinical = build_model(recipe, Shape(2, 64, 3, images.shape[1:], padded=True)), torch.rand(4, 3)
+    network.head.eval()
+    with torch.no_grad():
+        exact = network(images, clinical)
+        with torch.autocast("cpu", torch.bfloat16):
+            torch.testing.assert_close(network(images, clinical).float(), exact, atol=0.15, rtol=0)
