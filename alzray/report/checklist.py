@@ -68,7 +68,7 @@ def _answers(results: Results) -> dict[str, str]:
         "Missing values": "Imputed, from each fit's training subjects alone." if manifest.cohort.features else "",
         "Model and predictors": model_text.model(results),
         "Training": model_text.training(results),
-        "Tuning": methods.search(results) or "This sweep searched no setting.",
+        "Tuning": methods.search(results) or "This run searched no setting.",
         "Comparators": methods.baselines(results),
         "Threshold": THRESHOLD if results.classes else "",
         "Statistics": methods.analysis(results),

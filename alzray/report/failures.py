@@ -23,7 +23,7 @@ def failures(results: Results) -> list[str]:
         return []
     names = {word for subject in results.run.subjects().subject for word in _words(subject)}
     by_cause: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for variant in results.variants.values():
+    for variant in results.run.manifest().variants.values():  # with the automatic seeds that `results` leaves out
         for fit in variant.fits:
             if fit.key in failed and (failure := results.run.fit(fit.key).failure()):
                 by_cause[without_data(failure.cause, names)][variant.label].append(fit.key)

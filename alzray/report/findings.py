@@ -170,13 +170,14 @@ def _search(results: Results) -> Iterator[str]:
     if not (search := results.manifest.search):
         return
     tried = count(len(search.candidates), "candidate")
+    label = results.variants[search.settings.variant].label
     if search.winner:
         yield (
-            f"A search compared {tried}. Its winner was selected by its cross-validation score, "
+            f"A search compared {tried} for “{label}”. Its winner was selected by its cross-validation score, "
             "which is therefore optimistic."
         )
-    else:
-        yield f"The search has {tried} and no winner yet."
+    elif search.candidates:
+        yield f"The search for “{label}” has {tried} and no winner yet."
 
 
 def _controls(results: Results) -> Iterator[str]:
@@ -212,4 +213,6 @@ def _unfinished(results: Results, state: str) -> Iterator[str]:
     has_failed = any(fit.key in failed for name in names for fit in results.variants[name].fits)
     labels = listed(f"“{results.variants[name].label}”" for name in names)
     advice = "Mend the cause, and run" if has_failed else "Run"
-    yield f"{state.capitalize()}: {labels}. {advice} the sweep again to train what is missing."
+    status = results.run.status()
+    how = " without --only" if status and not set(names).isdisjoint(status.left_out) else ""
+    yield f"{state.capitalize()}: {labels}. {advice} the sweep again{how} to train what is missing."

@@ -11,12 +11,12 @@ from alzray.report.cells import Panel, one_line
 PREAMBLE = r"\usepackage[T1]{fontenc}\usepackage{booktabs,graphicx,longtable}"
 PAGE_LINES = 46  # what a float may hold beside its notes
 PANEL_LINES = 4  # what a panel's head takes of that
-OWN_NUMBER = re.compile(r"^\s*Table\s+([A-Z]?\d+(\.\d+)*[a-z]?|[IVX]+)\s*[:.–—-]\s+(?P<first>[^\s\[])", re.IGNORECASE)
+OWN_NUMBER = re.compile(r"^\s*Table\s+([A-Z]?\d+(\.\d+)*[a-z]?|[IVX]+)\s*[:.–—-]\s+(?=[^\s\[])", re.IGNORECASE)
 
 
 def latex_table(name: str, caption: str, panels: Sequence[Panel], notes: Sequence[str]) -> str:
     """Its label is `tab:` and the name."""
-    caption = latex_text(OWN_NUMBER.sub(lambda found: found["first"].upper(), caption))  # LaTeX numbers it
+    caption = latex_text(_without_number(caption))
     heading = rf"\caption{{{caption}}}\label{{tab:{_label(name)}}}"
     note = " ".join(map(latex_text, notes))
     lines = [f"% Needs {PREAMBLE}"]
@@ -43,6 +43,13 @@ def latex_table(name: str, caption: str, panels: Sequence[Panel], notes: Sequenc
             lines.append(rf"\parbox{{\linewidth}}{{\scriptsize {note}}}")
         lines.append(r"\end{table}")
     return "\n".join([*lines, ""])
+
+
+def _without_number(caption: str) -> str:
+    """LaTeX numbers it. What follows gains a capital if it is a plain word, and no name such as nWBV or p-tau."""
+    if not (number := OWN_NUMBER.match(caption)):
+        return caption
+    return re.sub(r"^[a-z]+(?![\w-])", lambda word: word[0].capitalize(), caption[number.end() :])
 
 
 def _label(name: str) -> str:

@@ -2,22 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from alzray.config.sweep import FIRST_SEEDS, MOST_SEEDS
+from alzray.config.sweep import FIRST_SEEDS, MOST_SEEDS, Range
 from alzray.evaluation.seeds import WORTH_DOUBLING
+from alzray.plan.variants import UNTRAINABLE
 from alzray.report import cohort_text, effects, footnotes, learning_curve, model_text, variant_text
 from alzray.report.footnotes import count, listed
+from alzray.report.leaderboard import setting_text
 from alzray.report.results import Results
 from alzray.report.sheet import markdown_text
 
 SOFTWARE = ("alzray", "torch", "timm", "transformers", "scikit-learn", "ray")
+MOST_NAMED = 5
 BASELINES = {
-    "majority": "the classes' prevalence in the training set",
-    "training_mean": "the training set's mean",
-    "training_median": "the training set's median",
-    "age_only": "a {} regression on age alone",
-    "clinical_only": "a {} regression on the clinical values that need no scan",
-    "clinical_volumes": "a {} regression on the clinical values with the volumes measured from the scan",
+    "majority": "predicted the classes' prevalence in the training set",
+    "training_mean": "predicted the training set's mean",
+    "training_median": "predicted the training set's median",
+    "age_only": "was a {} regression on age alone",
+    "clinical_only": "was a {} regression on the clinical values that need no scan",
+    "clinical_volumes": "was a {} regression on the clinical values with the volumes measured from the scan",
 }
 
 
@@ -31,14 +35,15 @@ class Section:
 def methods(results: Results) -> list[Section]:
     manifest = results.manifest
     sections = [
-        Section("Before you use this", " ".join(footnotes.MARKS[mark] for mark in manifest.marks)),
+        Section("Before you use this", _joined(*(footnotes.MARKS[m] for m in manifest.marks), _unfinished(results))),
         Section("Participants", cohort_text.participants(results)),
         Section("Outcome", cohort_text.outcome(results)),
         Section("Images", cohort_text.images(results)),
         Section("Partitions", partitions(results)),
-        Section("Model", _joined(model_text.model(results), model_text.training(results), search(results))),
+        Section("Model", _joined(model_text.model(results), model_text.training(results))),
         *_variants(results),
         *_factorial(results),
+        Section("Search", search(results)),
         Section("Baselines", baselines(results)),
         Section("External validation", cohort_text.external(results)),
         Section("Statistics", analysis(results)),
@@ -59,6 +64,23 @@ def as_markdown(sections: Sequence[Section]) -> str:
 
 def as_plain_text(sections: Sequence[Section]) -> str:
     return "\n\n".join("\n- ".join([f"{section.title}. {section.text}", *section.items]) for section in sections)
+
+
+def _unfinished(results: Results) -> str:
+    """The text follows the sweep's plan, and a reader would take all of it for done."""
+    lacking = [
+        name
+        for name in results.of_kind("model")
+        if results.variants[name].note != UNTRAINABLE
+        and any((name, split) not in results.scores for split in results.own_splits)
+    ]
+    if not lacking:
+        return ""
+    labels = listed(f"“{results.variants[name].label}”" for name in lacking) if len(lacking) <= MOST_NAMED else ""
+    return (
+        f"The run lacks fits of {labels or count(len(lacking), 'model')}, so this text may describe training that "
+        "has not taken place."
+    )
 
 
 def partitions(results: Results) -> str:
@@ -116,21 +138,31 @@ def baselines(results: Results) -> str:
     for name in results.of_kind("baseline"):
         variant = results.variants[name]
         features = f" ({listed(variant.features)})" if name.startswith("clinical") and variant.features else ""
-        described.append(f"“{variant.label}” was {BASELINES[name].format(kind)}{features}.")
+        described.append(f"“{variant.label}” {BASELINES[name].format(kind)}{features}.")
     return " ".join(described)
 
 
 def search(results: Results) -> str:
-    if not (record := results.manifest.search):
+    if not (record := results.manifest.search) or not record.candidates:
         return ""
     method = {"grid": "A grid search", "random": "A random search", "optuna": "A search by Optuna"}
+    space = listed(f"{setting} ({_allowed(values)})" for setting, values in record.settings.space.items())
     text = (
-        f"{method[record.settings.method]} over {listed(record.settings.space)} compared "
-        f"{count(len(record.candidates), 'candidate')} on the same folds"
+        f"The settings of “{results.variants[record.settings.variant].label}” were searched. "
+        f"{method[record.settings.method]} over {space} compared {count(len(record.candidates), 'candidate')} by "
+        f"{footnotes.metric_word(results)} on the same folds"
     )
     if record.settings.asha:
         text += ", and ASHA stopped the weak ones early"
-    return f"{text}. The winner's cross-validation score was selected and is optimistic."
+    if not record.winner:
+        return f"{text}. It has no winner yet."
+    return f"{text}. The winner was chosen by its cross-validation score, which is therefore optimistic."
+
+
+def _allowed(values: Range | list[Any]) -> str:
+    if isinstance(values, Range):
+        return f"{values.low:g} to {values.high:g}{', on a logarithmic scale' if values.log else ''}"
+    return ", ".join(model_text.without_path(setting_text(value)) for value in values)
 
 
 def analysis(results: Results) -> str:

@@ -147,7 +147,7 @@ def _phrases(results: Results, variant: VariantRecord, recipe: Recipe) -> dict[s
         f"clinical values encoded by {model_text.encoder(results, recipe)}": [
             f"clinical.{key}" for key in ("encoder", "layers", "text_model")
         ],
-        loss_text(training, with_weights=False): [
+        f"{loss_text(training, with_weights=False)} as its loss": [
             f"training.{key}" for key in ("loss", "focal_gamma", "label_smoothing")
         ],
         f"augmentation by {changes}" if changes else "no augmentation": [

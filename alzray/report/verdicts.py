@@ -19,8 +19,9 @@ from alzray.report.comparison import (
     compare,
     comparisons_of,
     main_comparisons,
+    planned,
 )
-from alzray.report.findings import mri_verdict
+from alzray.report.findings import PLACES, mri_verdict
 from alzray.report.footnotes import count
 from alzray.report.limits import more_seeds, ruled_out, subjects_needed
 from alzray.report.lines import TableRow, common_reference, labels_in, lines_of
@@ -77,12 +78,15 @@ def headline(results: Results) -> str:
 
 def _tally(verdicts: Sequence[str], noun: str, of: str = "") -> str:
     clear = sum(verdict in ("better", "worse") for verdict in verdicts)
-    if not clear and UNCLEAR not in verdicts:
+    tested = clear + verdicts.count(UNCLEAR)
+    if not tested:
         return f"No {noun}{of} has a verdict."
-    if len(verdicts) == 1:
+    if tested < len(verdicts):
+        of += " that can be tested"
+    if tested == 1:
         return f"The one {noun}{of} shows {'a' if clear else 'no'} clear difference."
     shows = "show" if clear > 1 else "shows"
-    return f"{clear or 'None'} of {'' if clear else 'the '}{count(len(verdicts), noun)}{of} {shows} a clear difference."
+    return f"{clear or 'None'} of {'' if clear else 'the '}{count(tested, noun)}{of} {shows} a clear difference."
 
 
 def _factors(results: Results) -> Iterator[Question]:
@@ -128,9 +132,10 @@ def _asked_in(results: Results, table: TableSettings) -> list[TableRow]:
     """Its compared rows, without those that were not run or that another question answers."""
     split = results.main_split
     cells = set(results.manifest.factorial.cells if results.manifest.factorial else ())
+    has_effects = cells <= results.complete(split).keys()
     of_mri = [{pair.variant, pair.against} for pair in added_value(results, results.fused[:1], split)]
     wanted = {row.variant for row in table.rows} | {results.benchmark}
-    if cells <= wanted:  # the effects answer for a table of every combination
+    if has_effects and cells <= wanted:  # the effects answer for a table of every combination
         wanted -= cells
     lines = []
     for line in lines_of(results, table):
@@ -180,13 +185,16 @@ def _limit(pair: Comparison, digits: int) -> str:
 
 
 def _with_test(results: Results, verdict: Verdict, pair: Comparison) -> Verdict:
-    """The test set is small, so it is mentioned only where it says what the folds do not."""
-    for tested in compare(results, [(pair.variant, pair.against)], "test").values():
-        if tested.verdict != pair.verdict and (tested.is_clear or pair.selected):
-            size = signed(tested.result.difference, results.digits())
-            sentence = f"On the test set: {tested.verdict} ({size})."
-            return replace(verdict, limit=f"{verdict.limit} {sentence}".strip())
-    return verdict
+    """The test set and an external cohort are mentioned only where they say what the main split does not."""
+    sentences = [verdict.limit]
+    for split in results.splits[1:]:
+        if {pair.variant, pair.against} not in map(set, planned(results, split)):
+            continue  # Holm's adjustment on that split does not cover it
+        for tested in compare(results, [(pair.variant, pair.against)], split).values():
+            if tested.verdict != pair.verdict and (tested.is_clear or pair.selected):
+                size = signed(tested.result.difference, results.digits())
+                sentences.append(f"{PLACES[split].capitalize()}: {tested.verdict} ({size}).")
+    return replace(verdict, limit=" ".join(filter(None, sentences)))
 
 
 def _shortened(question: Question) -> Question:

@@ -11,6 +11,7 @@ from sweep_fixtures import ROOT, write_cohort
 
 import alzray
 from alzray.cohort.read import read_cohort
+from alzray.runs.records import CandidateRecord, SearchRecord
 
 ON_THE_TABLE = {"model": {"backbone": "none", "estimator": "logistic"}, "evaluation": {"folds": 2, "test": "open"}}
 FOREST = {"model": {"backbone": "none", "estimator": "random_forest"}, "clinical": {"select": None}}
@@ -128,7 +129,26 @@ def test_each_variant_is_described_by_what_sets_it_apart(tmp_path):
 
 def test_a_variant_that_was_not_run_is_not_described(tmp_path):
     variants = {"full": Simulated(1), "spared": Simulated(1, settings=IMAGE_ONLY, state="not run")}
-    assert "spared" not in alzray.open_run(str(simulate_run(tmp_path, variants))).methods()
+    warning, _, text = alzray.open_run(str(simulate_run(tmp_path, variants))).methods().partition("Participants. ")
+    assert "lacks fits of “spared”" in warning and "spared" not in text
+
+
+@pytest.mark.parametrize(
+    ("candidates", "winner", "ending"),
+    [(0, None, None), (2, None, "no winner yet."), (2, "tuned#0", "which is therefore optimistic.")],
+)
+def test_a_search_names_its_variant_and_its_space_and_claims_only_what_it_did(tmp_path, candidates, winner, ending):
+    space = {"training.lr": {"low": 1e-4, "high": 0.1, "log": True}, "model.weights": ["imagenet", "/home/anna/mine"]}
+    tried = [CandidateRecord(name=f"tuned#{n}", settings={}, scores={}, state="waiting") for n in range(candidates)]
+    search = SearchRecord(settings={"variant": "tuned", "space": space}, candidates=tried, winner=winner)
+    variants = dict.fromkeys(("full", "tuned"), Simulated(1, state="not run"))
+    text = alzray.open_run(str(simulate_run(tmp_path, variants, search=search))).methods()
+    if not candidates:
+        assert "search" not in text.lower()
+        return
+    paragraph = next(part for part in text.split("\n\n") if part.startswith("Search. The settings of “tuned”"))
+    assert "training.lr (0.0001 to 0.1, on a logarithmic scale) and model.weights (imagenet, mine)" in paragraph
+    assert paragraph.endswith(ending)
 
 
 def test_a_regression_is_described_without_classes(cohorts, tmp_path):

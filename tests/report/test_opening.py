@@ -1,6 +1,7 @@
 """What the report opens with: a verdict for each question, what limits it, and why a fit failed."""
 
 import math
+import shutil
 
 import pandas as pd
 import pytest
@@ -9,10 +10,11 @@ from run_fixtures import BASELINES, IMAGE_ONLY, Simulated, simulate_run
 import alzray
 from alzray.config.factorial import Factorial
 from alzray.report.failures import without_data
+from alzray.report.findings import problems
 from alzray.report.results import Results
 from alzray.report.verdicts import headline, questions
 from alzray.report.write import write_report
-from alzray.runs.records import Failure
+from alzray.runs.records import Failure, Status
 
 SEALED = {"test": "sealed"}
 
@@ -84,6 +86,45 @@ def test_a_factorial_is_answered_by_its_effects_and_not_by_its_cells(tmp_path):
     assert headline(Results(run)) == "1 of 2 main effects shows a clear difference."
 
 
+def test_a_factorial_that_lacks_a_combination_shows_the_comparisons_that_its_headline_counts(tmp_path):
+    cells = {"ax": Simulated(0.5), "bx": Simulated(2.5)} | dict.fromkeys(("ay", "by"), Simulated(1, state="not run"))
+    factorial = Factorial(levels={"model.one": ("a", "b"), "model.two": ("x", "y")}, cells=("ax", "ay", "bx", "by"))
+    run = simulate_run(tmp_path, cells, evaluation=SEALED | {"folds": 2}, factorial=factorial)
+    assert headline(Results(run)) == "The one comparison between models shows a clear difference."
+    assert [(one.name, one.verdict) for one in asked(run)[-1].verdicts] == [("bx", "better")]
+
+    run.write_status(Status(left_out=("ay", "by"), updated=0, ended=True))
+    opened = alzray.open_run(tmp_path)
+    assert "Not run: “ay” and “by”. Run the sweep again without --only" in " ".join(opened.findings())
+    assert opened.methods().startswith("Before you use this. The run lacks fits of “ay” and “by”")
+
+
+def test_the_headline_does_not_count_a_searchs_winner_as_tested(tmp_path):
+    variants = {"plain": Simulated(1), "twin": Simulated(1), "tuned": Simulated(3, settings=IMAGE_ONLY, selected=True)}
+    run = simulate_run(tmp_path, variants, evaluation=SEALED | {"folds": 2})
+    assert headline(Results(run)) == "The one comparison between models that can be tested shows no clear difference."
+
+
+def test_a_line_says_when_the_external_cohort_contradicts_it(tmp_path):
+    run = simulate_run(tmp_path, {"weak": Simulated(0.3), "strong": Simulated(3)}, external=True)
+    weak, strong = (run.fit(variant.fits[-1].key) for variant in run.manifest().variants.values())
+    swapped = [fit.external_slice_predictions("Study B") for fit in (strong, weak)]
+    for fit, predictions in zip((weak, strong), swapped, strict=True):
+        fit.write_external("Study B", predictions)
+    (line,) = asked(run)[0].verdicts
+    assert line.verdict == "better" and line.limit.startswith("On the external cohort: worse (−")
+
+
+def test_a_failure_in_an_added_seed_is_given_although_that_seed_is_not_scored(tmp_path):
+    evaluation = SEALED | {"folds": 2, "seeds": [0, 1, 2, 3]}
+    run = simulate_run(tmp_path, {"full": Simulated(1)}, evaluation=evaluation, auto_seeds="undecided")
+    key = run.manifest().variants["full"].fits[-1].key
+    shutil.rmtree(tmp_path / "fits" / key)
+    run.fit(key).write_failure(Failure(cause="the disk is full"))
+    assert Results(run).manifest.evaluation.seeds == (0, 1, 2)
+    assert "1 fit of “full” failed: the disk is full." in problems(Results(run))[0]
+
+
 def test_one_split_gives_no_verdict_and_says_why(tmp_path):
     run = simulate_run(tmp_path, evaluation={"folds": 1})
     verdicts = [one for question in asked(run) for one in question.verdicts]
@@ -126,6 +167,9 @@ def test_a_foreign_message_keeps_only_its_plain_words(cause, shown):
     [
         ("Table 9: removing one part", "Removing one part"),
         ("Table S2. Heads", "Heads"),
+        ("Table 3: nWBV alone", "nWBV alone"),
+        ("Table 3: p-tau", "p-tau"),
+        ("Table 3: β amyloid", r"$\beta$ amyloid"),
         ("Table 9", "Table 9"),
         ("Table of 9: scores", "Table of 9: scores"),
     ],
