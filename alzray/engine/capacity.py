@@ -22,7 +22,7 @@ class Capacity:
 
 
 def measure(planned_workers: int, widest: int, step_bytes: float = 0) -> Capacity:
-    """`step_bytes` is what a worker needs for volumes, beyond the usual."""
+    """`step_bytes` is what a worker needs for volumes or bags, beyond the usual."""
     return share_out(find_nodes(), planned_workers, widest, step_bytes)
 
 

@@ -41,7 +41,11 @@ def explain_variant(
     seed = manifest.evaluation.seeds[0]
     model = refitted(run, variant)[seed].model
     assert isinstance(model, LoadedNetwork | LoadedEstimator)
-    subjects = RefitSubjects.of(run, cohort_of(run, cohort, console), seed)
+    trained_on = cohort_of(run, cohort, console)
+    volumes = trained_on.volumes if model.recipe.uses_volumes else None
+    if volumes and volumes.fingerprint != manifest.variants[variant].key_parts["images"]:
+        raise InputError(f"The cohort's volumes are not those that {run} was trained on. Restore them, or sweep again.")
+    subjects = RefitSubjects.of(run, trained_on, seed)
     explained = Explained(run, manifest, variant, seed, model, subjects, subjects.chosen(subject, run), console)
     explained.say(marked(f"Explaining {explained.label} on {len(subjects.test)} test subjects", manifest.marks))
 

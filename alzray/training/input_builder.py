@@ -28,7 +28,7 @@ from alzray.training.fit_inputs import TARGET, FitInputs, SampleArray, SampleSet
 from alzray.training.metadata import network_metadata
 from alzray.training.refit import refit_epochs
 from alzray.training.roles import Roles, roles_of
-from alzray.training.try_out import ModelSize, try_out_model
+from alzray.training.try_out import ModelSize, refuse_unsuited_slices, try_out_model
 
 # Beyond these, the arrays that were used longest ago are made again when they are needed.
 KEPT_FITTED_BYTES = 2 * 2**30
@@ -178,6 +178,7 @@ class InputBuilder:
         key = digest(recipe.model, recipe.clinical, recipe.image, loss, bool(training.backbone_lr))
         if key in self._sizes:
             return self._sizes[key]
+        refuse_unsuited_slices(recipe, self.plan.cohort)
         inputs = self._inputs(recipe)
         everyone = self._everyone(recipe)
         try:

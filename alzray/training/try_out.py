@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
+from alzray.cohort.cohort import Cohort
 from alzray.config.recipe import Recipe
 from alzray.errors import InputError
 from alzray.inputs.samples import TrainingSet
@@ -27,6 +28,21 @@ class ModelSize:
     flops: int  # of the forward pass
     frozen_flops: int = 0  # its frozen part's share
     frozen_bytes: int = 0  # of that part's outputs
+
+
+def refuse_unsuited_slices(recipe: Recipe, cohort: Cohort) -> None:
+    """A model with a weight for each place needs slices in which a place means one thing."""
+    backbone = None if recipe.model.network else recipe.model.backbone
+    if len(set(cohort.slice_planes)) > 1:
+        if backbone == "voxels" and recipe.image.input == "slice":
+            raise InputError("`voxels` would average slices of different planes. Set image.input to bag or volume.")
+        if backbone == "grey_matter":
+            raise InputError("`grey_matter` has one map for all slices. Name one plane in the cohort file's `slices`.")
+    if backbone == "grey_matter" and cohort.volumes and cohort.volumes.scale not in ("t1", "per_scan"):
+        raise InputError(
+            "`grey_matter` finds tissue by its brightness, and these aligned volumes keep their own. Use `voxels`, or "
+            "for T1 scans set `brightness: per_scan` in the cohort file."
+        )
 
 
 def try_out_model(

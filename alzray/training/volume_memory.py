@@ -1,4 +1,4 @@
-"""Refuse volumes that memory cannot hold, before any is decoded, and say what would fit."""
+"""Refuse volumes and bags that memory cannot hold, before any is decoded, and say what would fit."""
 
 import math
 from collections.abc import Callable
@@ -14,6 +14,7 @@ from alzray.inputs.samples import ScanData
 from alzray.inputs.volume import volumes_of
 from alzray.machine import gpu_memory, usable_memory
 from alzray.models.factory import build_model
+from alzray.models.frozen import has_fixed_frozen_outputs
 from alzray.models.shape import Shape
 from alzray.training.input_builder import InputBuilder
 
@@ -30,6 +31,8 @@ SMALL_STEP = 2**30
 
 def refuse_too_large(recipe: Recipe, builder: InputBuilder, *, trains_here: bool) -> None:
     """On a cluster this machine's memory says nothing of a step, so only the volumes are checked."""
+    if recipe.image.input == "bag" and trains_here:
+        _refuse_large_bags(recipe, builder)
     if not recipe.uses_volumes:
         return
     layout = _layout(recipe, builder, recipe.image.resolution)
@@ -62,12 +65,45 @@ def refuse_too_large(recipe: Recipe, builder: InputBuilder, *, trains_here: bool
 
 
 def step_bytes(recipe: Recipe, builder: InputBuilder) -> float:
-    """What volumes add to the memory of a worker on a CPU."""
+    """What volumes or bags add to the memory of a worker on a CPU."""
+    if recipe.image.input == "bag":
+        return _batch(recipe, builder) * _bytes_per_bag(recipe, builder) / recipe.training.workers
     if not recipe.uses_volumes:
         return 0
     layout = _layout(recipe, builder, recipe.image.resolution)
     voxels = _batch(recipe, builder) * layout.grid.voxels / recipe.training.workers
     return voxels * _bytes_per_voxel(recipe, builder, layout)
+
+
+def _refuse_large_bags(recipe: Recipe, builder: InputBuilder) -> None:
+    card = gpu_memory()
+    limit = STEP_SHARE * (card or usable_memory())
+    bag = _bytes_per_bag(recipe, builder)
+    if card:
+        bag /= recipe.training.workers * (2 if recipe.training.precision == "auto" else 1)
+    if (batch := _batch(recipe, builder)) * bag <= limit:
+        return
+    fixes = ["a smaller `image.size`"]
+    if limit // bag >= 2 * recipe.training.workers:
+        fixes.insert(0, f"`training.batch_size: {limit // bag:.0f}`")
+    raise InputError(
+        f"a training step on {batch:,} bags of slices would take about {_size(batch * bag)}, and this "
+        f"{'GPU' if card else 'machine'} allows {_size(limit)}. Set {', or '.join(fixes)}."
+    )
+
+
+def _bytes_per_bag(recipe: Recipe, builder: InputBuilder) -> float:
+    """It is measured on a bag of two slices. Frozen layers that run once leave a step little to hold."""
+    if not recipe.uses_images or recipe.model.estimator or has_fixed_frozen_outputs(recipe):
+        return 0
+    size = recipe.image.size
+    slices = int(builder.plan.cohort.scans["slices"].max())
+    if _batch(recipe, builder) * slices * size**2 * MOST_BYTES < min(SMALL_STEP, usable_memory() / 8):
+        return 0
+    for count in (2, slices):  # a user's network may take no other number than the real one
+        with suppress(Exception):  # trying the model out, which follows, reports it
+            return BACKWARD * _activation_bytes(recipe, builder, (count, 1, size, size)) / count * slices
+    return 0
 
 
 def _layout(recipe: Recipe, builder: InputBuilder, resolution: float | None) -> VolumeLayout:
@@ -98,15 +134,15 @@ def _bytes_per_voxel(recipe: Recipe, builder: InputBuilder, layout: VolumeLayout
     small = tuple(min(side, PROBE_SIDE) for side in layout.grid.shape)
     for sides in (small, layout.grid.shape):  # a user's network may take no other size than the real one
         with suppress(Exception):  # trying the model out, which follows, reports it
-            return BACKWARD * _activation_bytes(recipe, builder, sides) / math.prod(sides) + AUGMENTATION_BYTES
+            return BACKWARD * _activation_bytes(recipe, builder, (1, *sides)) / math.prod(sides) + AUGMENTATION_BYTES
     return 0
 
 
-def _activation_bytes(recipe: Recipe, builder: InputBuilder, sides: tuple[int, ...]) -> float:
+def _activation_bytes(recipe: Recipe, builder: InputBuilder, image: tuple[int, ...]) -> float:
     """What a sample keeps for the backward pass or, with frozen layers, the most that it holds on its way."""
     own = builder.assets(recipe).own
     clinical = builder.clinical_stand_in(recipe)
-    shape = Shape(builder.plan.task.outputs, sides[-1], clinical.shape[-1], (1, *sides))
+    shape = Shape(builder.plan.task.outputs, image[-1], clinical.shape[-1], image)
     kept = {}
     outputs = [0]
 

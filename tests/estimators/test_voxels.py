@@ -135,3 +135,17 @@ def test_voxels_without_an_estimator_are_refused(tmp_path):
     plan = plan_of(model=VOXELS)
     with pytest.raises(InputError, match=r"Set model\.estimator: ridge"):
         InputBuilder(plan, RunFolder.at(tmp_path)).try_out(plan.sweep.base)
+
+
+@pytest.mark.parametrize(
+    ("model", "changes", "message"),
+    [
+        (VOXELS | {"estimator": "ridge"}, {"slice_planes": ("coronal", "axial")}, "Set image.input to bag or volume"),
+        ({"backbone": "grey_matter"}, {"slice_planes": ("coronal", "axial")}, "Name one plane"),
+        ({"backbone": "grey_matter"}, {"volumes": replace(COHORT.volumes, scale=1.0)}, "keep their own"),
+    ],
+)
+def test_a_weight_for_each_place_needs_slices_that_are_alike(tmp_path, model, changes, message):
+    plan = plan_of(replace(COHORT, **changes), model=model)
+    with pytest.raises(InputError, match=message):
+        InputBuilder(plan, RunFolder.at(tmp_path)).try_out(plan.sweep.base)

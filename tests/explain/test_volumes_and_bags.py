@@ -13,6 +13,7 @@ from alzray.cohort.images.grid import Grid
 from alzray.cohort.synthetic import planted_region, signal_positions
 from alzray.cohort.synthetic_volumes import planted_region_3d
 from alzray.config.recipe import Image
+from alzray.errors import InputError
 from alzray.explain import of_images
 from alzray.explain.gradcam import GradCam
 from alzray.explain.outcomes import outcomes_of
@@ -36,7 +37,7 @@ def drawn(monkeypatch):
     grids, heat_grid = [], of_images.heat_grid
     monkeypatch.setattr(of_images, "heat_grid", lambda rows, *a, **k: grids.append(rows) or heat_grid(rows, *a, **k))
     monkeypatch.setattr("alzray.explain.variant.write_report", lambda run: None)
-    monkeypatch.setattr("alzray.explain.shapley.MOST_SUBJECTS", 6)
+    monkeypatch.setattr("alzray.report.style.FORMATS", ())  # rendering takes most of the time
     return grids
 
 
@@ -136,9 +137,14 @@ def test_the_weights_on_a_volume_are_strongest_at_the_planted_region(linear_run,
     assert_shap_adds_up(linear_run, "volume")
 
 
+def test_other_volumes_with_the_same_slices_are_refused(linear_run, monkeypatch):
+    monkeypatch.setattr("alzray.cohort.synthetic_volumes.CAVITY", (30, -22, -14))
+    with pytest.raises(InputError, match="volumes are not those"):
+        explain_variant(linear_run, "volume", QUIET)
+
+
 @pytest.mark.parametrize("variant", ["bag", "grey", "grey_ridge"])
-def test_the_weights_on_slices_are_strongest_at_the_planted_region(linear_run, drawn, variant, monkeypatch):
-    monkeypatch.setattr("alzray.explain.explained.save_figure", lambda *_: None)
+def test_the_weights_on_slices_are_strongest_at_the_planted_region(linear_run, drawn, variant):
     explain_variant(linear_run, variant, QUIET)
     tiles = drawn[0][0][1]
     assert len(tiles) == (2 if variant == "bag" else 1)

@@ -43,6 +43,13 @@ def test_cnn3d_needs_no_weights_and_takes_a_thin_slab():
     assert model(torch.rand(2, 1, 35, 9, 2), torch.rand(2, 3)).shape == (2, 2)
 
 
+def test_cnn3d_starts_from_the_weights_that_it_is_given(tmp_path):
+    kind, file = backbone_class("cnn3d"), tmp_path / "model.safetensors"
+    given = kind("cnn3d", (8, 8, 8)).state_dict()
+    safetensors.torch.save_file(given, file)
+    torch.testing.assert_close(kind("cnn3d", (9, 40, 8), file).state_dict(), given)
+
+
 @pytest.mark.parametrize("backbone", ["plain_cnn", "grey_matter", "test_resnet"])
 def test_a_network_for_slices_refuses_volumes(backbone):
     with pytest.raises(InputError, match=f"{backbone} is a network for slices.*cnn3d"):

@@ -1,5 +1,6 @@
 """A scan's slices as one sample. Padding changes nothing, and frozen layers run once for each slice."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -11,12 +12,16 @@ from sweep_fixtures import STILL
 
 from alzray.cohort.synthetic import synthetic_cohort
 from alzray.config.recipe import Recipe
+from alzray.errors import InputError
 from alzray.inference.predictor import Predictor
 from alzray.inputs.frozen import Extractor
 from alzray.models.factory import build_model
 from alzray.models.padding import IgnoringPadding
 from alzray.models.pooling import AttentionPooling
 from alzray.models.shape import Shape
+from alzray.runs.folder import RunFolder
+from alzray.training import volume_memory
+from alzray.training.input_builder import InputBuilder
 from alzray.training.shared_device import train_fits
 
 BAG = {"input": "bag"}
@@ -79,7 +84,7 @@ def test_attention_is_equation_9_of_ilse_and_others():
 
 @pytest.mark.parametrize(
     "model",
-    [GUIDED, GUIDED | {"freeze": "layer3"}, MODELS["all frozen"]],
+    [GUIDED, pytest.param(GUIDED | {"freeze": "layer3"}, marks=pytest.mark.slow), MODELS["all frozen"]],
     ids=["trained", "partly frozen", "all frozen"],
 )
 def test_a_saved_model_scores_scans_of_any_length_as_its_fit_did(tmp_path, uneven, model):
@@ -103,3 +108,17 @@ def test_a_bag_reads_the_frozen_outputs_that_single_slices_left(tmp_path, uneven
     bags = fit_inputs(tmp_path, uneven, image=BAG, **sections).train.arrays["images"].values
     assert np.array_equal(bags[1, :2], by_slice[1:3]) and not bags[1, 2].any()
     assert not bags[2, 0].any() and by_slice[3].any(), "a black slice is padding, as it is for the saved model"
+
+
+def test_a_step_that_memory_cannot_hold_is_refused_with_the_batch_that_fits(tmp_path, monkeypatch):
+    monkeypatch.setattr(volume_memory, "usable_memory", lambda: 20 * 2**20)
+
+    def check(batch_size):
+        plan = plan_of(image=BAG, training={"batch_size": batch_size})
+        builder = InputBuilder(plan, RunFolder.at(tmp_path))
+        volume_memory.refuse_too_large(plan.sweep.base, builder, trains_here=True)
+        return volume_memory.step_bytes(plan.sweep.base, builder)
+
+    with pytest.raises(InputError, match=r"64 bags of slices .* `training.batch_size: \d+`") as refusal:
+        check(64)
+    assert 10 * 2**20 < check(int(re.search(r"size: (\d+)", str(refusal.value))[1])) <= 12 * 2**20

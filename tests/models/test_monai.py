@@ -13,8 +13,14 @@ from alzray.inference.predict import predict
 from alzray.pipeline import Request
 from alzray.terminal import make_console
 
-SMALL = ["synthetic.subjects=30", "evaluation.folds=1", "training.epochs=1", "model.options.blocks=[1,1]"]
-SMALL += ["allow=[Memory]", "image.resolution=9"]
+SMALL = (
+    "synthetic.subjects=30",
+    "allow=[Memory]",
+    "evaluation.folds=1",
+    "image.resolution=9",
+    "training.epochs=1",
+    "model.options.blocks=[1,1]",
+)
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from itertools import pairwise
 from pathlib import Path
 
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from alzray.models.backbones import Backbone, Guide, Sides
@@ -25,6 +26,8 @@ class Cnn3d(Backbone):
         blocks = [_block(inputs, outputs) for inputs, outputs in pairwise(CHANNELS)]
         self.blocks = nn.ModuleDict({f"layer{number}": block for number, block in enumerate(blocks, 1)})
         self.width = CHANNELS[-1] * self._cells_after(len(CHANNELS))
+        if weights:
+            self.load_state_dict(load_file(weights))
 
     def forward_features(self, images: Tensor, guide: Guide | None = None) -> Tensor:
         features = self.stem(images)
