@@ -26,10 +26,8 @@ def heat_grid(rows: Sequence[TileRow], scale: str, figure_text: FigureText, *, s
     first = rows[0][1]
     widths = np.array([tile.width for tile in first])
     tallest = max(tile.height for tile in first)
-    longest = 3.6 if len(first) == 1 else 1.8
-    inches = min(
-        longest / max(widths.max(), tallest), (PAGE_WIDTH - 1.2) / widths.sum()
-    )  # for one unit of a tile's size
+    longest = 3.6 if len(first) == 1 else 1.8  # of a tile's sides, in inches
+    inches = min(longest / max(widths.max(), tallest), (PAGE_WIDTH - 1.2) / widths.sum())  # for a unit of its size
     headed = [index == 0 or _headings(tiles) != _headings(first) for index, (_, tiles) in enumerate(rows)]
     height = len(rows) * max(0.7, tallest * inches) + 0.45 + 0.2 * sum(headed)
     figure = figure_with_notes(figure_text, height, max(5.0, widths.sum() * inches + 1.2))
