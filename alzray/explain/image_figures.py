@@ -33,7 +33,7 @@ def heat_grid(rows: Sequence[TileRow], scale: str, figure_text: FigureText, *, s
     figure = figure_with_notes(figure_text, height, max(5.0, widths.sum() * inches + 1.2))
     grid = figure.subplots(len(rows), len(first), squeeze=False, width_ratios=list(widths))
     for panels, (name, tiles) in zip(grid, rows, strict=True):
-        panels[0].set_ylabel(wrapped(name, max(11, int(tallest * inches * 15))))
+        panels[0].set_ylabel(wrapped(name, max(11, int(tallest * inches * 13))))
         for axes, tile in zip(panels, tiles, strict=True):
             _draw_anatomy(axes, tile)
             _draw_heat(axes, tile, signed)

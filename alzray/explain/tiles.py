@@ -86,16 +86,17 @@ class VolumeView:
 
     @property
     def note(self) -> str:
-        return f"The planes pass through the strongest place. {_note(self.knows_sides, has_sagittal=True)}"
+        return f"The planes pass through the strongest place in the head. {_note(self.knows_sides, has_sagittal=True)}"
 
     def means(self, volumes: np.ndarray) -> np.ndarray:
         return np.asarray(volumes.mean(axis=0))
 
     def of_means(self, anatomy: np.ndarray, heat: np.ndarray | None) -> list[Tile]:
-        """The three planes through the strongest place."""
+        """The three planes through the strongest place in the head. Beside it, they would show nothing."""
         peak = np.array(anatomy.shape) // 2
         if heat is not None and heat.any():
-            peak = np.array(np.unravel_index(np.abs(gaussian_filter(heat, 1)).argmax(), heat.shape))
+            strength = np.abs(gaussian_filter(heat, 1)) * (anatomy >= anatomy.mean() / 2)
+            peak = np.array(np.unravel_index(strength.argmax(), heat.shape))
         tiles = []
         for plane, axis in NORMAL_AXIS.items():
             across, up = (self.grid.spacing[other] for other in range(3) if other != axis)
