@@ -10,7 +10,6 @@ from alzray.cohort.images.volumes import AlignedHeader
 from alzray.cohort.studies.study_files import StudyFiles
 
 _SAME_DIRECTION = 1e-3
-_SIGNED = 0.1  # of a map's largest value. Less below zero is what interpolation leaves
 
 
 def refuse_other_grids(files: StudyFiles, headers: Mapping[Path, AlignedHeader]) -> None:
@@ -38,11 +37,6 @@ def refuse_other_grids(files: StudyFiles, headers: Mapping[Path, AlignedHeader])
 def scale_of(files: StudyFiles, headers: Mapping[Path, AlignedHeader]) -> Scale:
     setting = files.settings.brightness
     return choose_scale([header.intensities for header in headers.values()]) if setting == "auto" else setting
-
-
-def are_signed(headers: Mapping[Path, AlignedHeader]) -> bool:
-    ranges = [header.intensities for header in headers.values()]
-    return bool(np.median([one.low + _SIGNED * one.high for one in ranges]) < 0)
 
 
 def _alike(one: AlignedHeader, other: AlignedHeader) -> bool:

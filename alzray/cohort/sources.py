@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from alzray.cohort.aligned import are_signed, refuse_other_grids, scale_of
-from alzray.cohort.images.brightness import Scale, scale_in_words, scaled_slices
+from alzray.cohort.aligned import refuse_other_grids, scale_of
+from alzray.cohort.images.brightness import Scale, are_signed, scale_in_words, scaled_slices
 from alzray.cohort.images.choice import LABEL_MAP, best_images, kind_of
 from alzray.cohort.images.cohort_volumes import Volumes
 from alzray.cohort.images.files import ImageFile
@@ -26,6 +26,7 @@ from alzray.errors import InputError
 PREPARED = "prepared.json"
 PREPARED_VOLUME = "mni.nii.gz"
 NOT_PREPARED = "the volume could not be prepared"
+_SAYS_MASK = re.compile(r"mask(?!ed)", re.IGNORECASE)
 _SAYS_MNI = re.compile(r"mni|(?<!un)(registered|normali[sz]ed)", re.IGNORECASE)
 
 
@@ -35,16 +36,22 @@ class ScanSource:
     volume: VolumeSource | None = None
     planes: tuple[str, ...] = ()  # of each slice, where that is known
     oriented: bool = False  # a header settles left and right
+    has_skull: bool | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class ImageSources:
     by_scan: dict[ListedScan, ScanSource]  # a scan whose volume fails is marked as left out, and is not in here
     scale: Scale = "t1"
+    signed: bool = False
 
     def volumes(self, scans: Sequence[ListedScan], cache: CohortCache) -> Volumes | None:
         volumes = [volume for scan in scans if (volume := self.by_scan[scan].volume)]
-        return Volumes(volumes, self.scale, cache) if len(volumes) == len(scans) else None
+        if len(volumes) < len(scans):
+            return None
+        skulls = {source.has_skull for source in self.by_scan.values()} - {None}
+        has_skull = skulls.pop() if len(skulls) == 1 else None
+        return Volumes(volumes, self.scale, cache, has_skull, self.planes, self.signed)
 
     @property
     def planes(self) -> tuple[str, ...]:
@@ -104,7 +111,7 @@ def _of_pictures(paths: list[Path]) -> ScanSource:
     except (OSError, ValueError, LookupError, AttributeError):
         return ScanSource(slices)
     volume = PreparedVolume(folder.absolute() / PREPARED_VOLUME) if (folder / PREPARED_VOLUME).exists() else None
-    return ScanSource(slices, volume, planes if len(planes) == len(paths) else (), oriented)
+    return ScanSource(slices, volume, planes if len(planes) == len(paths) else (), oriented, has_skull=False)
 
 
 def _with_volumes(
@@ -129,11 +136,11 @@ def _with_volumes(
         refuse_other_grids(files, headers)
         sources = {scan: replace(source, volume=None) for scan, source in pictures.items()}  # on another grid
         scale = scale_of(files, headers)
-        signed = are_signed(headers)
+        signed = are_signed([header.intensities for header in headers.values()])
     for scan, (index, sliced) in found.items():
         slices = SliceSource.of_array(partial(_slices_at, answers, index, scale, signed), even_out=not sliced.aligned)
-        sources[scan] = ScanSource(slices, sliced.volume, sliced.planes, sliced.oriented)
-    return ImageSources(sources, scale)
+        sources[scan] = ScanSource(slices, sliced.volume, sliced.planes, sliced.oriented, sliced.has_skull)
+    return ImageSources(sources, scale, signed)
 
 
 def _slices_at(answers: Sequence[Sliced], index: int, scale: Scale, signed: bool) -> np.ndarray:
@@ -162,7 +169,7 @@ def _choose_images(
             usable = [image for image in volumes if not kind_of(image, scan.name).unusable]
             volumes = [image for image in usable if _SAYS_MNI.search(str(image))] or volumes
         if space == "aligned":
-            volumes = [image for image in volumes if "mask" not in image.stem.casefold()] or volumes
+            volumes = [image for image in volumes if not _SAYS_MASK.search(image.stem)] or volumes
         if volumes:
             chosen = _best_volume(scan, volumes, pictures, aligned=space == "aligned")
         else:

@@ -353,7 +353,7 @@ class Recipe(Settings):
             idle["model"].add("heads")
         if self.image.input != "bag" or not self.uses_images:
             idle["model"].add("pooling")
-        if self.uses_volumes:
+        if self.uses_images and self.image.input != "slice":
             idle["training"].add("slices_per_scan")
         if self.training.optimizer != "sgd":
             idle["training"].add("momentum")

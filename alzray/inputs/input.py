@@ -10,7 +10,7 @@ import pandas as pd
 from torch import Tensor
 
 from alzray.clinical.table import TableTransform
-from alzray.cohort.images.layout import AlignedSource, VolumeLayout
+from alzray.cohort.images.layout import SliceOrigin, VolumeLayout
 from alzray.config.recipe import Recipe
 from alzray.discovery import classes_in_package
 from alzray.inputs.samples import ScanData, TrainingSet
@@ -29,7 +29,7 @@ class InputState:
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
     votes: pd.DataFrame | None = None  # the feature vote, for the run folder
     layout: VolumeLayout | None = None  # of volumes. It comes from the cohort's headers, so all folds have the same
-    cut_from: AlignedSource | None = None  # likewise, for slices of aligned volumes
+    cut_from: SliceOrigin | None = None  # likewise, for slices that were cut from volumes
 
 
 @dataclass(frozen=True, eq=False)

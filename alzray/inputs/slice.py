@@ -7,7 +7,6 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
-from alzray.cohort.images.layout import AlignedSource
 from alzray.errors import InputError
 from alzray.inputs.augmentation import augment
 from alzray.inputs.input import IMAGES, Input
@@ -20,13 +19,13 @@ class SliceInput(Input):
     per_slice = True
 
     def for_cohort(self, data: ScanData) -> Self:
-        if not data.volumes or data.volumes.scale == "t1":
+        if not data.volumes:
             return self
-        return replace(self, state=replace(self.state, cut_from=AlignedSource(data.volumes.grid, data.volumes.scale)))
+        return replace(self, state=replace(self.state, cut_from=data.volumes.slice_origin))
 
     def check_cohort(self, data: ScanData) -> None:
         source = self.state.cut_from
-        if source and data.volumes and (problem := source.mismatch(data.volumes.grid, data.volumes.scale)):
+        if source and data.volumes and (problem := source.mismatch(data.volumes.slice_origin)):
             raise InputError(problem)
 
     def key(self) -> Any:

@@ -41,7 +41,7 @@ class VolumeInput(Input):
 
     def check_cohort(self, data: ScanData) -> None:
         volumes = volumes_of(data)
-        if problem := self.layout.mismatch(volumes.grid, volumes.scale):
+        if problem := self.layout.mismatch(volumes.grid, volumes.scale, volumes.has_skull):
             raise InputError(problem)
 
     def key(self) -> Any:

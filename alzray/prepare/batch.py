@@ -131,7 +131,8 @@ class _AsFloats(Sequence[Sliced]):
             return Sliced(None, verdict.problem)
         slices = result.aligned_slices() if result.aligned_slices else np.asarray(result.slices) / np.float32(255)
         source = _source(self.volumes[index], result)
-        return Sliced(slices, "", source, result.planes, verdict.oriented, verdict.aligned)
+        has_skull = False if self.volumes[index].is_raw else verdict.has_skull
+        return Sliced(slices, "", source, result.planes, verdict.oriented, verdict.aligned, has_skull)
 
 
 def _source(volume: Volume, result: ScanResult) -> VolumeSource:

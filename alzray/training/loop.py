@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from alzray.inputs.frozen import FrozenInput
+from alzray.inputs.input import has_sample_per_slice
 from alzray.models.factory import build_model
 from alzray.models.frozen import FrozenBackbone
 from alzray.models.memory_format import set_memory_format
@@ -162,7 +163,8 @@ class TrainingLoop:
 
     def _order(self, epoch: int) -> np.ndarray:
         scans = self.fit.train.arrays[TARGET].rows
-        return epoch_order(scans, self.fit.recipe.training.slices_per_scan, self.fit.seed(ORDER, epoch))
+        drawn = self.fit.recipe.training.slices_per_scan if has_sample_per_slice(self.fit.inputs) else None
+        return epoch_order(scans, drawn, self.fit.seed(ORDER, epoch))
 
     def _validation_loss(self, outputs: Tensor, targets: Tensor) -> float:
         device = self.stream.device
@@ -173,6 +175,8 @@ class TrainingLoop:
         outputs = torch.zeros(len(source), self.fit.task.outputs, device=self.stream.device)
         mine = outputs[self.ranks.share]
         size = SCORING_BATCHES * self.batch_size
+        if not has_sample_per_slice(self.fit.inputs):  # a step on bags or volumes may already fill the memory
+            size = max(1, self.batch_size // self.ranks.size)
         rows = source.rows(np.arange(len(source))[self.ranks.share])
         for start in range(0, len(mine), size):
             batch = slice(start, start + size)

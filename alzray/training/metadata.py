@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from alzray.clinical.table import TableTransform
-from alzray.cohort.images.layout import AlignedSource, VolumeLayout
+from alzray.cohort.images.layout import SliceOrigin, VolumeLayout
 from alzray.config.recipe import Recipe
 from alzray.inputs.input import CLINICAL, IMAGES, Input, InputState
 from alzray.models.assets import PretrainedAssets
@@ -27,7 +27,7 @@ class NetworkCard(BaseModel, frozen=True):
     code_digests: tuple[tuple[str, str], ...] | None = None  # of each of its modules and data files; 0.1.0 has none
     code_data: tuple[str, ...] = ()  # where `model.files` were found: absolute, or relative to `code_folder`
     volumes: VolumeLayout | None = None
-    cut_from: AlignedSource | None = None
+    cut_from: SliceOrigin | None = None
 
     def state(self, arrays: dict[str, np.ndarray] | None = None) -> InputState:
         """For each of its inputs. `arrays` are those of model.safetensors."""

@@ -10,7 +10,11 @@ from volume_fixtures import noise_images, write_volumes
 from alzray.cache import cache_entries
 from alzray.cli.cache import prune_cache
 from alzray.cohort.describe import describe
+from alzray.config.recipe import Recipe
 from alzray.errors import InputError
+from alzray.inputs.samples import ScanData
+from alzray.inputs.slice import SliceInput
+from alzray.inputs.volume import VolumeInput
 from alzray.load import load_cohort
 from alzray.prepare import aligned, volume_sources
 
@@ -51,6 +55,33 @@ def test_maps_keep_their_values_and_their_slices_keep_the_differences(tmp_path, 
     np.testing.assert_allclose(values(cohort), [one.get_fdata() / unit for one in maps], atol=1e-3)
     means = cohort.pixels.reshape(4, -1).mean(axis=1)
     assert means[::2].min() > 1.05 * means[1::2].max()
+
+
+def test_one_hot_voxel_does_not_turn_maps_into_scans(tmp_path):
+    maps = noise_images(3)
+    maps[1].dataobj[4, 4, 4] = 90
+    np.testing.assert_allclose(values(read(write_volumes(tmp_path / "c", maps)))[1], maps[1].get_fdata(), atol=1e-3)
+
+
+def test_a_model_refuses_another_skull_plane_or_kind_of_volume(tmp_path):
+    def data(name, image, **settings):
+        settings = {"space": "mni", "slices": {"count": 1}} | settings
+        return ScanData.of(read(write_volumes(tmp_path / name, [image], **settings)))
+
+    brain = phantom(size=8)
+    head = np.pad(brain.get_fdata()[1:-1, 1:-1].clip(200), [(1, 1), (1, 1), (0, 0)])
+    stripped = data("stripped", brain)
+    whole = data("whole", nib.Nifti1Image(head, brain.affine))
+    for kind in (SliceInput, VolumeInput):
+        kind(Recipe()).for_cohort(stripped).check_cohort(stripped)
+        for trained, given in ((stripped, whole), (whole, stripped)):
+            with pytest.raises(InputError, match="skull"):
+                kind(Recipe()).for_cohort(trained).check_cohort(given)
+    on_slices = SliceInput(Recipe()).for_cohort(stripped)
+    with pytest.raises(InputError, match="plane: coronal"):
+        on_slices.transform(data("axial", brain, slices={"plane": "axial", "count": 1}))
+    with pytest.raises(InputError, match="trained on T1 scans"):
+        on_slices.transform(data("aligned", brain, space="aligned"))
 
 
 def test_t1_scans_of_any_scale_give_the_same_volumes_and_slices(tmp_path):

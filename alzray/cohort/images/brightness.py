@@ -11,8 +11,9 @@ Scale = float | Literal["per_scan", "t1"]
 
 BYTE = 255.0
 _WHITE_MATTER = 0.9
-# The largest value of a map of tissue, Jacobians, uptake ratios or z-scores lies in this range. A scanner's lies above.
-_PEAKS_OF_MAPS = (0.01, 32)
+# The bright level of a map of tissue, Jacobians, uptake ratios or z-scores lies in this range. A scanner's lies above.
+_LEVELS_OF_MAPS = (0.01, 32)
+_SIGNED = 0.1  # of a map's largest value. Less below zero is what interpolation leaves
 _MOST_SPREAD = 4  # between a cohort's bright and dark maps. Beyond it, they cannot be in one unit
 
 
@@ -37,17 +38,21 @@ def bright_level(voxels: np.ndarray) -> float:
 
 
 def choose_scale(volumes: Sequence[Intensities]) -> Scale:
-    """It picks a rule, and takes no number from the volumes: a scan's values must not depend on who else is there."""
-    low = min(one.low for one in volumes)
-    high = max(one.high for one in volumes)
-    dark, bright = np.percentile([one.bright for one in volumes], [10, 90])
-    if bright > _MOST_SPREAD * dark:
-        return "per_scan"
-    if _PEAKS_OF_MAPS[0] <= max(high, -low) <= _PEAKS_OF_MAPS[1]:
+    """It picks a rule, and takes no number from the volumes. A few extreme voxels do not sway it."""
+    levels = [one.bright for one in volumes]
+    dark, usual, bright = np.percentile(levels, [10, 50, 90])
+    share_a_unit = bright <= _MOST_SPREAD * dark
+    signed = are_signed(volumes)
+    if usual >= _LEVELS_OF_MAPS[0] and max(levels) <= _LEVELS_OF_MAPS[1] and (share_a_unit or signed):
         return 1.0
-    if low >= 0 and high <= BYTE and all(one.whole_numbers for one in volumes):
+    mostly_whole = 2 * sum(one.whole_numbers for one in volumes) > len(volumes)
+    if share_a_unit and mostly_whole and not signed and max(levels) <= BYTE:
         return BYTE
     return "per_scan"
+
+
+def are_signed(volumes: Sequence[Intensities]) -> bool:
+    return bool(np.median([one.low + _SIGNED * one.high for one in volumes]) < 0)
 
 
 def scaled(voxels: np.ndarray, scale: Scale, bright: float) -> np.ndarray:

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from alzray.cache import VOLUMES
 from alzray.cohort.images.brightness import Scale, bright_level, scaled
 from alzray.cohort.images.grid import Box, Grid, resample
-from alzray.cohort.images.layout import VolumeLayout
+from alzray.cohort.images.layout import SliceOrigin, VolumeLayout
 from alzray.cohort.images.pixels import CohortCache
 from alzray.cohort.images.volumes import VolumeSource
 from alzray.digest import digest, without_documentation
@@ -42,6 +42,14 @@ class Volumes:
     sources: Sequence[VolumeSource]
     scale: Scale
     cache: CohortCache
+    has_skull: bool | None = None  # None where it is unknown
+    slice_planes: tuple[str, ...] = ()  # of the slices that were cut from each
+    signed: bool = False  # aligned maps that go well below zero
+
+    @property
+    def slice_origin(self) -> SliceOrigin:
+        grid = None if self.scale == "t1" else self.grid
+        return SliceOrigin(self.scale, tuple(dict.fromkeys(self.slice_planes)), self.has_skull, grid, self.signed)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -64,7 +72,7 @@ class Volumes:
             grid = grid.with_spacing([resolution] * 3)
         elif grid.voxels > MOST_VOXELS:
             grid = grid.with_spacing(np.maximum(grid.spacing, RESOLUTION))
-        return VolumeLayout(grid, self.grid, self.scale)
+        return VolumeLayout(grid, self.grid, self.scale, self.has_skull)
 
     def array(self, layout: VolumeLayout) -> np.ndarray:
         """(scans, X, Y, Z), read-only. Bytes stand for 0 to 1."""

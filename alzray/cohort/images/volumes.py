@@ -75,6 +75,7 @@ class Sliced:
     planes: tuple[str, ...] = ()  # of each slice
     oriented: bool = False  # its header settles left and right
     aligned: AlignedHeader | None = None  # then the slices have the volume's own values
+    has_skull: bool | None = None
 
 
 # Answers in the order asked, and keeps its own cache.
