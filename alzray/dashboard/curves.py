@@ -120,8 +120,9 @@ class Curves:
             table = folder.history()
             train = _finite(table["train_loss"])
             done = folder.done()
-            kept = min(done.best_epoch, len(train)) if done else 0
-            self._finished[fit.key] = History(train, _finite(table["stop_loss"]), kept)
+            validation = _finite(table["stop_loss"])
+            kept = min(done.best_epoch, len(validation or train)) if done else 0
+            self._finished[fit.key] = History(train, validation, kept)
         return self._finished[fit.key]
 
 

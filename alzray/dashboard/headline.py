@@ -24,24 +24,33 @@ class Headline:
         return clock_time(self.ends_at) if self.ends_at else ""
 
 
+INTERRUPTED = Headline("idle", "Interrupted", "The same command resumes it.")
+
+
 def headline(snapshot: Snapshot) -> Headline:
     if live := snapshot.live_status:
         return _while_live(snapshot, live)
     status = snapshot.status
     counts = snapshot.counts
+    if status and status.outcome == "error":
+        return Headline("trouble", "Ended with an error", "The terminal has its message.")
+    if status and status.outcome == "interrupted":
+        return INTERRUPTED
     # Under --only, the seeds are not decided for the variants that were left out.
     may_add_seeds = snapshot.manifest.auto_seeds == "undecided" and not snapshot.left_out
     if counts["done"] + counts["stopped"] == counts.total() and not snapshot.is_searching and not may_add_seeds:
-        return Headline("finished", "Finished", is_whole=True)
+        return Headline("finished", "Finished", is_whole=not status or status.ended)
     if not status:
         return Headline("idle", "Not training", "Run the sweep to train the fits that are left.")
     if not status.ended:
         silence = rough_duration(snapshot.silence)
         return Headline("trouble", f"Silent for {silence}", "It was probably killed. The same command resumes it.")
-    if counts["failed"] and not counts["waiting"]:
+    if counts["failed"] and (status.outcome or not counts["waiting"]):
         title = f"Ended with {count(counts['failed'], 'failed fit')}"
         return Headline("trouble", title, "The same command tries again.", is_whole=True)
-    return Headline("idle", "Interrupted", "The same command resumes it.")
+    if status.outcome or status.done == status.total > 0:  # 0.1.0 does not record what --only left out
+        return Headline("finished", "Finished", is_whole=True)
+    return INTERRUPTED
 
 
 def _while_live(snapshot: Snapshot, status: Status) -> Headline:

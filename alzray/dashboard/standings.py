@@ -44,14 +44,14 @@ class StandingsCache:
             return NO_RANKING
         results, complete = self._scores.results(snapshot)
         is_live = bool(snapshot.live_status)
-        made_from = (results.manifest, complete, is_live)
+        made_from = (results.manifest, complete, is_live, snapshot.left_out)
         if made_from != self._made_from:
-            self._standings = _standings(results, complete, is_live)
+            self._standings = _standings(results, complete, is_live, snapshot.left_out)
             self._made_from = made_from
         return self._standings
 
 
-def _standings(results: Results, complete: Mapping[str, Scores], is_live: bool) -> Standings:
+def _standings(results: Results, complete: Mapping[str, Scores], is_live: bool, left_out: Sequence[str]) -> Standings:
     ranked = sorted(results.complete(SPLIT), key=lambda name: _rank(results, complete[name].mean(results.metric)))
     models = [name for name in ranked if results.variants[name].kind == "model"]
     search = _search_plot(results, complete)
@@ -66,7 +66,9 @@ def _standings(results: Results, complete: Mapping[str, Scores], is_live: bool) 
         title = f"{first.label} leads the search"
         detail = [f"{results.heading(results.metric)} {score} {first.verdict}, with {first.remark}."]
     elif models:
-        title, *detail = _leader_text(results, ranked, is_live)
+        unscored = (name for name in results.of_kind("model") if name not in complete and name not in left_out)
+        may_change = is_live or any(results.variants[name].fits for name in unscored)
+        title, *detail = _leader_text(results, ranked, may_change)
     else:
         title = "No leader yet"
         detail = ["A variant gets its score when all its folds are done."]
@@ -79,13 +81,13 @@ def _rank(results: Results, score: float) -> float:
     return math.inf if math.isnan(score) else -METRIC_INFO[results.metric].sign * score
 
 
-def _leader_text(results: Results, ranked: Sequence[str], is_live: bool) -> list[str]:
+def _leader_text(results: Results, ranked: Sequence[str], may_change: bool) -> list[str]:
     metric = results.metric
     digits = results.digits()
     first, *others = ranked
     scores = results.scores[first, SPLIT]
     is_baseline = results.variants[first].kind == "baseline"
-    so_far = " so far" if is_live else ""
+    so_far = " so far" if may_change else ""
     note = f"; {note}" if (note := results.note(first, SPLIT)) else ""
     text = [
         f"{results.variants[first].label}{', a baseline,' if is_baseline else ''} leads{so_far}",
@@ -141,7 +143,7 @@ def _differences_plot(results: Results, with_verdicts: bool) -> Plot | None:
     if not tested:
         return None
     rows = [
-        _difference_row(label, remark, test, verdict if with_verdicts else "", results.digits())
+        _difference_row(label, remark, test, verdict if with_verdicts or test.selected else "", results.digits())
         for label, remark, test, verdict in tested
     ]
     if with_verdicts:

@@ -10,7 +10,7 @@ from alzray.runs.folder import RunFolder
 from alzray.runs.records import FitRecord, Manifest, Status
 
 State = Literal["done", "running", "paused", "stopped", "failed", "waiting", "left-out"]
-SILENT_SECONDS = 120  # a sweep writes its status every few seconds, but not while it encodes a fit's sentences
+SILENT_SECONDS = 120  # far above the seconds between a sweep's writes, since two machines' clocks may differ
 
 
 @dataclass(frozen=True)

@@ -221,3 +221,4 @@ class Status(Record):
     seconds_left: float | None = None
     updated: float  # Unix time; an old one without `ended` means that the sweep was killed
     ended: bool = False
+    outcome: Literal["completed", "interrupted", "error"] | None = None  # completed: it wrote its report

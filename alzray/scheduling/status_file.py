@@ -15,7 +15,7 @@ BEAT_SECONDS = 10
 
 
 class StatusFile:
-    """While fits train, the progress display keeps it fresh. Before and after, a thread does."""
+    """The progress display updates it. A thread keeps it fresh while the driver is busy with something else."""
 
     def __init__(self, run: RunFolder, scheduler: Scheduler) -> None:
         self.run = run
@@ -34,7 +34,10 @@ class StatusFile:
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         self._ended.set()
         self._beating.join()
-        self.update(ended=True)
+        outcome = "completed"
+        if kind:
+            outcome = "error" if issubclass(kind, Exception) else "interrupted"
+        self.update(ended=True, outcome=outcome)
 
     def update(self, **changes: Any) -> None:
         with self._writing, suppress(OSError):  # a full disk is for the fits to report
@@ -43,5 +46,5 @@ class StatusFile:
 
     def _beat(self) -> None:
         while not self._ended.wait(BEAT_SECONDS):
-            if self._status.stage != "training":
-                self.update()
+            if time.time() - self._status.updated >= BEAT_SECONDS:
+                self.update(seconds_left=None)

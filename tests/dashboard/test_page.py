@@ -103,6 +103,12 @@ def test_only_a_command_with_all_its_fits_done_is_called_finished(run):
     assert cells(run)["new"] == ["left-out"] * 4
 
 
+@pytest.mark.parametrize(("outcome", "title"), [("interrupted", "Interrupted"), ("error", "Ended with an error")])
+def test_a_command_that_ended_before_its_report_does_not_pass_off_the_earlier_one(run, outcome, title):
+    say(run, ended=True, outcome=outcome, left_out=["new", SCRIPT])
+    assert (said(run).title, said(run).is_whole) == (title, False)
+
+
 def test_the_refit_of_a_failed_fold_is_not_waited_for(run):
     run.fit(keys(run, "new")[0]).write_failure(Failure(cause="no"))
     assert cells(run)["new"] == ["failed", "waiting", "waiting", "stopped"]

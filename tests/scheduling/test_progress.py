@@ -202,7 +202,7 @@ def test_the_status_stays_fresh_before_training_and_ends_with_the_command(tmp_pa
             pass
         assert (sweep.run.status().stage, sweep.run.status().ended) == ("starting", False)
         raise KeyboardInterrupt
-    assert sweep.run.status().ended
+    assert (sweep.run.status().ended, sweep.run.status().outcome) == (True, "interrupted")
 
 
 def test_a_duration_is_no_finer_than_the_forecast():
