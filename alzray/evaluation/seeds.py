@@ -5,7 +5,8 @@ benchmarks/auto_seeds.py measures the false findings, the seeds and the power th
 
 from alzray.evaluation.difference import Difference
 
-WORTH_DOUBLING = 0.1  # the share by which twice the seeds must narrow an interval
+# The share by which twice the seeds must narrow an interval. With a tenth, noisy recipes lose a sixth of their power.
+WORTH_DOUBLING = 0.05
 
 
 def needs_more_seeds(difference: Difference) -> bool:

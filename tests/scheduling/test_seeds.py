@@ -79,10 +79,10 @@ class Sweep:
 
 
 @pytest.mark.parametrize("value", [0, 0.02, 0.5])
-def test_a_seed_is_added_for_a_tenth_of_the_interval_whatever_the_difference(value):
-    # Twice the seeds leave 81% of the variance where luck is 38% of it.
-    assert needs_more_seeds(difference(3 * 0.39 / 0.61, 3, value))
-    assert not needs_more_seeds(difference(3 * 0.37 / 0.63, 3, value))
+def test_a_seed_is_added_for_a_twentieth_of_the_interval_whatever_the_difference(value):
+    # Twice the seeds leave 0.95² of the variance where luck is 19.5% of it.
+    assert needs_more_seeds(difference(3 * 0.20 / 0.80, 3, value))
+    assert not needs_more_seeds(difference(3 * 0.19 / 0.81, 3, value))
 
 
 @pytest.mark.parametrize(("needs", "end"), [({}, (3, "enough")), ({"majority": range(99)}, (10, "most"))])
