@@ -89,9 +89,13 @@ def test_the_own_model_page_runs_and_an_edit_makes_its_fits_stale(project, capsy
     assert "narrow" in set(names["run"].predictions().variant)
 
 
-def test_the_worked_example_goes_from_an_idea_to_a_verdict_and_an_exported_model(project):
-    sealed, opened, export, score = commands(ROOT / "docs/example.md")
+def test_the_tutorial_goes_from_a_cohort_to_a_verdict_and_an_exported_model(project):
+    _, cohort, first, sealed, opened, export, score = commands(ROOT / "docs/tutorial.md")
     one_seed = "--set=evaluation.seeds=[0]"
+    run(cohort)
+    run([*first, one_seed])
+    assert pd.read_csv("runs/first/tables/frozen.csv").set_index("variant").against["resnet18_fused"] == "clinical_only"
+
     run([*sealed, one_seed])
     row = pd.read_csv("runs/idea/tables/idea.csv").set_index("variant").loc["pairwise"]
     assert row.against == "plain" and row.verdict in ("better", "worse", "no clear difference")
