@@ -60,6 +60,9 @@ def run_launched(request: Request, sweep: Sweep, engine: Engine, console: Consol
     sides = SideAssignment(sweep, cohort, run, write_cache=not request.dry_run)
     plan = make_plan(sweep, cohort, sides.places)
     other_cohort = load(request.external) if request.external else None
+    every_visit = None
+    if source and request.external and labels.follow_up:
+        every_visit = (load(Path(source), labelled=False), load(request.external, labelled=False))
     if not request.dry_run and not run.report.exists():
         engine.start_early(sweep, request.only)
 
@@ -83,7 +86,7 @@ def run_launched(request: Request, sweep: Sweep, engine: Engine, console: Consol
     if other_cohort:
         recipes = [recipe for _, recipe in _searched_recipes(scheduler)]
         recipes += [variant.recipe for variant in sweep.variants.values() if not variant.recipe.is_control]
-        external = match_external(other_cohort, plan, features, recipes, write_cache=not request.dry_run)
+        external = match_external(other_cohort, plan, features, recipes, every_visit, write_cache=not request.dry_run)
 
     notes = [*sides.notes, *sweep.notes, *notes]
     manifest = make_manifest(plan, findings, external.record if external else None, sides.record_path, notes)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from alzray.cohort.cohort import Feature
-from alzray.cohort.labels import CLASSES, STAGE_OF_CDR, STAGES, class_named, in_order, stage_of_rating
+from alzray.cohort.labels import CLASSES, STAGE_OF_CDR, STAGES, Grouping, class_named, stage_of_rating
 from alzray.cohort.later_columns import is_from_later_visits
 from alzray.cohort.meanings import CDR, is_from_baseline
 from alzray.cohort.names import column_key
@@ -33,6 +33,7 @@ class FollowUp:
         """Raises InputError unless the first scans' later visits can be told in days."""
         self._files = files
         self._grouping = None if study.visit_diagnosis else files.grouping
+        self._order = _order_of_classes(files, self._grouping) if self._grouping else []
         own = [files.settings.label.column] if files.settings.label.column else study.label_columns
         diagnoses, self._usual_class = study.visit_diagnosis or (own, lambda cell: class_named(cell.text))
         self._ratings = [*files.rating_columns, *(own if _are_rated_by_label(scans) else ())]
@@ -49,7 +50,7 @@ class FollowUp:
     def table(self, scans: Sequence[ListedScan]) -> pd.DataFrame:
         """A row per scan, in days after it.
 
-        - `has_dementia`: at the scan already, or else the last of the cohort file's classes
+        - `has_dementia`: at the scan already, by CDR or diagnosis; without a CDR, also the last class
         - `worse_from`: the first visit that is worse; infinite if its day is not known; missing without one
         - `stable_until`: the last visit before any that is or may be worse; missing without one
         - `visits`, `last_day`: how many later visits have a rating, and the last of them, for the audit
@@ -89,28 +90,37 @@ class FollowUp:
     def _by_class(self, scan: ListedScan) -> list[LaterVisit]:
         if not (first := scan.label_cell):
             return []
+        if scan.record.cell(*self._ratings) and self._is_in_last_class(scan):  # only a CDR can show them worse
+            return []
         return [
             LaterVisit(days, self._is_later(first, cell), cell) for days, cell in _later_cells(scan, self._diagnoses)
         ]
 
     def _is_later(self, first: Cell, cell: Cell) -> bool | None:
-        if grouping := self._grouping:
-            order = in_order((), grouping.classes)
-            if (before := grouping.class_of(first)) and (after := grouping.class_of(cell)):
-                return order.index(after) > order.index(before)
+        grouping = self._grouping
+        if grouping and (before := grouping.class_of(first)) and (after := grouping.class_of(cell)):
+            return self._order.index(after) > self._order.index(before)
         if (before := self._usual_class(first)) and (after := self._usual_class(cell)):
             return CLASSES.index(after) > CLASSES.index(before)
         return False if cell.key == first.key else None
 
     def _has_dementia(self, scan: ListedScan) -> bool:
-        if rating := scan.record.cell(*self._ratings):
-            return _severity(rating) >= DEMENTIA
+        if not (rating := scan.record.cell(*self._ratings)):
+            return self._is_in_last_class(scan)
+        if _severity(rating) >= DEMENTIA:
+            return True
+        label = scan.label_cell
+        if not label or column_key(label.column) in map(column_key, self._ratings):
+            return False
+        return (self._usual_class(label) or class_named(scan.diagnosis or "")) == "AD"
+
+    def _is_in_last_class(self, scan: ListedScan) -> bool:
         usual = self._usual_class(scan.label_cell) if scan.label_cell else None
         grouping = self._grouping
         # Classes that end at MCI choose who takes part, and those subjects can still come to AD.
         if not grouping or (usual and "AD" not in map(class_named, grouping.by_value)):
             return usual == "AD"
-        return usual == "AD" or scan.diagnosis == in_order((), grouping.classes)[-1]
+        return usual == "AD" or scan.diagnosis == self._order[-1]
 
     def _check(self, visits: Sequence[LaterVisit]) -> None:
         if not visits:
@@ -135,6 +145,24 @@ class FollowUp:
                 f"progression needs the order of the classes, and {cell.text[:40]!r}, in {cell.row}, has no place in "
                 "it. List all classes under `label.classes`, from least to most impaired.",
             )
+
+
+def _order_of_classes(files: StudyFiles, grouping: Grouping) -> list[str]:
+    """From least to most impaired: by what their names or values mean, and otherwise as they are listed."""
+    ranks = {}
+    for name in grouping.classes:
+        by_values = {class_named(value) for value, own in grouping.by_value.items() if own == name}
+        if usual := class_named(name) or next((one for one in CLASSES if one in by_values), None):
+            ranks[name] = CLASSES.index(usual)
+    if len(ranks) == len(grouping.classes):
+        return sorted(ranks, key=ranks.__getitem__)
+    if list(ranks.values()) != sorted(ranks.values()) or ranks.get(grouping.classes[-1]) == 0:
+        raise files.error(
+            "label.classes",
+            f"progression takes a later class for a worse one, and these are listed as {', '.join(grouping.classes)}. "
+            "List them from least to most impaired.",
+        )
+    return list(grouping.classes)
 
 
 def _are_rated_by_label(scans: Sequence[ListedScan]) -> bool:

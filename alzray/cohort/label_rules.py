@@ -1,12 +1,13 @@
 """The rules that take a label away again, alike in every study."""
 
 import re
+from collections.abc import Sequence
 
 from alzray.cohort.causes import OTHER_DEMENTIA, Cause, cause_of
 from alzray.cohort.labels import class_named
-from alzray.cohort.meanings import is_from_baseline
+from alzray.cohort.meanings import is_from_baseline, is_lasting
 from alzray.cohort.names import column_key
-from alzray.cohort.studies.study import StudyContents
+from alzray.cohort.studies.study import ListedScan, StudyColumn, StudyContents
 from alzray.cohort.studies.study_files import StudyFiles
 from alzray.cohort.tables.table import Cell
 from alzray.cohort.visit_order import Ages, number_visits
@@ -35,6 +36,25 @@ def _is_from_baseline(label: Cell, by_visit: set[str]) -> bool:
         return True
     table = label.row.table
     return not table.has_visits and (column_key(label.column) in by_visit or table.has(*USUAL_CODES, *USUAL_DATES))
+
+
+def stale_targets(
+    files: StudyFiles, study: StudyContents, scans: Sequence[ListedScan], target: StudyColumn
+) -> list[bool]:
+    """For each scan, whether it is a later one and a regression's target was measured at baseline, or given once."""
+    visits = {(scan.subject, scan.session or scan.name) for scan in study.scans}
+    has_repeated_scans = len(visits) > len({scan.subject for scan in study.scans})
+    region_tables = set(files.region_tables)  # their rows are each of one scan
+
+    def is_stale(scan: ListedScan) -> bool:
+        is_worked_out = target.is_studys and target.feature.meaning in scan.known
+        if is_worked_out or not (cell := scan.record.cell(*target.names)) or is_lasting(cell.column):
+            return False
+        is_by_subject = not (cell.row.table.has_visits or cell.row.table in region_tables)
+        is_given_once = is_from_baseline(cell.column) or (has_repeated_scans and is_by_subject)
+        return is_given_once and (scan.visit_number > 0 or scan.is_after_baseline)
+
+    return list(map(is_stale, scans))
 
 
 def remove_other_dementias(files: StudyFiles, study: StudyContents) -> None:

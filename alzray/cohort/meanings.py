@@ -67,8 +67,13 @@ def measure_the_same(feature: Feature, name: str) -> bool:
 
 
 def feature_called(name: str, features: Iterable[Feature]) -> Feature | None:
-    """The one of this name, or else the first of this meaning."""
-    alike = [feature for feature in features if measure_the_same(feature, name)]
+    """The one of this name, or else the first of this meaning. `MMSE_bl` does not stand for `MMSE`, nor the reverse."""
+
+    def is_of_that_time(feature: Feature) -> bool:
+        # From Clinica's age_bl, the reader works out the age at the scan.
+        return feature.meaning == AGE.meaning or is_from_baseline(feature.name) == is_from_baseline(name)
+
+    alike = [feature for feature in features if measure_the_same(feature, name) and is_of_that_time(feature)]
     return min(alike, key=lambda feature: column_key(feature.name) != column_key(name), default=None)
 
 

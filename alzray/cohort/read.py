@@ -19,7 +19,9 @@ from alzray.cohort.identity.turned_copies import find_turned_copy
 from alzray.cohort.images.pixels import CohortCache, Pixels, load_pixels
 from alzray.cohort.images.volumes import Slicer
 from alzray.cohort.label_request import LabelRequest
+from alzray.cohort.label_rules import stale_targets
 from alzray.cohort.labels import STAGES, in_order
+from alzray.cohort.meanings import feature_called
 from alzray.cohort.names import column_key
 from alzray.cohort.notes import merge_notes, reading_notes
 from alzray.cohort.provenance import provenance_of
@@ -100,6 +102,11 @@ def read_cohort(
         features = follow_up.inputs(features, values)
     table = _scan_table(scans, clinical, pixels.starts, merged)
     notes = (*reading_notes(files, study, features), *sources.notes, *merge_notes(table, same_brain))
+    if files.target and (target := feature_called(files.target, features)):
+        stale = stale_targets(files, study, scans, clinical.column(target.name))
+        if any(stale):
+            values.loc[stale, target.name] = None
+            notes += (f"{target.name} is given for the first visit alone, so {sum(stale):,} later scans have none.",)
     unused = clinical.unused_values(scans, features)
     order = table.sort_values("subject", kind="stable").index
     table = table.loc[order].reset_index(drop=True)

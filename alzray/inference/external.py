@@ -44,9 +44,19 @@ class ExternalCohort:
 
 
 def match_external(
-    cohort: Cohort, plan: Plan, features: list[Feature], recipes: Sequence[Recipe] = (), *, write_cache: bool = True
+    cohort: Cohort,
+    plan: Plan,
+    features: list[Feature],
+    recipes: Sequence[Recipe] = (),
+    every_visit: tuple[Cohort, Cohort] | None = None,
+    *,
+    write_cache: bool = True,
 ) -> ExternalCohort:
-    """Everything that could make its scores untrue is refused here, before any training."""
+    """Everything that could make its scores untrue is refused here, before any training.
+
+    Progression reads first scans alone. `every_visit` is then the training cohort and this one with their later
+    scans, any of which may show that a subject is in both.
+    """
     settings = plan.sweep.settings.external
     if plan.sweep.settings.evaluation.test == "sealed":
         raise InputError("--external scores the refitted models, and a sealed test has none. Set evaluation.test=open.")
@@ -54,7 +64,9 @@ def match_external(
     volumes = cohort.volumes if any(recipe.uses_volumes for recipe in recipes) else None
     respelt = _with_classes_of(plan.cohort, cohort)
     in_task = plan.task.labelled(respelt).drop_duplicates("subject")
-    shared = _shared_subjects(cohort, set(in_task["subject"]), plan, write_cache, by_volumes=bool(volumes))
+    own, other = every_visit or (plan.cohort, cohort)
+    by_volumes = bool(volumes and own.volumes and other.volumes)
+    shared = _shared_subjects(own, other, set(in_task["subject"]), settings.shared, write_cache, by_volumes=by_volumes)
     scans = in_task[~in_task["subject"].isin(shared)]
     if scans["label"].nunique() < 2:
         without = f", without the {len(shared)} subjects who are also in {plan.cohort.name}" if shared else ""
@@ -123,28 +135,31 @@ def _with_classes_of(training: Cohort, cohort: Cohort) -> Cohort:
     return replace(cohort, scans=scans, classes=tuple(renamed.values()))
 
 
-def _shared_subjects(cohort: Cohort, scored: set[str], plan: Plan, write_cache: bool, *, by_volumes: bool) -> set[str]:
+def _shared_subjects(
+    training: Cohort, cohort: Cohort, scored: set[str], setting: str, write_cache: bool, *, by_volumes: bool
+) -> set[str]:
     """Those of the external cohort who are in the training cohort too. Unless they are to be left out, it raises."""
-    setting = plan.sweep.settings.external.shared
-    same_brains = shared_by_images(plan.cohort, cohort, write_cache=write_cache)
+    same_brains = shared_by_images(training, cohort, write_cache=write_cache)
     if by_volumes:
-        same_brains += shared_by_volumes(plan.cohort, cohort, write_cache=write_cache)
+        same_brains += shared_by_volumes(training, cohort, write_cache=write_cache)
     by_evidence = {
         "their brain": {theirs for _, theirs in same_brains},
-        "their values in the tables": {theirs for _, theirs in shared_by_table(plan.cohort, cohort)},
+        "their values in the tables": {theirs for _, theirs in shared_by_table(training, cohort)},
     }
     if setting != "same_id_is_chance":
-        ours = {value_key(name) for names in _names(plan.cohort).values() for name in names}
+        ours = {value_key(name) for names in _names(training).values() for name in names}
         by_evidence["their ID"] = {
             subject for subject, names in _names(cohort).items() if not ours.isdisjoint(map(value_key, names))
         }
+    names_of = _names(cohort)  # later scans may join two names that the scored first scans keep apart
+    by_evidence = {what: {name for one in found for name in names_of[one]} for what, found in by_evidence.items()}
     shared = scored & set().union(*by_evidence.values())
     if not shared or setting == "leave_out":
         return shared
     how = ", ".join(f"{len(found & scored)} by {what}" for what, found in by_evidence.items() if found & scored)
     examples = ", ".join(sorted(shared)[:10])
     message = (
-        f"{len(shared)} subjects of {cohort.name} are also in {plan.cohort.name} ({how}), such as {examples}. "
+        f"{len(shared)} subjects of {cohort.name} are also in {training.name} ({how}), such as {examples}. "
         "Score the others with --set external.shared=leave_out."
     )
     if by_evidence.get("their ID"):

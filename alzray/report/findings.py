@@ -74,7 +74,7 @@ def mri_verdict(pairs: Sequence[Comparison]) -> str:
         "worse": "The fused model does worse than the clinical values alone.",
         NO_VERDICT: "This run cannot say what the MRI adds to the clinical values.",
         SELECTED: "A search chose the fused model by these folds, so they overstate what the MRI adds.",
-    }.get(pairs[0].verdict, "This cohort does not show that the MRI adds to the clinical values.")
+    }.get(pairs[0].verdict, "This run's models do not show that the MRI adds to the clinical values.")
     if pairs[0].verdict == "better" and pairs[-1].verdict != "better":
         verdict += " It is not shown to beat them once the measured volumes are added."
     return verdict

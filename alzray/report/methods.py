@@ -8,6 +8,7 @@ from alzray.config.sweep import FIRST_SEEDS, MOST_SEEDS, Range
 from alzray.evaluation.seeds import WORTH_DOUBLING
 from alzray.plan.variants import UNTRAINABLE
 from alzray.report import cohort_text, effects, footnotes, learning_curve, model_text, variant_text
+from alzray.report.controls import HONEST, controls_frame
 from alzray.report.footnotes import count, listed
 from alzray.report.leaderboard import setting_text
 from alzray.report.results import Results
@@ -45,6 +46,7 @@ def methods(results: Results) -> list[Section]:
         *_factorial(results),
         Section("Search", search(results)),
         Section("Baselines", baselines(results)),
+        *_controls(results),
         Section("External validation", cohort_text.external(results)),
         Section("Statistics", analysis(results)),
         Section("Software", software(results)),
@@ -140,6 +142,18 @@ def baselines(results: Results) -> str:
         features = f" ({listed(variant.features)})" if name.startswith("clinical") and variant.features else ""
         described.append(f"“{variant.label}” {BASELINES[name].format(kind)}{features}.")
     return " ".join(described)
+
+
+def _controls(results: Results) -> list[Section]:
+    described = []
+    for row in controls_frame(results).to_dict("records"):
+        if row["mistake"] == HONEST or row["state"] != "complete":
+            continue
+        like = f"was as “{results.variants[row['honest']].label}”, but " if row["honest"] else ""
+        scored = ", and was scored by slice" if row["split_slices"] else ""
+        described.append(f"“{row['label']}” {like}had {row['mistake']}{scored}.")
+    text = "Controls made a mistake on purpose, to show what it would have claimed. They entered no comparison."
+    return [Section("Controls", text, described)] if described else []
 
 
 def search(results: Results) -> str:

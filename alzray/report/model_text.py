@@ -42,7 +42,7 @@ def details(variant: VariantRecord, recipe: Recipe) -> Iterator[str]:
     if not (recipe.model.estimator or recipe.model.network):
         yield f"Its head had {hidden_layers(recipe)} and a dropout of {recipe.model.dropout:g}."
     if recipe.uses_clinical:
-        steps = [selection(recipe)] if recipe.clinical.select else []
+        steps = [selection(variant, recipe)] if selects(variant, recipe) else []
         if recipe.clinical.pca:
             steps.append(pca(recipe))
         reduced = f", reduced within each fit by {listed(steps)}" if steps else ""
@@ -166,8 +166,14 @@ def fusion(recipe: Recipe) -> str:
     return {"concat": "concatenation", "late": "adding their outputs"}.get(network.fusion, network.fusion)
 
 
-def selection(recipe: Recipe) -> str:
-    if not (best := recipe.clinical.select):
+def selects(variant: VariantRecord, recipe: Recipe) -> int:
+    """How many features the vote keeps, or 0 where it drops none."""
+    best = recipe.clinical.select or 0
+    return best if best < len(variant.features) else 0
+
+
+def selection(variant: VariantRecord, recipe: Recipe) -> str:
+    if not (best := selects(variant, recipe)):
         return "no feature selection"
     return f"a vote of five tree ensembles for the best {count(best, 'feature')}"
 

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, field_validator
 
 from alzray.config.sweep import Metric
+from alzray.errors import InputError, suggest
 from alzray.report import footnotes
 from alzray.report.cells import ABSENT, Panel, mean_and_sd, p_text
 from alzray.report.explanations import FORMATS, KINDS
@@ -61,6 +62,13 @@ class PublishedTable(Published):
     tested: Metric | None = None
     note: str = ""
 
+    @field_validator("columns")
+    @classmethod
+    def _are_known(cls, columns: tuple[str, ...]) -> tuple[str, ...]:
+        if unknown := [column for column in columns if column not in COLUMNS]:
+            raise ValueError(f"a paper's table has no column {unknown[0]!r}. {suggest(unknown[0], COLUMNS)}")
+        return columns
+
 
 class PublishedFigure(Published):
     title: str
@@ -87,11 +95,15 @@ class Paper(Published):
         Returns:
             Each table or figure that is missing, with the command that makes it.
 
+        Raises:
+            InputError: A run of one of the paper's sweeps is no classification of diagnoses.
+
         Example:
-            >>> published = yaml.safe_load(Path("analysis/published.yaml").read_text())
+            >>> published = yaml.load(Path("analysis/published.yaml").read_bytes(), yaml.BaseLoader)
             >>> alzray.Paper(**published["neuronet_ad"]).write(["runs/ablation"], "paper")
         """
         runs = [open_run(location) for location in locations]
+        self._refuse_other_tasks(runs)
         folder = Store.at(out)
         index = []
         for name, table in self.tables.items():
@@ -105,6 +117,17 @@ class Paper(Published):
         data = pd.DataFrame(index, columns=["File", "Content", "Our runs", "Published", "To make what is missing"])
         ReportTable("Tables and figures", data, [Panel.of(data)], [self._credit], _marks(runs)).write(folder, "index")
         return [f"{name}: {command}" for name, *_, command in index if command]
+
+    def _refuse_other_tasks(self, runs: Sequence[Run]) -> None:
+        sweeps = {row.sweep or table.sweep for table in self.tables.values() for row in table.rows}
+        sweeps |= {figure.sweep for figure in self.figures.values()}
+        for run in runs:
+            task = run.manifest.task.load()
+            if run.manifest.sweep in sweeps and (not task.classes or task.request.follow_up):
+                raise InputError(
+                    f"The run of {run.manifest.sweep} on {run.manifest.cohort.name} predicts {task.description}, and "
+                    "a paper's tables are of diagnoses. Leave that run out."
+                )
 
     @property
     def _credit(self) -> str:

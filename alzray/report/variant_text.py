@@ -130,7 +130,7 @@ def _phrases(results: Results, variant: VariantRecord, recipe: Recipe) -> dict[s
         "model.embedding": f"an embedding of {network.embedding}",
         "model.hidden": model_text.hidden_layers(recipe),
         "model.dropout": f"a dropout of {network.dropout:g}",
-        "clinical.select": model_text.selection(recipe),
+        "clinical.select": model_text.selection(variant, recipe),
         "clinical.cognitive": "cognitive scores" if recipe.clinical.cognitive else "no cognitive scores",
         "clinical.pca": model_text.pca(recipe),
         "training.epochs": f"at most {count(training.epochs, 'epoch')}",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -42,6 +42,7 @@ class Regression(Task):
     column_unit: str = ""
     mean: float = 0
     scale: float | None = None  # None until `for_training` sets both
+    asked_for: str = field(default="", compare=False)  # the sweep file's word, by which another cohort is read too
 
     @classmethod
     def request_for(cls, setting: Any) -> LabelRequest | None:
@@ -60,7 +61,7 @@ class Regression(Task):
                 f"{origin}: the task predicts {target.name}, which holds categories and not numbers. To predict "
                 "those, name the column as `label` in the cohort file, and group its classes in `task`."
             )
-        task = cls(f"predict_{target.name}", target.name, target.unit)
+        task = cls(f"predict_{target.name}", target.name, target.unit, asked_for=request.column)
         labels = task.labelled(cohort).drop_duplicates("subject")["label"]
         if len(labels) < FEWEST_SUBJECTS or labels.nunique() < 2:
             raise InputError(
@@ -90,7 +91,8 @@ class Regression(Task):
         return f"{self.column} ({self.unit})" if self.unit else self.column
 
     def labelled(self, cohort: Cohort) -> pd.DataFrame:
-        if not (target := feature_called(self.column, cohort.features)) or target.kind != "number":
+        target = feature_called(self.asked_for or self.column, cohort.features)
+        if not target or target.kind != "number":
             raise InputError(f"{cohort.name} has no {self.column} in numbers. Add that column to its table.")
         if target.unit and self.unit and target.unit != self.unit:
             raise InputError(f"{cohort.name} has {target.name} as {target.unit}, and not as {self.unit}. Convert it.")
@@ -100,7 +102,8 @@ class Regression(Task):
         return {f"no value of {self.column}": count for count in super().left_out(cohort).values()}
 
     def gives_label_away(self, feature: Feature) -> bool:
-        return feature.defines_label or measure_the_same(feature, self.column)
+        names = filter(None, (self.column, self.asked_for))
+        return feature.defines_label or any(measure_the_same(feature, name) for name in names)
 
     def for_training(self, labels: pd.Series) -> Self:
         values = labels.to_numpy(float)

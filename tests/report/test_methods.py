@@ -95,7 +95,7 @@ def test_a_subject_with_one_usable_scan_is_not_left_out_and_kept_ids_are_not_rec
 
 
 def test_each_variant_is_described_by_what_sets_it_apart(tmp_path):
-    base = {"model": {"cbam": True, "fusion": "mgca"}, "clinical": {"encoder": "text", "select": 5}}
+    base = {"model": {"cbam": True, "fusion": "mgca"}, "clinical": {"encoder": "text", "select": 3}}
     changes = {
         "had no CBAM.": {"model": {"cbam": False}},
         "had 8 attention heads; no feature selection.": {"model": {"heads": 8}, "clinical": {"select": None}},
@@ -125,6 +125,11 @@ def test_each_variant_is_described_by_what_sets_it_apart(tmp_path):
         f"“v{number}” {words}" for number, words in enumerate(changes)
     ]
     assert "OASIS-1" in text
+
+
+def test_a_vote_that_drops_nothing_is_no_selection(tmp_path):
+    variants = {"full": Simulated(1, settings={"clinical": {"select": 5}}, state="not run")}
+    assert "Age, M/F, MMSE and nWBV. " in alzray.open_run(str(simulate_run(tmp_path, variants))).methods()
 
 
 def test_a_variant_that_was_not_run_is_not_described(tmp_path):

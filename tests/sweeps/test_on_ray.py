@@ -124,10 +124,13 @@ def test_a_signal_ends_the_sweep_cleanly(cohort, tmp_path, how, whom):
 
 @pytest.mark.slow
 @pytest.mark.skipif(os.cpu_count() < 2, reason="needs two cores")
-def test_two_workers_reach_the_weights_of_one(cohort, tmp_path):
+@pytest.mark.parametrize(
+    ("task", "tolerance"), [("three_class", 1e-3), ({"predict": "Age"}, 0.01)], ids=["classes", "years"]
+)
+def test_two_workers_reach_the_weights_of_one(cohort, tmp_path, task, tolerance):
     variants = {"one": {}, "two": {"training.workers": 2}}
     training = {"epochs": 40, "patience": 2, "batch_size": 15, "precision": "float32"}  # shares of 8 and 7
-    path = puppet_sweep(tmp_path, cohort, variants=variants, training=training, evaluation={"folds": 1})
+    path = puppet_sweep(tmp_path, cohort, task=task, variants=variants, training=training, evaluation={"folds": 1})
     process = start("sweep", path, "--out", tmp_path / "run", env={"HF_HUB_OFFLINE": "1", "CUDA_VISIBLE_DEVICES": ""})
     listening = set()
 
@@ -144,7 +147,7 @@ def test_two_workers_reach_the_weights_of_one(cohort, tmp_path):
     one, two = (run.fit(run.manifest().variants[name].fits[0].key) for name in variants)
     assert one.done().epochs == two.done().epochs < 40
     torch.testing.assert_close(*(safetensors.torch.load(fit.model().weights) for fit in (one, two)), atol=1e-4, rtol=0)
-    pd.testing.assert_frame_equal(one.slice_predictions(), two.slice_predictions(), atol=1e-3)
+    pd.testing.assert_frame_equal(one.slice_predictions(), two.slice_predictions(), atol=tolerance)
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """Progression: the rule, each study's later visits, and that none of them reaches an input."""
 
+import shutil
 from collections import Counter, defaultdict
 from datetime import date, timedelta
 
@@ -28,6 +29,7 @@ from alzray.inference.export import export
 from alzray.inference.predict import SeedModels
 from alzray.plan.audit import audit
 from alzray.tasks.progression import HAS_DEMENTIA, NOT_FOLLOWED, TOO_BRIEF, UNKNOWN_WHEN, Progression
+from alzray.tasks.task import label_request
 
 TASK = Progression.within(730)
 # Each subject's CDR by day, and what follows from it.
@@ -55,6 +57,13 @@ def visits(changed, copies=1):
                 values = dict.fromkeys(values, "")
             pixels = head(subject + 100 * shift, visit=number) if day in (0, 365) else None
             yield subject, number, day, rating, values, pixels
+
+
+def visits_of_strangers(copies=1):
+    rng = np.random.default_rng(0)
+    for subject, number, day, rating, _, pixels in visits(False, copies):
+        values = {"MMSE": rng.integers(22, 27), "EDUC": rng.integers(10, 17)}
+        yield subject + 200, number, day, rating, values, None if pixels is None else head(subject + 200, visit=number)
 
 
 def on(day):
@@ -91,6 +100,30 @@ def nacc(folder, visits):
     settings = {"subject": "NACCID", "scan": "File", "visit": ["MRIYR", "VISITYR"], "label": label}
     features = ["MMSE", "EDUC", "NACCAVST"]
     return write_cohort_file(folder, table=["uds.csv", "mri.csv"], images="scans", features=features, **settings)
+
+
+def by_subject(folder, visits, first_day=0):
+    """A scan for each subject, named so, with a class beside it. The ratings have a table of their own."""
+    scans = []
+    forms = []
+    for subject, _, day, rating, values, pixels in visits:
+        name = f"P{subject:02}"
+        forms.append({"ID": name, "Date": on(day + first_day), "CDR": rating, **values})
+        if not day:
+            scans.append({"ID": name, "Date": on(0), "Group": CLASS_OF[rating]})
+            save_slices(folder / "scans" / name, pixels)
+    write_rows(folder / "baseline.csv", scans)
+    write_rows(folder / "forms.csv", forms)
+    settings = {"subject": "ID", "visit": "Date", "label": "Group", "features": ["MMSE", "EDUC"]}
+    return write_cohort_file(folder, table=["forms.csv", "baseline.csv"], images="scans", **settings)
+
+
+def rated_after_the_scan(folder, visits):
+    return by_subject(folder, visits, first_day=5)
+
+
+def labelled_by_its_forms(folder, visits):
+    return edit_settings(by_subject(folder, visits), label="CDR")
 
 
 def oasis2(folder, visits):
@@ -151,7 +184,9 @@ def read(study):
     return read_cohort(study, slicer=two_slices, request=LabelRequest(follow_up=True))
 
 
-@pytest.mark.parametrize("write", [one_table, nacc, oasis2, oasis3, adni, bids])
+@pytest.mark.parametrize(
+    "write", [one_table, rated_after_the_scan, labelled_by_its_forms, nacc, oasis2, oasis3, adni, bids]
+)
 def test_later_visits_give_the_label_and_changing_them_changes_no_input(tmp_path, write):
     cohort, changed = (read(write(tmp_path / str(change) / "P", visits(change))) for change in (False, True))
     outcomes = [outcome for _, outcome in COURSES]
@@ -165,6 +200,62 @@ def test_later_visits_give_the_label_and_changing_them_changes_no_input(tmp_path
     assert cohort.values["MMSE"].isna().tolist() == [True, *[False] * 7]
     kept_out = {feature.name for feature in cohort.features if feature.defines_label}
     assert kept_out == {"Group", "NACCAVST"} & set(cohort.values)
+
+
+def labels(study):
+    return TASK.labelled(read(study)).set_index("subject")["label"].to_dict()
+
+
+LABELS = {"P00": "stable", "P01": "worse", "P02": "stable", "P03": "worse"}
+
+
+def test_the_order_of_rows_changes_nothing(tmp_path):
+    study = rated_after_the_scan(tmp_path, visits(False))
+    before = read(study)
+    for table in ("forms.csv", "baseline.csv"):
+        edit_rows(tmp_path / table, np.random.default_rng(0).shuffle)
+    after = read(study)
+    assert after.fingerprint == before.fingerprint
+    pd.testing.assert_frame_equal(after.follow_up, before.follow_up)
+
+
+def test_a_cohort_without_ratings_is_joined_as_in_training(tmp_path):
+    study = rated_after_the_scan(tmp_path, visits(False))
+    trained = read(study)
+    for table, column in {"forms.csv": "CDR", "baseline.csv": "Group"}.items():
+        pd.read_csv(tmp_path / table).drop(columns=column).to_csv(tmp_path / table, index=False)
+    new = read_cohort(edit_settings(study, label=None), labelled=False, request=TASK.request)
+    pd.testing.assert_frame_equal(new.values, trained.values[["MMSE", "EDUC"]])
+
+
+def test_a_first_cdr_at_the_second_visit_brings_no_input(tmp_path):
+    study = edit_settings(by_subject(tmp_path, visits(False)), label="DX", table="*.csv")
+    forms = pd.read_csv(tmp_path / "forms.csv")
+    forms[["ID", "Date"]].assign(DX=forms["CDR"].map(CLASS_OF)).to_csv(tmp_path / "diagnoses.csv", index=False)
+    forms[forms["Date"] != str(on(0))].to_csv(tmp_path / "forms.csv", index=False)
+    assert read(study).values.isna().all(axis=None)
+
+
+def test_visits_alone_do_not_say_when_a_scan_named_by_subject_was_taken(tmp_path):
+    study = edit_settings(labelled_by_its_forms(tmp_path, visits(False)), table="forms.csv")
+    with pytest.raises(alzray.InputError, match="nothing says at which the scan was taken"):
+        read(study)
+
+
+def test_classes_are_ordered_by_what_they_mean(tmp_path):
+    study = one_table(tmp_path / "P", visits(False))
+    codes = {"0": 1, "0.5": 2, "1": 3, "2": 3}
+    edit_rows(study.parent / "visits.csv", lambda rows: [{"DX": codes[row.pop("CDR")]} | row for row in rows])
+    assert labels(edit_settings(study, label={"column": "DX", "classes": {"AD": [3], "CN": [1], "MCI": [2]}})) == LABELS
+    with pytest.raises(alzray.InputError, match="listed as AD, CN, Unsure"):
+        read(edit_settings(study, label={"column": "DX", "classes": {"AD": [3], "CN": [1], "Unsure": [2]}}))
+
+
+def test_a_diagnosis_of_dementia_leaves_a_subject_out_whatever_their_cdr(tmp_path):
+    study = edit_settings(one_table(tmp_path / "P", visits(False)), label="DX")
+    diagnoses = {"P02": "Dementia"}
+    edit_rows(study.parent / "visits.csv", lambda rows: [row | {"DX": diagnoses.get(row["ID"], "MCI")} for row in rows])
+    assert list(labels(study)) == ["P00", "P01", "P03"]
 
 
 def test_other_later_ratings_change_the_labels_alone(tmp_path):
@@ -194,9 +285,11 @@ def test_a_visit_without_a_cdr_goes_by_its_class_unless_that_was_given_once(tmp_
     assert list(with_classes(lambda row: "MCI").index) == ["P00", "P03"]
 
 
-def test_months_count_as_days_and_a_worse_visit_without_a_date_is_not_stable(tmp_path):
+@pytest.mark.parametrize("first", ["m0", "sc"])
+def test_months_count_as_days_and_a_worse_visit_without_a_date_is_not_stable(tmp_path, first):
     study = one_table(tmp_path / "P", visits(False))
-    months = {str(on(day)): f"m{round(day / 30.44)}" for day in (0, 90, 365, 729, 730, 731, 800, 1100)}
+    months = {str(on(day)): f"m{round(day / 30.44)}" for day in (90, 365, 729, 730, 731, 800, 1100)}
+    months[str(on(0))] = first
     edit_rows(study.parent / "visits.csv", lambda rows: [row | {"Date": months[row["Date"]]} for row in rows])
     assert TASK.labelled(read(study)).set_index("subject")["label"][["P00", "P01"]].tolist() == ["stable", "worse"]
     edit_rows(study.parent / "visits.csv", lambda rows: rows[1].update(Date="", CDR=0.5))
@@ -243,9 +336,28 @@ def test_the_audit_accepts_the_first_rating_and_refuses_what_counts_later_visits
         plan_of(cohort, task={"worsens_within_days": 2000})
 
 
+def test_the_three_kinds_of_task_share_one_test_set(study):
+    tasks = ("nc_vs_impaired", {"predict": "MMSE"}, {"worsens_within_days": 730})
+    plans = [plan_of(read_cohort(study, request=label_request(task)), task=task) for task in tasks]
+    in_all = set.intersection(*(set(plan.scans["subject"]) for plan in plans))
+    first, *others = (set(plan.test_subjects) & in_all for plan in plans)
+    assert first and others == [first, first]
+
+
+def test_a_subject_who_is_in_both_cohorts_is_found_by_later_scans(study, tmp_path):
+    other = one_table(tmp_path / "Q", visits_of_strangers())
+    save_slices(other.parent / "scans/Q200_3", head(8, visit=4))
+    own = shutil.copytree(study.parent, tmp_path / "P")
+    save_slices(own / "scans/P08_1", head(500))  # so that only the two later scans are alike
+    sweep = write_sweep(
+        tmp_path, task={"worsens_within_days": 730}, model={"estimator": "logistic", "backbone": "none"}
+    )
+    with without_ray(), pytest.raises(alzray.InputError, match=r"1 by their brain\), such as Q200"):
+        alzray.run_sweep(sweep, own, out=tmp_path / "run", external=other, quiet=True)
+
+
 def test_a_sweep_counts_who_is_left_out_and_its_model_scores_other_cohorts(study, tmp_path):
-    others = ((subject + 200, *visit, pixels) for subject, *visit, pixels in visits(False, copies=2))
-    other = one_table(tmp_path / "Q", ((*row[:-1], None if row[-1] is None else head(row[0])) for row in others))
+    other = one_table(tmp_path / "Q", visits_of_strangers(copies=2))
     sweep = write_sweep(
         tmp_path, task={"worsens_within_days": 730}, model={"estimator": "logistic", "backbone": "none"}
     )

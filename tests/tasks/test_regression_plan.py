@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import torch
 from plans import COHORT, fit_inputs, plan_of
-from study_fixtures import edit_rows, edit_settings, two_slices, write_adni, write_own_study
+from study_fixtures import edit_rows, edit_settings, two_slices, write_adni, write_own_study, write_rows
 
 from alzray.clinical.vote import vote
 from alzray.cohort.cohort import Feature
@@ -177,3 +177,33 @@ def test_a_known_studys_target_is_found_by_any_of_its_names(tmp_path, column, fi
     plan = plan_of(read_cohort(study, slicer=two_slices, request=LabelRequest(column)), task={"predict": column})
     assert plan.scans["label"].iloc[0] == first
     assert plan.task.column not in [feature.name for feature in plan.features(plan.sweep.base)]
+
+
+def test_a_target_that_was_given_once_labels_no_later_scan(tmp_path):
+    study = edit_settings(write_own_study(tmp_path, subjects=4), table=["visits.csv", "once.csv", "aseg.csv"])
+    later = {"Patient": "000", "Date": "2024-03-14"}
+    edit_rows(tmp_path / "visits.csv", lambda rows: rows[1].update(later))
+    edit_rows(tmp_path / "visits.csv", lambda rows: [row | {"ADAS13_bl": 9} for row in rows])
+    write_rows(tmp_path / "once.csv", [{"Patient": f"{n:03}", "Speed": 5 + n, "EDUC": 12} for n in range(4)])
+    write_rows(tmp_path / "aseg.csv", [{"Measure:volume": f"scan{n}", "Left-Hippocampus": 3000 + n} for n in range(4)])
+    cases = {"ADAS13_bl": True, "Speed": True, "EDUC": False, "MMSE": False, "Left-Hippocampus": False}
+    for column, is_stale in cases.items():
+        cohort = read_cohort(study, request=LabelRequest(column))
+        assert cohort.values[column].isna().tolist() == [False, is_stale, False, False]
+        assert any("1 later scans have none" in note for note in cohort.notes) == is_stale
+
+
+def test_a_score_from_baseline_and_that_of_the_visit_do_not_stand_for_each_other(tmp_path):
+    study = write_own_study(tmp_path, subjects=10)
+    with pytest.raises(InputError, match="no column 'MMSE_bl'"):
+        read_cohort(study, request=LabelRequest("MMSE_bl"))
+    edit_rows(tmp_path / "visits.csv", lambda rows: [{"MMSCORE": row.pop("MMSE"), "MMSE_bl": 30} | row for row in rows])
+    cohort = read_cohort(edit_settings(study, features=["MMSE_bl"], volumes=None), request=LabelRequest("MMSE"))
+    plan = plan_of(cohort, task={"predict": "MMSE"})
+    assert plan.task.column == "MMSCORE" and all(one.defines_label for one in plan.cohort.features)
+
+
+def test_another_cohorts_target_is_found_by_the_sweeps_word_for_it():
+    features = tuple(replace(one, name="AgeMRI") if one.name == "Age" else one for one in COHORT.features)
+    own = replace(COHORT, features=features, values=COHORT.values.rename(columns={"Age": "AgeMRI"}))
+    assert plan_of(own, task={"predict": "age"}).task.labelled(COHORT)["label"].tolist() == AGE.tolist()

@@ -82,6 +82,21 @@ def test_a_lower_error_is_better_in_the_verdicts_the_search_and_the_controls(run
     assert {"learning_curve", "subgroups", "external"} <= set(run.table_names) and "per_class" not in run.table_names
 
 
+def test_the_methods_name_the_control(run):
+    assert "- “permuted” was as “ridge”, but had labels permuted." in run.methods()
+
+
+def test_a_papers_tables_refuse_a_regression(folder, run, tmp_path):
+    def paper(column):
+        table = {"title": "", "sweep": "tiny", "columns": [column], "rows": [{"label": "", "variant": "full"}]}
+        return alzray.Paper(source="", setting="", tables={"one": table}, figures={})
+
+    with pytest.raises(alzray.InputError, match=r"predicts Speed.*Leave that run out"):
+        paper("accuracy").write([folder / "run"], tmp_path)
+    with pytest.raises(ValueError, match="no column 'mae'"):
+        paper("mae")
+
+
 def test_the_constant_baselines_are_those_of_the_training_subjects(folder, run):
     speeds = pd.read_csv(folder / "own/table.csv").set_index("ID")["Speed"]
     trained = speeds[run.folder.splits().query("seed == 0 and split == 'cv' and fold == 0 and role == 'train'").subject]

@@ -1,6 +1,7 @@
 """For progression: a scan keeps the rows that were known at its time, and the later ones are set aside."""
 
 import math
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from alzray.cohort.studies.study import ListedScan
@@ -33,7 +34,7 @@ def set_later_visits_aside(
         baseline: Rows that the study counts as the first visit, although they may follow its scan.
     """
     gaps = _gaps(time, visits)
-    start = _start(files, scan, gaps, [*label_columns, *files.rating_columns], baseline)
+    start = _start(files, scan, gaps, label_columns, baseline)
     # A saved model may be given one visit with no time at all. In training, such a row might be a later one.
     later = {row for row, gap in gaps.items() if gap > start or (math.isnan(gap) and files.labelled)}
     groups = (tuple(row for row in group.rows if row not in later) for group in scan.record.groups if not group.only)
@@ -58,18 +59,42 @@ def _gaps(time: VisitTime, visits: Visits) -> Gaps:
 
 
 def _days_between(one: VisitTime, other: VisitTime) -> float:
-    for start, end in ((one.date, other.date), (one.elapsed, other.elapsed)):
+    for start, end in ((one.date, other.date), (_elapsed(one), _elapsed(other))):
         if start is not None and end is not None:
             return end - start
     return math.nan
 
 
+def _elapsed(time: VisitTime) -> float | None:
+    """Screening counts as day 0."""
+    return 0 if time.code and time.code.phase is Phase.SCREENING else time.elapsed
+
+
 def _start(
-    files: StudyFiles, scan: ListedScan, gaps: Gaps, ratings: Sequence[str], baseline: Collection[SourceRow]
+    files: StudyFiles, scan: ListedScan, gaps: Gaps, label_columns: Sequence[str], baseline: Collection[SourceRow]
 ) -> float:
     """The day of the prediction: the scan's, or that of the subject's very first visit if it follows the scan."""
     window = files.settings.window
-    start = max([0, *(gaps[row] for row in baseline if gaps[row] <= window)])
-    rated = [gaps.get(row, 0) for row in (*scan.record, *gaps) if row.table.has(*ratings)]
-    first = min((gap for gap in rated if not math.isnan(gap)), default=0)
-    return max(start, first) if first <= window else start
+    at_scan = {row: 0.0 for row in scan.record if row not in gaps}
+    # A row with an empty rating is a visit all the same, and so the next one is a later visit.
+    forms = [
+        _days_by_table({row: gap for row, gap in (at_scan | gaps).items() if row.table.has(*columns)})
+        for columns in (files.rating_columns, label_columns)
+    ]
+    if not any(forms):  # a saved model's cohort needs no rating
+        own_tables = {row.table.columns for row in at_scan}
+        forms = [_days_by_table({row: gap for row, gap in gaps.items() if row.table.columns not in own_tables})]
+    firsts = [min(days[0] for days in tables) for tables in forms if tables]
+    # A first CDR that is nearer to the second diagnosis than to the first belongs to the second visit.
+    halfway = min(((days[0] + days[1]) / 2 for tables in forms for days in tables if len(days) > 1), default=math.inf)
+    candidates = [*(day for day in firsts if day < halfway), *(gaps[row] for row in baseline)]
+    return max([0, *(day for day in candidates if day <= window)])
+
+
+def _days_by_table(gaps: Gaps) -> list[list[float]]:
+    """The known days of each table's rows, in order. Tables with the same columns are one."""
+    days = defaultdict(set)
+    for row, gap in gaps.items():
+        if not math.isnan(gap):
+            days[row.table.columns].add(gap)
+    return [sorted(own) for own in days.values()]

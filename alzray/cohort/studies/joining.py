@@ -30,7 +30,12 @@ def listed_scans(files: StudyFiles, tables: list[SourceTable], keys: KeyColumns)
         table = stack[0]
         has_subject = table.has(*keys.subject)
         has_scan = table.has(keys.scan) if keys.scan else has_subject
-        return has_scan, has_subject, bool(keys.label and table.has(keys.label))
+        has_label = bool(keys.label and table.has(keys.label))
+        if files.follows_up and not keys.scan:  # the table with the labels has a row for each visit
+            names = [value_key(row.text(*keys.subject)) for part in stack for row in part.rows]
+            is_timed = table.has(*(files.settings.visit or (*USUAL_DATES, *USUAL_CODES)))
+            return has_subject, len(set(filter(None, names))) == sum(map(bool, names)), is_timed, has_label
+        return has_scan, has_subject, has_label
 
     listing = max(stacks.values(), key=lists_scans)
     rows = _scans_with_rows(files, listing, keys)
@@ -76,9 +81,21 @@ def _scans_with_rows(files: StudyFiles, listing: list[SourceTable], keys: KeyCol
             owner = keys.subject_of(owner)
         scan = ListedScan(owner, name, JoinedRows.of(rows), found.images if found else ())
         if files.wanted([scan]):
+            if files.follows_up and not keys.scan:
+                _refuse_several_visits(files, rows, name)
             scan.record = JoinedRows.of([only_row(rows, f"the scan {name!r}")])
         scans[scan] = row
     return scans
+
+
+def _refuse_several_visits(files: StudyFiles, rows: list[SourceRow], subject: str) -> None:
+    names = files.settings.visit or (*USUAL_DATES, *USUAL_CODES)
+    if len({tuple(row.text(name) for name in names) for row in rows}) > 1:
+        raise InputError(
+            f"{rows[0]}: {subject!r} has several visits, and nothing says at which the scan was taken. Add a column "
+            "with the scan's name in that visit's row alone, and name it with `scan:`; or add a table with a row for "
+            "each subject and the scan's date or visit."
+        )
 
 
 def _read_descriptions(rows: dict[ListedScan, SourceRow]) -> None:
