@@ -42,7 +42,7 @@ def test_external_subjects_are_scored_and_nothing_is_retrained(run, sweep, comma
     assert summary.auc["clinical_only"] > 0.8
 
     command("sweep", sweep, "--out", run)
-    assert "also scored on other" in (run / "tables/methods.md").read_text()
+    assert "also scored on the cohort “other”" in (run / "tables/methods.md").read_text()
     output = command("sweep", sweep, "--out", run, "--only", "image_only", "--set", "training.lr=1e-3")
     assert "Not scored on other: image_only. Give --external again" in output
     assert "also scored on" not in (run / "tables/methods.md").read_text()
