@@ -130,6 +130,20 @@ def test_a_run_of_format_1_opens_whole(tmp_path, monkeypatch):
         assert again.filter(regex="^p_").to_numpy() == pytest.approx(rows.filter(regex="^p_").to_numpy(), abs=1e-6)
 
 
+def test_a_run_of_format_2_opens_whole(tmp_path):
+    """A regression, with a model of volumes, of bags, of voxels and of the table."""
+    fixture = ROOT / "tests/fixtures/run-format-2"
+    old = alzray.open_run(shutil.copytree(fixture, tmp_path / "old"))
+    stored = pd.read_parquet(fixture / "predictions.parquet")
+    assert old.manifest.format == 2 and set(old.summary().variant) == set(stored.variant)
+    cohort = synthetic_cohort(**old.manifest.cohort.synthetic.model_dump())
+    tested = stored.query("split == 'test'")
+    assert {"volume", "bag", "voxels", "table"} <= set(tested.variant)
+    for variant, rows in tested.groupby("variant"):
+        again = predict(old.folder, variant, cohort).set_index("scan").loc[rows.scan]
+        assert again.prediction.to_numpy() == pytest.approx(rows.prediction.to_numpy(), abs=1e-4)
+
+
 @pytest.mark.parametrize("name", alzray.__all__)
 def test_the_public_api_documents_its_arguments(name):
     public = getattr(alzray, name)

@@ -12,7 +12,7 @@ from alzray.config.sweep import Evaluation, Protocol, Search, Synthetic, TableSe
 from alzray.plan.finding import Finding
 from alzray.tasks.task import Task, load_task
 
-FORMAT = 1
+FORMAT = 2  # it only adds to format 1, which is therefore read as it is
 # Where `evaluation.seeds: auto` stands: more may come, more would narrow no interval, or it has the most there are.
 AutoSeeds = Literal["undecided", "enough", "most"]
 

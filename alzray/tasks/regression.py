@@ -31,7 +31,7 @@ class Regression(Task):
     """A model's outputs and targets are in standard deviations from the mean of its own training set."""
 
     kind = "regression"
-    loss_name = "Loss, on the standardised target"
+    loss_name = "Loss (standardised)"
     epoch_score_name = "R²"
     losses = ("mse", "mae")
     metrics = ("mae", "r2", "correlation")

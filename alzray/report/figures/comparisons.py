@@ -78,8 +78,8 @@ def differences(results: Results) -> Drawing | None:
         shown = labels_in(results, lines)
         by_line = zip(lines, *(comparisons_of(results, lines, split) for split in splits), strict=True)
         compared = [(line, pairs) for line, *pairs in by_line if any(pairs) and line.variant not in minor]
-        if not compared:
-            continue
+        if not compared or (rows and all(results.variants[line.variant].kind == "baseline" for line, _ in compared)):
+            continue  # its models have not run, and an earlier table has the baseline
         common = common_reference([line for line, _ in compared], shown)
         headings.append(len(rows))
         title = (table.title or name).rstrip(".")

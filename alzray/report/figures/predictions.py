@@ -48,7 +48,8 @@ def confusion_matrices(results: Results) -> Drawing | None:
         for (row, column), share in np.ndenumerate(shares):
             text = ABSENT if np.isnan(share) else f"{counts[row, column]:.{int(seeds > 1)}f}"
             axes.text(column, row, text, ha="center", va="center", color="white" if share > 0.6 else "black")
-        axes.set(title=wrapped(results.label(name, split), int(side * 12)), ylim=edges[[-1, 0]], frame_on=False)
+        title = wrapped(results.label(name, split), int(side * 12), lines=4)
+        axes.set(title=title, ylim=edges[[-1, 0]], frame_on=False)
         axes.set_xticks(range(len(classes)), classes, fontsize=7)
         axes.set_yticks(*((range(len(classes)), classes) if index % columns == 0 else ([], [])), fontsize=7)
         axes.tick_params(length=0)
