@@ -79,7 +79,8 @@ def synthetic_cohort(
         }
     )
     atrophy = severity + rng.normal(0, image_noise, subjects)
-    has_signal = (np.arange(slices) - _first_with_signal(subjects, slices)[:, None]) % slices < (signal_slices or slices)
+    after_first = (np.arange(slices) - _first_with_signal(subjects, slices)[:, None]) % slices
+    has_signal = after_first < (signal_slices or slices)
     pixels = np.stack(
         [_slice(side, head[i], atrophy[i] if shown else None, rng) for i in range(subjects) for shown in has_signal[i]]
     )

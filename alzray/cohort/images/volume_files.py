@@ -42,7 +42,8 @@ class PreparedVolume(VolumeSource):
             raise self._damaged(error) from None
 
     def _damaged(self, error: Exception) -> InputError:
-        return InputError(f"{self.path} cannot be read ({type(error).__name__}). Delete its folder and prepare it anew.")
+        cause = type(error).__name__
+        return InputError(f"{self.path} cannot be read ({cause}). Delete its folder and prepare it anew.")
 
 
 def grid_around(shape: tuple[int, ...], affine: np.ndarray) -> Grid:
