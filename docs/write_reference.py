@@ -41,11 +41,9 @@ def rows(section: type[BaseModel]) -> Iterator[str]:
         if not field.description:  # a section, which has its own table
             continue
         default = "required" if field.is_required() else f"`{json.dumps(field.default).replace(chr(34), '')}`"
-        literals = [
-            kind
-            for kind in (field.annotation, *typing.get_args(field.annotation))
-            if typing.get_origin(kind) is typing.Literal
-        ]
+        is_list = typing.get_origin(field.annotation) is tuple
+        kinds = typing.get_args(field.annotation) if is_list else (field.annotation,)
+        literals = [kind for kind in kinds if typing.get_origin(kind) is typing.Literal]
         choices = "".join(f" Values: {', '.join(f'`{v}`' for v in typing.get_args(kind))}." for kind in literals)
         meaning = " ".join(field.description.split())
         yield f"| `{name}` | {default} | {meaning}{choices} |"

@@ -5,7 +5,7 @@ task: nc_vs_impaired
 model: {backbone: resnet18, fusion: concat}
 training: {epochs: 20, patience: 5, batch_size: 32, lr: 1e-3, schedule: cosine}
 augmentation: {horizontal_flip: false, rotation: 0, intensity: 0}
-quick: {training.epochs: 4}  # a network needs a few passes to memorise subjects
+quick: {training.epochs: 4}  # a network needs a few epochs to memorise subjects
 
 variants:
   honest: {label: ResNet-18 with the clinical values}

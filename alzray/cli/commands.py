@@ -39,13 +39,13 @@ def sweep(
     ] = None,
     only: Annotated[str, Option(metavar="A,B", help="Train just these variants, and the baselines.")] = "",
     overrides: Overrides = None,
-    quick: Annotated[bool, Option("--quick", help="64 px, three passes, a small text encoder: for a laptop.")] = False,
+    quick: Annotated[bool, Option("--quick", help="For a laptop: small images and models, few epochs.")] = False,
     external: Annotated[Path | None, Option(help="Also score the refitted models on this cohort.")] = None,
     address: Annotated[str | None, Option(metavar="HOST:PORT", help="Join this Ray cluster; or `auto`.")] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Check everything and print the plan; change nothing.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check everything and print the plan; train nothing.")] = False,
     ray_dashboard: Annotated[bool, Option("--ray-dashboard", help="Start Ray's own dashboard too.")] = False,
 ) -> None:
-    """Train every variant on every fold, and write the tables."""
+    """Train every variant on every fold, and write the tables, the figures and the report."""
     from alzray.launch import Request, launched
 
     console = make_console()
@@ -69,7 +69,7 @@ def cohort(
     path: Annotated[Path, Argument(help=COHORT)],
     export: Annotated[Path | None, Option(metavar="FILE.parquet", help="Write a row per usable scan.")] = None,
 ) -> None:
-    """Say what was read, what was left out and why."""
+    """Read a cohort, and say what it holds, what was left out and why."""
     from alzray.cli.output import parquet_file
     from alzray.cohort.describe import describe, export_table
     from alzray.load import load_cohort
@@ -89,7 +89,7 @@ def prepare(
     plane: Annotated[Literal["coronal", "axial", "sagittal", "all"], Option(help="The slices' plane.")] = "coronal",
     count: Annotated[int, Option(help="Slices per scan and plane.")] = 10,
 ) -> None:
-    """Turn raw T1 scans into slices through the hippocampus, in MNI space."""
+    """Turn raw T1 scans into volumes in MNI space, and slices through the hippocampi."""
     from alzray.cohort.images.volumes import Slicing
     from alzray.engine.tasks import parallel_map
     from alzray.prepare.batch import prepare_scans
@@ -145,7 +145,7 @@ def export(
     variant: Variant,
     out: Annotated[Path, Option(metavar="DIR", help="A new folder.")],
     with_files: Annotated[
-        bool, Option("--with-files", help="Copy the data in model.files too: they hold no patient data.")
+        bool, Option("--with-files", help="Copy model.files too. Use it only if they hold no patient data.")
     ] = False,
 ) -> None:
     """Write a refitted model and its model card into a folder that holds no patient data."""
@@ -192,7 +192,7 @@ def dashboard(
 
 @app.command()
 def check() -> None:
-    """Say what hardware a sweep would use, and test the fast path on it. It needs no data."""
+    """Say what hardware a sweep would use, and test its training speed and results. It needs no data."""
     from alzray.check.run import check_machine
 
     if not check_machine(make_console()):
@@ -232,14 +232,14 @@ app.add_typer(cache_app, name="cache")
 
 @cache_app.callback(invoke_without_command=True)
 def cache(context: typer.Context) -> None:
-    """List the cache of decoded slices, prepared scans and frozen layers' outputs, or prune it."""
+    """List or prune the cache of slices, volumes, prepared scans and frozen layers' outputs."""
     if not context.invoked_subcommand:
         list_cache()
 
 
 @cache_app.command("list")
 def list_cache() -> None:
-    """What it holds, and when that was last used."""
+    """Say what the cache holds, and when that was last used."""
     from alzray.cli.cache import show_cache
 
     show_cache(make_console())
@@ -250,7 +250,7 @@ def prune(
     days: Annotated[float, Option(min=0, help="Keep what was used within this many days. With 0, nothing.")] = 30,
     kind: Annotated[str, Option(metavar="A,B", help="Only these kinds. By default all but `prepared`.")] = "",
 ) -> None:
-    """Remove what has not been used for long. It holds no result, and is made again when needed."""
+    """Remove what has not been used recently. It is made again when needed, and no result is lost."""
     from alzray.cli.cache import prune_cache
 
     prune_cache(days, _names(kind), make_console())

@@ -52,7 +52,7 @@ class Image(Settings):
     crop: Annotated[tuple[float, ...] | Literal["hippocampi"] | None, BeforeValidator(_checked_crop)] = None
     """The part to keep. Of a slice: left, top, right and bottom, as fractions of its side.
 
-    Of a volume: left, back, bottom, right, front and top, in millimetres.
+    Of a volume: left, back, bottom, right, front and top, in millimetres, or `hippocampi`.
     """
 
 
@@ -118,8 +118,8 @@ class Clinical(Settings):
     encoder: Literal["dense", "tokens", "text", "logistic"] = "dense"
     """Dense layers, a learnt token per value, a sentence through frozen BERT, or a logistic regression's logits.
 
-    With `logistic`, the model starts with the regression's answer and learns what to add to it. For a
-    number, that is a linear regression.
+    With `logistic`, the model starts with that regression's answer and learns what to add to it. Where the
+    task predicts a number, a linear regression takes its place.
     """
     layers: tuple[Width, ...] = Field((128, 64), min_length=1)
     """The widths of the `dense` encoder."""
@@ -139,7 +139,7 @@ class Clinical(Settings):
 
 class Training(Settings):
     epochs: int = Field(30, ge=1, le=100_000)
-    """The most epochs."""
+    """The largest number of epochs."""
     slices_per_scan: int | None = Field(None, ge=1)
     """An epoch draws this many of each training scan's slices, afresh. With `null` it takes them all."""
     optimizer: Literal["adam", "adamw", "sgd"] = "adam"

@@ -161,7 +161,7 @@ class SweepSettings(Settings):
     """`paper` repeats the papers' leaks, for those who must compare with them."""
     evaluation: Evaluation = Evaluation()
     allow: Names = ()
-    """Features that may be inputs although each alone all but determines the label."""
+    """Features to keep as inputs although [the audit](evaluation.md#the-audit) finds that they give the label away."""
     tables: dict[str, TableSettings] = {}  # noqa: RUF012
     """The tables, by file name. Without any, one table lists every variant."""
     factors: dict[str, Any] | None = None

@@ -11,7 +11,7 @@ scan: Scan         # its value names the image file or folder; by default the su
 visit: Date        # orders a subject's scans and joins tables: dates, days, or codes such as m06
 age: Age
 
-label:
+label:             # a regression needs none
   column: Rating
   classes: {NC: [0], MCI: [0.5], AD: [1, 2, 3]}  # from least to most impaired
 
