@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from statistics_simulation import LEAST_COVERED, MOST_FALSE, read_options
+from statistics_simulation import LEAST_COVERED, MOST_FALSE, add_coverage, read_options
 
 from alzray.evaluation.intervals import ALPHA
 from alzray.evaluation.scores import Scores
@@ -118,10 +118,7 @@ def simulate(scenario, trials, seed=0, seed_counts=SEEDS):
     """The rates, by split, metric and seeds."""
     generator = np.random.default_rng(seed)
     rows = pd.DataFrame(row for _ in range(trials) for row in trial(scenario, generator, seed_counts))
-    for name in ("score", "gap"):
-        # What a recipe truly gives is its mean over all cohorts of this size.
-        truth = rows.groupby(["split", "metric"])[name].transform("mean")
-        rows[f"{name}_covered"] = truth.between(rows[f"{name}_low"], rows[f"{name}_high"])
+    add_coverage(rows)
     return rows.groupby(["split", "metric", "seeds"])[["false", "power", "score_covered", "gap_covered", "gap"]].mean()
 
 

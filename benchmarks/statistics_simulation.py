@@ -73,14 +73,18 @@ def trial(scenario, generator, metrics, seed_counts):
                 }
 
 
-def simulate(scenario, trials, seed=0, metrics=METRICS, seed_counts=SEEDS):
-    """By split, metric and seeds: the rates, and the error of the margin that was forecast for the most seeds."""
-    generator = np.random.default_rng(seed)
-    rows = pd.DataFrame(row for _ in range(trials) for row in trial(scenario, generator, metrics, seed_counts))
+def add_coverage(rows):
     for name in ("score", "gap"):
         # What a recipe truly gives is its mean over all cohorts of this size.
         truth = rows.groupby(["split", "metric"])[name].transform("mean")
         rows[f"{name}_covered"] = truth.between(rows[f"{name}_low"], rows[f"{name}_high"])
+
+
+def simulate(scenario, trials, seed=0, metrics=METRICS, seed_counts=SEEDS):
+    """By split, metric and seeds: the rates, and the error of the margin that was forecast for the most seeds."""
+    generator = np.random.default_rng(seed)
+    rows = pd.DataFrame(row for _ in range(trials) for row in trial(scenario, generator, metrics, seed_counts))
+    add_coverage(rows)
     columns = ["false", "power", "score_covered", "gap_covered", "gap", "margin", "forecast"]
     rates = rows.groupby(["split", "metric", "seeds"])[columns].mean()
     real = rates.margin.groupby(["split", "metric"]).transform("last")

@@ -11,21 +11,22 @@ clinical: {encoder: dense, layers: [128, 64], pca: 0.95}
 training: {epochs: 50, patience: null, batch_size: 32, lr: 1e-4, weight_decay: 0}
 augmentation: {horizontal_flip: true, vertical_flip: true, rotation: 15, zoom: 0.1, shift: 0.1, intensity: 0}
 
-# At the paper's rate, a few epochs would leave every network predicting the largest class.
+# At the paper's rate, a few epochs would leave every network predicting the largest class. At a higher one, a layer
+# between the image's features and the output memorises the subjects before the clinical branch has learnt.
 quick:
   evaluation.seeds: [0]
-  model.freeze: most
+  model: {freeze: all, hidden: []}
   augmentation.views: 2
-  training: {epochs: 8, slices_per_scan: 2, lr: 3e-3, backbone_lr: 1e-4, schedule: cosine, class_weights: balanced}
+  training: {epochs: 20, slices_per_scan: 2, lr: 3e-3, weight_decay: 0.01, schedule: cosine, class_weights: balanced}
 
 variants:
   fused: {label: AlzFusionNet, quick: {model.backbone: efficientnet_b0}}
   mri_only: {label: EfficientNet-B7, model.fusion: none, quick: {model.backbone: efficientnet_b0}}
   clinical_mlp: {label: Clinical branch alone, model.backbone: none}
-  plain_cnn: {label: Plain CNN, model.fusion: none, model.backbone: plain_cnn, quick: {training.backbone_lr: null}}
+  plain_cnn: {label: Plain CNN, model.fusion: none, model.backbone: plain_cnn, quick: {model.freeze: null}}
   vgg16: {label: VGG16, model.fusion: none, model.backbone: vgg16, quick: {model.backbone: vgg16_pooled}}
   resnet: {label: ResNet-18, model.fusion: none, model.backbone: resnet18}
-  alexnet: {label: AlexNet, model.fusion: none, model.backbone: alexnet, quick: {model: {weights: random, freeze: all}}}
+  alexnet: {label: AlexNet, model.fusion: none, model.backbone: alexnet, quick: {model.weights: random}}
 
 tables:
   table3_networks:

@@ -94,7 +94,7 @@ def test_the_key_covers_all_code_that_a_fit_runs(tmp_path, monkeypatch):
     finally:
         sys.setprofile(None)
     # The other kinds of input are only asked whether they serve the recipe.
-    only_asked = {"alzray.inputs.no_image", "alzray.inputs.linear_outputs"}
+    only_asked = {f"alzray.inputs.{kind}" for kind in ("no_image", "linear_outputs", "volume", "bag")}
     ran = called & code._present_sources().keys() - code.OBSERVERS - only_asked
     assert len(ran) > 25
     for module in ran:

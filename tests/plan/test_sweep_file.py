@@ -50,7 +50,7 @@ def test_a_swap_under_quick_is_noted_in_the_row():
 
 def test_a_quick_run_lists_what_it_changes_and_keeps_the_warm_ups_share(read):
     (note,) = read_sweep(SWEEPS / "alzfusionnet.yaml", quick=True).notes
-    assert "training.lr: 0.003;" in note and "model.freeze: all (alexnet)" in note and "text_model" not in note
+    assert "training.lr: 0.003;" in note and "model.weights: random (alexnet)" in note and "text_model" not in note
     (variant,) = read("training: {epochs: 30, warmup: 5}", quick=True).variants.values()
     assert (variant.recipe.training.epochs, variant.recipe.training.warmup) == (3, 0.5)
 

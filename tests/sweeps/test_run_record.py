@@ -21,8 +21,9 @@ def test_the_flow_counts_each_scan_once_after_a_join_and_adds_up(cohort, tmp_pat
     settings |= {"table": ["table.csv", "more.csv"], "exclude": ["S0001", "S0020"]}
     (folder / "cohort.yaml").write_text(yaml.safe_dump(settings, sort_keys=False))
     flow = [(step.count, step.left_out) for step in _flow(plan_of(read_cohort(folder), task="nc_vs_ad"))]
-    assert flow[:5] == [(70, False), (2, True), (1, True), (67, False), (67, False)]
-    assert sum(count for count, _ in flow[5:]) == 67
+    scans, subjects, in_task = flow[:4], flow[4:8], flow[8:]
+    assert scans == subjects == [(70, False), (2, True), (1, True), (67, False)]
+    assert sum(count for count, _ in in_task) == 67
 
 
 def test_the_versions_are_those_that_trained(run, sweep, command):

@@ -1,5 +1,7 @@
 """A regression from its sweep file to its tables, another cohort and an exported model."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -137,7 +139,9 @@ def test_factors_and_automatic_seeds_go_by_the_error(folder, tmp_path):
     sweep = {"task": {"predict": "Speed"}, "model": RIDGE, "evaluation": {"folds": 2, "seeds": "auto"}}
     sweep["factors"] = {"model.options.alpha": [1e5, 1.0]}
     sweep["clinical"] = {"use": ["Age"]}
-    with without_ray():
+    judged = []
+    with without_ray(), patch("alzray.scheduling.seeds.needs_more_seeds", judged.append):
         run = alzray.run_sweep(sweep, folder / "own", out=tmp_path / "run", quiet=True)
     (effect,) = run.table("effects").itertuples()
     assert effect.difference < 0 and effect.verdict == "better" and run.manifest.auto_seeds == "enough"
+    assert pytest.approx(effect.difference) in [one.difference for one in judged]

@@ -8,7 +8,7 @@ from plans import fit_inputs, fits_of, loop_of, plan_of, same, trained
 from sklearn.utils.class_weight import compute_class_weight
 from sweep_fixtures import STILL
 
-from alzray.config.recipe import Training
+from alzray.config.recipe import Recipe, Training
 from alzray.errors import InputError
 from alzray.report.recipe_text import recipe_text
 from alzray.runs.folder import RunFolder
@@ -146,6 +146,7 @@ def test_a_bad_recipe_is_refused_before_training(tmp_path, own_losses, training,
 
 
 def test_the_methods_text_names_the_recipe():
-    assert recipe_text(Training()).startswith("with Adam (constant learning rate 0.0001, weight decay")
-    text = recipe_text(Training(optimizer="sgd", loss="focal", class_weights="balanced", warmup=2, backbone_lr=1e-5))
+    assert recipe_text(Recipe()).startswith("with Adam (constant learning rate 0.0001, weight decay")
+    training = Training(optimizer="sgd", loss="focal", class_weights="balanced", warmup=2, backbone_lr=1e-5)
+    text = recipe_text(Recipe(training=training))
     assert all(words in text for words in ("SGD", "momentum 0.9", "focal", "class weights", "epoch 2", "1e-05 for the"))
