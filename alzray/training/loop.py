@@ -26,6 +26,7 @@ from alzray.training.ranks import Ranks
 from alzray.training.schedule import epoch_order, learning_rate
 from alzray.training.small_maps import speed_up_small_maps
 from alzray.training.step import TrainingStep
+from alzray.training.strided_bfloat16 import guard_strided_convolutions
 
 WEIGHTS, ORDER, NOISE = range(3)  # what a seed is for
 SCORING_BATCHES = 4  # scoring keeps no activations, so its batch is this many training batches
@@ -81,6 +82,8 @@ class TrainingLoop:
             set_memory_format(model, stream.memory_format)
             if stream.device.type == "cpu":
                 speed_up_small_maps(model)
+        if stream.device.type == "cpu" and stream.bfloat16:
+            guard_strided_convolutions(model)
         stream.reseed(fit.seed(WEIGHTS))
         with torch.no_grad():  # lazy layers make their weights at this first call
             model.eval()(*(batch[:1] for batch in network_arguments(fit.inputs, sample)))
