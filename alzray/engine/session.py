@@ -50,6 +50,7 @@ UNWATCHED = {
     "REPORTER_UPDATE_INTERVAL_MS": "60000",
 }
 NO_IDLE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
+NODE_SECONDS = 10  # after which Ray's own wait takes over
 START_TRIES = 3
 PRELOAD_SECONDS = 40
 WORKER_START_FOLDER = "python"
@@ -123,6 +124,7 @@ def private_ray(chatter: IO[str], *, dashboard: bool, gpus: int, preload: Sequen
                 _environment(start_environment),
                 _children_ignoring_sigterm(),
                 output_to(chatter),
+                _noticing_the_node_at_once(ray),
                 nullcontext() if dashboard else _without_dashboard_processes(),
             ):
                 context = _started(
@@ -174,6 +176,22 @@ def _without_dashboard_processes() -> Iterator[None]:
         # The node's agent then loads no dashboard modules, as in Ray's minimal installation.
         patch("ray._private.utils.get_dashboard_dependency_error", ImportError),
     ):
+        yield
+
+
+@contextmanager
+def _noticing_the_node_at_once(ray: Any) -> Iterator[None]:
+    """`ray.init` looks for its new node once a second, and the workers start only after that."""
+    get_node = ray._private.services.get_node
+
+    def get_node_once_it_is_up(gcs_address: str, node_id: str) -> Any:
+        gcs = ray._raylet.GcsClient(address=gcs_address)
+        deadline = time.monotonic() + NODE_SECONDS
+        while not gcs.get_all_node_info() and time.monotonic() < deadline:
+            time.sleep(0.02)
+        return get_node(gcs_address, node_id)
+
+    with patch("ray._private.services.get_node", get_node_once_it_is_up):
         yield
 
 
