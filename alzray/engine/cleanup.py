@@ -6,23 +6,27 @@ minute, and its folder, which can hold slices, for ever.
 
 import shutil
 import sys
+import time
 from contextlib import suppress
 
 import psutil
 
 MARK = "ALZRAY_RAY_FOLDER"  # Ray's processes inherit this variable, with the folder as its value
+MOST_SECONDS = 5
 
 
 def clean_up(folder: str) -> None:
     spared = {psutil.Process(), *psutil.Process().parents()}
-    for _ in range(3):  # one that is being killed may just have started another
+    # One that is being killed may just have started another. A dead one has no variables, so it is not found again.
+    deadline = time.monotonic() + MOST_SECONDS
+    while time.monotonic() < deadline:
         processes = [process for process in _marked(folder) if process not in spared]
         if not processes:
             break
         for process in processes:
             with suppress(psutil.Error):
                 process.kill()
-        psutil.wait_procs(processes, timeout=0.2)
+        time.sleep(0.02)
     shutil.rmtree(folder, ignore_errors=True)
 
 

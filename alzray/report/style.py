@@ -7,9 +7,9 @@ with figure_style():
 """
 
 import textwrap
-from collections.abc import Sequence
-from concurrent.futures import Executor, Future
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 import matplotlib.style
@@ -80,9 +80,9 @@ def save_figure(figure: Figure, folder: Store, name: str, stamp: str = "") -> No
         (folder / f"{name}.{suffix}").write(content)
 
 
-def render(figure: Figure, renderers: Executor) -> Future[dict[str, bytes]]:
-    """Its files, by format."""
-    return renderers.submit(figure_bytes, figure, FORMATS, _SETTINGS, {STAMP: ""})
+def rendering(figure: Figure) -> Callable[[], dict[str, bytes]]:
+    """What makes its files, by format, in this process or in another."""
+    return partial(figure_bytes, figure, FORMATS, _SETTINGS, {STAMP: ""})
 
 
 def wrapped(label: str, width: int, lines: int = 3) -> str:

@@ -1,9 +1,10 @@
 """A run folder's tables, figures and report.html."""
 
 import hashlib
-from concurrent.futures import Future
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
+from itertools import cycle
 from pathlib import Path
 
 from joblib.externals.loky import ProcessPoolExecutor
@@ -24,7 +25,7 @@ MOST_RENDERERS = 4
 @dataclass(frozen=True)
 class DrawnFigure:
     caption: str
-    files: Future[dict[str, bytes]]  # by format
+    files: Callable[[], dict[str, bytes]]  # renders them, or waits for them; by format
 
 
 def write_report(run: RunFolder) -> Results:
@@ -49,7 +50,7 @@ def write_report(run: RunFolder) -> Results:
     for name, sheet in sheets.items():
         files |= {f"tables/{name}.{suffix}": text.encode() for suffix, text in sheet.texts(name).items()}
     for name, figure in figures.items():
-        files |= {f"figures/{name}.{suffix}": content for suffix, content in figure.files.result().items()}
+        files |= {f"figures/{name}.{suffix}": content for suffix, content in figure.files().items()}
     written_files.replace(files, remove=earlier_files)
     written_files.save(captions, drawn_from)
 
@@ -64,23 +65,30 @@ def write_report(run: RunFolder) -> Results:
 
 
 def _draw_figures(results: Results) -> dict[str, DrawnFigure]:
-    # Rendering takes longer than all else in a report, so other processes do it. They import while this one draws.
-    processes = min(MOST_RENDERERS, usable_cpus())
-    renderers = ProcessPoolExecutor(processes, initializer=import_module, initargs=("alzray.report.saving",))
-    renderers.submit(int)  # the first task starts them
+    # Rendering takes longer than all else in a report, so the other cores help. They import while this one draws.
+    others = min(MOST_RENDERERS, usable_cpus() - 1)
+    renderers = None
+    if others:
+        renderers = ProcessPoolExecutor(others, initializer=import_module, initargs=("alzray.report.saving",))
+        renderers.submit(int)  # the first task starts them
 
     # Imported here because a rerun has nothing to draw.
     from alzray.report.figures import FIGURES
-    from alzray.report.style import figure_style, render
+    from alzray.report.style import figure_style, rendering
 
+    # This process also makes the tables, so it renders half as many figures as each of the others.
+    turns = cycle([None, *[renderers] * 2 * others])
     figures = {}
     try:
         with figure_style():
             for name, draw in FIGURES.items():
                 if drawing := draw(results):
-                    figures[name] = DrawnFigure(drawing.caption, render(drawing.figure, renderers))
+                    render = rendering(drawing.figure)
+                    renderer = next(turns)
+                    figures[name] = DrawnFigure(drawing.caption, renderer.submit(render).result if renderer else render)
     finally:
-        renderers.shutdown(wait=False)  # they end once they have rendered these
+        if renderers:
+            renderers.shutdown(wait=False)  # they end once they have rendered these
     return figures
 
 
