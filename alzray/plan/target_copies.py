@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from scipy.stats import chatterjeexi, rankdata
 
 FEWEST_SUBJECTS = 8
 COPY = 0.999  # a correlation
@@ -19,12 +18,14 @@ def correlation(values: pd.Series, target: pd.Series) -> float:
     column, labels = _known(values, target)
     if not _can_tell(column, labels):
         return 0.0
-    pairs = ((column, labels), (rankdata(column), rankdata(labels)))
+    pairs = ((column, labels), (pd.Series(column).rank(), pd.Series(labels).rank()))
     return float(max(abs(np.corrcoef(*pair)[0, 1]) for pair in pairs))
 
 
 def how_it_repeats(values: pd.Series, target: pd.Series) -> str:
     """As in "is a near copy of", with the evidence. Empty for a column that is a measurement of its own."""
+    from scipy.stats import chatterjeexi  # here, since every worker imports this file and it takes half a second
+
     column, labels = _known(values, target)
     if not _can_tell(column, labels):
         return ""
