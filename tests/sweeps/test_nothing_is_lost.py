@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from concurrent.futures import Future
 
 import pandas as pd
 import pytest
@@ -140,8 +139,7 @@ def test_a_second_sweep_file_adds_to_the_first_but_not_over_the_users_table(run,
 
 
 def test_a_report_keeps_edits_and_does_not_draw_over_the_users_figure(run, monkeypatch):
-    drawn = DrawnFigure("A curve", Future())
-    drawn.files.set_result({"png": b"theirs", "pdf": b"theirs"})
+    drawn = DrawnFigure("A curve", lambda: {"png": b"theirs", "pdf": b"theirs"})
     monkeypatch.setattr("alzray.report.write._draw_figures", lambda results: {"roc": drawn})
     monkeypatch.setattr("alzray.report.write._digest", lambda results: "changed")
     (run / "figures").mkdir()
