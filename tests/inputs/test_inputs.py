@@ -35,7 +35,7 @@ def test_an_oblong_crop_is_stretched_to_the_square(tmp_path):
         ({"clinical.encoder": "logistic"}, {IMAGES}),
         ({"clinical.drop": ["Mood"]}, {IMAGES}),
     ],
-    ids=str,
+    ids=lambda value: str(sorted(value)),
 )
 def test_variants_share_the_arrays_that_their_difference_does_not_reach(tmp_path, change, shared):
     plan = plan_of(variants={"base": {}, "other": change})
