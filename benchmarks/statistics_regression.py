@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from statistics_simulation import LEAST_COVERED, MOST_FALSE, add_coverage, read_options
+from statistics_simulation import LEAST_COVERED, MOST_FALSE, add_coverage, print_rates, read_options
 
 from alzray.evaluation.intervals import ALPHA
 from alzray.evaluation.scores import Scores
@@ -123,15 +123,7 @@ def simulate(scenario, trials, seed=0, seed_counts=SEEDS):
 
 
 def main():
-    options = read_options(__doc__)
-    parts = []
-    for scenario in SCENARIOS:
-        if options.only in scenario.name:
-            parts.append(simulate(scenario, options.trials, options.seed))
-            print(f"\n{scenario.name}, in per cent\n{(100 * parts[-1]).round(1).to_string()}", flush=True)
-    rates = pd.concat(parts)
-    false = rates.false.max()
-    covered = rates[["score_covered", "gap_covered"]].min(axis=None)
+    _, false, covered = print_rates(SCENARIOS, simulate, read_options(__doc__))
     print(f"\nAt worst: {false:.1%} false findings, {covered:.1%} coverage.")
     return int(false > MOST_FALSE or covered < LEAST_COVERED)
 

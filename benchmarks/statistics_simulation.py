@@ -99,16 +99,21 @@ def read_options(usage):
     return parser.parse_args()
 
 
-def main():
-    options = read_options(__doc__)
+def print_rates(scenarios, simulate_one, options):
+    """Each chosen scenario's rates. Returns them all, with the most false findings and the least coverage."""
     parts = []
-    for scenario in SCENARIOS:
+    for scenario in scenarios:
         if options.only in scenario.name:
-            parts.append(simulate(scenario, options.trials, options.seed))
+            parts.append(simulate_one(scenario, options.trials, options.seed))
             print(f"\n{scenario.name}, in per cent\n{(100 * parts[-1]).round(1).to_string()}", flush=True)
     rates = pd.concat(parts)
     false = rates.false.max()
     covered = rates[["score_covered", "gap_covered"]].min(axis=None)
+    return rates, false, covered
+
+
+def main():
+    rates, false, covered = print_rates(SCENARIOS, simulate, read_options(__doc__))
     forecast = rates.forecast_error.abs().max()
     print(f"\nAt worst: {false:.1%} false findings, {covered:.1%} coverage, a forecast {forecast:.1%} off.")
     return int(false > MOST_FALSE or covered < LEAST_COVERED or forecast > MOST_FORECAST_ERROR)
