@@ -12,6 +12,7 @@ from rich.console import Console
 
 from alzray.cohort.cohort import Cohort, Feature
 from alzray.cohort.synthetic import synthetic_cohort
+from alzray.config.grid import size_of
 from alzray.config.recipe import Recipe
 from alzray.config.sweep import Sweep
 from alzray.engine.start import Engine
@@ -25,13 +26,16 @@ from alzray.report.write import write_report
 from alzray.runs.folder import RunFolder
 from alzray.runs.lock import locked
 from alzray.runs.manifest import make_manifest
+from alzray.runs.winners import with_earlier_searches
 from alzray.scheduling.earlier_run import EarlierRun
+from alzray.scheduling.inner_scores import StoredInnerScores
 from alzray.scheduling.recorder import Recorder, with_schedule
 from alzray.scheduling.rung_scores import StoredRungScores
 from alzray.scheduling.scheduler import Scheduler
 from alzray.scheduling.search import SearchRule
 from alzray.scheduling.seed_scores import StoredSeedScores
 from alzray.scheduling.seeds import SeedRule
+from alzray.scheduling.tuning import TuningRule
 from alzray.sides.assignment import SideAssignment
 from alzray.tasks.task import label_request, make_task
 
@@ -51,12 +55,15 @@ def run_sweep(request: Request, console: Console) -> Outcome:
 
 
 def run_launched(request: Request, sweep: Sweep, engine: Engine, console: Console) -> Outcome:
-    refuse_too_many(sweep, len(sweep.variants))
+    tuned = [size_of(variant.grid) for variant in sweep.variants.values() if variant.grid]
+    refuse_too_many(sweep, len(sweep.variants) + sum(tuned))
     labels = label_request(sweep.settings.task)
     load = partial(load_cohort, request=labels, console=console, write_cache=not request.dry_run, engine=engine)
     source = sweep.settings.cohort
     cohort = load(Path(source)) if source else synthetic_cohort(**sweep.settings.synthetic.model_dump())
     run = RunFolder.at(request.out or _default_folder(sweep, cohort))
+    if run.has_manifest():
+        sweep = with_earlier_searches(sweep, run.manifest())
     sides = SideAssignment(sweep, cohort, run, write_cache=not request.dry_run)
     plan = make_plan(sweep, cohort, sides.places)
     other_cohort = load(request.external) if request.external else None
@@ -78,14 +85,16 @@ def run_launched(request: Request, sweep: Sweep, engine: Engine, console: Consol
     builder = InputBuilder(plan, run)
     variants, notes = plan_variants(plan, builder.fingerprints, request.only)
     seeds = SeedRule(plan, variants, StoredSeedScores(plan, run)) if sweep.auto_seeds else None
-    scheduler = Scheduler(variants, run.done_keys(), _search(plan, variants, builder), seeds)
+    tuning = TuningRule(StoredInnerScores(plan, run))
+    scheduler = Scheduler(variants, run.done_keys(), _search(plan, variants, builder), seeds, tuning)
     features = _features_in_use(plan, scheduler)
     findings = audit(plan, [feature for feature in features if feature in plan.cohort.features])
     _try_out_models(scheduler, builder, trains_here=not engine.address)
     external = None
     if other_cohort:
         recipes = [recipe for _, recipe in _searched_recipes(scheduler)]
-        recipes += [variant.recipe for variant in sweep.variants.values() if not variant.recipe.is_control]
+        by_model = {fit.configuration: fit.recipe for variant in variants.values() for fit in variant.fits}
+        recipes += [recipe for recipe in by_model.values() if recipe and not recipe.is_control]
         external = match_external(other_cohort, plan, features, recipes, every_visit, write_cache=not request.dry_run)
 
     notes = [*sides.notes, *sweep.notes, *notes]
@@ -110,9 +119,7 @@ def run_launched(request: Request, sweep: Sweep, engine: Engine, console: Consol
         recorder.write(trains=bool(scheduler.fits_left(baselines=True)))
         recorder.write_splits(plan)
         status = until_unlocked.enter_context(recorder.status)
-        if taken := [fit.key for fit in scheduler.fits_left(baselines=False) if recorder.take_from_neighbours(fit)]:
-            scheduler.count_as_done(taken)
-            console.print(f"Took {len(taken)} finished fits from the run folders beside this one.")
+        _take_from_neighbours(scheduler, recorder, console)
 
         scheduler.start(builder.cost)
         fit_baselines(scheduler, plan, run)
@@ -133,6 +140,15 @@ def run_launched(request: Request, sweep: Sweep, engine: Engine, console: Consol
         results = write_report(run)
     show_tables(results, console)
     return Outcome(run, {scheduler.fits[key].name: failure.cause for key, failure in scheduler.failures.items()})
+
+
+def _take_from_neighbours(scheduler: Scheduler, recorder: Recorder, console: Console) -> None:
+    done_before = len(scheduler.done)
+    for _ in ("the inner fits", "the folds that those choose"):
+        left = scheduler.fits_left(baselines=False)
+        scheduler.count_as_done([fit.key for fit in left if recorder.take_from_neighbours(fit)])
+    if len(scheduler.done) > done_before:
+        console.print(f"Took {len(scheduler.done) - done_before} finished fits from the run folders beside this one.")
 
 
 def _search(plan: Plan, variants: Variants, builder: InputBuilder) -> SearchRule | None:
@@ -156,8 +172,8 @@ def _features_in_use(plan: Plan, scheduler: Scheduler) -> list[Feature]:
     """Every feature that a model or a baseline of the sweep is offered. Controls are meant to leak."""
     features: set[Feature] = set()
     for variant in scheduler.variants.values():
-        if variant.fits and variant.kind != "control":
-            features.update(variant.fits[0].features)
+        if variant.kind != "control":
+            features.update(*{fit.configuration: fit.features for fit in variant.fits}.values())
     for _, recipe in _searched_recipes(scheduler):
         if recipe.uses_clinical:
             features.update(plan.features(recipe))
@@ -167,8 +183,9 @@ def _features_in_use(plan: Plan, scheduler: Scheduler) -> list[Feature]:
 def _try_out_models(scheduler: Scheduler, builder: InputBuilder, *, trains_here: bool) -> None:
     from alzray.training.volume_memory import refuse_too_large
 
-    to_train = [(fit.variant, fit.recipe) for fit in scheduler.fits_left(baselines=False) if fit.recipe]
-    for name, recipe in [*dict(to_train).items(), *_searched_recipes(scheduler)]:
+    left = scheduler.fits_left(baselines=False)
+    to_train = {fit.configuration: (fit.variant, fit.recipe) for fit in left if fit.recipe}
+    for name, recipe in [*to_train.values(), *_searched_recipes(scheduler)]:
         with naming_variant(builder.plan, name):
             refuse_too_large(recipe, builder, trains_here=trains_here)
             builder.try_out(recipe)

@@ -1,4 +1,4 @@
-# NeuroNet-AD with the paper's own settings. The sweeps for its tables extend this file.
+# NeuroNet-AD with the paper's own settings, and a tuned rate. The sweeps for its tables extend this file.
 task: three_class
 evaluation: {folds: 5, test_fraction: 0.2, test: open, seeds: [0, 1, 2]}
 
@@ -17,6 +17,9 @@ clinical:
   select: 5
 training: {epochs: 200, patience: 20, batch_size: 16, lr: 1e-3, weight_decay: 1e-5}
 augmentation: {horizontal_flip: true, rotation: 10, intensity: 0.1}
+
+# Each variant chooses its own rate, so that no verdict is the rate's. `--set tune=null` gives all the paper's.
+tune: {training.lr: [1e-4, 3e-4, 1e-3]}
 
 quick:
   evaluation.seeds: [0]

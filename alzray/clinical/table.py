@@ -1,5 +1,6 @@
 """Imputing, scaling and PCA, as plain values that a saved model can carry in JSON."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +9,10 @@ from pydantic import BaseModel
 
 from alzray.cohort.cohort import Feature
 
-DIGITS = 4  # significant ones in a sentence: more would spend tokens on less than a measurement's error
+# A sentence's numbers are rounded to about this many standard deviations. Exact ones would name their subject, whom a
+# network then memorises.
+STEP = 0.5
+DIGITS = 4  # the significant ones in the sentences of models saved by 0.2.0
 
 
 class Column(BaseModel, frozen=True):
@@ -18,6 +22,7 @@ class Column(BaseModel, frozen=True):
     mean: tuple[float, ...] = (0,)
     scale: tuple[float, ...] = (1,)
     decimals: int | None = None  # only in models saved by 0.1.0, whose sentences were rounded to it
+    step: float | None = None  # a sentence has multiples of it
 
     @classmethod
     def fit(cls, feature: Feature, values: pd.Series) -> "Column":
@@ -31,7 +36,10 @@ class Column(BaseModel, frozen=True):
         raw = column._expanded(values)
         # What never varied in training has no learnt effect, so a scale of 0 silences it everywhere.
         scale = np.where(np.ptp(raw, axis=0) > 0, raw.std(axis=0), 0)
-        return column.model_copy(update={"mean": tuple(raw.mean(axis=0).tolist()), "scale": tuple(scale.tolist())})
+        column = column.model_copy(update={"mean": tuple(raw.mean(axis=0).tolist()), "scale": tuple(scale.tolist())})
+        if column.categories or not scale[0]:
+            return column
+        return column.model_copy(update={"step": _round_number_below(STEP * scale[0])})
 
     def standardised(self, values: pd.Series) -> np.ndarray:
         scale = np.array(self.scale)
@@ -42,7 +50,6 @@ class Column(BaseModel, frozen=True):
         return standardised
 
     def phrases(self, values: pd.Series) -> list[str]:
-        """They hold what `standardised` does, so that two encoders differ in nothing but the encoding."""
         return [f"{self.feature.meaning}: {self._written(value)}." for value in self._imputed(values).tolist()]
 
     def _written(self, value: float | str) -> str:
@@ -52,6 +59,8 @@ class Column(BaseModel, frozen=True):
             return value
         if self.decimals is not None:
             return f"{round(value, self.decimals) + 0:.{max(self.decimals, 0)}f}"
+        if self.step:
+            return f"{round(value / self.step) * self.step:z.12g}"
         digits = max(DIGITS, len(f"{abs(value):.0f}"))  # a whole number is never rounded
         return np.format_float_positional(value + 0.0, precision=digits, fractional=False, trim="-")
 
@@ -64,6 +73,12 @@ class Column(BaseModel, frozen=True):
         imputed = self._imputed(values)[:, None]
         indicated = self.categories[1:] if len(self.categories) == 2 else self.categories
         return (imputed == np.array(indicated)).astype(float) if indicated else imputed
+
+
+def _round_number_below(limit: float) -> float:
+    """1, 2 or 5 times a power of ten."""
+    power = 10.0 ** math.floor(math.log10(limit))
+    return max(factor * power for factor in (0.5, 1, 2, 5) if factor * power <= limit)
 
 
 class TableTransform(BaseModel, frozen=True):

@@ -8,7 +8,7 @@ from itertools import combinations, product
 from pathlib import PurePath
 from typing import Any
 
-from alzray.config.layers import Layer
+from alzray.config.layers import TUNE, Layer
 from alzray.errors import InputError, suggest
 from alzray.yamlfile import Settings
 
@@ -115,7 +115,7 @@ def _read_factors(written: Layer) -> tuple[dict[str, list[Any]], dict[str, str]]
         origin = layer.origins[keys]
         if levels is None:
             continue
-        if len(keys) < 2 or keys[0] in ("control", "quick", "label"):
+        if len(keys) < 2 or keys[0] in ("control", "quick", "label", TUNE):
             raise InputError(f"{origin}: {setting!r} cannot be a factor. Name a variant's setting, {EXAMPLE}.")
         if not isinstance(levels, list) or len(levels) < 2:
             raise InputError(f"{origin}: the factor {setting} needs a list of two levels or more, {EXAMPLE}.")

@@ -8,6 +8,7 @@ from alzray.errors import InputError
 from alzray.yamlfile import Place
 
 Keys = tuple[str, ...]
+TUNE = "tune"
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,19 @@ class Layer:
             and (keys not in sections or value == {})
         }
         return Layer(kept | upper.values, self.origins | upper.origins)
+
+    def overridden_by(self, upper: "Layer") -> "Layer":
+        """As `|`, but an upper `tune` replaces the lower one whole, and an upper value takes its setting out of it."""
+
+        def stays(keys: Keys) -> bool:
+            scope = keys[:2] if keys[0] == "variants" else ()
+            if keys[len(scope) :][:1] != (TUNE,):
+                return True
+            setting = keys[len(scope) + 1 :]
+            is_set = any((*scope, *setting[:depth]) in upper.values for depth in range(2, len(setting) + 1))
+            return not is_set and TUNE not in upper.below(*scope).names()
+
+        return self.where_keys(stays) | upper
 
     def below(self, *prefix: str) -> "Layer":
         inside = [keys for keys in self.values if keys[: len(prefix)] == prefix and len(keys) > len(prefix)]

@@ -16,7 +16,7 @@ LOSSES = ("cross_entropy", "focal", "mse", "mae")
 IMPORT_PATH = re.compile(r"\w+(\.\w+)*:\w+")
 # The settings that reach an estimator, by section.
 ESTIMATOR_SETTINGS = {
-    "image": {"input", "size", "resolution", "crop"},
+    "image": {"input", "size", "resolution", "crop", "given"},
     "model": {"estimator", "options", "files", "backbone", "weights", "freeze", "fusion"},
     "clinical": {"select", "pca", "cognitive", "drop", "use"},
     "training": {"class_weights", "fraction"},
@@ -53,6 +53,10 @@ class Image(Settings):
     """The part to keep. Of a slice: left, top, right and bottom, as fractions of its side.
 
     Of a volume: left, back, bottom, right, front and top, in millimetres, or `hippocampi`.
+    """
+    given: Literal["own", "shuffled", "constant"] = "own"
+    """Whose images a subject has, for the [image controls](results.md#what-the-mri-adds): their own, another's from the
+    same set and site, or the same as everyone.
     """
 
 
@@ -171,6 +175,8 @@ class Training(Settings):
     """Samples per step, over all workers together."""
     patience: int | None = Field(10, ge=1)
     """Stop after this many epochs without improvement. With `null` all epochs run. The best epoch's weights stay."""
+    calibrate: bool = True
+    """[Calibrate](#calibration) a network's probabilities on its validation set."""
     fraction: float = Field(1.0, gt=0, le=1)
     """Learn from this share of each class of the training and validation sets, for a learning curve."""
     workers: int = Field(1, ge=1, le=1024)
@@ -329,6 +335,10 @@ class Recipe(Settings):
         return self.model.fusion != "none"
 
     @property
+    def is_fused(self) -> bool:
+        return self.uses_images and self.image.given == "own" and self.uses_clinical
+
+    @property
     def uses_text(self) -> bool:
         return self.uses_clinical and self.clinical.encoder == "text"
 
@@ -364,11 +374,17 @@ class Recipe(Settings):
             idle["augmentation"] = {"views"}
         if self.clinical.encoder != "dense":
             idle["clinical"].add("layers")
+        if self.clinical.encoder in ("dense", "logistic"):
+            idle["model"].add("embedding")
+        if self.model.network:
+            idle["model"] |= {"pooling", "cbam", "heads", "embedding", "hidden", "dropout"}
+            idle["clinical"].add("layers")
         if not self.uses_clinical:
             idle["clinical"] = set(Clinical.model_fields)
             idle["model"].add("embedding")
         if not self.uses_images:
             idle["model"].add("freeze")
+            idle["training"].add("backbone_lr")
             idle |= {"image": set(Image.model_fields), "augmentation": set(Augmentation.model_fields)}
         reaching = ESTIMATOR_SETTINGS if self.model.estimator else None
         settings = self.model_dump(mode="json", include=reaching, exclude=idle)

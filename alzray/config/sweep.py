@@ -1,7 +1,7 @@
 """The settings that hold for a whole sweep, and the sweep as read from its file."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -13,6 +13,9 @@ from alzray.config.task_setting import TaskSetting
 from alzray.yamlfile import Names, Settings
 
 BASELINES = ("majority", "training_mean", "training_median", "age_only", "clinical_only", "clinical_volumes")
+SHUFFLED_IMAGES = "shuffled_images"
+WITHOUT_IMAGES = "without_images"
+AUTOMATIC_ROWS = (*BASELINES, SHUFFLED_IMAGES, WITHOUT_IMAGES)
 FIRST_SEEDS = 3  # with `evaluation.seeds: auto`
 MOST_SEEDS = 10
 CLINICAL_BASELINES = ("clinical_only", "clinical_volumes")
@@ -37,9 +40,13 @@ class Evaluation(Settings):
     test: Literal["sealed", "open"] = "sealed"
     """With `open`, each variant is refitted on the development set and scored on the test set."""
     metric: Metric = "auc"
-    """The one metric that comparisons test and a search goes by. A regression has the last three, by default `mae`."""
+    """The one metric that comparisons, tuning and a search go by. A regression has the last three, by default `mae`."""
     by_site: bool = False
     """Make folds that leave whole sites out."""
+    image_controls: bool = True
+    """Also train the leading fused model with shuffled images and with none, to say
+    [what the MRI adds](results.md#what-the-mri-adds).
+    """
     splits: str | None = None
     """An earlier run folder, whose subjects keep their side and their folds. Only newcomers are drawn."""
 
@@ -166,9 +173,18 @@ class SweepSettings(Settings):
     """The tables, by file name. Without any, one table lists every variant."""
     factors: dict[str, Any] | None = None
     """For each dotted setting, its levels. Every combination is a variant, and `tables/effects` compares them."""
+    tune: dict[str, Any] | None = None
+    """For each dotted setting, the values among which every variant [chooses for itself](#tuning)."""
     search: Search | None = None
     external: External = External()
     synthetic: Synthetic = Synthetic()
+
+
+class Searched(Settings):
+    """What searches have chosen for a variant."""
+
+    values: dict[str, Any] = {}  # noqa: RUF012
+    recipe: str = ""  # a digest of the recipe that they started from
 
 
 @dataclass(frozen=True)
@@ -178,6 +194,9 @@ class Variant:
     recipe: Recipe
     written: Recipe  # before --quick shrank it
     note: str = ""  # what a reader of its row must know, such as "random weights"
+    grid: dict[str, list[Any]] = field(default_factory=dict)  # `tune`, by dotted setting
+    selected: bool = False  # by a search on these subjects, so that its cross-validation score is optimistic
+    searched: Searched = field(default_factory=Searched)
 
 
 @dataclass(frozen=True)
@@ -192,8 +211,22 @@ class Sweep:
     factorial: Factorial | None = None
     auto_seeds: bool = False  # `settings.evaluation.seeds` are then the first of them
 
+    @property
+    def leading_fused_model(self) -> str | None:
+        recipes = {name: variant.recipe for name, variant in self.variants.items() if not variant.recipe.is_control}
+        return leading_fused_model(recipes, self.factorial)
+
 
 def fused_models(recipes: Mapping[str, Recipe | None]) -> list[str]:
-    """Those that see both images and clinical values, the leading one first. Its name and place choose it."""
-    names = [name for name, recipe in recipes.items() if recipe and recipe.uses_images and recipe.uses_clinical]
+    """Those that see both their own images and clinical values."""
+    names = [name for name, recipe in recipes.items() if recipe and recipe.is_fused]
     return sorted(names, key=lambda name: (name != "full", name != "best_fused"))
+
+
+def leading_fused_model(recipes: Mapping[str, Recipe | None], factorial: Factorial | None) -> str | None:
+    """The one of which a run asks what the MRI adds. Its name and place choose it, never its score.
+
+    No combination of a factorial stands for the others, so none of them leads.
+    """
+    cells = factorial.cells if factorial else ()
+    return next((name for name in fused_models(recipes) if name not in cells), None)

@@ -4,14 +4,27 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from alzray.config.factorial import Factorial, with_cells
-from alzray.config.layers import Keys, Layer, is_section
+from alzray.config.grid import Values, read_grid
+from alzray.config.layers import TUNE, Keys, Layer, is_section
 from alzray.config.recipe import RANDOM, Recipe
-from alzray.config.sweep import BASELINES, FIRST_SEEDS, RowSettings, Sweep, SweepSettings, TableSettings, Variant
+from alzray.config.sweep import (
+    AUTOMATIC_ROWS,
+    FIRST_SEEDS,
+    RowSettings,
+    Searched,
+    Sweep,
+    SweepSettings,
+    TableSettings,
+    Variant,
+)
 from alzray.config.task_setting import defaults_for
+from alzray.digest import digest
 from alzray.errors import InputError, suggest
 from alzray.yamlfile import YamlFile, parse_yaml, read_yaml, validate
 
@@ -45,7 +58,7 @@ def read_sweep(
             raise InputError(
                 f"{commanded.where(['variants', name])}: {path} has no variant {name!r}. {suggest(name, known)}"
             )
-    written = in_file | commanded
+    written = in_file.overridden_by(commanded)
     quick = quick or not written.values.get(("cohort",))
     _refuse_unknown(written, (*SECTIONS, *WHOLE_SWEEP, "variants", "quick"))
     quick_recipe = written.below("quick").where_keys(lambda keys: keys != SEEDS)
@@ -95,6 +108,18 @@ def changed(recipe: Recipe, settings: Mapping[str, Any], origin: str) -> Recipe:
     return validate(Recipe, (Layer.of(base, lambda _: origin) | changes).nested(), lambda _: origin)
 
 
+def with_searched(variant: Variant, values: Values) -> Variant:
+    """A variant with the values that a search has chosen, which it then does not tune."""
+    started_from = variant.searched.recipe or digest(variant.recipe)
+    return replace(
+        variant,
+        recipe=changed(variant.recipe, values, "search.space"),
+        grid={setting: own for setting, own in variant.grid.items() if setting not in values},
+        selected=True,
+        searched=Searched(values=variant.searched.values | values, recipe=started_from),
+    )
+
+
 def _as_file(content: Mapping[str, Any]) -> YamlFile:
     """By way of text, so that a dict has a file's limits and types: tuples, paths and NumPy's values become plain."""
 
@@ -126,7 +151,7 @@ def _with_extended(file: YamlFile, children: tuple[Path, ...]) -> Layer:
     inherited = _with_extended(read_yaml(path.parent / parent), (*children, path.resolve()))
     if SEEDS in layer.values:  # a file that names its seeds keeps them, unless its own `quick` says otherwise
         inherited = inherited.where_keys(lambda keys: keys != ("quick", *SEEDS))
-    return inherited | layer
+    return inherited.overridden_by(layer)
 
 
 def _override(text: str) -> Layer:
@@ -141,7 +166,7 @@ def _anchored(layer: Layer, folder: Path) -> Layer:
     """Paths are relative to the file that gives them."""
     values = dict(layer.values)
     for keys, value in values.items():
-        if keys[0] == "factors" and isinstance(value, list):
+        if (keys[0] == "factors" or TUNE in keys[:3]) and isinstance(value, list):
             values[keys] = [_anchored_value(keys, level, folder) for level in value]
         else:
             values[keys] = _anchored_value(keys, value, folder)
@@ -171,13 +196,13 @@ def _refuse_unknown(layer: Layer, allowed: Sequence[str]) -> None:
 
 
 def _variant(name: str, base: Layer, written: Layer, shrink: Layer | None, commanded: Layer) -> Variant:
-    if name in BASELINES or not name.strip() or name[0] in "=+-@" or "," in name:
+    if name in AUTOMATIC_ROWS or not name.strip() or name[0] in "=+-@" or "," in name:
         raise InputError(
             f"{written.where(['variants', name])}: {name!r} cannot name a variant. "
-            "Use no comma, no formula sign in front, and no baseline's name."
+            "Use no comma, no formula sign in front, and no automatic row's name."
         )
     own = written.below("variants", name)
-    _refuse_unknown(own, (*SECTIONS, "label", "quick"))
+    _refuse_unknown(own, (*SECTIONS, "label", "quick", TUNE, "selected"))
     _refuse_unknown(own.below("quick"), SECTIONS)
     layer = base | own.where_keys(lambda keys: keys[0] in SECTIONS)
     full = validate(Recipe, layer.nested(), layer.where)
@@ -201,7 +226,17 @@ def _variant(name: str, base: Layer, written: Layer, shrink: Layer | None, comma
         unforeseen = (keys for keys in own.values if keys[0] in SECTIONS and ("quick", *keys) not in own.values)
         lost = [".".join(keys) for keys in unforeseen if layer.values.get(keys) != own.values[keys]]
         lost = [setting for setting in lost if setting != "training.warmup"]
-    return Variant(name, str(own.values.get(("label",)) or name), recipe, full, _note(recipe, full, lost))
+        own |= own.below("quick")
+    tuned = written.where_keys(lambda keys: keys[0] == TUNE).overridden_by(own)
+    searched = []
+    if written.values.get(("search", "variant")) == name:
+        searched = written.below("search", "space").names()
+    grid = read_grid(tuned, recipe, searched, partial(changed, recipe))
+    selected = own.values.get(("selected",), False)
+    if not isinstance(selected, bool):
+        raise InputError(f"{own.where(['selected'])}: `selected` is {selected!r}. Write true or false.")
+    label = str(own.values.get(("label",)) or name)
+    return Variant(name, label, recipe, full, _note(recipe, full, lost), grid, selected)
 
 
 def _sparing(shrink: Layer | None, name: str, factorial: Factorial | None) -> Layer | None:
@@ -284,14 +319,14 @@ def _unreached(commanded: Layer, written: Layer, shrink: Layer | None) -> tuple[
     replaced = [".".join(keys) for keys in (commanded | (shrink or Layer())).values]
     notes = [f"The search chooses {key}, whatever --quick or --set says." for key in searched if key in replaced]
     for keys in commanded.values:
-        keepers = [name for name in variants.names() if (name, *keys) in variants.values]
+        keepers = [name for name in variants.names() if {(name, *keys), (name, TUNE, *keys)} & variants.values.keys()]
         if keepers and not (shrink and keys in shrink.values):
             notes.append(f"{commanded.origins[keys]} leaves the variants that set it themselves: {', '.join(keepers)}.")
     return tuple(notes)
 
 
 def _check_names(settings: SweepSettings, variants: dict[str, Variant], layer: Layer) -> None:
-    known = [*variants, *BASELINES]
+    known = [*variants, *AUTOMATIC_ROWS]
     for name, table in settings.tables.items():
         where = layer.where(["tables", name, "rows"])
         if not TABLE_NAME.fullmatch(name):

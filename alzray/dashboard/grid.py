@@ -31,7 +31,7 @@ def grid(snapshot: Snapshot) -> list[GridRow]:
     for name, variant in sorted(manifest.variants.items(), key=lambda item: item[0] in snapshot.left_out):
         if not variant.recipe:
             continue
-        fits = sorted(variant.fits, key=lambda fit: (fit.seed, fit.split, fit.fold))
+        fits = sorted(variant.fits, key=lambda fit: fit.seed)
         seeds = [
             [Cell(fit_name(fit), snapshot.states[fit.key], fit.split == "test") for fit in own]
             for _, own in groupby(fits, key=lambda fit: fit.seed)

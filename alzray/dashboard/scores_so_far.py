@@ -3,6 +3,7 @@
 from alzray.dashboard.states import Snapshot
 from alzray.evaluation.scores import Scores
 from alzray.report.results import Results
+from alzray.runs.records import REPORTED
 
 SPLIT = "cv"  # a page that is watched while variants are being chosen must not show the test set's scores
 
@@ -19,7 +20,7 @@ class ScoreCache:
         done = snapshot.run.done_keys()
         known: dict[tuple[str, tuple[str, ...]], Scores] = {}
         complete = {}
-        for name in results.of_kind("model", "baseline", "candidate"):
+        for name in results.of_kind(*REPORTED, "candidate"):
             keys = tuple(fit.key for fit in results.variants[name].fits if fit.split == SPLIT)
             if keys and done.issuperset(keys):
                 place = (results.manifest.evaluation.test, keys)  # opening the test can make a small class count

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from alzray.plan.fits import place_name
 from alzray.runs.folder import RunFolder
 from alzray.runs.records import FitRecord, Manifest, Status
 
@@ -109,4 +110,4 @@ class Snapshot:
 
 
 def fit_name(fit: FitRecord) -> str:
-    return f"seed {fit.seed}, " + (f"fold {fit.fold}" if fit.split == "cv" else "refit")
+    return place_name(fit.seed, fit.split, fit.fold, fit.candidate)

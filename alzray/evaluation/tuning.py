@@ -1,4 +1,4 @@
-"""How a variant chooses among its candidates: by nested cross-validation, in a ring of folds."""
+"""How a variant chooses among its candidates, from the predictions of their inner fits."""
 
 from __future__ import annotations
 
@@ -7,18 +7,27 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from alzray.evaluation.scores import Scores
 from alzray.tasks.metric_info import METRIC_INFO
+from alzray.tasks.task import Task
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from alzray.config.sweep import Metric
-
-
-def ring(folds: int) -> list[tuple[int, int]]:
-    """The two folds that each inner fit leaves out. Its score on one of them serves the other's choice."""
-    return [(fold, (fold + 1) % folds) for fold in range(folds)]
 
 
 def best_candidate(scores: Sequence[float], metric: Metric) -> int:
     """The place of the best score. A tie goes to the first, and NaN loses."""
     gains = METRIC_INFO[metric].sign * np.array(scores)
     return int(np.nan_to_num(gains, nan=-np.inf).round(12).argmax())
+
+
+def has_diverged(rows: pd.DataFrame, task: Task) -> bool:
+    """An inner fit that diverges predicts NaN."""
+    return bool(rows[task.columns].isna().any(axis=None))
+
+
+def inner_score(rows: pd.DataFrame, task: Task, counted: Sequence[int], metric: Metric) -> float:
+    """A candidate's mean over its inner fits, which `seed` and `fold` tell apart."""
+    return Scores.of(rows.assign(split="cv"), task, counted).mean(metric)

@@ -22,6 +22,7 @@ from alzray.runs.records import Manifest
 
 UNEXPLAINED = {
     "baseline": "an automatic baseline, which has no network",
+    "image_control": "an automatic row, which lacks the subjects' own images",
     "control": "a control, which is never refitted",
     "candidate": "a search's candidate, and only the winner is refitted",
 }

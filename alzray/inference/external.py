@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
 from alzray.clinical.table import TableTransform
@@ -22,6 +23,7 @@ from alzray.runs.demographics import demographics
 from alzray.runs.folder import RunFolder
 from alzray.runs.manifest import cohort_record, flow_to_task
 from alzray.runs.records import CohortRecord, FlowStep
+from alzray.training.roles import shuffled_within_sites
 
 HOW_TO_IMPUTE = "--set external.impute=[{}]"
 OTHER_UNIT = 5  # times
@@ -39,8 +41,18 @@ class ExternalCohort:
             folder = run.fit(fit.key)
             if folder.done() and folder.external_slice_predictions(self.record.fingerprint) is None:
                 model = Predictor.load(folder.model())
-                slices = model.predict(self.cohort.pixels, self.scans, self.values, self.cohort.volumes)
+                scans = self._with_given_images(fit)
+                slices = model.predict(
+                    self.cohort.pixels, scans, self.values.set_axis(scans.index), self.cohort.volumes
+                )
                 folder.write_external(self.record.fingerprint, slices)
+
+    def _with_given_images(self, fit: Fit) -> pd.DataFrame:
+        """A model that was trained without the subjects' own images is scored without them."""
+        if not fit.recipe or fit.recipe.image.given == "own":
+            return self.scans
+        donors = shuffled_within_sites(self.scans, np.random.default_rng(fit.split.seed))
+        return donors.assign(**{column: self.scans[column].to_numpy() for column in ("subject", "scan", "label")})
 
 
 def match_external(

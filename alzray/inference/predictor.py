@@ -1,7 +1,7 @@
 """A saved model: JSON, safetensors and skops, with its preprocessing, and never a pickle."""
 
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -120,6 +120,7 @@ class Predictor:
                 f"model.json is damaged, or from a newer alzray ({cause}). Upgrade, or restore it."
             ) from None
         task = load_task(card.task) if card.task else Classification.of_classes(card.classes)
+        task = replace(task, calibration=card.calibration)
         if isinstance(card.model, TableTransform):
             return cls(task, card.model)
         if card.model.recipe.model.estimator:

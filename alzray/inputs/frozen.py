@@ -175,6 +175,6 @@ def _sides(images: Input) -> tuple[int, ...]:
 
 def _settings(images: Input) -> str:
     recipe = images.recipe
-    image = repr(images.state.layout) if images.state.layout else recipe.image.model_dump()
+    image = repr(images.state.layout) if images.state.layout else recipe.image.model_dump(exclude={"given"})
     augmentation = recipe.augmentation.model_dump() if view_count(recipe) > 1 else None
     return json.dumps([recipe.model.backbone, recipe.model.freeze, image, augmentation])

@@ -29,7 +29,7 @@ class SliceInput(Input):
             raise InputError(problem)
 
     def key(self) -> Any:
-        return self.recipe.image
+        return self.recipe.image.model_dump(exclude={"given"})
 
     def transform(self, data: ScanData) -> np.ndarray:
         self.check_cohort(data)

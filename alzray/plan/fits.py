@@ -1,8 +1,9 @@
 """The plan: every training that a sweep asks for, each under a key of its content."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import get_args
 
 import pandas as pd
 
@@ -13,7 +14,15 @@ from alzray.digest import digest
 from alzray.errors import InputError, suggest
 from alzray.plan.chosen_features import chosen_features
 from alzray.plan.code import code_digest, modules_of
-from alzray.plan.splits import EarlierSplits, Split, draw_splits, draw_test_set, with_fewer_subjects
+from alzray.plan.splits import (
+    EarlierSplits,
+    Split,
+    SplitKind,
+    draw_splits,
+    draw_test_set,
+    inner_splits,
+    with_fewer_subjects,
+)
 from alzray.plan.suitability import check_recipe_suits, check_sweep_suits
 from alzray.plan.target_copies import how_it_repeats
 from alzray.tasks.metrics import counted_classes
@@ -44,7 +53,11 @@ class Fit:
     protocol: Protocol
     evaluation: Evaluation
     key_parts: Mapping[str, str] = field(hash=False)
-    after: tuple[str, ...] = ()  # a refit trains for the median best epoch of these fits
+    after: tuple[str, ...] = ()  # a refit takes its number of epochs and its calibration from these fits
+    candidate: int | None = None  # its place among a tuned variant's candidates
+    # A tuned variant's fold is undecided at first: it is never trained, and one of its options takes its place.
+    options: tuple["Fit", ...] = field(default=(), compare=False, repr=False)
+    judged_by: tuple["Fit", ...] = field(default=(), compare=False, repr=False)  # an option's inner fits
 
     @cached_property
     def configuration(self) -> str:
@@ -52,6 +65,8 @@ class Fit:
 
     @cached_property
     def key(self) -> str:
+        if self.options:
+            return digest([fit.key for option in self.options for fit in (option, *option.judged_by)])
         # A slice split ignores the split's roles and draws its own, from the numbers of folds and validation slices.
         own_draw = self.recipe and self.recipe.control.split_slices
         draw = (self.evaluation.folds, self.evaluation.stop_fraction) if own_draw else ()
@@ -63,8 +78,14 @@ class Fit:
 
     @property
     def name(self) -> str:
-        part = f"fold {self.split.fold}" if self.split.kind == "cv" else "refit"
-        return f"{self.variant}, seed {self.split.seed}, {part}"
+        return f"{self.variant}, {place_name(self.split.seed, self.split.kind, self.split.fold, self.candidate)}"
+
+
+def place_name(seed: int, kind: SplitKind, fold: int, candidate: int | None) -> str:
+    parts = {"inner": f"inner fold {fold}", "cv": f"fold {fold}", "test": "refit"}
+    if candidate is None:
+        return f"seed {seed}, {parts[kind]}"
+    return f"seed {seed}, {parts[kind]}, candidate {candidate + 1}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,18 +137,33 @@ class Plan:
         return self.task.strata(self.development_scans)
 
     def fits(self, variant: str, recipe: Recipe, fingerprints: Mapping[str, str], *, refit: bool = True) -> list[Fit]:
-        """A variant's fits. `fingerprints` are those of its pretrained weights and of the user's code."""
+        """Those of one recipe. `fingerprints` are those of its pretrained weights and of the user's code."""
+        splits = [split for split in self.splits if refit or split.kind == "cv"]
+        return self.fits_like([self.first_fit(variant, recipe, fingerprints)], splits)
+
+    def first_fit(self, variant: str, recipe: Recipe, fingerprints: Mapping[str, str]) -> Fit:
         if recipe.is_control and self.sweep.settings.evaluation.folds == 1:
             raise InputError(f"{self.sweep.path}: the control {variant!r} needs folds. Set evaluation.folds to 5.")
         check_recipe_suits(recipe, self.task, f"{self.sweep.path}, variant {variant!r}")
         features = self.features(recipe) if recipe.uses_clinical else ()
-        parts = {"settings": digest(recipe.effective()), **fingerprints}
-        return self._fits(variant, recipe, features, parts, refit and not recipe.is_control)
+        return self._first_fit(variant, recipe, features, {"settings": digest(recipe.effective()), **fingerprints})
+
+    def fits_like(self, candidates: Sequence[Fit], splits: Sequence[Split]) -> list[Fit]:
+        """A variant's fits on some splits, from any one fit of each of its candidates. The inner fits come first."""
+        recipe = candidates[0].recipe
+        if candidates[0].evaluation.test == "sealed" or (recipe and recipe.is_control):
+            splits = [split for split in splits if split.kind == "cv"]
+        fits = []
+        for seed in dict.fromkeys(split.seed for split in splits):
+            of_seed = [split for split in splits if split.seed == seed]
+            fits += self._tuned(candidates, of_seed) if len(candidates) > 1 else self._untuned(candidates[0], of_seed)
+        return in_order(fits)
 
     def with_further_seed(self, fits: Sequence[Fit], seed: int) -> list[Fit]:
         """The fits that a variant with these has under a seed of `further_splits`."""
+        candidates = {fit.candidate: fit for fit in fits if fit.split.kind == "inner"}
         splits = [split for split in self.further_splits if split.seed == seed]
-        return self._on_splits(fits[0], splits, refit=any(fit.split.kind == "test" for fit in fits))
+        return self.fits_like(list(candidates.values()) or fits[:1], splits)
 
     def baselines(self) -> dict[str, list[Fit]]:
         permitted = self.features(self.sweep.base)
@@ -139,7 +175,8 @@ class Plan:
             inputs["clinical_only"] = without_scan
         if permitted != without_scan:
             inputs["clinical_volumes"] = permitted
-        return {name: self._fits(name, None, used, {"settings": name}, True) for name, used in inputs.items()}
+        first = {name: self._first_fit(name, None, used, {"settings": name}) for name, used in inputs.items()}
+        return {name: self.fits_like([fit], self.splits) for name, fit in first.items()}
 
     def features(self, recipe: Recipe) -> tuple[Feature, ...]:
         """The features that a recipe is offered, in an order that does not depend on the table's."""
@@ -180,9 +217,9 @@ class Plan:
             self._value_digests[feature] = digest(values.to_csv(index=False, float_format="%.12g"))
         return self._value_digests[feature]
 
-    def _fits(
-        self, variant: str, recipe: Recipe | None, features: tuple[Feature, ...], parts: dict[str, str], refit: bool
-    ) -> list[Fit]:
+    def _first_fit(
+        self, variant: str, recipe: Recipe | None, features: tuple[Feature, ...], parts: dict[str, str]
+    ) -> Fit:
         settings = self.sweep.settings
         parts = parts | {
             "features": digest(features),
@@ -195,8 +232,9 @@ class Plan:
             parts["clinical values"] = digest([self._values_digest(feature) for feature in features])
         if recipe and recipe.uses_images:
             parts |= self._image_parts(variant, recipe)
-        like = Fit(variant, recipe, features, self.splits[0], settings.protocol, settings.evaluation, parts)
-        return self._on_splits(like, self.splits, refit)
+            if recipe.image.given == "shuffled":
+                parts["sites"] = digest(self.scans["site"].to_csv(index=False))
+        return Fit(variant, recipe, features, self.splits[0], settings.protocol, settings.evaluation, parts)
 
     def _image_parts(self, variant: str, recipe: Recipe) -> dict[str, str]:
         volumes = self.cohort.volumes
@@ -208,23 +246,48 @@ class Plan:
             raise InputError(f"{self.sweep.path}, variant {variant!r}: {error}") from None
         return {"images": volumes.fingerprint, "volume grid": str(layout.grid)}  # the report quotes the second
 
-    def _on_splits(self, like: Fit, splits: Sequence[Split], refit: bool) -> list[Fit]:
-        recipe = like.recipe
+    def _untuned(self, like: Fit, splits: Sequence[Split]) -> list[Fit]:
+        """A seed's refit follows that seed's folds, so that adding a seed retrains nothing."""
+        folds = [self._on_split(like, split) for split in splits if split.kind == "cv"]
+        after = tuple(fold.key for fold in folds if like.recipe)
+        return folds + [replace(self._on_split(like, split), after=after) for split in splits if split.kind == "test"]
 
-        def fit(split: Split, after: tuple[str, ...] = ()) -> Fit:
-            if recipe and recipe.training.fraction < 1:
-                split = with_fewer_subjects(split, self._strata, recipe.training.fraction)
-            return replace(like, split=split, after=after)
+    def _tuned(self, candidates: Sequence[Fit], splits: Sequence[Split]) -> list[Fit]:
+        """One seed's inner fits, and an undecided fit for each of its splits."""
+        candidates = [replace(like, candidate=place) for place, like in enumerate(candidates)]
+        inner = self._inner_splits(splits)
+        inner_fits = [[self._on_split(like, split) for split in inner] for like in candidates]
+        undecided = []
+        for split in splits:
+            blind = [place for place, one in enumerate(inner) if one.never_saw(split.held_out)]
+            options = []
+            for like, own in zip(candidates, inner_fits, strict=True):
+                option = replace(self._on_split(like, split), judged_by=tuple(own[place] for place in blind))
+                if split.kind == "test" and not split.validation:  # the folds may have chosen other candidates
+                    option = replace(option, after=tuple(fit.key for fit in own))
+                options.append(option)
+            undecided.append(replace(options[0], options=tuple(options), candidate=None))
+        return [fit for own in inner_fits for fit in own] + undecided
 
-        folds = [fit(split) for split in splits if split.kind == "cv"]
-        if not refit or like.evaluation.test == "sealed":
-            return folds
-        # A seed's refit follows that seed's folds, so that adding a seed retrains nothing.
-        return folds + [
-            fit(split, tuple(fold.key for fold in folds if recipe and fold.split.seed == split.seed))
-            for split in splits
-            if split.kind == "test"
-        ]
+    @cached_property
+    def _inner_by_seed(self) -> dict[int, list[Split]]:
+        return {}
+
+    def _inner_splits(self, splits: Sequence[Split]) -> list[Split]:
+        seed = splits[0].seed
+        if seed not in self._inner_by_seed:
+            self._inner_by_seed[seed] = inner_splits(splits, self._strata, self.sweep.settings.evaluation.stop_fraction)
+        return self._inner_by_seed[seed]
+
+    def _on_split(self, like: Fit, split: Split) -> Fit:
+        if like.recipe and like.recipe.training.fraction < 1:
+            split = with_fewer_subjects(split, self._strata, like.recipe.training.fraction)
+        return replace(like, split=split, after=())
+
+
+def in_order(fits: Iterable[Fit]) -> list[Fit]:
+    """The inner fits, the folds, and then the refits."""
+    return sorted(fits, key=lambda fit: get_args(SplitKind).index(fit.split.kind))
 
 
 def make_plan(sweep: Sweep, cohort: Cohort, earlier: EarlierSplits | None = None) -> Plan:

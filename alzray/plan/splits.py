@@ -16,12 +16,15 @@ from alzray.errors import InputError
 from alzray.tasks.task import Strata, Task
 
 AGE_BANDS = 10
+FEWEST_IN_A_RING = 4  # with fewer folds, an inner fit would train on one of them at most
+INNER_FRACTION = 1 / 3  # of a training part, which is then held out instead
+SplitKind = Literal["inner", "cv", "test"]  # an inner split serves only to choose among a variant's candidates
 
 
 @dataclass(frozen=True)
 class Split:
     seed: int
-    kind: Literal["cv", "test"]
+    kind: SplitKind
     fold: int  # from 0; a test split's is 0
     train: tuple[str, ...]
     validation: tuple[str, ...]  # `stop` in splits.parquet
@@ -30,6 +33,9 @@ class Split:
     @cached_property
     def fingerprint(self) -> str:
         return digest(self.seed, self.kind, self.fold, self.train, self.validation, self.held_out)
+
+    def never_saw(self, subjects: Iterable[str]) -> bool:
+        return {*self.train, *self.validation}.isdisjoint(subjects)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +122,36 @@ def draw_splits(
         if test_set:
             splits.append(split(seed, "test", 0, test_set, validates=evaluation.folds == 1))
     return splits
+
+
+def ring(folds: int) -> list[tuple[int, int]]:
+    """The two folds that each inner fit leaves out. Its score on one of them serves the other's choice."""
+    return [(fold, (fold + 1) % folds) for fold in range(folds)]
+
+
+def inner_splits(splits: Sequence[Split], development: Strata, stop_fraction: float) -> list[Split]:
+    """For one seed's splits, those of nested cross-validation."""
+    seed = splits[0].seed
+    folds = [split for split in splits if split.kind == "cv"] or splits
+    parts: list[tuple[Strata, set[str]]] = []  # the subjects of each inner split, and those that it holds out
+    if len(folds) >= FEWEST_IN_A_RING:
+        for one, other in ring(len(folds)):
+            parts.append((development, {*folds[one].held_out, *folds[other].held_out}))
+    else:
+        for split in folds:
+            part = {subject: development[subject] for subject in (*split.train, *split.validation)}
+            parts.append((part, _share(part, INNER_FRACTION, f"inner {seed} {split.fold}")))
+    inner = []
+    for number, (subjects, held_out) in enumerate(parts):
+        rest = {subject: stratum for subject, stratum in subjects.items() if subject not in held_out}
+        validation = _validation_set(rest, stop_fraction, f"inner stop {seed} {number}", {})
+        train = rest.keys() - validation
+        if len(train) < 2 or not held_out:
+            raise InputError("there are too few subjects to tune. Use more folds, or set `tune: null`.")
+        inner.append(
+            Split(seed, "inner", number, tuple(sorted(train)), tuple(sorted(validation)), tuple(sorted(held_out)))
+        )
+    return inner
 
 
 def with_fewer_subjects(split: Split, strata: Strata, fraction: float) -> Split:

@@ -14,6 +14,8 @@ from alzray.report.limits import limits_table
 from alzray.report.results import Results
 from alzray.report.sheet import ReportTable
 from alzray.report.tables import external_table, summary, sweep_table
+from alzray.report.training import training_table
+from alzray.report.tuning import tuning_table
 
 # Each gives None for a run that has nothing to put in it.
 AUTOMATIC: dict[str, Callable[[Results], ReportTable | None]] = {
@@ -24,6 +26,8 @@ AUTOMATIC: dict[str, Callable[[Results], ReportTable | None]] = {
     "effects": effects_table,
     "learning_curve": learning_curve_table,
     "controls": controls_table,
+    "tuning": tuning_table,
+    "training": training_table,
     "leaderboard": leaderboard,
     "external": external_table,
     "mri_adds": added_value_table,

@@ -3,12 +3,13 @@
 import pandas as pd
 
 from alzray.report import cohort_text, footnotes, methods, model_text
-from alzray.report.added_value import added_value
+from alzray.report.added_value import of_the_leading_model
 from alzray.report.cells import Panel, signed_span
 from alzray.report.results import Results
 from alzray.report.sheet import ReportTable
+from alzray.report.tuning import tuning_methods
 
-THRESHOLD = "The most probable class is predicted. No threshold was tuned and nothing was recalibrated."
+THRESHOLD = "The most probable class is predicted. No threshold was tuned."
 PERFORMANCE = {  # by whether the task has classes
     True: "See the summary, the results by class, and the ROC and calibration figures.",
     False: "See the summary, and the figure of predicted against true values.",
@@ -49,7 +50,7 @@ def _answers(results: Results) -> dict[str, str]:
     manifest = results.manifest
     traits = [trait for trait in ("sex", "age", "site") if results.subjects[trait].notna().any()]
     tested = footnotes.count(results.run.configurations_tested(), "configuration")
-    pairs = added_value(results, results.fused[:1], results.main_split)
+    pairs = of_the_leading_model(results, results.main_split)
     return {
         "Data": f"{cohort_text.participants(results)} {manifest.cohort.credit}".strip(),
         "Exclusions": cohort_text.exclusions(manifest.cohort),
@@ -68,7 +69,7 @@ def _answers(results: Results) -> dict[str, str]:
         "Missing values": "Imputed, from each fit's training subjects alone." if manifest.cohort.features else "",
         "Model and predictors": model_text.model(results),
         "Training": model_text.training(results),
-        "Tuning": methods.search(results) or "This run searched no setting.",
+        "Tuning": f"{tuning_methods(results)} {methods.search(results)}".strip() or "This run tuned no setting.",
         "Comparators": methods.baselines(results),
         "Threshold": THRESHOLD if results.classes else "",
         "Statistics": methods.analysis(results),

@@ -1,12 +1,15 @@
 """Paired differences between variants, with their verdicts. A pair has one p-value, whichever table asks."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 
 from alzray.config.sweep import CLINICAL_BASELINES, Metric
 from alzray.evaluation.difference import Difference
 from alzray.evaluation.intervals import ALPHA, holm
+from alzray.evaluation.training_state import CUT_SHORT, DID_NOT_TRAIN
+from alzray.plan.variants import UNTRAINABLE
 from alzray.report.inputs import input_difference
 from alzray.report.lines import TableRow, external_layout, lines_of
 from alzray.report.results import SELECTED, Results
@@ -19,6 +22,8 @@ OTHER_INPUTS = "†"
 MODELS = "models"
 BASELINES = "baselines"
 OTHER_FUSED = "other fused models"
+IMAGE_CONTROLS = "image controls"  # all must pass for the MRI to add, so they are not adjusted
+FAMILY_INCOMPLETE = "its family is incomplete"
 Pair = tuple[str, str]
 
 
@@ -32,6 +37,8 @@ class Comparison:
     p_holm: float
     inputs: str  # how the variant's differ from its reference's
     selected: bool  # one of the two won a search on these very folds, so the test does not hold
+    withheld: str = ""  # why it has no verdict although it has a test: DID_NOT_TRAIN or FAMILY_INCOMPLETE
+    cut_short: tuple[str, ...] = ()  # its variants that stopped while still improving
 
     @property
     def verdict(self) -> str:
@@ -39,6 +46,8 @@ class Comparison:
             return TOO_FEW if math.isnan(self.result.estimate.freedom) else NO_VERDICT
         if self.selected:
             return SELECTED
+        if self.withheld:
+            return NO_VERDICT
         if self.p_holm >= ALPHA:
             return UNCLEAR
         return "better" if self.result.gain > 0 else "worse"
@@ -46,6 +55,10 @@ class Comparison:
     @property
     def is_clear(self) -> bool:
         return self.verdict in ("better", "worse")
+
+    @property
+    def is_tested(self) -> bool:
+        return self.is_clear or self.verdict == UNCLEAR
 
     def fields(self) -> dict[str, object]:
         return {
@@ -58,6 +71,7 @@ class Comparison:
             "verdict": self.verdict,
             "family": self.family,
             "inputs": self.inputs,
+            "withheld": self.withheld,
         }
 
 
@@ -65,17 +79,31 @@ def verdict_text(verdict: str, inputs: str) -> str:
     return f"{verdict} {OTHER_INPUTS}" if inputs else verdict
 
 
+def with_training_states(results: Results, comparison: Comparison, variants: Collection[str]) -> Comparison:
+    """Without a verdict if one of its variants did not train, and naming those that were cut short."""
+    if not set(variants).isdisjoint(results.in_state(DID_NOT_TRAIN)):
+        return replace(comparison, withheld=DID_NOT_TRAIN)
+    return replace(comparison, cut_short=tuple(name for name in results.in_state(CUT_SHORT) if name in variants))
+
+
 def planned(results: Results, split: str) -> dict[Pair, str]:
     """The family of each complete pair that the run's own tables compare, once, in the order of first mention."""
+    return {pair: family for pair, family in _families(results, split).items() if _can_compare(results, pair, split)}
+
+
+def _families(results: Results, split: str) -> dict[Pair, str]:
+    """The same with the pairs that still lack fits."""
     tables = [external_layout(results)] if split == "external" else results.manifest.tables.values()
     asked = [(line.variant, line.against) for table in tables for line in lines_of(results, table) if line.against]
-    fused = results.fused
-    asked += [(name, baseline) for name in fused[:1] for baseline in CLINICAL_BASELINES]
+    lead = results.leading_fused
+    if lead:
+        asked += [(lead, name) for name in (*CLINICAL_BASELINES, *results.of_kind("image_control"))]
     # Nobody asked about these, so they must not dilute the leading model's comparison with the baselines.
-    unasked = [(name, baseline) for name in fused[1:] for baseline in CLINICAL_BASELINES]
+    unasked = [(name, baseline) for name in results.fused if name != lead for baseline in CLINICAL_BASELINES]
+    possible = {name for name in results.ordinary if results.variants[name].note != UNTRAINABLE}
     families: dict[Pair, str] = {}
     for index, pair in enumerate(asked + unasked):
-        if _can_compare(results, pair, split) and pair not in families and _turned(pair) not in families:
+        if len(possible.intersection(pair)) == 2 and pair not in families and _turned(pair) not in families:
             families[pair] = _family(results, pair) if index < len(asked) else OTHER_FUSED
     return families
 
@@ -83,35 +111,42 @@ def planned(results: Results, split: str) -> dict[Pair, str]:
 def compare(
     results: Results, pairs: Iterable[Pair], split: str, metric: Metric | None = None
 ) -> dict[Pair, Comparison]:
-    """The pairs that are complete. One that no table of the run has is adjusted as one more of its family."""
+    """The pairs that are complete. One that no table of the run has is adjusted as one more of its family.
+
+    A pair that lacks fits keeps its place in its family. A verdict that its p could still change is withheld.
+    """
     tested = metric or results.metric
-    families = planned(results, split)
+    families = _families(results, split)
 
-    def adjusted(members: Sequence[Pair]) -> dict[Pair, float]:
-        p_values = holm([results.difference(*pair, split, tested).p for pair in members])
-        return dict(zip(members, p_values, strict=True))
+    @cache
+    def adjusted(members: tuple[Pair, ...]) -> dict[Pair, tuple[float, float]]:
+        """The lowest and the highest adjusted p that the missing members leave possible."""
+        complete = [pair for pair in members if _can_compare(results, pair, split)]
+        p_values = [results.difference(*pair, split, tested).p for pair in complete]
+        highest = holm(p_values + [1.0] * (len(members) - len(complete)))
+        return dict(zip(complete, zip(holm(p_values), highest, strict=False), strict=True))
 
-    members = {name: [pair for pair in families if families[pair] == name] for name in (MODELS, BASELINES, OTHER_FUSED)}
-    p_holm: dict[Pair, float] = {}
     comparisons = {}
     for pair in dict.fromkeys(pairs):
         if not _can_compare(results, pair, split):
             continue
         known = _turned(pair) if _turned(pair) in families else pair
         family = families.get(known) or _family(results, pair)
-        if known not in families:
-            p_holm[known] = adjusted([*members[family], known])[known]
-        elif known not in p_holm:
-            p_holm |= adjusted(members[family])
-        comparisons[pair] = Comparison(
+        members = []
+        if family != IMAGE_CONTROLS:
+            members = [other for other in families if families[other] == family]
+        lowest, highest = adjusted(tuple(dict.fromkeys([*members, known])))[known]
+        comparison = Comparison(
             *pair,
             split=split,
             result=results.difference(*pair, split, tested),
             family=family,
-            p_holm=p_holm[known],
+            p_holm=highest,
             inputs=input_difference(results, *pair),
             selected=split == "cv" and any(results.variants[name].selected for name in pair),
+            withheld=FAMILY_INCOMPLETE if lowest < ALPHA <= highest else "",
         )
+        comparisons[pair] = with_training_states(results, comparison, pair)
     return comparisons
 
 
@@ -125,9 +160,9 @@ def comparisons_of(
 
 
 def main_comparisons(results: Results, split: str) -> list[Comparison]:
-    """Those that the sweep asks for: models against models, and then the baselines."""
+    """Those that the sweep asks for: models against models, and then the automatic rows."""
     families = planned(results, split)
-    pairs = [pair for family in (MODELS, BASELINES) for pair in families if families[pair] == family]
+    pairs = [pair for family in (MODELS, BASELINES, IMAGE_CONTROLS) for pair in families if families[pair] == family]
     return list(compare(results, pairs, split).values())
 
 
@@ -136,7 +171,12 @@ def _can_compare(results: Results, pair: Pair, split: str) -> bool:
 
 
 def _family(results: Results, pair: Pair) -> str:
-    return BASELINES if any(results.variants[name].kind == "baseline" for name in pair) else MODELS
+    kinds = {results.variants[name].kind for name in pair}
+    if "baseline" in kinds:
+        return BASELINES
+    if "image_control" in kinds and results.leading_fused in pair:
+        return IMAGE_CONTROLS
+    return MODELS
 
 
 def _turned(pair: Pair) -> Pair:

@@ -10,7 +10,7 @@ from alzray.config.factorial import Effect
 from alzray.evaluation.intervals import holm
 from alzray.report import footnotes
 from alzray.report.cells import ABSENT, Panel, p_text, signed, signed_span
-from alzray.report.comparison import Comparison, verdict_text
+from alzray.report.comparison import Comparison, verdict_text, with_training_states
 from alzray.report.footnotes import count, listed
 from alzray.report.inputs import input_difference
 from alzray.report.results import Results
@@ -25,7 +25,17 @@ ADJUSTMENT = (
     "P-values are Holm-adjusted over the main effects, and apart from them over the interactions of each number of "
     "factors; intervals are not adjusted."
 )
-TEST_COLUMNS = ["difference", "difference_low", "difference_high", "p", "p_holm", "verdict", "luck", "inputs"]
+TEST_COLUMNS = [
+    "difference",
+    "difference_low",
+    "difference_high",
+    "p",
+    "p_holm",
+    "verdict",
+    "luck",
+    "inputs",
+    "withheld",
+]
 
 
 @dataclass(frozen=True)
@@ -76,7 +86,7 @@ def _tested(results: Results, family: Sequence[Effect], split: str) -> Iterator[
             inputs = next(filter(None, (input_difference(results, *pair) for pair in pairs)), "")
         selected = split == "cv" and any(results.variants[cell].selected for cell in effect.weights)
         test = Comparison(added[0], subtracted[0], split, difference, _family(effect), p_holm, inputs, selected)
-        yield EffectResult(effect, test)
+        yield EffectResult(effect, with_training_states(results, test, effect.weights))
 
 
 def effects_table(results: Results) -> ReportTable | None:
@@ -137,8 +147,7 @@ def effect_notes(results: Results) -> list[str]:
         for one in effect_results(results, results.main_split)
         if one.test and one.test.inputs
     ]
-    cells = results.manifest.factorial.cells if results.manifest.factorial else ()
-    if of_cells := dict.fromkeys(filter(None, (results.variants[cell].note for cell in cells))):
+    if of_cells := dict.fromkeys(filter(None, (results.variants[cell].note for cell in results.cells))):
         notes.append(f"Notes on the combinations: {'; '.join(of_cells)}.")
     return notes
 

@@ -4,11 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Collection
 
-from alzray.report.footnotes import count, listed
+from alzray.report.footnotes import count, quoted
 from alzray.report.results import Results
 
 MOST_CAUSES = 8
-MOST_NAMES = 5
 HIDDEN = "…"
 # alzray words the causes that it knows. Any other is an exception's type and message, which may quote the data.
 FOREIGN = re.compile(r"(\w+: |its model called sys\.exit)(.*)", re.DOTALL)
@@ -51,11 +50,8 @@ def _words(text: str) -> list[str]:
 
 def _paragraph(cause: str, keys_by_label: dict[str, list[str]]) -> str:
     keys = list(dict.fromkeys(key for own in keys_by_label.values() for key in own))
-    labels = [f"“{label}”" for label in keys_by_label]
-    if len(labels) > MOST_NAMES:
-        labels[MOST_NAMES:] = [f"{len(labels) - MOST_NAMES} more"]
     ending = "" if cause.endswith((".", HIDDEN)) else "."
     return (
-        f"{count(len(keys), 'fit')} of {listed(labels)} failed: {cause}{ending} "
+        f"{count(len(keys), 'fit')} of {quoted(keys_by_label)} failed: {cause}{ending} "
         f"The whole error is in fits/{keys[0]}/failed.json."
     )

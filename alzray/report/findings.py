@@ -1,21 +1,23 @@
 """The run's results in plain sentences."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from alzray.config.sweep import CLINICAL_BASELINES, Metric
 from alzray.plan.variants import UNTRAINABLE
 from alzray.report import footnotes
-from alzray.report.added_value import added_value
+from alzray.report.added_value import mri_verdict, of_the_leading_model
 from alzray.report.cells import number, p_text, signed, signed_span, span
-from alzray.report.comparison import NO_VERDICT, Comparison, comparisons_of
+from alzray.report.comparison import IMAGE_CONTROLS, NO_VERDICT, Comparison, comparisons_of
 from alzray.report.controls import HONEST, controls_frame
 from alzray.report.effects import what_the_factors_do
 from alzray.report.failures import failures
 from alzray.report.footnotes import count, listed
 from alzray.report.limits import ruled_out, what_limits, why_these_seeds
 from alzray.report.lines import labels_in, lines_of
-from alzray.report.results import SELECTED, Results
+from alzray.report.results import Results
+from alzray.report.training import what_to_change, what_was_cut_short
+from alzray.report.tuning import untuned, what_tuning_found
 from alzray.tasks.metric_info import METRIC_INFO
 
 SUSPICIOUS = 0.97  # in AUC or R²
@@ -23,23 +25,31 @@ PLACES = {"cv": "in cross-validation", "test": "on the test set", "external": "o
 
 
 def findings(results: Results) -> list[str]:
-    return [*evidence(results), *lead_scores(results), *cautions(results), *problems(results)]
+    return [
+        *evidence(results),
+        *untuned(results),
+        *lead_scores(results),
+        *cautions(results),
+        *problems(results),
+    ]
 
 
 def evidence(results: Results) -> list[str]:
     """The verdicts, with their numbers."""
-    parts = (what_the_factors_do, what_the_mri_adds, _tables, why_these_seeds, what_limits, _controls)
-    return [paragraph for part in parts for paragraph in part(results)]
+    verdicts = (what_the_factors_do, what_the_mri_adds, _tables)
+    limits = (what_was_cut_short, why_these_seeds, what_limits)
+    return [paragraph for part in (*verdicts, *limits, _controls) for paragraph in part(results)]
 
 
 def cautions(results: Results) -> list[str]:
     """What a reader of the verdicts must not miss."""
-    return [*_too_good(results), *_search(results), *_audit(results), *_unfinished(results, "not run")]
+    parts = (_too_good, what_tuning_found, _search, _audit)
+    return [*(paragraph for part in parts for paragraph in part(results)), *_unfinished(results, "not run")]
 
 
 def problems(results: Results) -> list[str]:
     """Why some verdicts are missing."""
-    return [*failures(results), *_unfinished(results, "incomplete")]
+    return [*failures(results), *what_to_change(results), *_unfinished(results, "incomplete")]
 
 
 def what_the_mri_adds(results: Results) -> Iterator[str]:
@@ -47,13 +57,19 @@ def what_the_mri_adds(results: Results) -> Iterator[str]:
     if not set(CLINICAL_BASELINES) & results.variants.keys():
         yield f"{unanswered} the cohort has no clinical baseline."
         return
+    fused = results.leading_fused
     if not results.fused:
         yield f"{unanswered} none of its models sees both."
         return
-    fused = results.fused[0]
+    if not fused:
+        yield (
+            f"{unanswered} no combination of the factors stands for the others. Add the one to ask about as a variant, "
+            "such as `full`. tables/mri_adds sets each combination against the clinical baselines."
+        )
+        return
     split = results.main_split
-    pairs = added_value(results, [fused], split)
-    if not pairs:
+    answer = mri_verdict(results)
+    if not answer:
         lacking = next(
             name
             for name in (fused, *CLINICAL_BASELINES)
@@ -61,23 +77,11 @@ def what_the_mri_adds(results: Results) -> Iterator[str]:
         )
         yield f"{unanswered} “{results.variants[lacking].label}” is {results.state(lacking, split)}."
         return
-    sentences = [mri_verdict(pairs), *(_against_baseline(results, pair) for pair in pairs)]
+    pairs = of_the_leading_model(results, split)
+    sentences = [answer, *(_against_baseline(results, pair) for pair in pairs)]
     if lacks := [n for n in results.variants[pairs[0].against].features if n not in results.variants[fused].features]:
         sentences.append(f"The baseline sees {listed(lacks)}, which the fused model does not.")
     yield " ".join(sentences)
-
-
-def mri_verdict(pairs: Sequence[Comparison]) -> str:
-    """From the leading fused model's comparisons with the clinical baselines."""
-    verdict = {
-        "better": "The fused model does better than the clinical values alone.",
-        "worse": "The fused model does worse than the clinical values alone.",
-        NO_VERDICT: "This run cannot say what the MRI adds to the clinical values.",
-        SELECTED: "A search chose the fused model by these folds, so they overstate what the MRI adds.",
-    }.get(pairs[0].verdict, "This run's models do not show that the MRI adds to the clinical values.")
-    if pairs[0].verdict == "better" and pairs[-1].verdict != "better":
-        verdict += " It is not shown to beat them once the measured volumes are added."
-    return verdict
 
 
 def _against_baseline(results: Results, pair: Comparison) -> str:
@@ -86,33 +90,40 @@ def _against_baseline(results: Results, pair: Comparison) -> str:
         f"“{results.label(pair.variant, pair.split)}” minus “{results.variants[pair.against].label}” is "
         f"{signed(result.difference, results.digits())} in {footnotes.metric_word(results)} {PLACES[pair.split]}"
     )
+    if pair.withheld:
+        return f"{opening}, with no verdict."
     if pair.verdict == NO_VERDICT:
         return f"{opening}; one training of each gives no verdict."
     if math.isnan(pair.p_holm):
         return f"{opening}; there are too few subjects for an interval."
     p = f"= {p_text(pair.p_holm)}".replace("= <", "< ")
-    sentence = f"{opening} (95% interval {signed_span(result.low, result.high, results.digits())}, Holm-adjusted p {p})"
+    which = "p" if pair.family == IMAGE_CONTROLS else "Holm-adjusted p"
+    sentence = f"{opening} (95% interval {signed_span(result.low, result.high, results.digits())}, {which} {p})"
     return f"{sentence}, which rules out {excluded}." if (excluded := ruled_out(pair)) else f"{sentence}."
 
 
 def lead_scores(results: Results) -> Iterator[str]:
-    if not (lead := results.lead):
-        return
     metric = results.metric
     digits = results.digits()
-    sentences = []
-    for split in results.splits:
-        if scores := results.scores.get((lead, split)):
-            sentences.append(
-                f"{number(scores.mean(metric), digits)} {PLACES[split]} "
-                f"({footnotes.subjects(scores.size)}, 95% interval {span(*scores.interval(metric), digits)})"
-            )
-    text = (
-        f"The {footnotes.metric_word(results)} of “{results.label(lead, results.main_split)}” is {listed(sentences)}."
-    )
+    complete = results.complete(results.main_split)
+    of_cells = [complete[cell].mean(metric) for cell in results.cells if cell in complete]
+    if results.lead:
+        sentences = []
+        for split in results.splits:
+            if scores := results.scores.get((results.lead, split)):
+                sentences.append(
+                    f"{number(scores.mean(metric), digits)} {PLACES[split]} "
+                    f"({footnotes.subjects(scores.size)}, 95% interval {span(*scores.interval(metric), digits)})"
+                )
+        scored = f"“{results.label(results.lead, results.main_split)}” is {listed(sentences)}"
+    elif of_cells:
+        scored = f"the combinations runs from {span(min(of_cells), max(of_cells), digits)} {PLACES[results.main_split]}"
+    else:
+        return
+    text = f"The {footnotes.metric_word(results)} of {scored}."
     baselines = [
         f"“{results.variants[name].label}” {number(scores.mean(metric), digits)}"
-        for name, scores in results.complete(results.main_split).items()
+        for name, scores in complete.items()
         if results.variants[name].kind == "baseline"
     ]
     if baselines:
@@ -145,7 +156,7 @@ def _tables(results: Results) -> Iterator[str]:
             for pair in comparisons_of(results, lines, split)
             if pair and results.variants[pair.variant].kind == "model"
         ]
-        pairs = [pair for pair in pairs if not pair.selected and not math.isnan(pair.p_holm)]
+        pairs = [pair for pair in pairs if pair.is_tested]
         if not pairs:
             continue
         clear = sum(pair.is_clear for pair in pairs)

@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 
 from alzray.config.sweep import FIRST_SEEDS
+from alzray.evaluation.training_state import DID_NOT_TRAIN
 from alzray.report.results import SELECTED, SPLIT_NAMES, Results
 from alzray.tasks.metric_info import METRIC_INFO
 from alzray.tasks.metrics import CALIBRATION_BINS
 
+MOST_QUOTED = 5
 CALIBRATION = (
     "The Brier score runs from 0 to 1. The calibration error is the expected gap between confidence and accuracy, "
     f"in {CALIBRATION_BINS} bins. Lower is better for both."
@@ -53,6 +55,13 @@ def subjects(number: int) -> str:
 def listed(words: Iterable[str]) -> str:
     *first, last = list(words) or ["none"]
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def quoted(labels: Iterable[str], most: float = MOST_QUOTED) -> str:
+    words = [f"“{label}”" for label in labels]
+    if len(words) > most:
+        words[MOST_QUOTED:] = [f"{len(words) - MOST_QUOTED} more"]
+    return listed(words)
 
 
 def metric_word(results: Results) -> str:
@@ -166,6 +175,8 @@ def states(results: Results, variants: Sequence[str]) -> list[str]:
     notes = []
     if "incomplete" in found:
         notes.append("An incomplete variant lacks a fit, so it has no score.")
+    if not set(variants).isdisjoint(results.in_state(DID_NOT_TRAIN)):
+        notes.append("A network that did not train gets no verdict.")
     if any(results.variants[variant].selected for variant in variants):
         notes.append(SELECTION)
     return notes

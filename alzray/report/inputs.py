@@ -23,7 +23,7 @@ def _only_in(results: Results, variant: str, other: str) -> list[str]:
 
 def _sees_images(results: Results, variant: str) -> bool:
     recipe = results.variants[variant].recipe
-    return bool(recipe and recipe.uses_images)
+    return bool(recipe and recipe.uses_images and recipe.image.given == "own")
 
 
 def _features(results: Results, variant: str) -> tuple[str, ...]:

@@ -29,12 +29,13 @@ def curves(results: Results) -> dict[str, dict[float, str]]:
 def curve_frame(results: Results, split: str) -> pd.DataFrame:
     """A row per complete point."""
     metric = results.metric
+    trained_for = "cv" if split == "cv" else "test"
     rows = []
     for curve, points in curves(results).items():
         for fraction, name in points.items():
             if scores := results.scores.get((name, split)):
                 record = results.variants[name]
-                trained_on = fmean(fit.subjects for fit in record.fits if (fit.split == "cv") == (split == "cv"))
+                trained_on = fmean(fit.subjects for fit in record.fits if fit.split == trained_for)
                 described = (curve, name, record.label, split, fraction, trained_on, metric)
                 rows.append((*described, scores.mean(metric), *scores.interval(metric), results.note(name, split)))
     columns = ["curve", "variant", "label", "split", "fraction", "subjects_per_fit", "metric"]

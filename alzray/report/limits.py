@@ -69,7 +69,7 @@ def limits_table(results: Results) -> ReportTable | None:
         if seeds > 1:
             columns["Luck (%)"] = [number(100 * pair.result.luck, 0) for pair in pairs]
             columns[f"Margin, {more} seeds"] = [number(pair.result.margin_with(more), digits) for pair in pairs]
-        columns["Subjects needed"] = [ABSENT if pair.selected else subjects_needed(pair.result) for pair in pairs]
+        columns["Subjects needed"] = [subjects_needed(pair.result) if pair.is_tested else ABSENT for pair in pairs]
         columns["p (Holm)"] = [p_text(pair.p_holm) for pair in pairs]
         columns["Verdict"] = [verdict_text(pair.verdict, pair.inputs) for pair in pairs]
         heading = f"{footnotes.split_name(results, split)}: {footnotes.directed_metric(results)}"
@@ -98,7 +98,7 @@ def _limits(pair: Comparison, more: int) -> dict[str, object]:
         "more_seeds": more,
         "margin_more_seeds": result.margin_with(more),
         "margin_no_luck": result.margin_with(math.inf),
-        "subjects_needed": math.nan if pair.selected else result.subjects_needed,
+        "subjects_needed": result.subjects_needed if pair.is_tested else math.nan,
         "rules_out": ruled_out(pair),
     }
 

@@ -6,13 +6,24 @@ from typing import Any
 
 from alzray.config.sweep import FIRST_SEEDS, MOST_SEEDS, Range
 from alzray.evaluation.seeds import WORTH_DOUBLING
+from alzray.evaluation.training_state import DID_NOT_TRAIN
 from alzray.plan.variants import UNTRAINABLE
-from alzray.report import cohort_text, effects, footnotes, learning_curve, model_text, variant_text
+from alzray.report import (
+    added_value,
+    cohort_text,
+    effects,
+    footnotes,
+    learning_curve,
+    model_text,
+    training,
+    variant_text,
+)
 from alzray.report.controls import HONEST, controls_frame
 from alzray.report.footnotes import count, listed
 from alzray.report.leaderboard import setting_text
 from alzray.report.results import Results
 from alzray.report.sheet import markdown_text
+from alzray.report.tuning import tuning_methods
 
 SOFTWARE = ("alzray", "torch", "timm", "transformers", "scikit-learn", "ray")
 MOST_NAMED = 5
@@ -44,6 +55,7 @@ def methods(results: Results) -> list[Section]:
         Section("Model", _joined(model_text.model(results), model_text.training(results))),
         *_variants(results),
         *_factorial(results),
+        Section("Tuning", tuning_methods(results)),
         Section("Search", search(results)),
         Section("Baselines", baselines(results)),
         *_controls(results),
@@ -141,6 +153,10 @@ def baselines(results: Results) -> str:
         variant = results.variants[name]
         features = f" ({listed(variant.features)})" if name.startswith("clinical") and variant.features else ""
         described.append(f"“{variant.label}” {BASELINES[name].format(kind)}{features}.")
+    if results.manifest.format >= 3 and results.training:
+        described.append("Baselines and estimators have no epoch to choose, and trained on the validation set too.")
+    if results.of_kind("image_control"):
+        described.append(added_value.CONTROLS)
     return " ".join(described)
 
 
@@ -205,6 +221,8 @@ def analysis(results: Results) -> str:
             "models, and separately over those with a baseline. A difference was called clear if its adjusted "
             "two-sided p was below 0.05. Intervals are at 95%, and are not adjusted."
         )
+        if results.in_state(DID_NOT_TRAIN):
+            sentences.append(training.RULE)
     else:
         sentences.append("Each model was trained once, so no difference between models was tested.")
     return " ".join([*sentences, *footnotes.small_classes(results, results.splits)])

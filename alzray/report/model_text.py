@@ -204,7 +204,13 @@ def schedule(results: Results, variant: VariantRecord, recipe: Recipe) -> str:
     patience = ""
     if settings.patience and settings.patience < settings.epochs:
         patience = f"; training ended after {count(settings.patience, 'epoch')} without a gain"
-    text = f"trained {recipe_text(recipe)}. The best epoch was chosen by {watched}{patience}."
+    tuned = {setting for values in variant.candidates for setting in values}
+    text = f"trained {recipe_text(recipe, tuned)}. The best epoch was chosen by {watched}{patience}."
+    if settings.calibrate and results.classes and not as_paper and results.manifest.format >= 3:
+        text += (
+            " Its probabilities were calibrated on that set, by scaling the logits' distance from those of the "
+            "training prevalence; a refit took the mean slope of the fits that set its epochs."
+        )
     if changes := augmentation(variant, recipe):
         text += f" {'Volumes' if recipe.uses_volumes else 'Slices'} were augmented by {changes}."
     return text

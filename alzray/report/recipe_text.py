@@ -1,15 +1,19 @@
 """A network's training recipe, as the methods text words it."""
 
+from collections.abc import Collection
+
 from alzray.config.recipe import Recipe, Training
 from alzray.report.footnotes import count
 
 OPTIMIZERS = {"adam": "Adam", "adamw": "AdamW", "sgd": "SGD"}
 
 
-def recipe_text(recipe: Recipe) -> str:
+def recipe_text(recipe: Recipe, tuned: Collection[str] = ()) -> str:
     """It follows "was trained"."""
     settings = recipe.training
     details = [f"{settings.schedule} learning rate {settings.lr:g}"]
+    if "training.lr" in tuned:
+        details = [f"a tuned, {settings.schedule} learning rate"]
     if settings.backbone_lr:
         details.append(f"{settings.backbone_lr:g} for the backbone")
     if settings.warmup:

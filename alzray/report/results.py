@@ -1,18 +1,21 @@
 """A run folder, read once, as the scores that every table and figure is made from."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 import pandas as pd
 
-from alzray.config.sweep import Metric, fused_models
+from alzray.config.sweep import Metric, fused_models, leading_fused_model
 from alzray.evaluation.difference import Difference
 from alzray.evaluation.scores import Scores, label_scale
+from alzray.evaluation.training_state import DID_NOT_TRAIN, FitLosses, TrainingSummary
+from alzray.evaluation.tuning import has_diverged, inner_score
 from alzray.report.cells import decimals
 from alzray.runs.fit_folder import FitFolder
 from alzray.runs.folder import RunFolder, Unit
-from alzray.runs.records import Done, Manifest, SearchRecord
+from alzray.runs.records import REPORTED, Done, Manifest, SearchRecord
 from alzray.runs.winners import with_winners
 from alzray.tasks.metric_info import METRIC_INFO
 from alzray.tasks.metrics import counted_classes
@@ -61,7 +64,7 @@ class Results:
     @property
     def ordinary(self) -> list[str]:
         """The variants that tables show: no control and no candidate of a search."""
-        return self.of_kind("model", "baseline")
+        return self.of_kind(*REPORTED)
 
     @property
     def own_splits(self) -> list[str]:
@@ -185,12 +188,61 @@ class Results:
     def history(self, variant: str) -> pd.DataFrame:
         return self.run.per_fit(self.variants[variant], FitFolder.history)
 
+    @cached_property
+    def training(self) -> dict[str, TrainingSummary]:
+        """Of each complete network, by the fits of the main split."""
+        summaries = {}
+        for name in self.of_kind("model", "image_control"):
+            record = self.variants[name]
+            if not record.recipe or (name, self.main_split) not in self.scores:
+                continue
+            patience = record.recipe.training.patience or math.inf
+            keys = [fit.key for fit in record.fits if fit.split == self.main_split]
+            fits = []
+            for key, done in zip(keys, self.finished(name, self.main_split), strict=True):
+                history = self.run.fit(key).history()
+                if len(history):  # an estimator has none
+                    losses = (history.train_loss.to_numpy(), history.stop_loss.to_numpy())
+                    guessing = math.nan if done.guessing_loss is None else done.guessing_loss
+                    fits.append(FitLosses(*losses, guessing, done.epochs - done.best_epoch >= patience))
+            if fits:
+                summaries[name] = TrainingSummary.of(fits)
+        return summaries
+
+    def in_state(self, state: str) -> list[str]:
+        """The models whose training ended so. An image control may have nothing to learn, and is never among them."""
+        names = (name for name, summary in self.training.items() if summary.state == state)
+        return [name for name in names if self.variants[name].kind == "model"]
+
+    @cached_property
+    def inner_scores(self) -> dict[str, list[float | None]]:
+        """By tuned variant whose inner fits are done, each candidate's score in them. None for one that diverged."""
+        done = self.run.done_keys()
+        scores: dict[str, list[float | None]] = {}
+        for name, record in self.variants.items():
+            inner = [fit for fit in record.fits if fit.split == "inner"]
+            if not inner or not all(fit.key in done for fit in inner):
+                continue
+            scores[name] = []
+            for place in range(len(record.candidates)):
+                rows = self.run.predictions_of(name, [fit for fit in inner if fit.candidate == place])
+                score = None
+                if not has_diverged(rows, self.task):
+                    score = inner_score(rows, self.task, self.counted, self.metric)
+                scores[name].append(score)
+        return scores
+
     def votes(self, variant: str) -> pd.DataFrame:
         return self.run.per_fit(self.variants[variant], FitFolder.votes)
 
     def note(self, variant: str, split: str) -> str:
         record = self.variants[variant]
-        return "; ".join(filter(None, [record.note, SELECTED if record.selected and split == "cv" else ""]))
+        notes = [record.note]
+        if record.selected and split == "cv":
+            notes.append(SELECTED)
+        if variant in self.in_state(DID_NOT_TRAIN):
+            notes.append(DID_NOT_TRAIN)
+        return "; ".join(filter(None, notes))
 
     def label(self, variant: str, split: str) -> str:
         """A variant's text in a figure or a sentence."""
@@ -205,12 +257,27 @@ class Results:
     @property
     def fused(self) -> list[str]:
         """The models that see both images and clinical values, the leading one first."""
-        return fused_models({name: self.variants[name].recipe for name in self.of_kind("model")})
+        names = fused_models({name: self.variants[name].recipe for name in self.of_kind("model")})
+        return sorted(names, key=lambda name: name != self.leading_fused)
+
+    @cached_property
+    def leading_fused(self) -> str | None:
+        """The model of which the run asks what the MRI adds."""
+        recipes = {name: self.variants[name].recipe for name in self.of_kind("model")}
+        return leading_fused_model(recipes, self.manifest.factorial)
+
+    @property
+    def cells(self) -> tuple[str, ...]:
+        """A factorial's combinations."""
+        return self.manifest.factorial.cells if self.manifest.factorial else ()
 
     @property
     def lead(self) -> str | None:
-        """The complete model that detailed figures show. Its name and place choose it, never its score."""
-        names = [*self.fused, *self.of_kind("model")]
+        """The complete model that detailed figures show. Its name and place choose it, never its score.
+
+        A factorial's combinations have none, since none of them stands for the others.
+        """
+        names = [name for name in (*self.fused, *self.of_kind("model")) if name not in self.cells]
         return next((name for name in names if (name, self.main_split) in self.scores), None)
 
     @property

@@ -127,7 +127,8 @@ def split_frame(
         rows.append(row | (comparison.fields() if comparison else {}))
     of_metrics = [f"{metric}{part}" for metric in results.task.metrics for part in ("", "_sd", "_low", "_high")]
     columns = ["variant", "label", "split", "state", "subjects", "unit", "figure", *of_metrics, *PAIRED_COLUMNS]
-    return pd.DataFrame(rows, columns=[*columns, *extras, "note", "family", "inputs"]).astype({"subjects": "Int64"})
+    columns += [*extras, "note", "family", "inputs", "withheld"]
+    return pd.DataFrame(rows, columns=columns).astype({"subjects": "Int64"})
 
 
 def extra_heading(results: Results, extra: str) -> str:

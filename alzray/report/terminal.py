@@ -20,6 +20,8 @@ from alzray.report.lines import TableRow, lines_of
 from alzray.report.results import Results, with_note
 from alzray.report.sheet import ReportTable
 from alzray.report.tables import external_table, extra_heading, extra_text, split_frame
+from alzray.report.training import what_to_change, what_was_cut_short
+from alzray.report.tuning import untuned, what_tuning_found
 from alzray.tasks.metric_info import METRIC_INFO
 
 LEADERS = 10
@@ -34,8 +36,9 @@ def show_tables(results: Results, console: Console) -> None:
         console.print(Text(one_line(panel.heading), style="dim"))
     if results.fused:
         console.print(Text("\n" + one_line(marked(" ".join(what_the_mri_adds(results)), results.manifest.marks))))
-    for paragraph in (*why_these_seeds(results), *what_limits(results)):
-        console.print(Text("\n" + one_line(paragraph)))
+    for part in (why_these_seeds, what_limits, what_tuning_found, what_to_change, what_was_cut_short, untuned):
+        for paragraph in part(results):
+            console.print(Text("\n" + one_line(paragraph)))
 
 
 def _panels(results: Results) -> Iterator[tuple[str, Panel]]:

@@ -89,13 +89,16 @@ def _changes(
             yield "no images"
     if recipe.uses_text:
         settings.append("clinical.text_model")
+    tuned, base_tuned = ({setting for values in one.candidates for setting in values} for one in (variant, base))
     for setting in settings:
-        if _value(recipe, setting) == _value(base_recipe, setting):
+        is_same = _value(recipe, setting) == _value(base_recipe, setting) and setting not in base_tuned
+        if setting in tuned or is_same:
             continue
         if setting not in phrases:
             yield f"{setting} = {setting_text(_value(recipe, setting))}"
-        elif phrases[setting] != base_phrases[setting] or setting == "model.backbone":
+        elif phrases[setting] != base_phrases[setting] or setting in ("model.backbone", *base_tuned):
             yield phrases[setting]
+    yield from (f"a tuned {setting}" for setting in sorted(tuned - base_tuned))
     if recipe.uses_clinical:
         yield from _feature_changes(variant.features, base.features)
 

@@ -7,10 +7,12 @@ from statistics import median
 
 from alzray.config.sweep import TableSettings
 from alzray.evaluation.intervals import ALPHA
+from alzray.evaluation.training_state import CUT_SHORT, DID_NOT_TRAIN
 from alzray.report import effects
-from alzray.report.added_value import added_value
+from alzray.report.added_value import mri_verdict, of_the_leading_model
 from alzray.report.cells import number, p_text, signed, signed_span
 from alzray.report.comparison import (
+    FAMILY_INCOMPLETE,
     MODELS,
     NO_VERDICT,
     TOO_FEW,
@@ -21,11 +23,12 @@ from alzray.report.comparison import (
     main_comparisons,
     planned,
 )
-from alzray.report.findings import PLACES, mri_verdict
-from alzray.report.footnotes import count
+from alzray.report.findings import PLACES
+from alzray.report.footnotes import count, quoted
 from alzray.report.limits import more_seeds, ruled_out, subjects_needed
 from alzray.report.lines import TableRow, common_reference, labels_in, lines_of
 from alzray.report.results import SELECTED, Results, with_note
+from alzray.report.tuning import untuned
 
 MOST_VERDICTS = 12  # of one question; beyond these, only the clear ones are listed
 MOST_SUBJECTS_NAMED = 20_000  # a larger number says only that the gap is near zero
@@ -34,6 +37,8 @@ WHY_UNTESTED = {
     NO_VERDICT: "One split and one seed: add seeds or folds.",
     TOO_FEW: "Too few subjects for an interval.",
     SELECTED: "A search chose the model by these folds, so they cannot test it.",
+    DID_NOT_TRAIN: "A network did not train.",
+    FAMILY_INCOMPLETE: "It depends on comparisons that lack fits, through Holm's adjustment.",
 }
 
 
@@ -71,9 +76,7 @@ def headline(results: Results) -> str:
         sentences.append(_tally([one.verdict for one in tested], "main effect"))
     elif pairs := [pair for pair in main_comparisons(results, split) if pair.family == MODELS]:
         sentences.append(_tally([pair.verdict for pair in pairs], "comparison", " between models"))
-    if pairs := added_value(results, results.fused[:1], split):
-        sentences.append(mri_verdict(pairs))
-    return " ".join(sentences)
+    return " ".join(filter(None, [*sentences, mri_verdict(results), *untuned(results)]))
 
 
 def _tally(verdicts: Sequence[str], noun: str, of: str = "") -> str:
@@ -117,7 +120,7 @@ def _tables(results: Results, files: dict[str, str]) -> Iterator[Question]:
         common = common_reference(lines, labels)
         verdicts = []
         for line, pair in zip(lines, comparisons_of(results, lines, split), strict=True):
-            label = with_note(line.label, results.variants[line.variant].note)
+            label = with_note(line.label, results.note(line.variant, "test"))
             reference = labels[line.against or ""]
             if pair:
                 verdict = _with_test(results, _verdict(results, label, pair), pair)
@@ -131,9 +134,9 @@ def _tables(results: Results, files: dict[str, str]) -> Iterator[Question]:
 def _asked_in(results: Results, table: TableSettings) -> list[TableRow]:
     """Its compared rows, without those that were not run or that another question answers."""
     split = results.main_split
-    cells = set(results.manifest.factorial.cells if results.manifest.factorial else ())
+    cells = set(results.cells)
     has_effects = cells <= results.complete(split).keys()
-    of_mri = [{pair.variant, pair.against} for pair in added_value(results, results.fused[:1], split)]
+    of_mri = [{pair.variant, pair.against} for pair in of_the_leading_model(results, split)]
     wanted = {row.variant for row in table.rows} | {results.benchmark}
     if has_effects and cells <= wanted:  # the effects answer for a table of every combination
         wanted -= cells
@@ -150,7 +153,7 @@ def _asked_in(results: Results, table: TableSettings) -> list[TableRow]:
 
 def _mri(results: Results) -> Iterator[Question]:
     verdicts = []
-    for pair in added_value(results, results.fused[:1], results.main_split):
+    for pair in of_the_leading_model(results, results.main_split):
         name, against = (results.label(side, "test") for side in (pair.variant, pair.against))
         other_inputs = "" if pair.inputs == "adds the MRI" else pair.inputs
         verdicts.append(_with_test(results, _verdict(results, name, replace(pair, inputs=other_inputs), against), pair))
@@ -161,6 +164,8 @@ def _verdict(results: Results, name: str, pair: Comparison, against: str = "") -
     result = pair.result
     digits = results.digits()
     limits = [f"Rules out {excluded}." if (excluded := ruled_out(pair)) else "", _limit(pair, digits)]
+    if pair.cut_short:
+        limits.append(f"{quoted(results.variants[name].label for name in pair.cut_short)} {CUT_SHORT}: add epochs.")
     if pair.inputs:
         limits.append(f"Other inputs: it {pair.inputs}.")
     interval = "" if math.isnan(result.low) else signed_span(result.low, result.high, digits)
@@ -172,7 +177,7 @@ def _limit(pair: Comparison, digits: int) -> str:
     """What stands between this comparison and a clear verdict."""
     result = pair.result
     if pair.verdict != UNCLEAR:
-        return WHY_UNTESTED.get(pair.verdict, "")
+        return WHY_UNTESTED.get(pair.withheld or pair.verdict, "")
     if result.p < ALPHA:
         return f"Limited by Holm's adjustment, which turns a p of {p_text(result.p)} into {p_text(pair.p_holm)}."
     if result.luck >= MOSTLY_LUCK:

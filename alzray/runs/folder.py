@@ -13,7 +13,7 @@ from alzray.errors import InputError
 from alzray.runs.damage import DamagedFileError, read_table
 from alzray.runs.finished_seeds import on_finished_seeds
 from alzray.runs.fit_folder import CHECKPOINT, DONE, FAILED, FitFolder, per_scan
-from alzray.runs.records import FORMAT, FitRecord, Manifest, Status, VariantRecord
+from alzray.runs.records import FORMAT, REPORTED, FitRecord, Manifest, Status, VariantRecord
 from alzray.runs.store import Store
 
 Unit = Literal["person", "slice"]  # what is scored, as the column `unit` of a table says it
@@ -140,9 +140,14 @@ class RunFolder:
             return pd.DataFrame(columns=[*ROW_COLUMNS, *manifest.task.load().columns])
         return pd.concat(parts, ignore_index=True)
 
+    def predictions_of(self, variant: str, fits: list[FitRecord]) -> pd.DataFrame:
+        """Those of some finished fits, laid out like predictions.parquet."""
+        return _placed([self.fit(fit.key).predictions() for fit in fits], variant, fits)
+
     def per_fit(self, variant: VariantRecord, read: Callable[[FitFolder], pd.DataFrame | None]) -> pd.DataFrame:
-        """One kind of table (`FitFolder.history`, `FitFolder.votes`) of a variant's finished fits, stacked."""
-        tables = ((fit, read(self.fit(fit.key))) for fit in variant.fits if self.fit(fit.key).done())
+        """One kind of table (`FitFolder.history`, `FitFolder.votes`) of a variant's finished folds and refits."""
+        fits = (fit for fit in variant.fits if fit.split != "inner")
+        tables = ((fit, read(self.fit(fit.key))) for fit in fits if self.fit(fit.key).done())
         parts = [rows.assign(seed=fit.seed, split=fit.split, fold=fit.fold) for fit, rows in tables if rows is not None]
         return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
 
@@ -163,7 +168,7 @@ class RunFolder:
 
     def write_predictions(self, manifest: Manifest) -> None:
         self.refuse_lost_fits(manifest)
-        shown = [name for name, variant in manifest.variants.items() if variant.kind in ("model", "baseline")]
+        shown = [name for name, variant in manifest.variants.items() if variant.kind in REPORTED]
         (self.store / "predictions.parquet").write_table(self.collect(self.as_reported(manifest), shown))
 
     @property

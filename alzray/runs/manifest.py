@@ -120,33 +120,37 @@ def _installed_versions() -> dict[str, str]:
 
 def _variant_record(variant: PlannedVariant) -> VariantRecord:
     first = variant.fits[0] if variant.fits else None
+    one_of_each_candidate = {fit.configuration: fit for fit in variant.fits}.values()
     return VariantRecord(
         label=variant.label,
         kind=variant.kind,
         recipe=variant.recipe,
         note=variant.note,
-        features=tuple(feature.name for feature in first.features) if first else (),
+        features=tuple(dict.fromkeys(feature.name for fit in one_of_each_candidate for feature in fit.features)),
         fits=tuple(map(_fit_record, variant.fits)),
         key_parts=dict(first.key_parts) if first else {},
         selected=variant.selected,
+        searched=variant.searched,
+        candidates=tuple(variant.candidates),
     )
 
 
 def _fit_record(fit: Fit) -> FitRecord:
     split = fit.split
     subjects = len(split.train) + len(split.validation)
-    return FitRecord(key=fit.key, seed=split.seed, split=split.kind, fold=split.fold, subjects=subjects)
+    return FitRecord(
+        key=fit.key, seed=split.seed, split=split.kind, fold=split.fold, subjects=subjects, candidate=fit.candidate
+    )
 
 
 def _weights(variants: Variants) -> Iterator[tuple[str, str]]:
     for variant in variants.values():
-        if variant.recipe and variant.fits:
-            model = variant.recipe.model
-            parts = variant.fits[0].key_parts
-            if variant.recipe.uses_images and "weights" in parts:
-                yield f"{model.backbone} ({model.weights})", parts["weights"]
-            if variant.recipe.uses_text:
-                yield variant.recipe.clinical.text_model, parts["text encoder"]
+        for fit in {fit.configuration: fit for fit in variant.fits}.values():
+            recipe = fit.recipe
+            if recipe and recipe.uses_images and "weights" in fit.key_parts:
+                yield f"{recipe.model.backbone} ({recipe.model.weights})", fit.key_parts["weights"]
+            if recipe and recipe.uses_text:
+                yield recipe.clinical.text_model, fit.key_parts["text encoder"]
 
 
 def flow_to_task(cohort: Cohort, task: Task) -> Iterator[FlowStep]:

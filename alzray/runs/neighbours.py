@@ -14,6 +14,7 @@ from alzray.plan.fits import Fit
 from alzray.runs.damage import DamagedFileError
 from alzray.runs.fit_folder import FitFolder
 from alzray.runs.folder import RunFolder
+from alzray.runs.records import Manifest
 from alzray.runs.store import Store
 
 Packages = dict[str, str]  # the versions that made a run's fits
@@ -45,21 +46,25 @@ class Neighbours:
         if recipe and fit.split.kind == "test" and (recipe.model.network or ":" in (recipe.model.estimator or "")):
             return None  # a saved model says where its code lies, and the neighbour's may be another copy
         needs_votes = bool(recipe and recipe.uses_clinical and recipe.clinical.select)
-        for other, packages in self._others:
+        for other, manifest in self._others:
             folder = other.fit(fit.key)
             with suppress(DamagedFileError, OSError):
                 if folder.done():
                     folder.check(folder.store.files(), needs_votes=needs_votes, needs_model=True)
-                    return folder, packages
+                    return folder, manifest.packages
         return None
 
+    @property
+    def manifests(self) -> list[Manifest]:
+        return [manifest for _, manifest in self._others]
+
     @cached_property
-    def _others(self) -> list[tuple[RunFolder, Packages]]:
+    def _others(self) -> list[tuple[RunFolder, Manifest]]:
         others = []
         for other in run_folders_in(parent_of(self.run)):
             with suppress(InputError, OSError):
                 if other.store.root != self.run.store.root and _is_own(other):
-                    others.append((other, other.manifest().packages))
+                    others.append((other, other.manifest()))
         return others
 
 

@@ -60,7 +60,7 @@ def _replaced(old: Manifest, new: Manifest, done: set[str]) -> Iterator[str]:
     if not _keeps_search(new, old):
         yield "search"
     for name in finished:
-        if old.variants[name].kind == "candidate" or name == searched:
+        if old.variants[name].kind in ("candidate", "image_control") or name == searched:
             continue
         if name not in new.variants or not _includes(new.variants[name], old.variants[name]):
             yield f"variant {name!r}"
@@ -83,8 +83,10 @@ def _keeps_search(new: Manifest, old: Manifest) -> bool:
 def _includes(new: VariantRecord, old: VariantRecord) -> bool:
     """The same model, on the same seeds and folds or more. An upgrade of alzray is no doing of the sweep file's."""
     same_settings = bool(new.recipe and old.recipe and new.recipe.effective() == old.recipe.effective())
-    same_model = same_settings and all(
-        new.key_parts.get(part) == old.key_parts.get(part) for part in ("features", "protocol")
+    same_model = (
+        same_settings
+        and new.candidates == old.candidates
+        and all(new.key_parts.get(part) == old.key_parts.get(part) for part in ("features", "protocol"))
     )
     old_places, new_places = ({(fit.seed, fit.split, fit.fold) for fit in variant.fits} for variant in (old, new))
     return same_model and old_places <= new_places

@@ -8,11 +8,14 @@ from alzray.cohort.cohort import Feature
 from alzray.cohort.provenance import Provenance
 from alzray.config.factorial import Factorial
 from alzray.config.recipe import Recipe
-from alzray.config.sweep import Evaluation, Protocol, Search, Synthetic, TableSettings
+from alzray.config.sweep import Evaluation, Protocol, Search, Searched, Synthetic, TableSettings
 from alzray.plan.finding import Finding
+from alzray.plan.splits import SplitKind
+from alzray.plan.variants import Kind
 from alzray.tasks.task import Task, load_task
 
-FORMAT = 2  # it only adds to format 1, which is therefore read as it is
+FORMAT = 3  # it only adds to the earlier formats, which are therefore read as they are
+REPORTED = ("model", "baseline", "image_control")  # the kinds of variant in the tables and in predictions.parquet
 # Where `evaluation.seeds: auto` stands: more may come, more would narrow no interval, or it has the most there are.
 AutoSeeds = Literal["undecided", "enough", "most"]
 
@@ -24,20 +27,23 @@ class Record(BaseModel):
 class FitRecord(Record):
     key: str
     seed: int
-    split: Literal["cv", "test"]
+    split: SplitKind
     fold: int
     subjects: int = 0  # in its training and validation sets
+    candidate: int | None = None  # its place in a tuned variant's `candidates`; None for a fold that is yet to choose
 
 
 class VariantRecord(Record):
     label: str
-    kind: Literal["model", "baseline", "control", "candidate"]
+    kind: Kind
     recipe: Recipe | None = None  # baselines have none
     note: str = ""  # belongs in the variant's row, such as "random weights"
     features: tuple[str, ...] = ()  # offered to it, before any vote
     fits: tuple[FitRecord, ...] = ()
     key_parts: dict[str, str] = {}
     selected: bool = False  # a search's winner, whose cross-validation score is optimistic
+    searched: Searched = Searched()
+    candidates: tuple[dict[str, Any], ...] = ()  # what `tune` chooses among, in place of those settings of `recipe`
 
 
 class FlowStep(Record):
@@ -187,7 +193,7 @@ class Progress(Record):
 class Done(Record):
     """`done.json`: written last, so the fit counts once it exists."""
 
-    split: Literal["cv", "test"]
+    split: SplitKind
     configuration: str  # the same for all folds and seeds of one model
     epochs: int = 0
     best_epoch: int = 0
@@ -198,6 +204,8 @@ class Done(Record):
     node: str = ""
     finished: float = 0  # Unix time
     keeps_subjects: str = ""  # what a saved estimator holds of single subjects, so that it cannot be exported
+    guessing_loss: float | None = None  # a network's training loss, had it ignored its input; format 2 has none
+    slope: float = 1  # of its calibration
 
 
 class Failure(Record):
@@ -205,6 +213,7 @@ class Failure(Record):
 
     cause: str
     traceback: str = ""
+    diverged: bool = False
 
 
 class Status(Record):

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from alzray.config.grid import Values
 from alzray.config.recipe import Recipe
 from alzray.config.sweep import Range, Search
 from alzray.config.sweep_file import changed
 from alzray.errors import InputError
-
-Values = dict[str, Any]  # by dotted setting
 
 
 @dataclass(eq=False)

@@ -58,10 +58,10 @@ class EarlierRun:
         search = self.planned.search
         if self.manifest and search and (winner := self.manifest.variants.get(search.settings.variant)):
             recipes |= {fit.key: winner.recipe for fit in winner.fits}
-        if self.manifest and self.planned.auto_seeds:  # and so are the seeds that it added
-            for variant in self.manifest.variants.values():
-                if variant.fits and variant.fits[0].key in recipes and variant.kind != "candidate":
-                    recipes |= {fit.key: variant.recipe for fit in variant.fits}
+        for variant in self.manifest.variants.values() if self.manifest else ():  # so are added seeds and chosen folds
+            grew = self.planned.auto_seeds or variant.candidates
+            if grew and variant.fits and variant.fits[0].key in recipes and variant.kind != "candidate":
+                recipes = {fit.key: variant.recipe for fit in variant.fits} | recipes
         return recipes
 
     def _with_external(self, manifest: Manifest, external: CohortRecord, variants: Variants) -> Manifest:
@@ -92,7 +92,9 @@ def _changes(variant: VariantRecord, before: VariantRecord) -> Iterator[str]:
     """The parts of the key that differ, and the settings by name."""
     parts = [part for part, value in variant.key_parts.items() if before.key_parts.get(part) != value]
     yield from (part for part in parts if part != "settings")
-    if "settings" in parts:
+    if variant.candidates != before.candidates:
+        yield "tune"
+    elif "settings" in parts:
         yield from list(_changed_settings(variant.recipe, before.recipe)) or ["settings"]
 
 

@@ -9,7 +9,7 @@ from alzray.runs.manifest import subjects_table, with_installed_versions, with_v
 from alzray.runs.neighbours import Neighbours
 from alzray.runs.outdated import keep_outdated
 from alzray.runs.records import Manifest
-from alzray.runs.winners import with_winners
+from alzray.runs.winners import winners_nearby, winners_of, with_winners
 from alzray.scheduling.scheduler import Scheduler
 from alzray.scheduling.search import SearchRule
 from alzray.scheduling.status_file import StatusFile
@@ -28,10 +28,13 @@ class Recorder:
     def __init__(self, run: RunFolder, manifest: Manifest, earlier: Manifest | None, scheduler: Scheduler) -> None:
         self.run = run
         self.manifest = manifest
-        self.earlier = earlier
         self.scheduler = scheduler
         self.neighbours = Neighbours(run)
+        self.winners = list(winners_nearby(manifest, self.neighbours.manifests))
+        if earlier:
+            self.winners += winners_of(earlier)
         self.status = StatusFile(run, scheduler)
+        self._choices: dict[str, int] = {}
         self._abandoned: set[tuple[str, int]] = set()
 
     def write(self, *, trains: bool = False, hardware: str | None = None) -> None:
@@ -40,8 +43,10 @@ class Recorder:
             self.manifest = with_installed_versions(self.manifest)
         if hardware:
             self.manifest = self.manifest.model_copy(update={"hardware": hardware})
-        self.manifest = with_winners(with_schedule(self.manifest, self.scheduler), self.earlier)
+        self.manifest = with_winners(with_schedule(self.manifest, self.scheduler), self.winners)
         self.run.write_manifest(self.manifest)
+        if self.scheduler.tuning:
+            self._choices = dict(self.scheduler.tuning.choices)
 
     def take_from_neighbours(self, fit: Fit) -> bool:
         """Copy a fit that a run folder beside this one has finished, and record the versions that made it."""
@@ -67,6 +72,8 @@ class Recorder:
         rule = self.scheduler.seeds
         if rule and (rule.seeds, rule.state) != (recorded.evaluation.seeds, recorded.auto_seeds):
             self.write_splits(rule.plan)
+            self.write()
+        elif self.scheduler.tuning and self.scheduler.tuning.choices != self._choices:
             self.write()
 
     def _update_search(self) -> None:
@@ -97,4 +104,8 @@ def _winner_as_yaml(search: SearchRule) -> str:
     own: dict[str, object] = {}
     for section, settings in search.variant.written.model_dump(mode="json").items():
         own |= {f"{section}.{key}": value for key, value in settings.items() if value != base[section][key]}
-    return yaml.safe_dump({"variants": {f"{search.variant.name}_tuned": own | search.winner.values}}, sort_keys=False)
+    own |= search.variant.searched.values | search.winner.values
+    if search.variant.grid:
+        own["tune"] = search.variant.grid
+    own["selected"] = True
+    return yaml.safe_dump({"variants": {f"{search.variant.name}_tuned": own}}, sort_keys=False)

@@ -12,6 +12,7 @@ from alzray.runs.records import Failure, Manifest
 from alzray.scheduling.events import RETRIES, FitCrashed, FitFailed, FitFinished, FitInterrupted, Job, SchedulerEvent
 from alzray.scheduling.search import FitsToCome, SearchRule
 from alzray.scheduling.seeds import SeedRule
+from alzray.scheduling.tuning import TuningRule
 from alzray.training.refit import refit_epochs
 
 MOST_ON_A_GPU = 6  # more streams than this add nothing
@@ -38,6 +39,7 @@ class Scheduler:
     - A refit waits for its folds, and is dropped if one of them fails. A worker that would be idle meanwhile trains it
       for the epochs that it is sure to need.
     - A search adds a candidate, or promotes one, whenever nothing else is ready. Its winner is refitted.
+    - A tuned variant's fold starts once its inner fits have chosen its candidate. If that diverges, the next follows.
     - With `seeds: auto`, every variant gets a further seed as soon as one comparison needs it.
     - A fit whose worker was lost is tried again, and is blamed only for crashes that it had alone.
 
@@ -50,9 +52,11 @@ class Scheduler:
         done: Iterable[str] = (),
         search: SearchRule | None = None,
         seeds: SeedRule | None = None,
+        tuning: TuningRule | None = None,
     ) -> None:
         self.search = search
         self.seeds = seeds
+        self.tuning = tuning
         self.done = set(done)  # keys, of earlier commands' fits too
         self.fits: dict[str, Fit] = {}  # all that this command has asked for, but the baselines
         self.open: dict[str, OpenFit] = {}
@@ -67,8 +71,13 @@ class Scheduler:
 
     @property
     def variants(self) -> Variants:
-        """As they are now: with a search's candidates, its winner in the searched variant's place, and added seeds."""
-        return self.seeds.extended(self._on_first_seeds) if self.seeds else self._on_first_seeds
+        """As they are now: with a search's candidates, its winner, the added seeds and what tuning has chosen."""
+        variants = self._on_first_seeds
+        if self.seeds:
+            variants = self.seeds.extended(variants)
+        if self.tuning:
+            variants = self.tuning.decided(variants, self.done)
+        return variants
 
     @property
     def _on_first_seeds(self) -> Variants:
@@ -76,8 +85,9 @@ class Scheduler:
 
     @property
     def first_fits(self) -> list[Fit]:
-        """`fits` without added seeds. What can change a result goes by these, which a resumed sweep has too."""
-        return [fit for fit in self.fits.values() if not self.seeds or fit.split.seed < FIRST_SEEDS]
+        """`fits` without added seeds and chosen folds. What can change a result goes by these, resumed or not."""
+        planned = (fit for fit in self.fits.values() if not fit.judged_by)
+        return [fit for fit in planned if not self.seeds or fit.split.seed < FIRST_SEEDS]
 
     @property
     def ready(self) -> int:
@@ -90,16 +100,25 @@ class Scheduler:
         return [fit for fit in left if (fit.recipe is None) == baselines]
 
     def fits_to_come(self) -> list[FitsToCome]:
-        """Roughly those that a search will still add. Nothing tells whether automatic seeds will."""
-        return list(self.search.fits_to_come()) if self.search else []
+        """Roughly those that tuning and a search will still add. Nothing tells whether automatic seeds will."""
+        undecided: dict[str, list[Fit]] = {}
+        for fit in self.fits_left(baselines=False):
+            if fit.options:
+                undecided.setdefault(fit.variant, []).append(fit)
+        to_come = [FitsToCome(fits[0], len(fits), to_epoch=math.inf) for fits in undecided.values()]
+        if self.search:
+            to_come += self.search.fits_to_come()
+        return to_come
 
     def resume(self, earlier: Manifest | None, damaged: Collection[str]) -> None:
         """Take up an earlier command's search and seeds. The `damaged` fits are trained again."""
         self.done -= set(damaged)
+        if self.tuning and damaged:
+            self.tuning.choose_again()
         if self.search and earlier:
             self.search.replay(earlier, damaged)
         if self.seeds:
-            self.seeds.advance(self._on_first_seeds, self.done)
+            self.seeds.advance(self._on_first_seeds, self.done, self.tuning)
 
     def count_as_done(self, keys: Iterable[str]) -> None:
         """Before `start`, for fits that have come from elsewhere."""
@@ -137,7 +156,9 @@ class Scheduler:
             known = [best_epoch(key) for key in folds if key in self.done]
             if not refit.can_share or 2 * len(known) <= len(folds):
                 continue
+            assert refit.fit.recipe
             least = refit_epochs(known + [1] * (len(folds) - len(known)))
+            least = min(least, refit.fit.recipe.training.epochs - 1)  # it cannot end: its calibration needs all folds
             if least > refit.head_start:
                 refit.head_start = least
                 self._refits.remove(refit)
@@ -158,13 +179,21 @@ class Scheduler:
                 if isinstance(event, FitFinished):
                     self.done.add(event.key)
                 elif isinstance(event, FitFailed):
-                    self.failures[event.key] = event.failure
+                    self._fail(event)
         self._release_refits()
         self._follow_rules()
 
     def baselines_finished(self, keys: Iterable[str]) -> None:
         self.done.update(keys)
         self._follow_rules()
+
+    def _fail(self, event: FitFailed) -> None:
+        """A chosen candidate that diverges is no failure, where another takes its place."""
+        if self.tuning and event.failure.diverged:
+            self.tuning.choose_again()
+            if all(fit.key != event.key for fit in wanted_fits(self.variants)):
+                return
+        self.failures[event.key] = event.failure
 
     def _retry_or_fail(self, event: FitCrashed) -> None:
         key = event.key
@@ -192,11 +221,12 @@ class Scheduler:
             for fits, pause_after in self.search.requests(self):
                 self._add(fits, pause_after)
         if self.seeds:
-            self.seeds.advance(self._on_first_seeds, self.done)
-            self._add_wanted()
+            self.seeds.advance(self._on_first_seeds, self.done, self.tuning)
+        self._add_wanted()
 
     def _add_wanted(self) -> None:
-        new = [fit for fit in wanted_fits(self.variants) if fit.recipe and fit.key not in self.fits]
+        new = [fit for fit in wanted_fits(self.variants) if fit.recipe and not fit.options]
+        new = [fit for fit in new if fit.key not in self.fits]
         self._add(sorted(new, key=lambda fit: 0 if fit.key in self.done else -self._cost(fit)))
 
     def _add(self, fits: Iterable[Fit], pause_after: int | None = None) -> None:

@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal, Protocol
 
+from alzray.config.grid import Values
 from alzray.config.sweep import Search
+from alzray.config.sweep_file import with_searched
 from alzray.errors import InputError
 from alzray.plan.fits import Fit, Plan, refuse_too_many
-from alzray.plan.variants import Fingerprints, PlannedVariant, Variants, naming_variant, wanted_fits
+from alzray.plan.variants import Fingerprints, PlannedVariant, Variants, naming_variant, wanted_fits, with_fits
 from alzray.runs.records import CandidateRecord, Manifest, SearchRecord
-from alzray.scheduling.candidates import Candidate, Space, Values, promotable, ranking
+from alzray.scheduling.candidates import Candidate, Space, promotable, ranking
 from alzray.tasks.metric_info import METRIC_INFO
 
 TYPICAL_CANDIDATES = 10
@@ -20,12 +22,12 @@ FitRequest = tuple[Sequence[Fit], int | None]  # and the epochs after which they
 
 @dataclass(frozen=True)
 class FitsToCome:
-    """Some that a search has yet to ask for."""
+    """Some that the scheduler has yet to ask for."""
 
     fit: Fit  # one that is like them
     count: float
     from_epoch: int = 0
-    to_epoch: int = 0
+    to_epoch: float = 0
     is_refit: bool = False
 
 
@@ -73,6 +75,7 @@ class SearchRule:
         self.candidates: list[Candidate] = []
         self.winner: Candidate | None = None
         self._variants = {settings.variant: planned[settings.variant]}
+        self._planned = planned
         self._other_variants_keys = {fit.key for fit in wanted_fits(planned)}
         self._fingerprints = fingerprints
         self._scores = scores
@@ -112,7 +115,7 @@ class SearchRule:
                 yield from self._follow(self._enrol(self.space.propose(self.candidates)), scheduler)
             else:
                 break
-        yield from self._conclude()
+        self._conclude()
 
     def record(self) -> SearchRecord:
         candidates = tuple(
@@ -185,7 +188,7 @@ class SearchRule:
                 return
             candidate.scores.append(self._scores.score(fits, epochs))
 
-    def _conclude(self) -> Iterator[FitRequest]:
+    def _conclude(self) -> None:
         """Once the search has ended, its winner takes the searched variant's place."""
         if self.winner or not self._all_are_waiting():
             return
@@ -194,11 +197,9 @@ class SearchRule:
         self.winner = next(iter(ranking(self.candidates, len(self.rungs) - 1)), None)
         if self.winner:
             name = self.variant.name
-            recipe = self.space.recipe(self.winner.values)
-            fits = self.plan.fits(name, recipe, self._fingerprints(recipe, True))
-            self._variants[name] = replace(self._variants[name], recipe=recipe, fits=fits, selected=True)
-            if self.wanted:
-                yield fits, None
+            winner = with_searched(self.variant, self.winner.values)
+            self._variants |= with_fits(self.plan, self._fingerprints, winner, self._planned)
+            self._variants[name] = replace(self._variants[name], selected=True, searched=winner.searched)
 
     def _state(self, candidate: Candidate) -> Literal["waiting", "stopped", "complete", "failed"]:
         if candidate.failed:

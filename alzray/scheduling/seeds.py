@@ -9,12 +9,14 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import Protocol
 
-from alzray.config.sweep import CLINICAL_BASELINES, FIRST_SEEDS, MOST_SEEDS, Sweep, fused_models
+from alzray.config.sweep import CLINICAL_BASELINES, FIRST_SEEDS, MOST_SEEDS, Sweep
 from alzray.evaluation.difference import Difference
 from alzray.evaluation.seeds import needs_more_seeds
-from alzray.plan.fits import Fit, Plan
+from alzray.plan.fits import Fit, Plan, in_order
+from alzray.plan.image_controls import IMAGE_CONTROLS
 from alzray.plan.variants import UNTRAINABLE, PlannedVariant, Variants
 from alzray.runs.records import AutoSeeds
+from alzray.scheduling.tuning import TuningRule
 
 Weights = Mapping[str, float]  # of each variant's score in a comparison
 
@@ -54,34 +56,36 @@ class SeedRule:
         """With the fits of the seeds that were added. A search's candidates keep to the first seeds."""
         return {name: replace(variant, fits=self._fits(variant, self.count)) for name, variant in variants.items()}
 
-    def advance(self, variants: Variants, done: Set[str]) -> None:
+    def advance(self, variants: Variants, done: Set[str], tuning: TuningRule | None = None) -> None:
         """Add the seeds that the finished fits call for."""
-        while self.count < MOST_SEEDS and self._one_needs_more(variants, done):
+
+        def finished(count: int) -> dict[str, list[Fit]]:
+            """By variant that has them all, the fits that give the verdict. Refits need not be waited for."""
+            by_variant = {}
+            for name, variant in variants.items():
+                fits = [fit for fit in self._fits(variant, count) if fit.split.kind == self._split]
+                if tuning:
+                    fits = [tuning.chosen(fit, done) for fit in fits]
+                if fits and all(fit.key in done for fit in fits):
+                    by_variant[name] = fits
+            return by_variant
+
+        while self.count < MOST_SEEDS and self._one_needs_more(finished(self.count)):
             # A variant that --only leaves out could not follow, and would lose its score.
-            left_out = (variant for variant in variants.values() if not variant.wanted)
-            if any(self._has_exactly_the_present_seeds(variant, done) for variant in left_out):
+            left_out = {name for name in finished(self.count) if not variants[name].wanted}
+            if left_out - finished(self.count + 1).keys():
                 return
             self.count += 1
             self._needs_more.clear()
 
-    def _one_needs_more(self, variants: Variants, done: Set[str]) -> bool:
-        scored = {name: self._scored_fits(variant, self.count) for name, variant in variants.items()}
-        complete = {name for name, fits in scored.items() if _are_done(fits, done)}
+    def _one_needs_more(self, finished: Mapping[str, Sequence[Fit]]) -> bool:
         for index, weights in enumerate(self._comparisons):
-            if index not in self._needs_more and complete.issuperset(weights):
-                terms = [(weight, scored[name]) for name, weight in weights.items()]
+            if index not in self._needs_more and weights.keys() <= finished.keys():
+                terms = [(weight, finished[name]) for name, weight in weights.items()]
                 self._needs_more[index] = needs_more_seeds(self._scores.difference(terms))
             if self._needs_more.get(index):
                 return True
         return False
-
-    def _has_exactly_the_present_seeds(self, variant: PlannedVariant, done: Set[str]) -> bool:
-        now, then = (self._scored_fits(variant, count) for count in (self.count, self.count + 1))
-        return _are_done(now, done) and not _are_done(then, done)
-
-    def _scored_fits(self, variant: PlannedVariant, count: int) -> list[Fit]:
-        """Those of the split that gives the verdict. Refits need not be waited for."""
-        return [fit for fit in self._fits(variant, count) if fit.split.kind == self._split]
 
     def _fits(self, variant: PlannedVariant, count: int) -> list[Fit]:
         fits = list(variant.fits)
@@ -91,12 +95,7 @@ class SeedRule:
                 if place not in self._further_fits:
                     self._further_fits[place] = self.plan.with_further_seed(variant.fits, seed)
                 fits += self._further_fits[place]
-        # In the order that a list of seeds would give them: all folds, and then the refits.
-        return sorted(fits, key=lambda fit: fit.split.kind)
-
-
-def _are_done(fits: Sequence[Fit], done: Set[str]) -> bool:
-    return bool(fits) and all(fit.key in done for fit in fits)
+        return in_order(fits)  # as a list of seeds would give them
 
 
 def _comparisons(sweep: Sweep, variants: Variants) -> Iterator[Weights]:
@@ -107,7 +106,7 @@ def _comparisons(sweep: Sweep, variants: Variants) -> Iterator[Weights]:
         pairs = [(row.variant, row.against or table.against) for row in table.rows]
         pairs += [(name, table.against) for name in baselines if name not in named]
         yield from ({name: 1, against: -1} for name, against in pairs if against and name != against)
-    for fused in fused_models({name: one.recipe for name, one in variants.items() if one.kind == "model"})[:1]:
-        yield from ({fused: 1, baseline: -1} for baseline in CLINICAL_BASELINES if baseline in baselines)
+    if sweep.leading_fused_model:
+        yield from ({sweep.leading_fused_model: 1, name: -1} for name in (*CLINICAL_BASELINES, *IMAGE_CONTROLS))
     if sweep.factorial:
         yield from (effect.weights for effect in sweep.factorial.effects())

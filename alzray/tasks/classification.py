@@ -121,11 +121,19 @@ class Classification(Task):
         wrong = 1 - outputs.softmax(1).gather(1, targets[:, None])[:, 0]
         return losses * wrong.clamp(min=1e-12) ** focal_gamma  # a power below 1 has no gradient at 0
 
+    def constant_outputs(self, targets: np.ndarray) -> np.ndarray:
+        """From the prevalence to equal classes, to which weights, smoothing and the focal loss move the best guess."""
+        return np.linspace(1, 0, 5)[:, None] * super().constant_outputs(targets)
+
     def sample_scores(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return outputs.argmax(1) == targets
 
     def predictions(self, outputs: Tensor) -> Tensor:
-        return outputs.double().softmax(1)
+        logits = outputs.double()
+        if self.calibration:
+            guess = logits.new_tensor(self.calibration.log_prevalence)
+            logits = guess + self.calibration.slope * (logits - guess)
+        return logits.softmax(1)
 
     def decisions(self, predictions: np.ndarray) -> np.ndarray:
         return np.array(self.classes)[predictions.argmax(axis=1)]

@@ -130,6 +130,9 @@ class Regression(Task):
     def named_loss(self, name: str, outputs: Tensor, targets: Tensor) -> Tensor:
         return (outputs[:, 0] - targets).abs().sum() if name == "mae" else self.loss(outputs, targets, "sum")
 
+    def constant_outputs(self, targets: np.ndarray) -> np.ndarray:
+        return np.array([[targets.mean()], [np.median(targets)]])
+
     def sample_scores(self, outputs: Tensor, targets: Tensor) -> Tensor:
         """Their mean is R², against the training set's variance."""
         return 1 - (outputs[:, 0].float() - targets).square()

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -24,6 +24,13 @@ if TYPE_CHECKING:
 Strata = Mapping[str, tuple[str, ...]]  # by subject: what folds must balance, the most important first
 
 
+class Calibration(NamedTuple):
+    """A network's logits become `log_prevalence + slope * (logits - log_prevalence)`."""
+
+    slope: float
+    log_prevalence: Sequence[float]
+
+
 @dataclass(frozen=True)
 class Task(ABC):
     """It holds no patient data, so it goes to workers and into saved models as it is.
@@ -33,6 +40,7 @@ class Task(ABC):
 
     Args:
         name: Its name in the report and in the default run folder's.
+        calibration: That of one trained network, for `predictions` to apply.
 
     Example:
         >>> class Sex(Classification):
@@ -56,6 +64,7 @@ class Task(ABC):
     constant_baselines: ClassVar[tuple[str, ...]] = ("majority",)  # those that read no input
 
     name: str
+    calibration: Calibration | None = field(default=None, kw_only=True)
 
     @classmethod
     def request_for(cls, setting: Any) -> LabelRequest | None:
@@ -150,6 +159,10 @@ class Task(ABC):
     def sample_losses(self, outputs: Tensor, targets: Tensor, smoothing: float, focal_gamma: float) -> Tensor:
         """One for each sample, for a recipe with label smoothing, a focal loss or class weights."""
         raise InputError(f"Label smoothing, the focal loss and class weights need classes, which {self.name} lacks.")
+
+    def constant_outputs(self, targets: np.ndarray) -> np.ndarray:
+        """(guesses, outputs): what a network can give without reading its input. One of them suits each loss."""
+        return self.fit_linear(np.empty((len(targets), 0)), targets)[1][None]
 
     def balanced_weights(self, targets: np.ndarray) -> np.ndarray:
         """For each class, so that all weigh the same among these targets, whose mean weight is 1."""

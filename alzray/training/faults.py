@@ -91,7 +91,8 @@ def failure_of(error: BaseException) -> Failure:
         cause = f"its model called sys.exit({error.code!r})"
     else:
         cause = f"{type(error).__name__}: {first_line(error)}"
-    return Failure(cause=cause, traceback="".join(traceback.format_exception(error)))
+    details = "".join(traceback.format_exception(error))
+    return Failure(cause=cause, traceback=details, diverged=isinstance(error, DivergedError))
 
 
 def first_line(error: BaseException) -> str:

@@ -11,6 +11,7 @@ from alzray.inputs.input import Input
 from alzray.models.own import OwnCode
 from alzray.models.shape import Shape
 from alzray.models.starting_weights import Weights
+from alzray.plan.splits import SplitKind
 from alzray.runs.fit_folder import FitFolder
 from alzray.runs.folder import RunFolder
 from alzray.tasks.task import Task
@@ -46,7 +47,7 @@ class SampleSet:
 class FitInputs:
     key: str
     configuration: str
-    split: Literal["cv", "test"]
+    split: SplitKind
     run: RunFolder
     recipe: Recipe
     task: Task
@@ -68,6 +69,8 @@ class FitInputs:
     metadata: ModelMetadata | None = None  # only a refit saves its model
     pause_after: int | None = None  # a search's rung, or a refit's head start: save after this many epochs, and wait
     compile: bool = False
+    calibrates: bool = False
+    slope_of_folds: float | None = None  # for the calibration of a refit, which has no validation set
 
     @property
     def folder(self) -> FitFolder:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from statistics import geometric_mean
 
 import numpy as np
 import pandas as pd
@@ -27,7 +28,7 @@ from alzray.runs.folder import RunFolder
 from alzray.training.fit_inputs import TARGET, FitInputs, SampleArray, SampleSet
 from alzray.training.metadata import network_metadata
 from alzray.training.refit import refit_epochs
-from alzray.training.roles import Roles, roles_of
+from alzray.training.roles import Roles, roles_of, with_given_images
 from alzray.training.try_out import ModelSize, refuse_unsuited_slices, try_out_model
 
 # Beyond these, the arrays that were used longest ago are made again when they are needed.
@@ -41,6 +42,7 @@ FROZEN_INPUTS = {"slice": FrozenInput, "bag": FrozenBagInput, "volume": FrozenVo
 class Fold:
     key: str
     roles: Roles
+    roles_by_input: dict[str, Roles]
     train: TrainingSet
     targets: list[SampleArray]  # for each role
     held_out_rows: pd.DataFrame
@@ -79,6 +81,10 @@ class InputBuilder:
         )
         shape = self._shape(inputs, [train.arrays[one.name].values for one in inputs])
         is_refit = split.kind == "test"
+        folds = [done for key in fit.after if (done := self.run.fit(key).done())]
+        epochs = recipe.training.epochs
+        if folds and not pause_after:
+            epochs = refit_epochs([done.best_epoch for done in folds])
         return FitInputs(
             key=fit.key,
             configuration=fit.configuration,
@@ -88,8 +94,8 @@ class InputBuilder:
             task=fold.train.task,
             inputs=inputs,
             shape=shape,
-            entropy=(split.seed, int(is_refit), split.fold),
-            epochs=self._refit_epochs(fit.after) if fit.after and not pause_after else recipe.training.epochs,
+            entropy=(split.seed, ("cv", "test", "inner").index(split.kind), split.fold),
+            epochs=epochs,
             monitor="accuracy" if fit.protocol == "paper" else "loss",
             train=train,
             validation=validation,
@@ -101,9 +107,12 @@ class InputBuilder:
             own_loss=assets.own_loss,
             flops=self._size(recipe).flops,
             votes=next((one.state.votes for one in inputs if one.state.votes is not None), None),
-            metadata=network_metadata(recipe, fold.train.task, shape, inputs, assets) if is_refit else None,
+            metadata=network_metadata(recipe, shape, inputs, assets) if is_refit else None,
             pause_after=pause_after,
             compile=compile,
+            # The papers' validation set is the held-out fold.
+            calibrates=recipe.training.calibrate and bool(self.plan.task.classes) and fit.protocol == "strict",
+            slope_of_folds=geometric_mean(done.slope for done in folds) if folds else None,
         )
 
     def assets(self, recipe: Recipe, download: bool = True) -> PretrainedAssets:
@@ -260,20 +269,22 @@ class InputBuilder:
         return ScanData.of(self.plan.cohort, scans[scans.columns.intersection(SCAN_COLUMNS)])
 
     def _fold(self, fit: Fit, recipe: Recipe, per_slice: bool) -> Fold:
-        key = digest(fit.split.fingerprint, fit.features, recipe.control, per_slice)
+        dealing = (recipe.control, recipe.image.given, bool(recipe.model.estimator), per_slice)
+        key = digest(fit.split.fingerprint, fit.features, dealing)
         if key not in self._folds:
             roles = roles_of(fit, self.plan.scans, per_slice=per_slice)
             task = self.plan.task.for_training(roles.train.scans["label"])
             train = TrainingSet(self._data(roles.train.scans), fit.features, task, fit.split.seed)
             targets = [SampleArray(task.targets(role.scans["label"]), role.owner) for role in roles]
-            self._folds[key] = Fold(key, roles, train, targets, roles.held_out.table())
+            by_input = {IMAGES: with_given_images(roles, fit, self.plan.scans), CLINICAL: roles}
+            self._folds[key] = Fold(key, roles, by_input, train, targets, roles.held_out.table())
         return self._folds[key]
 
     def _fit(self, unfitted: Input, fold: Fold) -> BuiltInput:
         key = digest(fold.key, type(unfitted), unfitted.key())
         if key not in self._fitted:
             fitted = unfitted.fit(fold.train)
-            arrays = [self._array_of(fitted, role) for role in fold.roles]
+            arrays = [self._array_of(fitted, role) for role in fold.roles_by_input[unfitted.name]]
             while sum(one.values.nbytes for kept in self._fitted.values() for one in kept.arrays) > KEPT_FITTED_BYTES:
                 del self._fitted[next(iter(self._fitted))]
             self._fitted[key] = BuiltInput(fitted, arrays)
@@ -292,8 +303,5 @@ class InputBuilder:
         self._shared[key] = values
         if len(self._shared) > KEPT_SHARED_ARRAYS:
             del self._shared[next(iter(self._shared))]
-        rows = [role.rows_in(scans, per_slice=shared.per_slice) for role in fold.roles]
+        rows = [role.rows_in(scans, per_slice=shared.per_slice) for role in fold.roles_by_input[shared.name]]
         return BuiltInput(shared, [SampleArray(values, own, key) for own in rows])
-
-    def _refit_epochs(self, folds: tuple[str, ...]) -> int:
-        return refit_epochs([done.best_epoch for key in folds if (done := self.run.fit(key).done())])

@@ -17,6 +17,7 @@ from alzray.models.frozen import FrozenBackbone
 from alzray.models.memory_format import set_memory_format
 from alzray.runs.records import Epoch
 from alzray.training.batches import Batch, BatchSource, network_arguments
+from alzray.training.calibration import calibrated_task
 from alzray.training.capture import speed_up
 from alzray.training.checkpoint import TrainingState, host_copy
 from alzray.training.device import DeviceStream
@@ -41,6 +42,7 @@ class TrainingLoop:
 
     def __init__(self, fit: FitInputs, stream: DeviceStream, ranks: Ranks) -> None:
         self.fit = fit
+        self.task = fit.task  # `predictions` calibrates it
         self.stream = stream
         self.ranks = ranks
         self.train = BatchSource(fit.train, stream.device)
@@ -112,10 +114,11 @@ class TrainingLoop:
     def epoch(self) -> Iterator[None]:
         number = len(self.history) + 1
         order = self._order(number)
-        steps = len(order) // self.batch_size
+        steps = math.ceil(len(order) / self.batch_size)
         # Seeded afresh, so that a fit which resumes here draws what an unbroken one would.
         self.stream.reseed(self.fit.seed(NOISE, number, self.ranks.rank))
-        rows = self.train.rows(order[: steps * self.batch_size].reshape(steps, -1)[:, self.ranks.share])
+        # The last batch is filled up with the epoch's first samples, since a CUDA graph takes one size.
+        rows = self.train.rows(np.resize(order, (steps, self.batch_size))[:, self.ranks.share])
         self.model.train()
         self.step.totals.zero_()
         started = time.monotonic()
@@ -133,7 +136,7 @@ class TrainingLoop:
         if len(self.validation):
             outputs = yield from self._outputs(self.validation, exact=False)
             targets = torch.from_numpy(self.fit.validation.values(TARGET))
-            record["stop_loss"] = self._validation_loss(outputs, targets)
+            record["stop_loss"] = self._mean_loss(outputs, targets)
             record["stop_accuracy"] = self.fit.task.sample_scores(outputs, targets).float().mean().item()
         if not all(map(math.isfinite, record.values())):
             raise DivergedError(f"the loss is no longer a number in epoch {number}. Lower training.lr.")
@@ -148,7 +151,16 @@ class TrainingLoop:
         outputs = yield from self._outputs(self.held_out, exact=True)
         if not outputs.isfinite().all():
             raise DivergedError("its predictions are not numbers. Lower training.lr.")
-        return self.fit.task.predictions(outputs).numpy()
+        if self.fit.calibrates:
+            validation_outputs = yield from self._outputs(self.validation, exact=True)
+            self.task = calibrated_task(self.fit, validation_outputs)
+        return self.task.predictions(outputs).numpy()
+
+    def guessing_loss(self) -> float:
+        """The training loss of the best output that does not depend on the input."""
+        targets = self.fit.train.values(TARGET)
+        guesses = torch.from_numpy(self.task.constant_outputs(targets)).float()
+        return min(self._mean_loss(guess.repeat(len(targets), 1), torch.from_numpy(targets)) for guess in guesses)
 
     def state(self) -> TrainingState:
         """The live tensors, not copies. The best weights are left out while they are the present ones."""
@@ -169,7 +181,7 @@ class TrainingLoop:
         drawn = self.fit.recipe.training.slices_per_scan if has_sample_per_slice(self.fit.inputs) else None
         return epoch_order(scans, drawn, self.fit.seed(ORDER, epoch))
 
-    def _validation_loss(self, outputs: Tensor, targets: Tensor) -> float:
+    def _mean_loss(self, outputs: Tensor, targets: Tensor) -> float:
         device = self.stream.device
         return self.step.loss.summed(outputs.to(device), targets.to(device)).item() / len(targets)
 

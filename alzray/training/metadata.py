@@ -15,7 +15,7 @@ from alzray.inputs.input import CLINICAL, IMAGES, Input, InputState
 from alzray.models.assets import PretrainedAssets
 from alzray.models.shape import Shape
 from alzray.runs.records import FORMAT
-from alzray.tasks.task import Task
+from alzray.tasks.task import Calibration, Task
 
 
 class NetworkCard(BaseModel, frozen=True):
@@ -40,22 +40,22 @@ class ModelCard(BaseModel, frozen=True):
     format: int = FORMAT
     classes: tuple[str, ...]
     task: dict[str, Any] | None = None  # 0.1.0 has none: its models are all classifiers
+    calibration: Calibration | None = None
     model: NetworkCard | TableTransform
 
 
 @dataclass(frozen=True, eq=False)
 class ModelMetadata:
-    card: str  # model.json
+    card: NetworkCard
     arrays: dict[str, np.ndarray]  # the inputs' state, which goes into model.safetensors
 
 
 def card_json(task: Task, model: NetworkCard | TableTransform) -> str:
-    return ModelCard(classes=task.classes, task=task.record(), model=model).model_dump_json(indent=1)
+    card = ModelCard(classes=task.classes, task=task.record(), calibration=task.calibration, model=model)
+    return card.model_dump_json(indent=1)
 
 
-def network_metadata(
-    recipe: Recipe, task: Task, shape: Shape, inputs: Sequence[Input], assets: PretrainedAssets
-) -> ModelMetadata:
+def network_metadata(recipe: Recipe, shape: Shape, inputs: Sequence[Input], assets: PretrainedAssets) -> ModelMetadata:
     (table,) = (one.state.table for one in inputs if one.name == CLINICAL)
     (images,) = (one.state for one in inputs if one.name == IMAGES)
     network = NetworkCard(
@@ -73,4 +73,4 @@ def network_metadata(
         places = {"code_folder": os.path.relpath(own.root), "code_digests": own.digests, "code_data": tuple(data)}
         network = network.model_copy(update=places)
     arrays = {name: values for one in inputs for name, values in one.state.arrays.items()}
-    return ModelMetadata(card_json(task, network), arrays)
+    return ModelMetadata(network, arrays)

@@ -27,15 +27,52 @@ def roles_of(fit: Fit, labelled: pd.DataFrame, *, per_slice: bool) -> Roles:
     if fit.recipe and fit.recipe.control.split_slices:
         return _split_by_sample(Samples.of(scans, per_slice=per_slice), fit)
 
+    train = split.train
     validation = split.validation
-    if fit.protocol == "paper" and split.kind == "cv":
+    if not fit.recipe or fit.recipe.model.estimator:  # these have no epoch to choose
+        train += validation
+        validation = ()
+    elif fit.protocol == "paper" and split.kind == "cv":
         validation = split.held_out
     first = scans.drop_duplicates("subject")
     return Roles(
-        train=Samples.of(_of(scans, split.train), per_slice=per_slice),
+        train=Samples.of(_of(scans, train), per_slice=per_slice),
         validation=Samples.of(_of(first, validation), per_slice=per_slice),
         held_out=Samples.of(_of(first, split.held_out), per_slice=per_slice),
     )
+
+
+def with_given_images(roles: Roles, fit: Fit, labelled: pd.DataFrame) -> Roles:
+    """The same samples, each pointing to the image that `image.given` deals to it."""
+    assert fit.recipe
+    if fit.recipe.image.given == "own":
+        return roles
+    rng = np.random.default_rng([fit.split.seed, fit.split.fold])
+    dealt = []
+    for samples in roles:
+        if fit.recipe.image.given == "constant":
+            donors = roles.train.scans.iloc[np.zeros(len(samples.scans), int)]
+            position = np.zeros_like(samples.position)
+        else:
+            donors = shuffled_within_sites(labelled.loc[samples.scans.index], rng)[SCAN_COLUMNS]
+            position = samples.position % donors["slices"].to_numpy()[samples.owner]
+        # A donor may serve twice, and is listed once.
+        distinct = donors[~donors.index.duplicated()]
+        dealt.append(Samples(distinct, distinct.index.get_indexer(donors.index)[samples.owner], position))
+    return Roles(*dealt)
+
+
+def shuffled_within_sites(scans: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    """For each scan, one of a random subject from the same site. A subject's scans all come from one donor."""
+    donor_of: dict[str, str] = {}
+    for _, subjects in scans.drop_duplicates("subject").groupby("site", dropna=False)["subject"]:
+        donor_of.update(zip(subjects, rng.permutation(subjects.tolist()), strict=True))
+    by_subject = scans.groupby("subject")
+    rows = []
+    for subject, visit in zip(scans["subject"], by_subject.cumcount(), strict=True):
+        of_donor = by_subject.indices[donor_of[subject]]
+        rows.append(of_donor[visit % len(of_donor)])
+    return scans.iloc[rows]
 
 
 def _of(scans: pd.DataFrame, subjects: Iterable[str]) -> pd.DataFrame:

@@ -23,6 +23,7 @@ from alzray.training.estimator_inputs import BACKBONE, CLASSES, MEAN, SCALE, Fea
 from alzray.training.events import FitEvent, Report
 from alzray.training.fit_inputs import TARGET, FitInputs, SampleSet
 from alzray.training.input_builder import InputBuilder
+from alzray.training.metadata import card_json
 from alzray.training.voxel_inputs import refuse_too_many_pixels, voxel_rows, voxel_scaler
 
 TRIED_SUBJECTS = 20  # of each class
@@ -30,7 +31,6 @@ TRIED_COLUMNS = 100  # of the image's
 
 
 def run_estimator(fit: FitInputs, report: Report) -> Iterator[None]:
-    """Like the baselines, it leaves the validation set unused, so that every model has the same training subjects."""
     report(FitEvent(fit.key))
     yield
     started = time.monotonic()
@@ -144,7 +144,8 @@ def _saved_model(fit: FitInputs, fitted: FittedEstimator, scaler: FeatureScaler)
 
     arrays = {CLASSES: fitted.classes, MEAN: scaler.mean, SCALE: scaler.scale}
     arrays |= {BACKBONE + name: values.copy() for name, values in (fit.pretrained or {}).items()}
-    return SavedModel(fit.metadata.card, safetensors.numpy.save(arrays), dump_estimator(fitted.estimator))
+    card = card_json(fit.task, fit.metadata.card)
+    return SavedModel(card, safetensors.numpy.save(arrays), dump_estimator(fitted.estimator))
 
 
 def _cause(error: Exception) -> str:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from functools import partial
 
-import pandas as pd
+import numpy as np
 import torch
 
 from alzray.runs.fit_folder import SavedModel
@@ -15,7 +15,8 @@ from alzray.training.device import DeviceStream
 from alzray.training.events import FitEvent, Report
 from alzray.training.fit_inputs import FitInputs
 from alzray.training.heartbeat import Heartbeat
-from alzray.training.loop import TrainingLoop, as_safetensors
+from alzray.training.loop import DivergedError, TrainingLoop, as_safetensors
+from alzray.training.metadata import card_json
 from alzray.training.ranks import Ranks
 
 
@@ -36,6 +37,13 @@ def run_fit(fit: FitInputs, stream: DeviceStream, ranks: Ranks, report: Report) 
         for _ in _train_and_score(loop, checkpoints, heartbeat, report):
             heartbeat.beat_if_due()
             yield
+    except DivergedError:
+        if fit.split != "inner":
+            raise
+        if ranks.leads:  # it is a result like any other, by which its candidate loses
+            heartbeat.stop()
+            checkpoints.wait()
+            _write_result(loop, np.full((len(fit.held_out), fit.task.outputs), np.nan), None)
     finally:
         heartbeat.stop()
         checkpoints.wait()
@@ -65,17 +73,17 @@ def _train_and_score(
         return
     predictions = yield from loop.predictions()
     if ranks.leads:
-        table = fit.task.with_predictions(fit.held_out_rows, predictions)
         model = _saved_model(loop) if loop.finished else None
         heartbeat.stop()
-        yield from in_writer_thread(partial(_write_result, loop, table, model))
+        yield from in_writer_thread(partial(_write_result, loop, predictions, model))
 
 
-def _write_result(loop: TrainingLoop, predictions: pd.DataFrame, model: SavedModel | None) -> None:
+def _write_result(loop: TrainingLoop, predictions: np.ndarray, model: SavedModel | None) -> None:
     fit = loop.fit
     folder = fit.folder
+    table = fit.task.with_predictions(fit.held_out_rows, predictions)
     if fit.pause_after and not loop.finished:
-        folder.write_interim(fit.pause_after, predictions)
+        folder.write_interim(fit.pause_after, table)
         folder.forget_attempt()
         return
     done = Done(
@@ -89,8 +97,10 @@ def _write_result(loop: TrainingLoop, predictions: pd.DataFrame, model: SavedMod
         device=loop.stream.description,
         node=socket.gethostname(),
         finished=time.time(),
+        guessing_loss=loop.guessing_loss(),
+        slope=loop.task.calibration.slope if loop.task.calibration else 1,
     )
-    folder.finish(done, predictions, tuple(loop.history), fit.votes, model)
+    folder.finish(done, table, tuple(loop.history), fit.votes, model)
 
 
 def _saved_model(loop: TrainingLoop) -> SavedModel | None:
@@ -99,4 +109,4 @@ def _saved_model(loop: TrainingLoop) -> SavedModel | None:
         return None
     weights = {f"model/{name}": values for name, values in (loop.frozen_weights | loop.model.state_dict()).items()}
     arrays = {name: torch.tensor(values) for name, values in metadata.arrays.items()}
-    return SavedModel(metadata.card, as_safetensors(weights | arrays))
+    return SavedModel(card_json(loop.task, metadata.card), as_safetensors(weights | arrays))

@@ -8,6 +8,7 @@ from alzray.report.figures.drawing import Drawing
 from alzray.report.figures.predicted import predicted_against_true
 from alzray.report.figures.predictions import calibration, confusion_matrices, roc
 from alzray.report.figures.training import feature_votes, loss_curves, search
+from alzray.report.figures.tuning import tuning
 from alzray.report.results import Results
 
 # Each gives None for a run that has nothing to draw in it.
@@ -17,6 +18,7 @@ FIGURES: dict[str, Callable[[Results], Drawing | None]] = {
     "effects": effect_sizes,
     "learning_curve": learning_curves,
     "differences": differences,
+    "tuning": tuning,
     "metrics": metric_bars,
     "predicted": predicted_against_true,
     "confusion": confusion_matrices,

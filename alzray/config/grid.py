@@ -1,0 +1,47 @@
+"""`tune:` → the values that a variant chooses among, by dotted setting."""
+
+import math
+from collections.abc import Callable, Collection
+from typing import Any
+
+from alzray.config.layers import TUNE, Layer
+from alzray.config.recipe import Recipe
+from alzray.errors import InputError
+
+MAX_CANDIDATES = 100
+EXAMPLE = "as in `tune: {training.lr: [1e-4, 3e-4, 1e-3]}`"
+
+Values = dict[str, Any]  # one for each dotted setting
+Grid = dict[str, list[Any]]
+
+
+def read_grid(layer: Layer, recipe: Recipe, searched: Collection[str], check: Callable[[Values, str], object]) -> Grid:
+    """A variant's grid, without the settings that a search chooses. `check` refuses a value, naming its origin."""
+    if layer.values.get((TUNE,)):
+        raise InputError(f"{layer.where([TUNE])}: give each tuned setting its values, {EXAMPLE}.")
+    grid = {}
+    tuned = layer.below(TUNE)
+    for keys, values in tuned.values.items():
+        setting = ".".join(keys)
+        origin = tuned.origins[keys]
+        if len(keys) < 2 or keys[0] == "control":
+            raise InputError(f"{origin}: {setting!r} cannot be tuned. Name a variant's setting, {EXAMPLE}.")
+        if values is None or setting in searched:
+            continue
+        if not isinstance(values, list) or not values:
+            raise InputError(f"{origin}: {setting} needs a list of values to choose from, {EXAMPLE}.")
+        grid[setting] = values
+        if size_of(grid) > MAX_CANDIDATES:
+            raise InputError(f"{origin}: the grid has over {MAX_CANDIDATES} candidates. Use fewer values.")
+        if keys[:2] == ("model", "options") and not (recipe.model.network or recipe.model.estimator):
+            del grid[setting]  # the built-in network takes none
+            continue
+        for value in values:
+            check({setting: value}, origin)
+    if recipe.control.split_slices:  # it ignores the folds, so its inner fits would repeat its own
+        return {}
+    return grid
+
+
+def size_of(grid: Grid) -> int:
+    return math.prod(map(len, grid.values()))
