@@ -35,6 +35,7 @@ BATCH = 16  # on a CPU the fastest for the frozen part, so that the slow arm is 
 def timed_sweep(cohort: Path, out: Path, settings: list[str]) -> float:
     command = [sys.executable, "-m", "alzray.sweep", SWEEP, "--cohort", cohort, "--out", out, "--only", VARIANT]
     began = time.perf_counter()
+    command.append("--set=tune=null")
     subprocess.run([*command, *(f"--set={one}" for one in settings)], check=True, stdout=subprocess.DEVNULL)
     return time.perf_counter() - began
 

@@ -24,7 +24,8 @@ def main(
     out: Annotated[Path | None, typer.Option(help="Keep the run folder here.")] = None,
 ) -> None:
     variant = VARIANTS[model]
-    overrides = ["evaluation.folds=1", "evaluation.seeds=[0]", "training.epochs=3", *(settings or [])]
+    one_fit = ["evaluation.folds=1", "evaluation.seeds=[0]", "evaluation.image_controls=false", "tune=null"]
+    overrides = [*one_fit, "training.epochs=3", *(settings or [])]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         run = RunFolder.at(out or folder / "run")

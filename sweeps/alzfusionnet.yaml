@@ -1,4 +1,4 @@
-# AlzFusionNet's Tables 1, 3 and 4, with the paper's own settings.
+# AlzFusionNet's Tables 1, 3 and 4, with the paper's own settings, and a tuned rate.
 # It cross-validates, since 10% of 200 subjects measures little. For the paper's single 70:20:10 split, use
 #   evaluation: {folds: 1, test_fraction: 0.1, stop_fraction: 0.222, test: open, seeds: [0, 1, 2]}
 # and add test_draw: 1 if the cohort has had another sweep, which fixed its test set.
@@ -10,6 +10,9 @@ model: {backbone: tf_efficientnet_b7, weights: imagenet, fusion: concat, hidden:
 clinical: {encoder: dense, layers: [128, 64], pca: 0.95}
 training: {epochs: 50, patience: null, batch_size: 32, lr: 1e-4, weight_decay: 0}
 augmentation: {horizontal_flip: true, vertical_flip: true, rotation: 15, zoom: 0.1, shift: 0.1, intensity: 0}
+
+# Each variant chooses its own rate. `--set tune=null` gives all the paper's.
+tune: {training.lr: [1e-4, 5e-4, 3e-3]}
 
 # At the paper's rate, a few epochs would leave every network predicting the largest class. At a higher one, a layer
 # between the image's features and the output memorises the subjects before the clinical branch has learnt.

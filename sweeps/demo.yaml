@@ -8,6 +8,7 @@ model: {backbone: resnet18.tv_in1k, freeze: all, fusion: late}
 clinical: {encoder: logistic}
 training: {epochs: 10, patience: null, lr: 1e-3, schedule: cosine, weight_decay: 0.1}
 augmentation: {views: 1}
+tune: {training.lr: [3e-4, 1e-3, 3e-3]}
 quick: {training.epochs: 10}  # a sweep without a cohort is a quick one, and this is cheap as it is
 
 variants:

@@ -7,6 +7,7 @@ image: {size: 224}
 model: {backbone: resnet18.tv_in1k, freeze: all, fusion: none, dropout: 0.5}
 training: {epochs: 20, patience: null, batch_size: 64, lr: 3e-4, schedule: cosine, weight_decay: 0.1}
 augmentation: {views: 0}  # each augmented view would cost one more pass over the slices
+tune: {training.lr: [1e-4, 3e-4, 1e-3]}
 
 variants:
   resnet18: {label: Frozen ResNet-18}

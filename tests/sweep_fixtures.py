@@ -20,7 +20,7 @@ TINY = {
     "model": {"backbone": "plain_cnn", "weights": "random"},
     "clinical": {"text_model": "random"},
     "training": {"epochs": 2, "lr": 3e-3, "batch_size": 16},
-    "evaluation": {"folds": 2, "test": "open"},
+    "evaluation": {"folds": 2, "test": "open", "image_controls": False},
 }
 STILL = {"horizontal_flip": False, "rotation": 0, "intensity": 0}
 # A model of the user's that does what the test's files tell it to.

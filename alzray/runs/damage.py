@@ -1,8 +1,10 @@
-"""Reading a run folder's files, which a copy that broke off or a failing disk may have cut short or lost."""
+"""Reading a run folder's files, which a copy that broke off or a failing disk may have changed or lost."""
 
+import hashlib
 import io
 import json
 import zipfile
+from contextlib import suppress
 
 import pandas as pd
 from pyarrow import ArrowException, BufferReader
@@ -20,33 +22,44 @@ class DamagedFileError(InputError):
         super().__init__(f"{self.problem}. Restore it from a copy, or run the sweep again to make it anew.")
 
 
-def read_table(file: Store) -> pd.DataFrame:
+def content_digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def read_checked(file: Store, digest: str | None) -> bytes:
+    """Without a digest, as in run folders of format 1 and 2, only its reader can tell that a file is damaged."""
     try:
         content = file.read()  # any other error here is the storage's, and no sign of damage
     except FileNotFoundError:
         raise DamagedFileError(file) from None
+    if digest and content_digest(content) != digest:
+        raise DamagedFileError(file)
+    return content
+
+
+def read_table(file: Store, digest: str | None = None) -> pd.DataFrame:
+    content = read_checked(file, digest)
     try:  # `read_parquet` takes several times as long for a file this small, and a sweep has thousands
-        return ParquetFile(BufferReader(content)).read(use_threads=False).to_pandas(use_threads=False)
+        table = ParquetFile(BufferReader(content), page_checksum_verification=True)
+        return table.read(use_threads=False).to_pandas(use_threads=False)
     except (ArrowException, OSError, ValueError):
         raise DamagedFileError(file) from None
 
 
-def read_json_text(file: Store) -> str:
+def read_json_text(file: Store, digest: str | None) -> str:
     try:
-        text = file.read().decode()
+        text = read_checked(file, digest).decode()
         json.loads(text)
-    except (FileNotFoundError, ValueError):
+    except ValueError:
         raise DamagedFileError(file) from None
     return text
 
 
-def read_zip(file: Store) -> bytes:
-    try:
-        content = file.read()
+def read_zip(file: Store, digest: str | None) -> bytes:
+    content = read_checked(file, digest)
+    with suppress(zipfile.BadZipFile):
         if zipfile.ZipFile(io.BytesIO(content)).testzip() is None:
             return content
-    except (FileNotFoundError, zipfile.BadZipFile):
-        pass
     raise DamagedFileError(file)
 
 

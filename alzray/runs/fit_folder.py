@@ -10,7 +10,15 @@ import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
-from alzray.runs.damage import DamagedFileError, check_safetensors, read_json_text, read_table, read_zip
+from alzray.runs.damage import (
+    DamagedFileError,
+    check_safetensors,
+    content_digest,
+    read_checked,
+    read_json_text,
+    read_table,
+    read_zip,
+)
 from alzray.runs.records import Done, Epoch, Failure, Progress, Record
 from alzray.runs.store import Store
 
@@ -30,6 +38,12 @@ class SavedModel:
     weights: bytes  # safetensors
     estimator: bytes | None = None  # skops
 
+    def files(self) -> dict[str, bytes]:
+        files = {CARD: self.description.encode(), WEIGHTS: self.weights}
+        if self.estimator:
+            files[ESTIMATOR] = self.estimator
+        return files
+
 
 @dataclass(frozen=True)
 class FitFolder:
@@ -46,11 +60,11 @@ class FitFolder:
 
     def predictions(self) -> pd.DataFrame:
         """A row per scored subject: `subject`, `scan`, `label` and the task's columns."""
-        return read_table(self.store / "predictions.parquet")
+        return self._table("predictions.parquet")
 
     def slice_predictions(self) -> pd.DataFrame:
         """The same with a row per sample, and its position in the scan as `slice`."""
-        return read_table(self.store / "slices.parquet")
+        return self._table("slices.parquet")
 
     def external_slice_predictions(self, cohort_fingerprint: str) -> pd.DataFrame | None:
         """None if they are missing or damaged: the saved model can score that cohort again."""
@@ -75,17 +89,17 @@ class FitFolder:
 
     def history(self) -> pd.DataFrame:
         """A row per epoch, with the fields of `Epoch`. A baseline's is empty."""
-        return read_table(self.store / "history.parquet")
+        return self._table("history.parquet")
 
     def votes(self) -> pd.DataFrame | None:
         """The feature vote, where there was one: `feature`, `vote` and `kept`."""
-        file = self.store / "votes.parquet"
-        return read_table(file) if file.exists() else None
+        return self._table("votes.parquet") if (self.store / "votes.parquet").exists() else None
 
     def model(self) -> SavedModel:
         check_safetensors(self.store / WEIGHTS)
-        description = read_json_text(self.store / CARD)
-        return SavedModel(description, (self.store / WEIGHTS).read(), self._estimator(description))
+        description = self._description()
+        weights = read_checked(self.store / WEIGHTS, self._digest(WEIGHTS))
+        return SavedModel(description, weights, self._estimator(description))
 
     def check(self, files: Collection[str], *, needs_votes: bool, needs_model: bool) -> None:
         """Raises DamagedFileError for a file that a finished fit lacks, or that cannot be read.
@@ -101,10 +115,12 @@ class FitFolder:
             if needs_votes or "votes.parquet" in files:
                 tables.add("votes.parquet")
             if needs_model and done.split == "test":
-                self._estimator(read_json_text(self.store / CARD))
+                self._estimator(self._description())
                 check_safetensors(self.store / WEIGHTS)
+                if self.store.is_local:  # in a bucket, the weights are checked when they are loaded
+                    read_checked(self.store / WEIGHTS, done.digests.get(WEIGHTS))
         for name in sorted(tables):
-            read_table(self.store / name)
+            self._table(name)
 
     @property
     def checkpoint(self) -> Store:
@@ -123,10 +139,8 @@ class FitFolder:
         self._external(cohort_fingerprint).write_table(slices)
 
     def write_model(self, model: SavedModel) -> None:
-        (self.store / CARD).write(model.description)
-        (self.store / WEIGHTS).write(model.weights)
-        if model.estimator:
-            (self.store / ESTIMATOR).write(model.estimator)
+        for name, content in model.files().items():
+            (self.store / name).write(content)
 
     def forget_attempt(self) -> None:
         """Before a new attempt, so that the last one's failure or progress is not shown as the present."""
@@ -146,25 +160,22 @@ class FitFolder:
     ) -> None:
         if self.done():
             return
-        (self.store / "slices.parquet").write_table(slices)
-        (self.store / "predictions.parquet").write_table(per_scan(slices))
-        (self.store / "history.parquet").write(_history_file(history))
-        if votes is not None:
-            (self.store / "votes.parquet").write_table(votes)
+        tables = {"slices.parquet": slices, "predictions.parquet": per_scan(slices), "votes.parquet": votes}
+        files = {name: table.to_parquet(index=False) for name, table in tables.items() if table is not None}
+        files["history.parquet"] = _history_file(history)
         if model:
-            for name in self.store.files():
-                if name.startswith("external-"):  # an earlier model's, whose done.json was lost
-                    (self.store / name).remove()
-            self.write_model(model)
+            self._remove_external_predictions()
+            files |= model.files()
+        for name, content in files.items():
+            (self.store / name).write(content)
+        done = done.model_copy(update={"digests": {name: content_digest(content) for name, content in files.items()}})
         (self.store / DONE).write(done.model_dump_json(indent=1))
         self.forget_attempt()
         self.drop_checkpoint()
 
     def copy_to(self, other: "FitFolder") -> None:
         """A finished fit. `done.json` goes last, so that a copy which breaks off does not count."""
-        for name in other.store.files():
-            if name.startswith("external-"):  # an earlier model's, whose done.json was lost
-                (other.store / name).remove()
+        other._remove_external_predictions()
         results = [
             name for name in self.store.files() if name.endswith(".parquet") or name in (CARD, WEIGHTS, ESTIMATOR)
         ]
@@ -173,9 +184,25 @@ class FitFolder:
         other.forget_attempt()
         other.drop_checkpoint()
 
+    def _remove_external_predictions(self) -> None:
+        """They are an earlier model's, whose done.json was lost."""
+        for name in self.store.files():
+            if name.startswith("external-"):
+                (self.store / name).remove()
+
+    def _digest(self, name: str) -> str | None:
+        done = self.done()
+        return done.digests.get(name) if done else None
+
+    def _table(self, name: str) -> pd.DataFrame:
+        return read_table(self.store / name, self._digest(name))
+
+    def _description(self) -> str:
+        return read_json_text(self.store / CARD, self._digest(CARD))
+
     def _estimator(self, description: str) -> bytes | None:
         settings = json.loads(description).get("model", {}).get("recipe", {}).get("model", {})
-        return read_zip(self.store / ESTIMATOR) if settings.get("estimator") else None
+        return read_zip(self.store / ESTIMATOR, self._digest(ESTIMATOR)) if settings.get("estimator") else None
 
     def _interim(self, epochs: int) -> Store:
         return self.store / f"after-{epochs}-epochs.parquet"

@@ -206,6 +206,7 @@ class Done(Record):
     keeps_subjects: str = ""  # what a saved estimator holds of single subjects, so that it cannot be exported
     guessing_loss: float | None = None  # a network's training loss, had it ignored its input; format 2 has none
     slope: float = 1  # of its calibration
+    digests: dict[str, str] = {}  # of its files, by name
 
 
 class Failure(Record):

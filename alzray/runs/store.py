@@ -93,7 +93,7 @@ class Store:
         return pd.read_parquet(io.BytesIO(self.read()))
 
     def write_table(self, table: pd.DataFrame, *, private: bool = False) -> None:
-        self.write(table.to_parquet(index=False), private=private)
+        self.write(table.to_parquet(index=False, write_page_checksum=True), private=private)
 
     def remove(self) -> None:
         if self.exists():

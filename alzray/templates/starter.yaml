@@ -8,6 +8,12 @@ evaluation:
 model: {backbone: resnet18, fusion: concat}
 training: {epochs: 20, patience: 5, lr: 3e-4, schedule: cosine}
 
+# Each variant chooses its own rate, so that a verdict is about the variant and not about the rate.
+tune: {training.lr: [1e-4, 3e-4, 1e-3]}
+
+# For a first look on a CPU, the backbone runs once on each slice, and only the rest trains.
+quick: {model.freeze: all, augmentation.views: 0, training.epochs: 10}
+
 # A variant is the settings above with a few changed.
 variants:
   fused: {label: MRI and clinical values}
