@@ -98,7 +98,11 @@ def time_stages(folder: Path) -> list[float]:
 def show_sharing(folder: Path) -> None:
     (folder / "probe.py").write_text(PROBE)
     model = {"network": "probe:Network", "options": {"folder": str(folder)}, "fusion": "none"}
-    sweep = SWEEP | {"model": model, "evaluation": {"folds": 4, "image_controls": False}, "augmentation": {"rotation": 0}}
+    sweep = SWEEP | {
+        "model": model,
+        "evaluation": {"folds": 4, "image_controls": False},
+        "augmentation": {"rotation": 0},
+    }
     (folder / "sweep.yaml").write_text(yaml.safe_dump(sweep))
     command = [sys.executable, "-m", "alzray", "sweep", "sweep.yaml", "--cohort", ".", "--out", "run"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)

@@ -9,9 +9,9 @@ from pydantic import BaseModel
 
 from alzray.cohort.cohort import Feature
 
-# A sentence's numbers are rounded to about this many standard deviations. Exact ones would name their subject, whom a
-# network then memorises.
-STEP = 0.5
+# A sentence's numbers are rounded to at most this many standard deviations. Exact ones would identify their subject,
+# whom a network then memorises.
+STEP = 2
 DIGITS = 4  # the significant ones in the sentences of models saved by 0.2.0
 
 
@@ -60,7 +60,7 @@ class Column(BaseModel, frozen=True):
         if self.decimals is not None:
             return f"{round(value, self.decimals) + 0:.{max(self.decimals, 0)}f}"
         if self.step:
-            return f"{round(value / self.step) * self.step:z.12g}"
+            return f"{math.floor(value / self.step + 0.5) * self.step:.12g}"
         digits = max(DIGITS, len(f"{abs(value):.0f}"))  # a whole number is never rounded
         return np.format_float_positional(value + 0.0, precision=digits, fractional=False, trim="-")
 

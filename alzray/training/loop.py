@@ -16,6 +16,7 @@ from alzray.models.factory import build_model
 from alzray.models.frozen import FrozenBackbone
 from alzray.models.memory_format import set_memory_format
 from alzray.runs.records import Epoch
+from alzray.training.batch_norm import FEW_STEPS, measure_statistics
 from alzray.training.batches import Batch, BatchSource, network_arguments
 from alzray.training.calibration import calibrated_task
 from alzray.training.capture import speed_up
@@ -127,6 +128,10 @@ class TrainingLoop:
             self.step(self.train.gather(rows, index))
             self.batches_done += 1
             yield
+        if steps < FEW_STEPS and not self.fit.own:  # without augmentation, which blurs what will be scored sharp
+            batches = (network_arguments(self.fit.inputs, self.train.gather(rows, index)) for index in range(steps))
+            with self.stream.autocast():
+                measure_statistics(self.model, batches)
         self.ranks.agree_on_statistics(self.model)
         yield from self.stream.caught_up()
         # On a shared GPU the clock would count the other fits' steps too.

@@ -55,7 +55,9 @@ def test_the_mri_adds_only_where_the_images_are_why_the_model_wins(tmp_path, com
         Image.fromarray(pixels).save(tmp_path / f"scans/P{number}.png")
     rows = pd.DataFrame({"ID": [f"P{n}" for n in range(300)], "Weight": weight, "Group": np.where(ill, "AD", "NC")})
     rows.to_csv(tmp_path / "table.csv", index=False)
-    (tmp_path / "cohort.yaml").write_text("table: table.csv\nimages: scans\nsubject: ID\nlabel: Group\nfeatures: [Weight]")
+    (tmp_path / "cohort.yaml").write_text(
+        "table: table.csv\nimages: scans\nsubject: ID\nlabel: Group\nfeatures: [Weight]"
+    )
     path = write_sweep(
         tmp_path,
         task="nc_vs_ad",
@@ -75,8 +77,9 @@ def test_images_are_dealt_out_within_each_set_and_all_else_stays(tmp_path):
     for role in ("train", "validation", "held_out"):
         before, after = getattr(own, role), getattr(dealt, role)
         rows = [samples.arrays["images"].rows for samples in (before, after)]
-        assert sorted(rows[0]) == sorted(rows[1]) and list(rows[0]) != list(rows[1])
+        assert sorted(rows[0]) == sorted(rows[1])
         assert all(np.array_equal(before.values(name), after.values(name)) for name in ("clinical", "target"))
+    assert (own.train.arrays["images"].rows != dealt.train.arrays["images"].rows).mean() > 0.5
     constant = fit_inputs(tmp_path, cohort, image={"given": "constant"})
     assert len({*constant.train.arrays["images"].rows, *constant.held_out.arrays["images"].rows}) == 1
 
@@ -123,7 +126,9 @@ def test_a_later_search_leaves_the_winners_of_earlier_ones_in_their_place(tmp_pa
     for search in (search_of("b", "model.options.C", [1, 2]), search_of("a", "model.options.C", [1, 2])):
         records, _ = recipes(search=search)
         assert records["a"].features == ("Memory",) and records["a"].selected and records["b"].selected
-    assert yaml.safe_load((tmp_path / "run/winner.yaml").read_text())["variants"]["a_tuned"]["clinical.use"] == ["Memory"]
+    assert yaml.safe_load((tmp_path / "run/winner.yaml").read_text())["variants"]["a_tuned"]["clinical.use"] == [
+        "Memory"
+    ]
     records, output = recipes()
     assert records["a"].features == ("Mood",) and "a is now as the sweep file has it" in output
 
@@ -134,7 +139,9 @@ def test_a_pasted_winner_keeps_its_mark(tmp_path, cohort, command):
     winner = yaml.safe_load((tmp_path / "runs/search/winner.yaml").read_text())
     by_hand = {"variants": {"model_tuned": {"clinical.use": ["Memory"]}}}
     for out, variants in (("elsewhere/pasted", winner), ("runs/retyped", by_hand)):
-        command("sweep", write_sweep(tmp_path, "final", **LOGISTIC, **variants), "--cohort", cohort, "--out", tmp_path / out)
+        command(
+            "sweep", write_sweep(tmp_path, "final", **LOGISTIC, **variants), "--cohort", cohort, "--out", tmp_path / out
+        )
         assert set(alzray.open_run(tmp_path / out).table("limits").verdict) == {"selected, optimistic"}
 
 

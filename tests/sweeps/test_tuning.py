@@ -133,7 +133,9 @@ def test_the_report_says_where_arms_change_places_and_where_the_grid_ends(tmp_pa
     # Each arm has Memory, the one column with a signal, under another candidate.
     variants = {"a": {"clinical.drop": ["Mood"]}, "b": {"clinical.drop": ["Memory"]}}
     grid = {"clinical.use": [["Memory", "Age"], ["Mood", "Age"]]}
-    inverted = write_cohort(tmp_path, edit=lambda rows: rows.assign(Mood=rows.Memory[::-1].to_numpy() / 9 + rows.Memory))
+    inverted = write_cohort(
+        tmp_path, edit=lambda rows: rows.assign(Mood=rows.Memory[::-1].to_numpy() / 9 + rows.Memory)
+    )
     path = write_sweep(tmp_path, **ESTIMATOR, variants=variants, tune=grid, allow=["Memory", "Mood"])
     assert "change places" in command("sweep", path, "--cohort", inverted, "--out", tmp_path / "crossed")
     assert "change places" in (tmp_path / "crossed/report.html").read_text()

@@ -26,6 +26,8 @@ class Cnn3d(Backbone):
         blocks = [_block(inputs, outputs) for inputs, outputs in pairwise(CHANNELS)]
         self.blocks = nn.ModuleDict({f"layer{number}": block for number, block in enumerate(blocks, 1)})
         self.width = CHANNELS[-1] * self._cells_after(len(CHANNELS))
+        # Every cell pushes the head the same way, so at full scale the first steps would overshoot by their number.
+        nn.init.constant_(blocks[-1].get_parameter("1.weight"), CHANNELS[-1] / self.width)
         if weights:
             self.load_state_dict(load_file(weights))
 
