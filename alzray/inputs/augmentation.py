@@ -72,8 +72,9 @@ def move_volumes(volumes: Tensor, matrices: Tensor, shifts: Tensor, spacing: Seq
         steps.append(millimetres[:, :, None] * to_grid[:, None, :, axis])
     x, y, z = steps
     grid = x.view(count, -1, 1, 1, 3) + y.view(count, 1, -1, 1, 3) + z.view(count, 1, 1, -1, 3)
+    # Interpolating voxels of several millimetres would blur the training volumes, and the scored ones are sharp.
     # Tissue reaches the edge of a slab or a crop, where zeros would cut wedges out of it.
-    return grid_sample(volumes, grid, padding_mode="border", align_corners=False)
+    return grid_sample(volumes, grid, mode="nearest", padding_mode="border", align_corners=False)
 
 
 def _rotations(angles: Tensor) -> Tensor:
