@@ -14,6 +14,7 @@ from alzray.runs.records import CohortRecord, FitRecord, FlowStep, Manifest, Tas
 from alzray.tasks.metrics import small_classes
 from alzray.tasks.task import Task
 
+FEWEST_SHARING = 3  # subjects, of a value that an export may hold
 PACKAGES = (
     "alzray",
     "torch",
@@ -96,6 +97,7 @@ def cohort_record(cohort: Cohort, flow: tuple[FlowStep, ...] = (), source: str |
         slices=int(cohort.scans["slices"].sum()),
         features=cohort.features,
         categories=cohort.categories,
+        common_values=dict(_common_values(cohort)),
         flow=flow,
         notes=cohort.notes,
         credit=cohort.credit,
@@ -103,6 +105,17 @@ def cohort_record(cohort: Cohort, flow: tuple[FlowStep, ...] = (), source: str |
         provenance=cohort.provenance,
         slices_per_scan=(int(cohort.scans["slices"].min()), int(cohort.scans["slices"].max())),
     )
+
+
+def _common_values(cohort: Cohort) -> Iterator[tuple[str, tuple[str, ...]]]:
+    subjects = cohort.scans["subject"]
+    for feature in cohort.features:
+        values = cohort.values[feature.name]
+        if feature.kind == "category":
+            sizes = subjects.groupby(values).nunique()
+            yield feature.name, tuple(sizes.index[sizes >= FEWEST_SHARING])
+        elif subjects[values.notna()].nunique() >= FEWEST_SHARING:
+            yield feature.name, ()
 
 
 def subjects_table(plan: Plan) -> pd.DataFrame:

@@ -76,6 +76,8 @@ class CohortRecord(Record):
     slices: int
     features: tuple[Feature, ...] = ()
     categories: dict[str, tuple[str, ...]] = {}  # by feature: all that occur
+    # By feature, the categories that several subjects share. A number that too few have is absent. Not in 0.2.0.
+    common_values: dict[str, tuple[str, ...]] | None = None
     flow: tuple[FlowStep, ...] = ()
     notes: tuple[str, ...] = ()
     credit: str = ""
