@@ -43,21 +43,18 @@ def export(run: RunFolder, variant: str, out: Path, *, with_files: bool = False)
 
 def _write(run: RunFolder, variant: str, fits: dict[int, FitFolder], folder: ExportFolder, with_files: bool) -> None:
     results = Results(run)
-    splits = run.splits()
-    training = splits[(splits["split"] == "test") & (splits["role"] == "train")]
+    common = results.manifest.cohort.common_values
     for seed, fit in fits.items():
         if (done := fit.done()) and done.keeps_subjects:
             raise InputError(f"it {done.keeps_subjects}")
         saved = fit.model()
         card = ModelCard.model_validate_json(saved.description)
-        subjects = int((training["seed"] == seed).sum())
         model: NetworkCard | TableTransform
         if isinstance(card.model, NetworkCard):
-            subjects = int(subjects * card.model.recipe.training.fraction)
-            table = without_rare_values(card.model.table, subjects, as_text=card.model.recipe.uses_text)
+            table = without_rare_values(card.model.table, common, as_text=card.model.recipe.uses_text)
             model = _self_contained(card.model, folder, with_files).model_copy(update={"table": table})
         else:
-            model = without_rare_values(card.model, subjects, as_text=False)
+            model = without_rare_values(card.model, common, as_text=False)
         description = card.model_copy(update={"model": model}).model_dump_json(indent=1)
         folder.seed(seed).write_model(replace(saved, description=description))
 

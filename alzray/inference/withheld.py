@@ -1,37 +1,38 @@
-"""A model's preprocessing without what only one or two training subjects gave it."""
+"""A model's preprocessing without what only one or two subjects gave it."""
 
 from alzray.clinical.table import Column, TableTransform
 from alzray.errors import InputError
-from alzray.report.results import SMALLEST_SHOWN
 
 WITHHELD = "(withheld {})"
 
 
-def without_rare_values(table: TableTransform, subjects: int, *, as_text: bool) -> TableTransform:
-    """Predictions stay the same for every row without such a value.
+def without_rare_values(
+    table: TableTransform, common: dict[str, tuple[str, ...]] | None, *, as_text: bool
+) -> TableTransform:
+    """Withhold rare values. Predictions stay the same for every row without one.
 
     Args:
         table: The preprocessing.
-        subjects: How many it was fitted on.
+        common: The run's `CohortRecord.common_values`.
         as_text: Whether the model reads the values as a sentence.
     """
+    if common is None:
+        if any(column.categories and column.feature.meaning != "sex" for column in table.columns):
+            raise InputError("an older alzray did not count the subjects in each category. Run the sweep again")
+        common = {column.feature.name: column.categories for column in table.columns}
     columns = []
     for column in table.columns:
-        if any(column.scale):
-            columns.append(_without_rare_categories(column, subjects))
-        elif as_text:
-            name = column.feature.name
+        name = column.feature.name
+        shown = column
+        if column.categories:
+            shown = _without_rare_categories(column, common[name])
+        elif not any(column.scale):  # its only value may be one subject's, imputed for all others. It has no effect
+            shown = column.model_copy(update={"fill": 0, "mean": (0,)})
+        if (shown is column and name not in common) or (as_text and shown.fill != column.fill):
             raise InputError(
-                f"its sentences hold the only value of {name} in training, which may be a single subject's. "
-                f"Train it with `clinical.drop: [{name}]`"
+                f"it needs a value of {name} that may be a single subject's. Train it with `clinical.drop: [{name}]`"
             )
-        else:  # its only value may be one subject's, imputed for all others. It has no effect
-            categories = (WITHHELD.format(1),) if column.categories else ()
-            columns.append(
-                Column(
-                    feature=column.feature, fill=categories[0] if categories else 0, categories=categories, scale=(0,)
-                )
-            )
+        columns.append(shown)
     return table.model_copy(update={"columns": tuple(columns)})
 
 
@@ -39,11 +40,8 @@ def is_withheld(category: str) -> bool:
     return category.startswith(WITHHELD.partition("{")[0])
 
 
-def _without_rare_categories(column: Column, subjects: int) -> Column:
-    if not column.categories:
-        return column
-    shares = (1 - column.mean[0], column.mean[0]) if len(column.categories) == 2 else column.mean
+def _without_rare_categories(column: Column, common: tuple[str, ...]) -> Column:
     names = {}
-    for number, (name, share) in enumerate(zip(column.categories, shares, strict=True), 1):
-        names[name] = WITHHELD.format(number) if round(share * subjects) < SMALLEST_SHOWN else name
+    for number, name in enumerate(column.categories, 1):
+        names[name] = name if name in common else WITHHELD.format(number)
     return column.model_copy(update={"categories": tuple(names.values()), "fill": names[str(column.fill)]})

@@ -107,9 +107,24 @@ def test_an_identifier_in_the_users_source_is_refused(tmp_path):
 def test_a_value_that_one_subject_has_is_withheld_and_predictions_stay():
     values = pd.DataFrame({"lone": [41.5, *[np.nan] * 11], "site": ["Oslo", *["Rome"] * 11]})
     table = TableTransform.fit([Feature("lone", "lone"), Feature("site", "site", "category")], values)
-    withheld = without_rare_values(table, 12, as_text=False)
+    withheld = without_rare_values(table, {"site": ("Rome",)}, as_text=False)
     assert "41.5" not in withheld.model_dump_json() and "Oslo" not in withheld.model_dump_json()
     assert np.array_equal(withheld.transform(values[1:]), table.transform(values[1:]))
+
+
+@pytest.mark.parametrize(
+    ("values", "common", "as_text", "message"),
+    [
+        ([41.5, 43.0, np.nan], {}, False, r"clinical.drop: \[x\]"),
+        (["Oslo", "Rome", None], {"x": ()}, True, r"clinical.drop: \[x\]"),
+        (["Oslo", "Rome", "Rome"], None, False, "Run the sweep again"),
+    ],
+    ids=["one subject's numbers", "imputed in sentences", "never counted"],
+)
+def test_a_value_that_cannot_be_withheld_is_refused(values, common, as_text, message):
+    feature = Feature("x", "x", "category" if isinstance(values[0], str) else "number")
+    with pytest.raises(InputError, match=message):
+        without_rare_values(TableTransform.fit([feature], pd.DataFrame({"x": values})), common, as_text=as_text)
 
 
 class Hoarder(LogisticRegression):
