@@ -30,9 +30,12 @@ def _candidates(files: StudyFiles, study: StudyContents) -> Iterator[str]:
         yield from (name for name in regions_in(table) if not _ABOUT_THE_TOOL.search(column_key(name)))
     used = {table.columns for table in files.tables if table.is_used or table in files.region_tables}
     for table in sorted(files.optional_tables, key=lambda table: table.columns):
-        for name in () if table.columns in used else table.header:
-            is_usual = bool(study.columns) and is_recognised(name) and not feature_named(name).defines_label
-            if is_usual or (is_scan_measure(name) and not _ABOUT_THE_TOOL.search(column_key(name))):
+        is_idle = table.columns not in used
+        is_further = (study.columns or table.joined_by) and not table.has(*study.label_columns)
+        for name in table.header:
+            is_usual = is_idle and study.columns and is_recognised(name) and not feature_named(name).defines_label
+            is_wanted = is_idle or is_further or re.match(r"ST\d", name)  # ADNI's code of a FreeSurfer measure
+            if is_usual or (is_wanted and is_scan_measure(name) and not _ABOUT_THE_TOOL.search(column_key(name))):
                 yield name
 
 
