@@ -3,6 +3,7 @@
 import pytest
 from study_fixtures import (
     adni_path,
+    edit_settings,
     files_sliced,
     read_with,
     reasons,
@@ -129,3 +130,29 @@ def test_of_a_visits_rows_the_t1s_is_used(tmp_path, names, descriptions):
     write_files(tmp_path, *(f"{name}.nii" for name in names), t=lines)
     study = write_cohort_file(tmp_path, table="t.csv", subject="ID", scan="Image ID", visit="Date", label="DX")
     assert list(files_sliced(study)) == [names[1]]
+
+
+@pytest.mark.parametrize(
+    "names", [("PD T1w/x.nii", "PD/x.nii"), ("ADC_MPRAGE.nii", "T1_study/PD.nii"), ("PD_T1.nii", "PD_to_T1.nii")]
+)
+def test_a_groups_or_a_sites_initials_leave_a_t1_a_t1(tmp_path, names):
+    study = own_study(tmp_path, *(f"s1/{name}" for name in names), "s2/T1.nii", rows="P,s1,AD|Q,s2,AD")
+    assert files_sliced(study)["s1"].path == tmp_path / "s1" / names[0]
+
+
+@pytest.mark.parametrize("prefix", ["mwp1", "smwc2", "s8mwp1", "m0wrp1", "wm", "wj_", "c1", "rp1", "m"])
+def test_spms_prefix_is_no_part_of_a_scans_name(tmp_path, prefix):
+    names = [f"mri/{prefix}k7_T1w.nii", f"mri/{prefix}mr12.nii"]
+    study = own_study(tmp_path, *names, rows="P,k7,AD|Q,mr12,AD")
+    sliced = files_sliced(edit_settings(study, files=f"{prefix}*"))
+    assert {scan: volume.path for scan, volume in sliced.items()} == {
+        "k7": tmp_path / names[0],
+        "mr12": tmp_path / names[1],
+    }
+
+
+def test_a_prefix_gives_no_scan_a_strangers_image(tmp_path):
+    numbered = own_study(tmp_path / "a", "mwp112.nii", "p13.nii", rows="P,12,AD|Q,112,AD|R,3,AD")
+    assert list(files_sliced(numbered)) == ["12"]
+    raw = own_study(tmp_path / "b", "k1.nii", "mri/wmk1.nii", "mk2.nii", rows="P,k1,AD|Q,k2,AD")
+    assert [volume.path.name for volume in files_sliced(raw).values()] == ["k1.nii"]

@@ -23,12 +23,13 @@ _LABEL_MAP = _any_word(
     r"(brain)?masks?|aparc|wmparc|parc|[adf]?seg|probseg|synthseg|segment\w+|labels?|rois?|ribbon|lesions?"
 )
 _OTHER_KIND = _any_word(
-    r"t2(w|star|\*)?|flair|pdw?|dwi|dti|adc|bold|fmri|p?c?asl|swi|minip|angio|tof|pet|fdg|av45|pib|field ?map\w*|"
+    r"t2(w|star|\*)?|flair|pdw|dwi|dti|bold|fmri|p?c?asl|swi|minip|angio|tof|pet|fdg|av45|pib|field ?map\w*|"
     r"fmap|ph|inv ?[12]|t1 ?map\w*|calibration|locali[sz]er|\w*scout|survey|"
     r"phase(?! (a ?p|p ?a|r ?l|l ?r|enc\w*)\b)|"  # "Phase A-P" is the direction in which a T1 was encoded
+    r"(pd|adc)($| (to|in|space))|"
     r"gm|wm|csf|pve|pveseg|m?w?c[1-6]t1\w*|mwp[12]\w*|bias ?field|jacobian"  # maps that FSL, SPM and CAT12 write
 )
-_OTHER_UNLESS_T1 = _any_word(r"flash|gre")  # sequences that may have any weighting
+_OTHER_UNLESS_T1 = _any_word(r"flash|gre|pd|adc")  # sequences of any weighting; PD and ADC also name a group or a site
 _ENHANCED = _any_word(r"ce|gd|gad(o\w*)?|t1w?(c|ce|gd|post)|post ?(contrast|gad\w*|gd)|t1w? post|contrast|km")
 _WITHOUT_AGENT = _any_word(r"(pre|non?|without|wo) ?(contrast|gad\w*|gd)|ce (none|no|pre|native)")
 _T1 = re.compile(r"mpr|mp ?2?rage|spgr|t1|bravo|\btfe\b")

@@ -24,6 +24,8 @@ for file in pathlib.Path().glob("*.parquet"):
         (folder / f"{file.stem}-{n}.jpg").write_bytes(row["image"]["bytes"])
 """
 _SKIPPED = (".", "__MACOSX", "fsaverage")  # the last is FreeSurfer's template
+# What SPM and CAT12 put before a name, and the name's first letter. p12 is not the map p1 of the scan 2.
+_SPM_PREFIX = re.compile(r"(s\d*)?(m0?)?w[mr]*([cp]\d|j_)?.|s?[mr]?([cp]\d)?\D")
 
 
 @dataclass(frozen=True)
@@ -141,6 +143,11 @@ def images_by_name(images: Iterable[ImageFile], names: Iterable[str], root: Path
                 if name := lookup.find(beginning):
                     found[name][(*image.parts[:-1], beginning)].append(image)
                     break
+    if not found:
+        for image in loose:
+            stems = [image.stem[end:] for end in range(1, 10) if _SPM_PREFIX.fullmatch(image.stem[: end + 1])]
+            for name in [name for stem in stems for name in map(lookup.find, _beginnings(stem)) if name][:1]:
+                found[name][(*image.parts[:-1], name)].append(image)
     return {name: _from_one_place(name, places, root) for name, places in found.items()}
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from alzray.cohort.images.files import PICTURES, ImageFile
+from alzray.cohort.images.voxels import has_wrapped, zero_background
 from alzray.errors import InputError
 
 MAX_PIXELS = 4096 * 4096  # of one slice
@@ -88,6 +89,9 @@ def _picture(picture: Image.Image) -> np.ndarray:
 def _flat_volume(volume: Any) -> np.ndarray:
     """As viewers show it: first axis across, second axis up."""
     pixels = np.nan_to_num(np.rot90(volume.get_fdata(dtype=np.float32).squeeze()), posinf=0, neginf=0)
+    if has_wrapped(pixels):
+        raise ValueError("its brightest pixels overflowed, and wrapped round below zero")
+    zero_background(pixels)
     return resize(pixels, *_size(volume))
 
 
