@@ -13,6 +13,7 @@ from nibabel.filebasedimages import ImageFileError
 from nibabel.freesurfer.mghformat import MGHError
 from nibabel.spatialimages import HeaderDataError
 
+from alzray.cohort.images.voxels import has_wrapped, zero_background
 from alzray.prepare import dicom
 from alzray.prepare.scan import ScanError, ScanVolume, check_shape
 
@@ -65,6 +66,7 @@ def read_scan(path: Path) -> ScanVolume:
     np.nan_to_num(scan.voxels, copy=False, posinf=0, neginf=0)  # SPM writes NaN for the background
     if scan.voxels.min() == scan.voxels.max():
         raise ScanError("a blank volume", f"every voxel is {scan.voxels.min():g}. Export the scan again.")
+    zero_background(scan.voxels)
     return scan
 
 
@@ -78,7 +80,11 @@ def _read_file(path: Path) -> ScanVolume:
     image = _open(path)
     with _decoding():
         voxels = image.get_fdata(dtype=np.float32).reshape(image.shape[:3])
+    if has_wrapped(voxels / image.dataobj.slope):
+        raise ScanError("an overflow", "its brightest voxels wrapped round below zero. Export it again, as floats.")
     if isinstance(image, nib.Nifti1Pair):
+        if image.header["qform_code"] and np.linalg.det(image.get_qform() @ image.affine) < 0:
+            raise ScanError("left and right in doubt", "its qform mirrors its sform. Set the wrong one's code to 0.")
         space = int(image.header["sform_code"] or image.header["qform_code"])
         return ScanVolume(voxels, image.affine, oriented=bool(space), says_mni=space == _MNI_152)
     return ScanVolume(voxels, image.affine, oriented=not isinstance(image, nib.AnalyzeImage))
