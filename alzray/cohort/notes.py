@@ -1,18 +1,20 @@
-"""What the user should know about a reading, in sentences that name no subject."""
+"""What the user should know about a reading, in sentences that name no subject and quote no cell."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import pandas as pd
 
 from alzray.cohort.cohort import Feature
 from alzray.cohort.meanings import measure_the_same
-from alzray.cohort.names import column_key, natural
+from alzray.cohort.names import column_key
 from alzray.cohort.selection import usable
 from alzray.cohort.sources import NOT_PREPARED
 from alzray.cohort.studies.study import StudyContents
 from alzray.cohort.studies.study_files import StudyFiles
 from alzray.cohort.tables.ranges import IDENTIFIERS
+from alzray.cohort.tables.table import SourceTable
 from alzray.cohort.visits.times import is_date_part
 
 _SHOWN = 6
@@ -22,9 +24,13 @@ _COLUMNS_SHOWN = 20
 def reading_notes(files: StudyFiles, study: StudyContents, features: Sequence[Feature]) -> Iterator[str]:
     yield from study.notes
     yield from _label_notes(files, features)
-    yield from _impossible_values(files)
+    counts = Counter(column for table in files.tables for column, lines in table.impossible.items() for _ in lines)
+    for column, count in sorted(counts.items()):
+        yield f"{column} cannot be what the table gives, so {count:,} of its values are read as missing."
+    if files.failed_segmentations:
+        yield f"In {files.failed_segmentations:,} rows, measures failed their quality control and are read as missing."
     yield from _idle_tables(files, study)
-    yield from _idle_columns(files, features)
+    yield from _idle_columns(files, study, features)
     if failed := sum(scan.left_out == NOT_PREPARED for scan in study.scans):
         yield f"{failed} of the 3-D scans could not be prepared and were left out. `alzray cohort` lists them and why."
     if any(image.path.suffix == ".hdr" for scan in usable(study) for image in scan.images):
@@ -59,14 +65,13 @@ def _label_notes(files: StudyFiles, features: Sequence[Feature]) -> Iterator[str
             yield f"{feature.name} is listed under `features`, but is an input only under `protocol: paper`."
 
 
-def _impossible_values(files: StudyFiles) -> Iterator[str]:
-    by_column: dict[str, list[str]] = defaultdict(list)
-    for table in files.tables:
-        for column, by_line in table.impossible.items():
-            by_column[column] += by_line.values()
-    for column, values in sorted(by_column.items()):
-        shown = _some(sorted(set(values), key=natural))
-        yield f"{column} cannot be {shown}, so {len(values):,} of its values are read as missing."
+def _name_of(table: SourceTable, files: StudyFiles, study: StudyContents) -> str:
+    """Name a table by its pattern in the cohort file, since one subject's file may be named after them."""
+    patterns = (Path(written).name or "*" for written in files.settings.table)
+    name = next(filter(table.path.match, patterns), table.path.name)
+    for scan in study.scans:
+        name = name.replace(scan.subject or "*", "*")
+    return name
 
 
 def _idle_tables(files: StudyFiles, study: StudyContents) -> Iterator[str]:
@@ -78,7 +83,7 @@ def _idle_tables(files: StudyFiles, study: StudyContents) -> Iterator[str]:
         if any(table.is_used for table in stack) and len(stack) > _SHOWN:
             continue
         if idle := [table for table in stack if not table.is_used]:
-            names = _some(sorted({table.path.name for table in idle}))
+            names = _some(sorted({_name_of(table, files, study) for table in idle}))
             if joined.isdisjoint(idle):
                 yield f"{names} adds nothing: none of its rows belongs to a scan that is used."
             else:
@@ -90,7 +95,7 @@ def _idle_tables(files: StudyFiles, study: StudyContents) -> Iterator[str]:
         yield "There are aseg.stats files among the images. To use their volumes, list their folder under `table`."
 
 
-def _idle_columns(files: StudyFiles, features: Sequence[Feature]) -> Iterator[str]:
+def _idle_columns(files: StudyFiles, study: StudyContents, features: Sequence[Feature]) -> Iterator[str]:
     """Of the joined tables that do add something."""
     used = {column_key(feature.name) for feature in features}.union(*(table.used_columns for table in files.tables))
     for table in {table.columns: table for table in files.tables if table.joined_by and table.is_used}.values():
@@ -98,7 +103,7 @@ def _idle_columns(files: StudyFiles, features: Sequence[Feature]) -> Iterator[st
         names = [name for name in table.all_names or table.header if name and not is_date_part(name)]
         if idle := [name for name in names if column_key(name) not in used | keys]:
             yield (
-                f"Nothing uses these columns of {table.path.name}: {_some(idle, _COLUMNS_SHOWN)}. "
+                f"Nothing uses these columns of {_name_of(table, files, study)}: {_some(idle, _COLUMNS_SHOWN)}. "
                 "List those that you want under `features`."
             )
 

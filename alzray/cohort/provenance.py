@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from alzray.cohort.names import natural
+from alzray.cohort.labels import class_named
+from alzray.cohort.names import natural, value_key
 
 if TYPE_CHECKING:
     from alzray.cohort.cohort_file import CohortFile
@@ -21,7 +22,9 @@ SECOND_NAME = "merged with another subject who has the same brain"
 @dataclass(frozen=True)
 class Provenance:
     label_columns: tuple[str, ...] = ()  # none where folders give the classes
-    label_values: dict[str, tuple[str, ...]] = field(default_factory=dict)  # those that mean each diagnosis
+    label_values: dict[str, tuple[str, ...]] = field(
+        default_factory=dict
+    )  # those that mean each diagnosis, unless rare
     window_days: int | None = None  # how far from a scan the visit that labels it may be
     min_age: float | None = None
     keep: dict[str, tuple[str, ...]] = field(default_factory=dict)  # without values that might name a subject
@@ -43,12 +46,16 @@ def provenance_of(
     has_window = dataset in LABELLED_BY_NEAREST_VISIT or settings.window_days is not None
     left_out = _subjects_left_out(listed)
     left_out[SECOND_NAME] = sum(len(names) - 1 for names in same_brain)
+    labels = [(scan.subject, scan.label_cell) for scan in listed if scan.label_cell]
+    remarks = _rare((subject, cell.text) for subject, cell in labels if not (cell.is_number or class_named(cell.text)))
+    classes = settings.label.classes or _label_values(scans)
+    withheld = {column: () for column in settings.keep if _rare((s.subject, s.record.text(column)) for s in scans)}
     return Provenance(
         label_columns=tuple(sorted({scan.label_cell.column for scan in scans if scan.label_cell})),
-        label_values=settings.label.classes or _label_values(scans),
+        label_values={name: tuple(v for v in classes[name] if value_key(v) not in remarks) for name in classes},
         window_days=settings.window if has_window else None,
         min_age=settings.min_age,
-        keep={column: values if _is_shared(column, scans) else () for column, values in settings.keep.items()},
+        keep=settings.keep | withheld,
         first_visit_only=settings.first_visit_only,
         given_as=dict(Counter(scan.given_as for scan in scans)),
         planes=tuple(dict.fromkeys(cut_planes or stated_planes)),
@@ -56,10 +63,10 @@ def provenance_of(
     )
 
 
-def _is_shared(column: str, scans: Sequence[ListedScan]) -> bool:
-    """True of a phase or a field strength, and not of an ID or a date."""
-    values = {scan.record.text(column) for scan in scans}
-    return len(values) * SUBJECTS_PER_VALUE <= len({scan.subject for scan in scans})
+def _rare(subjects_and_texts: Iterable[tuple[str, str]]) -> set[str]:
+    """The keys of the texts that too few subjects share."""
+    counts = Counter(value_key(text) for _, text in set(subjects_and_texts))
+    return {key for key, count in counts.items() if count < SUBJECTS_PER_VALUE}
 
 
 def _label_values(scans: Sequence[ListedScan]) -> dict[str, tuple[str, ...]]:

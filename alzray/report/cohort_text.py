@@ -164,7 +164,7 @@ def _diagnoses(cohort: CohortRecord) -> Iterator[str]:
     meanings = [
         f"{_either(values)} as {name}"
         for name, values in sorted(provenance.label_values.items(), key=lambda item: _severity(item[0]))
-        if values != (name,)
+        if values not in ((), (name,))
     ]
     # ADNI's tables code one diagnosis in many ways, which would tell a reader nothing.
     is_coded = cohort.dataset == "adni" and set(provenance.label_values) <= set(CLASSES)

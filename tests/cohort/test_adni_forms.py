@@ -107,3 +107,40 @@ def test_freesurfer_measures_join_by_image(adni):
     write_files(adni.parent, UCSF="RID,EXAMDATE,IMAGEUID,ST29SV|7001,2020-02-10,10,3000|7001,2020-02-10,11,3100")
     cohort = read_with(adni, table=["DXSUM.csv", "UCSF.csv"])
     assert column_of(cohort, "ST29SV") == {"I11": 3100, "I12": None, "I21": None} and cohort.features[0].volume
+
+
+SEGMENTATIONS = "PTID,IMAGEUID,EXAMDATE,FIELD_STRENGTH,OVERALLQC,TEMPQC,LHIPQC,ST10CV,ST29SV,ST24TA"
+
+
+def with_segmentations(adni, checks="Pass,Pass,Pass", **settings):
+    """The checks are those of the first scan."""
+    rows = [
+        f"{subject},{image},{day},3T,{checks if image == 11 else 'Pass,Pass,Pass'},15000{image},30{image},2.{image}"
+        for image, (subject, day) in SCANS.items()
+    ]
+    write_files(adni.parent, UCSFFSX="|".join([SEGMENTATIONS, *rows]))
+    return read_with(adni, table=["DXSUM.csv", "PTDEMOG.csv", "UCSFFSX.csv"], **settings)
+
+
+@pytest.mark.parametrize("settings", [{}, {"keep": {"OVERALLQC": "Pass"}}, {"site": "FIELD_STRENGTH"}])
+def test_freesurfers_measures_are_features_whatever_else_their_table_gives(adni, settings):
+    cohort = with_segmentations(adni, **settings)
+    assert [feature.name for feature in cohort.features if feature.volume] == ["ST10CV", "ST29SV", "ST24TA"]
+    assert column_of(cohort, "ST29SV") == {"I11": 3011, "I12": 3012, "I21": 3021}
+
+
+@pytest.mark.parametrize(
+    ("checks", "kept"),
+    [
+        ("Fail,,", [None, None, None]),
+        ("Hippocampus Only,,Pass", [None, None, None]),
+        ("Partial,Pass,FAIL", [None, None, None]),
+        ("Partial,Fail,Pass", [1500011, 3011, None]),
+        (",,", [1500011, 3011, 2.11]),
+    ],
+)
+def test_a_measure_that_failed_its_check_is_missing(adni, checks, kept):
+    cohort = with_segmentations(adni, checks)
+    assert [column_of(cohort, name)["I11"] for name in ("ST10CV", "ST29SV", "ST24TA")] == kept
+    assert column_of(cohort, "ST24TA")["I12"] == 2.12
+    assert any("In 1 rows, measures failed" in note for note in cohort.notes) == (None in kept)

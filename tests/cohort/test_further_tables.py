@@ -187,3 +187,19 @@ def test_a_phenotype_table_replaces_neither_label_nor_age(tmp_path):
 def test_the_volumes_of_a_later_visit_go_to_no_other_scan(tmp_path):
     study = study_with(tmp_path, "Measure:volume,Left-Hippocampus|a1_m06,3000|b1_bl,4000", features=None)
     assert column_of(read_with(study), "Left-Hippocampus") == {"a1": None, "b1": 4000}
+
+
+@pytest.mark.parametrize("regions", [("lHip", "rHip", "BrSt"), ("lbankssts", "r17Networks_1", "Right Amygdala")])
+def test_cat12s_regions_are_measured_from_the_scan(tmp_path, regions):
+    rois = f"names,{','.join(regions)}|k2_T1w,2.5,2.6,2.7|k1_T1w,3.1,3.2,3.3"
+    write_files(tmp_path, "k1.png", "k2.png", t="ID,DX|k1,CN|k2,AD", rois=rois)
+    cohort = read_with(write_cohort_file(tmp_path, table=["t.csv", "rois.csv"], subject="ID", label="DX"))
+    assert tuple(feature.name for feature in cohort.features if feature.volume) == regions
+    assert column_of(cohort, regions[2]) == {"k1": 3.3, "k2": 2.7}
+
+
+def test_a_further_table_brings_its_measures_beside_what_else_it_gives(tmp_path):
+    more = "ID,Age,left_hippocampus_volume|k1,70,3100|k2,80,2500"
+    write_files(tmp_path, "k1.png", "k2.png", t="ID,DX|k1,CN|k2,AD", more=more)
+    cohort = read_with(write_cohort_file(tmp_path, table=["t.csv", "more.csv"], subject="ID", label="DX"))
+    assert cohort.values.to_dict("list") == {"Age": [70, 80], "left_hippocampus_volume": [3100, 2500]}

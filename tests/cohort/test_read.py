@@ -105,7 +105,7 @@ def test_every_row_and_image_is_accounted_for(tmp_path):
     assert list(cohort.scans["scan"]) == ["scan8"]
     assert reasons(cohort, "rows") == {
         **dict.fromkeys(["younger than 63", "no image", "no Rating", "listed under `exclude`"], 1),
-        **dict.fromkeys(["the label '7' is in no class", "not the first visit", "repeats another row"], 1),
+        **dict.fromkeys(["the label is in no class", "not the first visit", "repeats another row"], 1),
         "clinic is not among the values under `keep`": 2,
     }
     text = describe(cohort)

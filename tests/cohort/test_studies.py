@@ -112,7 +112,7 @@ def test_adni_counts_the_versions_of_a_scan_once_and_only_t1(adni):
     assert list(cohort.scans.query("subject == '002_S_0100'")["scan"]) == ["I1000"]
     assert reasons(cohort) == {
         "another version of a scan that counts once": 4,
-        "not a T1-weighted scan (Axial_FLAIR)": 2,
+        "not a T1-weighted scan": 2,
     }
 
 
@@ -142,7 +142,7 @@ def test_adni_groups_are_coarse_unless_the_cohort_file_splits_them(adni):
     ]
     cohort = read_with(adni, label={"classes": {"NC": "CN", "early": "EMCI", "late": "LMCI", "AD": "AD"}})
     assert list(cohort.scans["diagnosis"]) == ["NC", "late", "AD", "AD", "early", "AD"]
-    assert reasons(cohort) == {"the label 'SMC' is in no class": 2}
+    assert reasons(cohort) == {"the label is in no class": 2}
 
 
 def test_adni_diagnosis_columns_of_other_phases(adni):

@@ -104,11 +104,12 @@ def _scans(files: StudyFiles, owner: Owner, own: list[FiledImage], content: dict
     name = "_".join(filter(None, (owner.subject, owner.visit)))
     scans = _versions(owner, name, tuple(distinct.values()))
     if first.label:
-        usual = class_named(first.label) or first.label
+        diagnosis: str | None = class_named(first.label) or first.label
+        if files.grouping:
+            diagnosis = files.grouping.by_value.get(value_key(first.label))
         for scan in scans:
             scan.stage = stage_named(first.label)
-            scan.diagnosis = files.grouping.by_value.get(value_key(first.label)) if files.grouping else usual
-            scan.unlabelled = f"the folder {first.label!r} is in no class"
+            scan.set_label(diagnosis, first.label)
     if repeated := tuple(one.image for one in own if distinct[content[one]] is not one.image):
         scans.append(ListedScan(owner.subject, name, images=repeated, left_out="a copy of another file"))
     return scans

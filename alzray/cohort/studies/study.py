@@ -39,8 +39,14 @@ class ListedScan:
     label_is_from_baseline: bool = False  # so it holds only if this is the subject's baseline scan
     unlabelled: str = "no label"  # why, if there is no diagnosis
 
-    left_out: str = ""  # why; it names no subject
-    problem: str = ""  # the detail, which may
+    left_out: str = ""  # why; the report shows it, so it quotes no cell and no path
+    problem: str = ""  # the detail, for the terminal alone
+
+    def set_label(self, diagnosis: str | None, written: str) -> None:
+        self.diagnosis = diagnosis
+        if diagnosis is None:
+            self.unlabelled = "the label is in no class"
+            self.problem = repr(written[:40])
 
     def remove_label(self, reason: str) -> None:
         self.diagnosis = None

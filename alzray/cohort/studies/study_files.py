@@ -21,7 +21,7 @@ from alzray.cohort.studies.study import ListedScan, StudyContents
 from alzray.cohort.tables.files import TableRequest, read_table
 from alzray.cohort.tables.keys import USUAL_SUBJECTS
 from alzray.cohort.tables.ranges import AGES, IDENTIFIERS, ValidRange
-from alzray.cohort.tables.region_volumes import file_column
+from alzray.cohort.tables.region_volumes import erase_failed_measures, file_column
 from alzray.cohort.tables.table import MISSING, Cell, SourceTable, no_such_column
 from alzray.cohort.visits.times import USUAL_CODES, USUAL_DATES, is_date_part
 from alzray.errors import InputError
@@ -41,8 +41,9 @@ class StudyFiles:
     needed: Sequence[Feature] = ()  # by a saved model that is to score this study
     request: LabelRequest | None = None  # None where no task is known yet, and so a study may lack diagnoses
     tables: list[SourceTable] = field(default_factory=list)  # all that have been read
-    region_tables: list[SourceTable] = field(default_factory=list)  # those that FreeSurfer or SynthSeg wrote
+    region_tables: list[SourceTable] = field(default_factory=list)  # those that FreeSurfer, SynthSeg or CAT12 wrote
     optional_tables: list[SourceTable] = field(default_factory=list)  # those that are expected to add something
+    failed_segmentations: int = 0
     _columns: set[str] = field(default_factory=set)
 
     @property
@@ -141,6 +142,7 @@ class StudyFiles:
             if not table.rows and path in self.listed:
                 raise InputError(f"{table.path} has a header but no rows. Check `table:` in the cohort file.")
             self.add_table(table, missing)
+            self.failed_segmentations += len(erase_failed_measures(table))
             table.day_first = settings.dates == "day_first" if settings.dates else day_first
             is_merged_with_more = table.has(*filter(None, (settings.label.column, settings.scan)), *settings.visit)
             if file_column(table) is not None and not is_merged_with_more and len(paths) > 1:
@@ -163,7 +165,7 @@ class StudyFiles:
         def is_usual(name: str) -> bool:
             if re.search(r"[,;\t|/\\]", name):  # a path, or a whole line that was read with the wrong delimiter
                 return False
-            return column_key(name) in usual or is_recognised(name) or is_scan_measure(name)
+            return name == "names" or column_key(name) in usual or is_recognised(name) or is_scan_measure(name)
 
         return TableRequest(expected, is_usual, may_be_used, self.settings.sheet, self.settings.encoding)
 
@@ -210,8 +212,7 @@ class StudyFiles:
         """Give a scan its class, by the cohort file's grouping or else by the study's usual rule."""
         if cell:
             scan.label_cell = cell
-            scan.diagnosis = self.grouping.class_of(cell) if self.grouping else usual(cell)
-            scan.unlabelled = f"the label {cell.text[:40]!r} is in no class"
+            scan.set_label(self.grouping.class_of(cell) if self.grouping else usual(cell), cell.text)
 
     def label_by_rating(self, scan: ListedScan, *columns: str) -> Cell | None:
         """Label a scan by its global CDR, or by the column that the cohort file names instead."""

@@ -1,4 +1,4 @@
-"""Region volumes as FreeSurfer and SynthSeg write them."""
+"""Region volumes as FreeSurfer, SynthSeg and CAT12 write them."""
 
 import re
 from pathlib import Path
@@ -11,10 +11,17 @@ from alzray.errors import InputError
 
 _FREESURFER_CORNER = re.compile(r"Measure:\w+|[lr]h\.aparc\.[\w.]+", re.IGNORECASE)
 _SYNTHSEG_REGION = re.compile(r"(left|right) [a-z]+.*|total intracranial", re.IGNORECASE)
+# ADNI's checks of a segmentation, and a pattern for the keys of the measures that each condemns.
+_CHECKS = {
+    r"(overall|bg|cwm|vent|[lr]?hip(po)?)?qc": r".*(?<!qc)",
+    r"(temp|front|par|insula|occ)qc": r"st(?!10cv)\d+(cv|sa|ta|ts)",  # the cortex. ST10CV is the intracranial volume
+}
 
 
 def file_column(table: SourceTable) -> int | None:
-    """In a table of asegstats2table, aparcstats2table or SynthSeg: the column that names a file or a folder."""
+    """In a table of asegstats2table, aparcstats2table, SynthSeg or CAT12: the column that names a file or folder."""
+    if _is_from_cat12(table):
+        return 0
     for position, name in enumerate(table.header):
         if _FREESURFER_CORNER.fullmatch(name):
             return position
@@ -25,8 +32,29 @@ def file_column(table: SourceTable) -> int | None:
 
 def regions_in(table: SourceTable) -> list[str]:
     """Beside other regions, CSF is one too."""
+    if _is_from_cat12(table):
+        return table.header[1:]
     names = [name for name in table.header if not _FREESURFER_CORNER.fullmatch(name)]
     return [name for name in names if is_scan_measure(name) or column_key(name) == "csf"]
+
+
+def _is_from_cat12(table: SourceTable) -> bool:
+    """Its atlases have names of their own for the regions, but most begin with their side."""
+    return table.header[0] == "names" and 2 * sum(name[:1] in "lrLR" for name in table.header) >= len(table.header)
+
+
+def erase_failed_measures(table: SourceTable) -> set[SourceRow]:
+    """Erase the measures that failed quality control, and return their rows."""
+    failed = set()
+    for check, condemned in _CHECKS.items():
+        for column in filter(re.compile(check).fullmatch, table.columns):
+            rows = [row for row in table.rows if re.match("(?i)fail|hippocampus only", row.text(column))]
+            for position, name in enumerate(table.header):
+                if is_scan_measure(name) and re.fullmatch(condemned, column_key(name)):
+                    for row in rows:
+                        row.texts[position] = ""
+                        failed.add(row)
+    return failed
 
 
 def read_aseg_stats(path: Path) -> SourceTable:

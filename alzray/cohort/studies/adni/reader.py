@@ -152,7 +152,8 @@ def _scan(files: StudyFiles, index: AdniTables, subject: str, name: str, images:
     if listed.text("Modality").upper() not in ("", "MRI", "MR"):
         scan.left_out = "not an MRI"
     elif scan.kind.unusable or (description and scan.kind.unnamed and not is_listed_as_t1):
-        scan.left_out = f"{scan.kind.unusable or OTHER_KIND} ({description[:60]})"
+        scan.left_out = scan.kind.unusable or OTHER_KIND
+        scan.problem = description[:60]
     else:
         _label(files, scan)
         derive_values(files, scan, listed)
@@ -191,17 +192,16 @@ def _label(files: StudyFiles, scan: ListedScan) -> None:
         if enrolment_only or not files.has(*DIAGNOSIS):
             scan.unlabelled = "the group at enrolment labels only the baseline scan"
         return
-    usual = _visit_class(at_visit) if at_visit else class_named(cell.text)
+    diagnosis = _visit_class(at_visit) if at_visit else class_named(cell.text)
     scan.label_cell = cell
-    scan.diagnosis = usual
-    scan.unlabelled = f"the label {cell.text[:40]!r} is in no class"
     if grouping := files.grouping:
-        spellings = [cell.key, *_SYNONYMS.get(usual or "", ())]
+        spellings = [cell.key, *_SYNONYMS.get(diagnosis or "", ())]
         # Classes that name any of the finer groups are after those, for as long as the diagnosis agrees.
-        if group and group.key in _FINER and _FINER & set(grouping.by_value) and class_named(group.text) == usual:
+        if group and group.key in _FINER and _FINER & set(grouping.by_value) and class_named(group.text) == diagnosis:
             spellings = [group.key]
-            scan.unlabelled = f"the label {group.text!r} is in no class"
-        scan.diagnosis = next((grouping.by_value[key] for key in spellings if key in grouping.by_value), None)
+            cell = group
+        diagnosis = next((grouping.by_value[key] for key in spellings if key in grouping.by_value), None)
+    scan.set_label(diagnosis, cell.text)
 
 
 def _visit_class(cell: Cell) -> str:
