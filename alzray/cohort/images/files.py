@@ -145,7 +145,7 @@ def images_by_name(images: Iterable[ImageFile], names: Iterable[str], root: Path
                     break
     if not found:
         for image in loose:
-            stems = [image.stem[end:] for end in range(1, 10) if _SPM_PREFIX.fullmatch(image.stem[: end + 1])]
+            stems = [image.stem[end:] for end in range(10) if _SPM_PREFIX.fullmatch(image.stem[: end + 1])]
             for name in [name for stem in stems for name in map(lookup.find, _beginnings(stem)) if name][:1]:
                 found[name][(*image.parts[:-1], name)].append(image)
     return {name: _from_one_place(name, places, root) for name, places in found.items()}

@@ -156,7 +156,7 @@ class StudyFiles:
         return sorted(tables, key=lambda table: table.columns)
 
     def _request(self, expected: Sequence[str]) -> TableRequest:
-        usual = set(map(column_key, _USUAL_KEYS))
+        usual = {"names", *map(column_key, _USUAL_KEYS)}  # CAT12 lists its scans under "names"
 
         def may_be_used(name: str) -> bool:
             is_named = column_key(name) in usual or any(fits_column(name, pattern) for pattern in expected)
@@ -165,7 +165,7 @@ class StudyFiles:
         def is_usual(name: str) -> bool:
             if re.search(r"[,;\t|/\\]", name):  # a path, or a whole line that was read with the wrong delimiter
                 return False
-            return name == "names" or column_key(name) in usual or is_recognised(name) or is_scan_measure(name)
+            return column_key(name) in usual or is_recognised(name) or is_scan_measure(name)
 
         return TableRequest(expected, is_usual, may_be_used, self.settings.sheet, self.settings.encoding)
 

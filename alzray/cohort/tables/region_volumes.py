@@ -40,7 +40,8 @@ def regions_in(table: SourceTable) -> list[str]:
 
 def _is_from_cat12(table: SourceTable) -> bool:
     """Its atlases have names of their own for the regions, but most begin with their side."""
-    return table.header[0] == "names" and 2 * sum(name[:1] in "lrLR" for name in table.header) >= len(table.header)
+    header = table.header
+    return header[0].lower() == "names" and 2 * sum(name[:1] in "lrLR" for name in header) >= len(header)
 
 
 def erase_failed_measures(table: SourceTable) -> set[SourceRow]:
