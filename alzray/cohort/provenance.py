@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from alzray.cohort.labels import class_named
 from alzray.cohort.names import natural, value_key
 
 if TYPE_CHECKING:
@@ -47,12 +46,12 @@ def provenance_of(
     left_out = _subjects_left_out(listed)
     left_out[SECOND_NAME] = sum(len(names) - 1 for names in same_brain)
     labels = [(scan.subject, scan.label_cell) for scan in listed if scan.label_cell]
-    remarks = _rare((subject, cell.text) for subject, cell in labels if not (cell.is_number or class_named(cell.text)))
+    rare_labels = _rare((subject, cell.text) for subject, cell in labels if not cell.is_number)
     classes = settings.label.classes or _label_values(scans)
     withheld = {column: () for column in settings.keep if _rare((s.subject, s.record.text(column)) for s in scans)}
     return Provenance(
         label_columns=tuple(sorted({scan.label_cell.column for scan in scans if scan.label_cell})),
-        label_values={name: tuple(v for v in classes[name] if value_key(v) not in remarks) for name in classes},
+        label_values={name: tuple(v for v in classes[name] if value_key(v) not in rare_labels) for name in classes},
         window_days=settings.window if has_window else None,
         min_age=settings.min_age,
         keep=settings.keep | withheld,
