@@ -4,18 +4,19 @@ import re
 
 import pandas as pd
 
-from alzray.cohort.names import column_key, words_of
+from alzray.cohort.names import column_key, spaced, words_of
 from alzray.cohort.visits.codes import visit_code
 
 # NACC repeats these in every row of a subject: the number and span of visits, incident diagnoses, dropout and death.
 _NACC = re.compile(r"nacc([an]vst|days|idem|mcii|norm|died|[ym]od|dage|int|autp|actv|nurp|novs|nmri|ds(yr|mo|dy))")
+# Values such as those of OASIS-2's Group, but no converting enzyme and no progressive aphasia.
 _COURSE = re.compile(
-    r"convert|progress|decline(r|$)|^[sp][ _-]?mci$|^mci[ _-]?n?c$", re.IGNORECASE
-)  # as OASIS-2's Group has
-_IN_KEY = re.compile(r"conver[st]|progress|followup|outcome|incident|dropout|survival|(visit|scan|session)(s|count)$")
+    r"convert(?!ing)|progress(?!ive (?!mci))|decline(r|$)|^[sp][ _-]?mci$|^mci[ _-]?n?c$", re.IGNORECASE
+)
 _IN_WORDS = re.compile(
-    r"\b(last|latest|final|future|next|fu|change|delta|slope|decline|death|died|visits|"
-    r"(time|days|months|years) (to|until)(?! visit| scan))\b"
+    r"conver(t(?!ing)|sion)|progress(?!ive)|follow ?up|outcome|incident(?!al)|drop ?out|survival|"
+    r"(visit|scan|session) ?(s|count)$|\b(last|latest|final|future|next(?! of kin)|fu|change|delta|slope|decline|death|"
+    r"died|visits|(time|days|months|years) (to|until)(?! visit| scan| complete))\b"
 )
 
 
@@ -33,4 +34,4 @@ def sounds_like_later_visits(name: str) -> bool:
     """
     words = words_of(name)
     is_timed = len(words) > 1 and bool(visit_code(words[-1]).elapsed)
-    return is_timed or bool(_IN_KEY.search(column_key(name)) or _IN_WORDS.search(" ".join(words)))
+    return is_timed or bool(_IN_WORDS.search(spaced(name)))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from alzray.cohort.cohort import Feature
-from alzray.cohort.names import column_key, words_of
+from alzray.cohort.names import column_key, spaced, words_of
 
 AGE = Feature("Age", "age", unit="years")
 SEX = Feature("Sex", "sex", kind="category")
@@ -36,11 +36,16 @@ _KNOWN = {
     rf"(gds|gdscale|gdtotal){_SCORE}": Feature("", "depression score"),
     rf"npiq{_SCORE}": Feature("", "NPI-Q"),
 }
+# These two are for a name with spaces between its words. A test's name begins where a word does.
 _OTHER_COGNITIVE = re.compile(
-    r"mmse|moca|adas|ravlt|^avlt|cvlt|^ecog|pacc|ldeltotal|limmtotal|logicalmemory|^trab|^trails?|^tmt|digitscor|"
-    r"^ace(r|iii|3)|cerad|^adni(mem|ef)|bostonnaming|^bnt|fluency|clockdraw|rbans|fcsrt"
+    r"\b(nacc|total|[ksm])?(mmse|mo ?ca|adas|ravlt|cvlt|pacc|ldel ?total|limm ?total|logical ?memory|digitscor|cerad|"
+    r"boston ?naming|clock ?draw|rbans|fcsrt)|(?<!english )(?<!language )fluency|"
+    r"^(avlt|e ?cog(?! ps| perf| status)|trab ?(scor|err)|trail|tmt|ace ?(r|iii|3)(\b|total)|adni ?(mem|ef)|bnt(?!162))"
 )
-_PART_OF_CDR = re.compile(r"cdr.+|cd(sob|memory|orient|judge|commun|home|care)|sum(of)?box(es)?")
+_PART_OF_CDR = re.compile(
+    r"cdr( |s[ou]?[bm]|mem|ori|jud|com|hom|care|pers|lang|beh|box|glob|tot|score|ftld|plus|bl|base).*|"
+    r"cd ?(sob|memory|orient|judge|commun|home|care)|sum ?(of)? ?box(es)?"
+)
 _BASELINE_WORDS = {"bl", "sc", "scr", "base", "m0", "m00", "m000", "entry", "initial", "first", "intake"}
 _BASELINE_KEY = re.compile(r"baseline|screen|enrol|atentry|(?<!l)bl$|^bldx|dxsc$")
 _LASTING = re.compile(
@@ -57,7 +62,7 @@ def feature_named(name: str) -> Feature:
             return replace(feature, name=name)
     words = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name).replace("_", " ").split()
     meaning = " ".join(word.lower() if word.istitle() else word for word in words)
-    return Feature(name, meaning, cognitive=bool(_OTHER_COGNITIVE.search(key)) or is_part_of_cdr(name))
+    return Feature(name, meaning, cognitive=bool(_OTHER_COGNITIVE.search(spaced(name))) or is_part_of_cdr(name))
 
 
 def measure_the_same(feature: Feature, name: str) -> bool:
@@ -83,7 +88,7 @@ def is_recognised(name: str) -> bool:
 
 def is_part_of_cdr(name: str) -> bool:
     """The sum of boxes, or a box: what the global rating is worked out from."""
-    return bool(_PART_OF_CDR.fullmatch(column_key(name))) and not is_recognised(name)
+    return bool(_PART_OF_CDR.fullmatch(spaced(name))) and not is_recognised(name)
 
 
 def is_known_number(name: str) -> bool:

@@ -37,6 +37,11 @@ def words_of(name: str) -> list[str]:
     return re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
+def spaced(name: str) -> str:
+    """A name's words with a space between each two, for a pattern that is to find whole words."""
+    return " ".join(words_of(name))
+
+
 def natural(name: str) -> tuple[tuple[str | int, ...], str]:
     """A sort key that puts slice_2 before slice_10."""
     parts = re.split(r"(\d{1,30})", name.casefold())

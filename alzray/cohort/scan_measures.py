@@ -2,38 +2,71 @@
 
 import re
 
-from alzray.cohort.names import column_key, words_of
+from alzray.cohort.names import spaced
 
-# Found anywhere in a column's key: lower case, without spaces, dots, hyphens and underscores.
-_IN_KEY = re.compile(
-    r"volume|volumetr|thickness|thickavg|thickstd|surfarea|surfacearea|curvature|meancurv|gauscurv|gyrification|"
-    r"atroph|hippo|subiculum|dentate|amygd|entorhin|perirhin|ventricle|ventricular|latvent|ventraldc|fusiform|midtemp|"
-    r"temporal|frontal|parietal|occipital|cingul|cuneus|insula|central(gyr|lob)|p(re|ost|ara)central|calcarine|"
-    r"supramarginal|bankssts|pars(operc|orbit|triang)|thalam|putamen|caudate|pallid|accumbens|cerebel|cerebral|"
-    r"callos|choroid|cortex|cortical|gyrus|sulc(us|al)|brain|intracran|(gr[ae]y|white)matter|intensit|microbleed|"
-    r"lacune|fazekas|scheltens|koedam|freesurfer|synthseg|suvr|centiloid|opticchiasm|surfaceholes|^(left|right)vessel|"
-    r"^cc(mid)?(anterior|posterior|central)$|^st\d+(sv|cv|sa|ta|ts)$"
+# Parts of the brain whose names mean nothing else.
+_REGION = (
+    r"((para)?hippo(camp(us|i|al))?|hipp|(pre|para)?subiculum|amygdalae?|(ento|peri)rhinal|ventricles?|latvent|"
+    r"ventraldc|fusiform|midtemp|cingul(ate|um)|(pre)?cuneus|insular?|(pre|post|para)central|(peri)?calcarine|"
+    r"supramarginal|bankssts|pars(opercularis|orbitalis|triangularis)|orbitofrontal|(hypo)?thalam(us|ic)|putamen|"
+    r"caudate|pallid(um|us)|accumbens|cerebellum|callosum|gyrus|gyri|sulcus|sulci|brain ?stem|whole ?brain|"
+    r"(gr[ae]y|white) ?matter|supratentorial|choroid ?plexus|optic ?chiasm|cerebrum|(mid|fore)brain|pons|fornix|"
+    r"striatum|basal ?ganglia|basalis|coeruleus|substantia ?nigra|claustrum|uncus|operculum|planum)"
 )
-# Too short to be looked for inside other words.
-_WORD = re.compile(
-    r"vols?|[mc]m3|thick|thk|lh|rh|ctx|aseg|aparc|seg|icv|e?tiv|n?wbv|tbv|hcv|bpf|[gw]mv?|wmh|wml|mta|gca|lingual|"
-    r"fdg|av45|pib|fbb"
+# These are parts of the brain only with a side or a measure: WM is working memory too, and HCV a virus.
+_MAY_BE_REGION = (
+    r"((pre)?frontal|temporal|parietal|occipital|lingual|angular|central|cerebral|(sub)?cort(ex|ical)?|ctx|brain|"
+    r"intracranial|ventricular|vent|csf|gr[ae]y|white|[gw]m|hcv?|mtl|lobes?|lobar|lesions?|vessel|mask|roi|mri|cc|"
+    r"cerebellar|ca[1-4]|dentate|fimbria|hata)"
 )
-# Tests, history and other organs, whose names hold one of the above.
-_NOT_FROM_SCAN = re.compile(
-    r"blood|plasma|serum|urin|corpuscular|cellvolume|platelet|expirat|lung|tidal|strokevolume|cardi|ejection|"
-    r"(left|right)ventricular|skinfold|intima|retina|battery|behavio|inventory|questionnaire|dementia|injury|"
-    r"history|alcohol|exercise|activity|neurotroph|natriuretic|slicethickness|numbervolumes|pervolume"
+_SIDE = (
+    r"(left|right|[lr]h?|bilat(eral)?|(sup|inf|ant|post)erior|middle|medial|lateral|rostral|caudal|dorsal|ventral|"
+    r"transverse|pole)"
+)
+_SIZE = r"(vol(ume(s|try)?|s)?|thick(ness|avg|std|nessstd)?|thk|atrophy|[mc]m3)"
+_MEASURE = (
+    rf"({_SIZE}|(surf|surface)?area|(mean|gaus)?curv(ature)?|(fold|curv)ind|gyrification|size|fraction|"
+    r"density|asymmetry|(hyp(er|o))?intensit(y|ies)|enlargement|occupancy|fa|md|cbf|gm)"
+)
+# What only a scan shows.
+_FINDING = (
+    r"(atrophy|microbleeds?|lacunes?|hyp(er|o)intensit(y|ies)|wm[hl]s?|mta|gca|icv|[es]?tiv|n?wbv|tbv|bpf|[gw]mv|fdg|"
+    r"av45|av1451|pib|fbb|(amyloid|tau)pet|meanthickness|surfaceholes|brainage|totalintracranial|cccentral)"
+)
+_NEUTRAL = (
+    r"(\d++|(?<=\d)(st|nd|rd|th)|total|tot|mean|avg|average|sum|whole|global|estimated|norm(ali[sz]ed)?|adj(usted)?|"
+    r"corrected|raw|rel(ative)?|ratio|percent|pct|score|scale|rating|grade|count|number|load|burden|index|[nz]|log|"
+    r"change|delta|diff|slope|rate|annual|gap|bl|baseline|m(?=\d)|ml|mm|of|in|to|non|not|seg|vox|surf|proper|corpus|"
+    r"nucleus|globus|isthmus|head|body|tail|fissure|deep|periventricular|third|fourth|parenchymal?|pet|nacc|"
+    r"sup|inf|ant|post|mid|med|lat)"
+)
+_ANY = f"({_REGION}|{_MAY_BE_REGION}|{_SIDE}|{_MEASURE}|{_FINDING}|{_NEUTRAL})"
+_TELLING = f"({_SIDE}|{_MEASURE})"
+
+# For a name without its spaces, all of whose words are known. They are few, or a match could take very long.
+_WHOLE_NAME = re.compile(
+    rf"(?={_ANY}{{1,10}}$){_ANY}*"
+    rf"({_REGION}|{_FINDING}|{_MAY_BE_REGION}{_ANY}*{_TELLING}|{_TELLING}{_ANY}*{_MAY_BE_REGION}){_ANY}*"
+)
+# For a name with spaces between its words, some of which may be unknown: what a tool wrote, or a region's measure.
+_AMONG_WORDS = re.compile(
+    rf"^([lr]h .* {_MEASURE}$|(ctx|wm) [lr]h |st\d+(sv|cv|sa|ta|ts)\b)|"
+    r"\b(free ?surfer|synth ?seg|aseg|aparc|[a-z]*suvr|centiloids?|fazekas|scheltens|koedam|wmh|"
+    rf"{_REGION}\b.*\b{_TELLING}|{_TELLING}\b.*\b{_REGION}|"
+    rf"({_REGION}|{_MAY_BE_REGION})( {_SIDE})? ?{_SIZE}|{_SIZE}( of| {_SIDE})* {_MAY_BE_REGION})\b"
+)
+_OTHER_ORGAN = re.compile(
+    r"(left|right) ?ventricular|\b((ad)?renal|kidney|bone|heart|cardiac|ef|ejection|rnfl|retinal?|skin)\b"
 )
 
 
 def is_scan_measure(name: str) -> bool:
-    """Whether a column's name speaks of a part of the brain or of what image analysis measures.
+    """Whether a column's name is that of something measured from a scan. In doubt it is not.
 
-    >>> [is_scan_measure(name) for name in ("left_hippocampus_volume", "lh_insula", "MeanCorpuscularVolume")]
+    >>> [is_scan_measure(name) for name in ("left_hippocampus_volume", "lh_insula", "TemporalOrientation")]
     [True, True, False]
     """
-    key = column_key(name)
-    if _NOT_FROM_SCAN.search(key):
+    words = spaced(name)[:200]
+    if _OTHER_ORGAN.search(words):
         return False
-    return bool(_IN_KEY.search(key)) or any(map(_WORD.fullmatch, [key, *words_of(name)]))
+    return bool(_WHOLE_NAME.fullmatch(words.replace(" ", "")) or _AMONG_WORDS.search(words))
