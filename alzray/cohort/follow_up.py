@@ -135,7 +135,8 @@ class FollowUp:
                 "visit",
                 f"progression counts days, and nothing says how many lie between a first scan and the visit in "
                 f"{undated[0].cell.row}. Name a column of dates with `visit:`, in the scans' table too; or one of "
-                "days since baseline, and set `window_days`. A visit's number or its year will not do.",
+                "days since baseline, and set `window_days`. A visit's number or its year will not do. A spreadsheet's "
+                "day numbers are read as dates in a column whose name ends in Date.",
             )
         unordered = [visit for visit in visits if visit.is_worse is None]
         if len(unordered) > sum(visit.is_worse is True for visit in visits):

@@ -3,6 +3,8 @@
 import pytest
 from study_fixtures import column_of, read_with, reasons, write_cohort_file, write_files
 
+from alzray.cohort.label_request import LabelRequest
+from alzray.cohort.read import read_cohort
 from alzray.errors import InputError
 
 
@@ -140,3 +142,52 @@ def test_one_sessions_file_for_all_subjects(tmp_path):
 def test_a_label_called_lbl_is_not_from_baseline(tmp_path):
     study = study_of(tmp_path, "ID,Scan,Visit,lbl|P,a,1.5 years,AD|P,b,6 months,MCI", label="lbl", visit="Visit")
     assert labels(study) == [("b", "MCI"), ("a", "AD")]
+
+
+@pytest.mark.parametrize("column", ["Scan Date", "When"])
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("11/2016", "2/2017"),
+        ("11.2016", "02.2017"),
+        ("2016-11", "2017-02"),
+        ("201611", "201702"),
+        ("Nov-16", "Feb-17"),
+        ("November 2016", "Feb 2017"),
+        ("25112016", "14022017"),
+        ("25 11 2016", "14 02 2017"),
+        ("42689", "42780.5"),
+    ],
+)
+def test_dates_are_ordered_by_time_in_any_form(tmp_path, column, first, second):
+    study = study_of(tmp_path, f"ID,Scan,DX,{column}|P,a,AD,{second}|P,b,CN,{first}", visit=column)
+    assert labels(study, first_visit_only=True) == [("b", "NC")]
+
+
+@pytest.mark.parametrize("written", ["2016-11", "11/2016", "Nov-16", "42689"])
+def test_months_and_day_numbers_are_joined_with_full_dates(tmp_path, written):
+    visits = "ID,Date,DX|P,2016-11-01,CN|P,2016-11-16,MCI|P,2016-11-30,AD"
+    study = study_of(tmp_path, f"ID,Scan,Date|P,a,{written}", visits, visit="Date", window_days=1)
+    assert labels(study) == [("a", "MCI")]
+
+
+@pytest.mark.parametrize(("column", "message"), [("Date", "line . *: Date is"), ("V", "nothing shows whether|V is")])
+@pytest.mark.parametrize("dates", [("02/17", "11/16"), ("Q1 2017", "Q4 2016"), ("16-11-20", "16-02-25")])
+def test_a_date_that_may_be_read_in_two_ways_orders_nothing(tmp_path, column, message, dates):
+    study = study_of(tmp_path, f"ID,Scan,DX,{column}|P,a,AD,{dates[0]}|P,b,CN,{dates[1]}", visit=column)
+    with pytest.raises(InputError, match=message):
+        read_with(study)
+
+
+@pytest.mark.parametrize("dates", [("2016-03", "2017-03"), ("03/2016", "03/2017"), ("42444", "42809")])
+def test_progression_counts_the_days_between_them(tmp_path, dates):
+    study = study_of(tmp_path, f"ID,Scan,Visit Date,DX|P,a,{dates[0]},MCI|P,,{dates[1]},AD", visit="Visit Date")
+    assert list(read_cohort(study, request=LabelRequest(follow_up=True)).follow_up["worse_from"]) == [365]
+
+
+@pytest.mark.parametrize(("column", "times"), [("Years", ("3.2016", "2.2017")), ("Date", ("2017", "2016"))])
+def test_years_are_no_months(tmp_path, column, times):
+    study = study_of(
+        tmp_path, f"ID,Scan,DX,{column}|P,a,AD,{times[0]}|P,b,CN,{times[1]}|Q,c,CN,0|R,d,CN,0", visit=column
+    )
+    assert labels(study) == [("b", "NC"), ("a", "AD")]

@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 
-from alzray.cohort.names import column_key
+from alzray.cohort.names import column_key, spaced
 from alzray.cohort.scan_measures import is_scan_measure
 
 
@@ -31,7 +31,7 @@ def _only_codes(*codes: float) -> ValidRange:
 AGES = ValidRange(0, 120, codes=(0,))
 IDENTIFIERS = ValidRange(0, math.inf, is_complete=False)  # subject 88 and day 99 are real
 
-_NEGATIVE_CODES = (-1, -4, -9, -99, -999, -9999)
+NEGATIVE_CODES = (-1, -4, -9, -99, -999, -9999)
 # Patterns are for whole column keys, less a study's prefix and a suffix such as "total score".
 _RANGES = {
     r"age(b|at(visit|scan|mri|entry|baseline)|years|yrs)?|(entry|baseline|scan|mri|visit)age": AGES,
@@ -54,11 +54,11 @@ _RANGES = {
     r"bmi": ValidRange(0, 100, codes=(0,)),
     r"bp(sys|dias?)|hrate": ValidRange(20, 300),
     # A wrong rating or sex that is no code stops the reading, where it is read.
-    r"(global)?cdr(global|glob)?|cdglobal": ValidRange(0, 3, (*_NEGATIVE_CODES, 9, 88, 99, 999), is_complete=False),
+    r"(global)?cdr(global|glob)?|cdglobal": ValidRange(0, 3, (*NEGATIVE_CODES, 9, 88, 99, 999), is_complete=False),
     r"sex|gender": _only_codes(-4, -9, 8, 9, 88, 99, 999),
-    r"apoe": _only_codes(*_NEGATIVE_CODES, 9, 88, 99, 999),
+    r"apoe": _only_codes(*NEGATIVE_CODES, 9, 88, 99, 999),
     r"ses": _only_codes(-4, -9, -99, 999),
-    r"etiv|icv|tiv|nwbv|asf|wholebrain|hippocampus|ventricles": _only_codes(0, *_NEGATIVE_CODES),
+    r"etiv|icv|tiv|nwbv|asf|wholebrain|hippocampus|ventricles": _only_codes(0, *NEGATIVE_CODES),
     r"(visit|mri|scan|exam)(mo|month|dy|day)": ValidRange(1, 31, is_complete=False),
 }
 _PATTERNS = {
@@ -66,6 +66,7 @@ _PATTERNS = {
     for pattern, valid in _RANGES.items()
 }
 _USUAL_UNIT = re.compile(r"[(\[](y|yrs?|years|kg|lbs?|cm|total|score|points|(0|/|max)\d\d)[)\]]$")  # as in MMSE (0-30)
+_WITH_SIGN = r"\b(changes?|chg|delta|diff(erence)?|slope|[zw](score)?|loss|gap|resid(ual)?|asym(metry)?|centiloids?)\b"
 _USUAL_CODE = re.compile(r"-\d+(\.4)?|(77+|88+|9+[5-9])(\.[89])?")
 
 
@@ -81,7 +82,16 @@ def range_named(name: str) -> ValidRange | None:
     for pattern, valid in _PATTERNS.items():
         if pattern.fullmatch(key):
             return valid
-    return _only_codes(*_NEGATIVE_CODES) if is_scan_measure(name) else None
+    if not is_scan_measure(name):
+        return None
+    if has_sign(name):
+        return _only_codes(-999, -9999)
+    return _only_codes(*NEGATIVE_CODES)
+
+
+def has_sign(name: str) -> bool:
+    """Whether a column's name says that its values may be negative."""
+    return bool(re.search(_WITH_SIGN, spaced(name)))
 
 
 def looks_like_a_code(value: float) -> bool:

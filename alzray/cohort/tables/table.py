@@ -1,6 +1,7 @@
 """A table's rows and cells, each of which knows the file and line that it came from."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -9,10 +10,11 @@ from pathlib import Path
 
 from alzray.cohort.names import column_key, tidy, value_key
 from alzray.cohort.tables.notation import date_order, decimal_mark, parse_day, parse_number
-from alzray.cohort.tables.ranges import AGES, ValidRange, looks_like_a_code, range_named
+from alzray.cohort.tables.ranges import AGES, NEGATIVE_CODES, ValidRange, has_sign, looks_like_a_code, range_named
 from alzray.errors import InputError, suggest
 
 MISSING = frozenset({"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "#null!", ".", "-", "--", "–", "—", "?"})
+_NEGATIVE = re.compile(r"-\d+(\.\d+)?")
 _CAPPED_AGE = re.compile(r"(?:>=?|≥)? ?(\d{2,3}) ?(?:\+|or (?:older|over|above))?", re.IGNORECASE)
 
 
@@ -39,10 +41,6 @@ class SourceTable:
     used_columns: set[str] = field(default_factory=set)  # the keys of those that have given a scan a value
     repeats: set["SourceRow"] = field(default_factory=set)  # rows that say what another does
     impossible: dict[str, dict[int, str]] = field(default_factory=dict)  # by column and line: values out of range
-    _marks: dict[int, str | None] = field(default_factory=dict)
-    _date_orders: dict[int, bool | None] = field(default_factory=dict)
-    _ranges: dict[int, ValidRange | None] = field(default_factory=dict)
-    _standardised: dict[int, bool] = field(default_factory=dict)
 
     @cached_property
     def positions(self) -> dict[str, list[int]]:
@@ -57,14 +55,12 @@ class SourceTable:
         return tuple(sorted(filter(None, self.positions)))
 
     @cached_property
-    def _usual_mark(self) -> str | None:
+    def usual_mark(self) -> str | None:
         return decimal_mark(text for row in self.rows for text in row.texts)
 
-    def decimal_mark_at(self, position: int) -> str | None:
-        """The column's own numbers speak first, since a table may have been converted in part."""
-        if position not in self._marks:
-            self._marks[position] = decimal_mark(row.texts[position] for row in self.rows) or self._usual_mark
-        return self._marks[position]
+    @cached_property
+    def contents(self) -> list["ColumnContents"]:
+        return [ColumnContents(self, position, name) for position, name in enumerate(self.header)]
 
     def has(self, *names: str) -> bool:
         """Whether it has a column of any of these names."""
@@ -75,20 +71,16 @@ class SourceTable:
             if not self.has(name):
                 raise no_such_column(name, [self])
 
-    def is_day_first(self, position: int) -> bool | None:
-        if position not in self._date_orders:
-            shown = date_order(tidy(row.texts[position]) for row in self.rows)
-            self._date_orders[position] = self.day_first if shown is None else shown
-        return self._date_orders[position]
-
     def cell_at(self, row: "SourceRow", position: int) -> "Cell | None":
         """None where the value is missing, or cannot be true."""
-        name = self.header[position]
+        column = self.contents[position]
         text = tidy(row.texts[position])
         key = value_key(text)
-        if key in self.missing_in.get(column_key(name), ()):
+        if key in self.missing_in.get(column_key(column.name), ()):
             return None
-        valid = self._range_at(position)
+        if key.startswith("-") and key in column.real_codes:
+            return Cell(row, position, text)
+        valid = column.valid
         if valid is AGES and (capped := _CAPPED_AGE.fullmatch(text)):
             text = capped[1]
         elif self.limits_are_values:
@@ -96,32 +88,71 @@ class SourceTable:
         numbers = _readings(text).values() if valid else ()
         if key in self.missing and not (valid and any(map(valid.holds, numbers))):
             return None
-        if valid and numbers and all(map(valid.rules_out, numbers)) and not self._is_standardised(position, valid):
-            self.impossible.setdefault(name, {})[row.line] = text
+        if valid and numbers and all(map(valid.rules_out, numbers)) and not column.is_standardised:
+            self.impossible.setdefault(column.name, {})[row.line] = text
             return None
         return Cell(row, position, text)
 
-    def _range_at(self, position: int) -> ValidRange | None:
-        if position not in self._ranges:
-            name = self.header[position]
-            self._ranges[position] = self.ranges.get(column_key(name), range_named(name))
-        return self._ranges[position]
 
-    def _is_standardised(self, position: int, valid: ValidRange) -> bool:
+@dataclass
+class ColumnContents:
+    """What a column's values show together, which one cell leaves open."""
+
+    table: SourceTable
+    position: int
+    name: str
+
+    @cached_property
+    def texts(self) -> list[str]:
+        return [tidy(row.texts[self.position]) for row in self.table.rows]
+
+    @cached_property
+    def mark(self) -> str | None:
+        """Of decimals. The column's own numbers speak first, since a table may have been converted in part."""
+        return decimal_mark(self.texts) or self.table.usual_mark
+
+    @cached_property
+    def day_first(self) -> bool | None:
+        shown = date_order(self.texts)
+        return self.table.day_first if shown is None else shown
+
+    @cached_property
+    def valid(self) -> ValidRange | None:
+        return self.table.ranges.get(column_key(self.name), range_named(self.name))
+
+    @cached_property
+    def real_codes(self) -> set[str]:
+        """The codes for "missing" that are values here, as -1 is in a column of changes, and - beside +.
+
+        Such a number is at most 1 below the column's other values, and not much commoner than they are.
+        """
+        counts = Counter(map(value_key, self.texts))
+        if "+" in counts:
+            return {"-"}
+        codes = {*self.table.missing, *map(str, NEGATIVE_CODES)}
+        others = counts.keys() - codes
+        negatives = list(map(float, filter(_NEGATIVE.fullmatch, others)))
+        if (self.valid and self.valid.is_complete) or not (len(negatives) >= 2 or has_sign(self.name)):
+            return set()
+        lowest = min([0, *negatives]) - 1
+        most = 3 * max([0, *(counts[key] for key in others)])
+        return {code for code in filter(_NEGATIVE.fullmatch, codes) if float(code) >= lowest and counts[code] <= most}
+
+    @cached_property
+    def is_standardised(self) -> bool:
         """Z-scores have no range. A column that is otherwise mostly out of range is in other units, and is refused."""
-        if position not in self._standardised:
-            readings = (_readings(tidy(text)) for text in {row.texts[position] for row in self.rows})
-            values = [min(found.values(), key=abs) for found in readings if found]
-            values = [value for value in values if not looks_like_a_code(value)]
-            self._standardised[position] = sum(value < 0 for value in values) >= 2
-            outside = [value for value in values if valid.rules_out(value)]
-            if not self._standardised[position] and len(outside) >= 5 and 2 * len(outside) > len(values):
-                raise InputError(
-                    f"{self.path}: {self.header[position]} runs from {valid.low:g} to {valid.high:g}, but most of its "
-                    f"values here, such as {max(outside):g}, do not. Convert them, or rename the column if it is "
-                    "another measure."
-                )
-        return self._standardised[position]
+        values = [min(found.values(), key=abs) for found in map(_readings, set(self.texts)) if found]
+        values = [value for value in values if not looks_like_a_code(value)]
+        valid = self.valid
+        if not valid or sum(value < 0 for value in values) >= 2:
+            return True
+        outside = list(filter(valid.rules_out, values))
+        if len(outside) >= 5 and 2 * len(outside) > len(values):
+            raise InputError(
+                f"{self.table.path}: {self.name} runs from {valid.low:g} to {valid.high:g}, but most of its values "
+                f"here, such as {max(outside):g}, do not. Convert them, or rename the column if it is another measure."
+            )
+        return False
 
 
 def _readings(text: str) -> dict[str, float]:
@@ -193,7 +224,7 @@ class Cell:
         readings = _readings(self.text)
         if len(set(readings.values())) == 1:
             return readings.popitem()[1]
-        mark = self.row.table.decimal_mark_at(self.position)
+        mark = self.row.table.contents[self.position].mark
         if mark is None and "," in self.text:
             raise self.error(
                 "and the table does not show whether that comma marks decimals or thousands. Save it with decimal "
@@ -203,13 +234,13 @@ class Cell:
 
     def day(self) -> float:
         """A date, as a count of days."""
-        day_first = self.row.table.is_day_first(self.position)
+        day_first = self.row.table.contents[self.position].day_first
         readings = {parse_day(self.text, order) for order in ([True, False] if day_first is None else [day_first])}
         if len(readings) > 1:
             raise self.error(
                 "and the column does not show whether the day or the month comes first. Add `dates: day_first` or "
-                "`dates: month_first` to the cohort file."
+                "`dates: month_first` to the cohort file. If the year comes first, write it with four digits."
             )
         if (day := readings.pop()) is None:
-            raise self.error("which is not a date like the column's others. Write it as 2024-01-31.")
+            raise self.error("which is not a date like the column's others. Write it as 2024-01-31, or 2024-01.")
         return day

@@ -21,6 +21,7 @@ _ORDINALS = {"second": 2, "third": 3, "fourth": 4}
 _NUMBER = r"\d+(?:\.\d+)?"
 _NUMBERED = re.compile(rf"(?:v|vis|visit|ses|session|tp|timepoint)?({_NUMBER})")
 _DATE = re.compile(r"\d{4}-\d\d?-\d\d?|\d\d?[-.]\d\d?[-.]\d{4}|(?<!\d)(?:19|20)\d\d[01]\d[0-3]\d(?!\d)")
+_YEAR_MAY_BE_LAST = re.compile(r"\d[^\d.]+(19|20)\d\d(?!\d)|^(\d/|\d\d[/-]|q\d\W)\d\d$")  # Q3 2016, 11/16
 # In a path, only what cannot be the number of a slice.
 _IN_PATH = re.compile(
     r"(?<![a-z0-9])(ses-[a-z0-9]+|(v|visit|tp|timepoint|session|month|week|year)[ _-]?\d+|m\d{2,3}|"
@@ -95,15 +96,13 @@ def visit_code(name: str) -> VisitCode:
 
 
 def _dated(name: str) -> VisitCode | None:
-    """A date that may be read in two ways is on a scale of its own, so that it orders nothing."""
-    if year_last := re.fullmatch(r"(\d\d)(\d\d)((?:19|20)\d\d)", name):
-        name = name if parse_day(name, False) else "-".join(year_last.groups())
-    if not is_date(name):
-        return None
-    days = {day for day_first in (True, False) if (day := parse_day(name, day_first))}
-    if len(days) > 1:
+    """A date that cannot be read in just one way is on a scale of its own, so that it orders nothing."""
+    days = {day for day_first in (True, False) if is_date(name) and (day := parse_day(name, day_first))}
+    if len(days) == 1:
+        return VisitCode(Phase.LATER, "date", (days.pop(),))
+    if days or _YEAR_MAY_BE_LAST.search(name):
         return VisitCode(Phase.LATER, name)
-    return VisitCode(Phase.LATER, "date", (days.pop(),)) if days else None
+    return None
 
 
 def sort_keys(codes: Sequence[VisitCode]) -> list[tuple[float, ...]] | None:

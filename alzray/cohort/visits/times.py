@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import date
 from itertools import islice
 
-from alzray.cohort.names import column_key, words_of
+from alzray.cohort.names import column_key, spaced, words_of
 from alzray.cohort.tables.joined import JoinedRows
 from alzray.cohort.tables.notation import is_date
 from alzray.cohort.tables.table import Cell, SourceRow, SourceTable
@@ -21,6 +21,8 @@ USUAL_DATES = (
 USUAL_CODES = ("Visit", "VISCODE2", "VISCODE", "Visit Code", "Session", "session_id", "Timepoint")
 
 _SAMPLE = 200  # values that show what a column holds
+_CALLED_DATE = re.compile(r"(date|datum|fecha|dat|dt|acq time)\b|^date")
+_YEARS_OR_DAYS = re.compile(r"-?[12]?\d{1,4}")  # too few for a spreadsheet's day numbers
 _PARTS = {"year": "year|yyyy|yr|yy|y", "month": "month|mon|mo|mm|m", "day": "day|dy|dd|d"}
 _MONTHS = {name.casefold(): number for number, name in enumerate(calendar.month_abbr) if name}
 
@@ -83,7 +85,7 @@ class VisitColumns:
         present = [name for name in names if table.has(name)]
         self.date_parts = _date_parts(table, present)
         others = [name for name in present if column_key(name) not in map(column_key, self.date_parts)]
-        self.dates = [name for name in others if any(is_date(cell.text) for cell in _sample(table, name))]
+        self.dates = [name for name in others if _holds_dates(table, name)]
         self.codes = [name for name in others if name not in self.dates]
         years = [name for name in self.codes if _holds_years(table, name)]
         numeric = [name for name in self.codes if all(cell.is_number for cell in _sample(table, name))]
@@ -125,6 +127,14 @@ def is_date_part(name: str) -> bool:
 
 def _sample(table: SourceTable, name: str) -> list[Cell]:
     return list(islice(filter(None, (row.cell(name) for row in table.rows)), _SAMPLE))
+
+
+def _holds_dates(table: SourceTable, name: str) -> bool:
+    """A column that is called a date must hold dates, unless it counts years or days."""
+    cells = _sample(table, name)
+    if _CALLED_DATE.search(spaced(name)):
+        return not all(_YEARS_OR_DAYS.fullmatch(cell.key) for cell in cells)
+    return 2 * sum(is_date(cell.text) for cell in cells) > len(cells)
 
 
 def _holds_years(table: SourceTable, name: str) -> bool:
