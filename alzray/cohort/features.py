@@ -1,5 +1,6 @@
 """Which columns become features, and their values for each scan."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,15 +13,23 @@ from alzray.cohort.cohort import Feature
 from alzray.cohort.further_columns import further_columns, region_columns
 from alzray.cohort.labels import STAGE_OF_CDR
 from alzray.cohort.meanings import AGE, CDR, SEX, feature_called, feature_named, is_known_number, is_recognised
-from alzray.cohort.names import column_key, fits_column, value_key
+from alzray.cohort.names import column_key, fits_column, spaced, value_key
 from alzray.cohort.scan_measures import is_scan_measure
 from alzray.cohort.studies.study import ListedScan, StudyColumn, StudyContents, Value
 from alzray.cohort.studies.study_files import StudyFiles
+from alzray.cohort.tables.ranges import IDENTIFIERS
 from alzray.cohort.tables.table import Cell
 from alzray.errors import InputError
 
 _SEXES = dict.fromkeys(("f", "female", "woman", "w"), "F") | dict.fromkeys(("m", "male", "man"), "M")
 _NO_SEX = ("x", "u", "o", "other", "unknown", "diverse")
+_KEY_NAME = (
+    r"(.* )?(u?id|guid|mrn|dob|path|dir|folder|file|filename|(exam|scan|visit|birth|user)?date( bl)?)|date of .*|"
+    r"(subj|subject|pat|patient|participant|case|record|study|image|scan|mri|series|session|visit|row|accession) ?"
+    r"(u?id|no|nr|num|number|code|label|name)|(first |last |full |sur)?name|scan|index|unnamed \d+|.* session label|"
+    r"measure \w+|[lr]h aparc .*|ptdob|loniuid|update stamp|(visit|mri)(mo|day|dy)"
+)
+_MOST_BANDS = 10  # categories such as 60-69 or 3/4
 
 
 @dataclass(eq=False)
@@ -47,7 +56,15 @@ class ClinicalColumns:
     def _fitting(self, pattern: str) -> list[str]:
         if "*" not in pattern or self.files.has(pattern):
             return [pattern]
-        return [name for name in self.files.headers if fits_column(name, pattern)] or [pattern]
+        fitting = [name for name in self.files.headers if fits_column(name, pattern) and not self._is_key(name)]
+        return fitting or [pattern]
+
+    def _is_key(self, name: str) -> bool:
+        """Whether a column says whose a row is or when it was. An age is a feature even where it is the `visit`."""
+        for table in self.files.tables:
+            if table.joined_by == name or table.ranges.get(column_key(name)) is IDENTIFIERS:
+                return not is_recognised(name)
+        return bool(re.fullmatch(_KEY_NAME, spaced(name)))
 
     def _is_there(self, column: StudyColumn) -> bool:
         meaning = column.feature.meaning
@@ -224,7 +241,7 @@ class ClinicalColumns:
             return feature, sexes
         cells = [scan.record.cell(*column.names) for scan in scans]
         is_known = column.is_studys or is_known_number(feature.name) or feature.meaning == AGE.meaning
-        is_text = not is_known and any(cells) and not any(cell.is_number for cell in cells if cell)
+        is_text = not is_known and _are_categories(list(filter(None, cells)))
         settings = self.files.settings
         is_listed = _goes_by(column, [*settings.categories, *filter(None, [settings.site])])
         if is_text or feature.kind == "category" or is_listed:
@@ -234,6 +251,12 @@ class ClinicalColumns:
     def _numbers(self, column: StudyColumn, scans: Sequence[ListedScan]) -> list[Value]:
         meaning = column.feature.meaning if column.is_studys else None
         return [scan.known[meaning] if meaning in scan.known else scan.record.number(*column.names) for scan in scans]
+
+
+def _are_categories(cells: Sequence[Cell]) -> bool:
+    """Many values such as `72 kg` or `<0.5` are numbers that cannot be read."""
+    with_number = {cell.key for cell in cells if re.match(r"\W*\d", cell.text)}
+    return bool(cells) and len(with_number) <= _MOST_BANDS and not any(cell.is_number for cell in cells)
 
 
 def _is_rating(column: StudyColumn, scans: Sequence[ListedScan]) -> bool:

@@ -187,3 +187,20 @@ def test_a_phenotype_table_replaces_neither_label_nor_age(tmp_path):
 def test_the_volumes_of_a_later_visit_go_to_no_other_scan(tmp_path):
     study = study_with(tmp_path, "Measure:volume,Left-Hippocampus|a1_m06,3000|b1_bl,4000", features=None)
     assert column_of(read_with(study), "Left-Hippocampus") == {"a1": None, "b1": 4000}
+
+
+def test_a_pattern_takes_no_key_column(tmp_path):
+    write_files(
+        tmp_path,
+        "a.png",
+        scans="Unnamed: 0,Nr,Bild,Wave,Age,DX,MRN,Date of birth,Image ID,Lipid|0,7,a,1,70,AD,551,1950-01-02,9001,4",
+        more="Who,EXAMDATE,Thyroid|a,2020-01-02,1",
+    )
+    settings = {"subject": "Nr", "scan": "Bild", "visit": ["Wave", "Age"], "label": "DX", "features": ["*"]}
+    study = write_cohort_file(tmp_path, table=["scans.csv", "more.csv"], **settings)
+    assert {feature.name for feature in read_with(study).features if not feature.defines_label} == {
+        "Age",
+        "Lipid",
+        "Thyroid",
+    }
+    assert list(read_with(study, features=["Wave", "*id"]).values) == ["Wave", "Lipid", "Thyroid"]

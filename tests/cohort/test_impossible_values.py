@@ -72,3 +72,39 @@ def test_a_code_gives_way_to_the_next_visit(tmp_path):
 @pytest.mark.parametrize("name", ["MMSE (0-30)", "MMSE_baseline", "K-MMSE", "Education (years)", "years_education"])
 def test_a_unit_or_a_time_in_the_name_leaves_the_range(tmp_path, name):
     assert values_of(study_with(tmp_path, name, [12, 99]), name) == [12, None]
+
+
+@pytest.mark.parametrize(
+    ("name", "real", "codes"),
+    [
+        ("Fazekas_change", [-1, 0, 1, 2], [-999]),
+        ("Hippocampus asymmetry", [-9, -4, -1, 3.5], [-999]),
+        ("Left-Hippocampus", [-1.4, -1, -0.2, 0.8], [-99]),
+    ],
+)
+def test_a_measure_with_a_sign_keeps_its_negative_values(tmp_path, name, real, codes):
+    assert values_of(study_with(tmp_path, name, real + codes), name, missing=[-99]) == [*real, None]
+
+
+def test_a_listed_code_is_kept_only_where_it_lies_among_the_values(tmp_path):
+    def read(name, values):
+        return values_of(study_with(tmp_path / name, name, values), name, missing=[-1, -4, -9])
+
+    assert read("Forgetting", [-9, -4, -3, -2, -1, 5]) == [None, -4, -3, -2, -1, 5]
+    assert read("CDR change", [-4, -1, 0, 1]) == [None, -1, 0, 1]
+    assert read("Memory", [-2.1, -0.3, 1.2, -1, -1, -1, -1]) == [-2.1, -0.3, 1.2, None, None, None, None]
+    assert read("Falls", [-1, 0, 2]) == [None, 0, 2]
+    assert read("MMSE", [-1, -2, -3, 28]) == [None, None, None, 28]
+    assert read("Amyloid", ["+", "-", "NA"]) == ["+", "-", None]
+
+
+def test_a_percentage_is_a_number(tmp_path):
+    assert values_of(study_with(tmp_path, "Recall", ["45%", "7.5 %", 60, "-3%"]), "Recall") == [45, 7.5, 60, -3]
+
+
+def test_numbers_with_units_do_not_become_categories(tmp_path):
+    study = study_with(tmp_path, "Grip", [f"{20 + n} kg" for n in range(11)])
+    with pytest.raises(InputError, match="Grip is '20 kg', which is not a number"):
+        read_with(study)
+    assert values_of(study, "Grip", categories="Grip")[0] == "20 kg"
+    assert values_of(study_with(tmp_path, "Band", ["60-69", "70-79"]), "Band") == ["60-69", "70-79"]
