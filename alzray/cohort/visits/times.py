@@ -22,7 +22,7 @@ USUAL_CODES = ("Visit", "VISCODE2", "VISCODE", "Visit Code", "Session", "session
 
 _SAMPLE = 200  # values that show what a column holds
 _CALLED_DATE = re.compile(r"(date|datum|fecha|dat|dt|acq time)\b|^date")
-_YEARS_OR_DAYS = re.compile(r"-?[12]?\d{1,4}")  # too few for a spreadsheet's day numbers
+_COUNT_OR_CODE = re.compile(r"-?[12]?\d{1,4}|[a-z][a-z _-]*\d*")  # a spreadsheet's day numbers are greater
 _PARTS = {"year": "year|yyyy|yr|yy|y", "month": "month|mon|mo|mm|m", "day": "day|dy|dd|d"}
 _MONTHS = {name.casefold(): number for number, name in enumerate(calendar.month_abbr) if name}
 
@@ -130,10 +130,10 @@ def _sample(table: SourceTable, name: str) -> list[Cell]:
 
 
 def _holds_dates(table: SourceTable, name: str) -> bool:
-    """A column that is called a date must hold dates, unless it counts years or days."""
+    """A column that is called a date must hold dates, unless it holds years, days since baseline or codes."""
     cells = _sample(table, name)
-    if _CALLED_DATE.search(spaced(name)):
-        return not all(_YEARS_OR_DAYS.fullmatch(cell.key) for cell in cells)
+    if _CALLED_DATE.search(spaced(name)) and not all(_COUNT_OR_CODE.fullmatch(cell.key) for cell in cells):
+        return True
     return 2 * sum(is_date(cell.text) for cell in cells) > len(cells)
 
 
