@@ -38,6 +38,9 @@ def announce(plan: Plan, manifest: Manifest, reasons: Iterable[str], console: Co
     )
     if left_out:
         console.print(f"Subjects left out: {'; '.join(f'{count} ({why})' for why, count in left_out.items())}.")
+    clinical = [feature.name for feature in plan.features(plan.sweep.base) if not feature.volume]
+    if clinical:
+        console.print(f"The baseline clinical_only is given: {', '.join(clinical)}.")
     if task.small:
         console.print(f"Macro scores leave out {', '.join(task.small)}, with fewer than five subjects.")
     for note in (*manifest.cohort.notes, *manifest.notes, *reasons):

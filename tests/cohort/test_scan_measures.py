@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 from plans import plan_of
 from study_fixtures import edit_rows, edit_settings, write_own_study
+from sweep_fixtures import alzray, write_sweep
 
 from alzray.cohort.later_columns import is_from_later_visits, sounds_like_later_visits
 from alzray.cohort.meanings import feature_named, is_part_of_cdr
@@ -83,3 +84,8 @@ def test_nor_a_column_of_later_visits():
     assert list(filter(sounds_like_later_visits, later + others)) == later
     texts = ["Converted", "progressive MCI", "converting enzyme inhibitor", "progressive aphasia"]
     assert [is_from_later_visits("Note", pd.Series([text])) for text in texts] == [True, True, False, False]
+
+
+def test_a_sweep_says_what_the_clinical_baseline_is_given(tmp_path):
+    sweep = write_sweep(tmp_path, cohort=str(write_own_study(tmp_path)), model={"backbone": "none"})
+    assert "clinical_only is given: Age, MMSE, Sex.\n" in alzray("sweep", sweep, "--dry-run", cwd=tmp_path)
