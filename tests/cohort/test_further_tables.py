@@ -203,3 +203,20 @@ def test_a_further_table_brings_its_measures_beside_what_else_it_gives(tmp_path)
     write_files(tmp_path, "k1.png", "k2.png", t="ID,DX|k1,CN|k2,AD", more=more)
     cohort = read_with(write_cohort_file(tmp_path, table=["t.csv", "more.csv"], subject="ID", label="DX"))
     assert cohort.values.to_dict("list") == {"Age": [70, 80], "left_hippocampus_volume": [3100, 2500]}
+
+
+def test_a_pattern_takes_no_key_column(tmp_path):
+    write_files(
+        tmp_path,
+        "a.png",
+        scans="Unnamed: 0,Nr,Bild,Wave,Age,DX,MRN,Date of birth,Image ID,Lipid|0,7,a,1,70,AD,551,1950-01-02,9001,4",
+        more="Who,EXAMDATE,Thyroid|a,2020-01-02,1",
+    )
+    settings = {"subject": "Nr", "scan": "Bild", "visit": ["Wave", "Age"], "label": "DX", "features": ["*"]}
+    study = write_cohort_file(tmp_path, table=["scans.csv", "more.csv"], **settings)
+    assert {feature.name for feature in read_with(study).features if not feature.defines_label} == {
+        "Age",
+        "Lipid",
+        "Thyroid",
+    }
+    assert list(read_with(study, features=["Wave", "*id"]).values) == ["Wave", "Lipid", "Thyroid"]
