@@ -26,9 +26,13 @@ def backbone_file(settings: Model, *, download: bool = True) -> Path | None:
     """None for a random start, which only the settings can ask for."""
     from alzray.models.backbones import backbone_class
 
-    if settings.network or settings.weights == RANDOM or settings.backbone in ("none", "voxels"):
+    name = settings.network or settings.backbone
+    if settings.weights == RANDOM or name == "none":
         return None
-    name = settings.backbone
+    if settings.network or name == "voxels":
+        if settings.weights != "imagenet":
+            raise InputError(f"{name} does not read model.weights. Set model.weights: random for this variant.")
+        return None
     source = backbone_class(name).imagenet_source(name) if settings.weights == "imagenet" else settings.weights
     if source is None:
         return None

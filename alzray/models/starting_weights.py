@@ -13,6 +13,7 @@ from alzray.errors import InputError
 from alzray.models.backbones import Backbone, Sides, backbone_class
 from alzray.models.frozen import FrozenBackbone, has_fixed_frozen_outputs, is_frozen
 from alzray.models.pretrained import fingerprint
+from alzray.models.weights_file import load_weights
 
 Weights = Mapping[str, np.ndarray]
 
@@ -39,7 +40,10 @@ def starting_weights(backbone: str, sides: Sides, file: Path | None) -> Weights:
 @lru_cache(maxsize=2)
 def _starting_weights(backbone: str, sides: Sides, file: Path | None, content: str) -> Weights:
     """By content too, since a notebook outlives a change to the file."""
-    module = backbone_class(backbone)(backbone, sides, file) if file else _seeded(backbone, sides)
+    module = _seeded(backbone, sides)
+    if file:
+        module = copy.deepcopy(module)
+        load_weights(module, file)
     return {name: values.numpy() for name, values in module.state_dict().items()}
 
 

@@ -15,6 +15,7 @@ from alzray.models.factory import build_model
 from alzray.models.memory_format import set_memory_format
 from alzray.models.pretrained import backbone_file
 from alzray.models.shape import Shape
+from alzray.models.weights_file import load_weights
 from alzray.training.device import wants_mixed_precision
 from alzray.training.small_maps import SmallMapConv3d, speed_up_small_maps
 
@@ -25,9 +26,11 @@ def test_the_inflated_resnet_sees_in_a_coronal_plane_what_the_flat_one_sees_in_t
     file = tmp_path / "model.safetensors"
     safetensors.torch.save_file(timm.create_model("resnet18", zero_init_last=False).state_dict(), file)
     flat, cube = (
-        backbone_class(name)(name, sides, file).eval()
+        backbone_class(name)(name, sides).eval()
         for name, sides in (("resnet18", (17, 17)), ("resnet18_3d", (17, 105, 17)))
     )
+    load_weights(flat, file)
+    load_weights(cube, file)
     picture = torch.rand(1, 1, 17, 17)
     volume = picture.rot90(-1, (2, 3))[:, :, :, None].expand(-1, -1, -1, 105, -1)
     with torch.no_grad():
@@ -41,13 +44,6 @@ def test_cnn3d_needs_no_weights_and_takes_a_thin_slab():
     assert recipe.model.weights == "imagenet" and backbone_file(recipe.model) is None
     model = build_model(recipe, Shape(2, 2, 3, (1, 35, 9, 2)))
     assert model(torch.rand(2, 1, 35, 9, 2), torch.rand(2, 3)).shape == (2, 2)
-
-
-def test_cnn3d_starts_from_the_weights_that_it_is_given(tmp_path):
-    kind, file = backbone_class("cnn3d"), tmp_path / "model.safetensors"
-    given = kind("cnn3d", (8, 8, 8)).state_dict()
-    safetensors.torch.save_file(given, file)
-    torch.testing.assert_close(kind("cnn3d", (9, 40, 8), file).state_dict(), given)
 
 
 @pytest.mark.parametrize("backbone", ["plain_cnn", "grey_matter", "test_resnet"])

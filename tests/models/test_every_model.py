@@ -10,10 +10,11 @@ from sweep_fixtures import SWEEPS
 from alzray.config.recipe import Recipe
 from alzray.config.sweep_file import read_sweep
 from alzray.models import fusions
-from alzray.models.backbones import backbone_class, own_backbones
+from alzray.models.backbones import own_backbones
 from alzray.models.factory import build_model
 from alzray.models.network import MultimodalNetwork
 from alzray.models.shape import Shape
+from alzray.models.starting_weights import starting_weights
 from alzray.training.loop import as_safetensors
 
 LARGE = {"vgg16", "vit_base_patch16_224", "tf_efficientnet_b7", "alexnet", "vgg16_pooled", "resnet18_3d"}
@@ -91,9 +92,7 @@ def test_pretrained_weights_reach_the_network_with_cbam_between_its_blocks(tmp_p
 
     published = timm.create_model("resnet18").state_dict()
     safetensors.torch.save_file(published, tmp_path / "model.safetensors")
-    start = backbone_class("resnet18")("resnet18", (64, 64), tmp_path / "model.safetensors").state_dict()
-    net = MultimodalNetwork(
-        Recipe(model={"cbam": True}), Shape(2, 64, 3), {k: v.numpy() for k, v in start.items()}
-    ).backbone.net
+    start = starting_weights("resnet18", (64, 64), tmp_path / "model.safetensors")
+    net = MultimodalNetwork(Recipe(model={"cbam": True}), Shape(2, 64, 3), start).backbone.net
     torch.testing.assert_close(net.conv1.weight, published["conv1.weight"].sum(1, keepdim=True))
     assert torch.equal(net.layer4[2].conv2.weight, published["layer4.1.conv2.weight"])

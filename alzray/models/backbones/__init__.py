@@ -2,7 +2,6 @@
 
 import pkgutil
 from collections.abc import Callable, Collection
-from pathlib import Path
 
 from torch import Tensor, nn
 
@@ -16,16 +15,17 @@ Sides = tuple[int, ...]  # of a slice or a volume
 class Backbone(nn.Module):
     """An image network without its head. A subclass sets `width` and implements `forward_features`.
 
+    A checkpoint is loaded into its module `net`, if it has one, and otherwise into itself.
+
     Args:
         name: The value of `model.backbone`.
         sides: The two of a slice, or the three of a volume.
-        weights: A file of pretrained weights to load, or None.
 
     Example:
         >>> class Patches(Backbone):
         ...     width = 32
         ...
-        ...     def __init__(self, name, sides, weights=None):
+        ...     def __init__(self, name, sides):
         ...         super().__init__(name, sides)
         ...         self.conv = nn.Conv2d(1, self.width, 8, stride=8)
         ...
@@ -37,7 +37,7 @@ class Backbone(nn.Module):
     dimensions: tuple[int, ...] = (2,)  # 2 if it takes slices, and 3 if it takes volumes
     guided_layer: str | None = None  # the one of `layers` whose input a fusion may guide
 
-    def __init__(self, name: str, sides: Sides, weights: Path | None = None) -> None:
+    def __init__(self, name: str, sides: Sides) -> None:
         super().__init__()
         if len(sides) not in self.dimensions:
             raise InputError(
@@ -51,6 +51,10 @@ class Backbone(nn.Module):
     def imagenet_source(cls, name: str) -> str | None:
         """The Hugging Face name or the URL of its ImageNet weights, if it is meant to have any."""
         return None
+
+    def adapt_weights(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+        """A checkpoint's tensors, in the names and shapes that this backbone has."""
+        return tensors
 
     def forward_features(self, images: Tensor, guide: Guide | None = None) -> Tensor:
         """The last feature map.

@@ -1,8 +1,5 @@
 """AlexNet (Krizhevsky and others, 2012), from torchvision."""
 
-from pathlib import Path
-
-from timm.models import load_state_dict
 from torch import Tensor
 from torchvision.models import AlexNet, AlexNet_Weights
 
@@ -16,11 +13,9 @@ SPREAD = 0.226
 class AlexNetBackbone(Backbone):
     width = 4096
 
-    def __init__(self, name: str, sides: Sides, weights: Path | None = None) -> None:
+    def __init__(self, name: str, sides: Sides) -> None:
         super().__init__(name, sides)
         self.net = AlexNet()
-        if weights:
-            self.net.load_state_dict(load_state_dict(str(weights), weights_only=True))
         del self.net.classifier[-1]
 
     @classmethod

@@ -3,9 +3,7 @@
 import math
 from collections.abc import Collection
 from itertools import pairwise
-from pathlib import Path
 
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from alzray.models.backbones import Backbone, Guide, Sides
@@ -20,14 +18,12 @@ class Cnn3d(Backbone):
     dimensions = (3,)
     guided_layer = "layer4"
 
-    def __init__(self, name: str, sides: Sides, weights: Path | None = None) -> None:
+    def __init__(self, name: str, sides: Sides) -> None:
         super().__init__(name, sides)
         self.first = _block(1, CHANNELS[0])
         blocks = [_block(inputs, outputs) for inputs, outputs in pairwise(CHANNELS)]
         self.blocks = nn.ModuleDict({f"layer{number}": block for number, block in enumerate(blocks, 1)})
         self.width = CHANNELS[-1] * self._cells_after(len(CHANNELS))
-        if weights:
-            self.load_state_dict(load_file(weights))
 
     def forward_features(self, images: Tensor, guide: Guide | None = None) -> Tensor:
         features = self.stem(images)

@@ -1,7 +1,7 @@
 """Any timm model, with the places that CBAM and MGCA need where it is a ResNet."""
 
 from collections.abc import Collection
-from pathlib import Path
+from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -9,6 +9,7 @@ import timm
 import torch
 from timm.models import EfficientNet, ResNet, VisionTransformer
 from torch import Tensor, nn
+from torch.nn.modules.module import register_module_module_registration_hook
 
 from alzray.errors import InputError, suggest
 from alzray.models.backbones import Backbone, Guide, Sides, own_backbones
@@ -16,14 +17,13 @@ from alzray.models.cbam import ResidualCbam
 
 
 class TimmBackbone(Backbone):
-    def __init__(self, name: str, sides: Sides, weights: Path | None = None) -> None:
+    def __init__(self, name: str, sides: Sides) -> None:
         super().__init__(name, sides)
         config = _config(name)
         options: dict[str, Any] = {"img_size": sides[0]} if config.fixed_input_size else {}
-        if weights:
-            options |= {"pretrained": True, "pretrained_cfg_overlay": {"file": str(weights), "custom_load": False}}
         # With one channel timm sums the first filters over red, green and blue: a grey image for a third of the work.
-        net: Any = timm.create_model(name, in_chans=1, num_classes=0, **options)
+        self.create = partial(timm.create_model, name, in_chans=1, num_classes=0, **options)
+        net: Any = self.create()
         self.net = net
         self.is_resnet = isinstance(net, ResNet)
         self.guided_layer = "layer4" if self.is_resnet else None
@@ -39,6 +39,22 @@ class TimmBackbone(Backbone):
             advice = f"Use {others[0]}, which has some" if others else "Name a folder in model.weights"
             raise InputError(f"timm has no weights for {name}. {advice}, or set model.weights: random.")
         return str(config.hf_hub_id)
+
+    def adapt_weights(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+        """timm renames old keys, and resizes the first filters and the position embeddings, only while it loads."""
+        adapted = {}
+
+        def take(module: nn.Module, state: dict[str, Tensor], *_: object) -> None:
+            adapted.update(state)
+            state.clear()  # so that timm neither raises nor warns of what does not fit
+
+        def watch(module: nn.Module, *_: object) -> None:
+            module.register_load_state_dict_pre_hook(take)
+
+        if tensors:  # or timm would download some
+            with register_module_module_registration_hook(watch):
+                self.create(pretrained=True, pretrained_cfg_overlay={"state_dict": tensors})
+        return adapted
 
     def forward_features(self, images: Tensor, guide: Guide | None = None) -> Tensor:
         if guide is not None and self.is_resnet:  # PyTorch 2.11 cannot compile a bare `if guide`

@@ -3,8 +3,6 @@
 A few hundred subjects cannot teach a network what atrophy looks like, but in aligned scans they can show where it is.
 """
 
-from pathlib import Path
-
 from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool2d
 
@@ -19,7 +17,7 @@ CELLS = (14, 26)  # about 4 mm each, in a crop around both hippocampi
 class GreyMatterMap(Backbone):
     width = CELLS[0] * CELLS[1]
 
-    def __init__(self, name: str, sides: Sides, weights: Path | None = None) -> None:
+    def __init__(self, name: str, sides: Sides) -> None:
         super().__init__(name, sides)
         # So large an epsilon makes it centre the cells without blowing up those that hardly vary.
         self.centre = nn.BatchNorm1d(self.width, eps=1, affine=False)

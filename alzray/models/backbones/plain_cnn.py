@@ -1,7 +1,6 @@
 """The plain CNN of AlzFusionNet's Table 3. The paper gives no sizes, so these are four usual blocks."""
 
 from itertools import pairwise
-from pathlib import Path
 
 from torch import Tensor, nn
 
@@ -11,7 +10,7 @@ from alzray.models.backbones import Backbone, Guide, Sides
 class PlainCnn(Backbone):
     width = 128
 
-    def __init__(self, name: str, sides: Sides, weights: Path | None = None) -> None:
+    def __init__(self, name: str, sides: Sides) -> None:
         super().__init__(name, sides)
         self.blocks = nn.Sequential(
             *(

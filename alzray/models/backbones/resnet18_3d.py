@@ -1,6 +1,5 @@
 """ResNet-18 with every kernel inflated to a cube (Carreira and Zisserman, 2017), so that it takes 2-D weights."""
 
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,12 +14,12 @@ IN_2D = "resnet18.tv_in1k"
 class InflatedResNet18(TimmBackbone):
     dimensions = (3,)
 
-    def __init__(self, name: str, sides: Sides, weights: Path | None = None) -> None:
-        super().__init__(IN_2D, sides, weights)
+    def __init__(self, name: str, sides: Sides) -> None:
+        super().__init__(IN_2D, sides)
         self.name = name
         for place, layer in list(self.net.named_modules()):
             if isinstance(layer, nn.Conv2d):
-                self.net.set_submodule(place, _inflated(layer, keep_weights=weights is not None))
+                self.net.set_submodule(place, _cubic(layer))
             elif isinstance(layer, nn.BatchNorm2d):
                 norm = nn.BatchNorm3d(layer.num_features)
                 norm.load_state_dict(layer.state_dict(), assign=True)
@@ -31,19 +30,25 @@ class InflatedResNet18(TimmBackbone):
     def imagenet_source(cls, name: str) -> str | None:
         return super().imagenet_source(IN_2D)
 
+    def adapt_weights(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+        """A 2-D filter stands upright in the coronal plane, and averages from back to front. A 3-D one stays."""
+        if any(values.ndim == 5 for values in tensors.values()):
+            return tensors
+        tensors = super().adapt_weights(tensors)
+        for name, values in tensors.items():
+            if values.ndim == 4:
+                upright = values.flip(2).transpose(2, 3)  # from rows and columns to x and z
+                side = values.shape[2]
+                tensors[name] = torch.stack([upright / side] * side, dim=3)
+        return tensors
+
     def pool(self, features: Tensor) -> Tensor:
         return features.mean((2, 3, 4))
 
 
-@torch.no_grad()
-def _inflated(flat: Any, keep_weights: bool) -> nn.Conv3d:
-    """Its filters stand upright in the coronal plane, and average from back to front."""
+def _cubic(flat: Any) -> nn.Conv3d:
     side = flat.kernel_size[0]
     settings = {"stride": flat.stride[0], "padding": flat.padding[0], "bias": False, "device": flat.weight.device}
     cube: Any = nn.utils.skip_init(nn.Conv3d, flat.in_channels, flat.out_channels, side, **settings)
-    if keep_weights:
-        upright = flat.weight.flip(2).transpose(2, 3)  # from rows and columns to x and z
-        cube.weight.copy_(upright[:, :, :, None, :] / side)
-    else:
-        nn.init.kaiming_uniform_(cube.weight, mode="fan_out", nonlinearity="relu")
+    nn.init.kaiming_uniform_(cube.weight, mode="fan_out", nonlinearity="relu")
     return cube

@@ -1,7 +1,5 @@
 """VGG16's convolutions with average pooling in place of its two dense layers: a ninth of the weights."""
 
-from pathlib import Path
-
 from torch import nn
 
 from alzray.models.backbones import Sides
@@ -9,8 +7,8 @@ from alzray.models.backbones.from_timm import TimmBackbone
 
 
 class PooledVgg16(TimmBackbone):
-    def __init__(self, name: str, sides: Sides, weights: Path | None = None) -> None:
-        super().__init__("vgg16", sides, weights)
+    def __init__(self, name: str, sides: Sides) -> None:
+        super().__init__("vgg16", sides)
         self.net.pre_logits = nn.Identity()
         self.width = self.net.num_features
 

@@ -1,0 +1,55 @@
+"""Fill a backbone from a checkpoint, whatever wrapped the network when it was saved."""
+
+from collections import Counter
+from collections.abc import Collection
+from pathlib import Path
+
+from torch import Tensor
+
+from alzray.errors import InputError
+from alzray.models.backbones import Backbone
+
+HEADS = {"head", "classifier"}  # a backbone may keep some of their layers, and leave out the rest
+
+
+def load_weights(backbone: Backbone, file: Path) -> None:
+    """Raises InputError unless the file has every tensor of the backbone, and no further layer inside it."""
+    if not list(backbone.parameters()):
+        raise InputError(f"{backbone.name} has no weights, so it cannot use {file}. Set model.weights: random.")
+    net = getattr(backbone, "net", backbone)
+    shapes = {name: values.shape for name, values in net.state_dict().items()}
+    given = backbone.adapt_weights(_unwrapped(file, shapes))
+    fitting = {name: values for name, values in given.items() if values.shape == shapes.get(name)}
+    fix = "Name that network in model.backbone, or another file in model.weights."
+    if unfilled := net.load_state_dict(fitting, strict=False).missing_keys:
+        raise InputError(
+            f"{file} is not a checkpoint of {backbone.name}: it lacks {len(unfilled)} of that backbone's tensors, or "
+            f"has them in other shapes. The first is {unfilled[0]}, of the shape {list(shapes[unfilled[0]])}. {fix}"
+        )
+    parts = {name.partition(".")[0] for name in shapes} - HEADS
+    for name in given:  # every layer of a ResNet-18 is in a ResNet-34 too
+        if name not in shapes and name.partition(".")[0] in parts and name.endswith((".weight", ".bias")):
+            raise InputError(f"{file} is a checkpoint of a larger network: {backbone.name} has no {name}. {fix}")
+
+
+def _unwrapped(file: Path, names: Collection[str]) -> dict[str, Tensor]:
+    """The file's tensors under the one prefix that most of these names have there."""
+    from timm.models import load_state_dict
+
+    tensors = _flattened(load_state_dict(str(file), weights_only=True))
+    counts = Counter(key.removesuffix(name) for key in tensors for name in names if key.endswith(name))
+    prefix, *others = [prefix for prefix, count in counts.items() if count > len(names) / 2] or [""]
+    if others:
+        raise InputError(f"{file} holds the backbone under both {prefix!r} and {others[0]!r}. Save one of them alone.")
+    return {key.removeprefix(prefix): values for key, values in tensors.items() if key.startswith(prefix)}
+
+
+def _flattened(checkpoint: dict[str, object], prefix: str = "") -> dict[str, Tensor]:
+    """The keys of nested dictionaries become prefixes."""
+    tensors: dict[str, Tensor] = {}
+    for key, value in checkpoint.items():
+        if isinstance(value, dict):
+            tensors |= _flattened(value, f"{prefix}{key}.")
+        elif isinstance(value, Tensor):
+            tensors[f"{prefix}{key}"] = value
+    return tensors
