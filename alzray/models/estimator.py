@@ -124,11 +124,16 @@ def _built_in(name: str, options: dict[str, Any], has_classes: bool) -> Any:
         )
     module = import_module(f"{estimators.__name__}.{name}")
     estimator = module.classifier() if has_classes else module.regressor()
-    known = estimator.get_params()
+    known = {option: option for option in estimator.get_params()}
+    if hasattr(module, "further_options"):
+        known = module.further_options(options) | known
     for option in options:  # XGBoost and LightGBM would ignore a misspelt one
         if option not in known:
             raise InputError(f"model.options: {name} has no option {option!r}. {suggest(option, known)}")
-    return estimator.set_params(**options)
+    renamed = {known[option]: value for option, value in options.items()}
+    if len(renamed) < len(options):
+        raise InputError(f"model.options: two of {', '.join(options)} are names for one option of {name}. Keep one.")
+    return estimator.set_params(**renamed)
 
 
 def _balance(estimator: Any, targets: np.ndarray) -> dict[str, np.ndarray]:

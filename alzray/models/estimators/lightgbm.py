@@ -1,6 +1,7 @@
 """Gradient-boosted trees by LightGBM (Ke and others, 2017)."""
 
 from lightgbm import LGBMClassifier, LGBMRegressor
+from lightgbm.basic import _ConfigAliases
 
 
 def classifier() -> LGBMClassifier:
@@ -9,3 +10,10 @@ def classifier() -> LGBMClassifier:
 
 def regressor() -> LGBMRegressor:
     return LGBMRegressor(n_jobs=1, verbose=-1)
+
+
+def further_options(options: object) -> dict[str, str]:
+    """Every name that LightGBM knows, with the classes' name for it, whose default would otherwise win."""
+    arguments = classifier().get_params()
+    groups = _ConfigAliases._get_all_param_aliases().values()
+    return {alias: max(aliases, key=arguments.__contains__) for aliases in groups for alias in aliases}
