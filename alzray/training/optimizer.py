@@ -12,9 +12,10 @@ RATE_SHARE = "rate_share"  # of a parameter group: its rate over `training.lr`
 
 def make_optimizer(model: nn.Module, settings: Training, device: torch.device) -> torch.optim.Optimizer:
     """Its parameters are the trainable weights by name, each as `flat` gives it. Its rates are tensors, at first 0."""
+    weights = dict(model.named_parameters())
     in_backbone = backbone_weights(model) if settings.backbone_lr else set()
     by_share: dict[float, list[tuple[str, Tensor]]] = {}
-    for name, weight in model.named_parameters():
+    for name, weight in weights.items():
         if weight.requires_grad:
             share = settings.backbone_lr / settings.lr if settings.backbone_lr and weight in in_backbone else 1
             by_share.setdefault(share, []).append((name, flat(weight.detach())))
@@ -35,6 +36,16 @@ def make_optimizer(model: nn.Module, settings: Training, device: torch.device) -
         # PyTorch would make the state in the first step, too late for a checkpoint to be copied into it.
         for parameter in group["params"]:
             optimizer.state[parameter] = _starting_state(settings, parameter)
+
+    def follow_weights(*_: object) -> None:
+        """A layer may point its weight at other memory, as `weight.data = …` and an LSTM on CUDA do."""
+        for name, view in named_parameters(optimizer).items():
+            weight = weights[name]
+            if weight.grad is not None:
+                view.data = flat(weight.detach())
+                view.grad = flat(weight.grad)
+
+    optimizer.register_step_pre_hook(follow_weights)
     return optimizer
 
 

@@ -12,7 +12,7 @@ from alzray.training.batches import Batch
 from alzray.training.device import DeviceStream
 from alzray.training.fit_inputs import TARGET
 from alzray.training.loss import TrainingLoss
-from alzray.training.optimizer import RATE_SHARE, flat, make_optimizer, named_parameters
+from alzray.training.optimizer import RATE_SHARE, make_optimizer, named_parameters
 from alzray.training.ranks import Ranks
 
 
@@ -58,9 +58,6 @@ class TrainingStep:
         loss = self.loss.summed(outputs.float(), batch[TARGET])
         self.zero_grad()
         (loss * self.loss_scale).backward()
-        for name, weight in self.weights.items():
-            if weight.grad is not None:
-                self._flat_weights[name].grad = flat(weight.grad)
         self.optimizer.step()
         scores = self.loss.task.sample_scores(outputs.detach(), batch[TARGET])
         self.totals += torch.stack([loss.detach(), scores.sum()])
