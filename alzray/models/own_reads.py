@@ -1,4 +1,4 @@
-"""The data files that a user's model opens. One that is no part of the fit's key could change unnoticed."""
+"""The data files that a user's model opens. An unlisted one is not exported, nor checked for a saved model."""
 
 import os
 import sys

@@ -1,8 +1,8 @@
 """Build and call a recipe's model before any training, so that a bad setting shows at once."""
 
 import sys
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import torch
@@ -15,10 +15,12 @@ from alzray.inputs.samples import TrainingSet
 from alzray.models.assets import PretrainedAssets
 from alzray.models.factory import build_model, count_flops, flops_of
 from alzray.models.frozen import FrozenBackbone
+from alzray.models.own import OwnCode
 from alzray.models.shape import Shape, sides_of
 from alzray.models.starting_weights import Weights, make_backbone
 from alzray.training.loss import TrainingLoss
 from alzray.training.optimizer import backbone_weights
+from alzray.training.probe import probe_network, repeatable, summary
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class ModelSize:
     flops: int  # of the forward pass
     frozen_flops: int = 0  # its frozen part's share
     frozen_bytes: int = 0  # of that part's outputs
+    behaviour: str = ""  # a fingerprint of what the user's network and loss compute
 
 
 def refuse_unsuited_slices(recipe: Recipe, cohort: Cohort) -> None:
@@ -61,19 +64,34 @@ def try_out_model(
         backbone = make_backbone(recipe, sides_of(recipe, shape.image), pretrained)
         frozen = _size(backbone, sys.maxsize, images)
         return replace(frozen, flops=frozen.frozen_flops)
-    with assets.own.checked() if assets.own else nullcontext():
+    behaviour = ""
+    with _probing(assets.own):
         model = build_model(recipe, shape, pretrained, assets.own)
         flops = count_flops(model, *arguments)
         with torch.no_grad():
             outputs = model(*arguments)
-    if getattr(outputs, "shape", None) != (2, shape.classes):
-        raise InputError(f"{recipe.model.network} must return logits of the shape (batch, {shape.classes}).")
+        if getattr(outputs, "shape", None) != (2, shape.classes):
+            raise InputError(f"{recipe.model.network} must return logits of the shape (batch, {shape.classes}).")
+        if assets.own:
+            behaviour = probe_network(model, assets.own.path, arguments)
     if recipe.training.backbone_lr:
         backbone_weights(model)
-    with assets.own_loss.checked() if assets.own_loss else nullcontext():
+    with _probing(assets.own_loss):
         loss = TrainingLoss(recipe.training, train.task, train.targets, outputs.device, assets.own_loss)
-        loss.summed(outputs.float(), torch.from_numpy(train.targets[:2]))
-    return _size(getattr(model, "backbone", None), flops, images)
+        logits = torch.randn(len(train.targets), shape.classes, generator=torch.Generator())
+        total = loss.summed(logits, torch.from_numpy(train.targets))
+    if assets.own_loss:
+        behaviour += summary(total.detach())
+    return replace(_size(getattr(model, "backbone", None), flops, images), behaviour=behaviour)
+
+
+@contextmanager
+def _probing(own: OwnCode | None) -> Iterator[None]:
+    if not own:  # a built-in model keeps all threads
+        yield
+        return
+    with repeatable(), own.checked():
+        yield
 
 
 def _size(backbone: nn.Module | None, flops: int, images: Tensor) -> ModelSize:

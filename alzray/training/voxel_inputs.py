@@ -57,5 +57,6 @@ def refuse_too_many_pixels(scans: int, width: int) -> None:
     if needed > allowed:
         raise InputError(
             f"an estimator on {width:,} pixels of {scans:,} scans would take {needed / 2**30:.1f} GB, and this "
-            f"machine allows {allowed / 2**30:.1f}, or {int(width * allowed / needed):,} pixels. Lower image.size."
+            f"machine allows {allowed / 2**30:.1f}, or {int(width * allowed / needed):,} pixels. Lower image.size, "
+            "or for volumes raise image.resolution."
         )
