@@ -1,15 +1,19 @@
 """The CPUs and GPUs that training can use on this machine. Nothing here creates a CUDA context, so no GPU is held."""
 
 import os
+import re
 import subprocess
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 from alzray.errors import InputError
 
 WORKER_BYTES = 1.5 * 2**30  # PyTorch, a ResNet-sized model and its optimizer
-CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+OWN_GROUPS = Path("/proc/self/cgroup")
+LIMIT_FILES = ("/sys/fs/cgroup/{}/memory.max", "/sys/fs/cgroup/memory/{}/memory.limit_in_bytes")  # versions 2 and 1
 # The oldest NVIDIA driver for each major version of CUDA.
 OLDEST_DRIVER = {11: 450, 12: 525, 13: 580}
 # PyTorch's builds, newest first, with the compute capabilities that each has kernels for.
@@ -35,21 +39,25 @@ def usable_cpus() -> int:
 
 
 def usable_memory() -> int:
-    """In bytes. A container's limit counts."""
+    """In bytes. The limit of a container, a Slurm job or any other control group around this process counts."""
     import psutil
 
+    groups = [Path()]
+    with suppress(OSError):  # only Linux has them
+        groups += map(Path, re.findall(r"^\d+:(?:memory)?:/(.*)", OWN_GROUPS.read_text(), re.MULTILINE))
     limits = [psutil.virtual_memory().total]
-    for file in CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):  # it is absent, or says "max"
-            limits.append(int(Path(file).read_text()))
+    for group in groups:
+        for folder, file in product([group, *group.parents], LIMIT_FILES):
+            with suppress(OSError, ValueError):  # it is absent, or says "max"
+                limits.append(int(Path(file.format(folder)).read_text()))
     return int(min(limits))
 
 
-def gpu_memory() -> int | None:
-    """The smallest usable GPU's, in bytes."""
+def gpu_properties() -> list[Any]:
+    """Those of each usable GPU."""
     import torch
 
-    return min((torch.cuda.get_device_properties(index).total_memory for index in range(usable_gpus())), default=None)
+    return [torch.cuda.get_device_properties(index) for index in range(usable_gpus())]
 
 
 def usable_gpus() -> int:

@@ -9,8 +9,9 @@ import torch
 from in_process import sweep_in_process
 from sweep_fixtures import write_cohort, write_sweep
 
+from alzray.config.recipe import Recipe
 from alzray.errors import InputError
-from alzray.machine import usable_gpus
+from alzray.machine import usable_gpus, usable_memory
 from alzray.pipeline import Request
 from alzray.training import faults
 from alzray.training.device import CPU, best_device
@@ -126,7 +127,7 @@ loky._cpu_count_cgroup = lambda count: count
 ANNOUNCE = """
 import pathlib, sys
 from alzray.engine.session import ray_session
-from alzray.machine import usable_gpus
+from alzray.machine import usable_gpus, usable_memory
 with ray_session(pathlib.Path(sys.argv[1]), gpus=usable_gpus()):
     from alzray.engine.capacity import measure
     import alzray.engine.capacity
@@ -163,3 +164,33 @@ def test_a_containers_limit_counts(monkeypatch, tmp_path):
     monkeypatch.setattr(os.path, "exists", lambda path: really_exists(moved(path)))
     monkeypatch.setattr("builtins.open", lambda path, *more, **options: really_open(moved(path), *more, **options))
     assert usable_cpus() == 3
+
+
+@pytest.mark.parametrize(
+    ("groups", "limits"),
+    [
+        ("0::/", {"memory.max": 3000}),
+        ("0::/slurm/job_8/step_0", {"slurm/job_8/memory.max": 3000, "slurm/job_8/step_0/memory.max": "max"}),
+        ("5:cpu:/other\n4:memory:/job_8", {"job_8/memory.limit_in_bytes": 3000, "other/memory.limit_in_bytes": 5}),
+    ],
+)
+def test_the_limit_of_a_container_or_a_job_is_the_usable_memory(tmp_path, monkeypatch, groups, limits):
+    for name, text in {"own": groups, **limits}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    monkeypatch.setattr("alzray.machine.OWN_GROUPS", tmp_path / "own")
+    files = [f"{tmp_path}/{{}}/{name}" for name in ("memory.max", "memory.limit_in_bytes")]
+    monkeypatch.setattr("alzray.machine.LIMIT_FILES", files)
+    assert usable_memory() == 3000
+
+
+def test_no_more_workers_start_than_the_usable_memory_holds(monkeypatch):
+    from alzray.engine import capacity, start
+
+    monkeypatch.setattr(capacity, "find_nodes", lambda: capacity.Nodes([{"CPU": 8, "memory": 2**39}]))
+    monkeypatch.setattr(start, "usable_cpus", lambda: 8)
+    for gigabytes, slots in ((64, 8), (3, 2)):
+        for module in (capacity, start):
+            monkeypatch.setattr(module, "usable_memory", lambda size=gigabytes: size * 2**30)
+        assert capacity.measure(100, 1).slots == slots
+        assert bool(start._preload([Recipe()], folds=8)) == (slots == 8)

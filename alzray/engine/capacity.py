@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from alzray.engine.nodes import Nodes, find_nodes, size
 from alzray.errors import InputError
-from alzray.machine import WORKER_BYTES
+from alzray.machine import WORKER_BYTES, usable_memory
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,11 @@ class Capacity:
 
 def measure(planned_workers: int, widest: int, step_bytes: float = 0) -> Capacity:
     """`step_bytes` is what a worker needs for volumes or bags, beyond the usual."""
-    return share_out(find_nodes(), planned_workers, widest, step_bytes)
+    cluster = find_nodes()
+    if len(cluster.certain) == 1:  # this machine, of which Ray would count more than a Slurm job may use
+        (node,) = cluster.certain
+        node["memory"] = min(node.get("memory", math.inf), usable_memory())
+    return share_out(cluster, planned_workers, widest, step_bytes)
 
 
 def share_out(cluster: Nodes, planned_workers: int, widest: int, step_bytes: float = 0) -> Capacity:

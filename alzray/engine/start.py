@@ -9,15 +9,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-import psutil
-
 from alzray.config.recipe import Recipe
 from alzray.config.sweep import Sweep
 from alzray.engine import tasks
 from alzray.engine.session import Session, cluster_address, output_to, private_ray, ray_session
 from alzray.engine.tasks import R, T
 from alzray.errors import InputError
-from alzray.machine import WORKER_BYTES, nvidia_driver, usable_cpus, usable_gpus
+from alzray.machine import WORKER_BYTES, nvidia_driver, usable_cpus, usable_gpus, usable_memory
 from alzray.plan.code import FROM_TIMM, backbone_module
 
 LIBRARIES = ("ray.tune", "torch", "torch._dynamo", "pydantic.main", "pandas", "pyarrow.parquet")  # every fit needs
@@ -94,7 +92,7 @@ def _preload(recipes: Sequence[Recipe], folds: int) -> list[str]:
     """What a worker on each core is to import at once. Nothing, where many of them would get no fit."""
     cpus = usable_cpus()
     fits = len(recipes) * folds
-    if cpus > max(fits, FEW_CORES) or cpus * WORKER_BYTES > psutil.virtual_memory().total:
+    if cpus > max(fits, FEW_CORES) or cpus * WORKER_BYTES > usable_memory():
         return []
     if any(recipe.training.workers > 1 for recipe in recipes):  # Ray Train starts processes of its own
         return []

@@ -40,13 +40,11 @@ class BatchSource:
         }
 
     def gather(self, rows: dict[str, Tensor], which: int | slice) -> Batch:
-        return {name: self._on_device(self.tensors[name].index_select(0, rows[name][which])) for name in rows}
+        """A copy from the host waits for the step before it. Pinned ones would not, and would pile up."""
+        return {name: self.tensors[name].index_select(0, rows[name][which]).to(self.device) for name in rows}
 
     def batch(self, samples: np.ndarray) -> Batch:
         return self.gather(self.rows(samples), slice(None))
-
-    def _on_device(self, part: Tensor) -> Tensor:
-        return part if part.device == self.device else part.pin_memory().to(self.device, non_blocking=True)
 
 
 def _shared_or_placed(array: SampleArray, device: torch.device) -> Tensor:

@@ -20,6 +20,7 @@ from alzray.training.step import TrainingStep
 WARM_UP_STEPS = 2
 TIMED_STEPS = 3
 PROOF_RATE = 1e-3
+UNCAPTURED = "its step cannot be captured in a CUDA graph"
 # Relative errors. A wrong step is off by about 1. A graph runs the very same kernels, of which a few add in no fixed
 # order. Compiled kernels round differently, which a deep network's gradients magnify in bfloat16.
 GRAPH_TOLERANCES = {"loss": 0.01, "gradients": 0.05, "weights": 0.25, "buffers": 0.05}
@@ -57,10 +58,20 @@ def _proven_capture(step: TrainingStep, batches: Batches, fit: FitInputs) -> str
     shape = _shape(step, batches[0], fit)
     if disagreement := _proofs.get(shape):
         return disagreement
-    if obstacle := _capture(step, batches[0]):
-        return f"its step cannot be captured in a CUDA graph: {obstacle}"
-    if shape not in _proofs:
-        _proofs[shape] = _disagreement(step, batches)
+    try:
+        with _undone(step):
+            if obstacle := _warm_up(step, batches[0]):
+                return f"{UNCAPTURED}: {obstacle}"
+        if shape in _proofs:
+            _capture(step, batches[0])
+        else:
+            _proofs[shape] = _capture_and_compare(step, batches)
+    except torch.OutOfMemoryError:
+        raise
+    except RuntimeError as error:
+        step.stream.renew_generator()
+        step.graph = None
+        return f"{UNCAPTURED}: " + str(error).strip().partition("\n")[0]
     if _proofs[shape]:
         step.graph = None
         step.zero_grad()  # the gradients lie in the graph's memory
@@ -86,31 +97,19 @@ def _shape(step: TrainingStep, batch: Batch, fit: FitInputs) -> str:
     )
 
 
-def _capture(step: TrainingStep, batch: Batch) -> str | None:
-    """Record the step. Returns None, or why it cannot be recorded."""
-    inputs = {name: values.clone() for name, values in batch.items()}
-    with _undone(step):
-        try:
-            step.eager(inputs)  # compiles, and lets the libraries set themselves up
-            if obstacle := _warm_up(step, inputs):
-                return obstacle
-            step.zero_grad()
-            graph = torch.cuda.CUDAGraph()
-            with _without_garbage_collection():  # noqa: SIM117
-                with torch.cuda.graph(graph, stream=step.stream.cuda, capture_error_mode="thread_local"):
-                    step.eager(inputs)
-        except torch.OutOfMemoryError:
-            raise
-        except RuntimeError as error:
-            step.stream.renew_generator()
-            return next(iter(str(error).strip().splitlines()), type(error).__name__)
+def _capture(step: TrainingStep, batch: Batch) -> None:
+    step.graph_batch = {name: values.clone() for name, values in batch.items()}
+    step.zero_grad()
+    graph = torch.cuda.CUDAGraph()
+    with _undone(step), _without_garbage_collection():  # noqa: SIM117
+        with torch.cuda.graph(graph, stream=step.stream.cuda, capture_error_mode="thread_local"):
+            step.eager(step.graph_batch)
     step.graph = graph
-    step.graph_batch = inputs
-    return None
 
 
 def _warm_up(step: TrainingStep, inputs: Batch) -> str | None:
     """Returns what a graph would silently get wrong, if anything."""
+    step.eager(inputs)  # compiles, and lets the libraries set themselves up
     host_state = _host_random_state()
     held = step.tensors()
     attributes = python_state(step.model)
@@ -124,24 +123,25 @@ def _warm_up(step: TrainingStep, inputs: Batch) -> str | None:
     if _host_random_state() != host_state:
         return "it draws random numbers on the host, and a graph would repeat one draw for ever"
     if any(values.data_ptr() != held[name].data_ptr() for name, values in step.tensors().items()):
-        return "it replaces a buffer at each step, and a graph would keep the old one. Change it in place"
+        return "it replaces a buffer or a weight at each step, and a graph would keep the old one. Change it in place"
     if python_state(step.model) != attributes:
         return "it changes an attribute at each step, and a graph runs no Python. Keep that in a buffer"
     return None
 
 
-def _disagreement(step: TrainingStep, batches: Batches) -> str | None:
+def _capture_and_compare(step: TrainingStep, batches: Batches) -> str | None:
+    """Returns a disagreement. The eager steps come first: beside a graph they would need its memory a second time."""
     eager = _effect(step, step.eager, batches)
+    if step.forward is not step.model:
+        compiled_forward = step.forward
+        step.forward = step.model
+        uncompiled = _effect(step, step.eager, batches)
+        step.forward = compiled_forward
+        if error := _excess_error(eager, uncompiled, COMPILED_TOLERANCES):
+            return f"a compiled step disagreed with an uncompiled one, {error}"
+    _capture(step, batches[0])
     if error := _excess_error(_effect(step, step, batches), eager, GRAPH_TOLERANCES):
         return f"a replayed step disagreed with an eager one, {error}"
-    if step.forward is step.model:
-        return None
-    compiled_forward = step.forward
-    step.forward = step.model
-    uncompiled = _effect(step, step.eager, batches)
-    step.forward = compiled_forward
-    if error := _excess_error(eager, uncompiled, COMPILED_TOLERANCES):
-        return f"a compiled step disagreed with an uncompiled one, {error}"
     return None
 
 
@@ -203,10 +203,12 @@ def _undone(step: TrainingStep) -> Iterator[dict[str, Tensor]]:
 
     before = {name: values.clone() for name, values in live().items()}
     step.totals.zero_()
-    yield before
-    step.set_rate(0)
-    for name, values in live().items():
-        values.copy_(before[name])
+    try:
+        yield before
+    finally:
+        step.set_rate(0)
+        for name, values in live().items():
+            values.copy_(before[name])
 
 
 @contextmanager

@@ -33,7 +33,7 @@ def predictions(fit):
 def test_a_captured_step_matches_an_eager_one(tmp_path, monkeypatch, precision):
     fit = neuronet(tmp_path, training={"precision": precision, "schedule": "cosine", "lr": 1e-4})
     captured = loop_of(fit, "cuda")
-    monkeypatch.setattr(capture, "_capture", lambda step, batch: "asked not to")
+    monkeypatch.setattr(capture, "_warm_up", lambda step, batch: "asked not to")
     eager = loop_of(fit, "cuda")
     assert captured.step.graph and not eager.step.graph, captured.remark
     assert same(trained(captured, 0), trained(eager, 0)), "the warm-up left a trace"

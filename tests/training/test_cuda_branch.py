@@ -107,7 +107,7 @@ def test_no_recipe_needs_the_host_and_each_is_replayed_exactly(tmp_path, gpu, mo
     step_on_the_meta_device(fit.recipe)
     captured = loop_of(fit)
     assert captured.step.graph and not captured.remark
-    monkeypatch.setattr(capture, "_capture", lambda step, batch: "asked not to")
+    monkeypatch.setattr(capture, "_warm_up", lambda step, batch: "asked not to")
     eager = loop_of(fit)
     assert same(trained(captured), trained(eager)) and captured.history == eager.history
 
@@ -138,7 +138,7 @@ def test_a_planted_need_of_the_host_is_caught(change, message):
 def test_a_replayed_graph_trains_exactly_as_eager_steps_do(tmp_path, gpu, monkeypatch):
     fit = fit_inputs(tmp_path, training={"schedule": "cosine"}, **NEURONET)
     captured = loop_of(fit)
-    monkeypatch.setattr(capture, "_capture", lambda step, batch: "asked not to")
+    monkeypatch.setattr(capture, "_warm_up", lambda step, batch: "asked not to")
     eager = loop_of(fit)
     assert captured.step.graph and not captured.remark and not eager.step.graph
     start = trained(captured, 0)
@@ -152,6 +152,21 @@ def test_a_shape_is_proven_once_in_a_process(tmp_path, gpu):
     fits = [fit_inputs(tmp_path), fit_inputs(tmp_path, fold=1), fit_inputs(tmp_path, training={"batch_size": 8})]
     first, second, other_shape = (loop_of(fit).step.graph.replays for fit in fits)
     assert first == other_shape == second + 2
+
+
+@pytest.mark.parametrize("compile", [False, True])
+def test_no_eager_step_runs_while_a_graph_holds_its_memory(tmp_path, gpu, monkeypatch, compile):
+    graphs_at_each_step, eager = [], TrainingStep.eager
+
+    def noting(step, batch):
+        graphs_at_each_step.append(len(gpu.graphs))
+        eager(step, batch)
+
+    monkeypatch.setattr(TrainingStep, "eager", noting)
+    monkeypatch.setattr(torch, "compile", lambda model, **options: lambda *inputs: model(*inputs))
+    loop = loop_of(replace(fit_inputs(tmp_path), compile=compile))
+    assert loop.step.graph and not loop.remark
+    assert graphs_at_each_step == [0] * (7 if compile else 5) + [1], "only the step that is recorded"
 
 
 def stale_inputs(graph):
@@ -212,6 +227,26 @@ def test_a_model_that_a_graph_would_get_wrong_runs_eagerly(tmp_path, gpu, monkey
     (remark,) = (item.remark for item in events if item.remark)
     assert "runs eagerly" in remark and reason in remark
     assert fit.folder.done()
+
+
+@pytest.mark.parametrize("every_step", [False, True])
+def test_a_weight_that_is_pointed_at_other_memory_trains_on_a_gpu(tmp_path, gpu, monkeypatch, every_step):
+    """Once, as by an LSTM, it is captured all the same."""
+
+    def point_elsewhere(model, images):
+        if model.training and (every_step or not model.calls):
+            model.calls = 1
+            model.weight.data = model.weight.data.clone()
+        return 1
+
+    weights = []
+    for factor in (lambda model, images: 1, point_elsewhere):
+        with_model(monkeypatch, factor)
+        loop = loop_of(fit_inputs(tmp_path))
+        torch.nn.init.ones_(loop.model.weight), torch.nn.init.ones_(loop.model.bias)
+        weights.append(trained(loop))
+    assert same(*weights) and (weights[1]["weight"] != 1).all()
+    assert (loop.step.graph is None) == every_step
 
 
 def test_dynamo_makes_one_graph_of_neuronet_ad_and_a_second_fit_reuses_it(tmp_path, gpu, monkeypatch):

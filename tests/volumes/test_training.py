@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from types import SimpleNamespace
 
 import nibabel as nib
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 import torch
 from plans import COHORT, fit_inputs, fits_of, loop_of, plan_of, same, trained
 from prepare.scan_files import recording_console
+from torch.utils._python_dispatch import TorchDispatchMode
 from volume_fixtures import noise_images, write_volumes
 
 from alzray.engine.capacity import share_out
@@ -115,3 +117,29 @@ def test_volumes_that_a_card_cannot_hold_stay_in_the_shared_copy(monkeypatch):
     array = COHORT.volumes.array(COHORT.volumes.layout(12))
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (0, array.nbytes))
     assert np.shares_memory(batches._placed(array, torch.device("cuda", 0)).numpy(), array)
+
+
+def test_only_cards_with_bfloat16_halve_a_step(tmp_path, monkeypatch):
+    def gigabytes(*generations, precision="auto"):
+        cards = [SimpleNamespace(major=major, total_memory=GB) for major in generations]
+        monkeypatch.setattr(volume_memory, "gpu_properties", lambda: cards)
+        message = refusal(tmp_path, image={"resolution": 1}, training={"precision": precision})
+        return float(re.search(r"about ([\d.]+) GB, and this GPU", message)[1])
+
+    whole = gigabytes(8, precision="float32")
+    assert gigabytes(9, 7) == whole and gigabytes(8) == pytest.approx(whole / 2, abs=0.1)
+
+
+def test_a_streamed_batch_is_not_queued_ahead_of_the_card(tmp_path):
+    copies = []
+
+    class Copies(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+            if operation is torch.ops.aten._to_copy.default and kwargs["device"].type == "meta":
+                copies.append(kwargs.get("non_blocking", False))
+            return operation(*args, **kwargs or {})
+
+    source = batches.BatchSource(fit_inputs(tmp_path).train, torch.device("meta"))
+    with Copies():
+        batch = source.batch(np.arange(4))
+    assert all(values.is_meta for values in batch.values()) and copies == [False] * 3
