@@ -173,9 +173,7 @@ def _try_out_models(scheduler: Scheduler, builder: InputBuilder, *, trains_here:
             refuse_too_large(recipe, builder, trains_here=trains_here)
             builder.try_out(recipe)
             if recipe.model.estimator:
-                from alzray.training.run_estimator import try_out_estimator
-
-                try_out_estimator(recipe, builder)
+                builder.try_out_estimator(recipe)
 
 
 def _default_folder(sweep: Sweep, cohort: Cohort) -> Path:

@@ -81,7 +81,7 @@ def test_the_own_model_page_runs_and_an_edit_makes_its_fits_stale(project, capsy
     source = project / "sweeps/gated.py"
     source.write_text(source.read_text().replace("sigmoid", "tanh"))
     run([*commands(page)[0], "--dry-run"])
-    assert "because model code changed: narrow, wide" in capsys.readouterr().out
+    assert "because model code, your code's outputs changed: narrow, wide" in capsys.readouterr().out
 
     names = {}
     with without_ray():

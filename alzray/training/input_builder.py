@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import psutil
 import torch
 
 from alzray.config.recipe import NO_AUGMENTATION, Recipe
@@ -17,6 +16,7 @@ from alzray.inputs.frozen import FrozenCache, FrozenInput, FrozenVolumeInput, vi
 from alzray.inputs.frozen_bag import FrozenBagInput
 from alzray.inputs.input import CLINICAL, IMAGES, Input, has_sample_per_slice, input_kinds
 from alzray.inputs.samples import Samples, ScanData, TrainingSet
+from alzray.machine import usable_memory
 from alzray.models.assets import PretrainedAssets
 from alzray.models.frozen import has_fixed_frozen_outputs, is_frozen
 from alzray.models.shape import Shape, sides_of
@@ -34,6 +34,7 @@ from alzray.training.try_out import ModelSize, refuse_unsuited_slices, try_out_m
 KEPT_FITTED_BYTES = 2 * 2**30
 KEPT_SHARED_ARRAYS = 4
 FROZEN_SHARE = 1 / 8  # of the memory, for one frozen part's outputs: the driver and Ray each hold them
+BEHAVIOUR = "your code's outputs"
 FROZEN_INPUTS = {"slice": FrozenInput, "bag": FrozenBagInput, "volume": FrozenVolumeInput}
 
 
@@ -60,6 +61,7 @@ class InputBuilder:
         self._kinds: dict[str, list[type[Input]]] = {}
         self._assets: dict[str, PretrainedAssets] = {}
         self._sizes: dict[str, ModelSize] = {}
+        self._behaviours: dict[str, str] = {}
         self._folds: dict[str, Fold] = {}
         self._fitted: dict[str, BuiltInput] = {}
         self._shared: dict[str, np.ndarray] = {}
@@ -131,12 +133,27 @@ class InputBuilder:
         own_sources = [source for own in (assets.own, assets.own_loss) if own for source in own.sources]
         if borrowed := modules_borrowed_by(own_sources):
             fingerprints["code that yours imports"] = code_digest(borrowed)
+        estimator = recipe.model.estimator or ""
+        if ":" in estimator and not estimator.startswith("sklearn."):  # scikit-learn's version is no part of a key
+            fingerprints[BEHAVIOUR] = self.try_out_estimator(recipe)
+        elif own_sources:
+            fingerprints[BEHAVIOUR] = self._size(recipe).behaviour
         return fingerprints
 
     def try_out(self, recipe: Recipe) -> int:
         """Show a bad setting before any training. Returns the FLOPs of the forward pass that a sample costs a step."""
         size = self._size(recipe)
         return size.flops - size.frozen_flops if self._reads_frozen_outputs(recipe) else size.flops
+
+    def try_out_estimator(self, recipe: Recipe) -> str:
+        """The same for an estimator. Returns a fingerprint of its predictions."""
+        from alzray.training.run_estimator import try_out_estimator
+
+        key = digest(recipe)
+        if key not in self._behaviours:
+            width = self.frozen_width(recipe)
+            self._behaviours[key] = try_out_estimator(recipe, self.plan, self.assets(recipe).own, width)
+        return self._behaviours[key]
 
     def clinical_stand_in(self, recipe: Recipe) -> torch.Tensor:
         """Two samples, as the network gets them."""
@@ -175,7 +192,7 @@ class InputBuilder:
     def _size(self, recipe: Recipe) -> ModelSize:
         training = recipe.training
         loss = (training.loss, training.class_weights, bool(training.label_smoothing))
-        key = digest(recipe.model, recipe.clinical, recipe.image, loss, bool(training.backbone_lr))
+        key = digest(recipe.model, recipe.clinical, recipe.image, recipe.control, loss, bool(training.backbone_lr))
         if key in self._sizes:
             return self._sizes[key]
         refuse_unsuited_slices(recipe, self.plan.cohort)
@@ -220,7 +237,7 @@ class InputBuilder:
         views = view_count(recipe)
         samples = Samples.of(self.plan.cohort.scans, per_slice=recipe.image.input == "slice")
         needed = self._size(recipe).frozen_bytes * views * len(samples)
-        allowed = FROZEN_SHARE * psutil.virtual_memory().total
+        allowed = FROZEN_SHARE * usable_memory()
         if needed > allowed and (views > 1 or recipe.model.estimator):
             smaller = "raise image.resolution" if recipe.uses_volumes else "lower image.size"
             fix = f"Freeze more layers, {smaller}, or set augmentation.views to null."

@@ -17,12 +17,13 @@ from alzray.models.estimator import FittedEstimator, TrainingRows
 from alzray.models.estimator_privacy import forget_sample_weights, subjects_kept
 from alzray.models.own import OwnCode
 from alzray.models.voxel_model import fit_on_voxels, is_linear_on_voxels
+from alzray.plan.fits import Plan
 from alzray.runs.fit_folder import SavedModel
 from alzray.runs.records import Done
 from alzray.training.estimator_inputs import BACKBONE, CLASSES, MEAN, SCALE, FeatureScaler, scan_means
 from alzray.training.events import FitEvent, Report
 from alzray.training.fit_inputs import TARGET, FitInputs, SampleSet
-from alzray.training.input_builder import InputBuilder
+from alzray.training.probe import repeatable, summary
 from alzray.training.voxel_inputs import refuse_too_many_pixels, voxel_rows, voxel_scaler
 
 TRIED_SUBJECTS = 20  # of each class
@@ -64,25 +65,28 @@ def run_estimator(fit: FitInputs, report: Report) -> Iterator[None]:
     fit.folder.finish(done, fit.task.with_predictions(fit.held_out_rows, predictions), votes=fit.votes, model=model)
 
 
-def try_out_estimator(recipe: Recipe, builder: InputBuilder) -> None:
-    """Fit it on a few training subjects. Raises InputError for a bad option, and for a class that cannot be saved."""
+def try_out_estimator(recipe: Recipe, plan: Plan, own: OwnCode | None, width: int) -> str:
+    """Fit it on a few development subjects. Returns a fingerprint of its predictions.
+
+    `width` counts the image's columns. Raises InputError for a bad option, and for a class that cannot be saved.
+    """
     name = recipe.model.estimator or ""
-    task = builder.plan.task
-    own = builder.assets(recipe).own
-    if recipe.model.backbone == "voxels" and not recipe.uses_volumes:  # volumes have a check of their own
-        refuse_too_many_pixels(len(builder.plan.scans), builder.frozen_width(recipe))
-    # A class that we do not know gets a whole training set, since it may need one.
-    rows = _trial_rows(recipe, builder, None if ":" in name else TRIED_SUBJECTS)
+    # Volumes have a check of their own, which comes too late for a class that is fitted for its key.
+    if recipe.model.backbone == "voxels" and (":" in name or not recipe.uses_volumes):
+        refuse_too_many_pixels(len(plan.scans), width)
+    # A class that we do not know gets them all, since it may need as many as a fit has.
+    rows = _trial_rows(recipe, plan, width, None if ":" in name else TRIED_SUBJECTS)
     try:
-        with own.checked() if own else nullcontext():
+        with repeatable(), own.checked() if own else nullcontext():
             fitted = _fit(recipe, own, rows, seed=0)
-            predictions = fitted.predictions(rows.values, task.outputs)
+            predictions = fitted.predictions(rows.values, plan.task.outputs)
             if ":" in name:
-                _check_saving(fitted, recipe, builder, rows.values, predictions)
+                _check_saving(fitted, recipe, own, rows.values, predictions)
     except InputError:
         raise
     except Exception as error:  # each library has its own
         raise InputError(f"{name} does not run with these model.options. {_cause(error)}") from None
+    return summary(predictions)
 
 
 def _fit(recipe: Recipe, own: OwnCode | None, rows: TrainingRows, seed: int) -> FittedEstimator:
@@ -92,13 +96,13 @@ def _fit(recipe: Recipe, own: OwnCode | None, rows: TrainingRows, seed: int) -> 
 
 
 def _check_saving(
-    fitted: FittedEstimator, recipe: Recipe, builder: InputBuilder, values: np.ndarray, predictions: np.ndarray
+    fitted: FittedEstimator, recipe: Recipe, own: OwnCode | None, values: np.ndarray, predictions: np.ndarray
 ) -> None:
     from alzray.models.estimator_file import dump_estimator, load_estimator
 
     name = recipe.model.estimator or ""
     try:
-        loaded = load_estimator(dump_estimator(fitted.estimator), name, builder.assets(recipe).own)
+        loaded = load_estimator(dump_estimator(fitted.estimator), name, own)
         again = FittedEstimator(loaded, fitted.classes).predictions(values, predictions.shape[1])
     except InputError:
         raise
@@ -108,17 +112,15 @@ def _check_saving(
         raise InputError(f"{name} predicts otherwise after saving and loading. Keep all its state in attributes.")
 
 
-def _trial_rows(recipe: Recipe, builder: InputBuilder, per_class: int | None) -> TrainingRows:
+def _trial_rows(recipe: Recipe, plan: Plan, width: int, per_class: int | None) -> TrainingRows:
     """Noise stands in for the image's features, which take long to compute."""
-    plan = builder.plan
-    first = plan.first_scans[plan.first_scans["subject"].isin(plan.splits[0].train)]
+    first = plan.development_scans  # and not a fold's, since the fingerprint must not depend on the seeds
     classes = plan.task.class_indices(plan.task.targets(first["label"]))
     subjects = first.groupby(classes).head(per_class or len(first))["subject"]
     scans = plan.scans[plan.scans["subject"].isin(subjects)]
     values = plan.cohort.values.loc[scans.index]
     features = plan.features(recipe)[: recipe.clinical.select] if recipe.uses_clinical else ()
     clinical = TableTransform.fit(features, values).transform(values)
-    width = builder.frozen_width(recipe)
     if per_class:
         width = min(width, TRIED_COLUMNS)
     noise = np.random.default_rng(0).normal(size=(len(scans), width))

@@ -39,7 +39,6 @@ from alzray.plan.code import code_digest, modules_of
 from alzray.runs.folder import RunFolder
 from alzray.runs.repair import damaged_fits
 from alzray.training.input_builder import InputBuilder
-from alzray.training.run_estimator import try_out_estimator
 from alzray.training.shared_device import train_fits
 
 REFERENCES = {
@@ -197,6 +196,9 @@ def test_clinical_use_names_the_only_features(clinical, names):
     [
         ({"estimator": "logistik"}, {}, "Did you mean 'logistic'"),
         ({"estimator": "xgboost", "options": {"max_dept": 2}}, {}, "Did you mean 'max_depth'"),
+        ({"estimator": "xgboost", "options": {"etta": 0.1, "verbosity": 0}}, {}, "Did you mean 'eta'"),
+        ({"estimator": "lightgbm", "options": {"max_binn": 9}}, {}, "Did you mean 'max_bin'"),
+        ({"estimator": "lightgbm", "options": {"eta": 0.2, "learning_rate": 0.3}}, {}, "names for one option"),
         ({"options": {"C": -1}}, {}, "'C' parameter"),
         ({"estimator": "sklearn.svm:SVX"}, {}, "cannot be imported"),
         ({"estimator": "sklearn.svm:SVR"}, {}, "not a scikit-learn classifier"),
@@ -216,7 +218,31 @@ def test_a_mistake_is_refused_before_any_training(model, others, message, tmp_pa
     (tmp_path / "keeper.py").write_text(UNSAVEABLE)
     with pytest.raises(InputError, match=message):
         plan = plan_of(model={"backbone": "none", "estimator": "logistic"} | model, **others)
-        try_out_estimator(plan.sweep.variants["model"].recipe, InputBuilder(plan, RunFolder.at(tmp_path)))
+        InputBuilder(plan, RunFolder.at(tmp_path)).try_out_estimator(plan.sweep.variants["model"].recipe)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "reference"),
+    [
+        ("lightgbm", {"max_bin": 7, "lambda_l2": 9}, LGBMClassifier(max_bin=7, reg_lambda=9)),
+        ("lightgbm", {"eta": 0.3, "max_leaf": 3}, LGBMClassifier(learning_rate=0.3, num_leaves=3)),
+        ("xgboost", {"eta": 0.02, "lambda": 5}, XGBClassifier(learning_rate=0.02, reg_lambda=5)),
+        ("xgboost", {"seed": 4, "subsample": 0.5}, XGBClassifier(random_state=4, subsample=0.5)),
+        (
+            "xgboost",
+            {"booster": "dart", "rate_drop": 0.4, "n_estimators": 8},
+            XGBClassifier(booster="dart", rate_drop=0.4, n_estimators=8),
+        ),
+    ],
+)
+def test_a_booster_obeys_its_options_under_any_of_their_names(name, options, reference):
+    values = np.random.default_rng(2).normal(size=(150, 3))
+    rows = TrainingRows(values, (values.sum(1) > 0).astype(int), np.arange(150))
+    fitted = FittedEstimator.fit(
+        Recipe(model={"backbone": "none", "estimator": name, "options": options}), None, rows, 0
+    )
+    expected = reference.set_params(n_jobs=1).fit(values, rows.targets).predict_proba(values)
+    assert fitted.predictions(values, 2) == pytest.approx(expected)
 
 
 def test_a_file_with_an_untrusted_type_is_not_loaded():

@@ -19,7 +19,6 @@ from alzray.models.estimator import TrainingRows
 from alzray.models.voxel_model import fit_on_voxels
 from alzray.runs.folder import RunFolder
 from alzray.training.input_builder import InputBuilder
-from alzray.training.run_estimator import try_out_estimator
 from alzray.training.shared_device import train_fits
 
 VOXELS = {"backbone": "voxels", "fusion": "none"}
@@ -128,7 +127,7 @@ def test_what_cannot_be_fitted_is_refused_before_training(tmp_path, monkeypatch,
     monkeypatch.setattr("alzray.training.voxel_inputs.usable_memory", lambda: memory)
     plan = plan_of(model=VOXELS | {"estimator": "logistic", "options": options})
     with pytest.raises(InputError, match=message):
-        try_out_estimator(plan.sweep.base, InputBuilder(plan, RunFolder.at(tmp_path)))
+        InputBuilder(plan, RunFolder.at(tmp_path)).try_out_estimator(plan.sweep.base)
 
 
 def test_voxels_without_an_estimator_are_refused(tmp_path):

@@ -105,9 +105,14 @@ def test_the_key_covers_all_code_that_a_fit_runs(tmp_path, monkeypatch):
 @pytest.mark.parametrize("borrows", [True, False])
 def test_a_model_of_ones_own_is_keyed_on_the_parts_that_it_borrows(tmp_path, monkeypatch, borrows):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "mine.py").write_text(
-        "from alzray.models.backbones import backbone_class" if borrows else "import torch"
-    )
+    source = """import torch
+class Network(torch.nn.Linear):
+    def __init__(self, shape):
+        super().__init__(shape.clinical, shape.classes)
+    def forward(self, images, clinical):
+        return super().forward(clinical)
+"""
+    (tmp_path / "mine.py").write_text(source + "from alzray.models.backbones import backbone_class" * borrows)
     plan = plan_of(model={"network": "mine:Network"})
     before = InputBuilder(plan, RunFolder.at(tmp_path)).fingerprints(plan.sweep.base)
     with_edited(monkeypatch, "alzray.models.backbones.plain_cnn")

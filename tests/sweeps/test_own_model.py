@@ -52,7 +52,9 @@ def test_an_edit_trains_again_and_no_command_runs_other_code(own_sweep, cohort, 
     for file, name in ((tmp_path / "lib/lab_settings.py", "lab_settings"), (tmp_path / "prior.txt", "prior.txt")):
         before = file.read_text()
         file.write_text(before.replace("1", "2"))
-        assert "because model code changed" in command("sweep", own_sweep, "--out", run, "--dry-run")
+        assert "because model code, your code's outputs changed" in command(
+            "sweep", own_sweep, "--out", run, "--dry-run"
+        )
         for arguments in (predict, explain):
             assert f"{name} has changed" in command(*arguments, status=2)
         file.write_text(before)
