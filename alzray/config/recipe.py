@@ -63,7 +63,7 @@ class Model(Settings):
     For volumes: `cnn3d`, or `resnet18_3d`, which `resnet18` then means.
     """
     weights: str = "imagenet"
-    """Its starting weights: `imagenet`, `random`, a Hugging Face name, or a folder that holds `model.safetensors`."""
+    """Its starting weights: `imagenet`, `random`, a Hugging Face name, a file, or a folder with `model.safetensors`."""
     freeze: str | None = None
     """The backbone's [frozen part](#frozen-layers): `all`, `most`, or its last layer, such as `layer3`."""
     pooling: Literal["mean", "attention"] = "mean"
