@@ -70,7 +70,8 @@ def _name_of(table: SourceTable, files: StudyFiles, study: StudyContents) -> str
     patterns = (Path(written).name or "*" for written in files.settings.table)
     name = next(filter(table.path.match, patterns), table.path.name)
     for scan in study.scans:
-        name = name.replace(scan.subject or "*", "*")
+        if len(scan.subject) > 2:  # a shorter ID is found in any name
+            name = name.replace(scan.subject, "*")
     return name
 
 

@@ -21,9 +21,7 @@ SECOND_NAME = "merged with another subject who has the same brain"
 @dataclass(frozen=True)
 class Provenance:
     label_columns: tuple[str, ...] = ()  # none where folders give the classes
-    label_values: dict[str, tuple[str, ...]] = field(
-        default_factory=dict
-    )  # those that mean each diagnosis, unless rare
+    label_values: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the common ones that mean each diagnosis
     window_days: int | None = None  # how far from a scan the visit that labels it may be
     min_age: float | None = None
     keep: dict[str, tuple[str, ...]] = field(default_factory=dict)  # without values that might name a subject

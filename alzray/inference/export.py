@@ -43,7 +43,7 @@ def export(run: RunFolder, variant: str, out: Path, *, with_files: bool = False)
 
 def _write(run: RunFolder, variant: str, fits: dict[int, FitFolder], folder: ExportFolder, with_files: bool) -> None:
     results = Results(run)
-    common = results.manifest.cohort.common_values
+    cohort = results.manifest.cohort
     for seed, fit in fits.items():
         if (done := fit.done()) and done.keeps_subjects:
             raise InputError(f"it {done.keeps_subjects}")
@@ -51,10 +51,10 @@ def _write(run: RunFolder, variant: str, fits: dict[int, FitFolder], folder: Exp
         card = ModelCard.model_validate_json(saved.description)
         model: NetworkCard | TableTransform
         if isinstance(card.model, NetworkCard):
-            table = without_rare_values(card.model.table, common, as_text=card.model.recipe.uses_text)
+            table = without_rare_values(card.model.table, cohort, as_text=card.model.recipe.uses_text)
             model = _self_contained(card.model, folder, with_files).model_copy(update={"table": table})
         else:
-            model = without_rare_values(card.model, common, as_text=False)
+            model = without_rare_values(card.model, cohort, as_text=False)
         description = card.model_copy(update={"model": model}).model_dump_json(indent=1)
         folder.seed(seed).write_model(replace(saved, description=description))
 

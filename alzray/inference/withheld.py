@@ -2,24 +2,25 @@
 
 from alzray.clinical.table import Column, TableTransform
 from alzray.errors import InputError
+from alzray.runs.manifest import FEWEST_SHARING
+from alzray.runs.records import CohortRecord
 
 WITHHELD = "(withheld {})"
+TRAINED_ON = 0.8  # the usual share of a cohort
+SURELY_SEVERAL = 0.1  # a share of the scans that is more than two subjects'
 
 
-def without_rare_values(
-    table: TableTransform, common: dict[str, tuple[str, ...]] | None, *, as_text: bool
-) -> TableTransform:
+def without_rare_values(table: TableTransform, cohort: CohortRecord, *, as_text: bool) -> TableTransform:
     """Withhold rare values. Predictions stay the same for every row without one.
 
     Args:
         table: The preprocessing.
-        common: The run's `CohortRecord.common_values`.
+        cohort: The run's record of its cohort.
         as_text: Whether the model reads the values as a sentence.
     """
+    common = cohort.common_values
     if common is None:
-        if any(column.categories and column.feature.meaning != "sex" for column in table.columns):
-            raise InputError("an older alzray did not count the subjects in each category. Run the sweep again")
-        common = {column.feature.name: column.categories for column in table.columns}
+        common = {column.feature.name: _common_by_share(column, cohort) for column in table.columns}
     columns = []
     for column in table.columns:
         name = column.feature.name
@@ -38,6 +39,17 @@ def without_rare_values(
 
 def is_withheld(category: str) -> bool:
     return category.startswith(WITHHELD.partition("{")[0])
+
+
+def _common_by_share(column: Column, cohort: CohortRecord) -> tuple[str, ...]:
+    """For a run folder of format 1 or 2, which knows only each category's share of the training scans."""
+    if not column.categories or not any(column.scale):
+        return ()
+    shares = (1 - column.mean[0], column.mean[0]) if len(column.categories) == 2 else column.mean
+    if cohort.scans > cohort.people and min(shares) < SURELY_SEVERAL:
+        raise InputError(f"an older alzray did not count the subjects with each {column.feature.name}. Sweep again")
+    counts = (round(share * TRAINED_ON * cohort.people) for share in shares)
+    return tuple(name for name, count in zip(column.categories, counts, strict=True) if count >= FEWEST_SHARING)
 
 
 def _without_rare_categories(column: Column, common: tuple[str, ...]) -> Column:

@@ -27,6 +27,7 @@ from alzray.inference.predict import SeedModels
 from alzray.inference.withheld import without_rare_values
 from alzray.models.estimator import TrainingRows
 from alzray.models.estimator_privacy import forget_sample_weights, subjects_kept
+from alzray.runs.records import CohortRecord
 
 
 @pytest.fixture(scope="module")
@@ -104,10 +105,16 @@ def test_an_identifier_in_the_users_source_is_refused(tmp_path):
         _refuse_identifiers(folder, ["OAS1_0007"])
 
 
-def test_a_value_that_one_subject_has_is_withheld_and_predictions_stay():
+def record(common, scans=15):
+    sizes = {"people": 15, "scans": scans, "slices": scans}
+    return CohortRecord(name="c", dataset=None, fingerprint="", common_values=common, **sizes)
+
+
+@pytest.mark.parametrize("common", [{"site": ("Rome",)}, None], ids=["format 3", "format 2"])
+def test_a_value_that_one_subject_has_is_withheld_and_predictions_stay(common):
     values = pd.DataFrame({"lone": [41.5, *[np.nan] * 11], "site": ["Oslo", *["Rome"] * 11]})
     table = TableTransform.fit([Feature("lone", "lone"), Feature("site", "site", "category")], values)
-    withheld = without_rare_values(table, {"site": ("Rome",)}, as_text=False)
+    withheld = without_rare_values(table, record(common), as_text=False)
     assert "41.5" not in withheld.model_dump_json() and "Oslo" not in withheld.model_dump_json()
     assert np.array_equal(withheld.transform(values[1:]), table.transform(values[1:]))
 
@@ -117,14 +124,15 @@ def test_a_value_that_one_subject_has_is_withheld_and_predictions_stay():
     [
         ([41.5, 43.0, np.nan], {}, False, r"clinical.drop: \[x\]"),
         (["Oslo", "Rome", None], {"x": ()}, True, r"clinical.drop: \[x\]"),
-        (["Oslo", "Rome", "Rome"], None, False, "Run the sweep again"),
+        (["Oslo", *["Rome"] * 11], None, False, "Sweep again"),
     ],
     ids=["one subject's numbers", "imputed in sentences", "never counted"],
 )
 def test_a_value_that_cannot_be_withheld_is_refused(values, common, as_text, message):
     feature = Feature("x", "x", "category" if isinstance(values[0], str) else "number")
+    table = TableTransform.fit([feature], pd.DataFrame({"x": values}))
     with pytest.raises(InputError, match=message):
-        without_rare_values(TableTransform.fit([feature], pd.DataFrame({"x": values})), common, as_text=as_text)
+        without_rare_values(table, record(common, scans=30), as_text=as_text)
 
 
 class Hoarder(LogisticRegression):
