@@ -1,14 +1,19 @@
 """Where decoded images, prepared scans and frozen layers' outputs are kept between runs. It holds no result."""
 
+import hashlib
 import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 from platformdirs import user_cache_path
+
+from alzray.errors import InputError
+from alzray.files import write_whole, writing_whole
 
 FEATURES = "features"
 VOLUMES = "volumes"
@@ -40,6 +45,7 @@ class CacheEntry:
             shutil.rmtree(self.path.rename(self.path.with_suffix(PRUNED)))
         else:
             self.path.unlink(missing_ok=True)
+            _digest_file(self.path).unlink(missing_ok=True)
 
 
 def cache_root() -> Path:
@@ -60,6 +66,42 @@ def mark_used(entry: Path) -> None:
         os.utime(entry)
 
 
+@contextmanager
+def writing_cached(path: Path) -> Iterator[BinaryIO]:
+    """Write a file of the cache, and beside it the digest that `is_intact` checks."""
+    try:
+        with writing_whole(path) as file:
+            yield file
+        write_whole(_digest_file(path), streamed_digest(path).encode())
+    except OSError as error:
+        raise InputError(
+            f"{path.parent} cannot be written: {error.strerror}. Make room with `alzray cache prune`, or set "
+            "ALZRAY_CACHE to another folder."
+        ) from None
+
+
+def write_cached(path: Path, content: bytes) -> None:
+    with writing_cached(path) as file:
+        file.write(content)
+
+
+def is_intact(path: Path) -> bool:
+    """Whether a file of the cache is there, exactly as it was written. Any other must be made again."""
+    try:
+        return _digest_file(path).read_bytes() == streamed_digest(path).encode()
+    except OSError:
+        return False
+
+
+def streamed_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _digest_file(path: Path) -> Path:
+    return path.with_name(f".{path.name}.sha256")
+
+
 def cache_entries() -> Iterator[CacheEntry]:
     for kind, names in KINDS.items():
         for path in sorted(cache_folder(kind, create=False).glob("*")):
@@ -70,5 +112,5 @@ def cache_entries() -> Iterator[CacheEntry]:
 
 def _entry(kind: str, path: Path) -> CacheEntry:
     states = [one.lstat() for one in (path, *path.rglob("*"))]
-    note = (path / NOTE).read_text() if (path / NOTE).is_file() else ""
+    note = (path / NOTE).read_text() if is_intact(path / NOTE) else ""
     return CacheEntry(kind, path, sum(one.st_size for one in states), max(one.st_mtime for one in states), note)

@@ -12,11 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from alzray.cache import FEATURES, NOTE, cache_folder, mark_used
+from alzray.cache import FEATURES, NOTE, cache_folder, is_intact, mark_used, write_cached, writing_cached
 from alzray.config.recipe import Recipe
 from alzray.digest import digest
-from alzray.errors import InputError
-from alzray.files import write_whole, writing_whole
 from alzray.inputs.input import IMAGES, Input, input_kinds
 from alzray.inputs.samples import Samples, ScanData
 from alzray.models.frozen import FrozenBackbone
@@ -105,37 +103,21 @@ class FrozenCache:
         self.data = data
 
     def missing(self) -> Scans:
-        return {name: slices for name, slices in self._slices() if not self._file(name).exists()}
+        return {name: slices for name, slices in self._slices() if not is_intact(self._file(name))}
 
     def save(self, outputs: Mapping[str, np.ndarray]) -> None:
-        try:
-            cache_folder(FEATURES)
-            for name, values in outputs.items():
-                with writing_whole(self._file(name)) as file:
-                    np.save(file, values)
-            write_whole(self._folder / NOTE, self.description.encode())
-        except OSError as error:
-            raise InputError(
-                f"{self._folder} cannot be written: {error.strerror}. Make room with `alzray cache prune`, or set "
-                "ALZRAY_CACHE to another folder."
-            ) from None
+        cache_folder(FEATURES)
+        for name, values in outputs.items():
+            with writing_cached(self._file(name)) as file:
+                np.save(file, values)
+        write_cached(self._folder / NOTE, self.description.encode())
 
     def outputs(self) -> np.ndarray:
         """Of every slice, in order. What the cache lacks, or has damaged, is computed here."""
-        scans = list(self._slices())
-        found = {}
-        lacking = {}
-        for name, slices in scans:
-            try:
-                found[name] = np.load(self._file(name))
-            except (OSError, ValueError, EOFError):
-                lacking[name] = slices
-        if lacking:
-            computed = self.extractor.run(lacking)
-            self.save(computed)
-            found |= computed
+        if missing := self.missing():
+            self.save(self.extractor.run(missing))
         mark_used(self._folder)
-        return np.concatenate([found[name] for name, _ in scans])
+        return np.concatenate([np.load(self._file(name)) for name, _ in self._slices()])
 
     def _slices(self) -> Iterator[tuple[str, np.ndarray]]:
         for slices in self.extractor.by_scan(self.data):

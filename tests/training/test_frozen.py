@@ -118,7 +118,7 @@ def test_a_damaged_or_pruned_cache_gives_the_same_outputs(tmp_path, extracted):
     first = outputs()
     (entry,) = cache_entries()
     file = next(entry.path.glob("*.npy"))
-    file.write_bytes(file.read_bytes()[:200])
+    file.write_bytes(file.read_bytes()[:-8] + b"damaged!")
     assert np.array_equal(outputs(), first) and len(extracted) == 71
     entry.remove()
     assert np.array_equal(outputs(), first) and len(extracted) == 141

@@ -2,21 +2,18 @@
 
 import hashlib
 import json
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
-from alzray.cache import cache_folder, mark_used
+from alzray.cache import cache_folder, is_intact, mark_used, streamed_digest, write_cached, writing_cached
 from alzray.cohort.images.slices import read_slice, slice_side, standardise, without_background
 from alzray.errors import InputError
-from alzray.files import writing_whole
 
 MAX_SIDE = 256
 
@@ -34,25 +31,13 @@ class CohortCache:
             mark_used(path)
         return path
 
-    @contextmanager
-    def writing(self, path: Path) -> Iterator[BinaryIO]:
-        try:
-            with writing_whole(path) as file:
-                yield file
-        except OSError as error:
-            raise InputError(
-                f"{path.parent} cannot be written: {error.strerror}. Make room, or set ALZRAY_CACHE to another folder."
-            ) from None
-
     def remember(self, key: str, compute: Callable[[], Any]) -> Any:
         path = self.path(key, ".json")
-        try:
+        if is_intact(path):
             return json.loads(path.read_bytes())
-        except (OSError, ValueError):
-            text = json.dumps(compute())
+        text = json.dumps(compute())
         if self.writable:
-            with self.writing(path) as file:
-                file.write(text.encode())
+            write_cached(path, text.encode())
         return json.loads(text)
 
     def array(
@@ -65,17 +50,15 @@ class CohortCache:
     ) -> np.ndarray:
         """A memory map, filled once with the values of `parts`, one after the other."""
         path = self.path(key, ".npy", folder)
-        with suppress(OSError, ValueError, EOFError):
+        if is_intact(path):
             return np.load(path, mmap_mode="r")
         if not self.writable:
-            values = np.empty(math.prod(shape), dtype)
-            start = 0
+            values = bytearray()
             for part in parts():
-                values[start : start + part.size] = part.ravel()
-                start += part.size
-            return values.reshape(shape)
+                values += part.tobytes()
+            return np.frombuffer(values, dtype).reshape(shape)
         # Written in sequence, not through a memory map, so that a full disk is an error and not a crash.
-        with self.writing(path) as file:
+        with writing_cached(path) as file:
             np.lib.format.write_array_header_1_0(file, {"descr": dtype.str, "fortran_order": False, "shape": shape})
             for part in parts():
                 file.write(part.tobytes())
@@ -135,17 +118,12 @@ def digest(array: np.ndarray) -> str:
 def file_digest(path: Path) -> str:
     files = [path, path.with_suffix(".img")] if path.suffix == ".hdr" else [path]
     try:
-        return "".join(map(_streamed_digest, files))
+        return "".join(map(streamed_digest, files))
     except OSError as error:
         raise InputError(
             f"{error.filename} cannot be read: {error.strerror}. Restore it, or list its scan under `exclude:` in the "
             "cohort file."
         ) from None
-
-
-def _streamed_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def load_pixels(sources: Sequence[SliceSource], cache: CohortCache) -> Pixels:
