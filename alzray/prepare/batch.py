@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 from rich.console import Console
 
-from alzray.cache import cache_folder
+from alzray.cache import cache_folder, is_intact, write_cached
 from alzray.cohort.images.volume_files import PreparedVolume
 from alzray.cohort.images.volumes import Sliced, Slicing, Volume, VolumeSource
 from alzray.errors import InputError
-from alzray.files import write_whole
 from alzray.prepare import output
 from alzray.prepare.entry import MNI, ScanResult
 from alzray.prepare.quality import CheckedScan, render_page
@@ -106,8 +105,8 @@ def slice_volumes(
     if write_cache and not volumes[0].aligned:  # those have no registration to check
         content = render_page(scans)
         page = cache_folder("prepared") / f"qc-{hashlib.sha256(content).hexdigest()[:12]}.html"
-        if not page.exists():
-            write_whole(page, content)
+        if not is_intact(page):
+            write_cached(page, content)
     _report(scans, page, console)
     return _AsFloats(volumes, results)
 

@@ -10,9 +10,8 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
-from alzray.cache import mark_used
+from alzray.cache import is_intact, mark_used, write_cached
 from alzray.cohort.images.volumes import AlignedHeader, Slicing, Volume
-from alzray.files import write_whole
 from alzray.prepare.reading import source_files
 
 # Raise one with any change to what such a scan gives, so that no older result is reused.
@@ -45,22 +44,28 @@ class ScanCacheEntry:
 
     def verdict(self) -> ScanQuality | None:
         file = self.folder / "verdict.json"
-        return ScanQuality.model_validate_json(file.read_bytes()) if file.exists() else None
+        if not is_intact(file):
+            return None
+        verdict = ScanQuality.model_validate_json(file.read_bytes())
+        is_registered = verdict.score is not None and not verdict.problem
+        if is_registered and not all(is_intact(self.folder / name) for name in (MNI, MASK, TO_MNI)):
+            return None
+        return verdict
 
     def save_verdict(self, verdict: ScanQuality) -> None:
-        write_whole(self.folder / "verdict.json", verdict.model_dump_json().encode())
+        write_cached(self.folder / "verdict.json", verdict.model_dump_json().encode())
 
     def slices(self, slicing: Slicing) -> np.ndarray | None:
         file = self._slices_file(slicing)
-        return np.load(file) if file.exists() else None
+        return np.load(file) if is_intact(file) else None
 
     def has_slices(self, slicing: Slicing) -> bool:
-        return self._slices_file(slicing).exists()
+        return is_intact(self._slices_file(slicing))
 
     def save_slices(self, slicing: Slicing, slices: np.ndarray) -> None:
         content = io.BytesIO()
         np.save(content, slices)
-        write_whole(self._slices_file(slicing), content.getvalue())
+        write_cached(self._slices_file(slicing), content.getvalue())
 
     def _slices_file(self, slicing: Slicing) -> Path:
         return self.folder / f"{slicing.plane}-{slicing.count}.npy"
@@ -84,7 +89,7 @@ class ScanCache:
 
     def recall(self, volume: Volume) -> ScanCacheEntry | None:
         note = self._note(volume.path)
-        return self._entry(volume, note.read_text()) if note.exists() else None
+        return self._entry(volume, note.read_text()) if is_intact(note) else None
 
     def identify(self, volume: Volume) -> ScanCacheEntry:
         path = volume.path
@@ -97,7 +102,7 @@ class ScanCache:
         kind = "" if path.is_dir() else path.suffix.lower().replace(".hdr", ".img")
         digest = hashlib.sha256(b"".join([kind.encode(), *sorted(digests)])).hexdigest()[:32]
         if self.writable:
-            write_whole(note, digest.encode())
+            write_cached(note, digest.encode())
         return self._entry(volume, digest)
 
     def _entry(self, volume: Volume, digest: str) -> ScanCacheEntry:

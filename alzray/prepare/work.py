@@ -7,8 +7,8 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
+from alzray.cache import write_cached
 from alzray.cohort.images.volumes import Slicing
-from alzray.files import write_whole
 from alzray.prepare.entry import MASK, MNI, TO_MNI, ScanCacheEntry, ScanQuality
 from alzray.prepare.quality import LOWEST_SCORE, thumbnail
 from alzray.prepare.reading import read_scan
@@ -68,7 +68,7 @@ def _register(scan: ScanVolume, entry: ScanCacheEntry) -> ScanQuality:
     _save(entry.folder / MNI, np.rint(head.mni.voxels * _LEVELS).astype(np.int16), head.mni.affine, 1 / _LEVELS, "mni")
     _save(entry.folder / MASK, head.mask, scan.affine, 1, "scanner")
     rows = (" ".join(f"{number:.6f}" for number in row) + "\n" for row in head.to_mni)
-    write_whole(entry.folder / TO_MNI, "".join(rows).encode())
+    write_cached(entry.folder / TO_MNI, "".join(rows).encode())
     return verdict
 
 
@@ -77,4 +77,4 @@ def _save(file: Path, voxels: np.ndarray, affine: np.ndarray, slope: float, spac
     image.set_sform(affine, space)
     image.header.set_slope_inter(slope, 0)
     image.header.set_xyzt_units("mm")
-    write_whole(file, gzip.compress(image.to_bytes(), compresslevel=3, mtime=0))
+    write_cached(file, gzip.compress(image.to_bytes(), compresslevel=3, mtime=0))

@@ -196,3 +196,17 @@ def test_a_missing_scan_is_refused_before_any_work(tmp_path, out):
 )
 def test_names(paths, names):
     assert name_scans([Path(path) for path in paths]) == names
+
+
+@pytest.mark.parametrize("name", ["verdict.json", "mni.nii.gz", "mask.nii.gz", "to_mni.txt", "coronal-10.npy"])
+def test_a_damaged_file_of_the_cache_is_prepared_again(tmp_path, cache, name):
+    scan = save(HEAD, tmp_path / "a.nii")
+
+    def prepared(out):
+        prepare_scans([scan], out, Slicing(), serial, recording_console())
+        return {file.relative_to(out): file.read_bytes() for file in out.rglob("*.*")}
+
+    first = prepared(tmp_path / "first")
+    (file,) = cache.rglob(name)
+    file.write_bytes(file.read_bytes()[:-60] + b"7" * 60)
+    assert prepared(tmp_path / "second") == first

@@ -105,7 +105,7 @@ def test_the_second_call_reads_no_scan_and_writes_nothing(tmp_path, cache, monke
     assert str(page) in console.file.getvalue()
     before = snapshot(cache)
     monkeypatch.delattr(work, "read_scan")
-    monkeypatch.delattr(entry.hashlib, "file_digest")
+    monkeypatch.delattr(entry.ScanCache, "identify")
     np.testing.assert_array_equal(sliced(path)[0].slices, first.slices)
     assert snapshot(cache) == before
 
