@@ -1,9 +1,10 @@
 """The Cohort: one table, a row per scan, one array of slices, and perhaps volumes."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -14,6 +15,9 @@ from alzray.digest import digest
 
 if TYPE_CHECKING:  # a worker is spared the image libraries
     from alzray.cohort.images.cohort_volumes import Volumes
+
+# How a scan's images came. The audit tries these as it does features.
+IMAGE_COLUMNS = ("image_slices", "image_size", "image_shape", "image_format")
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,9 @@ class Cohort:
     notes: tuple[str, ...] = ()  # sentences for the user and the report; they name no subject
     credit: str = ""  # the acknowledgement that the study asks for
     images_read: int = 0  # files; a folder of DICOM files is one
-    same_brain: tuple[tuple[str, ...], ...] = ()  # names that the images show to be one subject; the first is kept
+    same_brain: tuple[
+        tuple[str, ...], ...
+    ] = ()  # names that the images or tables show to be one subject; the first is kept
     scans_left_out: Mapping[str, int] = field(default_factory=dict)  # how many of the study's scans, by reason
     follow_up: pd.DataFrame | None = None  # if it was read for progression, indexed as `scans`: `FollowUp.table`
     provenance: Provenance | None = None  # an invented cohort has none
@@ -86,6 +92,7 @@ class Cohort:
     slice_planes: tuple[str, ...] = ()  # of a scan's slices, where alzray has cut them all
     # The headers settle it. The subject's left is then on the left of coronal and axial slices, and at X = 0.
     left_is_known: bool = False
+    image_files: Mapping[str, Sequence[Path]] = field(default_factory=dict)  # by scan
 
     @cached_property
     def images_fingerprint(self) -> str:

@@ -1,4 +1,4 @@
-"""What the table gives away before any training. The test subjects are never looked at."""
+"""What the inputs give away before any training. The test subjects are never looked at."""
 
 from collections.abc import Iterable, Iterator
 from itertools import combinations
@@ -8,17 +8,20 @@ import pandas as pd
 from scipy.stats import rankdata
 from scipy.stats.contingency import association
 
-from alzray.cohort.cohort import Feature
+from alzray.cohort.cohort import IMAGE_COLUMNS, Feature
+from alzray.cohort.images.forms import image_forms
 from alzray.cohort.later_columns import sounds_like_later_visits
 from alzray.cohort.meanings import CDR, is_part_of_cdr
 from alzray.errors import InputError
 from alzray.plan.finding import Finding
 from alzray.plan.fits import Plan
-from alzray.plan.regression_audit import audit_regression
-from alzray.plan.target_copies import NEAR_COPY, correlation
+from alzray.plan.joint_model import DETERMINES_LABEL, determining_columns
+from alzray.plan.regression_audit import regression_findings
+from alzray.plan.target_copies import COPY, NEAR_COPY, correlation
 from alzray.tasks.metrics import SMALLEST_CLASS, small_classes
 
-DETERMINES_LABEL = 0.99
+STRONG_SCORE = 0.85  # an AUC
+NOTABLE_AUC = 0.65
 NOTABLE_AGE = 0.5  # standard deviations between two classes' means
 NOTABLE_SHARE = 0.15  # between two classes' shares of women, or of missing values
 NOTABLE_SITE = 0.3  # Cramér's V
@@ -26,53 +29,84 @@ FEW_VALUES = 10
 
 
 def audit(plan: Plan, features: Iterable[Feature]) -> list[Finding]:
-    """Raises where an input all but determines the label and the user has not allowed it."""
-    if not plan.task.classes:
-        return audit_regression(plan, list(features))
+    """Raises where inputs, alone or together, all but determine the label. `allow` lets in any but a target's copy."""
     scans = plan.development_scans
-    small = small_classes(plan.class_sizes)
-    development = scans[~scans["label"].isin(small)]
-    labels = development["label"].astype(pd.CategoricalDtype(plan.task.classes)).cat.remove_unused_categories()
-    findings = [
-        *_age(development["age"].astype(float), labels),
-        *_sex(development["sex"], labels),
-        *_site(development["site"], labels),
-    ]
-    leaks = []
-    for feature in features:
-        values = plan.cohort.values.loc[development.index, feature.name]
-        auc, label = max((lone_auc(values, (labels == name).to_numpy()), name) for name in labels.cat.categories)
-        tells = f"{feature.name} alone tells {label} from the rest with an AUC of {auc:.3f}"
-        of_cdr = is_part_of_cdr(feature.name) and plan.sweep.settings.protocol == "strict"
-        is_rating = feature.meaning == CDR.meaning or is_part_of_cdr(feature.name)
-        if is_later := _later_evidence(plan, feature.name, values):
-            findings.append(Finding.of("determines_label", feature.name, auc, True, f"{is_later}, and is an input."))
-            if feature.name not in plan.sweep.settings.allow:
-                leaks.append((feature.name, is_later))
-        elif is_rating and plan.task.request.follow_up:
-            text = f"{tells}. It is the rating at the first visit, which precedes the label, and stays an input."
-            findings.append(Finding.of("cognitive", feature.name, auc, True, text))
-        elif auc >= DETERMINES_LABEL or of_cdr:
-            if of_cdr:
-                tells += ", being a part of the CDR"
-            findings.append(Finding.of("determines_label", feature.name, auc, True, f"{tells}, and is an input."))
-            if not feature.defines_label and feature.name not in plan.sweep.settings.allow:
-                leaks.append((feature.name, tells))
-        elif feature.cognitive:
-            text = f"{tells}. It is a cognitive score, and stays an input."
-            findings.append(Finding.of("cognitive", feature.name, auc, True, text))
-        findings += _missing(feature.name, values, labels)
-    if leaks:
-        names = ", ".join(name for name, _ in leaks)
-        harm = "That all but determines the label, so a model would only read it off."
-        if plan.task.request.follow_up:
-            harm = "A model would read off it what was not yet known at the first scan."
-        raise InputError(
-            f"{plan.cohort.name}: {'; '.join(tells for _, tells in leaks)}. {harm} Take it out of the cohort file's "
-            f"features, or write in {plan.sweep.path} either `clinical.drop: [{names}]` or, if it is a fair input, "
-            f"`allow: [{names}]`."
-        )
+    scans = scans[~scans["label"].isin(small_classes(plan.class_sizes))]
+    inputs = {feature.name: feature for feature in features}
+    values = plan.cohort.values.loc[scans.index, list(inputs)]
+    if any(variant.recipe.uses_images for variant in plan.sweep.variants.values()):
+        values = values.assign(**image_forms(scans, plan.cohort.image_files))
+    columns = [inputs.get(name, Feature(name, name)) for name in values]
+    if plan.task.classes:
+        targets = dict(pd.get_dummies(scans["label"]).items())
+        findings = list(_class_findings(plan, scans, columns, values, targets))
+    else:
+        targets = {plan.task.request.column: scans["label"]}
+        findings = list(regression_findings(plan, columns, values))
+
+    # Under `protocol: paper`, the rating is meant to be an input.
+    allowed = {*plan.sweep.settings.allow, *(feature.name for feature in columns if feature.defines_label)}
+    alone = {found.column: found for found in findings if found.kind == "determines_label"}
+    copies = {name for name in alone if alone[name].size >= COPY and not plan.task.classes}
+    if leaks := [name for name in alone if name in copies or name not in allowed]:
+        raise _refusal(plan, " ".join(alone[name].text for name in leaks), leaks, may_allow=not copies)
+
+    # A diagnosis is made from cognitive scores, so in any honest table the strong ones together come close to it.
+    strong = DETERMINES_LABEL
+    if plan.task.classes and not plan.task.request.follow_up:
+        strong = STRONG_SCORE
+    scores = [found.column for found in findings if found.kind == "cognitive" and found.size >= strong]
+    values = values.drop(columns=[*alone, *scores])
+    for label, target in targets.items():
+        while leaks := determining_columns(values, target):
+            text = f"The label {label!r} can be worked out from {', '.join(leaks)}, which are inputs."
+            if not allowed.issuperset(leaks):
+                raise _refusal(plan, text, leaks)
+            findings.append(Finding.of("determines_label", ", ".join(leaks), 1, True, text))
+            values = values.drop(columns=leaks)  # or they would hide another leak
     return findings
+
+
+def _refusal(plan: Plan, tells: str, columns: list[str], *, may_allow: bool = True) -> InputError:
+    text = f"{plan.cohort.name}: {tells} A model would only read the label off."
+    features = [name for name in columns if name not in IMAGE_COLUMNS]
+    if features:
+        text += (
+            " Take what comes from the label, or from later visits, out of the cohort file's features, or write in "
+            f"{plan.sweep.path} `clinical.drop: [{', '.join(features)}]`."
+        )
+    if features != columns:
+        text += " Give all scans as many slices, of one size and format; the cohort file's `files` chooses among them."
+    if may_allow:
+        text += f" For fair inputs, write `allow: [{', '.join(columns)}]` in the sweep file."
+    return InputError(text)
+
+
+def _class_findings(
+    plan: Plan, scans: pd.DataFrame, features: list[Feature], values: pd.DataFrame, targets: dict[str, pd.Series]
+) -> Iterator[Finding]:
+    labels = scans["label"].astype(pd.CategoricalDtype(plan.task.classes)).cat.remove_unused_categories()
+    yield from _age(scans["age"].astype(float), labels)
+    yield from _sex(scans["sex"], labels)
+    yield from _site(scans["site"], labels)
+    for feature in features:
+        name = feature.name
+        auc, label = max((lone_auc(values[name], target.to_numpy()), label) for label, target in targets.items())
+        tells = f"{name} alone tells {label} from the rest with an AUC of {auc:.3f}"
+        if is_later := _later_evidence(plan, name, values[name]):
+            yield Finding.of("determines_label", name, auc, True, f"{is_later}, and is an input.")
+        elif (feature.meaning == CDR.meaning or is_part_of_cdr(name)) and plan.task.request.follow_up:
+            text = f"{tells}. It is the rating at the first visit, which precedes the label, and stays an input."
+            yield Finding.of("cognitive", name, auc, True, text)
+        elif is_part_of_cdr(name) and plan.sweep.settings.protocol == "strict":
+            yield Finding.of("determines_label", name, auc, True, f"{tells}, being a part of the CDR, and is an input.")
+        elif auc >= DETERMINES_LABEL:
+            yield Finding.of("determines_label", name, auc, True, f"{tells}, and is an input.")
+        elif feature.cognitive:
+            yield Finding.of("cognitive", name, auc, True, f"{tells}. It is a cognitive score, and stays an input.")
+        elif name in IMAGE_COLUMNS:
+            yield Finding.of("images", name, auc, auc >= NOTABLE_AUC, f"{tells}.")
+        yield from _missing(name, values[name], labels)
 
 
 def _later_evidence(plan: Plan, name: str, values: pd.Series) -> str:

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 
 class Finding(BaseModel, frozen=True):
-    kind: Literal["determines_label", "cognitive", "age", "sex", "site", "missing"]
+    kind: Literal["determines_label", "cognitive", "age", "sex", "site", "missing", "images"]
     column: str
     size: float
     notable: bool

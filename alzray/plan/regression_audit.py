@@ -1,80 +1,52 @@
-"""The audit of a regression: what the table gives away of the target. The test subjects are never looked at."""
+"""The audit of a regression: what each input gives away of the target. The test subjects are never looked at."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
-from alzray.cohort.cohort import Feature
+from alzray.cohort.cohort import IMAGE_COLUMNS, Feature
 from alzray.cohort.meanings import is_part_of_cdr
 from alzray.cohort.names import words_of
-from alzray.errors import InputError
 from alzray.plan.finding import Finding
 from alzray.plan.fits import Plan
-from alzray.plan.target_copies import COPY, columns_that_add_up, correlation, how_it_repeats
+from alzray.plan.target_copies import correlation, how_it_repeats
 from alzray.tasks.metrics import SMALLEST_CLASS
 
 NOTABLE_CORRELATION = 0.3
 NOTABLE_GAP = 0.5  # standard deviations of the target
 
 
-def audit_regression(plan: Plan, features: Sequence[Feature]) -> list[Finding]:
-    """Raises where inputs give the target away. `allow` lets in any but a copy."""
+def regression_findings(plan: Plan, features: Sequence[Feature], values: pd.DataFrame) -> Iterator[Finding]:
     scans = plan.development_scans
     target = scans["label"]
     name = plan.task.request.column
-    allowed = plan.sweep.settings.allow
-    values = plan.cohort.values.loc[scans.index, [feature.name for feature in features]]
-    findings = [*_sex(scans["sex"], target, name), *_site(scans["site"], target, name)]
     if plan.age_is_an_input:
-        findings[:0] = _age(scans["age"].astype(float), target, name)
-
-    leaks = {}
-    copies = []
+        yield from _age(scans["age"].astype(float), target, name)
+    yield from _sex(scans["sex"], target, name)
+    yield from _site(scans["site"], target, name)
     for feature in features:
         column = values[feature.name]
         strength = correlation(column, target)
+        text = f"{feature.name} correlates at {strength:.2f} with {name}."
         if tells := _gives_away(feature, column, target, name):
-            findings.append(Finding.of("determines_label", feature.name, strength, True, f"{tells}, and is an input."))
-            if strength >= COPY:
-                copies.append(feature.name)
-            if strength >= COPY or feature.name not in allowed:
-                leaks[feature.name] = tells
+            yield Finding.of("determines_label", feature.name, strength, True, f"{tells}, and is an input.")
         elif feature.cognitive:
-            text = (
-                f"{feature.name} correlates at {strength:.2f} with {name}. It is a cognitive score, and stays an input."
-            )
-            findings.append(Finding.of("cognitive", feature.name, strength, True, text))
-        findings += _missing(feature.name, column, target, name)
-    if leaks:
-        raise _refusal(plan, "; ".join(leaks.values()), list(leaks), may_allow=not copies)
-
-    found_already = [finding.column for finding in findings if finding.kind == "determines_label"]
-    if parts := columns_that_add_up(values.drop(columns=found_already), target):
-        tells = f"{name} can be worked out from {', '.join(parts)}"
-        if not set(parts) <= set(allowed):
-            raise _refusal(plan, tells, parts, may_allow=True)
-        findings.append(Finding.of("determines_label", ", ".join(parts), 1, True, f"{tells}, which are inputs."))
-    return findings
+            text += " It is a cognitive score, and stays an input."
+            yield Finding.of("cognitive", feature.name, strength, True, text)
+        elif feature.name in IMAGE_COLUMNS:
+            yield Finding.of("images", feature.name, strength, strength >= NOTABLE_CORRELATION, text)
+        yield from _missing(feature.name, column, target, name)
 
 
 def _gives_away(feature: Feature, column: pd.Series, target: pd.Series, name: str) -> str:
     if how := how_it_repeats(column, target):
         return f"{feature.name} {how} {name}"
-    if set(words_of(name)) < set(words_of(feature.name)) and words_of(name):
+    if set(words_of(name)) < set(words_of(feature.name)) and words_of(name) and feature.name not in IMAGE_COLUMNS:
         return f"{feature.name} is by its name a part or a version of {name}"
     if is_part_of_cdr(feature.name):
         return f"{feature.name} is a part of the CDR"
     return ""
-
-
-def _refusal(plan: Plan, tells: str, columns: Sequence[str], *, may_allow: bool) -> InputError:
-    names = ", ".join(columns)
-    otherwise = f" or, if it is a fair input, `allow: [{names}]`" if may_allow else ""
-    return InputError(
-        f"{plan.cohort.name}: {tells}. A model would only read the target off. Take it out of the cohort file's "
-        f"features, or write in {plan.sweep.path} `clinical.drop: [{names}]`{otherwise}."
-    )
 
 
 def _age(age: pd.Series, target: pd.Series, name: str) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""Whether columns hold a regression's target again, or were made from it. It goes by their values."""
+"""Whether a column holds a regression's target again, or was made from it. It goes by their values."""
 
 import numpy as np
 import pandas as pd
@@ -7,10 +7,7 @@ FEWEST_SUBJECTS = 8
 COPY = 0.999  # a correlation
 NEAR_COPY = 0.95
 FUNCTION_OF = 0.8  # Chatterjee's ξ, which two normal columns reach at a correlation of 0.98
-TOGETHER = 0.99  # the adjusted R² of several columns
 SUBJECTS_PER_LEVEL = 3
-SUBJECTS_PER_COLUMN = 3
-MOST_COLUMNS = 60
 
 
 def correlation(values: pd.Series, target: pd.Series) -> float:
@@ -43,15 +40,6 @@ def how_it_repeats(values: pd.Series, target: pd.Series) -> str:
     return ""
 
 
-def columns_that_add_up(values: pd.DataFrame, target: pd.Series) -> list[str]:
-    """The fewest columns of which the target is a weighted sum or a product, as of a test's items. Often none."""
-    numbers = values.select_dtypes("number")
-    if names := _summands(numbers, target):
-        return names
-    positive = numbers.loc[:, ~(numbers <= 0).any()]
-    return _summands(np.log(positive), np.log(target)) if (target > 0).all() else []
-
-
 def _known(values: pd.Series, target: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """A category becomes its subjects' mean target. One that few have would fit their targets by chance."""
     if not pd.api.types.is_numeric_dtype(values):
@@ -63,31 +51,3 @@ def _known(values: pd.Series, target: pd.Series) -> tuple[np.ndarray, np.ndarray
 
 def _can_tell(column: np.ndarray, labels: np.ndarray) -> bool:
     return len(column) >= FEWEST_SUBJECTS and bool(np.ptp(column) and np.ptp(labels))
-
-
-def _summands(numbers: pd.DataFrame, target: pd.Series) -> list[str]:
-    names: list[str] = []
-    complete = np.ones(len(numbers), bool)
-    for name in sorted(numbers, key=lambda name: -correlation(numbers[name], target))[:MOST_COLUMNS]:
-        left = complete & numbers[name].notna().to_numpy()
-        if left.sum() >= max(FEWEST_SUBJECTS + SUBJECTS_PER_COLUMN * (len(names) + 1), len(numbers) / 2):
-            names.append(name)
-            complete = left
-    rows = numbers[complete]
-    labels = target.to_numpy(float)[complete]
-    if len(names) < 2 or _adjusted_r2(rows[names], labels) < TOGETHER:
-        return []
-    for name in reversed(names.copy()):
-        others = [other for other in names if other != name]
-        if _adjusted_r2(rows[others], labels) >= TOGETHER:
-            names = others
-    return sorted(names)
-
-
-def _adjusted_r2(columns: pd.DataFrame, labels: np.ndarray) -> float:
-    if not np.ptp(labels):
-        return 0.0
-    centred = columns.to_numpy(float) - columns.to_numpy(float).mean(axis=0)
-    design = np.column_stack([np.ones(len(labels)), centred / np.maximum(centred.std(axis=0), 1e-300)])
-    residuals = labels - design @ np.linalg.lstsq(design, labels, rcond=None)[0]
-    return float(1 - np.square(residuals).sum() / (len(labels) - design.shape[1]) / labels.var(ddof=1))

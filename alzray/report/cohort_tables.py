@@ -18,6 +18,7 @@ AUDIT_KINDS = {
     "sex": "Sex",
     "site": "Site",
     "missing": "Missing values",
+    "images": "How the images came",
 }
 
 
