@@ -15,6 +15,7 @@ from alzray.cohort.cohort_file import EVERY_COLUMN, CohortFile
 from alzray.cohort.features import ClinicalColumns
 from alzray.cohort.follow_up import FollowUp
 from alzray.cohort.identity.duplicates import same_brains
+from alzray.cohort.identity.shared_rows import repeated_in_table
 from alzray.cohort.identity.turned_copies import find_turned_copy
 from alzray.cohort.images.pixels import CohortCache, Pixels, load_pixels
 from alzray.cohort.images.volumes import Slicer
@@ -92,22 +93,24 @@ def read_cohort(
     if not (scans := usable(study)):
         raise nothing_usable(files, study)
     pixels = load_pixels([sources.by_scan[scan].slices for scan in scans], files.cache)
-    same_brain = same_brains([scan.subject for scan in scans], pixels, files.cache)
-    merged = {name: names[0] for names in same_brain for name in names}
-    if study.may_hold_copies and labelled:
-        _refuse_turned_copies(files, scans, merged, pixels)
-
     features, values = clinical.features(scans)
     if follow_up:
         features = follow_up.inputs(features, values)
-    table = _scan_table(scans, clinical, pixels.starts, merged)
+    table = _scan_table(scans, clinical, pixels.starts)
+    unused = clinical.unused_values(scans, features)
+
+    linked = repeated_in_table(table, pd.concat([values, *unused.values()], axis=1, ignore_index=True))
+    same_brain = same_brains([scan.subject for scan in scans], pixels, files.cache, linked)
+    merged = {name: names[0] for names in same_brain for name in names}
+    if study.may_hold_copies and labelled:
+        _refuse_turned_copies(files, scans, merged, pixels)
+    table["subject"] = table["subject"].replace(merged)
     notes = (*reading_notes(files, study, features), *sources.notes, *merge_notes(table, same_brain))
     if files.target and (target := feature_called(files.target, features)):
         stale = stale_targets(files, study, scans, clinical.column(target.name))
         if any(stale):
             values.loc[stale, target.name] = None
             notes += (f"{target.name} is given for the first visit alone, so {sum(stale):,} later scans have none.",)
-    unused = clinical.unused_values(scans, features)
     order = table.sort_values("subject", kind="stable").index
     table = table.loc[order].reset_index(drop=True)
     values = values.loc[order].reset_index(drop=True)
@@ -128,6 +131,7 @@ def read_cohort(
         volumes=sources.volumes([scans[index] for index in order], files.cache),
         slice_planes=sources.planes,
         left_is_known=sources.oriented,
+        image_files={scan.name: [image.path for image in scan.images] for scan in scans},
         rows_read=sum(len(table.rows) for table in files.tables),
         images_read=len(files.found.images),
         left_out=account(files, study),
@@ -176,12 +180,10 @@ def _refuse_turned_copies(
         )
 
 
-def _scan_table(
-    scans: Sequence[ListedScan], clinical: ClinicalColumns, starts: Sequence[int], merged: Mapping[str, str]
-) -> pd.DataFrame:
+def _scan_table(scans: Sequence[ListedScan], clinical: ClinicalColumns, starts: Sequence[int]) -> pd.DataFrame:
     return pd.DataFrame(
         {
-            "subject": pd.Series([merged.get(scan.subject, scan.subject) for scan in scans], dtype="str"),
+            "subject": pd.Series([scan.subject for scan in scans], dtype="str"),
             "scan": pd.Series([scan.name for scan in scans], dtype="str"),
             "diagnosis": pd.Series([scan.diagnosis for scan in scans], dtype="str"),
             "stage": pd.Series([scan.stage for scan in scans], dtype="str"),

@@ -1,4 +1,4 @@
-"""Subjects who are in two cohorts, found from invented tables."""
+"""Subjects who are in two cohorts or twice in one, found from invented tables."""
 
 from dataclasses import replace
 
@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from plans import COHORT
+from study_fixtures import head, save_slices, write_cohort_file
 
 from alzray.cohort.cohort import Feature
-from alzray.cohort.identity.shared_rows import shared_by_table
+from alzray.cohort.identity.shared_rows import repeated_in_table, shared_by_table
 from alzray.cohort.read import read_cohort
 
 
@@ -79,6 +80,41 @@ def test_they_are_found_through_rounding_gaps_other_codes_and_a_second_measureme
     assert len(found & true) >= 57 and len(found - true) <= 3
 
 
+def with_birth(size, rng):
+    table = fine(size, rng)
+    return table.assign(born=2010 - table["age"] + rng.integers(3, size=size), months=12 * table["age"] + 5)
+
+
+def with_scanners(size, rng):
+    """Fine values that a few strangers share, five at a time."""
+    scanner = rng.integers(size // 4, size=size)
+    return few(size, rng).assign(**{f"setting{n}": rng.normal(size=size)[scanner] for n in range(5)})
+
+
+@pytest.mark.parametrize("make", [few, coarse, dependent, fine, with_birth, with_scanners])
+@pytest.mark.parametrize("size", [15, 150, 1000])
+def test_strangers_in_one_table_stay_apart(make, size):
+    cohort = cohort_of(make(size, np.random.default_rng(size)), "A")
+    for unknown in ([], ["sex"], ["sex", "age"]):
+        assert repeated_in_table(cohort.scans.assign(**dict.fromkeys(unknown, np.nan)), cohort.values) == []
+
+
+@pytest.mark.parametrize("count", [8, 60])
+def test_two_pooled_studies_count_each_subject_once(tmp_path, count):
+    rng = np.random.default_rng(5)
+    first = fine(140, rng)
+    measured_again = first[:count].assign(brain=first["brain"] + 0.003)
+    table = pd.concat([first, measured_again, fine(30, rng)], ignore_index=True)
+    table["ID"] = [f"S{row:03}" for row in table.index]
+    for row, name in table["ID"].items():
+        save_slices(tmp_path / "scans" / name, head(row))
+    table.to_csv(tmp_path / "table.csv", index=False)
+    settings = {"table": "table.csv", "images": "scans", "subject": "ID", "label": "cdr"}
+    cohort = read_cohort(write_cohort_file(tmp_path, **settings, features=["head", "brain"]))
+    assert cohort.same_brain == tuple((f"S{row:03}", f"S{140 + row}") for row in range(count))
+    assert len(cohort.first_scans) == 170
+
+
 def half(cohort, subjects):
     rows = cohort.scans["subject"].isin(subjects)
     return replace(cohort, scans=cohort.scans[rows], values=cohort.values[rows])
@@ -103,3 +139,13 @@ def test_random_halves_of_oasis_1_share_no_one(real_data):
     for seed in range(100):
         subjects = np.random.default_rng(seed).permutation(cohort.first_scans["subject"])
         assert len(shared_by_table(half(cohort, subjects[::2]), half(cohort, subjects[1::2]))) <= 1
+
+
+@pytest.mark.slow
+def test_oasis_1_and_2_in_one_table_repeat_116_subjects(real_data):
+    first = pd.read_csv(real_data / "oasis1/oasis_cross-sectional.csv").query("Age >= 60")
+    second = pd.read_csv(real_data / "oasis2/oasis_longitudinal.csv").rename(columns={"Subject ID": "ID"})
+    equal = first.merge(second, on=["M/F", "Age", "eTIV", "MMSE", "CDR"])
+    table = pd.concat([first, second], ignore_index=True).rename(columns={"ID": "subject", "M/F": "sex", "Age": "age"})
+    found = repeated_in_table(table, table[["SES", "MMSE", "CDR", "eTIV", "nWBV", "ASF"]])
+    assert len(found) == 116 and set(found) == set(zip(equal["ID_x"], equal["ID_y"], strict=True))

@@ -296,3 +296,15 @@ def test_the_splits_of_a_run_with_none_of_the_subjects_are_refused(study):
         study.add(number, f"Q{number}")
     with pytest.raises(InputError, match=r"evaluation\.splits: .* has none of this cohort's subjects"):
         study.sweep(f"evaluation.splits={first}")
+
+
+def test_a_test_subject_whose_row_turns_out_to_be_a_training_subjects_tests_nothing_again(study):
+    for row, values in zip(study.rows, np.random.default_rng(3).normal(size=(30, 8)).round(4), strict=True):
+        row.update({f"marker{column}": value for column, value in enumerate(values)})
+    test = study.test_set(features=["marker*"])
+    tested, trained = min(test), min(set(range(30)) - test)
+    study.rows[trained] = study.rows[tested] | {"ID": f"P{trained}", "Number": trained}
+    run = study.sweep(features=["marker*"])
+    assert len(run.subjects()) == 29 and "test set lost 1 of its subjects" in " ".join(run.manifest().notes)
+    study.excluded = {trained}
+    assert study.test_set() == test - {tested}

@@ -28,11 +28,14 @@ class ScanImages:
         return repr((list(self.subjects), list(self.digests)))
 
 
-def same_brains(subjects: Sequence[str], pixels: Pixels, cache: CohortCache) -> tuple[tuple[str, ...], ...]:
-    """Groups of subjects that are one brain, given each scan's subject."""
+def same_brains(
+    subjects: Sequence[str], pixels: Pixels, cache: CohortCache, linked: Sequence[tuple[str, str]] = ()
+) -> tuple[tuple[str, ...], ...]:
+    """Groups of subjects that are one brain, given each scan's subject, and the pairs that the table has `linked`."""
     scans = ScanImages(subjects, [pixels.scan(index) for index in range(len(subjects))], pixels.digests)
     groups = DisjointSet(subjects)
-    for one, other in cache.remember(f"duplicates {scans.key}", lambda: sorted(set(_pairs(scans, scans)))):
+    alike = cache.remember(f"duplicates {scans.key}", lambda: sorted(set(_pairs(scans, scans))))
+    for one, other in (*alike, *linked):
         groups.merge(one, other)
     return tuple(sorted(tuple(sorted(group)) for group in groups.subsets() if len(group) > 1))
 

@@ -1,4 +1,4 @@
-"""The same subject in two cohorts' tables, found by rows that agree far more exactly than strangers' do.
+"""The same subject in two cohorts' tables, or twice in one, found by rows that agree far better than strangers' do.
 
 This is Fellegi and Sunter's record linkage. Each column gives a pair of rows a log likelihood ratio, "one subject"
 against "two strangers": high where they agree on a rare value, negative where they differ.
@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array, triu
 from scipy.special import expit
 
 from alzray.cohort.cohort import Cohort
@@ -20,6 +21,9 @@ _PRIOR_PAIRS = 5  # how many found pairs that guess is worth
 _SAMPLE = 400  # subjects of each cohort, whose pairs show how strangers agree
 _STRANGER_RANK = 3  # the closest pairs before this one may be a subject who is in one table twice
 _CANDIDATES = 3  # for each row
+_RARE = 10  # rows with one value; and values of a fine column
+_FOLLOWS = 0.9  # a rank correlation
+_MOST_COLUMNS = 30
 _BLOCK = 256
 _ROUNDS = 20
 
@@ -61,7 +65,7 @@ def shared_by_table(a: Cohort, b: Cohort) -> list[tuple[str, str]]:
     subjects = np.concatenate([a.scans["subject"], b.scans["subject"]])
     rows_a = np.arange(len(a.scans))
     rows_b = len(a.scans) + np.arange(len(b.scans))
-    strangers = np.concatenate([_pairs_of_strangers(a, rows_a), _pairs_of_strangers(b, rows_b)], axis=1)
+    strangers = np.concatenate([_pairs_of_strangers(a.scans, rows_a), _pairs_of_strangers(b.scans, rows_b)], axis=1)
     evidence = _evidence(np.stack(codes, axis=1), [rows_a, rows_b], strangers)
 
     one, other = _candidates(evidence, rows_a, rows_b)
@@ -76,6 +80,41 @@ def shared_by_table(a: Cohort, b: Cohort) -> list[tuple[str, str]]:
         as_close_by_chance = _STRANGER_RANK * pairs / strangers.shape[1]
         threshold = max(threshold, closest + np.log(max(1, odds * as_close_by_chance / shared)))
     found = evidence.log_ratio(one, other, rates) > threshold
+    return sorted(set(zip(subjects[one[found]], subjects[other[found]], strict=True)))
+
+
+def repeated_in_table(scans: pd.DataFrame, values: pd.DataFrame) -> list[tuple[str, str]]:
+    """The pairs of names under which one cohort's table has the same visit.
+
+    Any two rows might be one subject's, except those of different sex. So those show how alike strangers can be.
+    """
+    finest = values[values.nunique().nlargest(_MOST_COLUMNS).index]
+    ranks = pd.concat([scans[["sex", "age"]], finest], axis=1, ignore_index=True).rank(method="dense")
+    ranks = ranks.loc[:, ranks.max() > 1]
+    if ranks.columns.min() not in (0, 1):  # without sex or age, nothing shows who are strangers
+        return []
+    sex = ranks.iloc[:, 0].fillna(0).to_numpy()  # or else the age
+    # What follows from it, as the year of birth from the age, would agree in none of these strangers.
+    codes = ranks.loc[:, ~(ranks.corr().iloc[0].abs() > _FOLLOWS)].fillna(0).to_numpy(int) - 1
+    rows = np.arange(len(scans))
+    sample = _pairs_of_strangers(scans, rows)
+    evidence = _evidence(codes, [rows], sample[:, sex[sample[0]] != sex[sample[1]]])
+
+    # Only rows that have a rare value of a fine column in common are compared, so a large table takes no time.
+    row, column = np.nonzero((codes >= 0) & (evidence.chance * len(rows) < _RARE) & (codes.max(axis=0) > _RARE))
+    has_value = csr_array((np.ones(len(row)), (row, codes[row, column] + column * len(rows))), (len(rows), codes.size))
+    one, other = triu(has_value @ has_value.T).nonzero()
+    subjects = scans["subject"].to_numpy()
+    age = scans["age"].to_numpy(float)
+    strangers = sex[one] != sex[other]
+    possible = ~strangers & (subjects[one] != subjects[other]) & ~(abs(age[one] - age[other]) >= 1)
+
+    pairs = len(rows) ** 2 // 4
+    rates, shared = _estimated_rates(evidence, one[possible], other[possible], pairs)
+    ratios = evidence.log_ratio(one, other, rates)
+    closest = np.sort(np.append(ratios[strangers], np.zeros(_STRANGER_RANK)))[-_STRANGER_RANK]
+    threshold = max(np.log(max(1, ODDS / shared) * pairs / shared), closest + np.log(ODDS))
+    found = possible & (ratios > threshold)
     return sorted(set(zip(subjects[one[found]], subjects[other[found]], strict=True)))
 
 
@@ -105,8 +144,8 @@ def _decimals(values: pd.Series) -> int:
     return next((places for places in range(9) if np.allclose(known, known.round(places), rtol=1e-12, atol=0)), 9)
 
 
-def _pairs_of_strangers(cohort: Cohort, rows: np.ndarray) -> np.ndarray:
-    first_visits = rows[~cohort.scans["subject"].duplicated().to_numpy()]
+def _pairs_of_strangers(scans: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
+    first_visits = rows[~scans["subject"].duplicated().to_numpy()]
     sample = np.random.default_rng(0).permutation(first_visits)[:_SAMPLE]
     return np.asarray(sample[np.stack(np.triu_indices(len(sample), k=1))])
 
