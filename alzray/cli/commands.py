@@ -137,6 +137,11 @@ def predict(
     table = models.predict(read, _names(impute))
     write(table)
     console.print(f"Scored {len(table):,} scans: {out}", soft_wrap=True)
+    if "trained_on" in table and table["trained_on"].any():
+        console.print(
+            f"{table['trained_on'].sum():,} of them are of subjects whom the model was trained on, and are marked in "
+            "the column trained_on. Their scores are too good: leave them out of any evaluation."
+        )
 
 
 @app.command()

@@ -23,6 +23,10 @@ LIMITS = (
     "This is a research model, not a medical device. Do not use it to diagnose anyone. Its scores hold for subjects "
     "like those that it was trained on, and may be far worse at another site or in another population."
 )
+TRAINED_ON = (
+    "An export holds no record of its training subjects, so it cannot know whether it was trained on a scan that you "
+    "give it. Such a scan's score is too good. `alzray predict` marks them only from the run folder."
+)
 CODE = "This model runs the Python source in code/. Read it first, as you would any program that you are given."
 
 
@@ -39,7 +43,7 @@ def model_card(results: Results, variant: str, recipe: Recipe | None, models: Se
         ),
         *([] if recipe else ["It is one of the run's automatic baselines."]),
     ]
-    limits = [LIMITS, *(footnotes.MARKS[mark] for mark in manifest.marks), *([CODE] if has_code else [])]
+    limits = [LIMITS, TRAINED_ON, *(footnotes.MARKS[mark] for mark in manifest.marks), *([CODE] if has_code else [])]
     data = [participants(results), outcome(results), partitions(results), manifest.cohort.credit]
     software = ", ".join(f"{name} {version}" for name, version in manifest.packages.items())
     blocks = [

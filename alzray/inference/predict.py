@@ -13,6 +13,7 @@ from alzray.inference.matching import as_trained, matched_values
 from alzray.inference.predictor import Predictor
 from alzray.runs.fit_folder import FitFolder, per_scan
 from alzray.runs.folder import RunFolder
+from alzray.sides.places import trained_on
 from alzray.tasks.task import Task
 
 HOW_TO_IMPUTE = "--impute {}"
@@ -25,6 +26,7 @@ class SeedModels:
     by_seed: dict[int, Predictor]
     categories: Mapping[str, Sequence[str]]  # by feature: the training cohort's, beyond those that a model has learnt
     marks: Sequence[str]
+    run: RunFolder | None = None  # an export does not know its training subjects
 
     @classmethod
     def at(cls, location: str, variant: str | None) -> "SeedModels":
@@ -43,7 +45,7 @@ class SeedModels:
     @classmethod
     def of_run(cls, run: RunFolder, variant: str) -> "SeedModels":
         manifest = run.manifest()
-        return cls(refitted(run, variant), manifest.cohort.categories, manifest.marks)
+        return cls(refitted(run, variant), manifest.cohort.categories, manifest.marks, run)
 
     @classmethod
     def of_export(cls, folder: ExportFolder) -> "SeedModels":
@@ -70,7 +72,10 @@ class SeedModels:
         table = pd.concat(scores).groupby(["subject", "scan"], sort=False).mean()
         if "prediction" not in table:  # a regression's only column
             table.insert(0, "prediction", self.task.decisions(table.to_numpy()))
-        return table.reset_index().assign(marks=", ".join(self.marks))
+        table = table.reset_index().assign(marks=", ".join(self.marks))
+        if self.run:
+            table["trained_on"] = table["subject"].isin(trained_on(self.run, cohort))
+        return table
 
 
 def refits(run: RunFolder, variant: str) -> dict[int, FitFolder]:

@@ -1,6 +1,6 @@
 """The places that subjects had in an earlier run: their side, and for `evaluation.splits` their folds too."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from operator import itemgetter
 
@@ -8,7 +8,7 @@ import pandas as pd
 from pydantic import ValidationError
 
 from alzray.cohort.cohort import Cohort
-from alzray.cohort.identity.recognition import Identity, of_one_study, recognise, traits_of
+from alzray.cohort.identity.recognition import Identity, identities, of_one_study, recognise, traits_of
 from alzray.config.sweep import Evaluation
 from alzray.errors import InputError
 from alzray.runs.folder import RunFolder
@@ -62,6 +62,16 @@ def earlier_places(location: str, present: Mapping[str, Identity]) -> tuple[Side
     splits = splits[splits["subject"].isin(list(renamed)) | ~splits["subject"].isin(list(present))]
     splits = splits.assign(subject=[renamed.get(name, name) for name in splits["subject"]])
     return sides, splits.drop_duplicates(["seed", "split", "fold", "subject"])
+
+
+def trained_on(run: RunFolder, cohort: Cohort) -> set[str]:
+    """The subjects of a cohort whom the run's refits were trained on, under whatever name."""
+    trained = set(run.splits().query("split == 'test' and role != 'score'")["subject"])
+    recorded: Sequence[Identity] = [Identity(names=(name,)) for name in trained]
+    with suppress(*UNREADABLE):  # without people/, names are all that is left
+        recorded = sides_in(run).subjects
+    found = recognise(identities(cohort, write_cache=False), recorded)
+    return {subject for subject in found if any(trained & set(recorded[at].names) for at in found[subject])}
 
 
 def own_sides(run: RunFolder, cohort: Cohort, evaluation: Evaluation) -> list[Sides]:

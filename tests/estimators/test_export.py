@@ -61,6 +61,7 @@ def test_a_moved_export_scores_as_the_run_and_holds_no_subject(run, cohort, new_
     assert not [word for content in contents(moved) for word in private if word.encode() in content]
     card = (moved / "MODEL_CARD.md").read_text()
     assert "Avanto, Trio" in card and "Majority class" in card and "not a medical device" in card
+    assert "cannot know whether it was trained on" in card
     assert ("runs the Python source" in card) == (variant == "own")
 
     if variant == "own":
