@@ -111,7 +111,7 @@ def merge_notes(scans: pd.DataFrame, same_brain: Sequence[Sequence[str]]) -> Ite
     if not same_brain:
         return
     yield (
-        f"The images show that {sum(map(len, same_brain))} names belong to {len(same_brain)} "
+        f"The images or the table show that {sum(map(len, same_brain))} names belong to {len(same_brain)} "
         f"{'subject' if len(same_brain) == 1 else 'subjects'}. A subject stays on one side of every split."
     )
     merged = scans[scans["subject"].isin([names[0] for names in same_brain])]

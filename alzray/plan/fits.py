@@ -6,7 +6,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from alzray.cohort.cohort import Cohort, Feature
+from alzray.cohort.cohort import IMAGE_COLUMNS, Cohort, Feature
 from alzray.config.recipe import Recipe
 from alzray.config.sweep import FIRST_SEEDS, MOST_SEEDS, Evaluation, Protocol, Sweep
 from alzray.digest import digest
@@ -144,7 +144,7 @@ class Plan:
     def features(self, recipe: Recipe) -> tuple[Feature, ...]:
         """The features that a recipe is offered, in an order that does not depend on the table's."""
         names = [feature.name for feature in self.cohort.features]
-        for name in (*recipe.clinical.drop, *self.sweep.settings.allow):
+        for name in (*recipe.clinical.drop, *sorted(set(self.sweep.settings.allow) - set(IMAGE_COLUMNS))):
             if name not in names:
                 raise InputError(
                     f"{self.sweep.path}: {name!r} is no feature of {self.cohort.name}. {suggest(name, names)}"
