@@ -16,8 +16,8 @@ from alzray.files import write_whole
 from alzray.prepare.reading import source_files
 
 # Raise one with any change to what such a scan gives, so that no older result is reused.
-RAW_FILE_METHOD = 1
-RAW_DICOM_METHOD = 2
+RAW_FILE_METHOD = 2
+RAW_DICOM_METHOD = 3
 MNI_METHOD = 2
 ALIGNED_METHOD = 1
 

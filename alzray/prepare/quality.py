@@ -16,8 +16,8 @@ from alzray.prepare.entry import ScanQuality
 from alzray.prepare.scan import ScanVolume
 from alzray.prepare.slicing import cut
 
-LOWEST_SCORE = 0.25  # just above what failures score: atrophy lowers it too, and must not thin out the patients
-GOOD_SCORE = 0.5  # below what a well registered young head scores, and above one with very large ventricles
+LOWEST_SCORE = 0.3  # just above what failures score, so that a poor scan of a patient is kept
+GOOD_SCORE = 0.4  # below what well registered heads score, old ones too
 _THUMBNAIL_SIDE = 144
 
 

@@ -39,8 +39,8 @@ def template() -> nib.Nifti1Image:
 def register(brain: sitk.Image) -> tuple[np.ndarray, np.ndarray]:
     """The brain on the template's grid, and the matrix from the brain's millimetres to MNI's."""
     rough = _coarse(brain, 8)
-    _, rigid = min((_fit_rigid(rough, nod) for nod in _NODS), key=lambda fit: fit[0])
-    transform = sitk.AffineTransform(rigid.GetMatrix(), rigid.GetTranslation(), rigid.GetCenter())
+    _, pose = min((_fit_pose(rough, nod) for nod in _NODS), key=lambda fit: fit[0])
+    transform = sitk.AffineTransform(pose.GetMatrix(), pose.GetTranslation(), pose.GetCenter())
     _optimise(_coarse(brain, 4), transform, millimetres=4, samples=15_000)
     _optimise(_coarse(brain, 2), transform, millimetres=2, samples=50_000)
     from_template = nib.affines.from_matvec(
@@ -64,20 +64,24 @@ def best_turn(brain: sitk.Image) -> np.ndarray:
 
     def cost(turn: np.ndarray) -> float:
         turned = to_image(nib.apply_orientation(voxels, turn), spacing[np.argsort(turn[:, 0])].tolist())
-        fit, rigid = _fit_rigid(turned, nod=0)
+        fit, pose = _fit_pose(turned, nod=0)
         # A wrong turn can be rotated all the way to the right pose, and must not win by that.
-        return fit if np.trace(np.reshape(rigid.GetMatrix(), (3, 3))) > 1 + 2 * np.cos(np.radians(60)) else 0.0
+        if 2 * np.arccos(abs(pose.GetVersor()[3])) > np.radians(60):
+            return 0.0
+        return fit
 
     return min(turns, key=cost)
 
 
 def score(registered: np.ndarray) -> float:
-    """The correlation of the brain's inner structure with the template's.
+    """The correlation of the brain's structure with the template's, from 4 to 20 mm below its surface.
 
     The outline is left out, because by plain correlation a featureless blob of the right shape scores above any head.
+    So is the centre, where wide ventricles would count as a bad registration.
     """
     expected = template().get_fdata(dtype=np.float32)[::2, ::2, ::2]
-    inside = ndimage.binary_erosion(expected > 0, iterations=2).astype(np.float32)
+    depth = ndimage.distance_transform_edt(expected > 0, sampling=2)
+    inside = ((depth > 4) & (depth <= 20)).astype(np.float32)
 
     def structure(voxels: np.ndarray) -> np.ndarray:
         fine, broad = (
@@ -105,11 +109,12 @@ def _coarse(image: sitk.Image, millimetres: int) -> sitk.Image:
     return sitk.SmoothingRecursiveGaussian(sitk.BinShrink(image, shrink_factors(image, millimetres)), millimetres / 2)
 
 
-def _fit_rigid(rough: sitk.Image, nod: float) -> tuple[float, sitk.Euler3DTransform]:
+def _fit_pose(rough: sitk.Image, nod: float) -> tuple[float, sitk.Similarity3DTransform]:
+    """Position, rotation and size. At the wrong size a small brain fits inside the template in any rotation."""
     by_mass = sitk.CenteredTransformInitializerFilter.MOMENTS
-    centred = sitk.CenteredTransformInitializer(_coarse_template(8), rough, sitk.Euler3DTransform(), by_mass)
-    transform = sitk.Euler3DTransform(centred)
-    transform.SetRotation(nod, 0, 0)
+    centred = sitk.CenteredTransformInitializer(_coarse_template(8), rough, sitk.Similarity3DTransform(), by_mass)
+    transform = sitk.Similarity3DTransform(centred)
+    transform.SetRotation((1, 0, 0), nod)
     return _optimise(rough, transform, millimetres=8, samples=3_000), transform
 
 
@@ -121,9 +126,13 @@ def _optimise(brain: sitk.Image, transform: sitk.Transform, *, millimetres: int,
     method.SetMetricSamplingStrategy(method.RANDOM)
     method.SetMetricSamplingPercentage(samples / fixed.GetNumberOfPixels(), seed=1)
     method.SetInterpolator(sitk.sitkLinear)
+    # Steps are sized by how far they move the image. In the parameters' own units, a step that suits a shift would,
+    # in the matrix, shrink a brain to a third.
     method.SetOptimizerAsRegularStepGradientDescent(
-        learningRate=millimetres / 2,
-        minStep=millimetres / 200,
+        learningRate=1,
+        estimateLearningRate=method.EachIteration,
+        maximumStepSizeInPhysicalUnits=millimetres,
+        minStep=1e-4,
         numberOfIterations=100,
         relaxationFactor=0.6,
         gradientMagnitudeTolerance=1e-8,

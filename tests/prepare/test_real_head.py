@@ -1,4 +1,4 @@
-"""The whole method on a real head, against FreeSurfer's brain and labels."""
+"""The whole method on real heads: a young one, against FreeSurfer's brain and labels, and three old ones."""
 
 import nibabel as nib
 import numpy as np
@@ -13,6 +13,7 @@ import alzray
 from alzray.cohort.images.volumes import Slicing
 from alzray.inference.predict import SeedModels
 from alzray.prepare.batch import prepare_scans
+from alzray.prepare.quality import GOOD_SCORE
 from alzray.prepare.reading import read_scan
 from alzray.prepare.scan import make_upright
 from alzray.prepare.slicing import positions
@@ -124,3 +125,19 @@ def test_an_upside_down_head_fails(raw, tmp_path):
     )
     assert outcome.exit_status == 1
     assert not list(tmp_path.rglob("*.png"))
+
+
+def test_old_heads_with_small_brains_or_wide_ventricles_are_good(real_data, tmp_path):
+    outcome = prepare(real_data / "old-heads", tmp_path)
+    assert [scan.name for scan in outcome.prepared] == ["IXI175", "IXI252", "IXI384"]
+    for scan in outcome.prepared:
+        assert scan.verdict.score >= GOOD_SCORE
+        scales = np.linalg.svd(np.loadtxt(tmp_path / scan.name / "to_mni.txt")[:3, :3])[1]
+        assert scales.min() > 1 and scales.max() < 1.3  # the template is larger than most brains
+
+
+def test_an_old_head_without_its_lower_half_fails(real_data, tmp_path):
+    head = make_upright(read_scan(real_data / "old-heads" / "IXI175.nii.gz"))
+    head.voxels[..., :70] = 0
+    (scan,) = prepare(save(nib.Nifti1Image(head.voxels, head.affine), tmp_path / "a.nii"), tmp_path / "out").failed
+    assert scan.verdict.problem == "registration failed"
