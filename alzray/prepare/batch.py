@@ -18,7 +18,7 @@ from alzray.files import write_whole
 from alzray.prepare import output
 from alzray.prepare.entry import MNI, ScanResult
 from alzray.prepare.quality import CheckedScan, render_page
-from alzray.prepare.reading import source_files
+from alzray.prepare.reading import scans_at, source_files
 from alzray.prepare.schedule import ParallelMap, process
 from alzray.prepare.volume_sources import AlignedVolume, MniVolume
 
@@ -41,7 +41,7 @@ def prepare_scans(
     """Prepare raw scans, and print how each failure came about. One bad scan does not stop the rest.
 
     Args:
-        paths: NIfTI, MGZ or Analyze files, or folders of DICOM files.
+        paths: NIfTI, MGZ or Analyze files, or folders of them or of DICOM files.
         out: The folder that gets a subfolder for each scan, and the quality-control page.
         slicing: The plane and the number of slices.
         parallel_map: Runs the registrations.
@@ -148,13 +148,14 @@ def _source(volume: Volume, result: ScanResult) -> VolumeSource:
 def _distinct_scans(paths: Sequence[Path]) -> list[Path]:
     """Absolute paths, with a scan named twice, or by both its .hdr and its .img, counted once."""
     if not paths:
-        raise InputError("No scan was given. Name NIfTI, MGZ or Analyze files, or folders of DICOM files.")
+        raise InputError("No scan was given. Name NIfTI, MGZ or Analyze files, or folders of them or of DICOM files.")
     distinct: dict[tuple[Path, ...], Path] = {}
     for given in paths:
         if not given.exists():
             raise InputError(f"{given}: there is no such file or folder. Check the path.")
-        path = Path(os.path.abspath(given))  # noqa: PTH100 - a link keeps its own name, which resolve() would lose
-        distinct.setdefault((path,) if path.is_dir() else tuple(source_files(path)), path)
+        # A link keeps its own name, which resolve() would lose.
+        for path in scans_at(Path(os.path.abspath(given))):  # noqa: PTH100
+            distinct.setdefault((path,) if path.is_dir() else tuple(source_files(path)), path)
     return list(distinct.values())
 
 

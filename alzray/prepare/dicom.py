@@ -29,7 +29,7 @@ def find_series(folder: Path) -> tuple[str, ...]:
     if not series:
         raise ScanError(
             "a folder without DICOM files",
-            "none in it can be read. Name the folder that holds them, or copy them again if they are damaged.",
+            "no scan lies directly in it. Name the folders or files inside it, or copy it again if it is damaged.",
         )
     files = series[0] if len(series) == 1 else _plain_t1(series)
     size = _header(files[0]).GetSize()

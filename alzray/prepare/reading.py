@@ -3,7 +3,7 @@
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,17 @@ _UNDECODABLE = (
     TypeError,
     ValueError,
 )
+
+
+def scans_at(path: Path) -> list[Path]:
+    """The scans that a path names. A folder is one DICOM series, or else stands for the volumes directly in it."""
+    volumes = sorted(file for file in path.glob("[!.]*") if EXTENSION.search(file.name))
+    if not volumes:
+        return [path]
+    with suppress(ScanError, ImportError):  # a missing extra is reported later
+        dicom.find_series(path)  # converters leave their NIfTI beside the slices, and some scanners name slices .img
+        return [path]
+    return volumes
 
 
 def source_files(path: Path) -> list[Path]:

@@ -13,7 +13,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 from PIL import Image
-from prepare.scan_files import never, phantom, recording_console, save, serial, snapshot
+from prepare.scan_files import never, phantom, recording_console, save, save_dicom, serial, snapshot
 from rich.console import Console
 
 from alzray.cohort.cohort_file import CohortFile
@@ -21,6 +21,7 @@ from alzray.cohort.images.volumes import Slicing, Volume
 from alzray.cohort.read import read_cohort
 from alzray.errors import InputError
 from alzray.prepare.batch import prepare_scans, slice_volumes
+from alzray.prepare.entry import ScanCache, ScanCacheEntry, ScanQuality
 from alzray.prepare.output import name_scans
 from alzray.prepare.slicing import normalise
 from alzray.yamlfile import parse_yaml
@@ -143,10 +144,10 @@ def test_progress_is_seen_while_the_workers_output_goes_elsewhere(tmp_path, out,
 
 
 def test_the_page_grades_each_score_and_its_line_names_the_scan_to_a_cohort_file(tmp_path, out):
-    scores = {"broken": 0.1, "1.10": 0.3, "no": 0.6, "Zoë #2, [a]": 0.7}
+    scores = {"broken": 0.1, "1.10": 0.35, "no": 0.6, "Zoë #2, [a]": 0.7}
     page = prepare([scan_scoring(score, tmp_path / f"{name}.nii") for name, score in scores.items()], out).page
     text = page.read_text(encoding="utf-8")
-    assert re.findall(r"score (0\.[^<]+)</span>", text) == ["0.10", "0.30, low", "0.60, good", "0.70, good"]
+    assert re.findall(r"score (0\.[^<]+)</span>", text) == ["0.10", "0.35, low", "0.60, good", "0.70, good"]
     lines = [html.unescape(line) for line in re.findall(r"it out: <code>(.*)</code>", text)]
     assert [CohortFile(**parse_yaml(line, "")).exclude for line in lines] == [(name,) for name in list(scores)[1:]]
 
@@ -177,6 +178,32 @@ def test_nothing_of_another_scan_or_of_the_user_is_overwritten(tmp_path, out):
 def test_both_halves_of_a_pair_are_one_scan(tmp_path, out):
     scan_scoring(0.5, tmp_path / "a.img")
     assert [scan.name for scan in prepare(sorted(tmp_path.glob("a.*")), out).prepared] == ["a"]
+
+
+def test_a_folder_stands_for_the_volumes_in_it_unless_it_is_a_dicom_series(tmp_path, out):
+    folder = tmp_path / "scans"
+    for name in ("a.nii.gz", "b.NII", "c.img", "deeper/d.nii"):
+        scan_scoring(0.6, folder / name)
+    for name in ("a.json", "._a.nii.gz"):
+        (folder / name).write_text("no scan")
+    series = save_dicom(HEAD, tmp_path / "series")
+    scan_scoring(0.6, series / "converted.nii")
+    outcome = prepare([folder, folder / "a.nii.gz", series], out)
+    assert ([scan.name for scan in outcome.prepared], outcome.exit_status) == (["a", "b", "c", "series"], 0)
+
+
+def test_a_folder_of_folders_is_told_what_to_name(tmp_path, out):
+    scan_scoring(0.6, tmp_path / "study" / "s1" / "t1.nii")
+    (scan,) = prepare([tmp_path / "study"], out).failed
+    assert "Name the folders or files inside it" in scan.message
+
+
+def test_a_failure_that_an_earlier_method_cached_is_prepared_again(tmp_path, out, cache):
+    scan = scan_scoring(0.6, tmp_path / "a.nii")
+    entry = ScanCache(cache / "prepared", writable=False).identify(Volume("a", scan, in_mni=False))
+    released = entry.folder.with_name("raw-1-" + entry.folder.name.split("-")[-1])
+    ScanCacheEntry(released).save_verdict(ScanQuality(problem="registration failed"))
+    assert prepare([scan], out).exit_status == 0
 
 
 def test_a_missing_scan_is_refused_before_any_work(tmp_path, out):
