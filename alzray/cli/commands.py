@@ -84,7 +84,7 @@ def cohort(
 
 @app.command()
 def prepare(
-    scans: Annotated[list[Path], Argument(metavar="SCAN...", help="NIfTI, MGZ or Analyze files, or DICOM folders.")],
+    scans: Annotated[list[Path], Argument(metavar="SCAN...", help="Volume files, folders of them, or DICOM folders.")],
     out: Annotated[Path, Option(metavar="DIR", help="Where each scan's folder and qc.html go.")],
     plane: Annotated[Literal["coronal", "axial", "sagittal", "all"], Option(help="The slices' plane.")] = "coronal",
     count: Annotated[int, Option(help="Slices per scan and plane.")] = 10,
