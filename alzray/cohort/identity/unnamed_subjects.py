@@ -54,7 +54,8 @@ def recover_subjects(files: Sequence[Path]) -> RecoveredSubjects:
     neighbours = nearest(sketches, sketches, _NEIGHBOURS + 1)
     likeness = np.stack([unit(details[others]) @ unit(details[index]) for index, others in enumerate(neighbours)])
     starts = np.repeat(np.arange(len(files)), neighbours.shape[1])
-    distances = coo_array((2 - likeness.ravel(), (starts, neighbours.ravel())), shape=(len(files), len(files)))
+    edges = np.array([starts, neighbours.ravel()], np.int32)  # older SciPy's spanning tree takes no wider indices
+    distances = coo_array((2 - likeness.ravel(), edges), shape=(len(files), len(files)))
     tree = minimum_spanning_tree(distances).tocoo()
 
     links = 2 - tree.data
