@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # A sweep under Slurm. Activate an environment that has alzray and that every node mounts
-# (pip install PATH/TO/THE/CHECKOUT), then give this script the arguments of `alzray sweep`:
+# (pip install "PATH/TO/THE/CHECKOUT[xgboost]"), then give this script the arguments of `alzray sweep`:
 #
 #   sbatch --nodes=2 --gres=gpu:4 sweep.sbatch sweeps/ablation.yaml --cohort COHORT --out SHARED/FOLDER
 #

@@ -2,10 +2,20 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
 
 
 class InputError(Exception):
     """Bad input. The message names the file, the place and the fix; the command exits with status 2."""
+
+
+def require_extra(extra: str, purpose: str, *modules: str) -> None:
+    """Raise InputError unless the modules that an optional extra brings are installed."""
+    if not all(map(find_spec, modules)):
+        raise InputError(
+            f'{purpose}, alzray needs the {extra} extra. Run pip install ".[{extra}]" in the folder that it was '
+            "installed from."
+        )
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

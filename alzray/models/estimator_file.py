@@ -6,7 +6,7 @@ from typing import Any
 import skops.io
 from sklearn.base import BaseEstimator
 
-from alzray.errors import InputError
+from alzray.errors import InputError, require_extra
 from alzray.models.estimator import named_class
 from alzray.models.own import OwnCode
 
@@ -49,6 +49,8 @@ def dump_estimator(estimator: Any) -> bytes:
 
 def load_estimator(content: bytes, name: str, own: OwnCode | None) -> Any:
     """`name` is `model.estimator`. Raises InputError for a type that is not trusted, before anything is built."""
+    if name == "xgboost":
+        require_extra("xgboost", "To load a saved XGBoost model", "xgboost")
     named = named_class(name, own) if ":" in name else None
     is_estimator = isinstance(named, type) and issubclass(named, BaseEstimator)
     trusted = {*TRUSTED_TYPES, f"{named.__module__}.{named.__name__}"} if named and is_estimator else {*TRUSTED_TYPES}
