@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,7 +11,7 @@ from rich.progress import track
 
 from alzray.cache import cache_folder
 from alzray.cohort.images.volumes import Slicing, Volume
-from alzray.errors import InputError
+from alzray.errors import InputError, require_extra
 from alzray.prepare import work
 from alzray.prepare.aligned import slice_aligned
 from alzray.prepare.entry import ScanCache, ScanCacheEntry, ScanQuality, ScanResult
@@ -62,7 +61,7 @@ def process(
     }
     if waiting:
         first = next(iter(waiting.values()))
-        _require_extra(first, "deepbet", "nilearn", "SimpleITK")
+        require_extra("prepare", f"{first}: to prepare raw scans", "deepbet", "nilearn", "SimpleITK")
         if not write_cache:
             raise InputError(
                 f"{first}: {len(waiting)} raw scan(s), this one included, are not prepared yet, and a dry run changes "
@@ -89,7 +88,7 @@ def _look_up(volume: Volume, entries: ScanCache) -> ScanCacheEntry | ScanQuality
         if entry := entries.recall(volume):
             return entry
         if volume.path.is_dir():
-            _require_extra(volume.path, "SimpleITK", "highdicom")
+            require_extra("prepare", f"{volume.path}: to read a folder of scans", "SimpleITK", "highdicom")
         check_header(volume.path)
         return entries.identify(volume)
     except ScanError as error:
@@ -134,14 +133,6 @@ def _slice(volume: Volume, entry: ScanCacheEntry, slicing: Slicing, *, write_cac
             entry.save_slices(slicing, slices)
         entry.save_verdict(verdict)
     return ScanResult(verdict, entry, slices, planes)
-
-
-def _require_extra(path: Path, *modules: str) -> None:
-    if not all(find_spec(module) for module in modules):
-        raise InputError(
-            f"{path}: raw scans and DICOM folders need the prepare extra. "
-            'Run pip install ".[prepare]" in the folder that alzray was installed from.'
-        )
 
 
 def _each(function: Callable[[Any], T], items: Sequence[Any], description: str, console: Console) -> list[T]:

@@ -1,6 +1,10 @@
 """Gradient-boosted trees by XGBoost (Chen and Guestrin, 2016)."""
 
-from xgboost import XGBClassifier, XGBRegressor
+from alzray.errors import require_extra
+
+require_extra("xgboost", "For `model.estimator: xgboost`", "xgboost")
+
+from xgboost import XGBClassifier, XGBRegressor  # noqa: E402
 
 
 def classifier() -> XGBClassifier:

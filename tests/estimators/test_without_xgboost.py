@@ -1,0 +1,28 @@
+"""XGBoost is an extra. Whatever needs it says how to get it."""
+
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from alzray.clinical.vote import vote
+from alzray.config.recipe import Model
+from alzray.errors import InputError
+from alzray.models.estimator import build_estimator
+from alzray.models.estimator_file import load_estimator
+
+
+@pytest.mark.parametrize(
+    ("use", "named"),
+    [
+        (lambda: build_estimator(Model(estimator="xgboost", backbone="none"), None, seed=0), "model.estimator: xgboost"),
+        (lambda: vote([], pd.DataFrame(), np.arange(2), seed=0), "clinical.select"),
+        (lambda: load_estimator(b"", "xgboost", None), "saved XGBoost model"),
+    ],
+)
+def test_the_missing_extra_is_named(monkeypatch, use, named):
+    monkeypatch.setitem(sys.modules, "xgboost", None)
+    monkeypatch.delitem(sys.modules, "alzray.models.estimators.xgboost", raising=False)
+    with pytest.raises(InputError, match=rf'{named}.*pip install "\.\[xgboost\]"'):
+        use()
