@@ -21,6 +21,7 @@ file_mounts:
 
 setup_commands:
   - pip install --quiet ~/alzray-dist/alzray-*.whl
+  - pip show --quiet xgboost || pip install --quiet "xgboost-cpu<4" # the two would overwrite each other
 # Only the head needs the newest source: each sweep sends it to the workers.
 head_setup_commands:
   - pip install --quiet --force-reinstall --no-deps ~/alzray-dist/alzray-*.whl

@@ -39,27 +39,14 @@ available_node_types:
       BlockDeviceMappings:
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 300, VolumeType: gp3, Encrypted: true, DeleteOnTermination: true}
-  # Two kinds, each with one 24 GB card, since spot machines of any one kind often run out. Ray tries the other then.
-  l4:
+  # One 24 GB card. When spot machines run out, Ray asks for the same type again and tries no other, so a second
+  # type would not help. Change InstanceType to g5.xlarge, or delete InstanceMarketOptions to pay the full price.
+  gpu:
     min_workers: 0
     max_workers: 8
     resources: {CPU: 4, GPU: 1} # alzray plans by these before any worker is up
     node_config:
       InstanceType: g6.xlarge
-      InstanceMarketOptions: {MarketType: spot}
-      ImageId: YOUR_IMAGE
-      SecurityGroupIds: [YOUR_SECURITY_GROUP]
-      IamInstanceProfile: {Name: alzray-worker}
-      MetadataOptions: {HttpTokens: required}
-      BlockDeviceMappings:
-        - DeviceName: /dev/sda1
-          Ebs: {VolumeSize: 150, VolumeType: gp3, Encrypted: true, DeleteOnTermination: true}
-  a10g:
-    min_workers: 0
-    max_workers: 8
-    resources: {CPU: 4, GPU: 1}
-    node_config:
-      InstanceType: g5.xlarge
       InstanceMarketOptions: {MarketType: spot}
       ImageId: YOUR_IMAGE
       SecurityGroupIds: [YOUR_SECURITY_GROUP]
@@ -75,12 +62,12 @@ file_mounts:
 
 setup_commands: []
 head_setup_commands:
-  - pip install boto3 ~/alzray-dist/alzray-*.whl
+  - pip install boto3 "xgboost-cpu<4" ~/alzray-dist/alzray-*.whl
   - pip install --force-reinstall --no-deps ~/alzray-dist/alzray-*.whl
   # A worker that starts next week must get the versions that the head has today.
   - pip list --format=freeze --exclude alzray > ~/alzray-dist/versions.txt
 worker_setup_commands:
-  - pip install --constraint ~/alzray-dist/versions.txt ~/alzray-dist/alzray-*.whl
+  - pip install --constraint ~/alzray-dist/versions.txt xgboost-cpu ~/alzray-dist/alzray-*.whl
 
 head_start_ray_commands:
   - ray stop

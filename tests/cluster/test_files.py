@@ -31,6 +31,7 @@ def test_every_node_installs_the_wheel_and_gets_nothing_else(name):
     assert not cluster["cluster_synced_files"]
     for commands in (cluster["head_setup_commands"], cluster["worker_setup_commands"]):
         assert "~/alzray-dist/alzray-*.whl" in commands[0]
+        assert "xgboost-cpu" in str(commands), "the wheel alone lacks it, and the paper's sweeps need it"
         assert "https:" not in str(commands), "Ray's default installs its nightly build"
 
 
@@ -38,7 +39,7 @@ def test_aws_nodes_leave_ray_no_right_or_port_to_choose():
     cluster = prepared("cluster.yaml")
     machines = [kind["node_config"] for kind in cluster["available_node_types"].values()]
     roles = [machine["IamInstanceProfile"]["Name"] for machine in machines]
-    assert roles == ["alzray-head", "alzray-worker", "alzray-worker"]
+    assert roles == ["alzray-head", "alzray-worker"]
     for machine in machines:
         assert machine["SecurityGroupIds"]
         assert machine["ImageId"]
@@ -56,12 +57,10 @@ def test_aws_has_a_head_that_trains_nothing_and_spot_workers_from_zero():
     from alzray.engine.nodes import HEAD, foresee
 
     cluster = prepared("cluster.yaml")
-    head, *kinds = cluster["available_node_types"].values()
+    head, worker = cluster["available_node_types"].values()
     assert (head["resources"], head["max_workers"]) == ({"CPU": 0}, 0)
     assert "InstanceMarketOptions" not in head["node_config"]
-    assert len({kind["node_config"]["InstanceType"] for kind in kinds}) == 2
-    for kind in kinds:
-        assert (kind["min_workers"], kind["node_config"]["InstanceMarketOptions"]) == (0, {"MarketType": "spot"})
+    assert (worker["min_workers"], worker["node_config"]["InstanceMarketOptions"]) == (0, {"MarketType": "spot"})
     assert cluster["idle_timeout_minutes"] >= 20, "a worker is to be kept for longer than it takes to start"
     assert str(share_out(foresee([{HEAD: 1}], cluster), planned_workers=100, widest=1)) == "8 GPUs"
     release = ".".join(ray.__version__.split(".")[:2])
