@@ -79,12 +79,14 @@ def report_second_read(scan: Path, folder: Path, count: int = 2_000) -> None:
 def hard_cases(folder: Path) -> Iterator[tuple[str, Any]]:
     head, labels = (make_upright(read_scan(folder / name)) for name in ("orig.mgz", "aparc+aseg.mgz"))
     yield "tilted-shifted-thick.nii", tilted(head)
+    yield "small.nii", nib.Nifti1Image(head.voxels, head.affine @ np.diag([0.8, 0.8, 0.8, 1]))
     swollen = ndimage.binary_dilation(np.isin(labels.voxels, VENTRICLES), iterations=10)
     print(f"(ventricles of {swollen.sum() / 1000:.0f} ml)")
     yield "large-ventricles.nii", nib.Nifti1Image(np.where(swollen, 20, head.voxels), head.affine)
     yield "sagittal-analyze.img", nib.AnalyzeImage(head.voxels.transpose(1, 2, 0)[..., ::-1], None)
     yield "upside-down.nii", nib.Nifti1Image(head.voxels[::-1, :, ::-1], head.affine)
     yield "back-to-front.nii", nib.Nifti1Image(head.voxels[::-1, ::-1], head.affine)
+    yield "left-half.nii", nib.Nifti1Image(head.voxels[: len(head.voxels) // 2], head.affine)
     ball = np.linalg.norm(np.mgrid[-64:64, -64:64, -64:64], axis=0) < 38
     noise = np.random.default_rng(0).normal(0, 5, ball.shape)
     yield "phantom.nii", nib.Nifti1Image(abs(100 * ball + noise).astype(np.float32), np.diag([2, 2, 2, 1]))
