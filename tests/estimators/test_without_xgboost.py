@@ -16,7 +16,10 @@ from alzray.models.estimator_file import load_estimator
 @pytest.mark.parametrize(
     ("use", "named"),
     [
-        (lambda: build_estimator(Model(estimator="xgboost", backbone="none"), None, seed=0), "model.estimator: xgboost"),
+        (
+            lambda: build_estimator(Model(estimator="xgboost", backbone="none"), None, seed=0),
+            "model.estimator: xgboost",
+        ),
         (lambda: vote([], pd.DataFrame(), np.arange(2), seed=0), "clinical.select"),
         (lambda: load_estimator(b"", "xgboost", None), "saved XGBoost model"),
     ],
