@@ -3,7 +3,11 @@
 import warnings
 from typing import Any
 
-from xgboost import Booster, XGBClassifier, XGBRegressor
+from alzray.errors import require_extra
+
+require_extra("xgboost", "For `model.estimator: xgboost`", "xgboost")
+
+from xgboost import Booster, XGBClassifier, XGBRegressor  # noqa: E402
 
 ALIASES = {
     "eta": "learning_rate",
