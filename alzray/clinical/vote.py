@@ -8,7 +8,6 @@ import pandas as pd
 
 from alzray.clinical.table import TableTransform
 from alzray.cohort.cohort import Feature
-from alzray.errors import require_extra
 
 
 def vote_shares(importances: np.ndarray) -> np.ndarray:
@@ -21,7 +20,6 @@ def vote_shares(importances: np.ndarray) -> np.ndarray:
 
 def vote(features: Sequence[Feature], train: pd.DataFrame, targets: np.ndarray, seed: int) -> pd.Series:
     """Each feature's share of the vote, best first. `targets` are class indices, or a regression's values."""
-    require_extra("xgboost", "For the feature vote of `clinical.select`", "xgboost")
     # The ensembles' random draws follow the columns' positions, so those must not be the table's.
     features = sorted(features, key=lambda feature: feature.name)
     transform = TableTransform.fit(features, train)

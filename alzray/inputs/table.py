@@ -8,6 +8,7 @@ import pandas as pd
 
 from alzray.clinical.table import TableTransform
 from alzray.cohort.cohort import Feature
+from alzray.errors import require_extra
 from alzray.inputs.input import CLINICAL, Input, InputState
 from alzray.inputs.samples import ScanData, TrainingSet
 
@@ -44,4 +45,6 @@ class TableInput(Input):
         return self.table_without_vote(train).transform(train.data.values[:1]).astype(np.float32)
 
     def table_without_vote(self, train: TrainingSet) -> TableTransform:
+        if self.recipe.clinical.select:  # the vote itself is held on a worker, which would find this out late
+            require_extra("xgboost", "For the feature vote of `clinical.select`", "xgboost")
         return TableTransform.fit(train.features[: self.recipe.clinical.select], train.data.values)

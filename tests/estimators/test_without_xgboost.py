@@ -2,13 +2,11 @@
 
 import sys
 
-import numpy as np
-import pandas as pd
 import pytest
 
-from alzray.clinical.vote import vote
-from alzray.config.recipe import Model
+from alzray.config.recipe import Model, Recipe
 from alzray.errors import InputError
+from alzray.inputs.table import TableInput
 from alzray.models.estimator import build_estimator
 from alzray.models.estimator_file import load_estimator
 
@@ -20,7 +18,7 @@ from alzray.models.estimator_file import load_estimator
             lambda: build_estimator(Model(estimator="xgboost", backbone="none"), None, seed=0),
             "model.estimator: xgboost",
         ),
-        (lambda: vote([], pd.DataFrame(), np.arange(2), seed=0), "clinical.select"),
+        (lambda: TableInput(Recipe(clinical={"select": 2})).stand_in(None), "clinical.select"),
         (lambda: load_estimator(b"", "xgboost", None), "saved XGBoost model"),
     ],
 )
