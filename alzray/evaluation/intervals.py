@@ -72,15 +72,15 @@ def interval_within(estimate: Estimate, low: float, high: float) -> tuple[float,
     if not low < value < high:
         return value, value
     steps = np.array([-1, 1]) * estimate.margin
-    with np.errstate(over="ignore"):
-        if math.isinf(high):
-            ends = low + (value - low) * np.exp(steps / (value - low))
-        elif math.isinf(low):
-            ends = high - (high - value) * np.exp(-steps / (high - value))
-        else:
-            share = (value - low) / (high - low)
-            slope = (high - low) * share * (1 - share)
-            ends = low + (high - low) * special.expit(special.logit(share) + steps / slope)
+    if math.isinf(high - low):
+        end = high if math.isinf(low) else low
+        steps /= value - end
+        # Beyond a factor of e it follows the tangent, or two or three sites would give an end in the millions.
+        ends = end + (value - end) * np.exp(np.minimum(steps, 1)) * np.maximum(steps, 1)
+    else:
+        share = (value - low) / (high - low)
+        slope = (high - low) * share * (1 - share)
+        ends = low + (high - low) * special.expit(special.logit(share) + steps / slope)
     return float(ends[0]), float(ends[1])
 
 

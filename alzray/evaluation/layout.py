@@ -27,6 +27,7 @@ class Layout:
             self.fit_of_row * self.subjects + subject, return_index=True, return_inverse=True
         )
         self.subject = subject[rows]
+        self.seed_of_row = seed
         self.seed = seed[rows]
         self.fit = self.fit_of_row[rows]
         self.label = labels[rows]
@@ -68,6 +69,8 @@ class Layout:
             expected = np.outer(shared.sum(axis=1), shared.sum(axis=0)) / self.subjects
             statistic += (np.square(shared - expected) / expected).sum()
             freedom += one.max() * other.max()
-        if not special.chdtrc(freedom, statistic) < GROUPED_BELOW:
-            return None
-        return np.unique(fold_of, axis=1, return_inverse=True)[1].ravel()
+        groups = np.unique(fold_of, axis=1, return_inverse=True)[1].ravel()
+        # Folds of one subject are the same under every seed, which no test of their overlap can show.
+        if groups.max() < self.folds or special.chdtrc(freedom, statistic) < GROUPED_BELOW:
+            return groups
+        return None

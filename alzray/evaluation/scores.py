@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from alzray.config.sweep import Metric
 
 NEGLIGIBLE = 1e-9
+CHANCE: dict[Metric, float] = {"auc": 0.5, "correlation": 0}
 
 
 def label_scale(labels: np.ndarray) -> float:
@@ -106,7 +107,7 @@ class Scores:
 
     def pooled(self, metric: Metric) -> float:
         """With each seed's folds thrown together, so that AUC also ranks one fit's predictions against another's."""
-        seed_of_row = self.layout.seed[self.layout.entry_of_row]
+        seed_of_row = self.layout.seed_of_row
         return float(self.task.score_fits(metric, seed_of_row, self.labels, self.predictions, self.counted)[0].mean())
 
     def interval(self, metric: Metric) -> tuple[float, float]:
@@ -118,8 +119,25 @@ class Scores:
             estimate = replace(estimate, error=widening * estimate.error)
         info = METRIC_INFO[metric]
         if (info.low, info.high) == (0, 1):
-            return bounded_interval(estimate, self._worth(metric))
-        return interval_within(estimate, info.low, info.high)
+            low, high = bounded_interval(estimate, self._worth(metric))
+        else:
+            low, high = interval_within(estimate, info.low, info.high)
+        bias = self.fold_bias(metric)
+        return max(low - bias, info.low), min(high + bias, info.high)
+
+    def fold_bias(self, metric: Metric) -> float:
+        """How far holding a fold out moves the score of the best constant: the majority class, or the median.
+
+        The training set lacks what its fold holds, so with one subject a fold the majority can be wrong every time.
+        Any model may lean on that constant, and its predictions do not show how much.
+        """
+        if self.layout.folds == 1 or self.papers_test or metric not in ("accuracy", "precision", "f1", "mae"):
+            return 0
+        apart, together = (
+            self.task.score_fits(metric, self.layout.fit_of_row, self.labels, constants, self.counted)[0]
+            for constants in self._constants
+        )
+        return float(abs(np.nan_to_num(apart - together).mean()))
 
     def scale(self, metric: Metric) -> float:
         """What stands for 1 in a metric that has the labels' unit: the error of predicting their mean."""
@@ -144,6 +162,8 @@ class Scores:
     ) -> Difference:
         estimate, uncertainty = self._estimate(metric, variation, in_folds)
         scale = self.scale(metric)
+        # Near a perfect score a lucky sample shows almost no spread, so allow for one unseen disagreement.
+        allowance = (scale / self._worth(metric)) ** 2 + self.fold_bias(metric) ** 2
         if not luck_is_known(variation, in_folds):
             estimate = replace(estimate, error=math.nan)
             uncertainty = None
@@ -151,14 +171,13 @@ class Scores:
             # The same gap everywhere is chance more often than certainty: count it as a share of the subjects.
             gap = round(estimate.value / scale, 9)
             share = min(abs(gap), 0.5)
-            error = math.sqrt(share * (1 - share) / self._worth(metric))
-            estimate = replace(estimate, value=gap * scale, error=error * scale)
+            error = math.sqrt(scale**2 * share * (1 - share) / self._worth(metric) + allowance)
+            estimate = replace(estimate, value=gap * scale, error=error)
             uncertainty = None
         elif uncertainty:
             if in_folds and self.layout.seeds == 1 and metric != "auc":
                 uncertainty = with_refit_luck(uncertainty, variation, in_folds)
-            # Near a perfect score a lucky sample shows almost no spread, so allow for one unseen disagreement.
-            uncertainty = uncertainty.plus((scale / self._worth(metric)) ** 2)
+            uncertainty = uncertainty.plus(allowance)
             estimate = uncertainty.estimate(estimate.value)
         difference = Difference.of(estimate, uncertainty, self.size, self.layout.seeds, largest)
         return replace(difference, higher_is_better=METRIC_INFO[metric].higher_is_better, scale=scale)
@@ -219,16 +238,34 @@ class Scores:
     def _variation(self, metric: Metric) -> Variation:
         if metric not in self._variations:
             scored = self.task.score_fits(metric, self.layout.fit_of_row, self.labels, self.predictions, self.counted)
-            self._variations[metric] = Variation.of(self.layout, *scored, self._ranks)
+            own = self._variations[metric] = Variation.of(self.layout, *scored, self._ranks)
+            # Below chance, a model follows a slope that the cohort lacks and each held-out fold has the reverse of.
+            # Seeds then disagree on every subject and agree on the score, so what looks like luck lasts, twice over.
+            if self.layout.seeds > 1 and any(self.mean(m) < CHANCE[m] for m in self.task.metrics if m in CHANCE):
+                self._variations[metric] = replace(own, unseen=2 * max(own.between_subjects - own.repeated, 0))
         return self._variations[metric]
 
     @cached_property
     def _ranks(self) -> np.ndarray:
         return centred_ranks(self.layout, self.task.apart_from_labels(self.labels, self.predictions))
 
+    @cached_property
+    def _constants(self) -> np.ndarray:
+        """By row, the best constant prediction: first from its seed's other folds, then from everyone."""
+        fits = self.layout.fit_of_row
+        seeds = self.layout.seed_of_row
+        parts = [self.labels[(seeds == seed) & (fits != fit)] for fit, seed in enumerate(self.layout.seed_of_fit)]
+        parts.append(self.labels)
+        if self.predictions.shape[1] == 1:
+            constants = [np.median(part, keepdims=True) for part in parts]
+        else:
+            constants = [np.bincount(part, minlength=self.predictions.shape[1]) for part in parts]
+        return np.array(constants)[[fits, np.full_like(fits, -1)]]
+
     def _sizes(self, metric: Metric) -> np.ndarray:
-        """Of the groups of subjects that a metric weighs alike."""
-        sizes = self.class_sizes[list(self.counted)]
+        """Of the groups of subjects that a metric weighs alike, in the folds that have a score."""
+        scored = np.isfinite(self.by_fit(metric))[self.layout.fit]
+        sizes = np.bincount(self.layout.label, scored, len(self.class_sizes))[list(self.counted)] / self.layout.seeds
         return np.array([self.size]) if metric == "accuracy" or not sizes.any() else sizes[sizes > 0]
 
     def _worth(self, metric: Metric) -> float:
@@ -238,5 +275,5 @@ class Scores:
 
     def _freedom(self, metric: Metric) -> float:
         """Welch's degrees of freedom. NaN where a class has one subject, who shows no spread."""
-        sizes = self._sizes(metric).astype(float)
+        sizes = self._sizes(metric)
         return float((1 / sizes).sum() ** 2 / (1 / (sizes**2 * (sizes - 1))).sum()) if sizes.min() > 1 else math.nan

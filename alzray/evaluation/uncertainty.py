@@ -73,7 +73,7 @@ def across_folds(variation: Variation, freedom: float) -> Uncertainty:
             # One seed shows the groups and all the luck; the mean over seeds shows the groups and a part of it.
             fit_luck = max(fits.luck - unexplained, 0) * seeds / (seeds - 1)
             fits = Term(unexplained - fit_luck / seeds, fit_luck, groups.max())
-    return Uncertainty(subjects, fits, seeds)
+    return Uncertainty(subjects, fits, seeds).plus(variation.unseen)
 
 
 def on_held_out(variation: Variation, in_folds: Variation | None, freedom: float) -> Uncertainty:

@@ -13,13 +13,12 @@ from alzray.tasks.metrics import count_below, ratio
 
 def centred_ranks(layout: Layout, predictions: np.ndarray) -> np.ndarray:
     """By class probability, seed and subject: its rank within the seed, less the mean rank of the subject's class."""
-    seed_of_row = layout.seed[layout.entry_of_row]
     everyone = np.ones(len(predictions), bool)
     rows = layout.by_seed_and_subject(np.bincount(layout.entry_of_row))
     members = np.eye(len(layout.class_sizes))[layout.label_of_subject]
     ranks = []
     for column in predictions.T:
-        (below,) = count_below(seed_of_row, column, [everyone])
+        (below,) = count_below(layout.seed_of_row, column, [everyone])
         rank = layout.by_seed_and_subject(np.bincount(layout.entry_of_row, below)) / np.maximum(rows, 1)
         class_means = rank @ members / np.maximum(layout.class_sizes, 1)
         ranks.append(rank - class_means[:, layout.label_of_subject])
@@ -34,6 +33,7 @@ class Variation:
     by_fit: np.ndarray  # the scores; NaN for a fit that has none
     changes: np.ndarray  # by entry of the layout: its part in its fit's score
     ranks: np.ndarray  # from `centred_ranks`
+    unseen: float = 0  # a variance that the training set causes, and that seeds do not repeat
 
     @classmethod
     def of(cls, layout: Layout, by_fit: np.ndarray, jackknife: np.ndarray, ranks: np.ndarray) -> "Variation":
@@ -48,7 +48,7 @@ class Variation:
             np.sum([weight * getattr(term, array) for weight, term in terms], axis=0)
             for array in ("by_fit", "changes", "ranks")
         )
-        return cls(terms[0][1].layout, by_fit, changes, ranks)
+        return cls(terms[0][1].layout, by_fit, changes, ranks, sum(weight**2 * term.unseen for weight, term in terms))
 
     @cached_property
     def scores(self) -> np.ndarray:
@@ -82,7 +82,7 @@ class Variation:
     def repeated(self) -> float:
         """The part of that which every seed repeats: the covariance of a subject's share between seeds."""
         layout = self.layout
-        seeds = self.layout.seeds
+        seeds = layout.seeds
         size = layout.class_sizes[layout.label_of_subject]
         # Centring on a fold's few subjects would hide a part of it, so the fold's own deviation is put back.
         shares = layout.by_seed_and_subject(self._shares + self._deviations / layout.cell_size)

@@ -40,7 +40,7 @@ def score_fits(
     """
     predicted = predictions.argmax(axis=1)
     if metric == "accuracy":
-        return _quotient(fits, predicted == targets, np.ones(len(fits)))
+        return quotient(fits, predicted == targets, np.ones(len(fits)))
     present = [k for k in counted if (targets == k).any()]
     scores = np.full((len(present), fits.max() + 1), np.nan)
     changes = np.zeros((len(present), len(fits)))
@@ -51,11 +51,11 @@ def score_fits(
             scores[row], changes[row] = _auc(fits, truly, predictions[:, k])
             continue
         if metric == "precision":
-            scores[row], changes[row] = _quotient(fits, truly & called, called)
+            scores[row], changes[row] = quotient(fits, truly & called, called)
         elif metric == "f1":
-            scores[row], changes[row] = _quotient(fits, 2 * (truly & called), truly.astype(int) + called)
+            scores[row], changes[row] = quotient(fits, 2 * (truly & called), truly.astype(int) + called)
         else:
-            scores[row], changes[row] = _quotient(fits, truly & called, truly)
+            scores[row], changes[row] = quotient(fits, truly & called, truly)
         scores[row, np.bincount(fits, truly) == 0] = np.nan
     classes = np.isfinite(scores).sum(axis=0)
     if metric != "auc":
@@ -63,7 +63,7 @@ def score_fits(
     return ratio(np.nansum(scores, axis=0), classes), np.nan_to_num(ratio(changes.sum(axis=0), classes[fits]))
 
 
-def _quotient(fits: np.ndarray, above: np.ndarray, below: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def quotient(fits: np.ndarray, above: np.ndarray, below: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For a score that is one sum over another. As in scikit-learn, 0 / 0 is 0."""
     top = np.bincount(fits, above)
     bottom = np.bincount(fits, below)

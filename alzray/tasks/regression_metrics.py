@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from alzray.tasks.metrics import ratio
+from alzray.tasks.metrics import quotient, ratio
 
-FEWEST_SUBJECTS = 3  # for R² and correlation
+FEWEST_SUBJECTS = 5  # for a correlation
+LEAST_VARIANCE = 0.1  # for a correlation, as a share of that of all scored subjects
 ROUNDING = 1e-10  # a sum of squares that has shrunk to this share of itself is zero
 
 
@@ -15,30 +16,31 @@ def score_fits(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each fit's score, and each row's jackknife, as in `metrics.score_fits`.
 
-    R² and correlation are NaN for a fit whose targets do not vary. A constant prediction has a correlation of 0.
+    R² is that of all rows together, since a narrow fold's own has no lower end. A fit's score adds its part in that,
+    so the fits' mean is the same. A small or narrow fold has no correlation, and a constant prediction has 0.
     """
     sizes = np.bincount(fits)
     predicted = predictions[:, 0]
     if metric == "mae":
-        errors = np.abs(predicted - targets)
-        scores = ratio(np.bincount(fits, errors), sizes)
-        return scores, np.nan_to_num(ratio(errors - scores[fits], sizes[fits] - 1))
+        return quotient(fits, np.abs(predicted - targets), np.ones(len(fits)))
+
+    if not np.ptp(targets):
+        return np.full(len(sizes), np.nan), np.zeros_like(predicted)
+    if metric == "r2":
+        errors, spreads = np.square([predicted - targets, targets - targets.mean()]) / (targets.var() * sizes.mean())
+        unexplained = errors.sum() / len(sizes)
+        sums, changes = quotient(fits, unexplained * spreads - errors, 1 / sizes[fits])
+        # Leaving an outlying label out takes its share of the variance with it, though never all.
+        return 1 - unexplained + sums, changes / np.maximum(1 - spreads, 0.1)
 
     true = _centred(fits, targets)
+    guess = _centred(fits, predicted)
     spread, spread_without = _sums_of_squares(fits, true)
-    if metric == "r2":
-        squared = np.square(predicted - targets)
-        residual = np.bincount(fits, squared)
-        scores = 1 - ratio(residual, spread)
-        without = 1 - ratio(residual[fits] - squared, spread_without)
-    else:
-        guess = _centred(fits, predicted)
-        guessed, guessed_without = _sums_of_squares(fits, guess)
-        together, together_without = _sums_of_products(fits, true, guess)
-        scores = _correlation(together, spread, guessed)
-        without = _correlation(together_without, spread_without, guessed_without)
-    scores[sizes < FEWEST_SUBJECTS] = np.nan
-    return scores, np.nan_to_num(scores[fits] - without)
+    guessed, guessed_without = _sums_of_squares(fits, guess)
+    together, together_without = _sums_of_products(fits, true, guess)
+    scores = _correlation(together, spread, guessed)
+    scores[(sizes < FEWEST_SUBJECTS) | (spread < LEAST_VARIANCE * sizes * targets.var())] = np.nan
+    return scores, np.nan_to_num(scores[fits] - _correlation(together_without, spread_without, guessed_without))
 
 
 def widening_in_folds(metric: str, targets: np.ndarray, predictions: np.ndarray) -> float:
@@ -74,5 +76,4 @@ def _sums_of_squares(fits: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, 
 
 
 def _correlation(together: np.ndarray, spread: np.ndarray, guessed: np.ndarray) -> np.ndarray:
-    values = np.nan_to_num(ratio(together, np.sqrt(spread * guessed))).clip(-1, 1)
-    return np.where(spread > 0, values, np.nan)
+    return np.nan_to_num(ratio(together, np.sqrt(spread * guessed))).clip(-1, 1)

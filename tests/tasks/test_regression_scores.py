@@ -31,7 +31,7 @@ def predictions(unit=1.0, subjects=60):
     return pd.concat(parts)
 
 
-@pytest.mark.parametrize("metric", KNOWN)
+@pytest.mark.parametrize("metric", ["mae", "correlation"])
 def test_scores_and_their_jackknife_are_those_of_leaving_each_row_out(metric):
     rng = np.random.default_rng(0)
     fits = np.arange(21) % 3
@@ -45,13 +45,23 @@ def test_scores_and_their_jackknife_are_those_of_leaving_each_row_out(metric):
         assert scores[fit] - changes[row] == pytest.approx(KNOWN[metric](targets[others], guesses[others]))
 
 
-def test_a_constant_has_no_correlation_and_a_fold_of_one_value_no_r2():
+def test_r2_and_its_jackknife_on_held_out_subjects():
+    rng = np.random.default_rng(0)
+    targets = rng.lognormal(0, 0.7, 100)
+    guesses = targets + rng.normal(0.2, 0.5, 100)
+    (score,), changes = Regression.score_fits("r2", np.zeros(100, int), targets, guesses[:, None], [0])
+    without = [r2_score(np.delete(targets, row), np.delete(guesses, row)) for row in range(100)]
+    assert score == pytest.approx(r2_score(targets, guesses))
+    assert score - changes == pytest.approx(without, abs=2e-4)
+
+
+def test_a_constant_has_a_correlation_of_zero_and_labels_of_one_value_no_r2():
     fits = np.repeat([0, 1], 7)
     targets = np.r_[np.arange(7), np.full(7, 0.1)]
     constant = np.full((14, 1), 0.7)
     scores, changes = Regression.score_fits("correlation", fits, targets, constant, [0])
     assert scores[0] == 0 and np.isnan(scores[1]) and not changes.any()
-    assert np.isnan(Regression.score_fits("r2", fits, targets, constant, [0])[0]).tolist() == [False, True]
+    assert np.isnan(Regression.score_fits("r2", fits, np.full(14, 0.1), constant, [0])[0]).all()
 
 
 def test_a_lower_error_is_a_gain_and_the_unit_changes_no_verdict():
@@ -73,7 +83,7 @@ def test_compare_refuses_a_class_metric_and_labels_that_are_no_numbers():
 
 
 def test_intervals_stay_inside_a_metrics_range():
-    scores = Scores.of(predictions(subjects=16).query("variant == 'good'"), Regression(""), [0])
+    scores = Scores.of(predictions(subjects=24).query("variant == 'good'"), Regression(""), [0])
     for metric, (low, high) in {"mae": (0, np.inf), "r2": (-np.inf, 1), "correlation": (-1, 1)}.items():
         start, end = scores.interval(metric)
         assert low < start < scores.mean(metric) < end < high
