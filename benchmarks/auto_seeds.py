@@ -10,7 +10,8 @@ Exits with 1 if a target is missed.
 import numpy as np
 import pandas as pd
 from statistics_cohorts import Scenario, draw, run_seed
-from statistics_simulation import MOST_FALSE, SCENARIOS, read_options, scores_of
+from statistics_rates import MOST_FALSE, read_options
+from statistics_simulation import SCENARIOS, scores_of
 
 from alzray.config.sweep import FIRST_SEEDS, MOST_SEEDS
 from alzray.evaluation.intervals import ALPHA

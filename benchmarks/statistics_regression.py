@@ -10,14 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from statistics_simulation import LEAST_COVERED, MOST_FALSE, add_coverage, print_rates, read_options
+from statistics_rates import SEEDS, measure, misses_targets, print_rates, rates_of, read_options
 
-from alzray.evaluation.intervals import ALPHA
 from alzray.evaluation.scores import Scores
 from alzray.tasks.regression import Regression
 
-FOLDS = 5
-SEEDS = (1, 3, 10)
 STRENGTHS = np.array([1, 1, 0.6])  # of the three views' signal
 TARGETS = {
     "normal": lambda generator, size: generator.normal(size=size),
@@ -35,8 +32,12 @@ class Scenario:
     target: str = "normal"
     noise: float = 0  # in each fit's weights, as the luck of training
     shift: float = 0  # in each fit's intercept
+    folds: int = 5
+    by_site: bool = False  # a fold is a site, with a size, a mean and a spread of its own
+    constant: bool = False  # the third recipe predicts the training mean
 
 
+BY_SITE = Scenario("Regression, a fold for each of 20 sites", subjects=240, folds=20, by_site=True)
 SCENARIOS = (
     Scenario("Stable"),
     Scenario("No signal", features=20, signal=0),
@@ -45,14 +46,26 @@ SCENARIOS = (
     Scenario("Target with a ceiling", target="capped"),
     Scenario("Noisy training", features=20, noise=0.3, shift=0.2),
     Scenario("60 subjects", subjects=60),
+    Scenario("One column of noise", features=1, signal=0, constant=True),
+    Scenario("Noise, leave one out", subjects=32, folds=32, signal=0, constant=True),
+    Scenario("Noise, folds of three", subjects=48, folds=16, signal=0, constant=True),
+    BY_SITE,
 )
 
 
 def draw(scenario, size, generator):
-    """The targets, and the views by recipe, subject and feature."""
+    """The targets, the views by recipe, subject and feature, and the sites."""
     targets = TARGETS[scenario.target](generator, size)
+    sites = None
+    if scenario.by_site:
+        sites = generator.choice(scenario.folds, size, p=generator.dirichlet(np.full(scenario.folds, 2)))
+        spreads = np.exp(generator.uniform(-3, 0.3, scenario.folds))
+        targets = generator.normal(0, 0.8, scenario.folds)[sites] + spreads[sites] * targets
     signal = scenario.signal / np.sqrt(scenario.features) * STRENGTHS[:, None, None] * targets[:, None]
-    return targets, signal + generator.normal(size=(len(STRENGTHS), size, scenario.features))
+    views = signal + generator.normal(size=(len(STRENGTHS), size, scenario.features))
+    if scenario.constant:
+        views[2] = 0
+    return targets, views, sites
 
 
 def predict(scenario, views, targets, scored, generator):
@@ -65,11 +78,13 @@ def predict(scenario, views, targets, scored, generator):
     return ((scored - centre) @ weights)[..., 0] + generator.normal(targets.mean(), scenario.shift, (len(views), 1))
 
 
-def run_seed(scenario, targets, views, bands, test_views, generator):
+def run_seed(scenario, targets, views, bands, sites, test_views, generator):
     folds = np.empty(len(targets), int)
-    folds[np.lexsort((generator.random(len(targets)), bands))] = np.arange(len(targets)) % FOLDS
+    folds[np.lexsort((generator.random(len(targets)), bands))] = np.arange(len(targets)) % scenario.folds
+    if scenario.by_site:
+        folds = sites
     in_folds = np.empty((len(views), len(targets)))
-    for fold in range(FOLDS):
+    for fold in np.unique(folds):
         own = folds == fold
         in_folds[:, own] = predict(scenario, views[:, ~own], targets[~own], views[:, own], generator)
     return folds, in_folds, predict(scenario, views, targets, test_views, generator)
@@ -93,39 +108,29 @@ def scores_of(targets, folds, predictions, development=None):
 
 def trial(scenario, generator, seed_counts):
     """A row for each split, metric and number of seeds."""
-    targets, views = draw(scenario, scenario.subjects, generator)
-    test_targets, test_views = draw(scenario, scenario.subjects // 4, generator)
+    targets, views, sites = draw(scenario, scenario.subjects, generator)
+    test_targets, test_views, _ = draw(scenario, scenario.subjects // 4, generator)
     strata = Regression("").strata(pd.DataFrame({"subject": range(len(targets)), "label": targets}))
     bands = [band for (band,) in strata.values()]
-    runs = [run_seed(scenario, targets, views, bands, test_views, generator) for _ in range(max(seed_counts))]
+    runs = [run_seed(scenario, targets, views, bands, sites, test_views, generator) for _ in range(max(seed_counts))]
     folds, in_folds, on_test = map(np.array, zip(*runs, strict=True))
     for seeds in seed_counts:
         cv = [scores_of(targets, folds[:seeds], own) for own in in_folds[:seeds].swapaxes(0, 1)]
         held_out = [scores_of(test_targets, 0, on_test[:seeds, recipe], own) for recipe, own in enumerate(cv)]
         for split, (one, equal, weaker) in {"cv": cv, "test": held_out}.items():
             for metric in Regression.metrics:
-                gap = one.minus(weaker, metric)
-                low, high = one.interval(metric)
-                yield {
-                    **{"split": split, "metric": metric, "seeds": seeds},
-                    **{"false": one.minus(equal, metric).p < ALPHA, "power": gap.p < ALPHA and gap.gain > 0},
-                    **{"score": one.mean(metric), "score_low": low, "score_high": high},
-                    **{"gap": gap.difference, "gap_low": gap.low, "gap_high": gap.high},
-                }
+                place = {"split": split, "metric": metric, "seeds": seeds}
+                yield place | measure(scenario, one, equal, weaker, metric)
 
 
 def simulate(scenario, trials, seed=0, seed_counts=SEEDS):
     """The rates, by split, metric and seeds."""
     generator = np.random.default_rng(seed)
-    rows = pd.DataFrame(row for _ in range(trials) for row in trial(scenario, generator, seed_counts))
-    add_coverage(rows)
-    return rows.groupby(["split", "metric", "seeds"])[["false", "power", "score_covered", "gap_covered", "gap"]].mean()
+    return rates_of(pd.DataFrame(row for _ in range(trials) for row in trial(scenario, generator, seed_counts)))
 
 
 def main():
-    _, false, covered = print_rates(SCENARIOS, simulate, read_options(__doc__))
-    print(f"\nAt worst: {false:.1%} false findings, {covered:.1%} coverage.")
-    return int(false > MOST_FALSE or covered < LEAST_COVERED)
+    return int(misses_targets(print_rates(SCENARIOS, simulate, read_options(__doc__))))
 
 
 if __name__ == "__main__":

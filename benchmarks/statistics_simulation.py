@@ -3,23 +3,20 @@
     python benchmarks/statistics_simulation.py [--trials 1000] [--seed 0] [--only WORDS]
 
 Each trial draws a cohort, and trains two equal recipes and a weaker one on its folds and on all of it, each apart
-from the others (statistics_cohorts.py). The predictions go through `Scores`, as those of a real run do. Exits with 1
-if a target is missed.
+from the others (statistics_cohorts.py). The predictions go through `Scores`, as those of a real run do. Rows of
+noise have the majority baseline in place of the weaker recipe. Exits with 1 if a target is missed.
 """
-
-import argparse
 
 import numpy as np
 import pandas as pd
+import statistics_regression
 from statistics_cohorts import Scenario, draw, run_seed
+from statistics_rates import SEEDS, measure, misses_targets, print_rates, rates_of, read_options
 
-from alzray.evaluation.intervals import ALPHA
 from alzray.evaluation.scores import Scores
 
-METRICS = ("auc", "balanced_accuracy")
-SEEDS = (1, 3, 10)
-MOST_FALSE = 0.07
-LEAST_COVERED = 0.90
+NOISE = {"signal": 0, "shared": 0, "majority": True, "metrics": ("auc", "balanced_accuracy", "accuracy")}
+MOST_OPTIMISM = 0.015
 MOST_FORECAST_ERROR = 0.20
 SCENARIOS = (
     Scenario("Stable"),
@@ -33,6 +30,15 @@ SCENARIOS = (
     Scenario("Random hidden layer", learner="network"),
     Scenario("Folds by site, 5 sites", sites=5),
     Scenario("Folds by site, 12 sites", sites=12),
+    Scenario("One column of noise", features=1, **NOISE),
+    Scenario("One column of noise, 100:60", (100, 60), features=1, **NOISE),
+    Scenario("Noise, leave one out", (16, 16), folds=32, **NOISE | {"metrics": ("accuracy",)}),
+    Scenario("Noise, leave one out, 17:15", (17, 15), folds=32, **NOISE | {"metrics": ("accuracy",)}),
+    Scenario("Noise, folds of two", (16, 16), folds=16, **NOISE),
+    Scenario("Noise, folds of three", (24, 24), folds=16, **NOISE),
+    Scenario("Noise, 8 sites, 4 of one class", sites=8, folds=8, one_class_sites=4, **NOISE),
+    Scenario("Tuned, one arm needs another penalty", features=20, tune="penalty"),
+    Scenario("Tuned among columns of noise", features=10, tune="columns", **NOISE),
 )
 
 
@@ -62,61 +68,29 @@ def trial(scenario, generator, metrics, seed_counts):
         held_out = [scores_of(test.labels, 0, on_test[:seeds, recipe], own) for recipe, own in enumerate(cv)]
         for split, (one, equal, weaker) in {"cv": cv, "test": held_out}.items():
             for metric in metrics:
-                gap = one.minus(weaker, metric)
-                (low, high) = one.interval(metric)
-                yield {
-                    **{"split": split, "metric": metric, "seeds": seeds},
-                    **{"false": one.minus(equal, metric).p < ALPHA, "power": gap.p < ALPHA and gap.difference > 0},
-                    **{"score": one.mean(metric), "score_low": low, "score_high": high},
-                    **{"gap": gap.difference, "gap_low": gap.low, "gap_high": gap.high},
-                    **{"margin": gap.margin, "forecast": gap.margin_with(max(seed_counts))},
-                }
+                place = {"split": split, "metric": metric, "seeds": seeds}
+                yield place | measure(scenario, one, equal, weaker, metric)
 
 
-def add_coverage(rows):
-    for name in ("score", "gap"):
-        # What a recipe truly gives is its mean over all cohorts of this size.
-        truth = rows.groupby(["split", "metric"])[name].transform("mean")
-        rows[f"{name}_covered"] = truth.between(rows[f"{name}_low"], rows[f"{name}_high"])
-
-
-def simulate(scenario, trials, seed=0, metrics=METRICS, seed_counts=SEEDS):
+def simulate(scenario, trials, seed=0, metrics=None, seed_counts=SEEDS):
     """By split, metric and seeds: the rates, and the error of the margin that was forecast for the most seeds."""
     generator = np.random.default_rng(seed)
-    rows = pd.DataFrame(row for _ in range(trials) for row in trial(scenario, generator, metrics, seed_counts))
-    add_coverage(rows)
-    columns = ["false", "power", "score_covered", "gap_covered", "gap", "margin", "forecast"]
-    rates = rows.groupby(["split", "metric", "seeds"])[columns].mean()
-    real = rates.margin.groupby(["split", "metric"]).transform("last")
-    return rates.assign(forecast_error=rates.forecast / real - 1).drop(columns="forecast")
-
-
-def read_options(usage):
-    parser = argparse.ArgumentParser(description=usage.splitlines()[0])
-    parser.add_argument("--trials", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--only", default="", help="The scenarios whose names hold these words.")
-    return parser.parse_args()
-
-
-def print_rates(scenarios, simulate_one, options):
-    """Each chosen scenario's rates. Returns them all, with the most false findings and the least coverage."""
-    parts = []
-    for scenario in scenarios:
-        if options.only in scenario.name:
-            parts.append(simulate_one(scenario, options.trials, options.seed))
-            print(f"\n{scenario.name}, in per cent\n{(100 * parts[-1]).round(1).to_string()}", flush=True)
-    rates = pd.concat(parts)
-    false = rates.false.max()
-    covered = rates[["score_covered", "gap_covered"]].min(axis=None)
-    return rates, false, covered
+    metrics = metrics or scenario.metrics
+    return rates_of(
+        pd.DataFrame(row for _ in range(trials) for row in trial(scenario, generator, metrics, seed_counts))
+    )
 
 
 def main():
-    rates, false, covered = print_rates(SCENARIOS, simulate, read_options(__doc__))
-    forecast = rates.forecast_error.abs().max()
-    print(f"\nAt worst: {false:.1%} false findings, {covered:.1%} coverage, a forecast {forecast:.1%} off.")
-    return int(false > MOST_FALSE or covered < LEAST_COVERED or forecast > MOST_FORECAST_ERROR)
+    options = read_options(__doc__)
+    parts = print_rates(SCENARIOS, simulate, options)
+    forecast = max((rates.forecast_error.abs().max() for rates in parts.values()), default=0)
+    tuned = [rates for scenario, rates in parts.items() if scenario.tune and not scenario.signal]
+    optimism = max((rates.score["cv", "auc"].max() - 0.5 for rates in tuned), default=0)
+    parts |= print_rates([statistics_regression.BY_SITE], statistics_regression.simulate, options)
+    missed = misses_targets(parts)
+    print(f"A forecast is {forecast:.1%} off, and tuning on random labels is optimistic by {optimism:.3f}.")
+    return int(missed or forecast > MOST_FORECAST_ERROR or optimism > MOST_OPTIMISM)
 
 
 if __name__ == "__main__":
