@@ -1,8 +1,12 @@
 """Settings that one kind of task takes and another cannot."""
 
+import numpy as np
+import pandas as pd
+
 from alzray.config.recipe import Recipe
 from alzray.config.sweep import BASELINES, CLINICAL_BASELINES, Sweep
 from alzray.errors import InputError
+from alzray.tasks.regression_metrics import FEWEST_SUBJECTS
 from alzray.tasks.task import Task
 
 
@@ -27,6 +31,19 @@ def check_sweep_suits(sweep: Sweep, task: Task) -> None:
                 f"{sweep.path}: the table {name!r} names {min(wrong)}, a baseline that the task {task.name} lacks. "
                 f"Use {' or '.join(task.constant_baselines)}."
             )
+
+
+def check_folds_suit(sweep: Sweep, task: Task, held_out: pd.DataFrame, counted: list[int]) -> None:
+    """Refuses folds of which none has a score. `held_out` has each subject's `label` and `fold`."""
+    metric = sweep.settings.evaluation.metric
+    targets = task.targets(held_out["label"])
+    anything = np.ones((len(targets), task.outputs))  # the labels alone decide whether a fold has a score
+    if np.isnan(task.score_fits(metric, held_out["fold"].to_numpy(), targets, anything, counted)[0]).all():
+        most = np.bincount(targets)[counted].min() if task.classes else len(targets) // FEWEST_SUBJECTS
+        raise InputError(
+            f"{sweep.path}: each fold's subjects are too few or too alike for {metric}. Set evaluation.folds to "
+            f"{most} or fewer, without evaluation.by_site."
+        )
 
 
 def check_recipe_suits(recipe: Recipe, task: Task, origin: str) -> None:
