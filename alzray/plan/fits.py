@@ -13,8 +13,8 @@ from alzray.digest import digest
 from alzray.errors import InputError, suggest
 from alzray.plan.chosen_features import chosen_features
 from alzray.plan.code import code_digest, modules_of
-from alzray.plan.splits import EarlierSplits, Split, draw_splits, draw_test_set, with_fewer_subjects
-from alzray.plan.suitability import check_recipe_suits, check_sweep_suits
+from alzray.plan.splits import EarlierSplits, Split, draw_splits, draw_test_set, splits_table, with_fewer_subjects
+from alzray.plan.suitability import check_folds_suit, check_recipe_suits, check_sweep_suits
 from alzray.plan.target_copies import how_it_repeats
 from alzray.tasks.metrics import counted_classes
 from alzray.tasks.task import Strata, Task, make_task
@@ -246,7 +246,11 @@ def make_plan(sweep: Sweep, cohort: Cohort, earlier: EarlierSplits | None = None
         )
     except InputError as error:
         raise InputError(f"{sweep.path}: {error}") from None
-    return Plan(sweep, cohort, task, scans, test_subjects, splits, further_splits)
+    plan = Plan(sweep, cohort, task, scans, test_subjects, splits, further_splits)
+    if evaluation.folds > 1:
+        held_out = splits_table(splits[: evaluation.folds]).query("role == 'score'")
+        check_folds_suit(sweep, task, held_out.merge(first_scans, on="subject"), plan.counted_classes)
+    return plan
 
 
 def values_for(features: tuple[Feature, ...], cohort: Cohort) -> pd.DataFrame:
