@@ -18,6 +18,10 @@ REGRESSION = (
     "MAE is the mean absolute error: lower is better. R² is the share of the variance explained, and is below 0 for "
     "a model that errs more than the scored subjects' own mean would. Correlation is Pearson's, and 0 for a constant."
 )
+FOLD_BIAS = (
+    "Holding a fold out changes which class is the training set's majority, so accuracy can be far too low. Its "
+    "intervals and p-values allow for that. Larger folds avoid it."
+)
 EXTRAS = {
     "flops": "FLOPs are counted for one slice forward, a multiply-add as two.",
     "parameters": "Parameters are those of the whole network, without a text encoder.",
@@ -135,8 +139,10 @@ def inference(results: Results, splits: Sequence[str], paired: bool) -> list[str
         if macro := unscored.get("recall"):
             folds_out = count(macro, "fold")
             notes.append(f"Macro means leave out {folds_out} without every class; AUC leaves out {unscored['auc']}.")
-        if flat := unscored.get("r2"):
-            notes.append(f"R² and correlation leave out {count(flat, 'fold')} with too few subjects or one value.")
+        if flat := unscored.get("correlation"):
+            notes.append(f"Correlation leaves out {count(flat, 'fold')} with too few subjects or too narrow a range.")
+        if "accuracy" in unscored and scored.fold_bias("accuracy") > 0.05:
+            notes.append(FOLD_BIAS)
     if paired:
         notes.append(
             "A difference is the row minus its reference. P-values are Holm-adjusted over all tables of a split, and "
