@@ -155,9 +155,7 @@ def _search(plan: Plan, variants: Variants, builder: InputBuilder) -> SearchRule
     if not plan.sweep.settings.search:
         return None
     scores = StoredRungScores(plan, builder.run)
-    search = SearchRule(plan.sweep.settings.search, plan, variants, builder.fingerprints, scores)
-    scores.refuse_folds_without_a_score()
-    return search
+    return SearchRule(plan.sweep.settings.search, plan, variants, builder.fingerprints, scores)
 
 
 def _searched_recipes(scheduler: Scheduler) -> list[tuple[str, Recipe]]:

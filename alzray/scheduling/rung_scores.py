@@ -1,12 +1,9 @@
 """A search's scores, from the predictions in the run folder. They are computed as the tables' are."""
 
-import math
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
-from alzray.errors import InputError
 from alzray.evaluation.scores import Scores
 from alzray.plan.fits import Fit, Plan
 from alzray.plan.splits import Split
@@ -28,19 +25,6 @@ class StoredRungScores:
 
     def ran_past(self, fit: Fit, epochs: int) -> bool:
         return self.run.fit(fit.key).ran_past(epochs)
-
-    def refuse_folds_without_a_score(self) -> None:
-        plan = self.plan
-        folds = [split for split in plan.splits if split.kind == "cv"]
-        rows = plan.first_scans[["subject", "scan", "label"]].assign(slice=0)
-        guesses = plan.task.with_predictions(rows, np.full((len(rows), plan.task.outputs), 0.5))
-        by_fold = [guesses[guesses["subject"].isin(fold.held_out)] for fold in folds]
-        if math.isnan(self._mean_over_folds(folds, by_fold)):
-            lacking = "classes" if plan.task.classes else "subjects"
-            raise InputError(
-                f"{plan.sweep.path}: no fold has the {lacking} that {plan.sweep.settings.evaluation.metric} "
-                "needs, so a search has nothing to go by. Use fewer folds, or another evaluation.metric."
-            )
 
     def _mean_over_folds(self, folds: Sequence[Split], predictions: Sequence[pd.DataFrame]) -> float:
         plan = self.plan

@@ -18,7 +18,7 @@ from alzray.models.estimator_file import load_estimator
             lambda: build_estimator(Model(estimator="xgboost", backbone="none"), None, seed=0),
             "model.estimator: xgboost",
         ),
-        (lambda: TableInput(Recipe(clinical={"select": 2})).stand_in(None), "clinical.select"),
+        (lambda: TableInput(Recipe(clinical={"select": 2}), None).stand_in(None), "clinical.select"),
         (lambda: load_estimator(b"", "xgboost", None), "saved XGBoost model"),
     ],
 )
