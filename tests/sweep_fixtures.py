@@ -41,7 +41,7 @@ class Network(torch.nn.Module):
                 steps.write(".")
             if (self.folder / "slow").exists():
                 time.sleep(0.3)
-            if self.fate == "raises":
+            if self.fate == "raises" and self.steps == 4:  # after the try-out
                 raise ValueError("a bug of my own")
             if self.fate == "leaks" and self.steps == 1:
                 torch.leaked = torch.ones(2**29)

@@ -20,9 +20,13 @@ class FitLosses:
     validation: np.ndarray
     guessing: float  # the training loss of the best constant output; NaN in run folders of format 1 and 2
     ran_out_of_patience: bool
+    linear: float | None = None  # the training loss of a linear model, if the network reads only the table
 
     @property
     def did_not_train(self) -> bool:
+        # A few columns without signal cannot be memorised as images can, so there is nothing more to fit.
+        if self.linear is not None and self.training.min() < self.linear + LEAST_FIT * abs(self.linear):
+            return False
         return bool(self.training.min() > self.guessing - LEAST_FIT * abs(self.guessing))
 
     @property

@@ -204,7 +204,9 @@ class Results:
                 if len(history):  # an estimator has none
                     losses = (history.train_loss.to_numpy(), history.stop_loss.to_numpy())
                     guessing = math.nan if done.guessing_loss is None else done.guessing_loss
-                    fits.append(FitLosses(*losses, guessing, done.epochs - done.best_epoch >= patience))
+                    fits.append(
+                        FitLosses(*losses, guessing, done.epochs - done.best_epoch >= patience, done.linear_loss)
+                    )
             if fits:
                 summaries[name] = TrainingSummary.of(fits)
         return summaries

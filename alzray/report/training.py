@@ -14,8 +14,8 @@ from alzray.report.sheet import ReportTable
 OVERSHOOT = 1.5  # a first epoch's loss of this many times that of guessing says that the rate is too high
 RULE = (
     f"A network did not train if in most fits its training loss never fell {LEAST_FIT:.0%} below that of guessing, "
-    "the best output that ignores the input. Its comparisons have no verdict, and keep their place in Holm's "
-    "adjustment."
+    "the best output that ignores the input, unless it reads only the table and fits that about as well as a linear "
+    "model does. Its comparisons have no verdict, and keep their place in Holm's adjustment."
 )
 
 

@@ -207,6 +207,7 @@ class Done(Record):
     finished: float = 0  # Unix time
     keeps_subjects: str = ""  # what a saved estimator holds of single subjects, so that it cannot be exported
     guessing_loss: float | None = None  # a network's training loss, had it ignored its input; format 2 has none
+    linear_loss: float | None = None  # that of a linear model, for a network that reads only the table
     slope: float = 1  # of its calibration
     digests: dict[str, str] = {}  # of its files, by name
 

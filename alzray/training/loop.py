@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from alzray.inputs.frozen import FrozenInput
-from alzray.inputs.input import has_sample_per_slice
+from alzray.inputs.input import CLINICAL, has_sample_per_slice
 from alzray.models.factory import build_model
 from alzray.models.frozen import FrozenBackbone
 from alzray.models.memory_format import set_memory_format
@@ -166,6 +166,14 @@ class TrainingLoop:
         targets = self.fit.train.values(TARGET)
         guesses = torch.from_numpy(self.task.constant_outputs(targets)).float()
         return min(self._mean_loss(guess.repeat(len(targets), 1), torch.from_numpy(targets)) for guess in guesses)
+
+    def linear_loss(self) -> float | None:
+        """The training loss of a linear model, if this network reads only the table's numbers."""
+        if self.fit.recipe.uses_images or self.fit.recipe.uses_text:
+            return None
+        values, targets = self.fit.train.values(CLINICAL), self.fit.train.values(TARGET)
+        weights, intercepts = self.task.fit_linear(values, targets)
+        return self._mean_loss(torch.from_numpy(values @ weights.T + intercepts).float(), torch.from_numpy(targets))
 
     def state(self) -> TrainingState:
         """The live tensors, not copies. The best weights are left out while they are the present ones."""

@@ -98,6 +98,7 @@ def _write_result(loop: TrainingLoop, predictions: np.ndarray, model: SavedModel
         node=socket.gethostname(),
         finished=time.time(),
         guessing_loss=loop.guessing_loss(),
+        linear_loss=loop.linear_loss(),
         slope=loop.task.calibration.slope if loop.task.calibration else 1,
     )
     folder.finish(done, table, tuple(loop.history), fit.votes, model)

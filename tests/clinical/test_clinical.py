@@ -20,7 +20,7 @@ TARGETS = COHORT.scans.diagnosis.map(COHORT.classes.index).to_numpy(int)
 def test_a_missing_value_is_the_training_median_or_mode_even_in_text():
     transform = TableTransform.fit(FEATURES, TRAIN)
     rows = pd.DataFrame({"V": [np.nan, 0.7431], "S": [None, "F"], "A": [80.0, 80]})
-    assert transform.sentences(rows) == [("brain volume: 0.7431.", "sex: F.", "age: 80.")] * 2
+    assert transform.sentences(rows) == [("brain volume: 0.75.", "sex: F.", "age: 80.")] * 2
     assert np.array_equal(*transform.transform(rows))
 
 

@@ -26,7 +26,7 @@ from alzray.dashboard.standings import StandingsCache
 from alzray.dashboard.states import Snapshot
 from alzray.errors import InputError
 from alzray.launch import Request
-from alzray.runs.records import Failure
+from alzray.runs.records import Epoch, Failure
 from alzray.runs.store import Store
 
 SCRIPT = "<script>alert(1)</script>"
@@ -177,8 +177,11 @@ def test_no_test_score_reaches_the_page(tmp_path):
         run = simulate_run(tmp_path / str(folds), MODELS, evaluation={"folds": folds})
         before = Page(run).render()
         for variant in MODELS:
-            file = run.fit(keys(run, variant)[-1]).store / "predictions.parquet"
-            file.write_table(file.read_table().assign(p_NC=1.0, p_MCI=0.0, p_AD=0.0))
+            fit = run.fit(keys(run, variant)[-1])
+            done, predictions, history = fit.done(), fit.predictions(), fit.history()
+            epochs = tuple(Epoch(**row) for row in history.to_dict("records"))
+            (fit.store / "done.json").remove()
+            fit.finish(done, predictions.assign(slice=0, p_NC=1.0, p_MCI=0.0, p_AD=0.0), epochs)
         assert Page(run).render() == before
     assert "No ranking" in before
 

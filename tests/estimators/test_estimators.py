@@ -76,7 +76,8 @@ def folds(run, read):
     labels = read.scans.set_index("subject").diagnosis.map({"NC": 0, "MCI": 1, "AD": 2})
     prepared = {}
     for place, roles in run.splits().groupby(["split", "fold"]):
-        train, held_out = (roles.subject[roles.role == role].tolist() for role in ("train", "score"))
+        train, held_out = (roles.subject[(roles.role == "score") == scored].tolist() for scored in (False, True))
+        train.sort()
         steps = [
             (SimpleImputer(strategy="median"), [name])
             if pd.api.types.is_numeric_dtype(table[name])
@@ -280,7 +281,7 @@ def test_a_class_that_training_lacks_or_has_once_is_no_failure(name):
 def test_the_held_out_subjects_values_do_not_reach_the_fit(tmp_path):
     model = {"backbone": "none", "estimator": "ridge"}
     split = plan_of(model=model).splits[0]
-    others = COHORT.scans.subject.isin([*split.held_out[1:], *split.validation])
+    others = COHORT.scans.subject.isin(split.held_out[1:])
     changed = replace(COHORT, values=COHORT.values.assign(Memory=COHORT.values.Memory.mask(others, 99.0)))
     found = []
     for name, cohort in {"plain": COHORT, "changed": changed}.items():

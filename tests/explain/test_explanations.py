@@ -173,7 +173,7 @@ def assert_same_as_the_whole_network(model, subjects):
             model.network(images, model.clinical(rows.loc[[row]]).repeat_interleave(len(images), 0))
             for row in rows.index
         ]
-    expected = torch.stack(logits).softmax(2).mean(1).numpy()
+    expected = np.stack([model.task.predictions(one).mean(0) for one in logits])
     assert np.ptp(expected, axis=0).max() > 1e-4
     np.testing.assert_allclose(FixedScan(model, subject.scan).predictions(rows), expected, atol=1e-5)
 

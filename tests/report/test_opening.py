@@ -17,6 +17,8 @@ from alzray.report.write import write_report
 from alzray.runs.records import Failure, Status
 
 SEALED = {"test": "sealed"}
+ADVICE = " The learning rate may have decided a verdict; list some rates under `tune`."
+UNTUNED = " The networks are compared untuned." + ADVICE
 
 
 @pytest.fixture(autouse=True)
@@ -47,7 +49,7 @@ def test_each_question_has_the_verdict_of_its_table_and_what_limits_it(tmp_path,
     assert [(one.against, one.verdict) for one in mri.verdicts] == [("Clinical only", "better")]
     assert headline(Results(run)) == (
         "1 of 2 comparisons between models shows a clear difference. "
-        "The fused model does better than the clinical values alone."
+        "The fused model beats the clinical values, but only its image controls can show that the MRI is why." + UNTUNED
     )
 
 
@@ -83,14 +85,14 @@ def test_a_factorial_is_answered_by_its_effects_and_not_by_its_cells(tmp_path):
     verdicts = [(one.name, one.verdict) for one in main.verdicts]
     assert verdicts == [("one: b vs a", "better"), ("two: y vs x", "no clear difference")]
     assert not interactions.verdicts and interactions.note.startswith("Not clear: 1 interaction")
-    assert headline(Results(run)) == "1 of 2 main effects shows a clear difference."
+    assert headline(Results(run)) == "1 of 2 main effects shows a clear difference." + UNTUNED
 
 
 def test_a_factorial_that_lacks_a_combination_shows_the_comparisons_that_its_headline_counts(tmp_path):
     cells = {"ax": Simulated(0.5), "bx": Simulated(2.5)} | dict.fromkeys(("ay", "by"), Simulated(1, state="not run"))
     factorial = Factorial(levels={"model.one": ("a", "b"), "model.two": ("x", "y")}, cells=("ax", "ay", "bx", "by"))
-    run = simulate_run(tmp_path, cells, evaluation=SEALED | {"folds": 2}, factorial=factorial)
-    assert headline(Results(run)) == "The one comparison between models shows a clear difference."
+    run = simulate_run(tmp_path, cells, evaluation=SEALED, factorial=factorial)
+    assert headline(Results(run)) == "The one comparison between models shows a clear difference." + UNTUNED
     assert [(one.name, one.verdict) for one in asked(run)[-1].verdicts] == [("bx", "better")]
 
     run.write_status(Status(left_out=("ay", "by"), updated=0, ended=True))
@@ -102,7 +104,10 @@ def test_a_factorial_that_lacks_a_combination_shows_the_comparisons_that_its_hea
 def test_the_headline_does_not_count_a_searchs_winner_as_tested(tmp_path):
     variants = {"plain": Simulated(1), "twin": Simulated(1), "tuned": Simulated(3, settings=IMAGE_ONLY, selected=True)}
     run = simulate_run(tmp_path, variants, evaluation=SEALED | {"folds": 2})
-    assert headline(Results(run)) == "The one comparison between models that can be tested shows no clear difference."
+    assert headline(Results(run)) == (
+        "The one comparison between models that can be tested shows no clear difference. "
+        "Compared untuned: “plain” and “twin”." + ADVICE
+    )
 
 
 def test_a_line_says_when_the_external_cohort_contradicts_it(tmp_path):

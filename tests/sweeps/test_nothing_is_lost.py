@@ -59,6 +59,19 @@ def test_damaged_fits_are_set_aside_and_trained_again(run, sweep, command):
     assert (fit_of(run, "image_only") / "model.safetensors").exists()
 
 
+def test_a_fits_file_that_changed_but_still_opens_is_not_believed(run, sweep, command):
+    before = pd.read_parquet(run / "predictions.parquet")
+    file = fit_of(run, "fused", 0) / "predictions.parquet"
+    pd.read_parquet(file).assign(p_NC=1.0, p_MCI=0.0, p_AD=0.0).to_parquet(file)
+    weights = fit_of(run, "image_only") / "model.safetensors"
+    content = weights.read_bytes()
+    weights.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
+    assert f"{file} is damaged" in command("report", run, status=2)
+
+    command("sweep", sweep, "--out", run)
+    assert pd.read_parquet(run / "predictions.parquet").equals(before) and weights.read_bytes() == content
+
+
 def test_a_damaged_candidate_of_a_search_is_trained_again(cohort, tmp_path, command):
     search = {"variant": "model", "method": "grid", "space": {"training.lr": [1e-3, 1e-2]}}
     sweep = write_sweep(tmp_path, cohort=str(cohort), model={"backbone": "none"}, search=search)

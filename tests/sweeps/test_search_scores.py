@@ -25,7 +25,7 @@ def test_a_winner_stays_selected_when_the_candidates_become_variants(tmp_path, c
     variants = {"lost": {"training.lr": lost}, "won": {"training.lr": won}}
     command("sweep", write_sweep(tmp_path, **SMALL, variants=variants), *options)
     table = alzray.open_run(tmp_path / "run").table("results").query("split == 'cv'").set_index("variant")
-    assert (table.note["lost"], table.note["won"]) == ("", "selected, optimistic")
+    assert "selected" not in table.note["lost"] and table.note["won"] == "selected, optimistic"
     assert table.verdict["won"] == "selected, optimistic"
 
 

@@ -101,7 +101,7 @@ def test_a_papers_tables_refuse_a_regression(folder, run, tmp_path):
 
 def test_the_constant_baselines_are_those_of_the_training_subjects(folder, run):
     speeds = pd.read_csv(folder / "own/table.csv").set_index("ID")["Speed"]
-    trained = speeds[run.folder.splits().query("seed == 0 and split == 'cv' and fold == 0 and role == 'train'").subject]
+    trained = speeds[run.folder.splits().query("seed == 0 and split == 'cv' and fold == 0 and role != 'score'").subject]
     guesses = run.predictions().query("seed == 0 and split == 'cv' and fold == 0").groupby("variant").prediction.first()
     assert guesses[["training_mean", "training_median"]].tolist() == pytest.approx([trained.mean(), trained.median()])
 

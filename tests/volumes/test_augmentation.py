@@ -43,10 +43,11 @@ def test_a_rotation_keeps_distances_in_millimetres_on_an_anisotropic_grid():
 
 
 def test_zoom_shift_and_brightness_stay_within_their_settings():
-    scales = centres(balls(zoom=0.2)) / START
+    zoomed = centres(balls(zoom=0.2))
+    scales = zoomed[:, :1] / START[0]
     assert 0.79 < scales.min() < 0.9 and 1.1 < scales.max() < 1.21
-    assert (scales - scales[:, :1]).abs().max() < 0.03
+    assert ((zoomed - scales * START).abs() < torch.tensor(SPACING) / 2).all()  # to the nearest voxel
     shares = (centres(balls(shift=0.1)) - START) / (torch.tensor(SHAPE) * torch.tensor(SPACING))
-    assert (shares.abs().amax(dim=0) > 0.07).all() and shares.abs().max() < 0.101
+    assert (shares.abs().amax(dim=0) > 0.07).all() and (shares.abs() < 0.1 + 0.5 / torch.tensor(SHAPE)).all()
     gains = balls(intensity=0.3).sum((1, 2, 3)) / balls()[0].sum()
     assert 0.7 <= gains.min() < 0.85 and 1.15 < gains.max() <= 1.3

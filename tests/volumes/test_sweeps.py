@@ -52,11 +52,12 @@ def test_an_exported_model_repeats_its_test_scores_however_the_scans_are_stored(
     export(run, variant, tmp_path / "model")
     tested = pd.read_parquet(folder / "run/predictions.parquet").query("variant == @variant").set_index("scan")["p_AD"]
     chosen = [reoriented(IMAGES[int(scan[1:])], "PIL") for scan in tested.index[:3]]
-    # On another grid, with a margin, and at another scale.
-    wider = [nib.Nifti1Image(3 * one.get_fdata(), one.affine) for one in chosen]
-    wider = [nib.processing.resample_from_to(one, ([side + 2 for side in one.shape], one.affine), 0) for one in wider]
-    again = scores(SeedModels.at(str(tmp_path / "model"), None), tmp_path / "new", wider, space="mni")
-    assert list(again) == pytest.approx(list(tested[:3]), abs=0.01)
+    models = SeedModels.at(str(tmp_path / "model"), None)
+    scaled = [nib.Nifti1Image(3 * one.get_fdata(), one.affine) for one in chosen]
+    assert list(scores(models, tmp_path / "scaled", scaled, space="mni")) == pytest.approx(list(tested[:3]), abs=0.001)
+    # These heads end within a coarse voxel of their grid's edge, so a margin is averaged into the outermost ones.
+    wider = [nib.processing.resample_from_to(one, ([side + 2 for side in one.shape], one.affine), 0) for one in scaled]
+    assert list(scores(models, tmp_path / "wider", wider, space="mni")) == pytest.approx(list(tested[:3]), abs=0.05)
 
 
 def test_the_linear_model_finds_the_planted_region_and_a_second_sweep_trains_nothing(folder):
