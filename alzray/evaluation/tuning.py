@@ -9,6 +9,7 @@ import numpy as np
 
 from alzray.evaluation.scores import Scores
 from alzray.tasks.metric_info import METRIC_INFO
+from alzray.tasks.metrics import brier_score
 from alzray.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -31,3 +32,12 @@ def has_diverged(rows: pd.DataFrame, task: Task) -> bool:
 def inner_score(rows: pd.DataFrame, task: Task, counted: Sequence[int], metric: Metric) -> float:
     """A candidate's mean over its inner fits, which `seed` and `fold` tell apart."""
     return Scores.of(rows.assign(split="cv"), task, counted).mean(metric)
+
+
+def squared_error(rows: pd.DataFrame, task: Task) -> float:
+    """Any subjects have one. For classes it is the Brier score."""
+    targets = task.targets(rows["label"])
+    predictions = rows[task.columns].to_numpy()
+    if task.classes:
+        return brier_score(targets, predictions)
+    return float(np.square(predictions[:, 0] - targets).mean())

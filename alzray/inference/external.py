@@ -41,18 +41,22 @@ class ExternalCohort:
             folder = run.fit(fit.key)
             if folder.done() and folder.external_slice_predictions(self.record.fingerprint) is None:
                 model = Predictor.load(folder.model())
-                scans = self._with_given_images(fit)
-                slices = model.predict(
-                    self.cohort.pixels, scans, self.values.set_axis(scans.index), self.cohort.volumes
+                slices = pd.concat(
+                    model.predict(self.cohort.pixels, scans, values.set_axis(scans.index), self.cohort.volumes)
+                    for scans, values in self._with_given_images(fit)
                 )
                 folder.write_external(self.record.fingerprint, slices)
 
-    def _with_given_images(self, fit: Fit) -> pd.DataFrame:
-        """A model that was trained without the subjects' own images is scored without them."""
+    def _with_given_images(self, fit: Fit) -> list[tuple[pd.DataFrame, pd.DataFrame]]:
+        """Scans with their values. A model that was trained without the subjects' own images is scored without them."""
         if not fit.recipe or fit.recipe.image.given == "own":
-            return self.scans
-        donors = shuffled_within_sites(self.scans, np.random.default_rng(fit.split.seed))
-        return donors.assign(**{column: self.scans[column].to_numpy() for column in ("subject", "scan", "label")})
+            return [(self.scans, self.values)]
+        names = {column: self.scans[column].to_numpy() for column in ("subject", "scan", "label")}
+        if fit.recipe.image.given == "shuffled":
+            donors = shuffled_within_sites(self.scans, np.random.default_rng(fit.split.seed))
+            return [(donors.assign(**names), self.values)]
+        same = self.scans.iloc[np.zeros(len(self.scans), int)].assign(**names)
+        return [(same.iloc[[row]], self.values.iloc[[row]]) for row in range(len(same))]  # a scan may be listed once
 
 
 def match_external(

@@ -3,13 +3,20 @@
 from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from torch import Tensor
+from torch.serialization import safe_globals
 
 from alzray.errors import InputError
 from alzray.models.backbones import Backbone
 
 HEADS = {"head", "classifier"}  # a backbone may keep some of their layers, and leave out the rest
+# What training scripts save with them: a score as a NumPy number, under either of its names, and a path.
+_SCALAR = np.float64().__reduce__()[0]
+_DTYPES = [type(np.dtype(code)) for code in "?ilfd"]
+BESIDE_WEIGHTS: list[Any] = [_SCALAR, (_SCALAR, "numpy.core.multiarray.scalar"), np.dtype, *_DTYPES, type(Path())]
 
 
 def load_weights(backbone: Backbone, file: Path) -> None:
@@ -36,7 +43,8 @@ def _unwrapped(file: Path, names: Collection[str]) -> dict[str, Tensor]:
     """The file's tensors under the one prefix that most of these names have there."""
     from timm.models import load_state_dict
 
-    tensors = _flattened(load_state_dict(str(file), weights_only=True))
+    with safe_globals(BESIDE_WEIGHTS):
+        tensors = _flattened(load_state_dict(str(file), use_ema=False, weights_only=True))
     counts = Counter(key.removesuffix(name) for key in tensors for name in names if key.endswith(name))
     prefix, *others = [prefix for prefix, count in counts.items() if count > len(names) / 2] or [""]
     if others:

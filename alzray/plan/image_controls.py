@@ -17,9 +17,7 @@ def without_images(recipe: Recipe) -> Recipe:
     if recipe.model.network:  # it may need an image of its usual size
         return changed(recipe, {"image.given": "constant", "augmentation": NO_AUGMENTATION.model_dump()}, ORIGIN)
     removed = {"model.backbone": "none", "model.cbam": False, "model.freeze": None, "training.backbone_lr": None}
-    if recipe.uses_clinical:  # the other fusions need an image
-        removed["model.fusion"] = "concat"
-    return changed(recipe, removed, ORIGIN)
+    return changed(recipe, removed | {"model.fusion": "concat"}, ORIGIN)  # the other fusions need an image
 
 
 IMAGE_CONTROLS: dict[str, tuple[str, Callable[[Recipe], Recipe]]] = {

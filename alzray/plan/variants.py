@@ -81,7 +81,7 @@ def plan_variants(plan: Plan, fingerprints: Fingerprints, only: Sequence[str] = 
 def with_fits(plan: Plan, fingerprints: Fingerprints, variant: Variant, planned: Variants) -> dict[str, PlannedVariant]:
     """One of the sweep's variants with its fits, and the same for its image controls, if it has any."""
     changes: dict[str, Callable[[Recipe], Recipe]] = {variant.name: lambda recipe: recipe}
-    if variant.name == plan.sweep.leading_fused_model:
+    if variant.name == plan.sweep.leading_fused_model and variant.recipe.is_fused:  # a search's winner may not be
         changes |= {name: change for name, (_, change) in IMAGE_CONTROLS.items() if name in planned}
 
     def with_own_fits(name: str) -> PlannedVariant:

@@ -215,8 +215,10 @@ def _our_values(row: PublishedRow, run: Run, scored: pd.DataFrame) -> RowValues 
     if not (own := _first(scored[scored.variant == row.variant])):
         return {"state": "not in this run"}
     if row.setting:
-        recipe = run.manifest.variants[row.variant].recipe
-        return {"setting": setting_text(reduce(getattr, row.setting.split("."), recipe)), "note": own["note"]}
+        record = run.manifest.variants[row.variant]
+        value = reduce(getattr, row.setting.split("."), record.recipe)
+        values = dict.fromkeys(setting_text(one.get(row.setting, value)) for one in record.candidates or [{}])
+        return {"setting": " or ".join(values), "note": own["note"]}
     if row.of_class and own["state"] == "complete":
         classes = run.per_class().rename(columns={"sensitivity": "recall"})
         return _first(

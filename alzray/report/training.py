@@ -14,8 +14,9 @@ from alzray.report.sheet import ReportTable
 OVERSHOOT = 1.5  # a first epoch's loss of this many times that of guessing says that the rate is too high
 RULE = (
     f"A network did not train if in most fits its training loss never fell {LEAST_FIT:.0%} below that of guessing, "
-    "the best output that ignores the input, unless it reads only the table and fits that about as well as a linear "
-    "model does. Its comparisons have no verdict, and keep their place in Holm's adjustment."
+    "unless it reads only the table and fits that about as well as a linear model does. Guessing is the best output "
+    "that ignores the input or, under late fusion, the image. Such a network's comparisons have no verdict, and "
+    "keep their place in Holm's adjustment."
 )
 
 
@@ -46,14 +47,17 @@ def what_to_change(results: Results) -> Iterator[str]:
     by_advice: dict[str, list[str]] = {}
     for name in results.in_state(DID_NOT_TRAIN):
         summary = results.training[name]
-        advice = "Raise training.lr, training.epochs or training.patience"
+        rate = "training.lr"
+        if any(rate in values for values in results.variants[name].candidates):
+            rate = "the rates under `tune`"
+        advice = f"Raise {rate}, training.epochs or training.patience"
         if summary.first_loss > OVERSHOOT * abs(summary.guessing_loss):
-            advice = "Lower training.lr, or raise training.warmup or training.patience"
+            advice = f"Lower {rate}, or raise training.warmup or training.patience"
         by_advice.setdefault(advice, []).append(results.variants[name].label)
     for advice, labels in by_advice.items():
         yield (
-            f"{quoted(labels)} did not train, and so got no verdict: the training loss stayed at or above that of "
-            f"guessing. {advice}, or give `tune` a wider grid of rates. tables/training has the losses."
+            f"{quoted(labels)} did not train, and so got no verdict: the training loss stayed near or above that of "
+            f"guessing. {advice}. tables/training has the losses."
         )
 
 

@@ -1,11 +1,12 @@
 """The scores that `tune` chooses by, from the inner fits' predictions in the run folder."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 
 import pandas as pd
 
-from alzray.evaluation.tuning import has_diverged, inner_score
+from alzray.evaluation.tuning import has_diverged, inner_score, squared_error
 from alzray.plan.fits import Fit, Plan
 from alzray.runs.damage import DamagedFileError
 from alzray.runs.folder import RunFolder
@@ -30,6 +31,8 @@ class StoredInnerScores:
             failure = self.run.fit(option.key).failure()
             if not has_diverged(rows, plan.task) and not (failure and failure.diverged):
                 scores[place] = inner_score(rows, plan.task, plan.counted_classes, option.evaluation.metric)
+                if math.isnan(scores[place]):  # as for AUC in sites of one class, and then for every option
+                    scores[place] = -squared_error(rows, plan.task)
         return scores
 
     def _rows(self, option: Fit) -> pd.DataFrame:

@@ -62,6 +62,7 @@ class Scheduler:
         self.open: dict[str, OpenFit] = {}
         self.running: set[str] = set()
         self.failures: dict[str, Failure] = {}
+        self._diverged: dict[str, Failure] = {}
         self._planned = variants
         self._cost: Callable[[Fit], int] = lambda fit: 0
         self._ready: deque[OpenFit] = deque()
@@ -191,9 +192,12 @@ class Scheduler:
         """A chosen candidate that diverges is no failure, where another takes its place."""
         if self.tuning and event.failure.diverged:
             self.tuning.choose_again()
-            if all(fit.key != event.key for fit in wanted_fits(self.variants)):
-                return
-        self.failures[event.key] = event.failure
+            self._diverged[event.key] = event.failure
+            for fit in wanted_fits(self.variants):
+                if fit.key in self._diverged:
+                    self.failures[fit.key] = self._diverged[fit.key]
+        else:
+            self.failures[event.key] = event.failure
 
     def _retry_or_fail(self, event: FitCrashed) -> None:
         key = event.key

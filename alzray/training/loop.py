@@ -162,18 +162,26 @@ class TrainingLoop:
         return self.task.predictions(outputs).numpy()
 
     def guessing_loss(self) -> float:
-        """The training loss of the best output that does not depend on the input."""
+        """The training loss of the best output that needs no training."""
+        if self.fit.recipe.model.fusion == "late" and not self.fit.recipe.model.network:
+            return self._loss_with_best_bias(self.fit.train.values(CLINICAL))  # it starts with that answer
         targets = self.fit.train.values(TARGET)
-        guesses = torch.from_numpy(self.task.constant_outputs(targets)).float()
-        return min(self._mean_loss(guess.repeat(len(targets), 1), torch.from_numpy(targets)) for guess in guesses)
+        return self._loss_with_best_bias(self.task.constant_outputs(targets)[:1].repeat(len(targets), axis=0))
 
     def linear_loss(self) -> float | None:
         """The training loss of a linear model, if this network reads only the table's numbers."""
         if self.fit.recipe.uses_images or self.fit.recipe.uses_text:
             return None
-        values, targets = self.fit.train.values(CLINICAL), self.fit.train.values(TARGET)
-        weights, intercepts = self.task.fit_linear(values, targets)
-        return self._mean_loss(torch.from_numpy(values @ weights.T + intercepts).float(), torch.from_numpy(targets))
+        values = self.fit.train.values(CLINICAL)
+        weights, intercepts = self.task.fit_linear(values, self.fit.train.values(TARGET))
+        return self._loss_with_best_bias(values @ weights.T + intercepts)
+
+    def _loss_with_best_bias(self, outputs: np.ndarray) -> float:
+        """The outputs suit the plain loss. Class weights and other losses move the best bias."""
+        targets = self.fit.train.values(TARGET)
+        guesses = self.task.constant_outputs(targets)
+        shifted = (torch.from_numpy(outputs + (guess - guesses[0])).float() for guess in guesses)
+        return min(self._mean_loss(one, torch.from_numpy(targets)) for one in shifted)
 
     def state(self) -> TrainingState:
         """The live tensors, not copies. The best weights are left out while they are the present ones."""

@@ -63,10 +63,13 @@ def with_given_images(roles: Roles, fit: Fit, labelled: pd.DataFrame) -> Roles:
 
 
 def shuffled_within_sites(scans: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
-    """For each scan, one of a random subject from the same site. A subject's scans all come from one donor."""
+    """For each scan, one of another subject from the same site. A subject's scans all come from one donor."""
+    first = scans.drop_duplicates("subject")
+    sites = first["site"].where(first["site"].duplicated(keep=False))  # sites of one subject are pooled
     donor_of: dict[str, str] = {}
-    for _, subjects in scans.drop_duplicates("subject").groupby("site", dropna=False)["subject"]:
-        donor_of.update(zip(subjects, rng.permutation(subjects.tolist()), strict=True))
+    for _, subjects in first["subject"].groupby(sites, dropna=False):
+        order = rng.permutation(subjects.tolist())
+        donor_of.update(zip(order, np.roll(order, 1), strict=True))  # so that nobody keeps their own
     by_subject = scans.groupby("subject")
     rows = []
     for subject, visit in zip(scans["subject"], by_subject.cumcount(), strict=True):

@@ -71,6 +71,7 @@ def fingerprints(sections):
 USES = {
     "in the forward pass": (NETWORK, {"outputs": SCALED}),
     "in training alone": (NETWORK, {"outputs": f"{SCALED} if self.training else self.head(clinical)"}),
+    "for outliers alone": (NETWORK, {"outputs": "self.head(clinical.clamp(-4 * prior(), 4 * prior()))"}),
     "behind zeros": (NETWORK, {"init": "self.head.weight.data.zero_()", "outputs": SCALED}),
     "kept for later": (NETWORK, {"init": "self.later = {'scale': [torch.tensor(prior())]}"}),
     "in a loss": ({"training": {"loss": "mine:loss"}}, {}),
@@ -123,6 +124,10 @@ def test_threads_seeds_and_the_callers_random_numbers_are_not_in_the_key(section
         "self.head(clinical).log_softmax(1).exp()",
         "self.head(clinical) if self.training else self.head(clinical).softmax(1)",
         "self.head(clinical).sigmoid()",
+        "self.head(clinical).sigmoid().view(-1, 3).clamp(0.01, 0.99)",
+        "(self.head(clinical).sigmoid() + self.head(-clinical).sigmoid()) / 2",
+        "self.head(clinical).softmax(1) + 1e-4",
+        "self.head(clinical).softmax(1) if self.training else self.head(clinical)",
     ],
 )
 def test_probabilities_are_refused(outputs):
@@ -131,7 +136,15 @@ def test_probabilities_are_refused(outputs):
         fingerprints(NETWORK)
 
 
-@pytest.mark.parametrize("outputs", ["self.head(clinical).log_softmax(1)", "self.head(clinical.softmax(1).sigmoid())"])
+@pytest.mark.parametrize(
+    "outputs",
+    [
+        "self.head(clinical).log_softmax(1)",
+        "self.head(clinical.softmax(1).sigmoid())",
+        "self.head(clinical).sigmoid().log()",
+        "(self.head(clinical) + 9).sigmoid() - 0.5",
+    ],
+)
 def test_log_probabilities_and_an_inner_softmax_are_taken(outputs):
     write(outputs=outputs)
     assert "your code's outputs" in fingerprints(NETWORK)
@@ -141,6 +154,7 @@ def test_log_probabilities_and_an_inner_softmax_are_taken(outputs):
     "parts",
     [
         {"init": "self.more = [nn.Linear(3, 3)]", "outputs": "self.more[0](self.head(clinical))"},
+        {"init": "self.gain = torch.ones(3, requires_grad=True)", "outputs": "self.gain * self.head(clinical)"},
         {"before": "self.head.weight = nn.Parameter(self.head.weight.detach() * 1)"},
     ],
 )

@@ -1,5 +1,8 @@
 """A checkpoint fills its backbone, however it was wrapped, or is refused."""
 
+from pathlib import Path
+
+import numpy as np
 import pytest
 import timm
 import torch
@@ -34,6 +37,8 @@ WRAPPERS = {
     "bare": lambda state: state,
     "beside a head": lambda state: {"state_dict": prefixed("encoder.cnn.", state) | {"fc.bias": torch.ones(4)}},
     "nested": lambda state: {"step": 7, "optimizer": {"state": {0: {}}}, "net_g": prefixed("module.", state)},
+    "with a score and a path": lambda state: {"model": state, "auc": np.float64(0.8), "settings": {"out": Path("a")}},
+    "beside an average": lambda state: {"state_dict": state, "state_dict_ema": dict.fromkeys(state, torch.ones(1))},
     "without counters": lambda state: {key: values for key, values in state.items() if values.ndim},
 }
 

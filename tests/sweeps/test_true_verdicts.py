@@ -6,6 +6,7 @@ import pytest
 import yaml
 from PIL import Image
 from plans import fit_inputs
+from sklearn.linear_model import LinearRegression
 from sweep_fixtures import STILL, write_cohort, write_sweep
 
 import alzray
@@ -39,6 +40,22 @@ def test_a_network_that_did_not_train_has_no_verdict_and_keeps_its_place_in_the_
     answer = (tmp_path / "run/report.html").read_text().partition("The findings in sentences")[0]
     for text in (output, answer):
         assert "Raise training.lr" in text and "stopped while still improving" in text and "untuned" in text
+
+
+def test_what_a_network_starts_with_or_cannot_learn_does_not_decide_whether_it_trained(tmp_path, cohort, command):
+    late = {"model.fusion": "late", "clinical.encoder": "logistic"}
+    table = {"model.backbone": "none", "training.class_weights": "balanced"}
+    variants = {
+        "late": late,
+        "late_asleep": late | {"training.lr": 1e-9},
+        "no_signal": table | {"clinical.use": ["Weight"]},
+        "asleep": table | {"training.lr": 1e-9},
+    }
+    training = {"epochs": 12, "patience": None, "lr": 3e-3}
+    path = write_sweep(tmp_path, training=training, evaluation={"test": "sealed"}, variants=variants)
+    command("sweep", path, "--cohort", cohort, "--out", tmp_path / "run")
+    states = alzray.open_run(tmp_path / "run").table("training").set_index("variant").state
+    assert list(states.index[states == "did not train"]) == ["late_asleep", "asleep"]
 
 
 @pytest.mark.parametrize("images_tell", [False, True])
@@ -89,7 +106,10 @@ def test_a_subjects_scans_all_come_from_one_donor_of_the_same_site():
     scans = pd.DataFrame({"subject": subjects.astype(str), "site": [("A", "B", None, "C")[n % 4] for n in subjects]})
     donors = shuffled_within_sites(scans, np.random.default_rng(0)).reset_index(drop=True)
     assert donors.site.equals(scans.site) and donors.subject.nunique() == 30
-    assert donors.subject.groupby(scans.subject).nunique().eq(1).all() and (donors.subject != scans.subject).any()
+    assert donors.subject.groupby(scans.subject).nunique().eq(1).all() and (donors.subject != scans.subject).all()
+
+    alone = scans.assign(site=scans.subject)
+    assert (shuffled_within_sites(alone, np.random.default_rng(0)).subject.to_numpy() != alone.subject).all()
 
 
 def test_the_image_controls_of_an_own_model_are_scored_on_an_external_cohort(tmp_path, cohort, command):
@@ -108,6 +128,13 @@ def test_the_image_controls_of_an_own_model_are_scored_on_an_external_cohort(tmp
     rows = alzray.open_run(tmp_path / "run").predictions().query("split == 'external'")
     labels = rows.pivot(index="subject", columns="variant", values="label")
     assert labels.eq(labels["model"], axis=0).all(axis=None) and {"shuffled_images", "without_images"} <= set(labels)
+
+    # With one image for everyone, a linear model's logits are linear in the clinical values alone.
+    scored = rows.query("variant == 'without_images'").set_index("scan")
+    external = alzray.read_cohort(other)
+    values = pd.get_dummies(external.values.set_axis(external.scans["scan"]).loc[scored.index]).astype(float).dropna()
+    odds = np.log(scored.p_AD / scored.p_NC)[values.index]
+    assert LinearRegression().fit(values, odds).score(values, odds) > 0.99999
 
 
 def search_of(variant, setting, values):

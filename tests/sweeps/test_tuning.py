@@ -71,6 +71,44 @@ def test_a_chosen_candidate_that_diverges_gives_way_to_the_next(tmp_path, cohort
     assert "Every fit is done already" in command(*arguments)
 
 
+def test_a_fold_in_which_each_candidate_diverges_in_turn_fails(tmp_path, cohort, command, monkeypatch):
+    epoch = TrainingLoop.epoch
+
+    def diverging(loop):
+        if loop.fit.entropy == (0, 0, 2):
+            raise DivergedError("as this test wants")
+        return epoch(loop)
+
+    monkeypatch.setattr(TrainingLoop, "epoch", diverging)
+    path = write_sweep(tmp_path, **NETWORK | {"tune": {"training.lr": [1e-2, 1e-7]}})
+    assert "as this test wants" in command("sweep", path, "--cohort", cohort, "--out", tmp_path / "run", status=1)
+
+
+def test_folds_between_sites_of_one_class_still_take_the_rate_that_learns(tmp_path, command):
+    def with_sites(rows):
+        sites = [f"{rating == 0}{row % 3}" for row, rating in enumerate(rows.CDR)]
+        return rows.assign(Site=["mixed"] * 24 + sites[24:])
+
+    cohort = write_cohort(tmp_path, subjects=140, edit=with_sites)
+    file = cohort / "cohort.yaml"
+    file.write_text(file.read_text().replace("- Site\n", "") + "site: Site\n")
+    evaluation = {"folds": 7, "by_site": True, "test": "sealed"}
+    path = write_sweep(tmp_path, **NETWORK | {"evaluation": evaluation, "tune": {"training.lr": RATES[:2]}})
+    command("sweep", path, "--cohort", cohort, "--out", tmp_path / "run")
+    assert choices(tmp_path / "run") == [1] * 7
+
+
+@pytest.mark.parametrize("how", ["tune", "search"])
+def test_the_leading_models_fusion_may_be_chosen(tmp_path, cohort, command, how):
+    sections = {
+        "tune": {"model.fusion": ["none", "concat"]},
+        "search": {"variant": "model", "method": "grid", "space": {"model.fusion": ["none"]}},
+    }
+    path = write_sweep(tmp_path, evaluation={"image_controls": True, "test": "sealed"}, **{how: sections[how]})
+    command("sweep", path, "--cohort", cohort, "--out", tmp_path / "run")
+    assert ("without_images" in set(alzray.open_run(tmp_path / "run").predictions().variant)) == (how == "tune")
+
+
 def test_where_every_candidate_diverges_the_variant_fails(tmp_path, cohort, command):
     path = write_sweep(tmp_path, **NETWORK | {"tune": {"training.lr": [1e30, 1e31]}})
     assert "it diverged" in command("sweep", path, "--cohort", cohort, "--out", tmp_path / "run", status=1)
