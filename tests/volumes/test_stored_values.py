@@ -83,3 +83,45 @@ def test_a_scan_whose_headers_mirror_each_other_is_left_out(tmp_path):
     cohort = load_cohort(write_volumes(tmp_path, images), recording_console())
     assert list(cohort.scans["scan"]) == ["S000", "S002", "S003"]
     assert ("S001.nii: left and right in doubt",) in [group.names for group in cohort.left_out]
+
+
+NOISE = np.random.default_rng(9).rayleigh(8, INSIDE.shape).astype(np.float32)
+
+
+@pytest.mark.parametrize("shift", [0, -1024])
+def test_a_noisy_background_far_below_zero_is_removed(tmp_path, shift):
+    stored = np.where(INSIDE, 700 * brain() + shift, NOISE - 1024)
+    voxels = read_scan(saved(tmp_path, stored)).voxels
+    assert voxels[INSIDE] == pytest.approx(700 * brain()[INSIDE], abs=12)
+    assert np.abs(voxels[~INSIDE]).max() < 40
+
+
+def test_an_overflow_is_found_beside_noise_and_without_a_sign(tmp_path):
+    for voxels, kind in ((40000 * brain() + NOISE - 10, np.int16), (80000 * brain(), np.uint16)):
+        with pytest.raises(ScanError, match="wrapped round"):
+            read_scan(saved(tmp_path, voxels.astype(int).astype(kind)))
+
+
+HONEST = {
+    "mask": (65535 * (brain() > 0.6)).astype(np.uint16),
+    "probabilities": (65535 * INSIDE / (1 + np.exp(30 - 50 * brain()))).astype(np.uint16),
+    "bytes": (255 * brain()).astype(np.uint8),
+    "stripped": (65535 * brain()).astype(np.uint16),
+    "large floats": 1e6 * brain() + NOISE,
+    "noisy signed map": 1000 * (NOISE - 12),
+    "z-scored scan": (700 * brain() + NOISE - 400) / 100,
+}
+
+
+@pytest.mark.parametrize("kind", HONEST)
+def test_sharp_edges_and_signed_maps_stay_as_they_are(tmp_path, kind):
+    assert np.array_equal(read_scan(saved(tmp_path, HONEST[kind])).voxels, HONEST[kind])
+
+
+def test_scans_whose_slices_are_blank_are_not_one_subject(tmp_path):
+    volumes = [brain(n) for n in range(5)] + [np.zeros_like(NOISE) for _ in range(3)]
+    for n in (5, 6, 7):
+        volumes[n][n, 0, n] = 1  # where no slice is cut
+    cohort = load_cohort(write_volumes(tmp_path, [nib.Nifti1Image(v, AFFINE) for v in volumes]), recording_console())
+    assert not cohort.pixels[cohort.scans["first_slice"][5] :].any()
+    assert len(cohort.first_scans) == 8

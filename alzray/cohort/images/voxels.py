@@ -2,23 +2,28 @@
 
 import numpy as np
 
-_INT16_LIMIT = 32768
+_RANGE = 65536  # of 16 bits
 _MAPS_LIMIT = 32  # of their values
 
 
 def has_wrapped(stored: np.ndarray) -> bool:
-    """Whether bright values overflowed 16 bits. Unlike a signed map's, they lie far below zero, beside bright ones."""
-    negative = stored[(stored < 0) & (stored != stored.flat[0])]  # a corner is background
-    is_far_below = negative.size and np.median(negative) < -_INT16_LIMIT / 3
-    return bool(is_far_below and _INT16_LIMIT < np.abs(np.diff(stored)).max() < 2 * _INT16_LIMIT)
+    """Whether bright values overflowed 16 bits, so that neighbours differ by nearly the whole range."""
+    if not 0.875 * _RANGE < np.ptp(stored) < _RANGE:
+        return False
+    depth = stored.max() - stored
+    is_mask = 2 * np.sum(depth < 256) > np.sum(depth < 2048)  # or probabilities, which also pile up at the top
+    jumps = np.abs(np.diff(np.where(stored == stored.flat[0], np.nan, stored), axis=0))  # a corner is background
+    # Sharp edges make a few such jumps too, among many more that are a little smaller.
+    return not is_mask and bool(np.sum(jumps > 0.875 * _RANGE) > 2 + np.sum(jumps > 0.75 * _RANGE) / 8)
 
 
 def zero_background(voxels: np.ndarray) -> None:
-    """Set a constant background to 0, in place, unless it is a value of the map itself, such as a Jacobian's 1."""
-    corners = voxels[np.ix_(*[[0, -1]] * voxels.ndim)]
+    """Set a background to 0, in place, if it is constant or far below zero. A map keeps its own, as a Jacobian's 1."""
+    corners = voxels[np.ix_(*[[0, 1, -2, -1]] * voxels.ndim)]
     background = np.median(corners)
-    is_tissue = voxels != background
-    if not background or np.mean(corners == background) < 0.5 or not is_tissue.any():
+    noise = 10 * np.median(np.abs(corners - background))
+    is_tissue = np.abs(voxels - background) > noise
+    if not background or (noise and background > -max(noise, _MAPS_LIMIT)) or not is_tissue.any():
         return
     low, high = np.percentile(voxels[is_tissue], [5, 100])
     if abs(background) <= min(_MAPS_LIMIT, 2 * max(-low, high)):
