@@ -92,7 +92,7 @@ def _read_file(path: Path) -> ScanVolume:
     with _decoding():
         voxels = image.get_fdata(dtype=np.float32).reshape(image.shape[:3])
     if has_wrapped(voxels / image.dataobj.slope):
-        raise ScanError("an overflow", "its brightest voxels wrapped round below zero. Export it again, as floats.")
+        raise ScanError("an overflow", "its brightest voxels wrapped round to dark. Export it again, as floats.")
     if isinstance(image, nib.Nifti1Pair):
         if image.header["qform_code"] and np.linalg.det(image.get_qform() @ image.affine) < 0:
             raise ScanError("left and right in doubt", "its qform mirrors its sform. Set the wrong one's code to 0.")

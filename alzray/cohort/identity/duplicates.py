@@ -78,8 +78,8 @@ def scans_of(cohort: Cohort) -> ScanImages:
 def _pairs(queries: ScanImages, gallery: ScanImages) -> Iterator[tuple[str, str]]:
     within = queries is gallery
     copies = dict(zip(gallery.digests, gallery.subjects, strict=True))
-    for subject, content in zip(queries.subjects, queries.digests, strict=True):
-        if content in copies and not (within and copies[content] == subject):
+    for subject, content, slices in zip(queries.subjects, queries.digests, queries.slices, strict=True):
+        if content in copies and np.ptp(slices) and not (within and copies[content] == subject):
             yield subject, copies[content]
 
     side = min(SIDE, queries.slices[0].shape[-1], gallery.slices[0].shape[-1])

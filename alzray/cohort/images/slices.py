@@ -90,7 +90,7 @@ def _flat_volume(volume: Any) -> np.ndarray:
     """As viewers show it: first axis across, second axis up."""
     pixels = np.nan_to_num(np.rot90(volume.get_fdata(dtype=np.float32).squeeze()), posinf=0, neginf=0)
     if has_wrapped(pixels):
-        raise ValueError("its brightest pixels overflowed, and wrapped round below zero")
+        raise ValueError("its brightest pixels overflowed, and wrapped round to dark")
     zero_background(pixels)
     return resize(pixels, *_size(volume))
 
