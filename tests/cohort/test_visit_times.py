@@ -191,3 +191,31 @@ def test_years_are_no_months(tmp_path, column, times):
         tmp_path, f"ID,Scan,DX,{column}|P,a,AD,{times[0]}|P,b,CN,{times[1]}|Q,c,CN,0|R,d,CN,0", visit=column
     )
     assert labels(study) == [("b", "NC"), ("a", "AD")]
+
+
+def two_visits(folder, column, times):
+    first, second = times.split()
+    return study_of(folder, f"ID,Scan,DX,{column}|P,a,AD,{second}|P,b,CN,{first}", visit=column)
+
+
+@pytest.mark.parametrize(
+    "times", ["112016 032017", "251116 030317", "250316 031116", "11.16 03.17", "1116 0317", "1116 317", "1199 1101"]
+)
+def test_digits_that_as_dates_have_another_order_are_refused(tmp_path, times):
+    with pytest.raises(InputError, match="Visit may hold dates written as digits"):
+        read_with(two_visits(tmp_path, "Visit", times))
+    for column in ("Date", "MonthYear"):
+        with pytest.raises(InputError, match=rf"{column} (is|may hold)"):
+            read_with(two_visits(tmp_path, column, times))
+
+
+@pytest.mark.parametrize(
+    ("column", "times"),
+    [
+        *(("Visit", times) for times in ("2 10", "102 201", "1.02 2.01", "365 1095", "0 1116", "0316 1117")),
+        ("Days", "0317 1116"),
+        ("Months", "3.17 11.16"),
+    ],
+)
+def test_visit_numbers_days_and_months_are_no_such_dates(tmp_path, column, times):
+    assert labels(two_visits(tmp_path, column, times)) == [("b", "NC"), ("a", "AD")]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import date
 from itertools import islice
 
-from alzray.cohort.names import column_key, spaced, words_of
+from alzray.cohort.names import column_key, natural, spaced, words_of
 from alzray.cohort.tables.joined import JoinedRows
 from alzray.cohort.tables.notation import is_date
 from alzray.cohort.tables.table import Cell, SourceRow, SourceTable
@@ -23,6 +23,7 @@ USUAL_CODES = ("Visit", "VISCODE2", "VISCODE", "Visit Code", "Session", "session
 _SAMPLE = 200  # values that show what a column holds
 _CALLED_DATE = re.compile(r"(date|datum|fecha|dat|dt|acq time)\b|^date")
 _COUNT_OR_CODE = re.compile(r"-?[12]?\d{1,4}|[a-z][a-z _-]*\d*")  # a spreadsheet's day numbers are greater
+_DATE_IN_DIGITS = re.compile(r"(?m)^(0?[1-9]|1[0-2]|[0-3]?\d[0-3]\d)[.,]?(?:19|20)?([0-39]\d)$")  # the year is last
 _PARTS = {"year": "year|yyyy|yr|yy|y", "month": "month|mon|mo|mm|m", "day": "day|dy|dd|d"}
 _MONTHS = {name.casefold(): number for number, name in enumerate(calendar.month_abbr) if name}
 
@@ -94,6 +95,12 @@ class VisitColumns:
                 f"{table.path}: {years[0]} holds calendar years, but {', '.join(self.codes)} make no date. "
                 "Call the three columns Year, Month and Day, or name one column of dates under `visit:`."
             )
+        for name in self.codes:
+            if not self.has_dates and _may_be_dates(table, name):
+                raise InputError(
+                    f"{table.path}: {name} may hold dates written as digits, whose order is not that of the numbers. "
+                    "Write dates as 2024-01-31 or 2024-01, or put a unit such as `days` in the column's name."
+                )
         self.has_only_years = bool(years) and not self.has_dates
         self._days_per_unit = {name: _days_per_unit(name, numbers_are_days) for name in self.codes if name not in years}
 
@@ -135,6 +142,17 @@ def _holds_dates(table: SourceTable, name: str) -> bool:
     if _CALLED_DATE.search(spaced(name)) and not all(_COUNT_OR_CODE.fullmatch(cell.key) for cell in cells):
         return True
     return 2 * sum(is_date(cell.text) for cell in cells) > len(cells)
+
+
+def _may_be_dates(table: SourceTable, name: str) -> bool:
+    """Whether most values could be dates, such as 1116 and 0317, that would be out of order as numbers."""
+    texts = sorted((cell.text for cell in _sample(table, name)), key=natural)
+    dates = _DATE_IN_DIGITS.findall("\n".join(texts))
+    has_unit = sum(unit in column_key(name) for unit in DAYS_IN) == 1
+    if has_unit or len(dates) < 0.75 * len(texts) or all(len(start) % 2 for start, _ in dates):  # visits 102 and 201
+        return False
+    months = [((int(year) + 10) % 100, int(start) % 100) for start, year in dates]  # from 1990 on
+    return months != sorted(months)
 
 
 def _holds_years(table: SourceTable, name: str) -> bool:
