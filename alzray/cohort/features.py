@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import pandas as pd
@@ -17,6 +17,7 @@ from alzray.cohort.names import column_key, fits_column, spaced, value_key
 from alzray.cohort.scan_measures import is_scan_measure
 from alzray.cohort.studies.study import ListedScan, StudyColumn, StudyContents, Value
 from alzray.cohort.studies.study_files import StudyFiles
+from alzray.cohort.tables.notation import is_date
 from alzray.cohort.tables.ranges import IDENTIFIERS
 from alzray.cohort.tables.table import Cell
 from alzray.errors import InputError
@@ -26,9 +27,10 @@ _NO_SEX = ("x", "u", "o", "other", "unknown", "diverse")
 _KEY_NAME = (
     r"(.* )?(u?id|guid|mrn|dob|path|dir|folder|file|filename|(exam|scan|visit|birth|user)?date( bl)?)|date of .*|"
     r"(subj|subject|pat|patient|participant|case|record|study|image|scan|mri|series|session|visit|row|accession) ?"
-    r"(u?id|no|nr|num|number|code|label|name)|(first |last |full |sur)?name|scan|index|unnamed \d+|.* session label|"
-    r"measure \w+|[lr]h aparc .*|ptdob|loniuid|update stamp|(visit|mri)(mo|day|dy)"
+    r"(u?id|no|nr|num|number|code|label|name)|(first |last |full |sur)?name|initials|scan|index|unnamed \d+|"
+    r".* session label|measure \w+|[lr]h aparc .*|ptdob|loniuid|update stamp|(visit|mri)(mo|day|dy)"
 )
+_ENDS_LIKE_AN_ID = r"((?<![opcu])id|no|nr|num|number)$"  # not amyloid, lipid, acid or fluid
 _MOST_BANDS = 10  # categories such as 60-69 or 3/4
 
 
@@ -38,6 +40,7 @@ class ClinicalColumns:
 
     files: StudyFiles
     study: StudyContents
+    skipped: set[str] = field(default_factory=set)  # by patterns
     _further: list[StudyColumn] | None = None
 
     def column(self, name: str) -> StudyColumn:
@@ -53,11 +56,12 @@ class ClinicalColumns:
             self.files.require(name)
         return replace(column, feature=replace(column.feature, name=name), also=column.names)
 
-    def _fitting(self, pattern: str) -> list[str]:
+    def _fitting(self, pattern: str, scans: Sequence[ListedScan]) -> list[str]:
         if "*" not in pattern or self.files.has(pattern):
             return [pattern]
-        fitting = [name for name in self.files.headers if fits_column(name, pattern) and not self._is_key(name)]
-        return fitting or [pattern]
+        fitting = [name for name in self.files.headers if fits_column(name, pattern)]
+        self.skipped.update(name for name in fitting if self._is_key(name) or _identifies(name, scans))
+        return [name for name in fitting if name not in self.skipped] or [pattern]
 
     def _is_key(self, name: str) -> bool:
         """Whether a column says whose a row is or when it was. An age is a feature even where it is the `visit`."""
@@ -218,7 +222,8 @@ class ClinicalColumns:
             replacing = {column.feature.meaning: column for column in demographics}
             columns = [replacing.get(column.feature.meaning, column) for column in usual] or demographics
         else:
-            columns = [self._as_listed(name, demographics) for pattern in listed for name in self._fitting(pattern)]
+            names = [name for pattern in listed for name in self._fitting(pattern, scans)]
+            columns = [self._as_listed(name, demographics) for name in names]
         labels = [*self.study.label_columns, *filter(None, [settings.label.column])]
         # A numeric label is carried along for `protocol: paper`, which feeds it to the model as the papers did.
         ratings = [column for column in self.study.columns if column.feature.meaning == CDR.meaning]
@@ -251,6 +256,22 @@ class ClinicalColumns:
     def _numbers(self, column: StudyColumn, scans: Sequence[ListedScan]) -> list[Value]:
         meaning = column.feature.meaning if column.is_studys else None
         return [scan.known[meaning] if meaning in scan.known else scan.record.number(*column.names) for scan in scans]
+
+
+def _identifies(name: str, scans: Sequence[ListedScan]) -> bool:
+    """Whether a column holds dates, or else text or serial numbers that few subjects share."""
+    if is_recognised(name) or is_scan_measure(name):
+        return False
+    cells = list({scan.subject: cell for scan in scans if (cell := scan.record.cell(name))}.values())
+    if 2 * sum(is_date(cell.text) for cell in cells) > len(cells):
+        return True
+    keys = {cell.key for cell in cells}
+    if len(keys) <= max(_MOST_BANDS, len(cells) / 2):
+        return False
+    if len(keys) < 0.9 * len(cells) or not all(map(str.isdecimal, keys)):
+        return 2 * sum(cell.is_number for cell in cells) < len(cells)
+    low, *_, high = sorted(map(float, keys))
+    return high - low < 1.5 * len(keys) or low > 1e7 or bool(re.search(_ENDS_LIKE_AN_ID, column_key(name)))
 
 
 def _are_categories(cells: Sequence[Cell]) -> bool:

@@ -220,3 +220,47 @@ def test_a_pattern_takes_no_key_column(tmp_path):
         "Thyroid",
     }
     assert list(read_with(study, features=["Wave", "*id"]).values) == ["Wave", "Lipid", "Thyroid"]
+
+
+def test_a_pattern_skips_what_identifies_a_subject_and_says_so(tmp_path):
+    skipped = {
+        "eid": lambda n: 1000003 + 7919 * n,
+        "USUBJID": lambda n: f"X-{n}",
+        "Lfd": lambda n: n + 1,
+        "HospitalNumber": lambda n: 40000 + n**3,
+        "Insurance": lambda n: 4857773456 + n**5,
+        "Notes": lambda n: f"came with {n} friends",
+        "Consent": lambda n: f"2016-01-0{n % 3 + 1}",
+    }
+    kept = {
+        "Age": lambda n: 60 + n,
+        "Hippocampus": lambda n: 3000 + 37 * n,
+        "roi_12": lambda n: 1400000 + 7919 * n,
+        "Amyloid": lambda n: 500 + 41 * n,
+        "Lesion number": lambda n: n % 4,
+        "Town": lambda n: "ABC"[n % 3],
+    }
+    columns = {"Who": lambda n: f"k{n}", "DX": lambda n: ("CN", "AD")[n % 2]} | skipped | kept
+    rows = [",".join(str(value(n)) for value in columns.values()) for n in range(14)]
+    write_files(tmp_path, *(f"k{n}.png" for n in range(14)), t="|".join([",".join(columns), *rows]))
+    study = write_cohort_file(tmp_path, table="t.csv", subject="Who", label="DX", features=["*"])
+    cohort = read_with(study)
+    assert [feature.name for feature in cohort.features if not feature.defines_label] == list(kept)
+    assert f"free text: {', '.join(sorted([*skipped, 'Who']))}. " in cohort.notes[-1]
+    assert "Lfd" in read_with(study, features=["*", "Lfd"]).values
+
+
+@pytest.mark.parametrize(
+    ("check", "verdict", "kept"),
+    [
+        *((name, "Fail", None) for name in ("qc_status", "FS_QC", "QC_rating", "Hippocampus_QC")),
+        *(("qc", verdict, None) for verdict in ("bad", "FAILED", "Exclude")),
+        ("qc", "not failed", 3100),
+        ("Plasma_QC", "Fail", 3100),
+        ("Driving test", "Fail", 3100),
+    ],
+)
+def test_any_failed_quality_control_of_the_scan_erases_its_measures(tmp_path, check, verdict, kept):
+    more = f"Subject,Hippocampus,{check}|7,3100,{verdict}|8,2500,Pass"
+    cohort = read_with(study_with(tmp_path, more, features="Hippocampus"))
+    assert column_of(cohort, "Hippocampus") == {"a1": kept, "b1": 2500}

@@ -28,6 +28,9 @@ def values_of(study, name, **settings):
         ("NACCGDS", [3], [88]),
         ("APOE4", [2], [9]),
         ("Left-Hippocampus", [3000], [-1]),
+        ("Hippocampus_FS", [3000], [-1]),
+        ("Fazekas_PV", [0, 1, 2], [-1]),
+        ("MTA left", [0, 1, 2], [-1]),
     ],
 )
 def test_a_code_is_missing_and_is_noted(tmp_path, name, real, codes):
@@ -78,6 +81,7 @@ def test_a_unit_or_a_time_in_the_name_leaves_the_range(tmp_path, name):
     ("name", "real", "codes"),
     [
         ("Fazekas_change", [-1, 0, 1, 2], [-999]),
+        *((name, [-1, 0, 1], [-9]) for name in ("Fazekas_progression", "dFazekas", "MTA_rate", "WMH_log")),
         ("Hippocampus asymmetry", [-9, -4, -1, 3.5], [-999]),
         ("Left-Hippocampus", [-1.4, -1, -0.2, 0.8], [-99]),
     ],

@@ -54,7 +54,9 @@ def test_a_tools_names_and_a_regions_side_or_measure_are_from_the_scan():
         "lh_G&S_cingul-Ant_thickness, rh_cuneus_foldind, wm-lh-insula, CC_Mid_Anterior, 3rd-Ventricle, "
         "WM-hypointensities, SupraTentorialVolNotVent, Left-vessel, left ventral DC, total intracranial, WMHVOL, "
         "LHIPPO, Frontal_Sup_L, superiorfrontal, Volume of grey matter in Frontal Pole (left), Hippocampus_bl, "
-        "left_hippocampus_ashs, brain_volume_harmonised, Fazekas_change, CTX_LH_ENTORHINAL_SUVR, ST103TA_UCSFFSX"
+        "left_hippocampus_ashs, brain_volume_harmonised, Fazekas_change, CTX_LH_ENTORHINAL_SUVR, ST103TA_UCSFFSX, "
+        "Hippocampus_combat, Hippocampus_FS, Hippocampus_ASHS, predicted_brain_age, AD_signature_thickness, "
+        "MUSE_Volume_47, SPARE_AD, NACCBRNV, LENT, RENTM, LFRCORT, ROCCORT, LINFTEMM, RLATORBM, LSUPFR, CERETISS"
     )
     assert [name for name in names.split(", ") if not is_scan_measure(name)] == []
 
@@ -64,7 +66,8 @@ def test_a_part_of_a_name_does_not_make_a_measure_of_the_scan():
         "TemporalOrientation, FAB_frontal, PainIntensity, Temporal, WM_score, HCV, Rh, LH_level, Urine volume, "
         "brain_fog, temporal artery thickness, renal cortical thickness, LeftVentricleEF, muscle_atrophy, "
         "left_temporal_headache, left_cerebellar_signs, Insulation, bilingual, Hippotherapy, CSF_post, Cortisol, "
-        "Intracranial pressure, RNFL_temporal_thickness, SliceThickness, Lacunar stroke, grip_left"
+        "Intracranial pressure, RNFL_temporal_thickness, SliceThickness, Lacunar stroke, grip_left, "
+        "Rent, Thalamic_stroke, Hippocampus_QC, spare_time, NACCMMSE"
     )
     assert [name for name in [*names.split(", "), "gmv" * 60 + "x"] if is_scan_measure(name)] == []
 

@@ -11,11 +11,13 @@ from alzray.errors import InputError
 
 _FREESURFER_CORNER = re.compile(r"Measure:\w+|[lr]h\.aparc\.[\w.]+", re.IGNORECASE)
 _SYNTHSEG_REGION = re.compile(r"(left|right) [a-z]+.*|total intracranial", re.IGNORECASE)
-# ADNI's checks of a segmentation, and a pattern for the keys of the measures that each condemns.
+_OF_CORTEX = r"(temp|front|par|insula|occ)qc"  # ADNI's
+# The keys of checks of a segmentation, and of the measures that each condemns.
 _CHECKS = {
-    r"(overall|bg|cwm|vent|[lr]?hip(po)?)?qc": r".*(?<!qc)",
-    r"(temp|front|par|insula|occ)qc": r"st(?!10cv)\d+(cv|sa|ta|ts)",  # the cortex. ST10CV is the intracranial volume
+    rf"(?!{_OF_CORTEX}|csf|plasma|blood|geno).*qc.*": r".*",
+    _OF_CORTEX: r"st(?!10cv)\d+(cv|sa|ta|ts)",  # ST10CV is the intracranial volume
 }
+_FAILED = re.compile(r"(qc.)?(fail|bad|poor|exclu|reject|discard|unus|hippocampus only)", re.IGNORECASE)
 
 
 def file_column(table: SourceTable) -> int | None:
@@ -49,7 +51,7 @@ def erase_failed_measures(table: SourceTable) -> set[SourceRow]:
     failed = set()
     for check, condemned in _CHECKS.items():
         for column in filter(re.compile(check).fullmatch, table.columns):
-            rows = [row for row in table.rows if re.match("(?i)fail|hippocampus only", row.text(column))]
+            rows = [row for row in table.rows if _FAILED.match(row.text(column))]
             for position, name in enumerate(table.header):
                 if is_scan_measure(name) and re.fullmatch(condemned, column_key(name)):
                     for row in rows:
