@@ -106,6 +106,9 @@ def read_cohort(
         _refuse_turned_copies(files, scans, merged, pixels)
     table["subject"] = table["subject"].replace(merged)
     notes = (*reading_notes(files, study, features), *sources.notes, *merge_notes(table, same_brain))
+    skipped = ", ".join(sorted(clinical.skipped.difference(values)))
+    if skipped:
+        notes += (f"A pattern under `features` skips IDs, dates and free text: {skipped}. List one by name to use it.",)
     if files.target and (target := feature_called(files.target, features)):
         stale = stale_targets(files, study, scans, clinical.column(target.name))
         if any(stale):

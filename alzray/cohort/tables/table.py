@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from alzray.cohort.names import column_key, tidy, value_key
+from alzray.cohort.scan_measures import may_be_derived
 from alzray.cohort.tables.notation import date_order, decimal_mark, parse_day, parse_number
 from alzray.cohort.tables.ranges import AGES, NEGATIVE_CODES, ValidRange, has_sign, looks_like_a_code, range_named
 from alzray.errors import InputError, suggest
@@ -132,7 +133,8 @@ class ColumnContents:
         codes = {*self.table.missing, *map(str, NEGATIVE_CODES)}
         others = counts.keys() - codes
         negatives = list(map(float, filter(_NEGATIVE.fullmatch, others)))
-        if (self.valid and self.valid.is_complete) or not (len(negatives) >= 2 or has_sign(self.name)):
+        is_signed = len(negatives) >= 2 or has_sign(self.name) or ("0" in counts and may_be_derived(self.name))
+        if (self.valid and self.valid.is_complete) or not is_signed:
             return set()
         lowest = min([0, *negatives]) - 1
         most = 3 * max([0, *(counts[key] for key in others)])
