@@ -97,7 +97,8 @@ def test_a_noisy_background_far_below_zero_is_removed(tmp_path, shift):
 
 
 def test_an_overflow_is_found_beside_noise_and_without_a_sign(tmp_path):
-    for voxels, kind in ((40000 * brain() + NOISE - 10, np.int16), (80000 * brain(), np.uint16)):
+    noisy, two_tissues = 40000 * brain() + NOISE - 10, 26000 * INSIDE + 13000 * (brain() > 0.9)
+    for voxels, kind in ((noisy, np.int16), (two_tissues, np.int16), (80000 * brain(), np.uint16)):
         with pytest.raises(ScanError, match="wrapped round"):
             read_scan(saved(tmp_path, voxels.astype(int).astype(kind)))
 

@@ -8,13 +8,18 @@ _MAPS_LIMIT = 32  # of their values
 
 def has_wrapped(stored: np.ndarray) -> bool:
     """Whether bright values overflowed 16 bits, so that neighbours differ by nearly the whole range."""
-    if not 0.875 * _RANGE < np.ptp(stored) < _RANGE:
+    limit = 0.75 * _RANGE
+    if not limit < np.ptp(stored) < _RANGE:
         return False
-    depth = stored.max() - stored
-    is_mask = 2 * np.sum(depth < 256) > np.sum(depth < 2048)  # or probabilities, which also pile up at the top
-    jumps = np.abs(np.diff(np.where(stored == stored.flat[0], np.nan, stored), axis=0))  # a corner is background
-    # Sharp edges make a few such jumps too, among many more that are a little smaller.
-    return not is_mask and bool(np.sum(jumps > 0.875 * _RANGE) > 2 + np.sum(jumps > 0.75 * _RANGE) / 8)
+    background = stored.flat[0]
+    if background - stored.min() < 256:  # no value is far below it, and a sharp edge can span the range
+        limit = 0.875 * _RANGE
+        depth = stored.max() - stored
+        if 2 * np.sum(depth < 256) > np.sum(depth < 2048):  # masks and probabilities pile up at the top
+            return False
+    jumps = np.abs(np.diff(np.where(stored == background, np.nan, stored)))
+    # Edges and noise make a few such jumps too, among many more that are a little smaller.
+    return bool(np.sum(jumps > limit) > 2 + np.sum(jumps > limit - _RANGE / 8) / 8)
 
 
 def zero_background(voxels: np.ndarray) -> None:
