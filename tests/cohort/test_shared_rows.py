@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from plans import COHORT
+from scipy.stats import norm
 from study_fixtures import head, save_slices, write_cohort_file
 
 from alzray.cohort.cohort import Feature
@@ -97,6 +98,88 @@ def test_strangers_in_one_table_stay_apart(make, size):
     cohort = cohort_of(make(size, np.random.default_rng(size)), "A")
     for unknown in ([], ["sex"], ["sex", "age"]):
         assert repeated_in_table(cohort.scans.assign(**dict.fromkeys(unknown, np.nan)), cohort.values) == []
+
+
+def clinic(size, rng):
+    """Strangers, with columns that follow from others or that several share. Rows 0 and 1 are a pair, and so on."""
+    table = pd.DataFrame({"sex": rng.choice(["F", "M"], size), "age": rng.normal(74, 6, size).round()})
+
+    def measure(mean, spread, decimals=0):
+        return rng.normal(mean, spread, size).round(decimals)
+
+    woman, age = table["sex"] == "F", table["age"]
+    education, mmse = rng.choice([8, 10, 12, 12, 12, 14, 16, 16, 18, 20], size), 30 - rng.poisson(2.5, size)
+    fluency, creatinine, height, weight = measure(18, 5), measure(1, 0.2, 2), measure(168, 9), measure(75, 12)
+    mmse_z = (mmse - 28 - 0.45 * woman + 0.023 * age - 0.13 * education) / 1.3
+    fluency_z = (fluency - 21 - 0.3 * woman + 0.14 * age - 0.55 * education) / 5
+    pair, site, scanned = np.arange(size) // 2, rng.integers(size // 6, size=size), rng.random(size) > 0.1
+    head, hippocampus = measure(1480, 160), measure(3500, 400)
+    return table.assign(
+        **{"education": education, "mmse": mmse, "fluency": fluency, "creatinine": creatinine, "pair": pair},
+        **{"height": height, "weight": weight, "head": head, "hippocampus": hippocampus},
+        **{f"pc{n}": measure(0, 1, 5)[pair] for n in range(3)},
+        **{f"site{n}": measure(0, 1, 3)[site] for n in range(3)},
+        mmse_z=mmse_z.round(2),
+        some_z=mmse_z.round(2).where(rng.random(size) < 0.5),
+        fluency_z=fluency_z.round(2),
+        t_score=(50 + 10 * fluency_z).round(),
+        percentile=(100 * norm.cdf(mmse_z)).round(1),
+        total=mmse + fluency,
+        apoe=rng.binomial(2, 0.2, size),
+        stroke=rng.binomial(1, 0.04, size),
+        egfr=(142 * (creatinine / np.where(woman, 0.7, 0.9)) ** -1.2 * 0.9938**age).round(1),
+        bmi=(weight / (height / 100) ** 2).round(2),
+        twin_head=(head[pair] + measure(0, 55)).round(),
+        mean_head=np.where(scanned, head, head.mean()),
+        median_hippocampus=np.where(scanned, hippocampus, np.median(hippocampus)),
+        fitted_head=np.where(scanned, head, 1600 - 130 * woman - 0.71 * age),
+        fitted_hippocampus=np.where(scanned, hippocampus, 5000 - 210 * woman - 19.3 * age),
+    )
+
+
+DERIVED = [
+    "education mmse mmse_z",
+    "education mmse some_z",
+    "education mmse mmse_z head hippocampus",
+    "education mmse_z",
+    "education mmse_z fluency_z",
+    "education mmse_z apoe stroke",
+    "education mmse fluency percentile t_score total",
+    "education mmse creatinine egfr",
+    "education mmse creatinine egfr head hippocampus",
+    "education mmse egfr",
+    "education mmse height weight bmi",
+    "education mmse site0 site1 site2 head",
+    "education mmse mean_head median_hippocampus",
+    "education mmse fitted_head fitted_hippocampus",
+]
+PAIRED = ["pair", "education mmse pair", "pair head hippocampus", "mmse pair pc0 pc1 pc2 twin_head"]
+
+
+@pytest.mark.parametrize("columns", DERIVED + PAIRED)
+@pytest.mark.parametrize("size", [200, 1000])
+def test_derived_columns_and_matched_pairs_merge_no_one(columns, size):
+    table = clinic(size, np.random.default_rng(size))[["age", "sex", *columns.split()]]
+    if columns in PAIRED:
+        table[["age", "sex"]] = table.groupby("pair")[["age", "sex"]].transform("first")
+    cohort = cohort_of(table, "A")
+    assert repeated_in_table(cohort.scans, cohort.values) == []
+
+
+@pytest.mark.parametrize("columns", [columns for columns in DERIVED if "mmse " in columns])
+def test_derived_columns_link_no_strangers_of_two_cohorts(columns):
+    table = clinic(1000, np.random.default_rng(1))[["age", "sex", *columns.split()]]
+    assert shared_by_table(cohort_of(table[:600], "A"), cohort_of(table[600:], "B")) == []
+
+
+@pytest.mark.parametrize("count", [1, 60])
+@pytest.mark.parametrize("change", [{}, {"sex": None}])
+def test_repeated_subjects_are_found_among_derived_columns_and_without_their_sex(count, change):
+    columns = "age sex education mmse mmse_z creatinine egfr head hippocampus"
+    table = clinic(1000, np.random.default_rng(2))[columns.split()]
+    cohort = cohort_of(pd.concat([table, table[:count].assign(**change)]), "A")
+    found = repeated_in_table(cohort.scans, cohort.values)
+    assert set(found) == {(f"A{row}", f"A{1000 + row}") for row in range(count)}
 
 
 @pytest.mark.parametrize("count", [8, 60])

@@ -22,7 +22,11 @@ _SAMPLE = 400  # subjects of each cohort, whose pairs show how strangers agree
 _STRANGER_RANK = 3  # the closest pairs before this one may be a subject who is in one table twice
 _CANDIDATES = 3  # for each row
 _RARE = 10  # rows with one value; and values of a fine column
-_FOLLOWS = 0.9  # a rank correlation
+_FEW = 5  # values of a column that may name the study or the visit
+_FOLLOWS = 0.9  # a correlation
+_CLOSE = 0.25  # standard deviations
+_NO_NEWS = 0.2  # a novelty
+_FEWEST_COLUMNS = 3  # that agree, besides sex and age
 _MOST_COLUMNS = 30
 _BLOCK = 256
 _ROUNDS = 20
@@ -93,12 +97,12 @@ def repeated_in_table(scans: pd.DataFrame, values: pd.DataFrame) -> list[tuple[s
     ranks = ranks.loc[:, ranks.max() > 1]
     if ranks.columns.min() not in (0, 1):  # without sex or age, nothing shows who are strangers
         return []
-    sex = ranks.iloc[:, 0].fillna(0).to_numpy()  # or else the age
-    # What follows from it, as the year of birth from the age, would agree in none of these strangers.
-    codes = ranks.loc[:, ~(ranks.corr().iloc[0].abs() > _FOLLOWS)].fillna(0).to_numpy(int) - 1
+    sex = ranks.to_numpy()[:, 0]  # or else the age
+    codes = ranks.fillna(0).to_numpy(int) - 1
     rows = np.arange(len(scans))
     sample = _pairs_of_strangers(scans, rows)
-    evidence = _evidence(codes, [rows], sample[:, sex[sample[0]] != sex[sample[1]]])
+    evidence = _evidence(codes, [rows], sample[:, abs(sex[sample[0]] - sex[sample[1]]) > 0])
+    evidence.novelty[0] = 0  # it agrees in none of these strangers
 
     # Only rows that have a rare value of a fine column in common are compared, so a large table takes no time.
     row, column = np.nonzero((codes >= 0) & (evidence.chance * len(rows) < _RARE) & (codes.max(axis=0) > _RARE))
@@ -106,7 +110,7 @@ def repeated_in_table(scans: pd.DataFrame, values: pd.DataFrame) -> list[tuple[s
     one, other = triu(has_value @ has_value.T).nonzero()
     subjects = scans["subject"].to_numpy()
     age = scans["age"].to_numpy(float)
-    strangers = sex[one] != sex[other]
+    strangers = abs(sex[one] - sex[other]) > 0
     possible = ~strangers & (subjects[one] != subjects[other]) & ~(abs(age[one] - age[other]) >= 1)
 
     pairs = len(rows) ** 2 // 4
@@ -115,7 +119,23 @@ def repeated_in_table(scans: pd.DataFrame, values: pd.DataFrame) -> list[tuple[s
     closest = np.sort(np.append(ratios[strangers], np.zeros(_STRANGER_RANK)))[-_STRANGER_RANK]
     threshold = max(np.log(max(1, ODDS / shared) * pairs / shared), closest + np.log(ODDS))
     found = possible & (ratios > threshold)
+    alike = _are_alike(finest, one[found], other[found])
+    # Twins and matched controls share a code or a normed score by design, and the rest only by chance.
+    always_agrees = 1 - rates < (1 - AGREEMENT) * (1 - evidence.chance.mean(axis=0))
+    agreeing = always_agrees & (evidence.novelty > _NO_NEWS) & (ranks.columns > 1)
+    if alike.sum() <= found.sum() / 2 or agreeing.sum() < _FEWEST_COLUMNS:
+        return []
+    found[found] = alike
     return sorted(set(zip(subjects[one[found]], subjects[other[found]], strict=True)))
+
+
+def _are_alike(values: pd.DataFrame, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Whether two rows are close in every measure, but for one that a second study has on another scale."""
+    measures = values.loc[:, values.nunique() > _FEW].select_dtypes("number")
+    first = measures.iloc[one].reset_index(drop=True)
+    second = measures.iloc[other].reset_index(drop=True)
+    rescaled = first.corrwith(second, min_periods=_RARE) > _FOLLOWS
+    return ~((abs(first - second) > _CLOSE * measures.std()) & ~rescaled).any(axis=1).to_numpy()
 
 
 def _coded_columns(a: Cohort, b: Cohort) -> Iterator[np.ndarray]:
@@ -128,7 +148,7 @@ def _coded_columns(a: Cohort, b: Cohort) -> Iterator[np.ndarray]:
             values = pd.concat(pair).round(decimals)
         else:
             values = pd.concat(pair).map(lambda value: value_key(str(value)), na_action="ignore")
-        codes = pd.factorize(values)[0]
+        codes = pd.factorize(values, sort=True)[0]
         if np.intersect1d(codes[: len(a.scans)], codes[len(a.scans) :]).max(initial=-1) >= 0:
             yield codes
 
@@ -155,7 +175,24 @@ def _evidence(codes: np.ndarray, rows: list[np.ndarray], strangers: np.ndarray) 
     for column, own in enumerate(codes.T):
         shares = [np.bincount(own[part] + 1, minlength=own.max() + 2)[1:] / (own[part] >= 0).sum() for part in rows]
         chance[:, column] = np.mean(shares, axis=0)[own]
-    return _Evidence(codes, chance, _novelty(codes, strangers))
+    novelty = _novelty(codes, strangers)
+    counted = np.flatnonzero(novelty > _NO_NEWS)
+    novelty[counted[_is_derived(codes[:, counted])]] = 0
+    return _Evidence(codes, chance, novelty)
+
+
+def _is_derived(codes: np.ndarray) -> np.ndarray:
+    """By column: whether a regression on the coarser ones gives it, as for a sum, a ratio or a normed score."""
+    table = pd.DataFrame(codes).where(codes >= 0)
+    predictors = np.ones((len(codes), 1))
+    derived = np.zeros(codes.shape[1], bool)
+    for column in table.max().sort_values().index:
+        known = codes[:, column] >= 0
+        target = codes[known, column]
+        fitted = predictors[known] @ np.linalg.lstsq(predictors[known], target)[0]
+        derived[column] = fitted.std() > _FOLLOWS * target.std()
+        predictors = np.c_[predictors, table[column].fillna(target.mean())]
+    return derived
 
 
 def _novelty(codes: np.ndarray, strangers: np.ndarray) -> np.ndarray:
