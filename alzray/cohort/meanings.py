@@ -39,7 +39,9 @@ _KNOWN = {
 # These two are for a name with spaces between its words. A test's name begins where a word does.
 _OTHER_COGNITIVE = re.compile(
     r"\b(nacc|total|[ksm])?(mmse|mo ?ca|adas|ravlt|cvlt|pacc|ldel ?total|limm ?total|logical ?memory|digitscor|cerad|"
-    r"boston ?naming|clock ?draw|rbans|fcsrt)|(?<!english )(?<!language )fluency|"
+    r"boston ?naming|clock ?draw|rbans|fcsrt|hvlt|camcog|logimem|memunits|craft ?(vrs|urs|dvr|dre)|av ?(del|tot)|"
+    r"uds ?(ver|ben)|dig ?(for|bac)|digi[fb](len)?\b|mint ?tot|catanim|(wais|wms)(r|iii|iv)?(?![a-z])|"
+    r"dsst|sdmt|bvrt|stroop)|(?<!english )(?<!language )fluency|^(animals|veg|boston)$|"
     r"^(avlt|e ?cog(?! ps| perf| status)|trab ?(scor|err)|trail|tmt|ace ?(r|iii|3)(\b|total)|adni ?(mem|ef)|bnt(?!162))"
 )
 _PART_OF_CDR = re.compile(

@@ -22,7 +22,7 @@ def determining_columns(values: pd.DataFrame, target: pd.Series) -> list[str]:
 
 
 def _columns_of_model(values: pd.DataFrame, target: pd.Series) -> list[str]:
-    """It tries a sum of numbers, codes and gaps; then of logarithms, as for a ratio; then of products, if few."""
+    """It tries a sum of numbers, codes and gaps; of logarithms, as for a ratio; and if few, of products and ties."""
     if values.empty:
         return []
     terms = pd.get_dummies(values, prefix_sep=SEPARATOR).join(values.isna().add_suffix(SEPARATOR)).astype(float)
@@ -34,7 +34,8 @@ def _columns_of_model(values: pd.DataFrame, target: pd.Series) -> list[str]:
         used = _determining_terms(logarithms, np.log(labels) if labels.min() > 0 else labels)
     if not used and terms.shape[1] <= MOST_TERMS:
         products = [terms.loc[:, name:].mul(terms[name], axis=0).add_prefix(name + SEPARATOR) for name in terms]
-        used = _determining_terms(pd.concat([terms, *products], axis=1), labels)
+        ties = [terms.loc[:, name:].eq(terms[name], axis=0).add_prefix(name + SEPARATOR) for name in terms]
+        used = _determining_terms(pd.concat([terms, *products, *ties], axis=1), labels)
     complete = values.dropna(axis=1, thresh=len(values) // 2).dropna()
     if not used and len(values) / 2 <= len(complete) < len(values):  # filled gaps blur a small difference
         return _columns_of_model(complete, target[complete.index])

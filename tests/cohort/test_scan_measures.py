@@ -73,6 +73,8 @@ def test_nor_a_rating_or_a_cognitive_score():
     ratings = ["CDRSB", "CDR-SB", "CDR Sum of Boxes", "CDRSUM", "CDRSB_bl", "cdrMemory", "CDMEMORY", "SUMBOX"]
     scores = ["ADAS13", "NACCMOCA", "MoCA_delayed", "mPACCdigit", "EcogPtMem", "TRABSCOR", "ACE-R", "verbal_fluency"]
     others = ["CD-RISC", "CDRISC", "CDRS-R", "urban_status", "sleep_accel", "ECOG_PS", "trabecular", "ACE_receptor"]
+    scores += ["LOGIMEM", "MEMUNITS", "CRAFTDVR", "HVLT_delay", "CAMCOG", "AVDEL30MIN", "UDSVERFC", "DIGIF", "ANIMALS"]
+    others += ["waist", "waist_cm", "vegetarian", "craft_hobby", "Boston_site", "WMSA_volume"]
     names = ratings + scores + others
     assert list(filter(is_part_of_cdr, names)) == ratings
     assert [name for name in names if feature_named(name).cognitive] == ratings + scores

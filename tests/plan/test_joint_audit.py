@@ -25,6 +25,7 @@ GAP = np.where(ILL, 1, -1) * (0.1 + np.abs(OTHER))
 PAIRS = {
     "a difference": {"Enrolled": 70 + 8 * ONE, "Ended": 70 + 8 * ONE + GAP},
     "with gaps": {"Enrolled": np.where(np.arange(280) % 5 < 2, np.nan, 8 * ONE), "Ended": 8 * ONE + GAP},
+    "a tie": {"Enrolled": 70 + 8 * ONE, "Ended": 70 + 8 * ONE + 3 * ILL * OTHER},
     "a ratio": {"Enrolled": np.exp(3 * ONE), "Ended": np.exp(3 * ONE + GAP)},
     "two codes": {"Enrolled": np.where(ONE > 0, "a", "b"), "Ended": np.where((ONE > 0) == ILL, "a", "b")},
 }
