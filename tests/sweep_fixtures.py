@@ -35,13 +35,13 @@ class Network(torch.nn.Module):
         self.head = torch.nn.LazyLinear(shape.classes)
 
     def forward(self, images, clinical):
-        if self.training:
+        if self.training and len(images) > 2:  # the try-out before any fit has two samples
             self.steps += 1
             with (self.folder / f"steps-{self.fate}").open("a") as steps:
                 steps.write(".")
             if (self.folder / "slow").exists():
                 time.sleep(0.3)
-            if self.fate == "raises" and self.steps == 4:  # after the try-out
+            if self.fate == "raises":
                 raise ValueError("a bug of my own")
             if self.fate == "leaks" and self.steps == 1:
                 torch.leaked = torch.ones(2**29)
