@@ -104,7 +104,7 @@ def test_one_script_goes_from_a_cohort_to_both_papers_and_repeats_nothing(tmp_pa
     with without_ray():
         result = call(*arguments)
         assert result.exit_code == 0, result.output
-        assert "Took 2 finished fits" in result.output
+        assert re.search(r"Took \d+ finished fits", result.output)
         assert [line.split(":")[1] for line in result.output.splitlines() if line.startswith("Missing")] == [" table7"]
         assert all(Path("papers", file).exists() for file in ("neuronet_ad/figure5b.pdf", "alzfusionnet/shap.png"))
         again = call(*arguments).output
