@@ -12,7 +12,7 @@ training: {epochs: 20, patience: 5, lr: 3e-4, schedule: cosine}
 tune: {training.lr: [1e-4, 3e-4, 1e-3]}
 
 # For a first look on a CPU, the backbone runs once on each slice, and only the rest trains.
-quick: {model.freeze: all, augmentation.views: 0, training.epochs: 10}
+quick: {model.freeze: all, augmentation.views: 0, training.epochs: 20, training.patience: null}
 
 # A variant is the settings above with a few changed.
 variants:
