@@ -28,7 +28,7 @@ def without_rare_values(table: TableTransform, cohort: CohortRecord, *, as_text:
         if column.categories:
             shown = _without_rare_categories(column, common[name])
         elif not any(column.scale):  # its only value may be one subject's, imputed for all others. It has no effect
-            shown = column.model_copy(update={"fill": 0, "mean": (0,)})
+            shown = column.model_copy(update={"fill": 0.0, "mean": (0,)})
         if (shown is column and name not in common) or (as_text and shown.fill != column.fill):
             raise InputError(
                 f"it needs a value of {name} that may be a single subject's. Train it with `clinical.drop: [{name}]`"

@@ -134,7 +134,7 @@ def _are_alike(values: pd.DataFrame, one: np.ndarray, other: np.ndarray) -> np.n
     measures = values.loc[:, values.nunique() > _FEW].select_dtypes("number")
     first = measures.iloc[one].reset_index(drop=True)
     second = measures.iloc[other].reset_index(drop=True)
-    rescaled = first.corrwith(second, min_periods=_RARE) > _FOLLOWS
+    rescaled = (first.corrwith(second) > _FOLLOWS) & ((first - second).count() >= _RARE)
     return ~((abs(first - second) > _CLOSE * measures.std()) & ~rescaled).any(axis=1).to_numpy()
 
 
