@@ -19,7 +19,7 @@ from alzray.engine.start import Engine
 from alzray.launch import Request, folder_name, launched
 from alzray.load import load_cohort
 from alzray.plan.audit import audit
-from alzray.plan.fits import Plan, make_plan, refuse_too_many
+from alzray.plan.fits import Plan, make_plan, one_of_each_model, refuse_too_many
 from alzray.plan.variants import Variants, naming_variant, plan_variants
 from alzray.report.terminal import show_tables
 from alzray.report.write import write_report
@@ -93,8 +93,8 @@ def run_launched(request: Request, sweep: Sweep, engine: Engine, console: Consol
     external = None
     if other_cohort:
         recipes = [recipe for _, recipe in _searched_recipes(scheduler)]
-        by_model = {fit.configuration: fit.recipe for variant in variants.values() for fit in variant.fits}
-        recipes += [recipe for recipe in by_model.values() if recipe and not recipe.is_control]
+        models = one_of_each_model(fit for variant in variants.values() for fit in variant.fits)
+        recipes += [fit.recipe for fit in models if fit.recipe and not fit.recipe.is_control]
         external = match_external(other_cohort, plan, features, recipes, every_visit, write_cache=not request.dry_run)
 
     notes = [*sides.notes, *sweep.notes, *notes]
@@ -144,7 +144,7 @@ def run_launched(request: Request, sweep: Sweep, engine: Engine, console: Consol
 
 def _take_from_neighbours(scheduler: Scheduler, recorder: Recorder, console: Console) -> None:
     done_before = len(scheduler.done)
-    for _ in ("the inner fits", "the folds that those choose"):
+    for _ in range(2):  # the inner fits, and then the folds that those choose
         left = scheduler.fits_left(baselines=False)
         scheduler.count_as_done([fit.key for fit in left if recorder.take_from_neighbours(fit)])
     if len(scheduler.done) > done_before:
@@ -171,7 +171,7 @@ def _features_in_use(plan: Plan, scheduler: Scheduler) -> list[Feature]:
     features: set[Feature] = set()
     for variant in scheduler.variants.values():
         if variant.kind != "control":
-            features.update(*{fit.configuration: fit.features for fit in variant.fits}.values())
+            features.update(*(fit.features for fit in one_of_each_model(variant.fits)))
     for _, recipe in _searched_recipes(scheduler):
         if recipe.uses_clinical:
             features.update(plan.features(recipe))
@@ -181,9 +181,9 @@ def _features_in_use(plan: Plan, scheduler: Scheduler) -> list[Feature]:
 def _try_out_models(scheduler: Scheduler, builder: InputBuilder, *, trains_here: bool) -> None:
     from alzray.training.volume_memory import refuse_too_large
 
-    left = scheduler.fits_left(baselines=False)
-    to_train = {fit.configuration: (fit.variant, fit.recipe) for fit in left if fit.recipe}
-    for name, recipe in [*to_train.values(), *_searched_recipes(scheduler)]:
+    left = one_of_each_model(scheduler.fits_left(baselines=False))
+    to_train = [(fit.variant, fit.recipe) for fit in left if fit.recipe]
+    for name, recipe in [*to_train, *_searched_recipes(scheduler)]:
         with naming_variant(builder.plan, name):
             refuse_too_large(recipe, builder, trains_here=trains_here)
             builder.try_out(recipe)

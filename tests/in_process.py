@@ -34,3 +34,17 @@ def without_ray():
 def sweep_in_process(request):
     with without_ray():
         return run_sweep(request, make_console())
+
+
+@contextmanager
+def interrupted_after(jobs):
+    """A sweep gets a Ctrl-C once this many jobs have ended."""
+    ended, left = Driver.on_job_end, iter(range(jobs))
+
+    def interrupt_later(*arguments):
+        if next(left, None) is None:
+            raise KeyboardInterrupt
+        ended(*arguments)
+
+    with patch.object(Driver, "on_job_end", interrupt_later):
+        yield

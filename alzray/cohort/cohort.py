@@ -79,9 +79,8 @@ class Cohort:
     notes: tuple[str, ...] = ()  # sentences for the user and the report; they name no subject
     credit: str = ""  # the acknowledgement that the study asks for
     images_read: int = 0  # files; a folder of DICOM files is one
-    same_brain: tuple[
-        tuple[str, ...], ...
-    ] = ()  # names that the images or tables show to be one subject; the first is kept
+    # Names that the images or tables show to be one subject. The first is kept.
+    same_brain: tuple[tuple[str, ...], ...] = ()
     scans_left_out: Mapping[str, int] = field(default_factory=dict)  # how many of the study's scans, by reason
     follow_up: pd.DataFrame | None = None  # if it was read for progression, indexed as `scans`: `FollowUp.table`
     provenance: Provenance | None = None  # an invented cohort has none

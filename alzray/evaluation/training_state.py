@@ -18,7 +18,7 @@ LEAST_GAIN = 0.01  # the share by which both losses fall in the last quarter of 
 class FitLosses:
     training: np.ndarray  # by epoch
     validation: np.ndarray
-    guessing: float  # the training loss of the best constant output; NaN in run folders of format 1 and 2
+    guessing: float  # the best training loss that needs no training; NaN in run folders of format 1 and 2
     ran_out_of_patience: bool
     linear: float | None = None  # the training loss of a linear model, if the network reads only the table
 

@@ -6,7 +6,7 @@ from alzray.runs.manifest import FEWEST_SHARING
 from alzray.runs.records import CohortRecord
 
 WITHHELD = "(withheld {})"
-TRAINED_ON = 0.8  # the usual share of a cohort
+TRAINING_SHARE = 0.8  # the usual share of a cohort
 SURELY_SEVERAL = 0.1  # a share of the scans that is more than two subjects'
 
 
@@ -48,7 +48,7 @@ def _common_by_share(column: Column, cohort: CohortRecord) -> tuple[str, ...]:
     shares = (1 - column.mean[0], column.mean[0]) if len(column.categories) == 2 else column.mean
     if cohort.scans > cohort.people and min(shares) < SURELY_SEVERAL:
         raise InputError(f"an older alzray did not count the subjects with each {column.feature.name}. Sweep again")
-    counts = (round(share * TRAINED_ON * cohort.people) for share in shares)
+    counts = (round(share * TRAINING_SHARE * cohort.people) for share in shares)
     return tuple(name for name, count in zip(column.categories, counts, strict=True) if count >= FEWEST_SHARING)
 
 

@@ -286,6 +286,11 @@ class Plan:
         return replace(like, split=split, after=())
 
 
+def one_of_each_model(fits: Iterable[Fit]) -> list[Fit]:
+    """One fit for each configuration, such as each candidate of a tuned variant."""
+    return list({fit.configuration: fit for fit in fits}.values())
+
+
 def in_order(fits: Iterable[Fit]) -> list[Fit]:
     """The inner fits, the folds, and then the refits."""
     return sorted(fits, key=lambda fit: get_args(SplitKind).index(fit.split.kind))

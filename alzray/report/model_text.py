@@ -204,8 +204,7 @@ def schedule(results: Results, variant: VariantRecord, recipe: Recipe) -> str:
     patience = ""
     if settings.patience and settings.patience < settings.epochs:
         patience = f"; training ended after {count(settings.patience, 'epoch')} without a gain"
-    tuned = {setting for values in variant.candidates for setting in values}
-    text = f"trained {recipe_text(recipe, tuned)}. The best epoch was chosen by {watched}{patience}."
+    text = f"trained {recipe_text(recipe, variant.tuned)}. The best epoch was chosen by {watched}{patience}."
     if settings.calibrate and results.classes and not as_paper and results.manifest.format >= 3:
         text += (
             " Its probabilities were calibrated on that set, by scaling the logits' distance from those of the "

@@ -16,7 +16,6 @@ from alzray.report.methods import Section
 from alzray.report.results import Results
 from alzray.report.sheet import ReportTable
 from alzray.report.verdicts import headline, questions
-from alzray.runs.records import VariantRecord
 from alzray.tasks.metric_info import METRIC_INFO
 
 COHORT_SHEETS = ("cohort", "external_cohort", "flow", "audit")
@@ -129,7 +128,7 @@ def _settings(results: Results) -> Iterator[Panel]:
     study = {"task": manifest.task.name, "protocol": manifest.protocol}
     yield _listing("The whole sweep", study | _dotted({"evaluation": manifest.evaluation.model_dump(mode="json")}))
     recipes = {
-        name: _dotted(recipe.model_dump(mode="json")) | _tuned(results.variants[name])
+        name: _dotted(recipe.model_dump(mode="json")) | dict.fromkeys(results.variants[name].tuned, "tuned")
         for name in dict.fromkeys([*results.fused[:1], *results.of_kind("model", "control")])
         if (recipe := results.variants[name].recipe)
     }
@@ -143,10 +142,6 @@ def _settings(results: Results) -> Iterator[Panel]:
         yield Panel(f"How the other variants differ from {first}", ["Variant", "Settings"], rows)
     provenance = {"hardware": results.hardware, "cohort fingerprint": manifest.cohort.fingerprint}
     yield _listing("Provenance", {key: value for key, value in (provenance | manifest.packages).items() if value})
-
-
-def _tuned(record: VariantRecord) -> dict[str, str]:
-    return {setting: "tuned" for values in record.candidates for setting in values}
 
 
 def _dotted(sections: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:

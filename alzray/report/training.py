@@ -48,7 +48,7 @@ def what_to_change(results: Results) -> Iterator[str]:
     for name in results.in_state(DID_NOT_TRAIN):
         summary = results.training[name]
         rate = "training.lr"
-        if any(rate in values for values in results.variants[name].candidates):
+        if rate in results.variants[name].tuned:
             rate = "the rates under `tune`"
         advice = f"Raise {rate}, training.epochs or training.patience"
         if summary.first_loss > OVERSHOOT * abs(summary.guessing_loss):

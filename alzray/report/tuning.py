@@ -118,14 +118,14 @@ def tuning_methods(results: Results) -> str:
 
 def _grid_text(record: VariantRecord) -> str:
     parts = []
-    for setting in record.candidates[0]:
+    for setting in record.tuned:
         values = dict.fromkeys(values_text({setting: candidate[setting]}) for candidate in record.candidates)
         parts.append(f"{setting} from {listed(values)}")
     return ", and ".join(parts)
 
 
 def _chose_its_rate(record: VariantRecord) -> bool:
-    return record.selected or any(RATE in values for values in record.candidates)
+    return record.selected or RATE in record.tuned
 
 
 def _crossings(results: Results) -> Iterator[tuple[str, str]]:
@@ -154,7 +154,7 @@ def _grid_ends(results: Results) -> Iterator[str]:
         if record.kind != "model":
             continue
         chosen = times_chosen(results, name, results.main_split)
-        for setting in record.candidates[0]:
+        for setting in record.tuned:
             values = [candidate[setting] for candidate in record.candidates]
             if not all(type(value) in (int, float) for value in values) or len(set(values)) == 1:
                 continue

@@ -89,7 +89,7 @@ def _changes(
             yield "no images"
     if recipe.uses_text:
         settings.append("clinical.text_model")
-    tuned, base_tuned = ({setting for values in one.candidates for setting in values} for one in (variant, base))
+    tuned, base_tuned = set(variant.tuned), set(base.tuned)
     for setting in settings:
         is_same = _value(recipe, setting) == _value(base_recipe, setting) and setting not in base_tuned
         if setting in tuned or is_same:

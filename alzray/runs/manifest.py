@@ -8,7 +8,7 @@ import pandas as pd
 from alzray.cohort.cohort import Cohort
 from alzray.digest import digest
 from alzray.plan.finding import Finding
-from alzray.plan.fits import Fit, Plan
+from alzray.plan.fits import Fit, Plan, one_of_each_model
 from alzray.plan.variants import PlannedVariant, Variants
 from alzray.runs.records import CohortRecord, FitRecord, FlowStep, Manifest, TaskRecord, VariantRecord
 from alzray.tasks.metrics import small_classes
@@ -133,13 +133,13 @@ def _installed_versions() -> dict[str, str]:
 
 def _variant_record(variant: PlannedVariant) -> VariantRecord:
     first = variant.fits[0] if variant.fits else None
-    one_of_each_candidate = {fit.configuration: fit for fit in variant.fits}.values()
+    models = one_of_each_model(variant.fits)
     return VariantRecord(
         label=variant.label,
         kind=variant.kind,
         recipe=variant.recipe,
         note=variant.note,
-        features=tuple(dict.fromkeys(feature.name for fit in one_of_each_candidate for feature in fit.features)),
+        features=tuple(dict.fromkeys(feature.name for fit in models for feature in fit.features)),
         fits=tuple(map(_fit_record, variant.fits)),
         key_parts=dict(first.key_parts) if first else {},
         selected=variant.selected,
@@ -158,7 +158,7 @@ def _fit_record(fit: Fit) -> FitRecord:
 
 def _weights(variants: Variants) -> Iterator[tuple[str, str]]:
     for variant in variants.values():
-        for fit in {fit.configuration: fit for fit in variant.fits}.values():
+        for fit in one_of_each_model(variant.fits):
             recipe = fit.recipe
             if recipe and recipe.uses_images and "weights" in fit.key_parts:
                 yield f"{recipe.model.backbone} ({recipe.model.weights})", fit.key_parts["weights"]

@@ -45,6 +45,11 @@ class VariantRecord(Record):
     searched: Searched = Searched()
     candidates: tuple[dict[str, Any], ...] = ()  # what `tune` chooses among, in place of those settings of `recipe`
 
+    @property
+    def tuned(self) -> list[str]:
+        """The dotted settings that it chooses for itself."""
+        return list(dict.fromkeys(setting for values in self.candidates for setting in values))
+
 
 class FlowStep(Record):
     """One step from the table to the analysis."""
@@ -206,7 +211,7 @@ class Done(Record):
     node: str = ""
     finished: float = 0  # Unix time
     keeps_subjects: str = ""  # what a saved estimator holds of single subjects, so that it cannot be exported
-    guessing_loss: float | None = None  # a network's training loss, had it ignored its input; format 2 has none
+    guessing_loss: float | None = None  # a network's best training loss that needs no training; format 2 has none
     linear_loss: float | None = None  # that of a linear model, for a network that reads only the table
     slope: float = 1  # of its calibration
     digests: dict[str, str] = {}  # of its files, by name

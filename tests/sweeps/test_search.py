@@ -1,9 +1,9 @@
 import pandas as pd
 import yaml
+from in_process import interrupted_after
 from sweep_fixtures import snapshot, write_sweep
 
 from alzray.config.sweep_file import read_sweep
-from alzray.engine.driver import Driver
 from alzray.runs.folder import RunFolder
 
 SPACE = {"training.lr": [1e-5, 1e-4, 1e-2], "clinical.layers": [[2], [8], [64]]}
@@ -47,20 +47,12 @@ def test_asha_matches_the_grids_best_for_under_half_the_epochs(tmp_path, command
     assert (tuned.recipe.training.lr, tuned.recipe.clinical.layers) == (won.training.lr, won.clinical.layers)
 
 
-def test_an_interrupted_search_resumes_to_the_same_winner(tmp_path, cohort, command, monkeypatch):
+def test_an_interrupted_search_resumes_to_the_same_winner(tmp_path, cohort, command):
     space = {"training.lr": {"low": 1e-4, "high": 1e-1, "log": True}}
     path = search_file(tmp_path, method="optuna", candidates=5, space=space, asha={"grace": 3})
     command("sweep", path, "--cohort", cohort, "--out", tmp_path / "apart/whole")
 
-    ended, jobs = Driver.on_job_end, iter(range(7))
-
-    def interrupt_later(*arguments):
-        if next(jobs, None) is None:
-            raise KeyboardInterrupt
-        ended(*arguments)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Driver, "on_job_end", interrupt_later)
+    with interrupted_after(jobs=7):
         command("sweep", path, "--cohort", cohort, "--out", tmp_path / "run", status=130)
     command("sweep", path, "--cohort", cohort, "--out", tmp_path / "run")
     assert RunFolder.at(tmp_path / "run").manifest().search == RunFolder.at(tmp_path / "apart/whole").manifest().search

@@ -2,12 +2,12 @@
 
 import pandas as pd
 import pytest
+from in_process import interrupted_after
 from run_audit import audited_summary
 from sweep_fixtures import alzray as on_ray
 from sweep_fixtures import snapshot, write_cohort, write_sweep
 
 import alzray
-from alzray.engine.driver import Driver
 from alzray.runs.folder import RunFolder
 from alzray.training.loop import DivergedError, TrainingLoop
 
@@ -114,19 +114,11 @@ def test_where_every_candidate_diverges_the_variant_fails(tmp_path, cohort, comm
     assert "it diverged" in command("sweep", path, "--cohort", cohort, "--out", tmp_path / "run", status=1)
 
 
-def test_an_interrupted_or_damaged_sweep_resumes_to_the_same_choices(tmp_path, cohort, command, monkeypatch):
+def test_an_interrupted_or_damaged_sweep_resumes_to_the_same_choices(tmp_path, cohort, command):
     path = write_sweep(tmp_path, **ESTIMATOR, evaluation={"folds": 4}, tune={"clinical.use": ["Mood", "Age", "Sex"]})
     command("sweep", path, "--cohort", cohort, "--out", tmp_path / "apart/whole")
     arguments = ("sweep", path, "--cohort", cohort, "--out", tmp_path / "run")
-    ended, jobs = Driver.on_job_end, iter(range(10))
-
-    def interrupt_later(*arguments):
-        if next(jobs, None) is None:
-            raise KeyboardInterrupt
-        ended(*arguments)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Driver, "on_job_end", interrupt_later)
+    with interrupted_after(jobs=10):
         command(*arguments, status=130)
     assert alzray.open_run(tmp_path / "run").summary().query("variant == 'model'").state.eq("incomplete").all()
     inner = RunFolder.at(tmp_path / "run").manifest().variants["model"].fits[0]

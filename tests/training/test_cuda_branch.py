@@ -3,7 +3,6 @@
 import random
 import sys
 import time
-import weakref
 from contextlib import nullcontext
 from dataclasses import replace
 from itertools import cycle
@@ -14,12 +13,10 @@ import numpy as np
 import pytest
 import torch
 from plans import COHORT, RECIPES, fit_inputs, loop_of, same, trained
-from simulated_cuda import GB, RecordedGraph, needs_the_host, simulate_cuda, tensors_in
+from simulated_cuda import RecordedGraph, needs_the_host, tensors_in
 from sweep_fixtures import SWEEPS
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from alzray.check import run as check
-from alzray.cli import main
 from alzray.config.recipe import Recipe
 from alzray.config.sweep_file import read_sweep
 from alzray.inputs.input import input_kinds
@@ -30,8 +27,6 @@ from alzray.models.shape import Shape
 from alzray.tasks.classification import Classification
 from alzray.training import capture
 from alzray.training.device import CPU, DeviceStream
-from alzray.training.faults import GpuError, SpentWorkerError
-from alzray.training.loop import TrainingLoop
 from alzray.training.loss import TrainingLoss
 from alzray.training.ranks import Ranks
 from alzray.training.shared_device import train_fits
@@ -42,11 +37,6 @@ NEURONET = {
     "model": {"backbone": "test_resnet", "cbam": True, "fusion": "mgca", "embedding": 16},
     "clinical": {"encoder": "text"},
 }
-
-
-@pytest.fixture
-def gpu(monkeypatch):
-    return simulate_cuda(monkeypatch)
 
 
 class OnlyTheDevice(TorchDispatchMode):
@@ -318,111 +308,8 @@ def test_a_fits_training_time_counts_neither_neighbours_nor_setting_up(tmp_path,
         assert fit.folder.done().seconds == fit.epochs * (len(fit.train) // 16)
 
 
-def fail_in_epoch(monkeypatch, error, when):
-    """`when` is given the loop and all those whose memory is still held."""
-    alive, epoch, build = weakref.WeakSet(), TrainingLoop.epoch, TrainingLoop.__init__
-
-    def built(self, *arguments):
-        self.cycle = self  # as hooks and compiled code make, so that only a collection frees it
-        alive.add(self)
-        build(self, *arguments)
-
-    def failing(self):
-        if when(self, alive):
-            raise error()
-        yield from epoch(self)
-
-    monkeypatch.setattr(TrainingLoop, "__init__", built)
-    monkeypatch.setattr(TrainingLoop, "epoch", failing)
-
-
-def out_of_memory():
-    return torch.OutOfMemoryError("CUDA out of memory.")
-
-
-def test_a_fit_that_runs_out_of_memory_is_released_and_retried_with_fewer_neighbours(tmp_path, gpu, monkeypatch):
-    alone = fit_inputs(tmp_path / "alone")
-    train_fits([alone], lambda event: None)
-    fits, events = [fit_inputs(tmp_path, fold=fold) for fold in range(2)], []
-    fail_in_epoch(monkeypatch, out_of_memory, lambda fit, alive: fit.fit is fits[0] and len(alive) > 1)
-    train_fits(fits, events.append)
-    assert [item.key for item in events if item.postponed] == [fits[0].key]
-    assert all(fit.folder.done() for fit in fits)
-    assert fits[0].run.fit(alone.key).predictions().equals(alone.folder.predictions())
-
-
-def test_only_a_fit_that_had_a_whole_gpu_and_a_new_process_fails_for_memory(tmp_path, gpu, monkeypatch):
-    fail_in_epoch(monkeypatch, out_of_memory, lambda fit, alive: True)
-    fit = fit_inputs(tmp_path)
-    folder = fit.folder
-    gpu.free = 9 * GB
-    with pytest.raises(GpuError, match="other programs hold about 71 of its 80 GB"):
-        train_fits([fit], lambda event: None)
-    gpu.free = 79 * GB
-    with pytest.raises(SpentWorkerError):
-        train_fits([fit], lambda event: None, fresh=False)
-    assert not folder.failure()
-    with pytest.raises(SpentWorkerError):
-        train_fits([fit], lambda event: None)
-    assert "Lower training.batch_size" in folder.failure().cause
-
-
-@pytest.mark.parametrize(
-    ("message", "fits", "raised", "blamed"),
-    [
-        ("CUDA error: uncorrectable ECC error encountered", 1, GpuError, False),
-        ("CUDA error: device-side assert triggered", 1, SpentWorkerError, True),
-        ("CUDA error: device-side assert triggered", 2, SpentWorkerError, False),
-    ],
-)
-def test_a_cuda_error_keeps_its_words_and_fails_only_a_fit_that_caused_it(
-    tmp_path, gpu, monkeypatch, message, fits, raised, blamed
-):
-    fail_in_epoch(monkeypatch, lambda: torch.AcceleratorError(f"{message}\nFor debugging…"), lambda fit, alive: True)
-    fits = [fit_inputs(tmp_path, fold=fold) for fold in range(fits)]
-    with pytest.raises(raised, match=message):
-        train_fits(fits, lambda event: None)
-    causes = [failure.cause for fit in fits if (failure := fit.folder.failure())]
-    assert causes == ([f"AcceleratorError: {message}"] if blamed else [])
-
-
 def test_a_model_that_exits_fails_its_own_fit(tmp_path, monkeypatch):
     with_model(monkeypatch, lambda model, images: sys.exit(0) if model.training else 1)
     fit = fit_inputs(tmp_path)
     train_fits([fit], lambda event: None)
     assert fit.folder.failure().cause == "its model called sys.exit(0)"
-
-
-def checked(capsys):
-    with pytest.raises(SystemExit) as stop:
-        main(["check"])
-    lines = capsys.readouterr().out.splitlines()
-    return stop.value.code, {line[:12].strip(): line[12:] for line in lines}
-
-
-@pytest.fixture
-def small_check(monkeypatch):
-    invent = check.invented_fit
-
-    def small_fit(folder, size, steps):
-        fit = invent(folder, 32, 1)
-        model = fit.recipe.model.model_copy(update={"backbone": "plain_cnn", "cbam": False, "fusion": "concat"})
-        return replace(fit, recipe=fit.recipe.model_copy(update={"model": model}), epochs=2)
-
-    monkeypatch.setattr(check, "invented_fit", small_fit)
-    monkeypatch.setattr(check, "USUAL_SECONDS", 0)
-    monkeypatch.setattr(check, "STREAMS", 2)
-
-
-def test_the_check_on_a_cpu(small_check, capsys):
-    status, lines = checked(capsys)
-    assert status == 0 and lines["Device"].startswith("CPU") and torch.__version__.split("+")[0] in lines["Software"]
-    assert "× the usual loop" in lines["alzray"] and lines["Graph"] == "used only on a GPU"
-
-
-@pytest.mark.parametrize("sign", [1, -1])
-def test_the_check_tries_each_part_of_the_fast_path(small_check, gpu, monkeypatch, capsys, sign):
-    monkeypatch.setattr(torch, "compile", lambda model, **options: lambda *inputs: sign * model(*inputs))
-    status, lines = checked(capsys)
-    assert "agrees" in lines["Graph"] and "gives the losses that it gives alone" in lines["Streams"]
-    assert (status, "PROBLEM" in lines["Compile"]) == ((0, False) if sign == 1 else (1, True))

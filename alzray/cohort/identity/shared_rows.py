@@ -25,7 +25,7 @@ _RARE = 10  # rows with one value; and values of a fine column
 _FEW = 5  # values of a column that may name the study or the visit
 _FOLLOWS = 0.9  # a correlation
 _CLOSE = 0.25  # standard deviations
-_NO_NEWS = 0.2  # a novelty
+_LEAST_NOVELTY = 0.2  # below this, a column only repeats what others say
 _FEWEST_COLUMNS = 3  # that agree, besides sex and age
 _MOST_COLUMNS = 30
 _BLOCK = 256
@@ -122,7 +122,7 @@ def repeated_in_table(scans: pd.DataFrame, values: pd.DataFrame) -> list[tuple[s
     alike = _are_alike(finest, one[found], other[found])
     # Twins and matched controls share a code or a normed score by design, and the rest only by chance.
     always_agrees = 1 - rates < (1 - AGREEMENT) * (1 - evidence.chance.mean(axis=0))
-    agreeing = always_agrees & (evidence.novelty > _NO_NEWS) & (ranks.columns > 1)
+    agreeing = always_agrees & (evidence.novelty > _LEAST_NOVELTY) & (ranks.columns > 1)
     if alike.sum() <= found.sum() / 2 or agreeing.sum() < _FEWEST_COLUMNS:
         return []
     found[found] = alike
@@ -176,7 +176,7 @@ def _evidence(codes: np.ndarray, rows: list[np.ndarray], strangers: np.ndarray) 
         shares = [np.bincount(own[part] + 1, minlength=own.max() + 2)[1:] / (own[part] >= 0).sum() for part in rows]
         chance[:, column] = np.mean(shares, axis=0)[own]
     novelty = _novelty(codes, strangers)
-    counted = np.flatnonzero(novelty > _NO_NEWS)
+    counted = np.flatnonzero(novelty > _LEAST_NOVELTY)
     novelty[counted[_is_derived(codes[:, counted])]] = 0
     return _Evidence(codes, chance, novelty)
 

@@ -12,7 +12,7 @@ from alzray.errors import InputError
 _FREESURFER_CORNER = re.compile(r"Measure:\w+|[lr]h\.aparc\.[\w.]+", re.IGNORECASE)
 _SYNTHSEG_REGION = re.compile(r"(left|right) [a-z]+.*|total intracranial", re.IGNORECASE)
 _OF_CORTEX = r"(temp|front|par|insula|occ)qc"  # ADNI's
-# The keys of checks of a segmentation, and of the measures that each condemns.
+# The keys of checks of a segmentation, and of the measures that each erases where it failed.
 _CHECKS = {
     rf"(?!{_OF_CORTEX}|csf|plasma|blood|geno).*qc.*": r".*",
     _OF_CORTEX: r"st(?!10cv)\d+(cv|sa|ta|ts)",  # ST10CV is the intracranial volume
@@ -49,11 +49,11 @@ def _is_from_cat12(table: SourceTable) -> bool:
 def erase_failed_measures(table: SourceTable) -> set[SourceRow]:
     """Erase the measures that failed quality control, and return their rows."""
     failed = set()
-    for check, condemned in _CHECKS.items():
+    for check, erased in _CHECKS.items():
         for column in filter(re.compile(check).fullmatch, table.columns):
             rows = [row for row in table.rows if _FAILED.match(row.text(column))]
             for position, name in enumerate(table.header):
-                if is_scan_measure(name) and re.fullmatch(condemned, column_key(name)):
+                if is_scan_measure(name) and re.fullmatch(erased, column_key(name)):
                     for row in rows:
                         row.texts[position] = ""
                         failed.add(row)

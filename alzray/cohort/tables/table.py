@@ -41,7 +41,7 @@ class SourceTable:
     joined_by: str | None = None  # the column by which a further table's rows found their scans
     used_columns: set[str] = field(default_factory=set)  # the keys of those that have given a scan a value
     repeats: set["SourceRow"] = field(default_factory=set)  # rows that say what another does
-    impossible: dict[str, dict[int, str]] = field(default_factory=dict)  # by column and line: values out of range
+    impossible: dict[str, set[int]] = field(default_factory=dict)  # by column, the lines whose values are out of range
 
     @cached_property
     def positions(self) -> dict[str, list[int]]:
@@ -90,7 +90,7 @@ class SourceTable:
         if key in self.missing and not (valid and any(map(valid.holds, numbers))):
             return None
         if valid and numbers and all(map(valid.rules_out, numbers)) and not column.is_standardised:
-            self.impossible.setdefault(column.name, {})[row.line] = text
+            self.impossible.setdefault(column.name, set()).add(row.line)
             return None
         return Cell(row, position, text)
 

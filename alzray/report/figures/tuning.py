@@ -37,7 +37,7 @@ def tuning(results: Results) -> Drawing | None:
         axes.set_xticks(range(len(ticks)), ticks)
         if sum(map(len, ticks)) > MOST_LEVEL_LETTERS:
             axes.tick_params(axis="x", labelrotation=45)
-        axes.set(title=wrapped(record.label, 26, 2), xlabel=wrapped(", ".join(record.candidates[0]), 26))
+        axes.set(title=wrapped(record.label, 26, 2), xlabel=wrapped(", ".join(record.tuned), 26))
         axes.set_xlim(-0.5, len(ticks) - 0.5)
         axes.margins(y=0.15)
         axes.grid(axis="y")
