@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from alzray.dashboard.states import Snapshot
-from alzray.report.footnotes import count
+from alzray.report.prose import count
 from alzray.runs.records import Status
 from alzray.scheduling.forecast.wording import clock_time, rough_duration
 

@@ -13,7 +13,7 @@ from alzray.report import footnotes
 from alzray.report.cells import number, signed, signed_span, span, with_interval
 from alzray.report.comparison import OTHER_INPUTS, Comparison, main_comparisons
 from alzray.report.effects import leading_effects
-from alzray.report.footnotes import count
+from alzray.report.prose import count
 from alzray.report.results import Results
 from alzray.runs.records import CandidateRecord
 from alzray.tasks.metric_info import METRIC_INFO

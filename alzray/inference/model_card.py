@@ -9,7 +9,7 @@ from alzray.clinical.table import Column
 from alzray.config.recipe import Recipe
 from alzray.inference.predict import SeedModels
 from alzray.inference.withheld import is_withheld
-from alzray.report import footnotes
+from alzray.report import footnotes, prose
 from alzray.report.cells import Panel, marked, with_interval
 from alzray.report.cohort_text import outcome, participants
 from alzray.report.methods import partitions
@@ -66,7 +66,7 @@ def model_card(results: Results, variant: str, recipe: Recipe | None, models: Se
 def _outputs(results: Results) -> str:
     task = results.task
     if task.classes:
-        return f"It gives the probabilities of {footnotes.listed(task.classes)}."
+        return f"It gives the probabilities of {prose.listed(task.classes)}."
     return f"It predicts {task.description}."
 
 
@@ -108,7 +108,7 @@ def _scores(results: Results, variant: str) -> str:
                 rows.append([results.label(name, split), *cells])
         headings = ["Model", *map(results.heading, metrics)]
         panels.append(Panel(footnotes.mean_heading(results, split), headings, rows))
-    tested = footnotes.count(results.run.configurations_tested(), "configuration")
+    tested = prose.count(results.run.configurations_tested(), "configuration")
     notes = [
         "In brackets are 95% intervals. The other rows are the run's automatic baselines.",
         f"The run has scored {tested} on its test set. If this model was chosen by those scores, they are optimistic.",

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from alzray.report import cohort_text, footnotes, methods, model_text
+from alzray.report import cohort_text, footnotes, methods, model_text, prose
 from alzray.report.added_value import of_the_leading_model
 from alzray.report.cells import Panel, signed_span
 from alzray.report.results import Results
@@ -49,7 +49,7 @@ def checklist(results: Results) -> ReportTable:
 def _answers(results: Results) -> dict[str, str]:
     manifest = results.manifest
     traits = [trait for trait in ("sex", "age", "site") if results.subjects[trait].notna().any()]
-    tested = footnotes.count(results.run.configurations_tested(), "configuration")
+    tested = prose.count(results.run.configurations_tested(), "configuration")
     pairs = of_the_leading_model(results, results.main_split)
     return {
         "Data": f"{cohort_text.participants(results)} {manifest.cohort.credit}".strip(),
@@ -74,7 +74,7 @@ def _answers(results: Results) -> dict[str, str]:
         "Threshold": THRESHOLD if results.classes else "",
         "Statistics": methods.analysis(results),
         "Discrimination and calibration": PERFORMANCE[bool(results.classes)],
-        "Subgroups": f"Results are given by {footnotes.listed(traits)}." if traits else "The cohort records none.",
+        "Subgroups": f"Results are given by {prose.listed(traits)}." if traits else "The cohort records none.",
         "External validation": cohort_text.external(results) or "None.",
         "Software and hardware": f"{methods.software(results)} {results.hardware}".strip(),
     }

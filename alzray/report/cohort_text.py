@@ -8,7 +8,7 @@ from alzray.cohort.labels import CLASSES, STAGES
 from alzray.cohort.provenance import Provenance
 from alzray.report import footnotes
 from alzray.report.cells import number
-from alzray.report.footnotes import count, listed
+from alzray.report.prose import count, listed
 from alzray.report.results import Results
 from alzray.runs.demographics import demographics
 from alzray.runs.records import CohortRecord, Demographics

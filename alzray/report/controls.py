@@ -8,7 +8,7 @@ import pandas as pd
 from alzray.config.recipe import Control, Recipe
 from alzray.config.sweep import Metric
 from alzray.plan.fits import MEDIAN
-from alzray.report import footnotes
+from alzray.report import footnotes, prose
 from alzray.report.cells import Panel, number, with_interval
 from alzray.report.results import UNIT_WORDS, Results, with_note
 from alzray.report.sheet import ReportTable
@@ -65,7 +65,7 @@ def controls_table(results: Results) -> ReportTable | None:
     ]
     notes = [
         "A control makes a mistake on purpose. Its scores are not results.",
-        f"Chance is {footnotes.listed(by_chance)}. Permuted labels leave nothing to learn, so whatever they score "
+        f"Chance is {prose.listed(by_chance)}. Permuted labels leave nothing to learn, so whatever they score "
         "beyond chance comes from recognising subjects.",
         *footnotes.small_classes(results, [results.main_split]),
     ]

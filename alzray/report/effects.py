@@ -11,8 +11,8 @@ from alzray.evaluation.intervals import holm
 from alzray.report import footnotes
 from alzray.report.cells import ABSENT, Panel, p_text, signed, signed_span
 from alzray.report.comparison import Comparison, verdict_text, with_training_states
-from alzray.report.footnotes import count, listed
 from alzray.report.inputs import input_difference
+from alzray.report.prose import count, listed
 from alzray.report.results import Results
 from alzray.report.sheet import ReportTable
 

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection
 
-from alzray.report.footnotes import count, quoted
+from alzray.report.prose import count, quoted
 from alzray.report.results import Results
 
 MOST_CAUSES = 8

@@ -12,9 +12,9 @@ from alzray.report.comparison import IMAGE_CONTROLS, NO_VERDICT, Comparison, com
 from alzray.report.controls import HONEST, controls_frame
 from alzray.report.effects import what_the_factors_do
 from alzray.report.failures import failures
-from alzray.report.footnotes import count, listed
 from alzray.report.limits import ruled_out, what_limits, why_these_seeds
 from alzray.report.lines import labels_in, lines_of
+from alzray.report.prose import count, listed
 from alzray.report.results import Results
 from alzray.report.training import what_to_change, what_was_cut_short
 from alzray.report.tuning import untuned, what_tuning_found

@@ -1,17 +1,17 @@
 """What a reader must be told about a table's scores."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from alzray.config.sweep import FIRST_SEEDS
 from alzray.evaluation.training_state import DID_NOT_TRAIN
+from alzray.report.prose import count, listed
 from alzray.report.results import SELECTED, SPLIT_NAMES, Results
 from alzray.tasks.metric_info import METRIC_INFO
 from alzray.tasks.metrics import CALIBRATION_BINS
 
-MOST_QUOTED = 5
 CALIBRATION = (
     "The Brier score runs from 0 to 1. The calibration error is the expected gap between confidence and accuracy, "
     f"in {CALIBRATION_BINS} bins. Lower is better for both."
@@ -48,24 +48,8 @@ def extra(results: Results, name: str) -> str:
     return EXTRAS[name].replace("Training accuracy", f"Training {results.task.epoch_score_name}")
 
 
-def count(number: int, noun: str) -> str:
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
-
-
 def subjects(number: int) -> str:
     return count(number, "subject")
-
-
-def listed(words: Iterable[str]) -> str:
-    *first, last = list(words) or ["none"]
-    return f"{', '.join(first)} and {last}" if first else last
-
-
-def quoted(labels: Iterable[str], most: float = MOST_QUOTED) -> str:
-    words = [f"“{label}”" for label in labels]
-    if len(words) > most:
-        words[MOST_QUOTED:] = [f"{len(words) - MOST_QUOTED} more"]
-    return listed(words)
 
 
 def metric_word(results: Results) -> str:

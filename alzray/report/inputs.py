@@ -1,6 +1,6 @@
 """What two variants are given, so that no component gets the credit for an input."""
 
-from alzray.report.footnotes import listed
+from alzray.report.prose import listed
 from alzray.report.results import Results
 
 

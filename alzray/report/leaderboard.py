@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from alzray.config.sweep import Metric
-from alzray.report import footnotes
+from alzray.report import footnotes, prose
 from alzray.report.cells import ABSENT, Panel, number
 from alzray.report.results import SELECTED, Results
 from alzray.report.sheet import ReportTable
@@ -60,7 +60,7 @@ def leaderboard(results: Results) -> ReportTable | None:
     heading = f"Cross-validation: mean over {footnotes.folds(results, of_search=True)}"
     notes = [
         "Candidates were judged on the same folds. A stopped one shows its score when it was stopped.",
-        f"The winner is “{SELECTED}”: the best of {footnotes.count(len(rows), 'score')} is partly luck. "
+        f"The winner is “{SELECTED}”: the best of {prose.count(len(rows), 'score')} is partly luck. "
         "Only subjects who took no part in the search can give its true score.",
     ]
     panel = Panel(heading, ["Rank", *names, "Epochs", results.heading(results.metric), "State"], cells)

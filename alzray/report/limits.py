@@ -12,7 +12,7 @@ from alzray.evaluation.seeds import WORTH_DOUBLING
 from alzray.report import footnotes
 from alzray.report.cells import ABSENT, Panel, decimals, number, p_text, signed
 from alzray.report.comparison import MODELS, UNCLEAR, Comparison, main_comparisons, verdict_text
-from alzray.report.footnotes import count
+from alzray.report.prose import count
 from alzray.report.results import Results
 from alzray.report.sheet import ReportTable
 

@@ -19,8 +19,8 @@ from alzray.report import (
     variant_text,
 )
 from alzray.report.controls import HONEST, controls_frame
-from alzray.report.footnotes import count, listed
 from alzray.report.leaderboard import setting_text
+from alzray.report.prose import count, listed
 from alzray.report.results import Results
 from alzray.report.sheet import markdown_text
 from alzray.report.tuning import tuning_methods

@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from alzray.config.recipe import HIPPOCAMPI, RANDOM, Recipe
 from alzray.report.estimator_text import estimator_text
-from alzray.report.footnotes import count, listed
+from alzray.report.prose import count, listed
 from alzray.report.recipe_text import recipe_text
 from alzray.report.results import Results
 from alzray.runs.records import VariantRecord

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, field_validator
 
 from alzray.config.sweep import Metric
 from alzray.errors import InputError, suggest
-from alzray.report import footnotes
+from alzray.report import footnotes, prose
 from alzray.report.cells import ABSENT, Panel, mean_and_sd, p_text
 from alzray.report.explanations import FORMATS, KINDS
 from alzray.report.leaderboard import setting_text
@@ -189,7 +189,7 @@ def _setting(table: PublishedTable, run: Run, scored: pd.DataFrame) -> str:
     how = "mean ± SD over folds" if split == "cv" else "mean over seeds, with the 95% interval of accuracy"
     text = f"{', '.join(words)}; {how}"
     small = run.small_classes(split)
-    return f"{text}; macro scores leave out {footnotes.listed(small)}" if small else text
+    return f"{text}; macro scores leave out {prose.listed(small)}" if small else text
 
 
 def _added_rows(table: PublishedTable, runs: Sequence[Run]) -> Iterator[PublishedRow]:

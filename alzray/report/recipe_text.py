@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from alzray.config.recipe import Recipe, Training
-from alzray.report.footnotes import count
+from alzray.report.prose import count
 
 OPTIMIZERS = {"adam": "Adam", "adamw": "AdamW", "sgd": "SGD"}
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from alzray.evaluation.training_state import CUT_SHORT, DID_NOT_TRAIN, LEAST_FIT, LEAST_GAIN
 from alzray.report.cells import Panel, number
-from alzray.report.footnotes import quoted
+from alzray.report.prose import quoted
 from alzray.report.results import Results
 from alzray.report.sheet import ReportTable
 

@@ -12,9 +12,9 @@ from alzray.plan.splits import FEWEST_IN_A_RING
 from alzray.report import footnotes
 from alzray.report.cells import Panel, number
 from alzray.report.comparison import IMAGE_CONTROLS, MODELS, planned
-from alzray.report.footnotes import listed, quoted
 from alzray.report.leaderboard import setting_text
 from alzray.report.model_text import without_path
+from alzray.report.prose import listed, quoted
 from alzray.report.results import Results
 from alzray.report.sheet import ReportTable
 from alzray.runs.records import VariantRecord

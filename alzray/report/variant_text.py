@@ -8,8 +8,8 @@ from typing import Any
 from alzray.config.factorial import Factorial
 from alzray.config.recipe import Recipe
 from alzray.report import model_text
-from alzray.report.footnotes import count, listed
 from alzray.report.leaderboard import setting_text
+from alzray.report.prose import count, listed
 from alzray.report.recipe_text import OPTIMIZERS, loss_text
 from alzray.report.results import Results
 from alzray.runs.records import VariantRecord

@@ -24,9 +24,9 @@ from alzray.report.comparison import (
     planned,
 )
 from alzray.report.findings import PLACES
-from alzray.report.footnotes import count, quoted
 from alzray.report.limits import more_seeds, ruled_out, subjects_needed
 from alzray.report.lines import TableRow, common_reference, labels_in, lines_of
+from alzray.report.prose import count, quoted
 from alzray.report.results import SELECTED, Results, with_note
 from alzray.report.tuning import untuned
 

@@ -37,6 +37,8 @@ class Regression(Task):
     metrics = ("mae", "r2", "correlation")
     main_metrics = metrics
     constant_baselines = ("training_mean", "training_median")
+    figures = ("predicted",)
+    tables = ()
 
     column: str = ""
     column_unit: str = ""

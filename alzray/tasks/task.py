@@ -62,6 +62,9 @@ class Task(ABC):
     metrics: ClassVar[tuple[Metric, ...]] = METRICS  # in the order of a table's columns. `METRIC_INFO` describes each
     main_metrics: ClassVar[tuple[Metric, ...]] = ("auc", "balanced_accuracy", "accuracy")  # the most telling first
     constant_baselines: ClassVar[tuple[str, ...]] = ("majority",)  # those that read no input
+    # The report's figures and tables that only some tasks have, by file name.
+    figures: ClassVar[tuple[str, ...]] = ("confusion", "roc", "calibration")
+    tables: ClassVar[tuple[str, ...]] = ("per_class",)
 
     name: str
     calibration: Calibration | None = field(default=None, kw_only=True)
