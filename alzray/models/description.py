@@ -1,0 +1,88 @@
+"""Describes a model from the objects that were built, so that the methods cannot differ from what was fitted."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from torch import nn
+from torch.nn.parameter import is_lazy
+
+from alzray.config.part import Part
+from alzray.config.recipe import RANDOM, Model
+from alzray.models.backbones import Backbone
+from alzray.models.cbam import Cbam
+from alzray.models.frozen import FrozenBackbone
+
+
+def network_parts(network: nn.Module, settings: Model) -> tuple[Part, ...]:
+    """The whole network, and then each of its children. Call it after a forward pass, which sizes lazy layers."""
+    parts = [_module_part("network", network)]
+    for name, child in network.named_children():
+        if settings.network:
+            parts.append(_module_part("module", child, place=name))
+        elif isinstance(child, Backbone):
+            parts += backbone_parts(child, settings)
+        else:
+            parts.append(_module_part(name, child))
+    return tuple(parts)
+
+
+def backbone_parts(backbone: Backbone, settings: Model) -> Iterator[Part]:
+    """The backbone and each CBAM in it. A model without images has none."""
+    if not backbone.width:
+        return
+    whole = getattr(backbone, "whole", backbone)
+    yield Part(
+        role="backbone",
+        class_name=_class_name(getattr(whole, "net", whole)),
+        weights=_weights_source(whole, settings),
+        frozen_layers=getattr(backbone, "frozen_layers", ()),
+        **_counts(backbone),
+    )
+    for name, layer in whole.layers().items():
+        yield from (_module_part("cbam", one, place=name) for one in layer.modules() if isinstance(one, Cbam))
+
+
+def estimator_parts(estimator: Any, role: str = "estimator") -> tuple[Part, ...]:
+    """A scikit-learn estimator, and then each estimator inside it."""
+    inner = {place: value for place, value in estimator.get_params().items() if hasattr(value, "get_params")}
+    return tuple(
+        Part(role=role, class_name=_class_name(one), place=place, settings=_plain_settings(one))
+        for place, one in ({"": estimator} | inner).items()
+    )
+
+
+def _plain_settings(estimator: Any) -> dict[str, str]:
+    """Leaves out the seed, which differs by fold, and objects, which may hold data."""
+    return {
+        name: f"{value:.4g}" if isinstance(value, float) else str(value)
+        for name, value in estimator.get_params(deep=False).items()
+        if isinstance(value, int | float | str) and name != "random_state" and value != "deprecated"
+    }
+
+
+def _weights_source(backbone: Backbone, settings: Model) -> str:
+    source = settings.weights
+    if source == "imagenet":  # it means a backbone's usual weights, whatever they were trained on
+        source = backbone.imagenet_source(backbone.name) or RANDOM
+    if source == RANDOM and ":" in settings.backbone:
+        return ""  # the user's class may load some itself
+    return source
+
+
+def _module_part(role: str, module: nn.Module, place: str = "") -> Part:
+    return Part(role=role, class_name=_class_name(module), place=place, **_counts(module))
+
+
+def _counts(module: nn.Module) -> dict[str, Any]:
+    weights = [weight for weight in module.parameters() if not is_lazy(weight)]
+    frozen = sum(weight.numel() for weight in weights if not weight.requires_grad)
+    trained = sum(weight.numel() for weight in weights) - frozen
+    # A frozen part whose outputs are cached has been taken out of the network.
+    frozen += sum(
+        one.frozen_parameters for one in module.modules() if isinstance(one, FrozenBackbone) and not one.takes_images
+    )
+    return {"parameters": trained + frozen, "frozen": frozen}
+
+
+def _class_name(value: object) -> str:
+    return f"{type(value).__module__.partition('.')[0]}.{type(value).__name__}"
