@@ -12,9 +12,11 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter
 
+from alzray.config.part import Part
 from alzray.config.recipe import Model, Recipe
 from alzray.errors import InputError, suggest
 from alzray.models import estimators
+from alzray.models.description import estimator_parts
 from alzray.models.inner_folds import folds_by_subject, has_inner_folds
 from alzray.models.own import OwnCode
 
@@ -41,6 +43,7 @@ class TrainingRows:
 class FittedEstimator:
     estimator: Any
     classes: np.ndarray  # the task's output for each of the estimator's, since a training set may lack a class
+    parts: tuple[Part, ...] = ()  # what was fitted; a loaded one has none
 
     @property
     def is_regressor(self) -> bool:
@@ -65,7 +68,7 @@ class FittedEstimator:
             arguments["groups"] = rows.subjects
         with folds_by_subject(estimator, strata, rows.subjects):
             estimator.fit(rows.values, targets, **arguments)
-        return cls(estimator, classes)
+        return cls(estimator, classes, estimator_parts(estimator))
 
     def predictions(self, values: np.ndarray, outputs: int) -> np.ndarray:
         """Probabilities, or a regressor's standardised values, for `Task.estimator_predictions`."""

@@ -16,6 +16,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from alzray.config.recipe import Model, Recipe
 from alzray.errors import InputError
+from alzray.models.description import estimator_parts
 from alzray.models.estimator import FittedEstimator, TrainingRows
 from alzray.models.inner_folds import FOLDS, subject_folds
 
@@ -70,7 +71,7 @@ def fit_on_voxels(recipe: Recipe, rows: TrainingRows) -> FittedEstimator:
     result.intercept_ = intercepts
     result.classes_ = np.arange(len(classes))
     result.n_features_in_ = rows.values.shape[1]
-    return FittedEstimator(result, classes)
+    return FittedEstimator(result, classes, estimator_parts(_model(name, best, rows.has_classes), "on_voxels"))
 
 
 def _penalties(settings: Model, has_classes: bool) -> list[float]:

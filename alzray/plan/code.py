@@ -19,6 +19,7 @@ TRAINING_PACKAGES = ("clinical", "inputs", "models", "tasks", "training")
 FROM_TIMM = "alzray.models.backbones.from_timm"
 # A fit imports these, but they only score it or report on it.
 OBSERVERS = {
+    "alzray.models.description",
     "alzray.tasks.metric_info",
     "alzray.tasks.metrics",
     "alzray.tasks.regression_metrics",

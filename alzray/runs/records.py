@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from alzray.cohort.cohort import Feature
 from alzray.cohort.provenance import Provenance
 from alzray.config.factorial import Factorial
+from alzray.config.part import Part
 from alzray.config.recipe import Recipe
 from alzray.config.sweep import Evaluation, Protocol, Search, Searched, Synthetic, TableSettings
 from alzray.plan.finding import Finding
@@ -214,6 +215,7 @@ class Done(Record):
     guessing_loss: float | None = None  # a network's best training loss that needs no training; format 2 has none
     linear_loss: float | None = None  # that of a linear model, for a network that reads only the table
     slope: float = 1  # of its calibration
+    parts: tuple[Part, ...] = ()  # of the model as it was built; older runs have none
     digests: dict[str, str] = {}  # of its files, by name
 
 

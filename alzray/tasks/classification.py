@@ -138,14 +138,17 @@ class Classification(Task):
     def decisions(self, predictions: np.ndarray) -> np.ndarray:
         return np.array(self.classes)[predictions.argmax(axis=1)]
 
-    def fit_linear(self, values: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A logistic regression. Without features, it gives each class's prevalence."""
+    def linear_model(self) -> Any:
         from sklearn.linear_model import LogisticRegression
 
+        return LogisticRegression(max_iter=1000)
+
+    def fit_linear(self, values: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A logistic regression. Without features, it gives each class's prevalence."""
         weights = np.zeros((self.outputs, values.shape[1]))
         intercepts = np.full(self.outputs, NEVER)
         if values.shape[1]:
-            fitted = LogisticRegression(max_iter=1000).fit(values, targets)
+            fitted = self.linear_model().fit(values, targets)
             intercepts[fitted.classes_] = 0
             modelled = fitted.classes_[-len(fitted.coef_) :]  # of two classes, only the second has a logit
             weights[modelled] = fitted.coef_

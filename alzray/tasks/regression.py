@@ -148,13 +148,16 @@ class Regression(Task):
     def decisions(self, predictions: np.ndarray) -> np.ndarray:
         return predictions[:, 0]
 
-    def fit_linear(self, values: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A linear regression, with the slight L2 penalty that lets columns repeat. Without features, the mean."""
+    def linear_model(self) -> Any:
         from sklearn.linear_model import Ridge
 
+        return Ridge()
+
+    def fit_linear(self, values: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A linear regression, with the slight L2 penalty that lets columns repeat. Without features, the mean."""
         if not values.shape[1]:
             return np.zeros((1, 0)), np.array([targets.mean()], float)
-        fitted = Ridge().fit(values, targets.astype(float))
+        fitted = self.linear_model().fit(values, targets.astype(float))
         return fitted.coef_[None], np.array([fitted.intercept_])
 
     score_fits = staticmethod(regression_metrics.score_fits)

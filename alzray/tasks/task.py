@@ -188,6 +188,10 @@ class Task(ABC):
     def decisions(self, predictions: np.ndarray) -> np.ndarray:
         """The label that each row predicts."""
 
+    def linear_model(self) -> Any:
+        """The unfitted scikit-learn estimator that `fit_linear` uses, if it uses one. The methods describe it."""
+        return None
+
     @abstractmethod
     def fit_linear(self, values: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A linear baseline's weights, (outputs, features), and intercepts. There may be no feature at all."""

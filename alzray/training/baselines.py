@@ -10,6 +10,7 @@ import torch
 from alzray.clinical.linear import fit_linear
 from alzray.clinical.table import TableTransform
 from alzray.inputs.samples import Samples
+from alzray.models.description import estimator_parts
 from alzray.plan.fits import MEDIAN, Fit, Plan, values_for
 from alzray.runs.fit_folder import FitFolder, SavedModel
 from alzray.runs.records import Done
@@ -29,12 +30,14 @@ def fit_baseline(fit: Fit, plan: Plan, folder: FitFolder) -> None:
     if fit.variant == MEDIAN:
         model = model.model_copy(update={"offsets": (float(train["label"].median()),)})
     predictions = predict_baseline(model, task, roles.held_out.scans, values)
+    linear = task.linear_model()
     done = Done(
         split=fit.split.kind,
         configuration=fit.configuration,
         seconds=time.monotonic() - started,
         parameters=np.size(model.projection or ()) + task.outputs if fit.features else 0,
         finished=time.time(),
+        parts=estimator_parts(linear) if fit.features and linear else (),
     )
     saved = SavedModel(card_json(task, model), safetensors.numpy.save({}))
     folder.finish(done, predictions, model=saved if fit.split.kind == "test" else None)

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from alzray.config.part import Part
 from alzray.config.recipe import Recipe
 from alzray.inputs.input import Input
 from alzray.models.own import OwnCode
@@ -65,6 +66,7 @@ class FitInputs:
     own: OwnCode | None = None
     own_loss: OwnCode | None = None
     flops: int = 0  # of one sample forward, through the whole network
+    backbone_parts: tuple[Part, ...] = ()  # of an estimator, whose worker never builds its backbone
     votes: pd.DataFrame | None = None
     metadata: ModelMetadata | None = None  # only a refit saves its model
     pause_after: int | None = None  # a search's rung, or a refit's head start: save after this many epochs, and wait

@@ -108,6 +108,7 @@ class InputBuilder:
             own=assets.own,
             own_loss=assets.own_loss,
             flops=self._size(recipe).flops,
+            backbone_parts=self._size(recipe).backbone_parts,
             votes=next((one.state.votes for one in inputs if one.state.votes is not None), None),
             metadata=network_metadata(recipe, shape, inputs, assets) if is_refit else None,
             pause_after=pause_after,

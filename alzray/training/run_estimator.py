@@ -61,6 +61,7 @@ def run_estimator(fit: FitInputs, report: Report) -> Iterator[None]:
         node=socket.gethostname(),
         finished=time.time(),
         keeps_subjects=subjects_kept(fitted.estimator, train) if model else "",
+        parts=(*fitted.parts, *fit.backbone_parts),
     )
     fit.folder.finish(done, fit.task.with_predictions(fit.held_out_rows, predictions), votes=fit.votes, model=model)
 

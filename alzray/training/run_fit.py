@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 import torch
 
+from alzray.models.description import network_parts
 from alzray.runs.fit_folder import SavedModel
 from alzray.runs.records import Done
 from alzray.training.checkpoint import Checkpoints, in_writer_thread
@@ -100,6 +101,7 @@ def _write_result(loop: TrainingLoop, predictions: np.ndarray, model: SavedModel
         guessing_loss=loop.guessing_loss(),
         linear_loss=loop.linear_loss(),
         slope=loop.task.calibration.slope if loop.task.calibration else 1,
+        parts=network_parts(loop.model, fit.recipe.model),
     )
     folder.finish(done, table, tuple(loop.history), fit.votes, model)
 

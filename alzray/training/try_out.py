@@ -9,10 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from alzray.cohort.cohort import Cohort
+from alzray.config.part import Part
 from alzray.config.recipe import Recipe
 from alzray.errors import InputError
 from alzray.inputs.samples import TrainingSet
 from alzray.models.assets import PretrainedAssets
+from alzray.models.description import backbone_parts
 from alzray.models.factory import build_model, count_flops, flops_of
 from alzray.models.frozen import FrozenBackbone
 from alzray.models.own import OwnCode
@@ -31,6 +33,7 @@ class ModelSize:
     frozen_flops: int = 0  # its frozen part's share
     frozen_bytes: int = 0  # of that part's outputs
     behaviour: str = ""  # a fingerprint of what the user's network and loss compute
+    backbone_parts: tuple[Part, ...] = ()  # of an estimator
 
 
 def refuse_unsuited_slices(recipe: Recipe, cohort: Cohort) -> None:
@@ -63,7 +66,7 @@ def try_out_model(
     if recipe.model.estimator:  # only its backbone is tried here
         backbone = make_backbone(recipe, sides_of(recipe, shape.image), pretrained)
         frozen = _size(backbone, sys.maxsize, images)
-        return replace(frozen, flops=frozen.frozen_flops)
+        return replace(frozen, flops=frozen.frozen_flops, backbone_parts=tuple(backbone_parts(backbone, recipe.model)))
     behaviour = ""
     with _probing(assets.own):
         model = build_model(recipe, shape, pretrained, assets.own)
