@@ -20,11 +20,11 @@ from rich.console import Console
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from alzray.cohort.images.reading import read_scan
+from alzray.cohort.images.scan import ScanVolume, make_upright
 from alzray.cohort.images.volumes import Slicing, Volume
 from alzray.prepare.batch import prepare_scans, slice_volumes
-from alzray.prepare.reading import read_scan
-from alzray.prepare.scan import ScanVolume, make_upright
-from alzray.prepare.slicing import positions
+from alzray.prepare.mni import positions
 
 # FreeSurfer's labels
 HIPPOCAMPI = (17, 53)
@@ -42,11 +42,12 @@ def correlation(first: np.ndarray, second: np.ndarray) -> float:
 
 def prepare(path: Path, out: Path) -> np.ndarray | None:
     start = time.process_time()
-    outcome = prepare_scans([path], out, Slicing(), serial, QUIET)
-    verdict = (*outcome.prepared, *outcome.failed)[0].verdict
+    prepare_scans([path], out, Slicing(), serial, QUIET)
+    (source,) = slice_volumes([Volume("", path)], Slicing(), parallel_map=serial, console=QUIET)
+    verdict = source.verdict
     score = "none" if verdict.score is None else f"{verdict.score:.2f}"
     print(f"{path.name}: score {score}, {verdict.problem or 'usable'}, {time.process_time() - start:.0f} CPU-s")
-    return slice_volumes([Volume("", path, in_mni=False)], Slicing(), parallel_map=serial, console=QUIET)[0].slices
+    return None if verdict.problem else source.load()
 
 
 def report_accuracy(folder: Path, prepared: Path) -> None:
@@ -67,12 +68,13 @@ def report_accuracy(folder: Path, prepared: Path) -> None:
 def report_second_read(scan: Path, folder: Path, count: int = 2_000) -> None:
     """Each link is looked up and loaded from the cache by itself, as a different scan would be."""
     folder.mkdir()
-    volumes = [Volume(str(n), folder / f"{n}.mgz", in_mni=False) for n in range(count)]
+    volumes = [Volume(str(n), folder / f"{n}.mgz") for n in range(count)]
     for volume in volumes:
         volume.path.symlink_to(scan.absolute())
     for _ in range(2):
         start = time.process_time()
-        slice_volumes(volumes, Slicing(), parallel_map=serial, console=QUIET)
+        for source in slice_volumes(volumes, Slicing(), parallel_map=serial, console=QUIET):
+            source.load()
     print(f"second read of {count:,} prepared scans: {time.process_time() - start:.1f} CPU-s")
 
 

@@ -1,66 +1,55 @@
 """Where each scan's slices and volume come from: its picture files, or its 3-D scan by way of the slicer."""
 
-import json
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from alzray.cohort.aligned import refuse_other_grids, scale_of
-from alzray.cohort.images.brightness import Scale, are_signed, scale_in_words, scaled_slices
-from alzray.cohort.images.choice import LABEL_MAP, best_images, kind_of
+from alzray.cohort.cohort_file import CohortFile
+from alzray.cohort.images.brightness import Scale, are_signed, choose_scale, scale_in_words, scaled_slices
 from alzray.cohort.images.cohort_volumes import Volumes
-from alzray.cohort.images.files import ImageFile
-from alzray.cohort.images.pixels import CohortCache, SliceSource
-from alzray.cohort.images.slices import is_volume
-from alzray.cohort.images.volume_files import PreparedVolume
-from alzray.cohort.images.volumes import Sliced, Slicer, Volume, VolumeSource
-from alzray.cohort.studies.study import ListedScan, StudyContents
-from alzray.cohort.studies.study_files import StudyFiles
-from alzray.cohort.visits.codes import visit_code, visit_in_path
+from alzray.cohort.images.pixels import CohortCache
+from alzray.cohort.images.prepared import MNI, read_record
+from alzray.cohort.images.scan_files import NOT_PREPARED, ScanFiles, choose_images
+from alzray.cohort.images.slices import read_slices
+from alzray.cohort.images.volume_files import VolumeFile
+from alzray.cohort.images.volumes import AlignedHeader, ScanQuality, ScanSource, Slicer, Volume
 from alzray.errors import InputError
 
-PREPARED = "prepared.json"
-PREPARED_VOLUME = "mni.nii.gz"
-NOT_PREPARED = "the volume could not be prepared"
-_SAYS_MASK = re.compile(r"mask(?!ed)", re.IGNORECASE)
-_SAYS_MNI = re.compile(r"mni|(?<!un)(registered|normali[sz]ed)", re.IGNORECASE)
+SettingError = Callable[[str, str], InputError]  # from a key of the cohort file, and what is wrong with it
+
+_SAME_DIRECTION = 1e-3
 
 
 @dataclass(frozen=True)
-class ScanSource:
-    slices: SliceSource
-    volume: VolumeSource | None = None
-    planes: tuple[str, ...] = ()  # of each slice, where that is known
-    oriented: bool = False  # a header settles left and right
-    has_skull: bool | None = None
-
-
-@dataclass(frozen=True, eq=False)
 class ImageSources:
-    by_scan: dict[ListedScan, ScanSource]  # a scan whose volume fails is marked as left out, and is not in here
+    """What became of each scan's images."""
+
+    scans: list[ScanFiles]  # all that were given, in their order
+    usable: list[ScanSource]  # of those that are not left out
     scale: Scale = "t1"
     signed: bool = False
 
-    def volumes(self, scans: Sequence[ListedScan], cache: CohortCache) -> Volumes | None:
-        volumes = [volume for scan in scans if (volume := self.by_scan[scan].volume)]
-        if len(volumes) < len(scans):
+    def volumes(self, order: Iterable[int], cache: CohortCache) -> Volumes | None:
+        """The usable scans' volumes in this order, if each has one."""
+        volumes = [source.volume for source in self.usable if source.volume]
+        if len(volumes) < len(self.usable):
             return None
-        skulls = {source.has_skull for source in self.by_scan.values()} - {None}
+        skulls = {source.verdict.shows_skull for source in self.usable} - {None}
         has_skull = skulls.pop() if len(skulls) == 1 else None
-        return Volumes(volumes, self.scale, cache, has_skull, self.planes, self.signed)
+        return Volumes([volumes[index] for index in order], self.scale, cache, has_skull, self.planes, self.signed)
 
     @property
     def planes(self) -> tuple[str, ...]:
-        planes = {source.planes for source in self.by_scan.values()}
+        """The plane of each of a scan's slices, if all scans have the same."""
+        planes = {source.planes for source in self.usable}
         return planes.pop() if len(planes) == 1 else ()
 
     @property
     def oriented(self) -> bool:
-        return all(source.oriented for source in self.by_scan.values())
+        return all(source.verdict.oriented for source in self.usable)
 
     @property
     def notes(self) -> list[str]:
@@ -70,149 +59,103 @@ class ImageSources:
 
 
 def image_sources(
-    files: StudyFiles, study: StudyContents, scans: Sequence[ListedScan], slicer: Slicer | None
+    scans: Sequence[ScanFiles],
+    settings: CohortFile,
+    preferred: Sequence[str],
+    slicer: Slicer | None,
+    error: SettingError,
 ) -> ImageSources:
-    three_d = {image: is_volume(image) for scan in scans for image in scan.images}
-    if any(three_d.values()):  # among volumes, a file with a broken header is one too, and fails alone
-        three_d = {image: answer is not False for image, answer in three_d.items()}
-    space = files.settings.space
-    for scan in scans:
-        _choose_images(scan, three_d, study.preferred_files, space)
-    _leave_out_other_kinds(files, [scan for scan in scans if scan.images and three_d[scan.images[0]]])
+    """Choose each scan's images, and slice those that are volumes.
 
-    pictures: dict[ListedScan, ScanSource] = {}
-    volumes: dict[ListedScan, Volume] = {}
+    Args:
+        scans: Each with at least one image.
+        settings: Its `space`, `files`, `slices` and `brightness` are used.
+        preferred: The study's patterns, for a scan with several volumes.
+        slicer: Pictures need none.
+        error: Words an error in the cohort file.
+    """
+    scans = choose_images(scans, settings.space, preferred, by_pattern=bool(settings.files))
+    sources = {}
+    volumes = {}
     for scan in scans:
         if scan.left_out:
             continue
-        image = scan.images[0]
-        if three_d[image]:
-            in_mni = scan.in_mni or space == "mni" or "space-mni" in image.stem.casefold()
-            scan.given_as = "mni" if in_mni and space != "aligned" else space
-            volumes[scan] = Volume(scan.name, image.path, scan.given_as == "mni", aligned=space == "aligned")
+        paths = [image.path for image in scan.images]
+        if scan.given_as == "slices":
+            sources[scan] = _of_pictures(paths)
         else:
-            pictures[scan] = _of_pictures([image.path for image in scan.images])
-    if not volumes:
-        return ImageSources(pictures)
-    if slicer is None:
-        first = next(iter(volumes.values())).path
-        raise InputError(f"{first} is a 3-D scan, and nothing was given to slice it. Pass a `slicer` to read_cohort.")
-    return _with_volumes(files, pictures, volumes, slicer(list(volumes.values()), files.settings.slices))
+            volumes[scan] = Volume(scan.name, paths[0], scan.given_as)
+    if volumes:
+        asked = list(volumes.values())
+        if slicer is None:
+            raise InputError(f"{asked[0].path} is a 3-D scan, and nothing was given to slice it. Pass a `slicer`.")
+        sources.update(zip(volumes, slicer(asked, settings.slices), strict=True))
+
+    usable = []
+    headers = {}
+    for index, scan in enumerate(scans):
+        if scan.left_out:
+            continue
+        verdict = sources[scan].verdict
+        if verdict.problem and scan in volumes:
+            scans[index] = replace(scan, left_out=NOT_PREPARED, problem=verdict.problem)
+        else:
+            usable.append(sources[scan])
+        if verdict.aligned:
+            headers[volumes[scan].path] = verdict.aligned
+    if not headers:
+        return ImageSources(scans, usable)
+
+    _refuse_other_grids(headers, error)
+    intensities = [header.intensities for header in headers.values()]
+    scale = choose_scale(intensities) if settings.brightness == "auto" else settings.brightness
+    signed = are_signed(intensities)
+    return ImageSources(scans, [_scaled(source, scale, signed) for source in usable], scale, signed)
 
 
 def _of_pictures(paths: list[Path]) -> ScanSource:
-    """Those that `alzray prepare` wrote have their volume and their record beside them."""
-    slices = SliceSource.of_files(paths)
-    folder = paths[0].parent.parent
-    try:
-        record = json.loads((folder / PREPARED).read_bytes())
-        planes = tuple(record.get("planes", ()))  # 0.1.0 did not record them
-        oriented = record["verdict"]["oriented"]
-    except (OSError, ValueError, LookupError, AttributeError):
-        return ScanSource(slices)
-    volume = PreparedVolume(folder.absolute() / PREPARED_VOLUME) if (folder / PREPARED_VOLUME).exists() else None
-    return ScanSource(slices, volume, planes if len(planes) == len(paths) else (), oriented, has_skull=False)
+    """The source of slices that came as files. Those of `alzray prepare` have their volume and record beside them."""
+    source = ScanSource(ScanQuality(oriented=False), partial(read_slices, paths), pictures=paths)
+    folder = paths[0].parent.parent.absolute()
+    record = read_record(folder)
+    if not record:
+        return source
+    if (folder / MNI).exists():
+        source = replace(source, volume=VolumeFile(folder / MNI))
+    if len(record.planes) == len(paths):
+        source = replace(source, planes=record.planes)
+    return replace(source, verdict=record.verdict)
 
 
-def _with_volumes(
-    files: StudyFiles,
-    pictures: dict[ListedScan, ScanSource],
-    volumes: Mapping[ListedScan, Volume],
-    answers: Sequence[Sliced],
-) -> ImageSources:
-    """An answer's slices are asked for again when needed, so that a slicer may keep them out of memory."""
-    found: dict[ListedScan, tuple[int, Sliced]] = {}
-    for index, scan in enumerate(volumes):
-        if (sliced := answers[index]).problem or sliced.slices is None:
-            scan.left_out = NOT_PREPARED
-            scan.problem = sliced.problem
-        else:
-            found[scan] = index, replace(sliced, slices=None)
-
-    sources = dict(pictures)
-    scale: Scale = "t1"
-    signed = False
-    if headers := {volumes[scan].path: sliced.aligned for scan, (_, sliced) in found.items() if sliced.aligned}:
-        refuse_other_grids(files, headers)
-        sources = {scan: replace(source, volume=None) for scan, source in pictures.items()}  # on another grid
-        scale = scale_of(files, headers)
-        signed = are_signed([header.intensities for header in headers.values()])
-    for scan, (index, sliced) in found.items():
-        slices = SliceSource.of_array(partial(_slices_at, answers, index, scale, signed), even_out=not sliced.aligned)
-        sources[scan] = ScanSource(slices, sliced.volume, sliced.planes, sliced.oriented, sliced.has_skull)
-    return ImageSources(sources, scale, signed)
+def _scaled(source: ScanSource, scale: Scale, signed: bool) -> ScanSource:
+    """A source in a cohort of aligned volumes, with slices from 0 to 1."""
+    header = source.verdict.aligned
+    if not header:
+        return replace(source, volume=None)  # a picture's is on another grid
+    return replace(source, load=lambda: scaled_slices(source.load(), scale, header.intensities.bright, signed=signed))
 
 
-def _slices_at(answers: Sequence[Sliced], index: int, scale: Scale, signed: bool) -> np.ndarray:
-    sliced = answers[index]
-    slices = np.asarray(sliced.slices, np.float32)
-    if sliced.aligned:
-        return scaled_slices(slices, scale, sliced.aligned.intensities.bright, signed=signed)
-    return slices
+def _refuse_other_grids(headers: dict[Path, AlignedHeader], error: SettingError) -> None:
+    def alike(one: AlignedHeader, other: AlignedHeader) -> bool:
+        return one.grid.matches(other.grid) and np.allclose(one.directions, other.directions, atol=_SAME_DIRECTION)
 
+    def unlike(usual: Path) -> list[Path]:
+        return [path for path in headers if not alike(headers[usual], headers[path])]
 
-def _choose_images(
-    scan: ListedScan, three_d: Mapping[ImageFile, bool | None], preferred: Sequence[str], space: str
-) -> None:
-    """Leave a scan with one volume, or with the slices of one series."""
-    # `alzray prepare` writes its volume and its mask beside the slices, and only the slices are meant.
-    images = [image for image in scan.images if not (three_d[image] and image.path.with_name(PREPARED).exists())]
-    scan.images = tuple(images)
-    if not images:
-        scan.left_out = NOT_PREPARED
+    paths = list(headers)
+    # Three tries find the grid that most volumes have, where the odd ones are few.
+    usual = min(paths[0], paths[len(paths) // 2], paths[-1], key=lambda path: len(unlike(path)))
+    odd = unlike(usual)
+    if not odd:
         return
-    volumes = [image for image in images if three_d[image]]
-    chosen = [image for pattern in preferred for image in volumes if image.fits(pattern)][:1]
-    if not chosen:
-        pictures = [image for image in images if image not in volumes]
-        if space == "mni":  # the raw scan may lie beside its registered copy
-            usable = [image for image in volumes if not kind_of(image, scan.name).unusable]
-            volumes = [image for image in usable if _SAYS_MNI.search(str(image))] or volumes
-        if space == "aligned":
-            volumes = [image for image in volumes if not _SAYS_MASK.search(image.stem)] or volumes
-        if volumes:
-            chosen = _best_volume(scan, volumes, pictures, aligned=space == "aligned")
-        else:
-            chosen = best_images(pictures, scan.name)[1]
-    scan.images = tuple(chosen)
-    scan.other_images += tuple(image for image in images if image not in chosen)
-
-
-def _best_volume(
-    scan: ListedScan, volumes: list[ImageFile], pictures: list[ImageFile], *, aligned: bool
-) -> list[ImageFile]:
-    """Images that may be of different visits are never chosen between. Nor are a scan's T1 and its aligned maps."""
-    kind, best = best_images(volumes, scan.name)
-    if pictures and kind.unusable:
-        return best_images(pictures, scan.name)[1]
-    visits = {visit_in_path(str(image)): image for image in volumes if visit_in_path(str(image))}
-    differ_in_numbers_only = len({re.sub(r"\d+", "#", str(image)) for image in best}) == 1
-    are_repeats = differ_in_numbers_only and not kind.unnamed and scan.name != scan.subject
-    if len(set(map(visit_code, visits))) > 1:
-        rivals = list(visits.values())
-    elif aligned and len(volumes) > 1:
-        rivals = volumes
-    elif len(best) > 1 and not are_repeats and not kind.unusable:
-        rivals = best
-    elif pictures and kind.unnamed:
-        rivals = [best[0], pictures[0]]
-    else:
-        return best[:1]
-    raise InputError(
-        f"{rivals[0].path} and {rivals[1].path} are both images of the scan {scan.name!r}. Say which to use with a "
-        "pattern in the cohort file, such as `files: '*_T1w.nii.gz'`. If they are two visits, give each its own row."
+    first = str(headers[usual].grid)
+    second = str(headers[odd[0]].grid)
+    difference = f"has {second}, and {usual} has {first}"
+    if first == second:
+        difference = f"is shifted or tilted against {usual}, by their headers"
+    raise error(
+        "space",
+        f"aligned volumes must share one grid, and {len(odd):,} of {len(paths):,} do not: {odd[0]} {difference}. "
+        "Resample them to one grid or `exclude` them. For T1 scans, `space: mni` takes any grid in MNI space, and "
+        "`space: native` registers them.",
     )
-
-
-def _leave_out_other_kinds(files: StudyFiles, scans: Sequence[ListedScan]) -> None:
-    """A study in which no volume is called a plain T1 is taken as it is, but label maps must be asked for."""
-    reasons = {scan: kind_of(scan.images[0], _own_name(scan)).unusable for scan in scans}
-    has_plain = not all(reasons.values())
-    asked_for = files.settings.files or (files.settings.space == "aligned" and set(reasons.values()) == {LABEL_MAP})
-    for scan, reason in reasons.items():
-        if has_plain or (reason == LABEL_MAP and not asked_for):
-            scan.left_out = reason
-
-
-def _own_name(scan: ListedScan) -> str:
-    return scan.name if scan.name.casefold() in str(scan.images[0]).casefold() else scan.subject.rpartition("/")[2]

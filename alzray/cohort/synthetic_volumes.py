@@ -6,8 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from alzray.cohort.images.grid import Grid
-from alzray.cohort.images.pixels import digest
-from alzray.cohort.images.volumes import VolumeSource
+from alzray.cohort.images.pixels import array_digest
 
 # In MNI millimetres.
 CAVITY = (-30, -22, -14)
@@ -19,7 +18,7 @@ _VENTRICLES = ((-9, -10, 24), (9, -10, 24))
 
 
 @dataclass(frozen=True, eq=False)
-class SyntheticVolume(VolumeSource):
+class SyntheticVolume:
     side: int  # voxels from left to right
     head: float
     atrophy: float
@@ -27,7 +26,7 @@ class SyntheticVolume(VolumeSource):
 
     @cached_property
     def key(self) -> str:
-        return digest(self.voxels())
+        return array_digest(self.voxels())
 
     @cached_property
     def grid(self) -> Grid:

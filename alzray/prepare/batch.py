@@ -3,40 +3,23 @@
 import hashlib
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 from rich.console import Console
 
 from alzray.cache import cache_folder, is_intact, write_cached
-from alzray.cohort.images.volume_files import PreparedVolume
-from alzray.cohort.images.volumes import Sliced, Slicing, Volume, VolumeSource
+from alzray.cohort.images.prepared import ScanRecord
+from alzray.cohort.images.reading import scans_at, source_files
+from alzray.cohort.images.volumes import ScanSource, Slicing, Volume
 from alzray.errors import InputError
 from alzray.prepare import output
-from alzray.prepare.entry import MNI, ScanResult
-from alzray.prepare.quality import CheckedScan, render_page
-from alzray.prepare.reading import scans_at, source_files
+from alzray.prepare.quality import render_page
 from alzray.prepare.schedule import ParallelMap, process
-from alzray.prepare.volume_sources import AlignedVolume, MniVolume
-
-
-@dataclass(frozen=True)
-class PreparedBatch:
-    prepared: tuple[CheckedScan, ...]
-    failed: tuple[CheckedScan, ...]
-    page: Path
-
-    @property
-    def exit_status(self) -> int:
-        """2 if a file was bad input, 1 if a readable scan could not be prepared, and 0 when all are done."""
-        return max((2 if scan.verdict.bad_input else 1 for scan in self.failed), default=0)
 
 
 def prepare_scans(
     paths: Sequence[Path], out: Path, slicing: Slicing, parallel_map: ParallelMap, console: Console
-) -> PreparedBatch:
+) -> int:
     """Prepare raw scans, and print how each failure came about. One bad scan does not stop the rest.
 
     Args:
@@ -47,13 +30,13 @@ def prepare_scans(
         console: Where progress and failures are printed.
 
     Returns:
-        The scans that were prepared and those that failed.
+        The exit status: 2 if a file was bad input, 1 if a readable scan could not be prepared, and otherwise 0.
 
     Example:
-        `prepare_scans([Path("t1.nii.gz")], Path("prepared"), Slicing(), parallel_map, Console()).exit_status`
+        `prepare_scans([Path("t1.nii.gz")], Path("prepared"), Slicing(), parallel_map, Console())`
     """
-    sources = _distinct_scans(paths)
-    volumes = [Volume(name, path, in_mni=False) for name, path in zip(output.name_scans(sources), sources, strict=True)]
+    paths = _distinct_scans(paths)
+    volumes = list(map(Volume, output.name_scans(paths), paths))
     for volume in volumes:
         output.check_free(out / volume.scan, volume.path)
     try:
@@ -61,17 +44,13 @@ def prepare_scans(
     except OSError as error:
         raise InputError(f"{out}: this folder cannot be made: {error.strerror}. Choose another --out.") from error
 
-    results = process(volumes, slicing, parallel_map, console, write_cache=True)
-    for volume, result in zip(volumes, results, strict=True):
-        output.write_scan(out / volume.scan, volume.path, result)
-    scans = _checked(volumes, results)
-    page = output.write_page(out)
-    _report(scans, page, console)
-    return PreparedBatch(
-        prepared=tuple(scan for scan in scans if not scan.verdict.problem),
-        failed=tuple(scan for scan in scans if scan.verdict.problem),
-        page=page,
-    )
+    sources = process(volumes, slicing, parallel_map, console, write_cache=True)
+    for volume, source in sources.items():
+        output.write_scan(out / volume.scan, volume.path, source)
+    _report(sources, f" Quality control: {output.write_page(out)}", console)
+    if any(source.verdict.bad_input for source in sources.values()):
+        return 2
+    return int(any(source.verdict.problem for source in sources.values()))
 
 
 def slice_volumes(
@@ -81,11 +60,11 @@ def slice_volumes(
     parallel_map: ParallelMap,
     console: Console,
     write_cache: bool = True,
-) -> Sequence[Sliced]:
+) -> list[ScanSource]:
     """Slice a cohort's volumes. Raw scans are prepared first; the others are only sliced.
 
     Args:
-        volumes: The scans.
+        volumes: The scans, at least one.
         slicing: The plane and the number of slices.
         parallel_map: Runs the registrations.
         console: Where progress and failures are printed.
@@ -97,51 +76,18 @@ def slice_volumes(
     Example:
         `read_cohort(path, slicer=partial(slice_volumes, parallel_map=parallel_map, console=Console()))`
     """
-    if not volumes:
-        return []
-    results = process(volumes, slicing, parallel_map, console, write_cache=write_cache)
-    scans = _checked(volumes, results)
-    page = None
-    if write_cache and not volumes[0].aligned:  # those have no registration to check
-        content = render_page(scans)
+    sources = process(volumes, slicing, parallel_map, console, write_cache=write_cache)
+    ending = ""
+    if write_cache and volumes[0].space != "aligned":  # those have no registration to check
+        content = render_page(
+            {volume.scan: ScanRecord(source=str(volume.path), verdict=sources[volume].verdict) for volume in volumes}
+        )
         page = cache_folder("prepared") / f"qc-{hashlib.sha256(content).hexdigest()[:12]}.html"
         if not is_intact(page):
             write_cached(page, content)
-    _report(scans, page, console)
-    return _AsFloats(volumes, results)
-
-
-@dataclass(frozen=True)
-class _AsFloats(Sequence[Sliced]):
-    """Converts a scan when it is asked for, since thousands of them in floats would take gigabytes."""
-
-    volumes: Sequence[Volume]
-    results: Sequence[ScanResult]
-
-    def __len__(self) -> int:
-        return len(self.results)
-
-    def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return _AsFloats(self.volumes[index], self.results[index])
-        result = self.results[index]
-        verdict = result.verdict
-        if verdict.problem:
-            return Sliced(None, verdict.problem)
-        slices = result.aligned_slices() if result.aligned_slices else np.asarray(result.slices) / np.float32(255)
-        source = _source(self.volumes[index], result)
-        has_skull = False if self.volumes[index].is_raw else verdict.has_skull
-        return Sliced(slices, "", source, result.planes, verdict.oriented, verdict.aligned, has_skull)
-
-
-def _source(volume: Volume, result: ScanResult) -> VolumeSource:
-    assert result.entry, "a usable scan has one"
-    folder = result.entry.folder  # named after the scan's content and the method
-    if header := result.verdict.aligned:
-        return AlignedVolume(volume.path.absolute(), folder.name, header.grid)
-    if volume.in_mni:
-        return MniVolume(volume.path.absolute(), folder.name)
-    return PreparedVolume(folder / MNI, folder.name)
+        ending = f" Quality control: {page}"
+    _report(sources, ending, console)
+    return [sources[volume] for volume in volumes]
 
 
 def _distinct_scans(paths: Sequence[Path]) -> list[Path]:
@@ -158,28 +104,24 @@ def _distinct_scans(paths: Sequence[Path]) -> list[Path]:
     return list(distinct.values())
 
 
-def _checked(volumes: Sequence[Volume], results: Sequence[ScanResult]) -> list[CheckedScan]:
-    return [
-        CheckedScan(volume.scan, str(volume.path), result.verdict)
-        for volume, result in zip(volumes, results, strict=True)
-    ]
-
-
-def _report(scans: Sequence[CheckedScan], page: Path | None, console: Console) -> None:
-    usable = [scan for scan in scans if not scan.verdict.problem]
-    for scan in scans:
-        if scan.verdict.problem:
-            _say(console, f"Left out {scan.message}")
-    if unsure := [scan for scan in usable if not scan.verdict.oriented]:
-        _say(
-            console,
-            f"The headers of {len(unsure)} scan(s), such as {unsure[0].source}, do not settle left and right, as "
-            "Analyze headers never do. The usual radiological order was assumed, so these may be mirrored.",
+def _report(sources: dict[Volume, ScanSource], ending: str, console: Console) -> None:
+    """Print each scan that is left out, and how many are usable."""
+    lines = []
+    unsure = []
+    for volume, source in sources.items():
+        verdict = source.verdict
+        if verdict.problem:
+            lines.append(f"Left out {volume.path}: {verdict.problem}: {verdict.detail}")
+        elif not verdict.oriented:
+            unsure.append(volume.path)
+    usable = len(sources) - len(lines)
+    if unsure:
+        lines.append(
+            f"The headers of {len(unsure)} scan(s), such as {unsure[0]}, do not settle left and right, as "
+            "Analyze headers never do. The usual radiological order was assumed, so these may be mirrored."
         )
-    _say(console, f"{len(usable)} of {len(scans)} scans are usable." + (f" Quality control: {page}" if page else ""))
-
-
-def _say(console: Console, text: str) -> None:
-    """File names stay text: no markup, and no control character reaches the terminal."""
-    printable = "".join(character if character.isprintable() else "?" for character in text)
-    console.print(printable, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    lines.append(f"{usable} of {len(sources)} scans are usable.{ending}")
+    for line in lines:
+        # File names stay text: no markup, and no control character reaches the terminal.
+        printable = "".join(character if character.isprintable() else "?" for character in line)
+        console.print(printable, markup=False, highlight=False, emoji=False, soft_wrap=True)

@@ -1,122 +1,73 @@
 """What is kept of one scan: a cache folder named after its content, which counts once its verdict is there."""
 
 import hashlib
-import io
-import os
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-from pydantic import BaseModel
+from alzray.cache import cache_folder, is_intact, mark_used, streamed_digest, write_cached
+from alzray.cohort.images.prepared import REGISTRATION_FILES
+from alzray.cohort.images.reading import check_header, source_files
+from alzray.cohort.images.volumes import ScanQuality, Volume
+from alzray.digest import digest
+from alzray.errors import require_extra
 
-from alzray.cache import is_intact, mark_used, write_cached
-from alzray.cohort.images.volumes import AlignedHeader, Slicing, Volume
-from alzray.prepare.reading import source_files
-
-# Raise one with any change to what such a scan gives, so that no older result is reused.
-RAW_FILE_METHOD = 2
-RAW_DICOM_METHOD = 3
-MNI_METHOD = 3
-ALIGNED_METHOD = 2
-
-MNI = "mni.nii.gz"
-MASK = "mask.nii.gz"
-TO_MNI = "to_mni.txt"
-
-
-class ScanQuality(BaseModel, frozen=True):
-    """How a scan fared. The texts are a ScanError's."""
-
-    problem: str = ""
-    detail: str = ""
-    bad_input: bool = False
-    score: float | None = None  # only for a scan that was registered here
-    oriented: bool = True
-    has_skull: bool | None = None  # only for a volume that came in MNI space, and whose field of view shows it
-    thumbnail: str = ""  # a JPEG, in base 64
-    aligned: AlignedHeader | None = None
+# By the scan's space. Raise a number with any change to what such a scan gives, so that no older result is reused.
+METHODS = {"native": "raw-2", "mni": "mni-3", "aligned": "aligned-2"}
+RAW_DICOM_METHOD = "raw-3"
+VERDICT = "verdict.json"
 
 
 @dataclass(frozen=True)
 class ScanCacheEntry:
+    """Copies of one scan have equal entries."""
+
     folder: Path
+    scan: Path = field(compare=False)  # absolute, since a worker has its own working directory
 
     def verdict(self) -> ScanQuality | None:
-        file = self.folder / "verdict.json"
-        if not is_intact(file):
+        """The saved verdict, unless it or a file of its registration is missing or damaged."""
+        if not is_intact(self.folder / VERDICT):
             return None
-        verdict = ScanQuality.model_validate_json(file.read_bytes())
+        verdict = ScanQuality.model_validate_json((self.folder / VERDICT).read_bytes())
         is_registered = verdict.score is not None and not verdict.problem
-        if is_registered and not all(is_intact(self.folder / name) for name in (MNI, MASK, TO_MNI)):
+        if is_registered and not all(is_intact(self.folder / name) for name in REGISTRATION_FILES):
             return None
         return verdict
 
     def save_verdict(self, verdict: ScanQuality) -> None:
-        write_cached(self.folder / "verdict.json", verdict.model_dump_json().encode())
-
-    def slices(self, slicing: Slicing) -> np.ndarray | None:
-        file = self._slices_file(slicing)
-        return np.load(file) if is_intact(file) else None
-
-    def has_slices(self, slicing: Slicing) -> bool:
-        return is_intact(self._slices_file(slicing))
-
-    def save_slices(self, slicing: Slicing, slices: np.ndarray) -> None:
-        content = io.BytesIO()
-        np.save(content, slices)
-        write_cached(self._slices_file(slicing), content.getvalue())
-
-    def _slices_file(self, slicing: Slicing) -> Path:
-        return self.folder / f"{slicing.plane}-{slicing.count}.npy"
+        write_cached(self.folder / VERDICT, verdict.model_dump_json().encode())
 
 
-@dataclass(frozen=True, eq=False)
-class ScanResult:
-    verdict: ScanQuality
-    entry: ScanCacheEntry | None = None
-    slices: np.ndarray | None = None  # uint8; None where the verdict names a problem, and for an aligned volume
-    planes: tuple[str, ...] = ()  # of each slice
-    aligned_slices: Callable[[], np.ndarray | None] | None = None
+def entry_of(volume: Volume, *, write_cache: bool) -> ScanCacheEntry:
+    """Find a scan's entry. Its files are checked and hashed once, and known by their sizes and times from then on."""
+    root = cache_folder("prepared", create=False).absolute()
+    path = volume.path.absolute()
+    # Before reading, so that a file which changes meanwhile is hashed again next time.
+    stats = {str(file): file.stat() for file in source_files(path)}
+    seen = [(name, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats.items()]
+    note = root / "seen" / digest(seen)
+    if is_intact(note):
+        content = note.read_text()
+    else:
+        content = _checked_digest(path)
+        if write_cache:
+            write_cached(note, content.encode())
+
+    method = METHODS[volume.space]
+    if volume.space == "native" and path.is_dir():
+        method = RAW_DICOM_METHOD
+    folder = root / f"{method}-{content}"
+    if write_cache:
+        mark_used(folder)
+    return ScanCacheEntry(folder, path)
 
 
-@dataclass(frozen=True)
-class ScanCache:
-    """Finds a scan's entry. Each file is hashed once, and known by its size and times from then on."""
-
-    root: Path
-    writable: bool
-
-    def recall(self, volume: Volume) -> ScanCacheEntry | None:
-        note = self._note(volume.path)
-        return self._entry(volume, note.read_text()) if is_intact(note) else None
-
-    def identify(self, volume: Volume) -> ScanCacheEntry:
-        path = volume.path
-        note = self._note(path)  # before reading, so that a file which changes meanwhile is hashed again next time
-        digests = []
-        for file in source_files(path):
-            with file.open("rb") as stream:
-                digests.append(hashlib.file_digest(stream, "sha256").digest())
-        # The extension decides how the bytes are read, so a misnamed copy must not share a verdict.
-        kind = "" if path.is_dir() else path.suffix.lower().replace(".hdr", ".img")
-        digest = hashlib.sha256(b"".join([kind.encode(), *sorted(digests)])).hexdigest()[:32]
-        if self.writable:
-            write_cached(note, digest.encode())
-        return self._entry(volume, digest)
-
-    def _entry(self, volume: Volume, digest: str) -> ScanCacheEntry:
-        if volume.aligned:
-            folder = self.root / f"aligned-{ALIGNED_METHOD}-{digest}"
-        elif volume.in_mni:
-            folder = self.root / f"mni-{MNI_METHOD}-{digest}"
-        else:
-            folder = self.root / f"raw-{RAW_DICOM_METHOD if volume.path.is_dir() else RAW_FILE_METHOD}-{digest}"
-        if self.writable:
-            mark_used(folder)
-        return ScanCacheEntry(folder)
-
-    def _note(self, path: Path) -> Path:
-        stats = [(str(file), file.stat()) for file in source_files(path.absolute())]
-        seen = [(name, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
-        return self.root / "seen" / hashlib.sha256(os.fsencode(repr(seen))).hexdigest()[:32]
+def _checked_digest(path: Path) -> str:
+    # The extension decides how the bytes are read, so a misnamed copy must not share a verdict.
+    extension = path.suffix.lower().replace(".hdr", ".img")
+    if path.is_dir():
+        require_extra("prepare", f"{path}: to read a folder of scans", "SimpleITK", "highdicom")
+        extension = ""
+    check_header(path)
+    digests = "".join(sorted(map(streamed_digest, source_files(path))))
+    return hashlib.sha256(extension.encode() + bytes.fromhex(digests)).hexdigest()[:32]

@@ -9,10 +9,10 @@ import numpy as np
 import SimpleITK as sitk
 from deepbet import BrainExtraction
 
+from alzray.cohort.images.scan import ScanError, ScanVolume, make_upright, turn
 from alzray.prepare import registration
+from alzray.prepare.mni import normalise
 from alzray.prepare.registration import shrink_factors, to_image, to_voxels
-from alzray.prepare.scan import ScanError, ScanVolume, make_upright, turn
-from alzray.prepare.slicing import normalise
 
 BRAIN_MILLILITRES = (500, 2_600)  # adults have 900 to 1,900
 

@@ -8,26 +8,17 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from pydantic import BaseModel, ValidationError
 
+from alzray.cohort.images.prepared import RECORD, REGISTRATION_FILES, ScanRecord, read_record
+from alzray.cohort.images.reading import EXTENSION, source_files
+from alzray.cohort.images.volume_files import VolumeFile
+from alzray.cohort.images.volumes import ScanQuality, ScanSource
 from alzray.errors import InputError
 from alzray.files import write_whole
-from alzray.prepare.entry import MASK, MNI, TO_MNI, ScanQuality, ScanResult
-from alzray.prepare.quality import CheckedScan, render_page
-from alzray.prepare.reading import EXTENSION, source_files
+from alzray.prepare.quality import render_page
 
 PAGE = "qc.html"
-_RECORD = "prepared.json"
-_COPIED = (MNI, MASK, TO_MNI)
 _UNFINISHED = ScanQuality(problem="interrupted", detail="prepare it again.")
-
-
-class ScanOrigin(BaseModel):
-    """Marks a subfolder as ours, and says which scan it holds."""
-
-    source: str
-    verdict: ScanQuality
-    planes: tuple[str, ...] = ()  # of each slice
 
 
 def name_scans(paths: Sequence[Path]) -> list[str]:
@@ -52,7 +43,7 @@ def name_scans(paths: Sequence[Path]) -> list[str]:
 
 def check_free(folder: Path, source: Path) -> None:
     """Refuse to write over another scan's results, or among the user's own files."""
-    record = _record(folder)
+    record = read_record(folder)
     if record is None:
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise InputError(f"{folder}: it exists, and alzray prepare did not write it. Choose another --out.")
@@ -63,46 +54,40 @@ def check_free(folder: Path, source: Path) -> None:
         )
 
 
-def write_scan(folder: Path, source: Path, result: ScanResult) -> None:
-    """Files that are already right are left alone. A failed scan keeps its record and nothing to train on."""
-    files: dict[Path, bytes] = {}
-    if result.entry and result.slices is not None:
-        files = {folder / name: (result.entry.folder / name).read_bytes() for name in _COPIED}
-        files |= {folder / "slices" / f"{n:02}.png": _png(picture) for n, picture in enumerate(result.slices, start=1)}
-    record = ScanOrigin(source=str(source), verdict=result.verdict, planes=result.planes)
+def write_scan(folder: Path, path: Path, source: ScanSource) -> None:
+    """Bring a scan's folder up to date. A failed scan keeps its record and nothing to train on."""
+    files = {folder / "slices" / f"{n:02}.png": _png(picture) for n, picture in enumerate(source.load(), start=1)}
+    if isinstance(source.volume, VolumeFile):
+        files |= {folder / name: source.volume.path.with_name(name).read_bytes() for name in REGISTRATION_FILES}
 
-    if _record(folder) is None:
-        _update(folder / _RECORD, record.model_copy(update={"verdict": _UNFINISHED}).model_dump_json().encode())
+    def record(verdict: ScanQuality) -> None:
+        content = ScanRecord(source=str(path), verdict=verdict, planes=source.planes).model_dump_json()
+        _update(folder / RECORD, content.encode())
+
+    if read_record(folder) is None:
+        record(_UNFINISHED)
     pictures = [file for file in folder.glob("slices/*.png") if re.fullmatch(r"\d{2,3}", file.stem)]
-    for stale in {*pictures, *(folder / name for name in _COPIED)} - files.keys():
+    for stale in {*pictures, *map(folder.joinpath, REGISTRATION_FILES)} - files.keys():
         stale.unlink(missing_ok=True)
     for file, content in files.items():
         _update(file, content)
-    _update(folder / _RECORD, record.model_dump_json().encode())
+    record(source.verdict)
 
 
 def write_page(out: Path) -> Path:
-    """The page shows every scan in the folder, those of earlier commands too."""
-    records = ((folder.name, _record(folder)) for folder in out.iterdir())
-    _update(
-        out / PAGE, render_page(CheckedScan(name, record.source, record.verdict) for name, record in records if record)
-    )
+    """Write the page for every scan in the folder, those of earlier commands too."""
+    records = {folder.name: read_record(folder) for folder in out.iterdir()}
+    _update(out / PAGE, render_page({name: record for name, record in records.items() if record}))
     return out / PAGE
 
 
-def _record(folder: Path) -> ScanOrigin | None:
-    try:
-        return ScanOrigin.model_validate_json((folder / _RECORD).read_bytes())
-    except (OSError, ValidationError):
-        return None
-
-
 def _update(file: Path, content: bytes) -> None:
+    """Write a file, unless it is right already."""
     if not file.exists() or file.read_bytes() != content:
         write_whole(file, content)
 
 
 def _png(picture: np.ndarray) -> bytes:
     content = io.BytesIO()
-    Image.fromarray(picture).save(content, "PNG")
+    Image.fromarray(np.rint(picture * 255).astype(np.uint8)).save(content, "PNG")
     return content.getvalue()

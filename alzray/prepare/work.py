@@ -1,59 +1,100 @@
-"""The work on one scan, from its file to its cache entry."""
+"""The work on one scan, from its file to its cache entry and its slices."""
 
 import gzip
-from dataclasses import dataclass
+import io
+from functools import cache, partial
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 
-from alzray.cache import write_cached
-from alzray.cohort.images.volumes import Slicing
-from alzray.prepare.entry import MASK, MNI, TO_MNI, ScanCacheEntry, ScanQuality
+from alzray.cache import is_intact, write_cached, writing_cached
+from alzray.cohort.images.prepared import MASK, MNI, TO_MNI
+from alzray.cohort.images.reading import read_scan
+from alzray.cohort.images.scan import ScanError, ScanVolume, check_head_sized
+from alzray.cohort.images.volume_files import VolumeFile
+from alzray.cohort.images.volumes import ScanQuality, ScanSource, Slicing, Volume
+from alzray.prepare import aligned, mni
+from alzray.prepare.entry import ScanCacheEntry, entry_of
 from alzray.prepare.quality import LOWEST_SCORE, thumbnail
-from alzray.prepare.reading import read_scan
-from alzray.prepare.scan import ScanError, ScanVolume, check_head_sized
-from alzray.prepare.slicing import check_covers_hippocampi, cut, has_skull, normalise
 
+UNREGISTERED = ScanQuality(problem="not prepared yet", has_skull=False)
 _LEVELS = 4096  # of brightness in a saved volume, which then compresses to a third of floats
 
 
-@dataclass(frozen=True)
-class RegistrationJob:
-    path: Path  # absolute, since a worker has its own working directory
-    entry: ScanCacheEntry
-
-
-def prepare_raw(job: RegistrationJob) -> ScanQuality:
-    """Runs in a worker. It saves its own verdict, so that an interrupted batch keeps what was finished."""
+def slice_scan(volume: Volume, slicing: Slicing, write_cache: bool) -> ScanSource:
+    """A scan's slices, from the cache if they are there. A raw scan is `UNREGISTERED` until `register` has run."""
     try:
-        verdict = _register(read_scan(job.path), job.entry)
+        entry = entry_of(volume, write_cache=write_cache)
     except ScanError as error:
-        verdict = refusal(error)
-    job.entry.save_verdict(verdict)
-    return verdict
+        return ScanSource(error.verdict)
+    except OSError as error:
+        return ScanSource(ScanError("a file that cannot be opened", f"{error.strerror or error}.").verdict)
+
+    source = VolumeFile(entry.scan, known_key=entry.folder.name)
+    if volume.space == "native":
+        source.path = entry.folder / MNI
+    elif volume.space == "mni":
+        source.read = mni.read_normalised
+    read = cache(partial(source.read, source.path))
+
+    verdict = entry.verdict()
+    if not verdict:
+        if volume.space == "native":
+            return ScanSource(UNREGISTERED)
+        try:
+            verdict = _EXAMINE[volume.space](read())
+        except ScanError as error:
+            verdict = error.verdict
+        if write_cache:
+            entry.save_verdict(verdict)
+    if verdict.problem:
+        return ScanSource(verdict)
+
+    cut = mni.cut
+    planes = tuple(plane for plane in slicing.planes for _ in range(slicing.count))
+    if verdict.aligned:
+        source.aligned = verdict.aligned
+        slicing, planes = aligned.slicing_of(verdict.aligned.grid, slicing)
+        cut = aligned.cut
+    file = entry.folder / f"{slicing.plane}-{slicing.count}.npy"
+    if not is_intact(file):
+        slices = cut(read(), slicing)
+        if not write_cache:
+            return ScanSource(verdict, lambda: _as_floats(slices), source, planes)
+        content = io.BytesIO()
+        np.save(content, slices)
+        write_cached(file, content.getvalue())
+    # They stay on disk, since thousands of scans in floats would take gigabytes.
+    return ScanSource(verdict, lambda: _as_floats(np.load(file)), source, planes)
 
 
-def slice_prepared(entry: ScanCacheEntry, slicing: Slicing) -> np.ndarray:
-    return cut(read_scan(entry.folder / MNI), slicing)
+def _as_floats(slices: np.ndarray) -> np.ndarray:
+    """A T1 scan's slices are kept as bytes, and an aligned volume's with their own values."""
+    if slices.dtype == np.uint8:
+        return slices / np.float32(255)
+    return slices
 
 
-def slice_in_mni(path: Path, slicing: Slicing) -> tuple[ScanQuality, np.ndarray | None]:
+def _examine_t1(normalised: ScanVolume) -> ScanQuality:
+    mni.check_covers_hippocampi(normalised)
+    has_skull = mni.has_skull(normalised)
+    return ScanQuality(oriented=normalised.oriented, has_skull=has_skull, thumbnail=thumbnail(normalised))
+
+
+_EXAMINE = {"mni": _examine_t1, "aligned": aligned.examine}
+
+
+def register(entry: ScanCacheEntry) -> None:
+    """Prepare a raw scan, in a worker. It saves the verdict, so that an interrupted batch keeps what was finished."""
     try:
-        scan = read_scan(path)
-        normalised = normalise(scan)
-        check_covers_hippocampi(normalised)
+        verdict = _register(read_scan(entry.scan), entry.folder)
     except ScanError as error:
-        return refusal(error), None
-    verdict = ScanQuality(oriented=scan.oriented, has_skull=has_skull(normalised), thumbnail=thumbnail(normalised))
-    return verdict, cut(normalised, slicing)
+        verdict = error.verdict
+    entry.save_verdict(verdict)
 
 
-def refusal(error: ScanError) -> ScanQuality:
-    return ScanQuality(problem=error.problem, detail=error.detail, bad_input=error.bad_input)
-
-
-def _register(scan: ScanVolume, entry: ScanCacheEntry) -> ScanQuality:
+def _register(scan: ScanVolume, folder: Path) -> ScanQuality:
     check_head_sized(scan)
     from alzray.prepare.head import prepare_head  # seconds of imports, from the optional extra
 
@@ -65,10 +106,10 @@ def _register(scan: ScanVolume, entry: ScanCacheEntry) -> ScanQuality:
             "Check that it is a T1-weighted scan, and that a viewer shows it upright."
         )
         return verdict.model_copy(update={"problem": "registration failed", "detail": detail})
-    _save(entry.folder / MNI, np.rint(head.mni.voxels * _LEVELS).astype(np.int16), head.mni.affine, 1 / _LEVELS, "mni")
-    _save(entry.folder / MASK, head.mask, scan.affine, 1, "scanner")
-    rows = (" ".join(f"{number:.6f}" for number in row) + "\n" for row in head.to_mni)
-    write_cached(entry.folder / TO_MNI, "".join(rows).encode())
+    _save(folder / MNI, np.rint(head.mni.voxels * _LEVELS).astype(np.int16), head.mni.affine, 1 / _LEVELS, "mni")
+    _save(folder / MASK, head.mask, scan.affine, 1, "scanner")
+    with writing_cached(folder / TO_MNI) as stream:
+        np.savetxt(stream, head.to_mni, "%.6f")
     return verdict
 
 

@@ -1,11 +1,14 @@
 """Invented scans, written as each format stores them."""
 
 import io
+from types import SimpleNamespace
 
 import nibabel as nib
 import numpy as np
 import pytest
 from rich.console import Console
+
+from alzray.cohort.images.prepared import read_record
 
 MARK = (-26, -22, -14)  # in the left hippocampus
 
@@ -110,3 +113,11 @@ def recording_console():
 
 def snapshot(folder):
     return {file: file.stat().st_mtime_ns for file in folder.rglob("*") if file.is_file()}
+
+
+def outcome_in(out, exit_status):
+    """What `alzray prepare` left in a folder: the verdicts of the prepared and the failed scans, by name."""
+    verdicts = {folder.name: read_record(folder).verdict for folder in sorted(out.iterdir()) if folder.is_dir()}
+    failed = {name: verdict for name, verdict in verdicts.items() if verdict.problem}
+    prepared = {name: verdict for name, verdict in verdicts.items() if name not in failed}
+    return SimpleNamespace(exit_status=exit_status, prepared=prepared, failed=failed, page=out / "qc.html")

@@ -13,17 +13,17 @@ import nibabel as nib
 import numpy as np
 import pytest
 from PIL import Image
-from prepare.scan_files import never, phantom, recording_console, save, save_dicom, serial, snapshot
+from prepare.scan_files import never, outcome_in, phantom, recording_console, save, save_dicom, serial, snapshot
 from rich.console import Console
 
 from alzray.cohort.cohort_file import CohortFile
-from alzray.cohort.images.volumes import Slicing, Volume
+from alzray.cohort.images.volumes import ScanQuality, Slicing, Volume
 from alzray.cohort.read import read_cohort
 from alzray.errors import InputError
 from alzray.prepare.batch import prepare_scans, slice_volumes
-from alzray.prepare.entry import ScanCache, ScanCacheEntry, ScanQuality
+from alzray.prepare.entry import ScanCacheEntry, entry_of
+from alzray.prepare.mni import normalise
 from alzray.prepare.output import name_scans
-from alzray.prepare.slicing import normalise
 from alzray.yamlfile import parse_yaml
 
 pytest.importorskip("SimpleITK")
@@ -56,7 +56,8 @@ def scan_scoring(score, path):
 
 
 def prepare(paths, out, parallel_map=serial, slicing=None, console=None):
-    return prepare_scans(paths, out, slicing or Slicing(), parallel_map, console or recording_console())
+    status = prepare_scans(paths, out, slicing or Slicing(), parallel_map, console or recording_console())
+    return outcome_in(out, status)
 
 
 def test_a_rerun_does_nothing_and_a_cohort_gets_the_same_slices(tmp_path, out):
@@ -71,9 +72,9 @@ def test_a_rerun_does_nothing_and_a_cohort_gets_the_same_slices(tmp_path, out):
     assert snapshot(tmp_path) == before
 
     pictures = [np.asarray(Image.open(file)) for file in sorted(out.glob("a.v2/slices/*.png"))]
-    volumes = [Volume("a", path, in_mni=False)]
+    volumes = [Volume("a", path)]
     (result,) = slice_volumes(volumes, Slicing(), parallel_map=never, console=recording_console(), write_cache=False)
-    np.testing.assert_allclose(result.slices * 255, pictures, atol=1e-3)
+    np.testing.assert_allclose(result.load() * 255, pictures, atol=1e-3)
 
 
 def test_a_cohort_file_can_point_at_the_slices_and_misses_the_failed_scan(tmp_path, out):
@@ -118,7 +119,7 @@ def test_a_scan_that_now_fails_leaves_nothing_to_train_on(tmp_path, out):
     prepare([scan_scoring(0.6, tmp_path / "a.nii")], out)
     outcome = prepare([scan_scoring(0.1, tmp_path / "a.nii")], out)
     assert outcome.exit_status == 1
-    assert "registration failed: it scores 0.10" in outcome.failed[0].message
+    assert outcome.failed["a"].problem == "registration failed" and "0.10" in outcome.failed["a"].detail
     assert [file.name for file in snapshot(out / "a")] == ["prepared.json"]
 
 
@@ -129,7 +130,7 @@ def test_a_dead_worker_fails_one_scan_which_is_tried_again(tmp_path, out, prepar
 
     paths = [scan_scoring(0.5, tmp_path / "a.nii"), scan_scoring(0.6, tmp_path / "b.nii")]
     outcome = prepare(paths, out, first_dies)
-    assert (outcome.exit_status, [scan.name for scan in outcome.failed]) == (1, ["a"])
+    assert (outcome.exit_status, list(outcome.failed)) == (1, ["a"])
     assert prepare(paths, out).exit_status == 0
     assert len(prepared_heads) == 2
 
@@ -177,7 +178,7 @@ def test_nothing_of_another_scan_or_of_the_user_is_overwritten(tmp_path, out):
 
 def test_both_halves_of_a_pair_are_one_scan(tmp_path, out):
     scan_scoring(0.5, tmp_path / "a.img")
-    assert [scan.name for scan in prepare(sorted(tmp_path.glob("a.*")), out).prepared] == ["a"]
+    assert list(prepare(sorted(tmp_path.glob("a.*")), out).prepared) == ["a"]
 
 
 def test_a_folder_stands_for_the_volumes_in_it_unless_it_is_a_dicom_series(tmp_path, out):
@@ -189,20 +190,20 @@ def test_a_folder_stands_for_the_volumes_in_it_unless_it_is_a_dicom_series(tmp_p
     series = save_dicom(HEAD, tmp_path / "series")
     scan_scoring(0.6, series / "converted.nii")
     outcome = prepare([folder, folder / "a.nii.gz", series], out)
-    assert ([scan.name for scan in outcome.prepared], outcome.exit_status) == (["a", "b", "c", "series"], 0)
+    assert (list(outcome.prepared), outcome.exit_status) == (["a", "b", "c", "series"], 0)
 
 
 def test_a_folder_of_folders_is_told_what_to_name(tmp_path, out):
     scan_scoring(0.6, tmp_path / "study" / "s1" / "t1.nii")
-    (scan,) = prepare([tmp_path / "study"], out).failed
-    assert "Name the folders or files inside it" in scan.message
+    (verdict,) = prepare([tmp_path / "study"], out).failed.values()
+    assert "Name the folders or files inside it" in verdict.detail
 
 
 def test_a_failure_that_an_earlier_method_cached_is_prepared_again(tmp_path, out, cache):
     scan = scan_scoring(0.6, tmp_path / "a.nii")
-    entry = ScanCache(cache / "prepared", writable=False).identify(Volume("a", scan, in_mni=False))
+    entry = entry_of(Volume("a", scan), write_cache=False)
     released = entry.folder.with_name("raw-1-" + entry.folder.name.split("-")[-1])
-    ScanCacheEntry(released).save_verdict(ScanQuality(problem="registration failed"))
+    ScanCacheEntry(released, scan).save_verdict(ScanQuality(problem="registration failed"))
     assert prepare([scan], out).exit_status == 0
 
 

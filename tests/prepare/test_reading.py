@@ -7,8 +7,8 @@ import pytest
 from prepare.scan_files import phantom, reoriented, save, save_dicom, save_enhanced_dicom
 
 from alzray.cohort.images.files import find_files
-from alzray.prepare.reading import check_header, read_scan
-from alzray.prepare.scan import ScanError, make_upright
+from alzray.cohort.images.reading import check_header, read_scan
+from alzray.cohort.images.scan import ScanError, make_upright
 
 HEAD = phantom(size=8)
 

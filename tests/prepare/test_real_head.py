@@ -5,25 +5,25 @@ import numpy as np
 import pytest
 from in_process import without_ray
 from PIL import Image
-from prepare.scan_files import recording_console, reoriented, save, save_dicom, serial
+from prepare.scan_files import outcome_in, recording_console, reoriented, save, save_dicom, serial
 from scipy import ndimage
 from sweep_fixtures import write_sweep
 
 import alzray
+from alzray.cohort.images.reading import read_scan
+from alzray.cohort.images.scan import make_upright
 from alzray.cohort.images.volumes import Slicing
 from alzray.inference.predict import SeedModels
 from alzray.prepare.batch import prepare_scans
+from alzray.prepare.mni import positions
 from alzray.prepare.quality import GOOD_SCORE
-from alzray.prepare.reading import read_scan
-from alzray.prepare.scan import make_upright
-from alzray.prepare.slicing import positions
 
 pytest.importorskip("SimpleITK")
 pytestmark = pytest.mark.slow
 
 
 def prepare(path, out):
-    return prepare_scans([path], out, Slicing(), serial, recording_console())
+    return outcome_in(out, prepare_scans([path], out, Slicing(), serial, recording_console()))
 
 
 def pictures(folder):
@@ -129,15 +129,15 @@ def test_an_upside_down_head_fails(raw, tmp_path):
 
 def test_old_heads_with_small_brains_or_wide_ventricles_are_good(real_data, tmp_path):
     outcome = prepare(real_data / "old-heads", tmp_path)
-    assert [scan.name for scan in outcome.prepared] == ["IXI175", "IXI252", "IXI384"]
-    for scan in outcome.prepared:
-        assert scan.verdict.score >= GOOD_SCORE
-        scales = np.linalg.svd(np.loadtxt(tmp_path / scan.name / "to_mni.txt")[:3, :3])[1]
+    assert list(outcome.prepared) == ["IXI175", "IXI252", "IXI384"]
+    for name, verdict in outcome.prepared.items():
+        assert verdict.score >= GOOD_SCORE
+        scales = np.linalg.svd(np.loadtxt(tmp_path / name / "to_mni.txt")[:3, :3])[1]
         assert scales.min() > 1 and scales.max() < 1.3  # the template is larger than most brains
 
 
 def test_an_old_head_without_its_lower_half_fails(real_data, tmp_path):
     head = make_upright(read_scan(real_data / "old-heads" / "IXI175.nii.gz"))
     head.voxels[..., :70] = 0
-    (scan,) = prepare(save(nib.Nifti1Image(head.voxels, head.affine), tmp_path / "a.nii"), tmp_path / "out").failed
-    assert scan.verdict.problem == "registration failed"
+    outcome = prepare(save(nib.Nifti1Image(head.voxels, head.affine), tmp_path / "a.nii"), tmp_path / "out")
+    assert outcome.failed["a"].problem == "registration failed"

@@ -10,13 +10,13 @@ from volume_fixtures import noise_images, write_volumes
 from alzray.cache import cache_entries
 from alzray.cli.cache import prune_cache
 from alzray.cohort.describe import describe
+from alzray.cohort.images import reading
 from alzray.config.recipe import Recipe
 from alzray.errors import InputError
 from alzray.inputs.samples import ScanData
 from alzray.inputs.slice import SliceInput
 from alzray.inputs.volume import VolumeInput
 from alzray.load import load_cohort
-from alzray.prepare import aligned, volume_sources
 
 
 @pytest.fixture(autouse=True)
@@ -193,8 +193,7 @@ def test_volumes_are_decoded_once_and_only_when_asked_for_and_the_cache_prunes_t
     assert "volumes" not in {entry.kind for entry in cache_entries()}
     first = values(cohort)
     with monkeypatch.context() as patch:
-        for module in (aligned, volume_sources):
-            patch.setattr(module, "read_scan", None)
+        patch.setattr(reading, "_read_file", None)
         volumes = read(folder).volumes
         again = volumes.array(volumes.layout())
     assert type(again) is np.ndarray and isinstance(again.base, np.memmap)

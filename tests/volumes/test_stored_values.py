@@ -6,11 +6,11 @@ import pytest
 from prepare.scan_files import recording_console
 from volume_fixtures import write_volumes
 
+from alzray.cohort.images.reading import read_scan
+from alzray.cohort.images.scan import ScanError
 from alzray.cohort.images.slices import read_slice
 from alzray.errors import InputError
 from alzray.load import load_cohort
-from alzray.prepare.reading import read_scan
-from alzray.prepare.scan import ScanError
 
 AFFINE = np.diag([4.0, 4, 4, 1])
 INSIDE = np.linalg.norm(np.mgrid[-1:1:24j, -1:1:24j, -1:1:24j], axis=0) < 0.85

@@ -8,7 +8,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from alzray.cohort.cohort import Cohort
 from alzray.cohort.identity.likeness import SIDE, detail, nearest, sketch, unit
-from alzray.cohort.images.pixels import CohortCache, Pixels, digest
+from alzray.cohort.images.pixels import CohortCache, Pixels, array_digest
 
 # In OASIS-1, rescans reach 0.96 and strangers 0.55. In OASIS-2's single slices, strangers reach 0.35.
 SAME_BRAIN = 0.7
@@ -32,7 +32,7 @@ def same_brains(
     subjects: Sequence[str], pixels: Pixels, cache: CohortCache, linked: Sequence[tuple[str, str]] = ()
 ) -> tuple[tuple[str, ...], ...]:
     """Groups of subjects that are one brain, given each scan's subject, and the pairs that the table has `linked`."""
-    scans = ScanImages(subjects, [pixels.scan(index) for index in range(len(subjects))], pixels.digests)
+    scans = ScanImages(subjects, pixels.slices, pixels.digests)
     groups = DisjointSet(subjects)
     alike = cache.remember(f"duplicates {scans.key}", lambda: sorted(set(_pairs(scans, scans))))
     for one, other in (*alike, *linked):
@@ -53,7 +53,7 @@ def shared_by_volumes(a: Cohort, b: Cohort, *, write_cache: bool = True) -> list
 
     def scans(cohort: Cohort, volumes: np.ndarray) -> ScanImages:
         slices = [np.moveaxis(volume[:, :, heights], 2, 0) for volume in volumes]
-        return ScanImages(list(cohort.scans["subject"]), slices, list(map(digest, slices)))
+        return ScanImages(list(cohort.scans["subject"]), slices, list(map(array_digest, slices)))
 
     return _shared(scans(a, a.volumes.array(layout)), scans(b, b.volumes.array(layout)), write_cache)
 
@@ -72,7 +72,7 @@ def _shared(first: ScanImages, second: ScanImages, write_cache: bool) -> list[tu
 def scans_of(cohort: Cohort) -> ScanImages:
     spans = zip(cohort.scans["first_slice"], cohort.scans["slices"], strict=True)
     slices = [cohort.pixels[start : start + count] for start, count in spans]
-    return ScanImages(list(cohort.scans["subject"]), slices, list(map(digest, slices)))
+    return ScanImages(list(cohort.scans["subject"]), slices, list(map(array_digest, slices)))
 
 
 def _pairs(queries: ScanImages, gallery: ScanImages) -> Iterator[tuple[str, str]]:

@@ -10,7 +10,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
 from alzray.cohort.identity.likeness import SIDE, detail, nearest, sketch, unit
-from alzray.cohort.images.slices import read_slice, slice_side, standardise, without_background
+from alzray.cohort.images.slices import read_slices, slice_side, standardise
 
 MAX_IMAGES = 100_000
 _NEIGHBOURS = 8
@@ -47,7 +47,7 @@ def recover_subjects(files: Sequence[Path]) -> RecoveredSubjects:
     details = np.empty((len(files), side * side), np.int8)
     areas = np.empty(len(files))
     for index, file in enumerate(files):
-        pixels = standardise([without_background(read_slice(file))], side)
+        pixels = standardise(read_slices([file]), side)
         details[index] = detail(pixels, side)[0]
         areas[index] = pixels.sum()
     sketches = sketch(details)

@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 
 from alzray.cache import cache_folder, is_intact, mark_used, streamed_digest, write_cached, writing_cached
-from alzray.cohort.images.slices import read_slice, slice_side, standardise, without_background
+from alzray.cohort.images.slices import slice_side, standardise
+from alzray.cohort.images.volumes import ScanSource
+from alzray.digest import digest
 from alzray.errors import InputError
 
 MAX_SIDE = 256
@@ -77,41 +79,11 @@ def _decoder_version() -> str:
 class Pixels:
     array: np.ndarray
     starts: list[int]  # of each scan, and then the end
-    digests: list[str]  # of each scan's decoded slices
-
-    def scan(self, index: int) -> np.ndarray:
-        return self.array[self.starts[index] : self.starts[index + 1]]
+    slices: list[np.ndarray]  # of each scan
+    digests: list[str]  # of each scan's slices
 
 
-@dataclass(frozen=True)
-class SliceSource:
-    """One scan's slices, not yet in memory."""
-
-    key: str  # of the content
-    count: int
-    side: Callable[[], int]
-    load: Callable[[], Sequence[np.ndarray]]
-    even_out: bool = True  # its brightness. Otherwise its values run from 0 to 1, and are kept
-
-    @classmethod
-    def of_files(cls, files: Sequence[Path]) -> "SliceSource":
-        key = " ".join(map(file_digest, files))
-        return cls(
-            key,
-            len(files),
-            lambda: slice_side(files[0]),
-            lambda: [without_background(read_slice(file)) for file in files],
-        )
-
-    @classmethod
-    def of_array(cls, load: Callable[[], np.ndarray], *, even_out: bool = True) -> "SliceSource":
-        slices = load()
-        count, *sides = slices.shape
-        key = f"{slices.shape} {digest(slices)} {even_out}"
-        return cls(key, count, lambda: max(sides), lambda: list(load()), even_out)
-
-
-def digest(array: np.ndarray) -> str:
+def array_digest(array: np.ndarray) -> str:
     return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()
 
 
@@ -126,14 +98,30 @@ def file_digest(path: Path) -> str:
         ) from None
 
 
-def load_pixels(sources: Sequence[SliceSource], cache: CohortCache) -> Pixels:
-    key = "\n".join(source.key for source in sources)
-    starts = [0, *accumulate(source.count for source in sources)]
-    side = cache.remember(f"side {key}", lambda: min(max(source.side() for source in sources), MAX_SIDE))
+def load_pixels(sources: Sequence[ScanSource], cache: CohortCache) -> Pixels:
+    """Decode the scans' slices to squares of one side, or find them in the cache."""
+    contents = list(map(_slice_keys, sources))
+    key = digest(contents)
+    starts = [0, *accumulate(map(len, contents))]
+    side = cache.remember(f"side {key}", lambda: min(max(map(_longer_side, sources)), MAX_SIDE))
 
     def scans() -> Iterator[np.ndarray]:
-        return (standardise(source.load(), side, even_out=source.even_out) for source in sources)
+        for source in sources:
+            yield standardise(source.load(), side, even_out=not source.verdict.aligned)
 
     array = cache.array(key, (starts[-1], side, side), np.dtype(np.uint8), scans)
-    digests = cache.remember(key, lambda: [digest(array[starts[i] : starts[i + 1]]) for i in range(len(sources))])
-    return Pixels(array, starts, digests)
+    slices = np.split(array, starts[1:-1])
+    return Pixels(array, starts, slices, cache.remember(key, lambda: list(map(array_digest, slices))))
+
+
+def _slice_keys(source: ScanSource) -> list[str]:
+    """Each slice's content, for which pictures need not be decoded."""
+    if source.pictures:
+        return list(map(file_digest, source.pictures))
+    return [f"{pixels.shape} {array_digest(pixels)} {not source.verdict.aligned}" for pixels in source.load()]
+
+
+def _longer_side(source: ScanSource) -> int:
+    if source.pictures:
+        return slice_side(source.pictures[0])
+    return max(source.load()[0].shape)

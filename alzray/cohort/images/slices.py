@@ -1,7 +1,7 @@
 """Image files → upright, square slices of even brightness."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,11 @@ def slice_side(path: Path) -> int:
         return max(_size(_open(path)))
     except Exception as error:
         raise _unreadable(path, error) from None
+
+
+def read_slices(paths: Iterable[Path]) -> list[np.ndarray]:
+    """Read one scan's slices, each with a background of 0."""
+    return [without_background(read_slice(path)) for path in paths]
 
 
 def read_slice(path: Path) -> np.ndarray:

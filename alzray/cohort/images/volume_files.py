@@ -1,6 +1,7 @@
 """A volume's file as a `VolumeSource`: upright, and on a grid whose axes are the world's."""
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,19 +9,24 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
+from scipy import ndimage
 
-from alzray.cohort.images.grid import Grid
+from alzray.cohort.images.grid import TOLERANCE, Grid
 from alzray.cohort.images.pixels import file_digest
-from alzray.cohort.images.volumes import VolumeSource
+from alzray.cohort.images.reading import read_geometry, read_scan
+from alzray.cohort.images.scan import ScanError, ScanVolume, make_upright
+from alzray.cohort.images.volumes import AlignedHeader
 from alzray.errors import InputError
 
 
-@dataclass(frozen=True, eq=False)
-class PreparedVolume(VolumeSource):
-    """The `mni.nii.gz` that `alzray prepare` writes: upright, from 0 to 1, on the template's grid."""
+@dataclass(eq=False)
+class VolumeFile:
+    """An aligned volume, or a T1 scan in MNI space, such as the `mni.nii.gz` that `alzray prepare` writes."""
 
     path: Path
+    read: Callable[[Path], ScanVolume] = read_scan
     known_key: str = ""  # the cache names its entries by their content, which saves hashing the file
+    aligned: AlignedHeader | None = None
 
     @cached_property
     def key(self) -> str:
@@ -28,27 +34,29 @@ class PreparedVolume(VolumeSource):
 
     @cached_property
     def grid(self) -> Grid:
-        try:
-            image: Any = nib.load(self.path)
-        except Exception as error:  # each format's decoder has errors of its own
-            raise self._damaged(error) from None
-        return grid_around(image.shape, image.affine)
+        """The volume's own grid made upright or, if it is oblique and in MNI space, the one that encloses it."""
+        if self.aligned:
+            return self.aligned.grid
+        shape, affine = self._read_with(read_geometry)
+        corners = nib.affines.apply_affine(affine, list(itertools.product(*((0, side - 1) for side in shape))))
+        spacing = nib.affines.voxel_sizes(affine)[np.argsort(nib.io_orientation(affine)[:, 0])]
+        return Grid.of(np.rint(np.ptp(corners, axis=0) / spacing) + 1, spacing, corners.min(axis=0), in_mni=True)
 
     def voxels(self) -> np.ndarray:
+        scan = make_upright(self._read_with(self.read))
+        grid = self.grid
+        tolerance = TOLERANCE / max(grid.shape)
+        if self.aligned or np.allclose(scan.affine[:3, :3], np.diag(grid.spacing), rtol=0, atol=tolerance):
+            return scan.voxels
+        # Oblique, as when SPM has registered it by changing its header alone.
+        to_scan = np.linalg.inv(scan.affine) @ grid.affine
+        return ndimage.affine_transform(scan.voxels, to_scan, output_shape=grid.shape, order=1)
+
+    def _read_with(self, read: Callable[[Path], Any]) -> Any:
         try:
-            image: Any = nib.load(self.path)
-            return np.asarray(nib.as_closest_canonical(image).get_fdata(dtype=np.float32))
-        except Exception as error:
-            raise self._damaged(error) from None
-
-    def _damaged(self, error: Exception) -> InputError:
-        cause = type(error).__name__
-        return InputError(f"{self.path} cannot be read ({cause}). Delete its folder and prepare it anew.")
-
-
-def grid_around(shape: tuple[int, ...], affine: np.ndarray) -> Grid:
-    """In MNI space: the volume's own grid made upright or, if it is oblique, the one that encloses it."""
-    corners = nib.affines.apply_affine(affine, list(itertools.product(*((0, side - 1) for side in shape[:3]))))
-    spacing = nib.affines.voxel_sizes(affine)[np.argsort(nib.io_orientation(affine)[:, 0])]
-    low = corners.min(axis=0)
-    return Grid.of(np.rint((corners.max(axis=0) - low) / spacing) + 1, spacing, low, in_mni=True)
+            return read(self.path)
+        except (ScanError, OSError) as error:
+            raise InputError(
+                f"{self.path} is damaged, or has changed since the cohort was read ({error}). If alzray prepared it, "
+                "delete its folder and prepare it anew. Then run the command again."
+            ) from None

@@ -1,13 +1,12 @@
-"""What a cohort asks of whoever reads its 3-D scans."""
+"""What a cohort asks of whoever reads its 3-D scans, and the answer for each scan."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from alzray.cohort.images.brightness import Intensities
 from alzray.cohort.images.grid import Grid
@@ -26,39 +25,35 @@ class Slicing(Settings):
 
     @property
     def planes(self) -> list[str]:
-        return list(NORMAL_AXIS) if self.plane == "all" else [self.plane]
+        if self.plane == "all":
+            return list(NORMAL_AXIS)
+        return [self.plane]
 
 
 @dataclass(frozen=True)
 class Volume:
+    """A 3-D scan that is to be sliced."""
+
     scan: str
     path: Path  # a NIfTI, MGZ or Analyze file, or a DICOM folder
-    in_mni: bool  # already registered, so it only needs slicing
-    aligned: bool = False  # to be used as it is
-
-    @property
-    def is_raw(self) -> bool:
-        return not (self.in_mni or self.aligned)
+    space: str = "native"  # to be registered; "mni" is only normalised, and "aligned" is used as it is
 
 
-class VolumeSource(ABC):
+class VolumeSource(Protocol):
     """One scan's voxels, not yet in memory."""
 
     @property
-    @abstractmethod
     def key(self) -> str:
         """Of the content."""
 
     @property
-    @abstractmethod
     def grid(self) -> Grid: ...
 
-    @abstractmethod
     def voxels(self) -> np.ndarray:
         """float32, on `grid`. A T1 scan in MNI space runs from 0 to 1, and an aligned volume has its own values."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class AlignedHeader:
     """What decides whether aligned volumes belong together, and how they are scaled."""
 
@@ -67,16 +62,36 @@ class AlignedHeader:
     intensities: Intensities
 
 
-@dataclass(frozen=True, eq=False)
-class Sliced:
-    slices: np.ndarray | None  # float32 (n, h, w), upright, background 0
-    problem: str = ""  # why the scan cannot be used
+class ScanQuality(BaseModel, frozen=True):
+    """What reading a scan showed, and why it cannot be used if so."""
+
+    problem: str = ""  # the same words for every scan with this fault, so that reports can count them
+    detail: str = ""  # the particulars and the fix
+    bad_input: bool = False  # the file is at fault, and not what was done with it
+    score: float | None = None  # only for a scan that was registered here
+    oriented: bool = True  # its header settles left and right
+    has_skull: bool | None = None  # only for a volume that came in MNI space, and whose field of view shows it
+    thumbnail: str = ""  # a JPEG, in base 64
+    aligned: AlignedHeader | None = None
+
+    @property
+    def shows_skull(self) -> bool | None:
+        """Whether the scan's slices and volume have a skull. Registration removes it."""
+        if self.score is not None:
+            return False
+        return self.has_skull
+
+
+@dataclass(frozen=True)
+class ScanSource:
+    """One scan's slices and volume, which are read when they are needed. A scan with a problem has neither."""
+
+    verdict: ScanQuality
+    load: Callable[[], Any] = list  # gives the slices: float32, upright, with a background of 0
     volume: VolumeSource | None = None
-    planes: tuple[str, ...] = ()  # of each slice
-    oriented: bool = False  # its header settles left and right
-    aligned: AlignedHeader | None = None  # then the slices have the volume's own values
-    has_skull: bool | None = None
+    planes: tuple[str, ...] = ()  # of each slice, where that is known
+    pictures: Sequence[Path] = ()  # if the slices came as files
 
 
 # Answers in the order asked, and keeps its own cache.
-Slicer = Callable[[Sequence[Volume], Slicing], Sequence[Sliced]]
+Slicer = Callable[[Sequence[Volume], Slicing], Sequence[ScanSource]]

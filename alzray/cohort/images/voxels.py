@@ -27,8 +27,10 @@ def zero_background(voxels: np.ndarray) -> None:
     corners = voxels[np.ix_(*[[0, 1, -2, -1]] * voxels.ndim)]
     background = np.median(corners)
     noise = 10 * np.median(np.abs(corners - background))
+    if not background or (noise and background > -max(noise, _MAPS_LIMIT)):
+        return
     is_tissue = np.abs(voxels - background) > noise
-    if not background or (noise and background > -max(noise, _MAPS_LIMIT)) or not is_tissue.any():
+    if not is_tissue.any():
         return
     low, high = np.percentile(voxels[is_tissue], [5, 100])
     if abs(background) <= min(_MAPS_LIMIT, 2 * max(-low, high)):

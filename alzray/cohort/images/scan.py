@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import nibabel as nib
 import numpy as np
+
+from alzray.cohort.images.volumes import ScanQuality
 
 MAX_VOXELS = 200_000_000  # twelve times the usual 256³
 
@@ -15,9 +17,7 @@ class ScanError(Exception):
 
     def __init__(self, problem: str, detail: str, *, bad_input: bool = True) -> None:
         super().__init__(f"{problem}: {detail}")
-        self.problem = problem  # the same words for every scan with this fault, so that reports can count them
-        self.detail = detail  # the particulars and the fix
-        self.bad_input = bad_input  # the file is at fault, and not what was done with it
+        self.verdict = ScanQuality(problem=problem, detail=detail, bad_input=bad_input)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class ScanVolume:
 def turn(scan: ScanVolume, orientation: np.ndarray) -> ScanVolume:
     """The same scan, with its axes swapped and flipped as a nibabel orientation says."""
     affine = scan.affine @ nib.orientations.inv_ornt_aff(orientation, scan.voxels.shape)
-    return ScanVolume(nib.apply_orientation(scan.voxels, orientation), affine, scan.oriented)
+    return replace(scan, voxels=nib.apply_orientation(scan.voxels, orientation), affine=affine)
 
 
 def make_upright(scan: ScanVolume) -> ScanVolume:

@@ -1,13 +1,16 @@
 """A volume in MNI space, to normalised slices through the hippocampi. Everything goes by world coordinates."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 from scipy import ndimage
 
+from alzray.cohort.images.reading import read_scan
+from alzray.cohort.images.scan import ScanError, ScanVolume
 from alzray.cohort.images.volumes import NORMAL_AXIS, Slicing
-from alzray.prepare.scan import ScanError, ScanVolume
 
 # In MNI millimetres: right, anterior, superior.
 HIPPOCAMPI = ((20.0, 32.0), (-34.0, -10.0), (-24.0, -4.0))  # where slices cross the right one; the left mirrors it
@@ -19,6 +22,10 @@ _BESIDE_BRAIN = (((62, 72), (28, 45), (-32, -12)), ((35, 60), (-5, 15), (-68, -6
 _SIDE = {"sagittal": 192, "coronal": 176, "axial": 192, "all": 192}  # pixels of 1 mm
 _WHITE_MATTER = 0.9
 _AIR = 0.08
+
+
+def read_normalised(path: Path) -> ScanVolume:
+    return normalise(read_scan(path))
 
 
 def normalise(scan: ScanVolume) -> ScanVolume:
@@ -36,7 +43,7 @@ def normalise(scan: ScanVolume) -> ScanVolume:
         raise _misplaced()
     voxels = (scan.voxels - np.float32(black)) * np.float32(_WHITE_MATTER / (brightest - black))
     voxels[scan.voxels == background] = 0
-    return ScanVolume(voxels.clip(0, 1, out=voxels), scan.affine)
+    return replace(scan, voxels=voxels.clip(0, 1, out=voxels))
 
 
 def check_covers_hippocampi(normalised: ScanVolume) -> None:
@@ -70,10 +77,10 @@ def positions(slicing: Slicing) -> np.ndarray:
     return spread(slicing.count)
 
 
-def cut(normalised: ScanVolume, slicing: Slicing) -> np.ndarray:
-    """uint8 (slices, side, side). The subject's right, or in a sagittal slice their nose, is on the right."""
+def cut(scan: ScanVolume, slicing: Slicing) -> np.ndarray:
+    """Cut a normalised scan, to bytes. The subject's right, or in a sagittal slice their nose, is on the right."""
     by_plane = [slicing.model_copy(update={"plane": plane}) for plane in slicing.planes]
-    return np.concatenate([_cut_plane(normalised, one, _SIDE[slicing.plane]) for one in by_plane])
+    return np.concatenate([_cut_plane(scan, one, _SIDE[slicing.plane]) for one in by_plane])
 
 
 def _cut_plane(normalised: ScanVolume, slicing: Slicing, side: int) -> np.ndarray:

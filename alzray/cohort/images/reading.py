@@ -13,9 +13,9 @@ from nibabel.filebasedimages import ImageFileError
 from nibabel.freesurfer.mghformat import MGHError
 from nibabel.spatialimages import HeaderDataError
 
+from alzray.cohort.images import dicom
+from alzray.cohort.images.scan import ScanError, ScanVolume, check_shape
 from alzray.cohort.images.voxels import has_wrapped, zero_background
-from alzray.prepare import dicom
-from alzray.prepare.scan import ScanError, ScanVolume, check_shape
 
 EXTENSION = re.compile(r"\.(nii|mgz|mgh|hdr|img)(\.gz)?$", re.IGNORECASE)
 _PAIR = re.compile(r"\.(hdr|img)(\.gz)?$", re.IGNORECASE)
@@ -74,7 +74,7 @@ def read_scan(path: Path) -> ScanVolume:
     scan = dicom.read_series(path) if path.is_dir() else _read_file(path)
     if not np.isfinite(scan.affine).all() or np.linalg.det(scan.affine) == 0:
         raise ScanError("no usable geometry", "the header's voxel-to-world matrix is singular. Convert the scan again.")
-    np.nan_to_num(scan.voxels, copy=False, posinf=0, neginf=0)  # SPM writes NaN for the background
+    scan.voxels[~np.isfinite(scan.voxels)] = 0  # SPM writes NaN for the background
     if scan.voxels.min() == scan.voxels.max():
         raise ScanError("a blank volume", f"every voxel is {scan.voxels.min():g}. Export the scan again.")
     zero_background(scan.voxels)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from alzray.cohort.images.choice import ImageKind, kind_described
+from alzray.cohort.images.scan import ScanError, ScanVolume, check_shape
 from alzray.cohort.names import natural
-from alzray.prepare.scan import ScanError, ScanVolume, check_shape
 
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # DICOM's x points left and its y backwards
 _DAMAGED = "missing or damaged DICOM slices"
