@@ -13,7 +13,7 @@ import yaml
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
-from alzray.cohort.images.volumes import Sliced
+from alzray.cohort.images.volumes import ScanQuality, ScanSource
 from alzray.cohort.read import read_cohort
 
 SUBJECTS = 30
@@ -324,9 +324,17 @@ def by_scan(cohort):
     return cohort.scans.join(cohort.values.drop(columns=cohort.scans.columns, errors="ignore")).set_index("scan")
 
 
+def source_of(slices):
+    return ScanSource(ScanQuality(oriented=False), lambda: np.asarray(slices, np.float32))
+
+
+def refused_source(problem):
+    return ScanSource(ScanQuality(problem=problem))
+
+
 def two_slices(volumes, slicing):
     """A slicer for the fixtures' volumes that needs no resampling."""
-    return [Sliced(np.asarray(nib.load(volume.path).dataobj, np.float32).transpose(1, 2, 0)[4:6]) for volume in volumes]
+    return [source_of(np.asarray(nib.load(volume.path).dataobj).transpose(1, 2, 0)[4:6]) for volume in volumes]
 
 
 def read_with(cohort_file, **changes):

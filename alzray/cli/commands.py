@@ -99,7 +99,7 @@ def prepare(
     slicing = validate(Slicing, {"plane": plane, "count": count}, lambda _: "alzray prepare")
     if not out.is_file():  # which is refused below
         make_private(out)
-    raise typer.Exit(prepare_scans(scans, out, slicing, parallel_map, make_console()).exit_status)
+    raise typer.Exit(prepare_scans(scans, out, slicing, parallel_map, make_console()))
 
 
 @app.command()

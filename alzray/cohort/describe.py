@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from alzray.cohort.cohort import Cohort, Feature
-from alzray.cohort.sources import NOT_PREPARED
+from alzray.cohort.images.scan_files import NOT_PREPARED
 
 _NAMES_SHOWN = 3
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import pandas as pd
 
 from alzray.cohort.cohort import Feature
+from alzray.cohort.images.scan_files import NOT_PREPARED
 from alzray.cohort.meanings import measure_the_same
 from alzray.cohort.names import column_key
 from alzray.cohort.selection import usable
-from alzray.cohort.sources import NOT_PREPARED
 from alzray.cohort.studies.study import StudyContents
 from alzray.cohort.studies.study_files import StudyFiles
 from alzray.cohort.tables.ranges import IDENTIFIERS

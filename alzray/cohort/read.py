@@ -18,6 +18,7 @@ from alzray.cohort.identity.duplicates import same_brains
 from alzray.cohort.identity.shared_rows import repeated_in_table
 from alzray.cohort.identity.turned_copies import find_turned_copy
 from alzray.cohort.images.pixels import CohortCache, Pixels, load_pixels
+from alzray.cohort.images.scan_files import ScanFiles
 from alzray.cohort.images.volumes import Slicer
 from alzray.cohort.label_request import LabelRequest
 from alzray.cohort.label_rules import stale_targets
@@ -89,10 +90,17 @@ def read_cohort(
     select(files, study, clinical)
     clinical.features(usable(study))  # a fault in the table should not wait for hours of registration
     follow_up = FollowUp(files, study, usable(study)) if follows_up and usable(study) else None
-    sources = image_sources(files, study, usable(study), slicer)
+    given = [ScanFiles(scan.name, scan.subject, scan.images, scan.in_mni) for scan in usable(study)]
+    sources = image_sources(given, files.settings, study.preferred_files, slicer, files.error)
+    for scan, chosen in zip(usable(study), sources.scans, strict=True):
+        scan.images = tuple(chosen.images)
+        scan.other_images += tuple(chosen.other_images)
+        scan.given_as = chosen.given_as
+        scan.left_out = chosen.left_out
+        scan.problem = chosen.problem or scan.problem
     if not (scans := usable(study)):
         raise nothing_usable(files, study)
-    pixels = load_pixels([sources.by_scan[scan].slices for scan in scans], files.cache)
+    pixels = load_pixels(sources.usable, files.cache)
     features, values = clinical.features(scans)
     if follow_up:
         features = follow_up.inputs(features, values)
@@ -131,7 +139,7 @@ def read_cohort(
         # Without what is guessed from names, so that a better guess does not shut a cohort out of its run folders.
         fingerprint=_fingerprint(table, values, features, classes, [pixels.digests[index] for index in order]),
         slice_digests=tuple(pixels.digests[index] for index in order),
-        volumes=sources.volumes([scans[index] for index in order], files.cache),
+        volumes=sources.volumes(order, files.cache),
         slice_planes=sources.planes,
         left_is_known=sources.oriented,
         image_files={scan.name: [image.path for image in scan.images] for scan in scans},

@@ -14,9 +14,11 @@ from study_fixtures import (
     edit_settings,
     head,
     reasons,
+    refused_source,
     save_slices,
     save_volume,
     set_cells,
+    source_of,
     two_slices,
     write_oasis2,
     write_own_study,
@@ -26,7 +28,7 @@ from study_fixtures import (
 import alzray
 from alzray.cohort.cohort_file import CohortFile
 from alzray.cohort.describe import describe, export_table
-from alzray.cohort.images.volumes import Sliced, Slicing
+from alzray.cohort.images.volumes import Slicing
 from alzray.cohort.read import read_cohort
 from alzray.errors import InputError
 
@@ -281,8 +283,8 @@ def test_volumes_go_to_the_slicer_once_and_a_failed_one_is_listed(study):
     calls = []
 
     def slicer(volumes, slicing):
-        calls.append(([(volume.scan, volume.path.name, volume.in_mni) for volume in volumes], slicing))
-        return [Sliced(None, "truncated") if n == 4 else Sliced(head(n).astype("float32")) for n in range(len(volumes))]
+        calls.append(([(volume.scan, volume.path.name, volume.space == "mni") for volume in volumes], slicing))
+        return [refused_source("truncated") if n == 4 else source_of(head(n)) for n in range(len(volumes))]
 
     with pytest.raises(InputError, match="is a 3-D scan"):
         read_cohort(study)

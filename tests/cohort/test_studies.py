@@ -11,6 +11,7 @@ from study_fixtures import (
     files_sliced,
     read_with,
     reasons,
+    refused_source,
     save_scan,
     save_volume,
     set_cells,
@@ -24,7 +25,6 @@ from study_fixtures import (
     write_rows,
 )
 
-from alzray.cohort.images.volumes import Sliced
 from alzray.cohort.read import read_cohort
 from alzray.errors import InputError
 
@@ -121,7 +121,7 @@ def test_adni_finds_the_image_id_inside_a_dicom_folder(adni):
     series = adni.parent / "ADNI/002_S_0100/MPRAGE/2006-04-03_08_20_30.0/S1500"
     series.mkdir(parents=True)
     (series / "ADNI_002_S_0100_MR_MPRAGE_br_raw_20060403_1_S1500_I1000.dcm").touch()
-    cohort = read_cohort(adni, slicer=lambda volumes, _: [Sliced(None, volume.scan) for volume in volumes])
+    cohort = read_cohort(adni, slicer=lambda volumes, _: [refused_source(volume.scan) for volume in volumes])
     assert [group.names for group in cohort.left_out if group.what == "images"] == [
         ("002_S_0100/MPRAGE/2006-04-03_08_20_30.0/S1500: I1000",)
     ]
@@ -226,7 +226,7 @@ def test_bids_sessions_runs_and_derivatives(tmp_path):
         "no diagnosis",
         "not the image of any scan",
     ]
-    assert not any(volume.in_mni for volume in files_sliced(study).values())
+    assert not any(volume.space == "mni" for volume in files_sliced(study).values())
 
 
 def test_bids_without_sessions(tmp_path):
@@ -242,7 +242,7 @@ def test_caps_scans_are_in_mni_space_and_cropped(tmp_path):
     for file in list(tmp_path.rglob("*.nii.gz")):
         shutil.copy(file, file.with_name(file.name.replace("_desc-Crop", "")))
     volumes = files_sliced(study).values()
-    assert len(volumes) == 4 and all(volume.in_mni and "desc-Crop" in volume.path.name for volume in volumes)
+    assert len(volumes) == 4 and all(volume.space == "mni" and "desc-Crop" in volume.path.name for volume in volumes)
 
 
 def test_neuronet_folders_may_be_absolute_or_from_another_machine(tmp_path):
