@@ -81,7 +81,13 @@ def simulate_run(
     manifest = Manifest(
         **{"sweep": "simulated", "quick": False, "protocol": "strict"} | manifest_fields,
         evaluation=evaluation,
-        task=TaskRecord(name=task, classes=classes, small=[name for name, size in classes.items() if size < 5]),
+        task=TaskRecord(
+            kind="classification",
+            name=task,
+            classes=classes,
+            small=[name for name, size in classes.items() if size < 5],
+            subjects=sum(classes.values()),
+        ),
         cohort=_cohort("Study A", dataset, len(subjects)),
         external=_cohort("Study B", None, len(outside)) if external else None,
         test_fingerprint="0" * 16,

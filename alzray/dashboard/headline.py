@@ -48,7 +48,7 @@ def headline(snapshot: Snapshot) -> Headline:
     if counts["failed"] and (status.outcome or not counts["waiting"]):
         title = f"Ended with {count(counts['failed'], 'failed fit')}"
         return Headline("trouble", title, "The same command tries again.", is_whole=True)
-    if status.outcome or status.done == status.total > 0:  # 0.1.0 does not record what --only left out
+    if status.outcome:
         return Headline("finished", "Finished", is_whole=True)
     return INTERRUPTED
 

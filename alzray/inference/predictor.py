@@ -23,11 +23,9 @@ from alzray.inputs.samples import Samples, ScanData
 from alzray.inputs.sentence import SentenceInput
 from alzray.models.assets import PretrainedAssets
 from alzray.models.factory import build_model
-from alzray.models.network import MultimodalNetwork
 from alzray.models.own import OwnCode
 from alzray.models.pretrained import fingerprint, text_folder
 from alzray.runs.fit_folder import SavedModel
-from alzray.tasks.classification import Classification
 from alzray.tasks.task import Task, load_task
 from alzray.training.baselines import predict_baseline
 from alzray.training.device import best_device
@@ -60,8 +58,6 @@ class LoadedNetwork:
 
         tensors = safetensors.torch.load(saved)
         weights = {name.removeprefix(WEIGHTS): values for name, values in tensors.items() if name.startswith(WEIGHTS)}
-        if isinstance(network, MultimodalNetwork) and network.shortcut is not None:
-            weights.setdefault("shortcut", torch.zeros(()))  # 0.1.0 trained these models without one
         network.load_state_dict(weights)
 
         arrays = {name: values.numpy() for name, values in tensors.items() if not name.startswith(WEIGHTS)}
@@ -119,8 +115,7 @@ class Predictor:
             raise InputError(
                 f"model.json is damaged, or from a newer alzray ({cause}). Upgrade, or restore it."
             ) from None
-        task = load_task(card.task) if card.task else Classification.of_classes(card.classes)
-        task = replace(task, calibration=card.calibration)
+        task = replace(load_task(card.task), calibration=card.calibration)
         if isinstance(card.model, TableTransform):
             return cls(task, card.model)
         if card.model.recipe.model.estimator:

@@ -153,7 +153,7 @@ def baselines(results: Results) -> str:
         variant = results.variants[name]
         features = f" ({listed(variant.features)})" if name.startswith("clinical") and variant.features else ""
         described.append(f"“{variant.label}” {BASELINES[name].format(kind)}{features}.")
-    if results.manifest.format >= 3 and results.training:
+    if results.manifest.baselines_train_on_validation and results.training:
         described.append("Baselines and estimators have no epoch to choose, and trained on the validation set too.")
     if results.of_kind("image_control"):
         described.append(added_value.CONTROLS)

@@ -205,7 +205,7 @@ def schedule(results: Results, variant: VariantRecord, recipe: Recipe) -> str:
     if settings.patience and settings.patience < settings.epochs:
         patience = f"; training ended after {count(settings.patience, 'epoch')} without a gain"
     text = f"trained {recipe_text(recipe, variant.tuned)}. The best epoch was chosen by {watched}{patience}."
-    if settings.calibrate and results.classes and not as_paper and results.manifest.format >= 3:
+    if settings.calibrate and results.classes and not as_paper and not results.manifest.ignored_settings:
         text += (
             " Its probabilities were calibrated on that set, by scaling the logits' distance from those of the "
             "training prevalence; a refit took the mean slope of the fits that set its epochs."

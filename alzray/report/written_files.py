@@ -1,20 +1,19 @@
 """Which tables and figures the report wrote, so that the next replaces those and nothing of the user's."""
 
 import hashlib
+import json
 from collections.abc import Iterable, Mapping
-
-from pydantic import ValidationError
 
 from alzray.errors import InputError
 from alzray.report.explanations import FORMATS
 from alzray.report.sheet import SHEET_FORMATS
 from alzray.runs.folder import RunFolder
+from alzray.runs.migration import upgrade_written_files
 from alzray.runs.outdated import keep_outdated
 from alzray.runs.records import Record
 
 WRITTEN = "tables/.written.json"
 METHODS = "tables/methods.md"
-UNKNOWN = ""  # the digest of a file that a report wrote, and that may have been edited since
 
 
 class Written(Record):
@@ -23,7 +22,6 @@ class Written(Record):
     files: dict[str, str] = {}  # noqa: RUF012  (each one's digest, by its path in the run folder)
     captions: dict[str, str] = {}  # noqa: RUF012  (by figure)
     drawn_from: str = ""
-    tables: tuple[str, ...] = ()  # 0.1.0 listed these in place of `files`
 
 
 class WrittenFiles:
@@ -31,16 +29,13 @@ class WrittenFiles:
         self.run = run
         self.lost = False
         try:
-            written = Written.model_validate_json((run.store / WRITTEN).read())
-        except (FileNotFoundError, ValidationError):
+            written = Written.model_validate(upgrade_written_files(json.loads((run.store / WRITTEN).read())))
+        except (FileNotFoundError, ValueError):
             written = Written()
             self.lost = run.report.exists()  # as after `cp tables/*`, which skips this hidden file
         self.captions = written.captions
         self.drawn_from = written.drawn_from
         self.files = dict(written.files)
-        if written.tables:
-            names = [*table_files(written.tables), *figure_files(written.captions), METHODS]
-            self.files = dict.fromkeys(names, UNKNOWN)
 
     def refuse_users_files(self, names: Iterable[str]) -> None:
         """Raises InputError if a file that no report wrote has one of these names."""

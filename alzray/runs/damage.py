@@ -4,7 +4,6 @@ import hashlib
 import io
 import json
 import zipfile
-from contextlib import suppress
 
 import pandas as pd
 from pyarrow import ArrowException, BufferReader
@@ -26,41 +25,28 @@ def content_digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def read_checked(file: Store, digest: str | None) -> bytes:
-    """Without a digest, as in run folders of format 1 and 2, only its reader can tell that a file is damaged."""
+def read_checked(file: Store, digest: str | None = None) -> bytes:
+    """Reads a file, and checks its digest, and the form of JSON and of a skops archive, which exports rely on."""
     try:
         content = file.read()  # any other error here is the storage's, and no sign of damage
-    except FileNotFoundError:
+        if file.root.endswith(".json"):
+            json.loads(content)
+        if file.root.endswith(".skops") and zipfile.ZipFile(io.BytesIO(content)).testzip():
+            raise DamagedFileError(file)
+    except (FileNotFoundError, ValueError, zipfile.BadZipFile):
         raise DamagedFileError(file) from None
     if digest and content_digest(content) != digest:
         raise DamagedFileError(file)
     return content
 
 
-def read_table(file: Store, digest: str | None = None) -> pd.DataFrame:
+def read_parquet(file: Store, digest: str | None = None) -> pd.DataFrame:
     content = read_checked(file, digest)
-    try:  # `read_parquet` takes several times as long for a file this small, and a sweep has thousands
+    try:  # pandas takes several times as long for a file this small, and a sweep has thousands
         table = ParquetFile(BufferReader(content), page_checksum_verification=True)
         return table.read(use_threads=False).to_pandas(use_threads=False)
     except (ArrowException, OSError, ValueError):
         raise DamagedFileError(file) from None
-
-
-def read_json_text(file: Store, digest: str | None) -> str:
-    try:
-        text = read_checked(file, digest).decode()
-        json.loads(text)
-    except ValueError:
-        raise DamagedFileError(file) from None
-    return text
-
-
-def read_zip(file: Store, digest: str | None) -> bytes:
-    content = read_checked(file, digest)
-    with suppress(zipfile.BadZipFile):
-        if zipfile.ZipFile(io.BytesIO(content)).testzip() is None:
-            return content
-    raise DamagedFileError(file)
 
 
 def check_safetensors(file: Store) -> None:

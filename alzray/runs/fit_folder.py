@@ -3,22 +3,15 @@
 import json
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
-from alzray.runs.damage import (
-    DamagedFileError,
-    check_safetensors,
-    content_digest,
-    read_checked,
-    read_json_text,
-    read_table,
-    read_zip,
-)
+from alzray.runs.damage import DamagedFileError, check_safetensors, content_digest, read_checked, read_parquet
+from alzray.runs.migration import upgrade_model
 from alzray.runs.records import Done, Epoch, Failure, Progress, Record
 from alzray.runs.store import Store
 
@@ -69,7 +62,7 @@ class FitFolder:
     def external_slice_predictions(self, cohort_fingerprint: str) -> pd.DataFrame | None:
         """None if they are missing or damaged: the saved model can score that cohort again."""
         try:
-            return read_table(self._external(cohort_fingerprint))
+            return read_parquet(self._external(cohort_fingerprint))
         except DamagedFileError:
             return None
 
@@ -79,7 +72,7 @@ class FitFolder:
     def interim_predictions(self, epochs: int) -> pd.DataFrame:
         """Slice predictions at a search's rung. A fit that stopped before the rung has its final ones."""
         if self._interim(epochs).exists():
-            return read_table(self._interim(epochs))
+            return read_parquet(self._interim(epochs))
         return self.slice_predictions()
 
     def ran_past(self, epochs: int) -> bool:
@@ -93,13 +86,20 @@ class FitFolder:
 
     def votes(self) -> pd.DataFrame | None:
         """The feature vote, where there was one: `feature`, `vote` and `kept`."""
-        return self._table("votes.parquet") if (self.store / "votes.parquet").exists() else None
+        if not (self.store / "votes.parquet").exists():
+            return None
+        return self._table("votes.parquet")
 
-    def model(self) -> SavedModel:
+    def model(self, *, with_weights: bool = True) -> SavedModel:
+        """Reads the saved model. Without its weights, only their length is checked."""
         check_safetensors(self.store / WEIGHTS)
-        description = self._description()
-        weights = read_checked(self.store / WEIGHTS, self._digest(WEIGHTS))
-        return SavedModel(description, weights, self._estimator(description))
+        description = self._read(CARD).decode()
+        estimator = None
+        if json.loads(description).get("model", {}).get("recipe", {}).get("model", {}).get("estimator"):
+            estimator = self._read(ESTIMATOR)
+        if not with_weights:
+            return SavedModel(description, b"", estimator)
+        return SavedModel(*upgrade_model(description, self._read(WEIGHTS)), estimator)
 
     def check(self, files: Collection[str], *, needs_votes: bool, needs_model: bool) -> None:
         """Raises DamagedFileError for a file that a finished fit lacks, or that cannot be read.
@@ -115,10 +115,7 @@ class FitFolder:
             if needs_votes or "votes.parquet" in files:
                 tables.add("votes.parquet")
             if needs_model and done.split == "test":
-                self._estimator(self._description())
-                check_safetensors(self.store / WEIGHTS)
-                if self.store.is_local:  # in a bucket, the weights are checked when they are loaded
-                    read_checked(self.store / WEIGHTS, done.digests.get(WEIGHTS))
+                self.model(with_weights=self.store.is_local)  # in a bucket, they are checked when they are loaded
         for name in sorted(tables):
             self._table(name)
 
@@ -190,19 +187,19 @@ class FitFolder:
             if name.startswith("external-"):
                 (self.store / name).remove()
 
-    def _digest(self, name: str) -> str | None:
+    @cached_property
+    def _digests(self) -> dict[str, str]:
+        """Of a finished fit's files. An export has none."""
         done = self.done()
-        return done.digests.get(name) if done else None
+        if not done:
+            return {}
+        return done.digests
+
+    def _read(self, name: str) -> bytes:
+        return read_checked(self.store / name, self._digests.get(name))
 
     def _table(self, name: str) -> pd.DataFrame:
-        return read_table(self.store / name, self._digest(name))
-
-    def _description(self) -> str:
-        return read_json_text(self.store / CARD, self._digest(CARD))
-
-    def _estimator(self, description: str) -> bytes | None:
-        settings = json.loads(description).get("model", {}).get("recipe", {}).get("model", {})
-        return read_zip(self.store / ESTIMATOR, self._digest(ESTIMATOR)) if settings.get("estimator") else None
+        return read_parquet(self.store / name, self._digests.get(name))
 
     def _interim(self, epochs: int) -> Store:
         return self.store / f"after-{epochs}-epochs.parquet"

@@ -7,17 +7,18 @@ from pathlib import Path
 from typing import Literal
 
 import pandas as pd
-from pydantic import ValidationError
 
 from alzray.errors import InputError
-from alzray.runs.damage import DamagedFileError, read_table
+from alzray.runs.damage import DamagedFileError, read_parquet
 from alzray.runs.finished_seeds import on_finished_seeds
 from alzray.runs.fit_folder import CHECKPOINT, DONE, FAILED, FitFolder, per_scan
+from alzray.runs.migration import upgrade_manifest, upgrade_status
 from alzray.runs.records import FORMAT, REPORTED, FitRecord, Manifest, Status, VariantRecord
 from alzray.runs.store import Store
 
 Unit = Literal["person", "slice"]  # what is scored, as the column `unit` of a table says it
 ROW_COLUMNS = ["variant", "seed", "split", "fold", "subject", "scan", "label"]  # a task's own follow them
+READERS = {"person": FitFolder.predictions, "slice": FitFolder.slice_predictions}
 
 
 @dataclass(frozen=True)
@@ -61,31 +62,33 @@ class RunFolder:
                     f"{self} has format {content['format']}, and this alzray reads up to format {FORMAT}. "
                     "Upgrade alzray to open it."
                 )
-            return Manifest.model_validate(content)
-        except (ValidationError, ValueError, KeyError, TypeError) as error:
+            return Manifest.model_validate(upgrade_manifest(content))
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
             cause = str(error).splitlines()[0]
             raise InputError(f"{file} is damaged ({cause}). Remove it and run the sweep again.") from None
 
     def as_reported(self, manifest: Manifest) -> Manifest:
         """Without the automatic seeds that are still in training."""
-        return on_finished_seeds(manifest, self.done_keys()) if manifest.auto_seeds else manifest
+        if not manifest.auto_seeds:
+            return manifest
+        return on_finished_seeds(manifest, self.done_keys())
 
     def splits(self) -> pd.DataFrame:
         """`seed`, `split`, `fold`, `subject`, `role`."""
-        return read_table(self.store / "splits.parquet")
+        return read_parquet(self.store / "splits.parquet")
 
     def subjects(self) -> pd.DataFrame:
         """A row per subject: `subject`, `label` (missing outside the task), `test`, `age`, `sex`, `site`."""
-        return read_table(self.store / "people" / "people.parquet")
+        return read_parquet(self.store / "people" / "people.parquet")
 
     def predictions(self) -> pd.DataFrame:
         """`predictions.parquet`: every complete variant, without controls and a search's candidates."""
-        return read_table(self.store / "predictions.parquet")
+        return read_parquet(self.store / "predictions.parquet")
 
     def status(self) -> Status | None:
         try:
-            return Status.model_validate_json((self.store / "status.json").read())
-        except (FileNotFoundError, ValidationError):
+            return Status.model_validate(upgrade_status(json.loads((self.store / "status.json").read())))
+        except (FileNotFoundError, ValueError):
             return None
 
     def done_keys(self) -> set[str]:
@@ -125,16 +128,16 @@ class RunFolder:
     def collect(self, manifest: Manifest, variants: Iterable[str], unit: Unit = "person") -> pd.DataFrame:
         """Predictions from the fits themselves. A variant's split is there whole or not at all."""
         done = self.done_keys()
+        read = READERS[unit]
         parts = []
         for name in variants:
             for split in ("cv", "test"):
                 fits = [fit for fit in manifest.variants[name].fits if fit.split == split]
                 if not all(fit.key in done for fit in fits):
                     break
-                read = FitFolder.predictions if unit == "person" else FitFolder.slice_predictions
                 if fits:
                     parts.append(_placed([read(self.fit(fit.key)) for fit in fits], name, fits))
-                if split == "test" and manifest.external:
+                if fits and split == "test" and manifest.external:
                     parts += self._external(name, fits, manifest.external.fingerprint, unit)
         if not parts:
             return pd.DataFrame(columns=[*ROW_COLUMNS, *manifest.task.load().columns])
@@ -149,7 +152,7 @@ class RunFolder:
         fits = (fit for fit in variant.fits if fit.split != "inner")
         tables = ((fit, read(self.fit(fit.key))) for fit in fits if self.fit(fit.key).done())
         parts = [rows.assign(seed=fit.seed, split=fit.split, fold=fit.fold) for fit, rows in tables if rows is not None]
-        return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
+        return pd.concat(parts or [pd.DataFrame()], ignore_index=True)
 
     def configurations_tested(self) -> int:
         """How many networks were ever scored on this folder's test subjects, by this sweep or an earlier one."""
@@ -214,13 +217,13 @@ class RunFolder:
         return self.store / ".lock"
 
     def _external(self, name: str, fits: list[FitRecord], fingerprint: str, unit: Unit) -> list[pd.DataFrame]:
-        parts = []
-        for fit in fits:
-            rows = self.fit(fit.key).external_slice_predictions(fingerprint)
-            if rows is None:
-                return []
-            parts.append(per_scan(rows) if unit == "person" else rows)
-        return [_placed(parts, name, fits).assign(split="external")] if parts else []
+        """The refits' predictions on the external cohort, if all have them."""
+        parts = [self.fit(fit.key).external_slice_predictions(fingerprint) for fit in fits]
+        if any(rows is None for rows in parts):
+            return []
+        if unit == "person":
+            parts = list(map(per_scan, parts))
+        return [_placed(parts, name, fits).assign(split="external")]
 
 
 def _as_bytes(rows: pd.DataFrame) -> bytes:

@@ -4,7 +4,7 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -18,24 +18,19 @@ HEARTBEAT_SECONDS = 2
 
 @contextmanager
 def locked(run: RunFolder) -> Iterator[None]:
-    try:
-        lock = _file_lock(run) if run.store.is_local else _heartbeat(run)
-        lock.__enter__()
-    except Timeout:
-        raise InputError(f"{run} is in use by another sweep. Wait for that one, or choose another --out.") from None
-    except OSError as error:
-        raise InputError(f"{run} cannot be written to: {error}. Choose another --out.") from None
-    try:
-        yield
-    finally:
-        lock.__exit__(None, None, None)
-
-
-@contextmanager
-def _file_lock(run: RunFolder) -> Iterator[None]:
-    """The kernel holds it, so it ends with the process, however that ends."""
-    make_private(Path(run.store.root))
-    with FileLock(run.lock_file.root, blocking=False):
+    """Holds the run folder, or raises InputError if another sweep does."""
+    with ExitStack() as held:
+        try:
+            if run.store.is_local:
+                make_private(Path(run.store.root))
+                # The kernel holds it, so it ends with the process, however that ends.
+                held.enter_context(FileLock(run.lock_file.root, blocking=False))
+            else:
+                held.enter_context(_heartbeat(run))
+        except Timeout:
+            raise InputError(f"{run} is in use by another sweep. Wait for that one, or choose another --out.") from None
+        except OSError as error:
+            raise InputError(f"{run} cannot be written to: {error}. Choose another --out.") from None
         yield
 
 

@@ -15,7 +15,7 @@ from alzray.plan.splits import SplitKind
 from alzray.plan.variants import Kind
 from alzray.tasks.task import Task, load_task
 
-FORMAT = 3  # it only adds to the earlier formats, which are therefore read as they are
+FORMAT = 3  # `migration.py` reads the earlier ones
 REPORTED = ("model", "baseline", "image_control")  # the kinds of variant in the tables and in predictions.parquet
 # Where `evaluation.seeds: auto` stands: more may come, more would narrow no interval, or it has the most there are.
 AutoSeeds = Literal["undecided", "enough", "most"]
@@ -110,17 +110,17 @@ class TaskRecord(Record):
 
     model_config = ConfigDict(extra="allow")
 
-    kind: str = "classification"
+    kind: str
     name: str
     classes: dict[str, int]  # subjects per class, in the order of the task's outputs
     small: tuple[str, ...] = ()  # classes of under five subjects, which macro scores leave out
     groups: dict[str, list[str]] = {}
-    subjects: int | None = None  # 0.1.0 has only the classes' sizes
+    subjects: int  # who take part, those of the test set included
 
     @property
     def size(self) -> int:
         """How many subjects take part, those of the test set included."""
-        return self.subjects or sum(self.classes.values())
+        return self.subjects
 
     def load(self) -> Task:
         return load_task(self.model_dump())
@@ -168,6 +168,8 @@ class Manifest(Record):
     weights: dict[str, str] = {}
     packages: dict[str, str] = {}
     hardware: str = ""
+    ignored_settings: tuple[str, ...] = ()  # dotted; the release that trained it did not have them
+    baselines_train_on_validation: bool = True  # estimators too, since neither has an epoch to choose
 
     @property
     def marks(self) -> list[str]:

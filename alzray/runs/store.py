@@ -1,6 +1,5 @@
 """Bytes in a local folder or a bucket."""
 
-import io
 import os
 import tempfile
 from collections.abc import Iterator
@@ -40,7 +39,9 @@ class Store:
         return isinstance(self.filesystem, fs.LocalFileSystem)
 
     def __str__(self) -> str:
-        return self.root if self.is_local else f"s3://{self.root}"
+        if self.is_local:
+            return self.root
+        return f"s3://{self.root}"
 
     def __truediv__(self, name: str) -> "Store":
         return Store(self.filesystem, f"{self.root}/{name}")
@@ -59,12 +60,13 @@ class Store:
 
     def write(self, content: bytes | str, *, private: bool = False) -> None:
         """All or nothing, so that a kill or a full disk leaves the earlier file as it was."""
-        data = content.encode() if isinstance(content, str) else content
+        if isinstance(content, str):
+            content = content.encode()
         if self.is_local:
-            write_whole(Path(self.root), data, mode=0o600 if private else None)
+            write_whole(Path(self.root), content, mode=0o600 if private else None)
         else:
             with self.filesystem.open_output_stream(self.root, compression=None) as stream:
-                stream.write(data)
+                stream.write(content)
 
     @contextmanager
     def path_to_read(self) -> Iterator[Path]:
@@ -88,9 +90,6 @@ class Store:
             local = Path(scratch) / "file"
             yield local
             fs.copy_files(str(local), self.root, fs.LocalFileSystem(), self.filesystem)
-
-    def read_table(self) -> pd.DataFrame:
-        return pd.read_parquet(io.BytesIO(self.read()))
 
     def write_table(self, table: pd.DataFrame, *, private: bool = False) -> None:
         self.write(table.to_parquet(index=False, write_page_checksum=True), private=private)

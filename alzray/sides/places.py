@@ -11,6 +11,7 @@ from alzray.cohort.cohort import Cohort
 from alzray.cohort.identity.recognition import Identity, identities, of_one_study, recognise, traits_of
 from alzray.config.sweep import Evaluation
 from alzray.errors import InputError
+from alzray.runs.damage import read_parquet
 from alzray.runs.folder import RunFolder
 from alzray.runs.manifest import cohort_record
 from alzray.runs.neighbours import parent_of, run_folders_in
@@ -42,7 +43,7 @@ def earlier_places(location: str, present: Mapping[str, Identity]) -> tuple[Side
         sides = sides_in(run)
         splits = run.splits()
         if (absent := run.subject_files / ABSENT).exists():
-            splits = pd.concat([splits, absent.read_table()])
+            splits = pd.concat([splits, read_parquet(absent)])
     except UNREADABLE as error:
         raise InputError(f"evaluation.splits: {error}") from None
     found = recognise(present, sides.subjects)

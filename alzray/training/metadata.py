@@ -39,7 +39,7 @@ class ModelCard(BaseModel, frozen=True):
 
     format: int = FORMAT
     classes: tuple[str, ...]
-    task: dict[str, Any] | None = None  # 0.1.0 has none: its models are all classifiers
+    task: dict[str, Any]
     calibration: Calibration | None = None
     model: NetworkCard | TableTransform
 

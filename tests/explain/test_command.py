@@ -13,6 +13,7 @@ from alzray.cli import main
 from alzray.explain import of_images
 from alzray.explain.subjects import cohort_of
 from alzray.report.explanations import explanations
+from alzray.runs.damage import read_parquet
 from alzray.runs.folder import RunFolder
 from alzray.terminal import make_console
 
@@ -98,7 +99,7 @@ def test_neuronet_is_shown_beside_its_twin_and_shap_passes_through_the_vote_and_
     assert all("With CBAM" in text and "Without CBAM" in text for text in maps)
     assert "Dropped by the vote" in words["figures/shap_full"]
 
-    values = (run.subject_files / "shap_full.parquet").read_table()
+    values = read_parquet(run.subject_files / "shap_full.parquet")
     assert values["column"].nunique() == 3
     totals = values.groupby(["subject", "class"]).agg(shap=("shap", "sum"), base=("base", "first"))
     scored = run.predictions().query("variant == 'full'").set_index("subject")

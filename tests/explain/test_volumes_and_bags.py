@@ -25,6 +25,7 @@ from alzray.inference.export import export
 from alzray.inference.predict import SeedModels, refitted
 from alzray.models.factory import build_model
 from alzray.models.shape import Shape
+from alzray.runs.damage import read_parquet
 from alzray.terminal import make_console
 
 QUIET = make_console(quiet=True)
@@ -46,7 +47,7 @@ def model_and_subjects(run, variant):
 
 
 def assert_shap_adds_up(run, variant):
-    values = (run.subject_files / f"shap_{variant}.parquet").read_table()
+    values = read_parquet(run.subject_files / f"shap_{variant}.parquet")
     totals = values.groupby(["subject", "class"]).agg(shap=("shap", "sum"), base=("base", "first"))
     scored = run.predictions().query("variant == @variant").set_index("subject")
     expected = [scored.at[subject, name if name in scored else f"p_{name}"] for subject, name in totals.index]
