@@ -21,11 +21,17 @@ from alzray.training.shared_device import train_fits
 # It has no classes, no probabilities and no cross-entropy.
 AGE_TASK = """
 import numpy as np
+from alzray.tasks.audit.numbers import NumberScores
 from alzray.tasks.task import Task
 
 class Age(Task):
     kind = "age"
+    names = ("age",)
+    description = "the age"
+    losses = metrics = main_metrics = ("mae",)
+    constant_baselines = ("training_mean",)
     columns = ["prediction"]
+    most_folds = external_problem = vote_scores = evidence = predicted_evidence = None  # not called here
 
     @classmethod
     def from_setting(cls, setting, cohort, origin):
@@ -38,14 +44,17 @@ class Age(Task):
     def labelled(self, cohort):
         return cohort.scans.assign(label=cohort.scans["age"])
 
+    def audit_scores(self, development, subjects):
+        return NumberScores(development, development["label"], {"age": development["label"]})
+
     def targets(self, labels):
         return labels.to_numpy(np.float32)
 
     def strata(self, first_scans):
         return {scan.subject: (str(scan.label // 10),) for scan in first_scans.itertuples()}
 
-    def loss(self, outputs, targets, reduction):
-        return getattr((self.predictions(outputs)[:, 0] - targets).abs(), reduction)()
+    def loss(self, outputs, targets, settings):
+        return (self.predictions(outputs)[:, 0] - targets).abs()
 
     def sample_scores(self, outputs, targets):
         return (self.predictions(outputs)[:, 0] - targets).abs() < 5
@@ -56,8 +65,11 @@ class Age(Task):
     def decisions(self, predictions):
         return predictions[:, 0]
 
+    def constant_outputs(self, targets):
+        return np.array([[(targets.mean() - 75) / 10]])
+
     def fit_linear(self, values, targets):
-        return np.zeros((1, values.shape[1])), np.array([(targets.mean() - 75) / 10])
+        return np.zeros((1, values.shape[1])), self.constant_outputs(targets)[0]
 
     @staticmethod
     def score_fits(metric, fits, targets, predictions, counted):
@@ -103,7 +115,7 @@ def test_a_task_without_classes_is_trained_saved_and_scored(add_file, tmp_path):
     model = {"backbone": "none", "dropout": 0}
     plan = plan_of(task="age", model=model, training={"epochs": 15}, evaluation={"folds": 1})
     run = RunFolder.at(tmp_path)
-    (network,), (baseline,) = fits_of(plan), plan.baselines()["majority"]
+    (network,), (baseline,) = fits_of(plan), plan.baselines()["training_mean"]
     train_fits([InputBuilder(plan, run).build(network)], lambda event: None)
     fit_baseline(baseline, plan, run.fit(baseline.key))
 

@@ -22,7 +22,6 @@ from alzray.runs.demographics import SMALLEST_GROUP
 from alzray.runs.folder import RunFolder
 from alzray.runs.records import Manifest
 from alzray.runs.store import Store
-from alzray.tasks.regression import Regression
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,10 +54,7 @@ class Explained:
     @property
     def predicted(self) -> Outcome:
         """The likeliest class, or the side of the training mean on which the predicted value lies."""
-        task = self.model.task
-        if isinstance(task, Regression):
-            return self.outcomes[int(self.prediction[0] > task.mean)]
-        return self.outcomes[self.prediction.argmax()]
+        return self.outcomes[self.model.task.predicted_evidence(self.prediction)]
 
     def say(self, text: str) -> None:
         self.console.print(one_line(text), soft_wrap=True)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from alzray.explain.subjects import RefitSubjects, ScoredSubject
 from alzray.tasks.task import Task
@@ -18,15 +19,5 @@ class Outcome:
 
 def outcomes_of(task: Task, subjects: RefitSubjects) -> list[Outcome]:
     test = subjects.test
-    if not task.classes:
-        half = len(test) // 2
-        return [
-            Outcome(f"a lower {task.description}", -np.ones(1), "Lower half", test[:half]),
-            Outcome(f"a higher {task.description}", np.ones(1), "Upper half", test[half:]),
-        ]
-    # What raises every logit alike changes no probability, so it is evidence for nothing.
-    directions = np.eye(task.outputs) - 1 / task.outputs
-    return [
-        Outcome(name, direction, name, [subject for subject in test if subject.label == name])
-        for name, direction in zip(task.classes, directions, strict=True)
-    ]
+    targets = task.targets(pd.Series([subject.label for subject in test]))
+    return [Outcome(*one[:3], [test[place] for place in one.members]) for one in task.evidence(targets)]

@@ -26,7 +26,6 @@ from alzray.runs.records import CohortRecord, FlowStep
 from alzray.training.roles import shuffled_within_sites
 
 HOW_TO_IMPUTE = "--set external.impute=[{}]"
-OTHER_UNIT = 5  # times
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,13 +83,10 @@ def match_external(
     by_volumes = bool(volumes and own.volumes and other.volumes)
     shared = _shared_subjects(own, other, set(in_task["subject"]), settings.shared, write_cache, by_volumes=by_volumes)
     scans = in_task[~in_task["subject"].isin(shared)]
-    if scans["label"].nunique() < 2:
-        without = f", without the {len(shared)} subjects who are also in {plan.cohort.name}" if shared else ""
-        classes = plan.task.classes
-        labels = f"of the classes {', '.join(classes)}" if classes else f"values of {plan.task.description}"
-        raise InputError(f"{cohort.name} has fewer than two {labels} to score{without}.")
-    if not plan.task.classes:
-        _refuse_target_in_other_units(scans["label"], cohort, plan)
+    problem = plan.task.external_problem(scans, plan.development_scans)
+    if problem:
+        without = f", without the {len(shared)} subjects who are also in {plan.cohort.name}," if shared else ""
+        raise InputError(f"{cohort.name}{without} has {problem}.")
 
     values = matched_values(features, cohort, settings.impute, HOW_TO_IMPUTE).loc[scans.index]
     development = plan.scans.index[~plan.scans["subject"].isin(plan.test_subjects)]
@@ -129,18 +125,6 @@ def _refuse_other_images(cohort: Cohort, plan: Plan, recipes: Sequence[Recipe]) 
                 one.check_cohort(ScanData.of(cohort))
         except InputError as error:
             raise InputError(f"--external {cohort.name}: {error}") from None
-
-
-def _refuse_target_in_other_units(labels: pd.Series, cohort: Cohort, plan: Plan) -> None:
-    """Another population shifts a target. Only another unit multiplies its size and its spread alike."""
-    trained = plan.development_scans["label"]
-    sizes = [(own.abs().mean(), own.std()) for own in (labels, trained)]
-    for larger, smaller in (sizes, sizes[::-1]):
-        if all(one > OTHER_UNIT * other for one, other in zip(larger, smaller, strict=True)):
-            raise InputError(
-                f"{cohort.name} has {plan.task.description} around {labels.mean():.4g}, where the models learn "
-                f"{trained.mean():.4g} ± {trained.std():.2g}: other units, it seems. Convert them in its table."
-            )
 
 
 def _with_classes_of(training: Cohort, cohort: Cohort) -> Cohort:

@@ -57,7 +57,7 @@ class TrainingSet:
     @cached_property
     def vote_shares(self) -> pd.Series:
         """Kept here, because it takes seconds and a fold's variants share it."""
-        return vote(self.features, self.data.values, self.targets, self.seed)
+        return vote(self.features, self.data.values, self.targets, self.task, self.seed)
 
 
 @dataclass(frozen=True, eq=False)

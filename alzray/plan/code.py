@@ -20,6 +20,9 @@ FROM_TIMM = "alzray.models.backbones.from_timm"
 # A fit imports these, but they only score it or report on it.
 OBSERVERS = {
     "alzray.models.description",
+    "alzray.tasks.audit.classes",
+    "alzray.tasks.audit.numbers",
+    "alzray.tasks.audit.scores",
     "alzray.tasks.metric_info",
     "alzray.tasks.metrics",
     "alzray.tasks.regression_metrics",

@@ -25,8 +25,7 @@ from alzray.plan.splits import (
     with_fewer_subjects,
 )
 from alzray.plan.suitability import check_folds_suit, check_recipe_suits, check_sweep_suits
-from alzray.plan.target_copies import how_it_repeats
-from alzray.tasks.metrics import counted_classes
+from alzray.tasks.audit.scores import AuditScores
 from alzray.tasks.task import Strata, Task, make_task
 
 MAX_FITS = 20_000
@@ -110,10 +109,13 @@ class Plan:
         return self.first_scans[~self.first_scans["subject"].isin(self.test_subjects)]
 
     @cached_property
+    def audit_scores(self) -> AuditScores:
+        return self.task.audit_scores(self.development_scans, self.first_scans)
+
+    @cached_property
     def age_is_an_input(self) -> bool:
-        """For the age baseline: whether ages are known, and are not a regression's target in another form."""
-        scans = self.development_scans
-        if not self.task.classes and how_it_repeats(scans["age"].astype(float), scans["label"]):
+        """Whether ages are known, and are not the label in another form."""
+        if self.audit_scores.repeats_label(self.development_scans["age"].astype(float)):
             return False
         return bool(self.first_scans["age"].notna().any()) and not self.task.gives_label_away(AGE)
 
@@ -131,7 +133,7 @@ class Plan:
             scored = scored[in_test]
         elif evaluation.test == "sealed":
             scored = scored[~in_test]
-        return counted_classes(list(self.task.class_sizes(scored).values()))
+        return self.task.counted_groups(scored)
 
     @cached_property
     def _strata(self) -> Strata:

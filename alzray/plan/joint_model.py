@@ -5,7 +5,8 @@ import warnings
 import numpy as np
 import pandas as pd
 
-DETERMINES_LABEL = 0.99  # an AUC, or an R²
+from alzray.tasks.audit.scores import DETERMINES_LABEL
+
 FEWEST_SUBJECTS = 10  # of a class, and of the rest
 FOLDS = 5
 MOST_TERMS = 60

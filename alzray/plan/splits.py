@@ -108,8 +108,8 @@ def draw_splits(
             roles = earlier.roles(seed, kind, fold) if earlier else {}
             validation = _validation_set(rest, evaluation.stop_fraction, f"stop {seed} {fold}", roles)
         train = rest.keys() - validation
-        if task.classes and len({rest[subject][0] for subject in train}) < 2:
-            raise InputError(f"Fold {fold} would train on one class alone. Use more subjects, or other folds.")
+        if problem := task.training_problem({subject: rest[subject] for subject in train}):
+            raise InputError(f"Fold {fold} would train on {problem}. Use more subjects, or other folds.")
         return Split(seed, kind, fold, tuple(sorted(train)), tuple(sorted(validation)), held_out)
 
     splits = []

@@ -6,7 +6,6 @@ import pandas as pd
 from alzray.config.recipe import Recipe
 from alzray.config.sweep import BASELINES, CLINICAL_BASELINES, Sweep
 from alzray.errors import InputError
-from alzray.tasks.regression_metrics import FEWEST_SUBJECTS
 from alzray.tasks.task import Task
 
 
@@ -17,7 +16,7 @@ def check_sweep_suits(sweep: Sweep, task: Task) -> None:
             f"{sweep.path}: evaluation.metric is {settings.evaluation.metric}, which the task {task.name} lacks. "
             f"Choose from: {', '.join(task.metrics)}."
         )
-    if settings.protocol == "paper" and (task.request.column or task.request.follow_up):
+    if settings.protocol not in task.protocols:
         raise InputError(
             f"{sweep.path}: `protocol: paper` repeats the leaks of papers that predict a diagnosis, and would give "
             f"the task {task.name} its own label. Remove it."
@@ -37,12 +36,11 @@ def check_folds_suit(sweep: Sweep, task: Task, held_out: pd.DataFrame, counted: 
     """Refuses folds of which none has a score. `held_out` has each subject's `label` and `fold`."""
     metric = sweep.settings.evaluation.metric
     targets = task.targets(held_out["label"])
-    anything = np.ones((len(targets), task.outputs))  # the labels alone decide whether a fold has a score
+    anything = np.ones((len(targets), len(task.columns)))  # the labels alone decide whether a fold has a score
     if np.isnan(task.score_fits(metric, held_out["fold"].to_numpy(), targets, anything, counted)[0]).all():
-        most = np.bincount(targets)[counted].min() if task.classes else len(targets) // FEWEST_SUBJECTS
         raise InputError(
             f"{sweep.path}: each fold's subjects are too few or too alike for {metric}. Set evaluation.folds to "
-            f"{most} or fewer, without evaluation.by_site."
+            f"{task.most_folds(targets, counted)} or fewer, without evaluation.by_site."
         )
 
 
@@ -54,7 +52,7 @@ def check_recipe_suits(recipe: Recipe, task: Task, origin: str) -> None:
         )
     for_classes = {"class_weights": training.class_weights != "none", "label_smoothing": training.label_smoothing}
     for setting, is_set in for_classes.items():
-        if is_set and not task.classes:
+        if is_set and setting not in task.options:
             raise InputError(
                 f"{origin}: training.{setting} needs classes, and the task {task.name} has none. Remove it."
             )

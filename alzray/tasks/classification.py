@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+from numpy import ndarray
 
+from alzray.cohort.label_request import LabelRequest
 from alzray.errors import InputError, suggest
-from alzray.tasks.metrics import SMALLEST_CLASS, score_fits, small_classes
-from alzray.tasks.task import Strata, Task
+from alzray.tasks.ensembles import importances
+from alzray.tasks.metrics import METRICS, SMALLEST_CLASS, score_fits, small_classes
+from alzray.tasks.task import Calibration, Evidence, Names, Record, Strata, Task, kinds
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from pandas import DataFrame, Series
     from torch import Tensor
 
     from alzray.cohort.cohort import Cohort
+    from alzray.config.recipe import Training
+    from alzray.tasks.audit.scores import AuditScores
 
 Groups = dict[str, list[str]]  # each class, and the diagnoses or stages in it
 TASKS: dict[str, Groups] = {
@@ -27,22 +32,52 @@ TASKS: dict[str, Groups] = {
 }
 COLUMN_PREFIX = "p_"
 NEVER = -30.0  # the logit of a class that is never predicted
+# Positive and bounded, so that a small validation set can neither turn a ranking round nor make a network certain.
+SLOPES = np.geomspace(0.05, 3, 40)
 
 
 @dataclass(frozen=True)
 class Classification(Task):
     kind = "classification"
-    loss_name = "Cross-entropy"
     names = tuple(TASKS)
+    protocols: ClassVar[Names] = ("strict", "paper")
+    losses = ("cross_entropy", "focal")
+    options = ("class_weights", "label_smoothing")
+    loss_name = "Cross-entropy"
+    epoch_score_name = "accuracy"
+    metrics = METRICS
+    main_metrics = ("auc", "balanced_accuracy", "accuracy")
+    why_unlabelled = "in none of the task's classes"
+    constant_baselines = ("majority",)
+    figures = ("confusion", "roc", "calibration")
+    tables = ("per_class",)
 
     groups: Groups
     empty: tuple[str, ...] = ()  # classes that were asked for, and that no subject is in
 
     @classmethod
+    def read_setting(cls, setting: Any) -> LabelRequest:
+        if isinstance(setting, str):
+            return LabelRequest()
+        if not isinstance(setting, Mapping) or not setting:
+            raise ValueError(f"{setting!r} is no task. Write a name such as nc_vs_ad, or `{{predict: COLUMN}}`.")
+        keys = [key for kind in kinds().values() for key in kind.keys]
+        for name, members in setting.items():
+            if isinstance(members, list | tuple) and all(isinstance(member, str) for member in members):
+                continue
+            if setting.keys() & keys:
+                raise ValueError(f"a task is one thing, and this has {' and '.join(map(str, setting))}. Keep one.")
+            advice = "Write each class's members in brackets, as in `{well: [NC], ill: [AD]}`, and a number in quotes."
+            if len(setting) == 1:
+                advice = suggest(str(name), sorted(keys))
+            raise ValueError(f"{name!r} is {members!r}, which is no list of classes. {advice}")
+        return LabelRequest()
+
+    @classmethod
     def from_setting(cls, setting: Any, cohort: Cohort, origin: str) -> Self | None:
         if isinstance(setting, Mapping):
             _check_grouping(setting, cohort, origin)
-            task = cls("_vs_".join(setting), dict(setting))
+            task = cls("_vs_".join(setting), {name: list(setting[name]) for name in setting})
         elif setting in TASKS:
             task = cls(setting, TASKS[setting])
         else:
@@ -53,7 +88,8 @@ class Classification(Task):
                 f"{origin}: the task {task.name} needs diagnoses, and {cohort.name} has none. Name their column as "
                 "`label` in the cohort file, or predict a number with `task: {predict: COLUMN}`."
             )
-        sizes = task.class_sizes(task.labelled(cohort).drop_duplicates("subject"))
+        scans = task.labelled(cohort)
+        sizes = task.class_sizes(scans.drop_duplicates("subject"))
         if len(sizes) - len(small_classes(sizes)) < 2:
             known = [*cohort.classes, *cohort.stages]
             found = ", ".join(f"{label} has {size}" for label, size in sizes.items())
@@ -62,7 +98,7 @@ class Classification(Task):
                 f"but in {cohort.name} {found}. Choose another task, or group the cohort's classes "
                 f"({', '.join(known)}) yourself, as in `task: {{a: [{known[0]}], b: [{known[-1]}]}}`."
             )
-        present = set(task.labelled(cohort)["label"])
+        present = set(scans["label"])
         groups = {label: group for label, group in task.groups.items() if label in present}
         return replace(task, groups=groups, empty=tuple(label for label in task.groups if label not in present))
 
@@ -71,7 +107,7 @@ class Classification(Task):
         return cls(name, {label: [label] for label in classes})
 
     @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> Self:
+    def from_record(cls, record: Record) -> Self:
         if not record.get("groups"):
             return cls.of_classes(record["classes"], record.get("name", ""))
         return cls(record["name"], record["groups"])
@@ -80,53 +116,129 @@ class Classification(Task):
         # The classes are listed too, since their order is that of the outputs.
         return super().record() | {"classes": list(self.classes), "groups": self.groups}
 
-    def labelled(self, cohort: Cohort) -> pd.DataFrame:
-        class_of = {member: label for label, group in self.groups.items() for member in group}
-        column = "diagnosis" if class_of.keys() & set(cohort.classes) else "stage"
-        scans = cohort.scans.assign(label=cohort.scans[column].astype(object).map(class_of))
-        return scans[scans["label"].notna()]
-
-    def targets(self, labels: pd.Series) -> np.ndarray:
-        index_of = {label: index for index, label in enumerate(self.classes)}
-        return np.array([index_of[label] for label in labels.tolist()], dtype=np.int64)
-
-    def strata(self, first_scans: pd.DataFrame) -> Strata:
-        rows = first_scans[["subject", "label", "diagnosis", "stage"]].itertuples(index=False)
-        return {subject: tuple(map(str, stratum)) for subject, *stratum in rows}
-
     @property
-    def classes(self) -> tuple[str, ...]:
+    def classes(self) -> Names:
         return tuple(self.groups)
 
     @property
-    def notes(self) -> tuple[str, ...]:
+    def description(self) -> str:
+        return f"the class, of {', '.join(self.classes)}"
+
+    @property
+    def notes(self) -> Names:
         return tuple(f"No subject is {name}, so the task goes without it." for name in self.empty)
+
+    def labelled(self, cohort: Cohort) -> DataFrame:
+        class_of = {member: label for label, group in self.groups.items() for member in group}
+        column = "diagnosis" if class_of.keys() & set(cohort.classes) else "stage"
+        return cohort.scans.assign(label=cohort.scans[column].astype(object).map(class_of)).dropna(subset="label")
+
+    def audit_scores(self, development: DataFrame, subjects: DataFrame) -> AuditScores:
+        from pandas import CategoricalDtype, get_dummies
+
+        from alzray.tasks.audit.classes import ClassScores, DiagnosisScores
+
+        scans = development[~development["label"].isin(small_classes(self.class_sizes(subjects)))]
+        labels = scans["label"].astype(CategoricalDtype(self.classes)).cat.remove_unused_categories()
+        scores = ClassScores if self.request.follow_up else DiagnosisScores
+        return scores(scans, labels, dict(get_dummies(scans["label"])))
+
+    def strata(self, first_scans: DataFrame) -> Strata:
+        rows = first_scans[["subject", "label", "diagnosis", "stage"]].to_numpy()
+        return {subject: tuple(map(str, stratum)) for subject, *stratum in rows}
+
+    def training_problem(self, strata: Strata) -> str:
+        return "one class alone" if len({label for label, *_ in strata.values()}) < 2 else ""
+
+    def most_folds(self, targets: ndarray, counted: Sequence[int]) -> int:
+        return int(np.bincount(targets)[counted].min())
+
+    def external_problem(self, scored: DataFrame, development: DataFrame) -> str:
+        if scored["label"].nunique() < 2:
+            return f"fewer than two of the classes {', '.join(self.classes)} to score"
+        return ""
+
+    def targets(self, labels: Series) -> ndarray:
+        index_of = {label: index for index, label in enumerate(self.classes)}
+        return np.array([index_of[label] for label in labels.tolist()], dtype=np.int64)
+
+    def loss(self, outputs: Tensor, targets: Tensor, settings: Training) -> Tensor:
+        """The cross-entropy, or the focal loss of Lin and others (2017)."""
+        from torch.nn.functional import cross_entropy
+
+        is_plain = settings.loss != "focal" and settings.class_weights == "none" and not settings.label_smoothing
+        if is_plain:  # one kernel fewer
+            return cross_entropy(outputs, targets, reduction="sum")
+        losses = cross_entropy(outputs, targets, reduction="none", label_smoothing=settings.label_smoothing)
+        if settings.loss != "focal":
+            return losses
+        wrong = 1 - outputs.softmax(1).gather(1, targets[:, None])[:, 0]
+        return losses * wrong.clamp(min=1e-12) ** settings.focal_gamma  # a power below 1 has no gradient at 0
+
+    def sample_scores(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return outputs.argmax(1) == targets
+
+    def calibrated(
+        self,
+        settings: Training,
+        trained: ndarray,
+        outputs: Tensor,
+        targets: ndarray,
+        scans: ndarray,
+        slope: float | None,
+    ) -> Self:
+        """Scales the logits' distance from those of the training prevalence."""
+        from scipy.special import softmax
+
+        weights = np.ones(self.outputs)
+        if settings.class_weights == "balanced":
+            weights = balanced_weights(trained, self.outputs)
+        counts = weights * np.bincount(trained, minlength=self.outputs) + 0.5  # a class may have no training sample
+        log_prevalence = np.log(counts / counts.sum()).tolist()
+
+        if not slope:
+            _, first, scan, samples = np.unique_all(scans)
+            log_likelihoods = []
+            for candidate in SLOPES:
+                tried = replace(self, calibration=Calibration(candidate, log_prevalence))
+                of_scan = np.bincount(scan, tried.predictions(outputs)[range(len(targets)), targets]) / samples
+                log_likelihoods.append(weights[targets[first]] @ np.log(of_scan.clip(1e-12)))
+            # The posterior mean. Among twenty subjects, the likeliest slope is often an extreme one.
+            slope = float(softmax(log_likelihoods) @ SLOPES)
+        return replace(self, calibration=Calibration(slope, log_prevalence))
+
+    def constant_outputs(self, targets: ndarray) -> ndarray:
+        """From the prevalence to equal classes, to which weights, smoothing and the focal loss move the best guess."""
+        logits = np.full(self.outputs, NEVER)
+        present, counts = np.unique_counts(targets)
+        logits[present] = np.log(counts / len(targets))
+        return np.outer(np.linspace(1, 0, 5), logits)
+
+    def linear_model(self) -> Any:
+        from sklearn.linear_model import LogisticRegression
+
+        return LogisticRegression(max_iter=1000)
+
+    def fit_linear(self, values: ndarray, targets: ndarray) -> tuple[ndarray, ndarray]:
+        fitted = self.linear_model().fit(values, targets)
+        weights = np.zeros((self.outputs, values.shape[1]))
+        intercepts = np.full(self.outputs, NEVER)
+        intercepts[fitted.classes_] = 0
+        modelled = fitted.classes_[-len(fitted.coef_) :]  # of two classes, only the second has a logit
+        weights[modelled] = fitted.coef_
+        intercepts[modelled] = fitted.intercept_
+        return weights, intercepts
+
+    def vote_scores(self, values: ndarray, targets: ndarray, seed: int) -> tuple[ndarray, ndarray]:
+        from pandas import DataFrame
+
+        classes = np.unique_inverse(targets).inverse_indices
+        class_means = DataFrame(values).groupby(classes).transform("mean").to_numpy()
+        return importances("Classifier", values, classes, seed), class_means.var(axis=0)
 
     @property
     def columns(self) -> list[str]:
         return [COLUMN_PREFIX + name for name in self.classes]
-
-    def loss(self, outputs: Tensor, targets: Tensor, reduction: Literal["sum", "mean"]) -> Tensor:
-        from torch.nn.functional import cross_entropy
-
-        return cross_entropy(outputs, targets, reduction=reduction)
-
-    def sample_losses(self, outputs: Tensor, targets: Tensor, smoothing: float, focal_gamma: float) -> Tensor:
-        """The focal loss is that of Lin and others (2017)."""
-        from torch.nn.functional import cross_entropy
-
-        losses = cross_entropy(outputs, targets, reduction="none", label_smoothing=smoothing)
-        if not focal_gamma:
-            return losses
-        wrong = 1 - outputs.softmax(1).gather(1, targets[:, None])[:, 0]
-        return losses * wrong.clamp(min=1e-12) ** focal_gamma  # a power below 1 has no gradient at 0
-
-    def constant_outputs(self, targets: np.ndarray) -> np.ndarray:
-        """From the prevalence to equal classes, to which weights, smoothing and the focal loss move the best guess."""
-        return np.linspace(1, 0, 5)[:, None] * super().constant_outputs(targets)
-
-    def sample_scores(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        return outputs.argmax(1) == targets
 
     def predictions(self, outputs: Tensor) -> Tensor:
         logits = outputs.double()
@@ -135,34 +247,30 @@ class Classification(Task):
             logits = guess + self.calibration.slope * (logits - guess)
         return logits.softmax(1)
 
-    def decisions(self, predictions: np.ndarray) -> np.ndarray:
+    def decisions(self, predictions: ndarray) -> ndarray:
         return np.array(self.classes)[predictions.argmax(axis=1)]
 
-    def linear_model(self) -> Any:
-        from sklearn.linear_model import LogisticRegression
+    def evidence(self, targets: ndarray) -> list[Evidence]:
+        # What raises every logit alike changes no probability, so it is evidence for nothing.
+        directions = np.eye(self.outputs) - 1 / self.outputs
+        return [
+            Evidence(name, directions[k], name, np.flatnonzero(targets == k)) for k, name in enumerate(self.classes)
+        ]
 
-        return LogisticRegression(max_iter=1000)
-
-    def fit_linear(self, values: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A logistic regression. Without features, it gives each class's prevalence."""
-        weights = np.zeros((self.outputs, values.shape[1]))
-        intercepts = np.full(self.outputs, NEVER)
-        if values.shape[1]:
-            fitted = self.linear_model().fit(values, targets)
-            intercepts[fitted.classes_] = 0
-            modelled = fitted.classes_[-len(fitted.coef_) :]  # of two classes, only the second has a logit
-            weights[modelled] = fitted.coef_
-            intercepts[modelled] = fitted.intercept_
-        else:
-            present, counts = np.unique(targets, return_counts=True)
-            intercepts[present] = np.log(counts / len(targets))
-        return weights, intercepts
+    def predicted_evidence(self, prediction: ndarray) -> int:
+        return int(prediction.argmax())
 
     score_fits = staticmethod(score_fits)
 
     @staticmethod
-    def class_indices(targets: np.ndarray) -> np.ndarray:
+    def class_indices(targets: ndarray) -> ndarray:
         return targets
+
+
+def balanced_weights(targets: ndarray, classes: int) -> ndarray:
+    """A weight for each class, so that all weigh the same among these targets, whose mean weight is 1."""
+    counts = np.bincount(targets, minlength=classes)
+    return np.asarray((counts > 0) * len(targets) / (np.count_nonzero(counts) * counts.clip(1)))
 
 
 def classes_in_columns(columns: Iterable[object]) -> list[str]:

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
-
-import pandas as pd
 
 from alzray.cohort.label_request import LabelRequest
 from alzray.errors import InputError
 from alzray.tasks.classification import Classification
 from alzray.tasks.metrics import SMALLEST_CLASS, small_classes
+from alzray.tasks.task import Record, kind_of
 
 if TYPE_CHECKING:
+    from pandas import DataFrame, Series
+
     from alzray.cohort.cohort import Cohort
 
 SETTING = "worsens_within_days"
+MOST_DAYS = 36_500
 STABLE = "stable"
 WORSE = "worse"
 HAS_DEMENTIA = "dementia, or the last class, at the first scan"
@@ -28,7 +29,8 @@ UNKNOWN_WHEN = "worse later, and perhaps not within the period"
 @dataclass(frozen=True)
 class Progression(Classification):
     kind = "progression"
-    names = ()
+    keys = (SETTING,)
+    protocols = ("strict",)
 
     days: int = 0
 
@@ -37,13 +39,15 @@ class Progression(Classification):
         return cls(f"worse_within_{days}_days", {STABLE: [STABLE], WORSE: [WORSE]}, days=days)
 
     @classmethod
-    def request_for(cls, setting: Any) -> LabelRequest | None:
-        is_asked_for = isinstance(setting, Mapping) and isinstance(setting.get(SETTING), int)
-        return LabelRequest(follow_up=True) if is_asked_for else None
+    def read_setting(cls, setting: Any) -> LabelRequest:
+        days = setting[SETTING]
+        if type(days) is not int or not 0 < days <= MOST_DAYS:
+            raise ValueError(f"`{SETTING}` is {days!r}. Give a whole number from 1 to {MOST_DAYS:,}, such as 730.")
+        return LabelRequest(follow_up=True)
 
     @classmethod
     def from_setting(cls, setting: Any, cohort: Cohort, origin: str) -> Self | None:
-        if not cls.request_for(setting):
+        if kind_of(setting) is not cls:
             return None
         if cohort.follow_up is None:
             raise InputError(f"{origin}: `{SETTING}` needs later visits, and {cohort.name} has none. Add --cohort.")
@@ -62,7 +66,7 @@ class Progression(Classification):
         return task
 
     @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> Self:
+    def from_record(cls, record: Record) -> Self:
         return cls.within(record["days"])
 
     def record(self) -> dict[str, Any]:
@@ -84,7 +88,7 @@ class Progression(Classification):
             "higher CDR or, without one, a later class, and stable if none did, nor their first visit from that day on."
         )
 
-    def labelled(self, cohort: Cohort) -> pd.DataFrame:
+    def labelled(self, cohort: Cohort) -> DataFrame:
         outcomes = self._outcomes(cohort)
         return cohort.first_scans.assign(label=outcomes)[outcomes.isin(self.classes)]
 
@@ -92,7 +96,7 @@ class Progression(Classification):
         counts = self._outcomes(cohort).value_counts()
         return {why: int(counts[why]) for why in (HAS_DEMENTIA, NOT_FOLLOWED, TOO_BRIEF, UNKNOWN_WHEN) if why in counts}
 
-    def _outcomes(self, cohort: Cohort) -> pd.Series:
+    def _outcomes(self, cohort: Cohort) -> Series:
         """For each subject's first scan: a class, or why it has none."""
         assert cohort.follow_up is not None, "the cohort is read with `request`"
         later = cohort.follow_up.loc[cohort.first_scans.index]
@@ -103,4 +107,4 @@ class Progression(Classification):
             (later["worse_from"].notna(), UNKNOWN_WHEN),
             (later["stable_until"].isna(), NOT_FOLLOWED),
         ]
-        return pd.Series(TOO_BRIEF, later.index, dtype="str").case_when(cases)
+        return later.assign(outcome=TOO_BRIEF)["outcome"].case_when(cases)

@@ -2,28 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy import ndarray
 
-from alzray.cohort.cohort import Cohort, Feature
 from alzray.cohort.label_request import LabelRequest
-from alzray.cohort.meanings import feature_called, measure_the_same
 from alzray.errors import InputError, suggest
 from alzray.tasks import regression_metrics
-from alzray.tasks.task import Strata, Task
+from alzray.tasks.ensembles import importances
+from alzray.tasks.task import Evidence, Record, Strata, Task, kind_of
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from pandas import DataFrame, Series
     from torch import Tensor
+
+    from alzray.cohort.cohort import Cohort, Feature
+    from alzray.config.recipe import Training
+    from alzray.tasks.audit.scores import AuditScores
 
 SETTING = "predict"
 COLUMN = "prediction"
 FEWEST_SUBJECTS = 10
 MOST_STRATA = 5
 SUBJECTS_PER_STRATUM = 10
+OTHER_UNIT = 5  # times
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,7 @@ class Regression(Task):
     """A model's outputs and targets are in standard deviations from the mean of its own training set."""
 
     kind = "regression"
+    keys = (SETTING,)
     loss_name = "Loss (standardised)"
     epoch_score_name = "R²"
     losses = ("mse", "mae")
@@ -38,7 +44,6 @@ class Regression(Task):
     main_metrics = metrics
     constant_baselines = ("training_mean", "training_median")
     figures = ("predicted",)
-    tables = ()
 
     column: str = ""
     column_unit: str = ""
@@ -47,23 +52,29 @@ class Regression(Task):
     asked_for: str = field(default="", compare=False)  # the sweep file's word, by which another cohort is read too
 
     @classmethod
-    def request_for(cls, setting: Any) -> LabelRequest | None:
-        column = setting.get(SETTING) if isinstance(setting, Mapping) else None
-        return LabelRequest(column=column) if isinstance(column, str) else None
+    def read_setting(cls, setting: Any) -> LabelRequest:
+        column = setting[SETTING]
+        if not isinstance(column, str) or not column.strip():
+            raise ValueError(f"`{SETTING}` is {column!r}. Name one column of the table, as in `{SETTING}: Age`.")
+        return LabelRequest(column)
 
     @classmethod
     def from_setting(cls, setting: Any, cohort: Cohort, origin: str) -> Self | None:
-        if not (request := cls.request_for(setting)):
+        from alzray.cohort.meanings import feature_called
+
+        if kind_of(setting) is not cls:
             return None
-        if not (target := feature_called(request.column, cohort.features)):
-            known = suggest(request.column, (feature.name for feature in cohort.features))
-            raise InputError(f"{origin}: the task predicts {request.column!r}, which {cohort.name} lacks. {known}")
+        column = setting[SETTING]
+        target = feature_called(column, cohort.features)
+        if not target:
+            known = suggest(column, (feature.name for feature in cohort.features))
+            raise InputError(f"{origin}: the task predicts {column!r}, which {cohort.name} lacks. {known}")
         if target.kind != "number":
             raise InputError(
                 f"{origin}: the task predicts {target.name}, which holds categories and not numbers. To predict "
                 "those, name the column as `label` in the cohort file, and group its classes in `task`."
             )
-        task = cls(f"predict_{target.name}", target.name, target.unit, asked_for=request.column)
+        task = cls(f"predict_{target.name}", target.name, target.unit, asked_for=column)
         labels = task.labelled(cohort).drop_duplicates("subject")["label"]
         if len(labels) < FEWEST_SUBJECTS or labels.nunique() < 2:
             raise InputError(
@@ -73,7 +84,7 @@ class Regression(Task):
         return task
 
     @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> Self:
+    def from_record(cls, record: Record) -> Self:
         return cls(record["name"], record["column"], record["unit"], record.get("mean", 0), record.get("scale"))
 
     def record(self) -> dict[str, Any]:
@@ -82,7 +93,7 @@ class Regression(Task):
 
     @property
     def request(self) -> LabelRequest:
-        return LabelRequest(column=self.column)
+        return LabelRequest(self.column)
 
     @property
     def unit(self) -> str:
@@ -92,7 +103,9 @@ class Regression(Task):
     def description(self) -> str:
         return f"{self.column} ({self.unit})" if self.unit else self.column
 
-    def labelled(self, cohort: Cohort) -> pd.DataFrame:
+    def labelled(self, cohort: Cohort) -> DataFrame:
+        from alzray.cohort.meanings import feature_called
+
         target = feature_called(self.asked_for or self.column, cohort.features)
         if not target or target.kind != "number":
             raise InputError(f"{cohort.name} has no {self.column} in numbers. Add that column to its table.")
@@ -100,22 +113,47 @@ class Regression(Task):
             raise InputError(f"{cohort.name} has {target.name} as {target.unit}, and not as {self.unit}. Convert it.")
         return cohort.scans.assign(label=cohort.values[target.name].astype(float)).dropna(subset="label")
 
-    def left_out(self, cohort: Cohort) -> dict[str, int]:
-        return {f"no value of {self.column}": count for count in super().left_out(cohort).values()}
+    @property
+    def why_unlabelled(self) -> str:
+        return f"no value of {self.column}"
 
     def gives_label_away(self, feature: Feature) -> bool:
+        from alzray.cohort.meanings import measure_the_same
+
         names = filter(None, (self.column, self.asked_for))
         return feature.defines_label or any(measure_the_same(feature, name) for name in names)
 
-    def for_training(self, labels: pd.Series) -> Self:
+    def audit_scores(self, development: DataFrame, subjects: DataFrame) -> AuditScores:
+        from alzray.tasks.audit.numbers import NumberScores
+
+        labels = development["label"].rename(self.column)
+        return NumberScores(development, labels, {self.column: labels})
+
+    def most_folds(self, targets: ndarray, counted: Sequence[int]) -> int:
+        return len(targets) // regression_metrics.FEWEST_SUBJECTS
+
+    def external_problem(self, scored: DataFrame, development: DataFrame) -> str:
+        labels, trained = scored["label"], development["label"]
+        if labels.nunique() < 2:
+            return f"fewer than two values of {self.description} to score"
+        # Another population shifts a target. Only another unit multiplies its size and its spread alike.
+        theirs, ours = (np.array([own.abs().mean(), own.std()]) for own in (labels, trained))
+        if all(theirs > OTHER_UNIT * ours) or all(ours > OTHER_UNIT * theirs):
+            return (
+                f"{self.description} around {labels.mean():.4g}, where the models learn {trained.mean():.4g} ± "
+                f"{trained.std():.2g}: other units, it seems. Convert them in its table"
+            )
+        return ""
+
+    def for_training(self, labels: Series) -> Self:
         values = labels.to_numpy(float)
         return replace(self, mean=float(values.mean()), scale=float(values.std()) if np.ptp(values) else 1.0)
 
-    def targets(self, labels: pd.Series) -> np.ndarray:
+    def targets(self, labels: Series) -> ndarray:
         values = labels.to_numpy(float)
         return ((values - self.mean) / self.scale).astype(np.float32) if self.scale else values
 
-    def strata(self, first_scans: pd.DataFrame) -> Strata:
+    def strata(self, first_scans: DataFrame) -> Strata:
         """Bands of equally many subjects. Finer ones would leave the seeds little to redraw."""
         count = min(MOST_STRATA, max(1, len(first_scans) // SUBJECTS_PER_STRATUM))
         bands = (first_scans["label"].rank() - 0.5) * count // len(first_scans)
@@ -125,14 +163,13 @@ class Regression(Task):
     def columns(self) -> list[str]:
         return [COLUMN]
 
-    def loss(self, outputs: Tensor, targets: Tensor, reduction: Literal["sum", "mean"]) -> Tensor:
-        losses = (outputs[:, 0] - targets).square()
-        return losses.sum() if reduction == "sum" else losses.mean()
+    def loss(self, outputs: Tensor, targets: Tensor, settings: Training) -> Tensor:
+        errors = outputs[:, 0] - targets
+        if settings.loss == "mae":
+            return errors.abs()
+        return errors.square()
 
-    def named_loss(self, name: str, outputs: Tensor, targets: Tensor) -> Tensor:
-        return (outputs[:, 0] - targets).abs().sum() if name == "mae" else self.loss(outputs, targets, "sum")
-
-    def constant_outputs(self, targets: np.ndarray) -> np.ndarray:
+    def constant_outputs(self, targets: ndarray) -> ndarray:
         return np.array([[targets.mean()], [np.median(targets)]])
 
     def sample_scores(self, outputs: Tensor, targets: Tensor) -> Tensor:
@@ -142,29 +179,40 @@ class Regression(Task):
     def predictions(self, outputs: Tensor) -> Tensor:
         return self.mean + (self.scale or 1) * outputs.double()
 
-    def estimator_predictions(self, outputs: np.ndarray) -> np.ndarray:
+    def estimator_predictions(self, outputs: ndarray) -> ndarray:
         return self.mean + (self.scale or 1) * outputs
 
-    def decisions(self, predictions: np.ndarray) -> np.ndarray:
+    def decisions(self, predictions: ndarray) -> ndarray:
         return predictions[:, 0]
 
     def linear_model(self) -> Any:
+        """A linear regression, with the slight L2 penalty that lets columns repeat."""
         from sklearn.linear_model import Ridge
 
         return Ridge()
 
-    def fit_linear(self, values: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A linear regression, with the slight L2 penalty that lets columns repeat. Without features, the mean."""
-        if not values.shape[1]:
-            return np.zeros((1, 0)), np.array([targets.mean()], float)
+    def fit_linear(self, values: ndarray, targets: ndarray) -> tuple[ndarray, ndarray]:
         fitted = self.linear_model().fit(values, targets.astype(float))
         return fitted.coef_[None], np.array([fitted.intercept_])
+
+    def vote_scores(self, values: ndarray, targets: ndarray, seed: int) -> tuple[ndarray, ndarray]:
+        return importances("Regressor", values, targets, seed), np.square(values.T @ (targets - targets.mean()))
+
+    def evidence(self, targets: ndarray) -> list[Evidence]:
+        lower, upper = np.split(targets.argsort(kind="stable"), [len(targets) // 2])
+        return [
+            Evidence(f"a lower {self.description}", -np.ones(1), "Lower half", lower),
+            Evidence(f"a higher {self.description}", np.ones(1), "Upper half", upper),
+        ]
+
+    def predicted_evidence(self, prediction: ndarray) -> int:
+        return int(prediction[0] > self.mean)
 
     score_fits = staticmethod(regression_metrics.score_fits)
     widening_in_folds = staticmethod(regression_metrics.widening_in_folds)
 
     @staticmethod
-    def apart_from_labels(targets: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+    def apart_from_labels(targets: ndarray, predictions: ndarray) -> ndarray:
         """What a straight line through the labels leaves of them."""
         centred = targets - targets.mean()
         slope = centred @ predictions / (centred @ centred or 1)

@@ -1,27 +1,35 @@
-"""What the rest of alzray asks of a task. Reports use it too, so a task imports PyTorch inside its methods."""
+"""What the rest of alzray asks of a task.
+
+Every task is imported as a sweep file is read, so it imports pandas, SciPy and PyTorch inside its methods.
+"""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from numpy import ndarray
 
 from alzray.cohort.label_request import LabelRequest
 from alzray.discovery import classes_in_package
 from alzray.errors import InputError, suggest
-from alzray.tasks.metrics import METRICS
+from alzray.tasks.metrics import counted_classes
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from pandas import DataFrame, Series
     from torch import Tensor
 
     from alzray.cohort.cohort import Cohort, Feature
+    from alzray.config.recipe import Training
     from alzray.config.sweep import Metric
+    from alzray.tasks.audit.scores import AuditScores
 
-Strata = Mapping[str, tuple[str, ...]]  # by subject: what folds must balance, the most important first
+Names = tuple[str, ...]
+Strata = Mapping[str, Names]  # by subject: what folds must balance, the most important first
+Record = Mapping[str, Any]
 
 
 class Calibration(NamedTuple):
@@ -31,9 +39,18 @@ class Calibration(NamedTuple):
     log_prevalence: Sequence[float]
 
 
+class Evidence(NamedTuple):
+    """One thing that an explanation can be evidence for, such as a class."""
+
+    name: str  # to follow "evidence for"
+    direction: ndarray  # the weight of each of a model's outputs
+    group: str  # what the subjects who have it are called
+    members: ndarray  # their positions among the targets
+
+
 @dataclass(frozen=True)
 class Task(ABC):
-    """It holds no patient data, so it goes to workers and into saved models as it is.
+    """What is predicted, and all that differs with it. It holds no patient data, so a saved model can carry it.
 
     A *label* is what tables show, such as `AD`. A *target* is the same as the loss takes it. A network gives
     *outputs*, such as logits, and these become *predictions*, such as probabilities.
@@ -55,24 +72,29 @@ class Task(ABC):
     """
 
     kind: ClassVar[str]  # its name in run.json and model.json
-    loss_name: ClassVar[str] = "Loss"  # on a figure's axis
-    names: ClassVar[tuple[str, ...]] = ()  # the values of `task:` that it answers to, for a misspelt one
-    epoch_score_name: ClassVar[str] = "accuracy"  # what the mean of `sample_scores` is
-    losses: ClassVar[tuple[str, ...]] = ("cross_entropy", "focal")  # the values of `training.loss` that suit it
-    metrics: ClassVar[tuple[Metric, ...]] = METRICS  # in the order of a table's columns. `METRIC_INFO` describes each
-    main_metrics: ClassVar[tuple[Metric, ...]] = ("auc", "balanced_accuracy", "accuracy")  # the most telling first
-    constant_baselines: ClassVar[tuple[str, ...]] = ("majority",)  # those that read no input
+    names: ClassVar[Names] = ()  # it answers to `task: NAME`
+    keys: ClassVar[Names] = ()  # and to `task: {KEY: ...}`
+    protocols: ClassVar[Names] = ("strict",)
+    losses: ClassVar[Names]  # the values of `training.loss` that suit it. The first is the default
+    options: ClassVar[Names] = ()  # those that it takes of `class_weights` and `label_smoothing`
+    loss_name: ClassVar[str]  # on a figure's axis
+    epoch_score_name: ClassVar[str]  # what the mean of `sample_scores` is
+    metrics: ClassVar[tuple[Metric, ...]]  # in the order of a table's columns. `METRIC_INFO` describes each
+    main_metrics: ClassVar[tuple[Metric, ...]]  # the most telling. The first is the default
+    constant_baselines: ClassVar[Names]  # those that read no input
     # The report's figures and tables that only some tasks have, by file name.
-    figures: ClassVar[tuple[str, ...]] = ("confusion", "roc", "calibration")
-    tables: ClassVar[tuple[str, ...]] = ("per_class",)
+    figures: ClassVar[Names] = ()
+    tables: ClassVar[Names] = ()
 
     name: str
     calibration: Calibration | None = field(default=None, kw_only=True)
 
+    # Its setting and its record
+
     @classmethod
-    def request_for(cls, setting: Any) -> LabelRequest | None:
-        """What the cohort must be read for, if a sweep file's `task:` is of this kind and diagnoses will not do."""
-        return None
+    def read_setting(cls, setting: Any) -> LabelRequest:
+        """Checks a sweep file's `task:` of this kind, and says what the cohort must be read for. Raises ValueError."""
+        return LabelRequest()
 
     @classmethod
     @abstractmethod
@@ -84,7 +106,7 @@ class Task(ABC):
 
     @classmethod
     @abstractmethod
-    def from_record(cls, record: Mapping[str, Any]) -> Self:
+    def from_record(cls, record: Record) -> Self:
         """The reverse of `record`."""
 
     def record(self) -> dict[str, Any]:
@@ -97,54 +119,78 @@ class Task(ABC):
         return LabelRequest()
 
     @property
+    @abstractmethod
     def description(self) -> str:
         """What is predicted, to follow "It predicts"."""
-        return f"the class, of {', '.join(self.classes)}"
+
+    @property
+    def unit(self) -> str:
+        """The unit of a label that is a number, where it is known."""
+        return ""
+
+    @property
+    def notes(self) -> Names:
+        """Sentences for the user and the report."""
+        return ()
+
+    # Its subjects
 
     @abstractmethod
-    def labelled(self, cohort: Cohort) -> pd.DataFrame:
+    def labelled(self, cohort: Cohort) -> DataFrame:
         """The rows of `cohort.scans` that take part, with the column `label`."""
+
+    @property
+    def why_unlabelled(self) -> str:
+        """The reason that `left_out` gives."""
+        return "without a label"
 
     def left_out(self, cohort: Cohort) -> dict[str, int]:
         """How many of the cohort's subjects take no part, by reason."""
         count = len(cohort.first_scans) - self.labelled(cohort)["subject"].nunique()
-        return {"in none of the task's classes": count} if count else {}
+        return {self.why_unlabelled: count} if count else {}
 
     def gives_label_away(self, feature: Feature) -> bool:
         """Whether a feature is by its nature no input. The audit then looks at the values of the others."""
         return feature.defines_label
 
-    def for_training(self, labels: pd.Series) -> Self:
+    @abstractmethod
+    def audit_scores(self, development: DataFrame, subjects: DataFrame) -> AuditScores:
+        """How the audit measures a column against the development set's labels. `subjects` may only be counted."""
+
+    @abstractmethod
+    def strata(self, first_scans: DataFrame) -> Strata:
+        """The strata of the development set, given its subjects' first rows of `labelled`."""
+
+    def training_problem(self, strata: Strata) -> str:
+        """Why a training set with these strata will not do, to follow "would train on". Empty if it will."""
+        return ""
+
+    @abstractmethod
+    def most_folds(self, targets: ndarray, counted: Sequence[int]) -> int:
+        """Into how many folds these subjects can be split, such that each fold has every score."""
+
+    @abstractmethod
+    def external_problem(self, scored: DataFrame, development: DataFrame) -> str:
+        """Why an external cohort's subjects cannot be scored, to follow "COHORT has". Empty if they can."""
+
+    @property
+    def classes(self) -> Names:
+        """Empty for a task that has none."""
+        return ()
+
+    def class_sizes(self, rows: DataFrame) -> dict[str, int]:
+        """Subjects per class, in a table with `subject` and `label`."""
+        return {name: int(rows["subject"][rows["label"] == name].nunique()) for name in self.classes}
+
+    # Fitting
+
+    def for_training(self, labels: Series) -> Self:
         """The task as a model with these training labels has it, for a kind that scales its targets."""
         return self
 
     @abstractmethod
-    def targets(self, labels: pd.Series) -> np.ndarray:
-        """One for each label."""
-
-    @abstractmethod
-    def strata(self, first_scans: pd.DataFrame) -> Strata:
-        """For the rows of `labelled` that are each subject's first, of the development set."""
-
-    @property
-    def classes(self) -> tuple[str, ...]:
-        """Empty for a task that has none."""
-        return ()
-
-    @property
-    def unit(self) -> str:
-        """Of a label that is a number, where it is known."""
-        return ""
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """Sentences for the user and the report."""
-        return ()
-
-    @property
-    @abstractmethod
-    def columns(self) -> list[str]:
-        """The names of its predictions in a table, one for each output."""
+    def targets(self, labels: Series) -> ndarray:
+        """The target of each label."""
 
     @property
     def outputs(self) -> int:
@@ -152,40 +198,70 @@ class Task(ABC):
         return len(self.columns)
 
     @abstractmethod
-    def loss(self, outputs: Tensor, targets: Tensor, reduction: Literal["sum", "mean"]) -> Tensor:
-        """It runs inside a CUDA graph, so it must not read a value back."""
-
-    def named_loss(self, name: str, outputs: Tensor, targets: Tensor) -> Tensor:
-        """The sum of one of `losses`."""
-        return self.loss(outputs, targets, "sum")
-
-    def sample_losses(self, outputs: Tensor, targets: Tensor, smoothing: float, focal_gamma: float) -> Tensor:
-        """One for each sample, for a recipe with label smoothing, a focal loss or class weights."""
-        raise InputError(f"Label smoothing, the focal loss and class weights need classes, which {self.name} lacks.")
-
-    def constant_outputs(self, targets: np.ndarray) -> np.ndarray:
-        """(guesses, outputs): what a network can give without reading its input. One of them suits each loss."""
-        return self.fit_linear(np.empty((len(targets), 0)), targets)[1][None]
-
-    def balanced_weights(self, targets: np.ndarray) -> np.ndarray:
-        """For each class, so that all weigh the same among these targets, whose mean weight is 1."""
-        counts = np.bincount(self.class_indices(targets), minlength=len(self.classes))
-        return np.asarray((counts > 0) * len(targets) / (np.count_nonzero(counts) * counts.clip(1)))
+    def loss(self, outputs: Tensor, targets: Tensor, settings: Training) -> Tensor:
+        """Each sample's loss or, unweighted, their sum. It runs inside a CUDA graph, so it must read no value back."""
 
     @abstractmethod
     def sample_scores(self, outputs: Tensor, targets: Tensor) -> Tensor:
         """How well each sample is predicted; higher is better. The mean is `train_accuracy` or `stop_accuracy`."""
 
+    def calibrated(
+        self,
+        settings: Training,
+        trained: ndarray,
+        outputs: Tensor,
+        targets: ndarray,
+        scans: ndarray,
+        slope: float | None,
+    ) -> Self:
+        """The task with a trained network's `calibration`, for a kind that has one.
+
+        Args:
+            settings: How the network was trained.
+            trained: The training samples' targets.
+            outputs: The network's, for the validation samples.
+            targets: Those samples' targets.
+            scans: For each of them, the number of its scan.
+            slope: That of a refit's folds, since a refit has no validation set.
+        """
+        return self
+
+    @abstractmethod
+    def constant_outputs(self, targets: ndarray) -> ndarray:
+        """(guesses, outputs): what a model can give without reading its input.
+
+        The first rows are those of `constant_baselines`, and one row suits each loss.
+        """
+
+    @abstractmethod
+    def fit_linear(self, values: ndarray, targets: ndarray) -> tuple[ndarray, ndarray]:
+        """A linear baseline's weights, (outputs, features), and intercepts. There is at least one feature."""
+
+    @abstractmethod
+    def vote_scores(self, values: ndarray, targets: ndarray, seed: int) -> tuple[ndarray, ndarray]:
+        """For the feature vote: each voter's importance of each column, and a score of each that settles a tie."""
+
+    # Its predictions
+
+    @property
+    @abstractmethod
+    def columns(self) -> list[str]:
+        """The names of its predictions in a table."""
+
     @abstractmethod
     def predictions(self, outputs: Tensor) -> Tensor:
         """(samples, columns), such that those of a scan's slices can be averaged."""
 
-    def estimator_predictions(self, outputs: np.ndarray) -> np.ndarray:
+    def estimator_predictions(self, outputs: ndarray) -> ndarray:
         """The same from a scikit-learn estimator's outputs."""
         return outputs
 
+    def with_predictions(self, rows: DataFrame, predictions: ndarray) -> DataFrame:
+        """The rows with a column for each prediction."""
+        return rows.assign(**dict(zip(self.columns, predictions.astype(float).T, strict=True)))
+
     @abstractmethod
-    def decisions(self, predictions: np.ndarray) -> np.ndarray:
+    def decisions(self, predictions: ndarray) -> ndarray:
         """The label that each row predicts."""
 
     def linear_model(self) -> Any:
@@ -193,61 +269,72 @@ class Task(ABC):
         return None
 
     @abstractmethod
-    def fit_linear(self, values: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A linear baseline's weights, (outputs, features), and intercepts. There may be no feature at all."""
+    def evidence(self, targets: ndarray) -> list[Evidence]:
+        """What an explanation can be evidence for, each with its subjects among these."""
+
+    @abstractmethod
+    def predicted_evidence(self, prediction: ndarray) -> int:
+        """The position in `evidence` of what one subject's prediction says."""
+
+    # Its scores
 
     @staticmethod
     @abstractmethod
     def score_fits(
-        metric: str, fits: np.ndarray, targets: np.ndarray, predictions: np.ndarray, counted: Sequence[int]
-    ) -> tuple[np.ndarray, np.ndarray]:
+        metric: str, fits: ndarray, targets: ndarray, predictions: ndarray, counted: Sequence[int]
+    ) -> tuple[ndarray, ndarray]:
         """Each fit's score, and each row's jackknife. See `metrics.score_fits`."""
 
     @staticmethod
-    def class_indices(targets: np.ndarray) -> np.ndarray:
-        """The groups within which the statistics compare subjects. Without classes there is one."""
+    def class_indices(targets: ndarray) -> ndarray:
+        """The groups within which the statistics compare subjects. By default there is one."""
         return np.zeros(len(targets), int)
 
+    def counted_groups(self, subjects: DataFrame) -> list[int]:
+        """Those of `class_indices` that macro scores average, given a row for each scored subject."""
+        return counted_classes(np.bincount(self.class_indices(self.targets(subjects["label"]))))
+
     @staticmethod
-    def apart_from_labels(targets: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+    def apart_from_labels(targets: ndarray, predictions: ndarray) -> ndarray:
         """The predictions without what the label explains beyond `class_indices`, for the statistics."""
         return predictions
 
     @staticmethod
-    def widening_in_folds(metric: str, targets: np.ndarray, predictions: np.ndarray) -> float:
+    def widening_in_folds(metric: str, targets: ndarray, predictions: ndarray) -> float:
         """A factor for the standard error of a cross-validated score, where the jackknife is known to fall short."""
         return 1.0
 
-    def class_sizes(self, rows: pd.DataFrame) -> dict[str, int]:
-        """Subjects per class, in a table with `subject` and `label`."""
-        return {name: int(rows["subject"][rows["label"] == name].nunique()) for name in self.classes}
 
-    def with_predictions(self, rows: pd.DataFrame, predictions: np.ndarray) -> pd.DataFrame:
-        return rows.assign(**dict(zip(self.columns, predictions.astype(float).T, strict=True)))
+def kinds() -> dict[str, type[Task]]:
+    """Every kind of task, by its name."""
+    return {kind.kind: kind for kind in classes_in_package(__package__, Task)}  # type: ignore[type-abstract]
 
 
-def make_task(setting: Any, cohort: Cohort, origin: str) -> Task:
-    """The task that a sweep file names. Classification is asked last, since it takes any mapping for a grouping."""
-    kinds = sorted(_kinds(), key=lambda kind: kind.kind == "classification")
-    for kind in kinds:
-        if task := kind.from_setting(setting, cohort, origin):
-            return task
-    names = dict.fromkeys(name for kind in kinds for name in kind.names)
-    raise InputError(f"{origin}: unknown task {setting!r}. {suggest(str(setting), names)}")
+def kind_of(setting: Any) -> type[Task]:
+    """The kind that itself declares the name or the keys of a sweep file's `task:`, or else classification."""
+    keys = set(setting) if isinstance(setting, Mapping) else None
+    for kind in kinds().values():
+        if setting in vars(kind).get("names", ()) or (keys and keys.issubset(vars(kind).get("keys", ()))):
+            return kind
+    return kinds()["classification"]
 
 
 def label_request(setting: Any) -> LabelRequest:
-    """What a cohort must be read for, before `make_task` is given it."""
-    return next(filter(None, (kind.request_for(setting) for kind in _kinds())), LabelRequest())
+    """What a cohort must be read for, before `make_task` is given it. Raises ValueError for a malformed `task:`."""
+    return kind_of(setting).read_setting(setting)
 
 
-def load_task(record: Mapping[str, Any]) -> Task:
+def make_task(setting: Any, cohort: Cohort, origin: str) -> Task:
+    """The task that a sweep file names."""
+    for kind in (kind_of(setting), *kinds().values()):
+        if task := kind.from_setting(setting, cohort, origin):
+            return task
+    names = dict.fromkeys(name for kind in kinds().values() for name in kind.names)
+    raise InputError(f"{origin}: unknown task {setting!r}. {suggest(str(setting), names)}")
+
+
+def load_task(record: Record) -> Task:
     """The task of a run folder or of a saved model."""
-    for kind in _kinds():
-        if kind.kind == record["kind"]:
-            return kind.from_record(record)
-    raise InputError(f"This alzray has no task of the kind {record['kind']!r}. Upgrade alzray.")
-
-
-def _kinds() -> list[type[Task]]:
-    return classes_in_package(__package__, Task)  # type: ignore[type-abstract]
+    if record["kind"] not in kinds():
+        raise InputError(f"This alzray has no task of the kind {record['kind']!r}. Upgrade alzray.")
+    return kinds()[record["kind"]].from_record(record)

@@ -7,11 +7,11 @@ import pandas as pd
 import safetensors.numpy
 import torch
 
-from alzray.clinical.linear import fit_linear
+from alzray.clinical.linear import constant_model, fit_linear
 from alzray.clinical.table import TableTransform
 from alzray.inputs.samples import Samples
 from alzray.models.description import estimator_parts
-from alzray.plan.fits import MEDIAN, Fit, Plan, values_for
+from alzray.plan.fits import Fit, Plan, values_for
 from alzray.runs.fit_folder import FitFolder, SavedModel
 from alzray.runs.records import Done
 from alzray.tasks.task import Task
@@ -26,9 +26,11 @@ def fit_baseline(fit: Fit, plan: Plan, folder: FitFolder) -> None:
     values = values_for(fit.features, plan.cohort)
     # The prevalence is that among subjects, who are what is scored, and not among visits.
     train = roles.train.scans if fit.features else roles.train.scans.drop_duplicates("subject")
-    model = fit_linear(fit.features, values.loc[train.index], task.targets(train["label"]), task)
-    if fit.variant == MEDIAN:
-        model = model.model_copy(update={"offsets": (float(train["label"].median()),)})
+    targets = task.targets(train["label"])
+    if fit.features:
+        model = fit_linear(fit.features, values.loc[train.index], targets, task)
+    else:
+        model = constant_model(task.constant_outputs(targets)[task.constant_baselines.index(fit.variant)])
     predictions = predict_baseline(model, task, roles.held_out.scans, values)
     linear = task.linear_model()
     done = Done(

@@ -114,7 +114,7 @@ class InputBuilder:
             pause_after=pause_after,
             compile=compile,
             # The papers' validation set is the held-out fold.
-            calibrates=recipe.training.calibrate and bool(self.plan.task.classes) and fit.protocol == "strict",
+            calibrates=recipe.training.calibrate and fit.protocol == "strict",
             slope_of_folds=geometric_mean(done.slope for done in folds) if folds else None,
         )
 

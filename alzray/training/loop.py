@@ -18,7 +18,6 @@ from alzray.models.memory_format import set_memory_format
 from alzray.runs.records import Epoch
 from alzray.training.batch_norm import FEW_STEPS, measure_statistics
 from alzray.training.batches import Batch, BatchSource, network_arguments
-from alzray.training.calibration import calibrated_task
 from alzray.training.capture import speed_up
 from alzray.training.checkpoint import TrainingState, host_copy
 from alzray.training.device import DeviceStream
@@ -157,8 +156,11 @@ class TrainingLoop:
         if not outputs.isfinite().all():
             raise DivergedError("its predictions are not numbers. Lower training.lr.")
         if self.fit.calibrates:
-            validation_outputs = yield from self._outputs(self.validation, exact=True)
-            self.task = calibrated_task(self.fit, validation_outputs)
+            fit = self.fit
+            scored = yield from self._outputs(self.validation, exact=True)
+            trained, targets = fit.train.values(TARGET), fit.validation.values(TARGET)
+            scans = fit.validation.arrays[TARGET].rows
+            self.task = fit.task.calibrated(fit.recipe.training, trained, scored, targets, scans, fit.slope_of_folds)
         return self.task.predictions(outputs).numpy()
 
     def guessing_loss(self) -> float:

@@ -14,6 +14,7 @@ from alzray.tasks.classification import Classification
 FEATURES = [Feature("V", "brain volume"), Feature("S", "sex", "category"), Feature("A", "age")]
 TRAIN = pd.DataFrame({"V": [0.7012, 0.7431, 0.7999, np.nan], "S": ["F", "F", "M", None], "A": [70.0, 71, 74, 90]})
 PERMITTED = [feature for feature in COHORT.features if not feature.defines_label]
+TASK = Classification.of_classes("abc")
 TARGETS = COHORT.scans.diagnosis.map(COHORT.classes.index).to_numpy(int)
 
 
@@ -48,15 +49,15 @@ def test_the_vote_is_the_normalised_sum_of_reciprocal_ranks():
 
 
 def test_the_vote_finds_the_planted_column_in_any_column_order():
-    shares = vote(PERMITTED, COHORT.values, TARGETS, seed=0)
+    shares = vote(PERMITTED, COHORT.values, TARGETS, TASK, seed=0)
     assert shares.index[0] == "Memory" and shares.sum() == pytest.approx(1)
-    assert shares.equals(vote(PERMITTED[::-1], COHORT.values.iloc[:, ::-1], TARGETS, seed=0))
+    assert shares.equals(vote(PERMITTED[::-1], COHORT.values.iloc[:, ::-1], TARGETS, TASK, seed=0))
 
 
 @pytest.mark.parametrize("present", [(0, 1, 2), (0, 2)])
 def test_the_baseline_is_scikit_learns_logistic_regression(present):
     values, targets = COHORT.values[np.isin(TARGETS, present)], TARGETS[np.isin(TARGETS, present)]
-    odds = np.exp(fit_linear(PERMITTED, values, targets, Classification.of_classes("abc")).transform(values))
+    odds = np.exp(fit_linear(PERMITTED, values, targets, TASK).transform(values))
     numbers = TableTransform.fit(PERMITTED, values).transform(values)
     expected = LogisticRegression(max_iter=1000).fit(numbers, targets).predict_proba(numbers)
     assert (odds / odds.sum(1, keepdims=True))[:, present] == pytest.approx(expected)

@@ -136,7 +136,8 @@ def test_settings_that_do_not_suit_the_task_are_refused(sections, message):
 
 def test_the_vote_finds_the_feature_that_tells_the_target():
     features = [feature for feature in COHORT.features if feature.name in ("Mood", "Sex", "Weight")]
-    assert vote(features, COHORT.values, COHORT.values["Weight"].to_numpy() + 3 * NOISE, 0).index[0] == "Weight"
+    targets = COHORT.values["Weight"].to_numpy() + 3 * NOISE
+    assert vote(features, COHORT.values, targets, plan_of(**OF_AGE).task, 0).index[0] == "Weight"
 
 
 @pytest.mark.parametrize(

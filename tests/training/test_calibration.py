@@ -7,8 +7,8 @@ import pytest
 import torch
 from plans import fit_inputs, loop_of, trained
 
-from alzray.training.calibration import SLOPES, calibrated_task
-from alzray.training.fit_inputs import TARGET, SampleArray, SampleSet
+from alzray.tasks.classification import SLOPES
+from alzray.training.fit_inputs import TARGET, SampleSet
 
 
 @pytest.fixture(scope="module")
@@ -17,9 +17,10 @@ def fit(tmp_path_factory):
 
 
 def calibrated(fit, labels, logits):
-    validation = SampleSet({TARGET: SampleArray(labels, np.arange(len(labels)))})
     outputs = torch.tensor(np.column_stack([0 * logits, logits]))
-    task = calibrated_task(replace(fit, validation=validation), outputs)
+    task = fit.task.calibrated(
+        fit.recipe.training, fit.train.values(TARGET), outputs, labels, np.arange(len(labels)), None
+    )
     return task, task.predictions(outputs)[:, 1].numpy()
 
 

@@ -12,7 +12,7 @@ from alzray.config.recipe import Recipe, Training
 from alzray.errors import InputError
 from alzray.report.recipe_text import recipe_text
 from alzray.runs.folder import RunFolder
-from alzray.tasks.classification import Classification
+from alzray.tasks.classification import Classification, balanced_weights
 from alzray.training.batches import network_arguments
 from alzray.training.device import CPU
 from alzray.training.input_builder import InputBuilder
@@ -77,7 +77,7 @@ def test_the_losses_match_their_definitions():
     assert summed(class_weights="balanced") == pytest.approx(-(weights * right).sum())
     assert summed(label_smoothing=0.2) == pytest.approx(-(0.8 * right + 0.2 * log_p.mean(1)).sum())
     assert summed(loss="focal") == pytest.approx(-((1 - np.exp(right)) ** 2 * right).sum())
-    assert TASK.balanced_weights(np.array([0, 0, 0, 2])).tolist() == pytest.approx([2 / 3, 0, 2])
+    assert balanced_weights(np.array([0, 0, 0, 2]), 3).tolist() == pytest.approx([2 / 3, 0, 2])
 
 
 def test_class_weights_are_those_of_the_training_set(tmp_path):

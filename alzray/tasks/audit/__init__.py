@@ -1,0 +1,1 @@
+"""The measures of the audit, for each kind of label. `plan/audit.py` is the procedure."""
