@@ -17,7 +17,7 @@ from alzray.inference.estimator import LoadedEstimator
 from alzray.inference.predictor import LoadedNetwork
 from alzray.report.cells import one_line
 from alzray.report.explanations import fits_stamp
-from alzray.report.style import save_figure
+from alzray.report.figures.saving import save_figure
 from alzray.runs.demographics import SMALLEST_GROUP
 from alzray.runs.folder import RunFolder
 from alzray.runs.records import Manifest

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from alzray.explain.shapley import Attribution
@@ -12,32 +11,31 @@ from alzray.report.results import SMALLEST_SHOWN
 
 @dataclass(frozen=True, eq=False)
 class Direction:
-    """A column's mean SHAP values, for each output, in two groups of subjects. One that is too small has None."""
+    """A column's mean SHAP values, for each output, in two groups of subjects. One that is too small has NaN."""
 
-    low: np.ndarray | None
-    high: np.ndarray | None
+    low: pd.Series
+    high: pd.Series
     categories: tuple[str, ...] = ()  # those of `low` and `high`, where the column holds no numbers
 
 
 def mean_absolute(attributions: Sequence[Attribution]) -> pd.DataFrame:
-    """A row per column, the weightiest first, and a column per output."""
+    """The mean absolute SHAP values: a row per column, the weightiest first, and a column per output."""
     mean = pd.concat([one.values.abs() for one in attributions]).groupby(level=0).mean()
     return mean.loc[mean.sum(axis=1).sort_values(ascending=False, kind="stable").index]
 
 
 def direction_of(column: str, attributions: Sequence[Attribution], *, is_category: bool) -> Direction:
-    """Numbers are split as evenly as their ties allow. Of categories, the two commonest are taken."""
+    """Splits the subjects by a column: numbers as evenly as their ties allow, categories into the two commonest."""
     values = pd.Series([one.subject.values[column].iloc[0] for one in attributions])
-    effects = np.stack([one.values.loc[column].to_numpy() for one in attributions])
+    effects = pd.DataFrame([one.values.loc[column] for one in attributions], values.index)
 
-    def mean_of(group: pd.Series) -> np.ndarray | None:
-        return effects[group.to_numpy(bool)].mean(axis=0) if group.sum() >= SMALLEST_SHOWN else None
+    def mean_of(group: pd.Series) -> pd.Series:
+        return effects[group].sum(min_count=SMALLEST_SHOWN) / group.sum()
 
     if is_category:
         counts = values.value_counts()
         names = sorted(counts.index[counts >= SMALLEST_SHOWN][:2])
-        low, high, *_ = [*(mean_of(values == name) for name in names), None, None]
-        return Direction(low, high, tuple(map(str, names)))
+        return Direction(mean_of(values.isin(names[:1])), mean_of(values.isin(names[1:])), tuple(map(str, names)))
     known = values.dropna()
     cut = min(known, key=lambda value: abs((known <= value).mean() - 0.5), default=0)
     return Direction(mean_of(values <= cut), mean_of(values > cut))

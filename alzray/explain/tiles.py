@@ -10,7 +10,6 @@ from alzray.cohort.images.volumes import NORMAL_AXIS
 from alzray.config.recipe import Image
 
 SIDES = {"coronal": ("L", "R"), "axial": ("L", "R"), "sagittal": ("P", "A")}  # a picture's left and right edges
-UNMARKED = ("", "")
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,16 +17,13 @@ class Tile:
     heading: str
     anatomy: np.ndarray
     heat: np.ndarray | None  # from 0 to 1, or for weights from -1 to 1
-    edges: tuple[str, str] = UNMARKED
-    pixel: tuple[float, float] = (1.0, 1.0)  # its width and height, in any unit
+    edges: tuple[str, str]  # the letters at its left and right
+    pixel: tuple[float, float]  # its width and height, in any unit
 
     @property
-    def width(self) -> float:
-        return self.anatomy.shape[1] * self.pixel[0]
-
-    @property
-    def height(self) -> float:
-        return self.anatomy.shape[0] * self.pixel[1]
+    def size(self) -> np.ndarray:
+        """Its width and height."""
+        return np.multiply(self.anatomy.shape[::-1], self.pixel, dtype=float)
 
     @property
     def aspect(self) -> float:
@@ -48,8 +44,10 @@ class SliceView:
 
     @property
     def only_plane(self) -> str:
-        """Empty unless all slices are known to have the same."""
-        return self.planes[0] if len(set(self.planes)) == 1 else ""
+        """The plane that all slices are known to have, or else an empty name."""
+        if len(set(self.planes)) == 1:
+            return self.planes[0]
+        return ""
 
     def heading(self, index: int) -> str:
         if len(set(self.planes)) < 2:
@@ -60,15 +58,14 @@ class SliceView:
     def tile(self, heading: str, anatomy: np.ndarray, heat: np.ndarray | None, plane: str) -> Tile:
         crop = self.image.crop
         left, top, right, bottom = crop if isinstance(crop, tuple) else (0, 0, 1, 1)
-        edges = SIDES[plane] if plane and self.knows_sides else UNMARKED
-        return Tile(heading, anatomy, heat, edges, (right - left, bottom - top))
+        return Tile(heading, anatomy, heat, _edges(plane, self.knows_sides), (right - left, bottom - top))
 
     def of_slices(self, anatomy: np.ndarray, heat: np.ndarray, shown: np.ndarray) -> list[Tile]:
         planes = self.planes or [""] * len(anatomy)
         return [self.tile(self.heading(index), anatomy[index], heat[index], planes[index]) for index in shown]
 
     def means(self, slices: np.ndarray) -> np.ndarray:
-        """The mean of each plane's."""
+        """The mean slice of each plane."""
         planes = np.array(self.planes or [""] * len(slices))
         return np.stack([slices[planes == plane].mean(axis=0) for plane in dict.fromkeys(planes)])
 
@@ -95,7 +92,7 @@ class VolumeView:
         """The three planes through the strongest place in the head. Beside it, they would show nothing."""
         peak = np.array(anatomy.shape) // 2
         if heat is not None and heat.any():
-            strength = np.abs(gaussian_filter(heat, 1)) * (anatomy >= anatomy.mean() / 2)
+            strength = abs(gaussian_filter(heat, 1)) * (anatomy >= anatomy.mean() / 2)
             peak = np.array(np.unravel_index(strength.argmax(), heat.shape))
         tiles = []
         for plane, axis in NORMAL_AXIS.items():
@@ -103,12 +100,20 @@ class VolumeView:
             place = peak[axis]
             heading = f"{plane.capitalize()}, {'xyz'[axis]} = {round(self.grid.centres(axis)[place])} mm"
             cut = None if heat is None else np.rot90(heat.take(place, axis))
-            edges = SIDES[plane] if self.knows_sides else UNMARKED
+            edges = _edges(plane, self.knows_sides)
             tiles.append(Tile(heading, np.rot90(anatomy.take(place, axis)), cut, edges, (across, up)))
         return tiles
+
+
+def _edges(plane: str, knows_sides: bool) -> tuple[str, str]:
+    if plane and knows_sides:
+        return SIDES[plane]
+    return "", ""
 
 
 def _note(is_marked: bool, has_sagittal: bool) -> str:
     if not is_marked:
         return "The files do not say which side is the left."
-    return "L and R are the subject's left and right" + (", P and A the back and front." if has_sagittal else ".")
+    if has_sagittal:
+        return "L and R are the subject's left and right, P and A the back and front."
+    return "L and R are the subject's left and right."

@@ -15,7 +15,7 @@ from alzray.inference.estimator import LoadedEstimator
 from alzray.inference.predict import refitted
 from alzray.inference.predictor import LoadedNetwork
 from alzray.report.cells import marked
-from alzray.report.style import figure_style
+from alzray.report.figures.style import figure_style
 from alzray.report.write import write_report
 from alzray.runs.folder import RunFolder
 from alzray.runs.records import Manifest

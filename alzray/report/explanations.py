@@ -6,11 +6,10 @@ from dataclasses import dataclass
 
 from PIL import Image
 
+from alzray.report.figures import FORMATS, STAMP
 from alzray.runs.folder import RunFolder
 from alzray.runs.records import Manifest
 
-FORMATS = ("png", "pdf")
-STAMP = "alzray fits"
 KINDS = {
     "gradcam_mean_": "Mean Grad-CAM of the test subjects",
     "weights_": "The weights on the image",

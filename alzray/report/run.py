@@ -15,7 +15,8 @@ from alzray.evaluation.difference import Difference
 from alzray.report.across_runs import difference_across_runs
 from alzray.report.catalogue import all_sheets
 from alzray.report.cells import Panel
-from alzray.report.explanations import FORMATS, explanations
+from alzray.report.explanations import explanations
+from alzray.report.figures import FORMATS
 from alzray.report.findings import findings
 from alzray.report.lines import lines_of
 from alzray.report.methods import as_plain_text, methods
@@ -266,11 +267,9 @@ class Run:
         Example:
             >>> run.figure("roc").savefig("roc.svg")
         """
-        from alzray.report.figures import FIGURES  # matplotlib is slow to import
-        from alzray.report.style import figure_style
+        from alzray.report.figures.catalogue import FIGURES, draw  # matplotlib is slow to import
 
-        with figure_style():
-            drawing = FIGURES[self._known(name, list(FIGURES), "figure")](self._results)
+        drawing = draw(self._results, self._known(name, list(FIGURES), "figure"))
         if not drawing:
             raise InputError(f"{self.folder} has nothing to draw in the figure {name!r}.")
         return drawing.figure
@@ -289,13 +288,13 @@ class Run:
         Example:
             >>> run.write_figure("roc", "paper", "figure2")
         """
-        from alzray.report.figures import FIGURES
-        from alzray.report.style import figure_style, save_figure
+        from alzray.report.figures.catalogue import FIGURES, draw
+        from alzray.report.figures.saving import save_figure
 
         if name in FIGURES:
-            with figure_style():
-                if drawing := FIGURES[name](self._results):
-                    save_figure(drawing.figure, Store.at(out), file or name)
+            drawing = draw(self._results, name)
+            if drawing:
+                save_figure(drawing.figure, Store.at(out), file or name)
             return bool(drawing)
         if name not in self.explanations:
             return False

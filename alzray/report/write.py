@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from itertools import cycle
 from pathlib import Path
@@ -69,23 +70,22 @@ def _draw_figures(results: Results) -> dict[str, DrawnFigure]:
     others = min(MOST_RENDERERS, usable_cpus() - 1)
     renderers = None
     if others:
-        renderers = ProcessPoolExecutor(others, initializer=import_module, initargs=("alzray.report.saving",))
+        renderers = ProcessPoolExecutor(others, initializer=import_module, initargs=("alzray.report.figures.saving",))
         renderers.submit(int)  # the first task starts them
 
     # Imported here because a rerun has nothing to draw.
-    from alzray.report.figures import FIGURES
-    from alzray.report.style import figure_style, rendering
+    from alzray.report.figures.catalogue import FIGURES, draw
+    from alzray.report.figures.saving import render
 
     # This process also makes the tables, so it renders half as many figures as each of the others.
     turns = cycle([None, *[renderers] * 2 * others])
     figures = {}
     try:
-        with figure_style():
-            for name, draw in FIGURES.items():
-                if drawing := draw(results):
-                    render = rendering(drawing.figure)
-                    renderer = next(turns)
-                    figures[name] = DrawnFigure(drawing.caption, renderer.submit(render).result if renderer else render)
+        for name in FIGURES:
+            if drawing := draw(results, name):
+                files = partial(render, drawing.figure)
+                renderer = next(turns)
+                figures[name] = DrawnFigure(drawing.caption, renderer.submit(files).result if renderer else files)
     finally:
         if renderers:
             renderers.shutdown(wait=False)  # they end once they have rendered these
@@ -96,6 +96,7 @@ def _digest(results: Results) -> str:
     """Of all that the figures depend on: the sweep, its finished fits and the code that computes and draws them."""
     digest = hashlib.sha256(results.manifest.model_dump_json().encode())
     digest.update(" ".join(sorted(results.run.done_keys())).encode())
-    for source in sorted(file for name in ("report", "evaluation", "tasks") for file in (PACKAGE / name).rglob("*.py")):
-        digest.update(source.read_bytes())
+    for source in sorted(file for name in ("report", "evaluation", "tasks") for file in (PACKAGE / name).rglob("*")):
+        if source.suffix in (".py", ".jinja", ".mplstyle"):
+            digest.update(source.read_bytes())
     return digest.hexdigest()

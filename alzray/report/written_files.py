@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable, Mapping
 
 from alzray.errors import InputError
-from alzray.report.explanations import FORMATS
+from alzray.report.figures import FORMATS
 from alzray.report.sheet import SHEET_FORMATS
 from alzray.runs.folder import RunFolder
 from alzray.runs.migration import upgrade_written_files

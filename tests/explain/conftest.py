@@ -45,7 +45,7 @@ def trained(folder, cohort=None, **sections):
 
 @pytest.fixture(autouse=True)
 def without_the_reports_own_figures():
-    with patch.dict("alzray.report.figures.FIGURES", clear=True):
+    with patch.dict("alzray.report.figures.catalogue.FIGURES", clear=True):
         yield
 
 

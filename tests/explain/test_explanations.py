@@ -106,7 +106,7 @@ def test_shap_ranks_the_planted_column_first_and_adds_up_to_the_runs_own_predict
     memory = direction_of(PLANTED_COLUMN, found, is_category=False)
     assert memory.low[2] > 0 > memory.high[2], "a poor memory speaks for AD"
     assert direction_of("Sex", found, is_category=True).categories == ("F", "M")
-    assert direction_of(PLANTED_COLUMN, found[:2], is_category=False).low is None, "too few to show"
+    assert direction_of(PLANTED_COLUMN, found[:2], is_category=False).low.isna().all(), "too few to show"
     for one in found:
         np.testing.assert_allclose(one.base + one.values.sum(), expected.loc[one.subject.name], atol=1e-5)
 

@@ -38,7 +38,7 @@ def drawn(monkeypatch):
     grids, heat_grid = [], of_images.heat_grid
     monkeypatch.setattr(of_images, "heat_grid", lambda rows, *a, **k: grids.append(rows) or heat_grid(rows, *a, **k))
     monkeypatch.setattr("alzray.explain.variant.write_report", lambda run: None)
-    monkeypatch.setattr("alzray.report.style.FORMATS", ())  # rendering takes most of the time
+    monkeypatch.setattr("alzray.report.figures.saving.FORMATS", ())  # rendering takes most of the time
     return grids
 
 

@@ -11,8 +11,10 @@ from run_fixtures import BASELINES, MODELS, Simulated, simulate_run
 
 import alzray
 from alzray.report.explanations import fits_stamp
+from alzray.report.figures.layout import new_figure
+from alzray.report.figures.saving import save_figure
+from alzray.report.figures.style import figure_style
 from alzray.report.results import Results
-from alzray.report.style import figure_style, new_figure, save_figure
 from alzray.report.terminal import show_tables
 from alzray.report.write import write_report
 from alzray.runs.folder import RunFolder

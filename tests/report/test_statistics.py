@@ -124,7 +124,7 @@ def test_slices_and_row_order_do_not_change_an_interval():
 
 def test_curves_agree_with_the_figures():
     scores = held_out(*sample(1, size=300))
-    assert np.trapezoid(mean_roc(scores), dx=0.01) == pytest.approx(scores.mean("auc"), abs=0.005)
+    assert np.trapezoid(*reversed(mean_roc(scores))) == pytest.approx(scores.mean("auc"), abs=0.005)
     constant = held_out(np.repeat([0, 1], [75, 25]), np.tile([0.75, 0.25], (100, 1)))
     assert np.ravel(reliability(constant)) == pytest.approx([0.25, 0.25])
 

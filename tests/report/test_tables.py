@@ -9,7 +9,7 @@ from scipy.stats import ttest_rel
 from sklearn.metrics import recall_score, roc_auc_score
 
 import alzray
-from alzray.report.figures import FIGURES
+from alzray.report.figures.catalogue import FIGURES, draw
 from alzray.report.results import Results
 from alzray.report.terminal import show_tables
 from alzray.runs.records import CandidateRecord, SearchRecord
@@ -37,7 +37,7 @@ def fold_aucs(rows, variant):
 
 def drawn(run):
     results = Results(run.folder)
-    return {name for name, draw in FIGURES.items() if draw(results)}
+    return {name for name in FIGURES if draw(results, name)}
 
 
 @pytest.fixture(scope="module")

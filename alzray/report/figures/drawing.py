@@ -1,65 +1,116 @@
-"""What the figures share: which models they show, and how rows and panels are laid out."""
+"""One of a run's figures, and the two layouts that they have: rows, or a grid of panels."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from alzray.evaluation.scores import Scores
+from alzray.report import footnotes
+from alzray.report.figures.layout import PAGE_WIDTH, add_rows, new_figure, wrapped
+from alzray.report.figures.style import LINE_STYLES
+from alzray.report.prose import task_words, words
 from alzray.report.results import Results
-from alzray.report.style import COLOURS, wrapped
+from alzray.runs.demographics import SMALLEST_GROUP
 from alzray.tasks.metric_info import METRIC_INFO
 
 MOST_ROWS = 40
 LABEL_WIDTH = 38  # characters
+WIDEST_PANEL = 2.4  # inches
+NARROWEST_FIGURE = 5.4
 
 
-@dataclass(frozen=True)
 class Drawing:
-    figure: Figure
-    caption: str
+    """What a figure's function draws on. One that has nothing to show adds no axes."""
 
+    def __init__(self, results: Results, name: str) -> None:
+        self.results = results
+        self.name = name
+        self.split = results.main_split
+        self.figure = Figure()
+        self.about = ""  # for the title of a figure of one variant: its label
+        self.notes: list[str] = []  # for the caption
 
-def featured(results: Results) -> list[str]:
-    """As many models as can be told apart: the leading one, then by their place in the sweep file."""
-    names = dict.fromkeys([results.lead, "image_only", *results.of_kind("model")])
-    return [name for name in names if name and (name, results.main_split) in results.scores][: len(COLOURS)]
+    @cached_property
+    def words(self) -> Any:
+        """`templates/figures/NAME.jinja`, which sets the `title` and the axes' labels. Its text is the caption."""
+        results = self.results
+        return words(
+            f"figures/{self.name}",
+            results=results,
+            split=self.split,
+            about=self.about,
+            metric=METRIC_INFO[results.metric],
+            heading=results.heading(results.metric),
+            task=task_words(results.task),
+            footnotes=footnotes,
+            smallest_group=SMALLEST_GROUP,
+        )
 
+    @property
+    def caption(self) -> str:
+        return " ".join([*str(self.words).split(), *self.notes])
 
-def left_out(results: Results) -> str:
-    """A sentence for the caption of a figure of the featured models."""
-    models = [name for name in results.complete(results.main_split) if results.variants[name].kind == "model"]
-    if len(models) <= len(COLOURS):
-        return ""
-    return f" Shown are {len(COLOURS)} of {len(models)} models, chosen by their place in the sweep and not by score."
+    def label(self, variant: str) -> str:
+        return self.results.label(variant, self.split)
 
+    def first(self, items: Any, noun: str, most: int = MOST_ROWS) -> Any:
+        """Cuts a list or a table to what a figure has room for, and notes that in the caption."""
+        if len(items) > most:
+            self.notes.append(f"Only the first {most} {noun} are shown.")
+        return items[:most]
 
-def which_way(results: Results) -> str:
-    """For an axis of differences."""
-    return f"{'Above' if METRIC_INFO[results.metric].higher_is_better else 'Below'} zero, the row is better"
+    def featured(self, *others: str | None) -> dict[str, Scores]:
+        """The scores of as many models as can be told apart, the leading one first, and then those of `others`."""
+        complete = self.results.complete(self.split)
+        names = dict.fromkeys([self.results.lead, "image_only", *self.results.of_kind("model")])
+        models = [name for name in names if name in complete]
+        most = len(LINE_STYLES)
+        if len(models) > most:
+            self.notes.append(
+                f"Shown are {most} of {len(models)} models, chosen by their place in the sweep and not by score."
+            )
+        return {name: complete[name] for name in [*models[:most], *others] if name in complete}
 
+    def add_rows(self, labels: Sequence[str], count: int = 1, width: float = PAGE_WIDTH) -> list[Axes]:
+        """Adds `count` panels side by side, with a row for each label."""
+        texts = ["\n".join(wrapped(line, LABEL_WIDTH) for line in label.split("\n")) for label in labels]
+        lines = max(text.count("\n") + 1 for text in texts)
+        self._start(len(texts) * (0.08 + 0.12 * lines) + 1.25, width)
+        return add_rows(self.figure, texts, count)
 
-def row_labels(labels: Sequence[str]) -> tuple[list[str], float]:
-    """Wrapped labels, and the inches that their rows need."""
-    texts = ["\n".join(wrapped(line, LABEL_WIDTH) for line in label.split("\n")) for label in labels]
-    return texts, len(texts) * (0.07 + 0.12 * max(text.count("\n") + 1 for text in texts))
+    def add_panels(self, titles: Sequence[str], shape: float, most_columns: int = 3) -> list[Axes]:
+        """Adds a grid with a panel for each title. `shape` is a panel's height over its width."""
+        rows = math.ceil(len(titles) / most_columns)
+        columns = math.ceil(len(titles) / rows)
+        side = min(PAGE_WIDTH / columns, WIDEST_PANEL)
+        letters = int(13 * side)
+        self._start(rows * side * shape + 0.75, max(side * columns, NARROWEST_FIGURE))
+        grid = self.figure.add_gridspec(rows, columns, hspace=0.08, wspace=0.05)
+        panels = [
+            self.figure.add_subplot(grid[at], title=wrapped(title, letters, 4)) for at, title in enumerate(titles)
+        ]
+        for axes in panels[::columns]:
+            axes.set_ylabel(wrapped(self.words.ylabel, letters))
+        for axes in panels[-columns:]:
+            axes.set_xlabel(wrapped(self.words.xlabel, letters))
+        return panels
 
+    def add_chart(self, height: float, width: float) -> Axes:
+        """Adds a single panel, for lines."""
+        self._start(height, width)
+        return self.figure.add_subplot(xlabel=wrapped(self.words.xlabel, 50), ylabel=wrapped(self.words.ylabel, 50))
 
-def name_rows(panels: Sequence[Axes], labels: Sequence[str]) -> None:
-    """Rows run downwards from 0, and only the first panel names them."""
-    for axes in panels:
-        axes.set(ylim=(len(labels) - 0.4, -0.6), yticks=[])
-        axes.tick_params(axis="y", length=0)
-        axes.grid(axis="x")
-    panels[0].set_yticks(range(len(labels)), labels)
+    def add_legend(self) -> None:
+        """Adds a line below the panels, with each label that anything on them has."""
+        keys = {}
+        for axes in self.figure.axes:
+            handles, labels = axes.get_legend_handles_labels()
+            keys.update(zip(labels, handles, strict=True))
+        self.figure.legend(keys.values(), keys, loc="outside lower right", ncols=len(keys))
 
-
-def grid_shape(panels: int, most_columns: int) -> tuple[int, int]:
-    rows = math.ceil(panels / most_columns)
-    return rows, math.ceil(panels / rows)
-
-
-def add_panels(figure: Figure, panels: int, most_columns: int) -> list[Axes]:
-    grid = figure.add_gridspec(*grid_shape(panels, most_columns), hspace=0.08, wspace=0.05)
-    return [figure.add_subplot(grid[index]) for index in range(panels)]
+    def _start(self, height: float, width: float) -> None:
+        self.figure = new_figure(self.words.title, self.results.manifest.marks, height, width)

@@ -1,0 +1,93 @@
+"""Draws bars in rows: every variant's scores, the controls, and the feature vote."""
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from alzray.config.sweep import Metric
+from alzray.report.cells import number
+from alzray.report.controls import HONEST, chance_scores, control_label, controls_frame
+from alzray.report.figures.drawing import Drawing
+from alzray.report.figures.layout import annotate_rows, mark_zero
+from alzray.report.figures.style import PALE, SKY, VERMILION
+from alzray.report.results import with_note
+from alzray.tasks.metric_info import METRIC_INFO
+
+LOWEST_SHOWN = -1  # one diverged model's R² would squeeze the others
+STYLES: dict[str, dict] = {
+    "Model": {"color": SKY},
+    "Baseline": {"color": PALE},
+    "Honest": {"color": SKY},
+    "Deliberate mistake": {"color": "#F5CFB0", "edgecolor": VERMILION, "linewidth": 0, "hatch": "///"},
+}
+
+
+def metrics(drawing: Drawing) -> None:
+    results = drawing.results
+    complete = results.complete(drawing.split)
+    models, baselines = ([name for name in results.of_kind(kind) if name in complete] for kind in ("model", "baseline"))
+    names = drawing.first(models, "models") + baselines
+    if not names:
+        return
+    kinds = pd.Series(["Baseline" if name in baselines else "Model" for name in names])
+    shown = [metric for metric in results.task.metrics if metric != "balanced_accuracy"]  # which equals recall
+    for axes, metric in zip(drawing.add_rows(list(map(drawing.label, names)), len(shown)), shown, strict=True):
+        means = pd.Series([complete[name].mean(metric) for name in names])
+        spreads = [complete[name].spread(metric) for name in names]
+        axes.hlines(means.index, means - spreads, means + spreads, "black", linewidth=0.7)
+        _draw_scores(drawing, axes, metric, means, kinds)
+    drawing.add_legend()
+
+
+def controls(drawing: Drawing) -> None:
+    results = drawing.results
+    rows = controls_frame(results).query("state == 'complete'").reset_index(drop=True)
+    is_honest = rows.mistake == HONEST
+    if is_honest.all():
+        return
+    labels = rows.apply(control_label, axis=1)
+    if is_honest.sum() == 1 and rows.mistake.is_unique:  # so the mistake can name the row
+        labels = labels.where(is_honest, list(map(with_note, "With " + rows.mistake, rows.note)))
+    kinds = is_honest.map({True: "Honest", False: "Deliberate mistake"})
+    chances = chance_scores(results)
+    for axes, metric in zip(drawing.add_rows(labels, len(chances)), chances, strict=True):
+        axes.hlines(rows.index, rows[f"{metric}_low"], rows[f"{metric}_high"], "black", lw=0.8, label="95% interval")
+        axes.axvline(chances[metric], color="black", linewidth=0.8, linestyle="--", label="Chance")
+        annotate_rows(axes, [number(score, results.digits(metric)) for score in rows[metric]])
+        _draw_scores(drawing, axes, metric, rows[metric], kinds)
+    drawing.add_legend()
+
+
+def _draw_scores(drawing: Drawing, axes: Axes, metric: Metric, scores: pd.Series, kinds: pd.Series) -> None:
+    """Draws a bar for each score, in the style of its kind, and then fits the axis to the metric's range."""
+    for kind, own in scores.groupby(kinds, sort=False):
+        axes.barh(own.index, own, 0.7, label=kind, **STYLES[kind])
+    info = METRIC_INFO[metric]
+    axes.set_title(drawing.results.heading(metric) + ("" if info.higher_is_better else ", lower is better"))
+    if (info.low, info.high) == (0, 1):
+        axes.set_xticks([0, 0.25, 0.5, 0.75, 1], ["0", "", "0.5", "", "1"])
+    low, high = axes.get_xlim()
+    axes.set_xlim(max(min(low, 0), info.low, LOWEST_SHOWN), high if info.in_label_units else info.high)
+    mark_zero(axes)
+
+
+def feature_votes(drawing: Drawing) -> None:
+    """Draws the vote of the leading model, or else of the first that has one."""
+    results = drawing.results
+    complete = results.complete(drawing.split)
+    for name in [results.lead, *results.of_kind("model")]:
+        if name in complete and len(votes := results.votes(name)):
+            drawing.about = drawing.label(name)
+            return _draw_votes(drawing, votes[votes.split == drawing.split])
+
+
+def _draw_votes(drawing: Drawing, votes: pd.DataFrame) -> None:
+    fits = votes.groupby(["seed", "fold"]).ngroups
+    totals = votes.groupby("feature").agg({"vote": "mean", "kept": "sum"})
+    totals = drawing.first(totals.sort_values("vote", ascending=False, kind="stable"), "features")
+    votes = votes[votes.feature.isin(totals.index)]
+    (axes,) = drawing.add_rows(totals.index, width=5.2)
+    axes.barh(range(len(totals)), totals.vote, 0.7, color=SKY, label="Mean")
+    axes.plot(votes.vote, totals.index.get_indexer(votes.feature), ".", color="black", label="One fit")
+    annotate_rows(axes, [f"kept in {kept} of {fits}" for kept in totals.kept])
+    axes.set(xlabel="Share of the vote", xlim=(0, None))
+    drawing.add_legend()

@@ -1,0 +1,88 @@
+"""Draws the scores that settings were chosen by: those of tuning, and those of a search."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from alzray.config.sweep import Range
+from alzray.report.figures.drawing import Drawing
+from alzray.report.figures.layout import wrapped
+from alzray.report.figures.style import BLUE, GREY, PALE, VERMILION
+from alzray.report.leaderboard import last_score, setting_text
+from alzray.report.tuning import times_chosen, values_text
+
+MOST_PANELS = 20
+MOST_LEVEL_LETTERS = 24  # of a panel's ticks together; more are slanted
+
+
+def tuning(drawing: Drawing) -> None:
+    results = drawing.results
+    scores = {name: np.array(own, float) for name, own in results.inner_scores.items()}
+    if not scores:
+        return
+    names = drawing.first(list(scores), "models", MOST_PANELS)
+    records = [results.variants[name] for name in names]
+    panels = drawing.add_panels([record.label for record in records], 0.95, most_columns=4)
+    for axes, name, record in zip(panels, names, records, strict=True):
+        if name != names[0] and record.candidates == records[0].candidates:
+            axes.plot(scores[names[0]], color=PALE, label=f"“{wrapped(records[0].label, 30, 2)}”")
+        axes.plot(scores[name], "o-", color=BLUE, label="With the number of folds that chose it")
+        chosen = times_chosen(results, name, drawing.split)
+        for place, score in enumerate(scores[name]):
+            axes.annotate(str(chosen[place]), (place, score), (0, 4), textcoords="offset points", ha="center")
+        _name_places(axes, list(map(values_text, record.candidates)))
+        axes.set(xlabel=wrapped(", ".join(record.tuned), 26), ymargin=0.15)
+        axes.grid(axis="y")
+        axes.sharey(panels[0])
+    drawing.add_legend()
+
+
+def search(drawing: Drawing) -> None:
+    record = drawing.results.search
+    if not record:
+        return
+    scored = [candidate for candidate in record.candidates if np.isfinite(last_score(candidate))]
+    if not scored:
+        return
+    scores = np.array(list(map(last_score, scored)))
+    won = np.array([candidate.name == record.winner for candidate in scored])
+    complete = np.array([candidate.state == "complete" for candidate in scored])
+    kinds: list[tuple[np.ndarray, dict[str, Any]]] = [
+        (complete & ~won, {"color": BLUE, "label": "Trained to the end"}),
+        (~complete & ~won, {"color": GREY, "fillstyle": "none", "label": "Stopped early"}),
+        (won, {"color": VERMILION, "marker": "*", "markersize": 10, "label": "Winner: selected, optimistic"}),
+    ]
+    space = record.settings.space
+    for axes, name in zip(drawing.add_panels([""] * len(space), 0.88), space, strict=True):
+        places = _place_settings(axes, space[name], [candidate.settings.get(name) for candidate in scored])
+        for own, style in kinds:
+            if own.any():
+                axes.plot(places[own], scores[own], linestyle="", **{"marker": "o"} | style)
+        axes.set(xlabel=name, ymargin=0.1)
+        axes.grid(axis="y")
+    drawing.add_legend()
+
+
+def _place_settings(axes: Axes, allowed: Range | list[Any], values: list[Any]) -> np.ndarray:
+    """Sets up the axis of one searched setting, and returns where each value lies on it."""
+    if not isinstance(allowed, Range):
+        choices = list(dict.fromkeys(map(setting_text, [*allowed, *values])))
+        _name_places(axes, choices)
+        # Spread sideways, so that equal scores do not hide each other.
+        return np.linspace(-0.15, 0.15, len(values)) + [choices.index(setting_text(value)) for value in values]
+    if allowed.log:
+        axes.set_xscale("log")
+        axes.minorticks_off()
+        axes.locator_params("x", subs=[1, 3] if allowed.high / allowed.low <= 100 else [1], numticks=6)
+    axes.xaxis.set_major_formatter("{x:.0e}" if allowed.log and allowed.low < 0.001 else "{x:g}")
+    return np.array(values, float)
+
+
+def _name_places(axes: Axes, names: Sequence[str]) -> None:
+    axes.set_xticks(range(len(names)), [wrapped(name, 22, 2) for name in names])
+    axes.set_xlim(-0.5, len(names) - 0.5)
+    if sum(map(len, names)) > MOST_LEVEL_LETTERS:
+        for label in axes.get_xticklabels():
+            label.set(rotation=35, ha="right")
