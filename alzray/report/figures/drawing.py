@@ -106,11 +106,8 @@ class Drawing:
 
     def add_legend(self) -> None:
         """Adds a line below the panels, with each label that anything on them has."""
-        keys = {}
-        for axes in self.figure.axes:
-            handles, labels = axes.get_legend_handles_labels()
-            keys.update(zip(labels, handles, strict=True))
-        self.figure.legend(keys.values(), keys, loc="outside lower right", ncols=len(keys))
+        keys = {key.get_label(): key for axes in self.figure.axes for key in axes.get_legend_handles_labels()[0]}
+        self.figure.legend(handles=keys.values(), loc="outside lower right", ncols=len(keys))
 
     def _start(self, height: float, width: float) -> None:
         self.figure = new_figure(self.words.title, self.results.manifest.marks, height, width)

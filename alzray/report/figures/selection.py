@@ -46,20 +46,17 @@ def search(drawing: Drawing) -> None:
     scored = [candidate for candidate in record.candidates if np.isfinite(last_score(candidate))]
     if not scored:
         return
-    scores = np.array(list(map(last_score, scored)))
-    won = np.array([candidate.name == record.winner for candidate in scored])
-    complete = np.array([candidate.state == "complete" for candidate in scored])
-    kinds: list[tuple[np.ndarray, dict[str, Any]]] = [
-        (complete & ~won, {"color": BLUE, "label": "Trained to the end"}),
-        (~complete & ~won, {"color": GREY, "fillstyle": "none", "label": "Stopped early"}),
-        (won, {"color": VERMILION, "marker": "*", "markersize": 10, "label": "Winner: selected, optimistic"}),
-    ]
     space = record.settings.space
     for axes, name in zip(drawing.add_panels([""] * len(space), 0.88), space, strict=True):
         places = _place_settings(axes, space[name], [candidate.settings.get(name) for candidate in scored])
-        for own, style in kinds:
-            if own.any():
-                axes.plot(places[own], scores[own], linestyle="", **{"marker": "o"} | style)
+        for place, candidate in zip(places, scored, strict=True):
+            score = last_score(candidate)
+            if candidate.name == record.winner:
+                axes.plot(place, score, "*", color=VERMILION, markersize=10, label="Winner: selected, optimistic")
+            elif candidate.state == "complete":
+                axes.plot(place, score, "o", color=BLUE, label="Trained to the end")
+            else:
+                axes.plot(place, score, "o", color=GREY, fillstyle="none", label="Stopped early")
         axes.set(xlabel=name, ymargin=0.1)
         axes.grid(axis="y")
     drawing.add_legend()

@@ -10,12 +10,13 @@ def loss_curves(drawing: Drawing) -> None:
     histories = {name: rows for name in drawing.featured() if len(rows := drawing.results.history(name))}
     if not histories:
         return
+    lines = [("train_loss", "-", BLUE, "Training set"), ("stop_loss", "--", VERMILION, drawing.words.watched)]
     panels = drawing.add_panels(list(map(drawing.label, histories)), 0.75)
     for axes, history in zip(panels, histories.values(), strict=True):
         for _, fit in history[history.split == drawing.split].groupby(["seed", "fold"]):
-            style = {"linewidth": 0.8, "alpha": 0.8, "marker": "." if len(fit) < 2 else ""}
-            axes.plot(fit.epoch, fit.train_loss, color=BLUE, label="Training set", **style)
-            axes.plot(fit.epoch, fit.stop_loss, "--", color=VERMILION, label=drawing.words.watched, **style)
+            for loss, dashes, colour, label in lines:
+                shape = dashes if len(fit) > 1 else "."
+                axes.plot(fit.epoch, fit[loss], shape, color=colour, label=label, linewidth=0.8, alpha=0.8)
         axes.set_ylim(0)
         axes.locator_params(nbins=4, steps=[1, 2, 5, 10])
         axes.locator_params("x", integer=True, min_n_ticks=1)
