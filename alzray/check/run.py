@@ -54,13 +54,13 @@ def check_machine(console: Console) -> bool:
     working = [gpu for gpu in gpus if gpu is not None]
     if gpus and not working:
         raise InputError("No GPU can be used now.")
-    device = working[0] if working else CPU
-    if device.type == "cuda":
+    device, size, steps = CPU, CPU_SIZE, CPU_STEPS
+    if working:
+        device, size, steps = working[0], GPU_SIZE, GPU_STEPS
         torch.cuda.set_device(device)
     stream = DeviceStream(device, mixed_precision=True)
     show("Device", stream.description)
 
-    size, steps = (GPU_SIZE, GPU_STEPS) if stream.cuda else (CPU_SIZE, CPU_STEPS)
     show("Model", f"NeuroNet-AD, {size} px, batch {BATCH}, on invented data")
     torch.set_num_threads(min(torch.get_num_threads(), usable_cpus()))
     with tempfile.TemporaryDirectory(prefix="alzray-check-") as scratch:
@@ -71,14 +71,14 @@ def check_machine(console: Console) -> bool:
         show("Usual loop", f"{usual:,.0f} slices/s")
         problems = []
 
-        def report(name: str, measured: Measurement, success: str) -> None:
-            rate = (
-                f"{measured.slices_per_second:,.0f} slices/s, {measured.slices_per_second / usual:.1f}× the usual loop"
-            )
-            verdict = f"PROBLEM: it {measured.problem}" if measured.problem else success
-            show(name, f"{verdict}; {rate}" if measured.slices_per_second else verdict)
+        def report(name: str, measured: Measurement, verdict: str) -> None:
             if measured.problem:
                 problems.append(name)
+                verdict = f"PROBLEM: it {measured.problem}"
+            rate = measured.slices_per_second
+            if rate:
+                verdict += f"; {rate:,.0f} slices/s, {rate / usual:.1f}× the usual loop"
+            show(name, verdict)
 
         alone = _train(copies(fit, "alone", 1), device)
         if stream.cuda:
@@ -116,8 +116,10 @@ def _train(fits: list[FitInputs], device: torch.device) -> Measurement:
     epoch_ends: list[float] = []
 
     def on_event(event: FitEvent) -> None:
-        if event.remark or event.failure:
-            measured.problem = f"failed: {event.failure.cause}" if event.failure else event.remark
+        if event.remark:
+            measured.problem = event.remark
+        if event.failure:
+            measured.problem = f"failed: {event.failure.cause}"
         if event.epoch:
             epoch_ends.append(time.perf_counter())
             if event.key == fits[0].key:

@@ -1,4 +1,4 @@
-"""NeuroNet-AD trained as subjects usually write it, for `alzray check` and the speed benchmark to compare with.
+"""NeuroNet-AD trained as researchers usually write it, for `alzray check` and the speed benchmark to compare with.
 
 It has the same network as alzray, PNG files, PIL augmentation, a DataLoader with four workers that stay alive, and
 PyTorch's default precision and optimizer.
@@ -41,11 +41,9 @@ class Timing:
 
 
 class Slices(Dataset):
-    def __init__(self, problem: Problem, rows: range, augment: bool, text: np.ndarray) -> None:
+    def __init__(self, problem: Problem, rows: range, changes: list[Any], text: np.ndarray) -> None:
         size = problem.recipe.image.size
-        changes = [transforms.RandomHorizontalFlip(), transforms.RandomRotation(10), transforms.ColorJitter(0.1)]
-        steps = [transforms.Resize((size, size)), *(changes if augment else []), transforms.ToTensor()]
-        self.transform = transforms.Compose(steps)
+        self.transform = transforms.Compose([transforms.Resize((size, size)), *changes, transforms.ToTensor()])
         self.problem = problem
         self.rows = rows
         self.text = text
@@ -67,8 +65,9 @@ def time_usual_loop(problem: Problem, seconds: float, device: torch.device, bert
     text = problem.tokens if bert else problem.states
     options: dict[str, Any] = {"num_workers": 4, "persistent_workers": True, "pin_memory": device.type == "cuda"}
     options |= {"batch_size": recipe.training.batch_size, "multiprocessing_context": "fork"}
-    train = DataLoader(Slices(problem, range(problem.train), True, text), shuffle=True, drop_last=True, **options)
-    stop = DataLoader(Slices(problem, range(problem.train, problem.train + problem.stop), False, text), **options)
+    changes = [transforms.RandomHorizontalFlip(), transforms.RandomRotation(10), transforms.ColorJitter(0.1)]
+    train = DataLoader(Slices(problem, range(problem.train), changes, text), shuffle=True, drop_last=True, **options)
+    stop = DataLoader(Slices(problem, range(problem.train, problem.train + problem.stop), [], text), **options)
     model = build_model(recipe, Shape(3, recipe.image.size, problem.states.shape[-1])).to(device)
     optimizer = torch.optim.Adam(model.parameters(), recipe.training.lr, weight_decay=recipe.training.weight_decay)
     bert = bert and bert.to(device).eval()

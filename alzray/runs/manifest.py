@@ -75,8 +75,8 @@ def with_versions(manifest: Manifest, added: Mapping[str, str]) -> Manifest:
     """A package of which several versions made the results has them all: `1.0 / 1.1`."""
     packages = dict(manifest.packages)
     for name, versions in added.items():
-        known = packages[name].split(" / ") if name in packages else []
-        packages[name] = " / ".join(dict.fromkeys([*known, *versions.split(" / ")]))
+        both = f"{packages.get(name, versions)} / {versions}"
+        packages[name] = " / ".join(dict.fromkeys(both.split(" / ")))
     return manifest.model_copy(update={"packages": packages})
 
 

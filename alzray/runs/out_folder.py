@@ -18,7 +18,10 @@ def earlier_manifest(run: RunFolder, new: Manifest) -> Manifest | None:
         return None
     old = run.manifest()
     _refuse_other_data(run, old, new)
-    if old.sweep != new.sweep and (replaced := list(_replaced(old, new, run.done_keys()))):
+    if old.sweep == new.sweep:
+        return old
+    replaced = list(_replaced(old, new, run.done_keys()))
+    if replaced:
         raise InputError(
             f"{run} holds the sweep {old.sweep!r}, and {new.sweep!r} would remove or replace its "
             f"{', '.join(replaced)}. Choose another --out. To add to that sweep, start this file with "
@@ -31,7 +34,9 @@ def _refuse_other_data(run: RunFolder, old: Manifest, new: Manifest) -> None:
     differences = []
     if not old.cohort.has_scans_of(new.cohort):
         was, now = (f"{c.name}, {c.people} subjects, {c.scans} scans" for c in (old.cohort, new.cohort))
-        differences.append(f"another cohort ({was}; now {now if now != was else 'with other content'})")
+        if now == was:
+            now = "with other content"
+        differences.append(f"another cohort ({was}; now {now})")
     if old.task.definition != new.task.definition:
         was, now = (f"{task.name}: {task.groups or task.load().description}" for task in (old.task, new.task))
         differences.append(f"another task ({was}; now {now})")
@@ -65,8 +70,8 @@ def _replaced(old: Manifest, new: Manifest, done: set[str]) -> Iterator[str]:
         if name not in new.variants or not _includes(new.variants[name], old.variants[name]):
             yield f"variant {name!r}"
     for name, table in old.tables.items():
-        rows = new.tables[name].rows if name in new.tables else ()
-        if not {row.variant for row in table.rows} <= {row.variant for row in rows}:
+        shown = {row.variant for row in table.rows}
+        if name not in new.tables or not shown <= {row.variant for row in new.tables[name].rows}:
             yield f"table {name!r}"
 
 

@@ -13,10 +13,8 @@ def keep_outdated(file: Store) -> None:
     path = PurePosixPath(file.root)
     content = file.read()
     folder = Store(file.filesystem, str(path.parent)) / OUTDATED
-    for number in count(1):
-        copy = folder / (path.name if number == 1 else f"{path.stem}-{number}{path.suffix}")
-        if not copy.exists():
-            copy.write(content)
-            return
-        if copy.read() == content:
-            return
+    copy = folder / path.name
+    numbers = count(2)
+    while copy.exists() and copy.read() != content:
+        copy = folder / f"{path.stem}-{next(numbers)}{path.suffix}"
+    copy.write(content)

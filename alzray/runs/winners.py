@@ -51,12 +51,10 @@ def with_winners(manifest: Manifest, earlier: Iterable[VariantRecord] = ()) -> M
         if _model(record) not in map(_model, winners):
             winners.append(record.model_copy(update={"fits": ()}))
     models = [_model(winner) for winner in winners]
-    variants = {
-        name: record.model_copy(update={"selected": True})
-        if record.kind == "model" and _model(record) in models
-        else record
-        for name, record in manifest.variants.items()
-    }
+    variants = dict(manifest.variants)
+    for name, record in manifest.variants.items():
+        if record.kind == "model" and _model(record) in models:
+            variants[name] = record.model_copy(update={"selected": True})
     return manifest.model_copy(update={"variants": variants, "winners": tuple(winners)})
 
 

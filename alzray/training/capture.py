@@ -38,11 +38,14 @@ def speed_up(step: TrainingStep, batches: Batches, fit: FitInputs) -> str | None
     remark = None
     if fit.compile:
         compile_model(step)
-        if obstacle := _proven_capture(step, batches, fit):
+        obstacle = _proven_capture(step, batches, fit)
+        if obstacle:
             remark = f"runs uncompiled, since {obstacle}"  # such as no C compiler, or a GPU too old for it
             step.forward = step.model
-    if step.graph is None and (obstacle := _proven_capture(step, batches, fit)):
-        remark = f"runs eagerly, since {obstacle}"
+    if step.graph is None:
+        obstacle = _proven_capture(step, batches, fit)
+        if obstacle:
+            remark = f"runs eagerly, since {obstacle}"
     step.seconds_alone = _seconds_per_step(step, batches[0])
     return remark
 
@@ -56,12 +59,13 @@ def compile_model(step: TrainingStep) -> None:
 def _proven_capture(step: TrainingStep, batches: Batches, fit: FitInputs) -> str | None:
     """None with the step captured, or what stood in the way."""
     shape = _shape(step, batches[0], fit)
-    if disagreement := _proofs.get(shape):
-        return disagreement
+    if _proofs.get(shape):
+        return _proofs[shape]
     try:
         with _undone(step):
-            if obstacle := _warm_up(step, batches[0]):
-                return f"{UNCAPTURED}: {obstacle}"
+            obstacle = _warm_up(step, batches[0])
+        if obstacle:
+            return f"{UNCAPTURED}: {obstacle}"
         if shape in _proofs:
             _capture(step, batches[0])
         else:
@@ -137,10 +141,12 @@ def _capture_and_compare(step: TrainingStep, batches: Batches) -> str | None:
         step.forward = step.model
         uncompiled = _effect(step, step.eager, batches)
         step.forward = compiled_forward
-        if error := _excess_error(eager, uncompiled, COMPILED_TOLERANCES):
+        error = _excess_error(eager, uncompiled, COMPILED_TOLERANCES)
+        if error:
             return f"a compiled step disagreed with an uncompiled one, {error}"
     _capture(step, batches[0])
-    if error := _excess_error(_effect(step, step, batches), eager, GRAPH_TOLERANCES):
+    error = _excess_error(_effect(step, step, batches), eager, GRAPH_TOLERANCES)
+    if error:
         return f"a replayed step disagreed with an eager one, {error}"
     return None
 

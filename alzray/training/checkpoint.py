@@ -17,7 +17,7 @@ from alzray.runs.records import Epoch
 MOST_SHARE_OF_TIME = 0.04
 
 _writer = ThreadPoolExecutor(1, "alzray-writer")
-_host_copy_in_use: Future[None] | None = None  # there is one at a time, however many fits share the process
+_host_copy_in_use: Future[None] = Future()  # there is one at a time, however many fits share the process
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Checkpoints:
             self.writing.result()  # a full disk, say
         if not self.every_seconds:
             yield from self.save(state)
-        elif time.monotonic() >= self.due and _writer_is_free():
+        elif time.monotonic() >= self.due and not _host_copy_in_use.running():
             yield from self._start(state)
 
     def save(self, state: TrainingState) -> Iterator[None]:
@@ -85,11 +85,12 @@ class Checkpoints:
         global _host_copy_in_use
         if len(state.history) == self.saved_epochs:
             return
-        while _host_copy_in_use and not _writer_is_free():
+        while _host_copy_in_use.running():
             wait([_host_copy_in_use], timeout=0.001)
             yield
         started = time.monotonic()
         in_use: Future[None] = Future()
+        in_use.set_running_or_notify_cancel()
         _host_copy_in_use = in_use
         try:
             tensors = {}
@@ -125,10 +126,6 @@ def in_writer_thread(write: Callable[[], None]) -> Iterator[None]:
 def host_copy(values: Tensor) -> Tensor:
     """safetensors takes neither channels-last nor tied weights."""
     return values.to("cpu", memory_format=torch.contiguous_format, copy=True)
-
-
-def _writer_is_free() -> bool:
-    return _host_copy_in_use is None or _host_copy_in_use.done()
 
 
 def _outcome(future: Future[None]) -> Generator[None, None, None]:

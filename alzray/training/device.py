@@ -14,12 +14,16 @@ CPU = torch.device("cpu")
 
 def best_device() -> torch.device:
     """For scoring with a saved model, which gives the same answer on any device. A fit is told its device."""
-    return gpu() if torch.cuda.is_available() and not gpu_problem() else CPU
+    if torch.cuda.is_available() and not gpu_problem():
+        return gpu()
+    return CPU
 
 
 def gpu(index: int | None = None) -> torch.device:
     torch.backends.cudnn.allow_tf32 = False  # or a score would depend, in its third digit, on its batch's shape
-    return torch.device("cuda", torch.cuda.current_device() if index is None else index)
+    if index is None:
+        index = torch.cuda.current_device()
+    return torch.device("cuda", index)
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -45,23 +49,27 @@ class DeviceStream:
     def __init__(self, device: torch.device, mixed_precision: bool) -> None:
         self.device = device
         self.bfloat16 = mixed_precision and has_bfloat16(device)
-        self.cuda = torch.cuda.Stream(device) if device.type == "cuda" else None
+        self.cuda = None
         self.generator = torch.Generator(device)
         self.host_state = torch.Generator().get_state()
-        if self.cuda:
+        name = f"CPU ({platform.machine()})"
+        if device.type == "cuda":
+            self.cuda = torch.cuda.Stream(device)
+            name = torch.cuda.get_device_name(device)
             # Kernels chosen by timing them would depend on what else the card is doing.
             torch.backends.cudnn.benchmark = False
             torch.backends.cudnn.deterministic = True
-        name = torch.cuda.get_device_name(device) if self.cuda else f"CPU ({platform.machine()})"
         self.description = f"{name} in {'bfloat16' if self.bfloat16 else 'float32'}"
 
     @property
     def memory_format(self) -> torch.memory_format:
         """cuDNN's channels-last kernels are made for half precision, and slow float32 down."""
-        return torch.contiguous_format if self.cuda and not self.bfloat16 else torch.channels_last
+        if self.cuda and not self.bfloat16:
+            return torch.contiguous_format
+        return torch.channels_last
 
-    def autocast(self) -> AbstractContextManager[object]:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False)
+    def autocast(self, enabled: bool = True) -> AbstractContextManager[object]:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled and self.bfloat16, cache_enabled=False)
 
     @contextmanager
     def entered(self) -> Iterator[None]:

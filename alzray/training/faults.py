@@ -34,7 +34,8 @@ class SpentWorkerError(Exception):
 
 def claim_gpu(index: int | None = None) -> torch.device:
     """A GPU, by default the one that this worker was granted, once it has run a kernel."""
-    if problem := gpu_problem():
+    problem = gpu_problem()
+    if problem:
         raise GpuError(problem)
     if not torch.cuda.is_available():
         raise GpuError("Ray counts it, but PyTorch finds no GPU there")

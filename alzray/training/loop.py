@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Generator, Iterator
-from contextlib import nullcontext
 
 import numpy as np
 import safetensors.torch
@@ -38,7 +37,7 @@ class DivergedError(Exception):
 
 
 class TrainingLoop:
-    """Use it inside `stream.entered()`. Its generators yield wherever another fit may have a turn."""
+    """Trains one fit, an epoch at a time, inside `stream.entered()`. It yields after each step, so fits share a GPU."""
 
     def __init__(self, fit: FitInputs, stream: DeviceStream, ranks: Ranks) -> None:
         self.fit = fit
@@ -74,7 +73,8 @@ class TrainingLoop:
         model = build_model(fit.recipe, fit.shape, fit.pretrained, fit.own, fit.seed(WEIGHTS))
         self.frozen_weights: dict[str, Tensor] = {}  # those that training has no use for, and a saved model has
         self.frozen_parameters = 0
-        if isinstance(backbone := getattr(model, "backbone", None), FrozenBackbone):
+        backbone = getattr(model, "backbone", None)
+        if isinstance(backbone, FrozenBackbone):
             self.frozen_parameters = backbone.frozen_parameters
             if any(isinstance(one, FrozenInput) for one in fit.inputs):
                 aside = backbone.set_frozen_part_aside()
@@ -133,8 +133,10 @@ class TrainingLoop:
                 measure_statistics(self.model, batches)
         self.ranks.agree_on_statistics(self.model)
         yield from self.stream.caught_up()
-        # On a shared GPU the clock would count the other fits' steps too.
-        self.seconds += steps * self.step.seconds_alone if self.step.seconds_alone else time.monotonic() - started
+        if self.step.seconds_alone:  # on a shared GPU the clock would count the other fits' steps too
+            self.seconds += steps * self.step.seconds_alone
+        else:
+            self.seconds += time.monotonic() - started
         train_loss, train_accuracy = (self.ranks.summed(self.step.totals) / (steps * self.batch_size)).tolist()
         record = {"train_loss": train_loss, "train_accuracy": train_accuracy}
         if len(self.validation):
@@ -218,7 +220,7 @@ class TrainingLoop:
         rows = source.rows(np.arange(len(source))[self.ranks.share])
         for start in range(0, len(mine), size):
             batch = slice(start, start + size)
-            with torch.no_grad(), nullcontext() if exact else self.stream.autocast():
+            with torch.no_grad(), self.stream.autocast(enabled=not exact):
                 mine[batch] = self.model(*network_arguments(self.fit.inputs, source.gather(rows, batch)))
             self.batches_done += 1
             yield

@@ -8,17 +8,19 @@ from alzray.errors import InputError
 from alzray.models.cbam import Cbam
 
 RATE_SHARE = "rate_share"  # of a parameter group: its rate over `training.lr`
+ADAMS = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
 
 
 def make_optimizer(model: nn.Module, settings: Training, device: torch.device) -> torch.optim.Optimizer:
     """Its parameters are the trainable weights by name, each as `flat` gives it. Its rates are tensors, at first 0."""
     weights = dict(model.named_parameters())
-    in_backbone = backbone_weights(model) if settings.backbone_lr else set()
+    shares = {}
+    if settings.backbone_lr:
+        shares = dict.fromkeys(backbone_weights(model), settings.backbone_lr / settings.lr)
     by_share: dict[float, list[tuple[str, Tensor]]] = {}
     for name, weight in weights.items():
         if weight.requires_grad:
-            share = settings.backbone_lr / settings.lr if settings.backbone_lr and weight in in_backbone else 1
-            by_share.setdefault(share, []).append((name, flat(weight.detach())))
+            by_share.setdefault(shares.get(weight, 1), []).append((name, flat(weight.detach())))
     groups = [{"params": parameters, RATE_SHARE: share} for share, parameters in by_share.items()]
 
     optimizer: torch.optim.Optimizer
@@ -26,8 +28,7 @@ def make_optimizer(model: nn.Module, settings: Training, device: torch.device) -
     if settings.optimizer == "sgd":
         optimizer = torch.optim.SGD(groups, momentum=settings.momentum, weight_decay=decay, fused=True)
     else:
-        adam = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
-        optimizer = adam(groups, weight_decay=decay, fused=True, capturable=device.type == "cuda")
+        optimizer = ADAMS[settings.optimizer](groups, weight_decay=decay, fused=True, capturable=device.type == "cuda")
     # Each step runs this check. It asks for the current CUDA stream, which would claim a GPU for a fit on the CPU,
     # and it warns of the steps that run uncaptured on purpose.
     optimizer._accelerator_graph_capture_health_check = lambda: None  # type: ignore[method-assign]

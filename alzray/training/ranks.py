@@ -26,7 +26,9 @@ class Ranks:
         return values
 
     def anyone(self, holds: bool, device: torch.device) -> bool:
-        return holds if self.size == 1 else bool(self.summed(torch.tensor(float(holds), device=device)))
+        if self.size == 1:
+            return holds
+        return bool(self.summed(torch.tensor(float(holds), device=device)))
 
     def parallel(self, model: nn.Module, may_skip_weights: bool) -> nn.Module:
         if self.size == 1:

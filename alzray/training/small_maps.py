@@ -22,36 +22,39 @@ Tap = tuple[int, Tensor, Tensor]  # a place in the kernel, the pixels that it re
 
 class SmallMapConv(nn.Conv2d):
     def forward(self, input: Tensor) -> Tensor:
+        if math.prod(_output_sides(self, input)) > MOST_PIXELS:
+            return super().forward(input)
+        if not torch.is_autocast_enabled("cpu"):
+            return _convolved_by_taps(self, input).contiguous(memory_format=torch.channels_last)
+        # One product, since adding up nine in bfloat16 would round each time.
         (height, width) = input.shape[2:]
         (down, across) = self.stride
-        size = (len(range(0, height, down)), len(range(0, width, across)))
-        if size[0] * size[1] > MOST_PIXELS:
-            return super().forward(input)
-        kernel = self.weight.permute(0, 2, 3, 1).flatten(1, 2)  # for channels-last weights a view, not a copy
-        if torch.is_autocast_enabled("cpu"):  # one product, since adding up nine in bfloat16 would round each time
-            padded = pad(input.permute(0, 2, 3, 1), (0, 0, 1, 1, 1, 1))
-            taps = [padded[:, y : y + height : down, x : x + width : across] for y in range(3) for x in range(3)]
-            return linear(torch.cat(taps, -1), kernel.flatten(1), self.bias).permute(0, 3, 1, 2)
-        pixels = input.flatten(2).permute(2, 0, 1)
-        result = _ByTaps.apply(pixels, kernel, _taps((height, width), self.stride), size[0] * size[1])
-        if self.bias is not None:
-            result = result + self.bias
-        return result.permute(1, 2, 0).unflatten(2, size).contiguous(memory_format=torch.channels_last)
+        padded = pad(input.movedim(1, -1), (0, 0, 1, 1, 1, 1))
+        taps = [padded[:, y : y + height : down, x : x + width : across] for y in range(3) for x in range(3)]
+        return linear(torch.cat(taps, -1), self.weight.movedim(1, -1).flatten(1), self.bias).movedim(-1, 1)
 
 
 class SmallMapConv3d(nn.Conv3d):
     """For float32, which is what volumes train in on a CPU."""
 
     def forward(self, input: Tensor) -> Tensor:
-        sides = tuple(input.shape[2:])
-        size = [math.ceil(side / step) for side, step in zip(sides, self.stride, strict=True)]
-        if math.prod(size) > MOST_VOXELS:
+        if math.prod(_output_sides(self, input)) > MOST_VOXELS:
             return super().forward(input)
-        kernel = self.weight.movedim(1, -1).flatten(1, 3)
-        result = _ByTaps.apply(input.flatten(2).permute(2, 0, 1), kernel, _taps(sides, self.stride), math.prod(size))
-        if self.bias is not None:
-            result = result + self.bias
-        return result.permute(1, 2, 0).unflatten(2, size).contiguous(memory_format=torch.channels_last_3d)
+        return _convolved_by_taps(self, input).contiguous(memory_format=torch.channels_last_3d)
+
+
+def _output_sides(layer: nn.Conv2d | nn.Conv3d, input: Tensor) -> list[int]:
+    return [math.ceil(side / step) for side, step in zip(input.shape[2:], layer.stride, strict=True)]
+
+
+def _convolved_by_taps(layer: nn.Conv2d | nn.Conv3d, input: Tensor) -> Tensor:
+    sides = _output_sides(layer, input)
+    kernel = layer.weight.movedim(1, -1).flatten(1, -2)  # for channels-last weights a view, not a copy
+    taps = _taps(input.shape[2:], layer.stride)
+    result = _ByTaps.apply(input.flatten(2).permute(2, 0, 1), kernel, taps, math.prod(sides))
+    if layer.bias is not None:
+        result = result + layer.bias
+    return result.permute(1, 2, 0).unflatten(2, sides)
 
 
 class _ByTaps(torch.autograd.Function):
@@ -69,15 +72,15 @@ class _ByTaps(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         pixels, kernel = context.saved_tensors
-        of_pixels = torch.zeros(pixels.shape, dtype=pixels.dtype) if context.needs_input_grad[0] else None
-        of_kernel = None
-        if context.needs_input_grad[1]:
-            of_kernel = torch.empty_like(kernel) if len(context.taps) == kernel.shape[1] else torch.zeros_like(kernel)
+        of_pixels = pixels.new_zeros(pixels.shape)
+        of_kernel = torch.empty_like(kernel)
+        if len(context.taps) < kernel.shape[1]:
+            of_kernel.zero_()
         for place, read, written in context.taps:
             part = gradient[written]
-            if of_pixels is not None:
+            if context.needs_input_grad[0]:
                 of_pixels.index_add_(0, read, part @ kernel[:, place])
-            if of_kernel is not None:
+            if context.needs_input_grad[1]:
                 torch.mm(part.flatten(0, 1).T, pixels[read].flatten(0, 1), out=of_kernel[:, place])
         return of_pixels, of_kernel, None, None
 
@@ -101,4 +104,4 @@ def speed_up_small_maps(model: nn.Module) -> None:
         if type(layer) is nn.Conv2d or type(layer) is nn.Conv3d:
             kind = ({*layer.kernel_size}, {*layer.padding}, {*layer.dilation}, layer.groups, layer.padding_mode)
             if kind == ({3}, {1}, {1}, 1, "zeros"):
-                layer.__class__ = SmallMapConv if isinstance(layer, nn.Conv2d) else SmallMapConv3d
+                layer.__class__ = {nn.Conv2d: SmallMapConv, nn.Conv3d: SmallMapConv3d}[type(layer)]
