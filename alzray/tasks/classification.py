@@ -12,7 +12,7 @@ from numpy import ndarray
 from alzray.cohort.label_request import LabelRequest
 from alzray.errors import InputError, suggest
 from alzray.tasks.ensembles import importances
-from alzray.tasks.metrics import METRICS, SMALLEST_CLASS, score_fits, small_classes
+from alzray.tasks.metrics import METRICS, SMALLEST_CLASS, brier_score, calibration_error, score_fits, small_classes
 from alzray.tasks.task import Calibration, Evidence, Names, Record, Strata, Task, kinds
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
     from alzray.cohort.cohort import Cohort
     from alzray.config.recipe import Training
+    from alzray.config.sweep import Metric
     from alzray.tasks.audit.scores import AuditScores
 
 Groups = dict[str, list[str]]  # each class, and the diagnoses or stages in it
@@ -31,6 +32,10 @@ TASKS: dict[str, Groups] = {
     "four_stage": {stage: [stage] for stage in ("none", "very_mild", "mild", "moderate")},
 }
 COLUMN_PREFIX = "p_"
+CALIBRATION_SCORES = {
+    "brier": ("Brier score", brier_score),
+    "calibration_error": ("Calibration error", calibration_error),
+}
 NEVER = -30.0  # the logit of a class that is never predicted
 # Positive and bounded, so that a small validation set can neither turn a ranking round nor make a network certain.
 SLOPES = np.geomspace(0.05, 3, 40)
@@ -51,6 +56,7 @@ class Classification(Task):
     constant_baselines = ("majority",)
     figures = ("confusion", "roc", "calibration")
     tables = ("per_class",)
+    further_scores = CALIBRATION_SCORES
 
     groups: Groups
     empty: tuple[str, ...] = ()  # classes that were asked for, and that no subject is in
@@ -260,7 +266,19 @@ class Classification(Task):
     def predicted_evidence(self, prediction: ndarray) -> int:
         return int(prediction.argmax())
 
+    def read_labels(self, labels: Series) -> Series:
+        names = {f"{name}.0": name for name in self.classes}  # whole numbers that were read as floats
+        return labels.astype(str).map(names | {name: name for name in self.classes})
+
+    def chance_scores(self, counted: Sequence[int]) -> dict[Metric, float | None]:
+        return {"auc": 0.5, "balanced_accuracy": 1 / len(counted)}
+
     score_fits = staticmethod(score_fits)
+    squared_error = staticmethod(brier_score)
+
+    @staticmethod
+    def constant_prediction(targets: ndarray, outputs: int) -> ndarray:
+        return np.bincount(targets, minlength=outputs)
 
     @staticmethod
     def class_indices(targets: ndarray) -> ndarray:

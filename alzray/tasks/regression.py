@@ -208,6 +208,10 @@ class Regression(Task):
     def predicted_evidence(self, prediction: ndarray) -> int:
         return int(prediction[0] > self.mean)
 
+    def best_constant(self, metric: str) -> str:
+        """No constant has a lower absolute error than the median."""
+        return self.constant_baselines[-1 if metric == "mae" else 0]
+
     score_fits = staticmethod(regression_metrics.score_fits)
     widening_in_folds = staticmethod(regression_metrics.widening_in_folds)
 

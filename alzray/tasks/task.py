@@ -6,7 +6,7 @@ Every task is imported as a sweep file is read, so it imports pandas, SciPy and 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -85,6 +85,8 @@ class Task(ABC):
     # The report's figures and tables that only some tasks have, by file name.
     figures: ClassVar[Names] = ()
     tables: ClassVar[Names] = ()
+    # The summary's further columns: each one's heading, and its function of targets and predictions.
+    further_scores: ClassVar[Mapping[str, tuple[str, Callable[[ndarray, ndarray], float]]]] = {}
 
     name: str
     calibration: Calibration | None = field(default=None, kw_only=True)
@@ -303,6 +305,30 @@ class Task(ABC):
     def widening_in_folds(metric: str, targets: ndarray, predictions: ndarray) -> float:
         """A factor for the standard error of a cross-validated score, where the jackknife is known to fall short."""
         return 1.0
+
+    @staticmethod
+    def constant_prediction(targets: ndarray, outputs: int) -> ndarray:
+        """The row of predictions that errs least on these targets: their median, or their majority class."""
+        return np.median(targets, keepdims=True)
+
+    @staticmethod
+    def squared_error(targets: ndarray, predictions: ndarray) -> float:
+        """A loss that any subjects have, for where the metric is undefined."""
+        return float(np.square(predictions[:, 0] - targets).mean())
+
+    def read_labels(self, labels: Series) -> Series:
+        """Labels from elsewhere as this task has them. One that it cannot score is missing."""
+        from pandas import to_numeric
+
+        return to_numeric(labels, errors="coerce").astype(float).where(np.isfinite)
+
+    def chance_scores(self, counted: Sequence[int]) -> dict[Metric, float | None]:
+        """What learning nothing scores, in the metrics that controls show. None stands for `best_constant`'s score."""
+        return {"mae": None, "correlation": 0}
+
+    def best_constant(self, metric: Metric) -> str:
+        """The baseline that shows what a model scores by learning nothing."""
+        return self.constant_baselines[0]
 
 
 def kinds() -> dict[str, type[Task]]:

@@ -1,0 +1,21 @@
+"""Which task a user's table of predictions is of."""
+
+from collections.abc import Collection
+
+from alzray.errors import InputError
+from alzray.tasks.classification import Classification, classes_in_columns
+from alzray.tasks.regression import COLUMN, Regression
+from alzray.tasks.task import Task
+
+
+def task_of_columns(columns: Collection[object]) -> Task:
+    """The task whose predictions these columns hold."""
+    classes = classes_in_columns(columns)
+    if len(classes) > 1:
+        return Classification.of_classes(classes)
+    if COLUMN in columns:
+        return Regression("")
+    raise InputError(
+        "The predictions need a column of probabilities for each class, such as p_NC and p_AD, or for a "
+        f"regression the column {COLUMN!r}."
+    )
