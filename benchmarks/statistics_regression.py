@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from statistics_rates import SEEDS, measure, misses_targets, print_rates, rates_of, read_options
 
-from alzray.evaluation.scores import Scores
+from alzray.evaluation.predictions import Predictions
 from alzray.tasks.regression import Regression
 
 STRENGTHS = np.array([1, 1, 0.6])  # of the three views' signal
@@ -93,7 +93,7 @@ def run_seed(scenario, targets, views, bands, sites, test_views, generator):
 def scores_of(targets, folds, predictions, development=None):
     """From folds and predictions by seed and subject."""
     seeds, subjects = predictions.shape
-    return Scores(
+    return Predictions(
         subjects=np.tile(np.arange(subjects), seeds),
         seeds=np.repeat(np.arange(seeds), subjects),
         folds=np.broadcast_to(folds, predictions.shape).ravel(),

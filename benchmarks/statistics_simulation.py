@@ -3,7 +3,7 @@
     python benchmarks/statistics_simulation.py [--trials 1000] [--seed 0] [--only WORDS]
 
 Each trial draws a cohort, and trains two equal recipes and a weaker one on its folds and on all of it, each apart
-from the others (statistics_cohorts.py). The predictions go through `Scores`, as those of a real run do. Rows of
+from the others (statistics_cohorts.py). The predictions go through `Predictions`, as those of a real run do. Rows of
 noise have the majority baseline in place of the weaker recipe. Exits with 1 if a target is missed.
 """
 
@@ -13,7 +13,7 @@ import statistics_regression
 from statistics_cohorts import Scenario, draw, run_seed
 from statistics_rates import SEEDS, measure, misses_targets, print_rates, rates_of, read_options
 
-from alzray.evaluation.scores import Scores
+from alzray.evaluation.predictions import Predictions
 
 NOISE = {"signal": 0, "shared": 0, "majority": True, "metrics": ("auc", "balanced_accuracy", "accuracy")}
 MOST_OPTIMISM = 0.015
@@ -45,7 +45,7 @@ SCENARIOS = (
 def scores_of(labels, folds, probabilities, development=None):
     """From folds by seed and subject, and probabilities by seed, subject and class."""
     seeds, subjects, classes = probabilities.shape
-    return Scores(
+    return Predictions(
         subjects=np.tile(np.arange(subjects), seeds),
         seeds=np.repeat(np.arange(seeds), subjects),
         folds=np.broadcast_to(folds, (seeds, subjects)).ravel(),

@@ -10,7 +10,7 @@ from plans import COHORT, fits_of, plan_of
 from sweep_fixtures import ROOT, write_cohort, write_sweep
 
 import alzray
-from alzray.evaluation.scores import Scores
+from alzray.evaluation.predictions import Predictions
 from alzray.inference.predict import predict
 from alzray.inference.predictor import Predictor
 from alzray.runs.folder import RunFolder
@@ -121,7 +121,7 @@ def test_a_task_without_classes_is_trained_saved_and_scored(add_file, tmp_path):
 
     def mean_error(fit):
         rows = run.fit(fit.key).predictions().assign(seed=0, split="test", fold=0)
-        error = Scores.of(rows, plan.task, counted=[0]).mean("mae")
+        error = Predictions.of(rows, plan.task, counted=[0]).mean("mae")
         assert error == pytest.approx((rows.prediction - rows.label).abs().mean())
         return error
 

@@ -8,7 +8,7 @@ from alzray.dashboard.grid import settings_text
 from alzray.dashboard.plots import Plot, PlotRow
 from alzray.dashboard.scores_so_far import SPLIT, ScoreCache
 from alzray.dashboard.states import Snapshot
-from alzray.evaluation.scores import Scores
+from alzray.evaluation.predictions import Predictions
 from alzray.report import footnotes
 from alzray.report.cells import number, signed, signed_span, span, with_interval
 from alzray.report.comparison import OTHER_INPUTS, Comparison, main_comparisons
@@ -51,7 +51,9 @@ class StandingsCache:
         return self._standings
 
 
-def _standings(results: Results, complete: Mapping[str, Scores], is_live: bool, left_out: Sequence[str]) -> Standings:
+def _standings(
+    results: Results, complete: Mapping[str, Predictions], is_live: bool, left_out: Sequence[str]
+) -> Standings:
     ranked = sorted(results.complete(SPLIT), key=lambda name: _rank(results, complete[name].mean(results.metric)))
     models = [name for name in ranked if results.variants[name].kind == "model"]
     search = _search_plot(results, complete)
@@ -85,7 +87,7 @@ def _leader_text(results: Results, ranked: Sequence[str], may_change: bool) -> l
     metric = results.metric
     digits = results.digits()
     first, *others = ranked
-    scores = results.scores[first, SPLIT]
+    scores = results.predictions[first, SPLIT]
     is_baseline = results.variants[first].kind == "baseline"
     so_far = " so far" if may_change else ""
     note = f"; {note}" if (note := results.note(first, SPLIT)) else ""
@@ -107,7 +109,7 @@ def _scores_plot(results: Results, ranked: Sequence[str], has_leader: bool) -> P
     rows: list[PlotRow] = []
     for name in ranked:
         variant = results.variants[name]
-        numbers = _score_numbers(results, results.scores[name, SPLIT])
+        numbers = _score_numbers(results, results.predictions[name, SPLIT])
         tone = "leader" if has_leader and not rows else ""
         remark = results.note(name, SPLIT)
         if variant.kind == "baseline":
@@ -165,7 +167,7 @@ def _difference_row(label: str, remark: str, test: Comparison, verdict: str, dig
     return PlotRow(label, remark, gap.difference, gap.low, gap.high, *texts, tone, verdict)
 
 
-def _search_plot(results: Results, complete: Mapping[str, Scores]) -> Plot | None:
+def _search_plot(results: Results, complete: Mapping[str, Predictions]) -> Plot | None:
     """Those that trained longer come first, since a score after few epochs is no match for one after many."""
     if not (search := results.manifest.search):
         return None
@@ -191,7 +193,7 @@ def _search_plot(results: Results, complete: Mapping[str, Scores]) -> Plot | Non
     return Plot("search", "Search", caption, rows, note)
 
 
-def _score_numbers(results: Results, scores: Scores) -> tuple[float, float, float, str, str]:
+def _score_numbers(results: Results, scores: Predictions) -> tuple[float, float, float, str, str]:
     value = scores.mean(results.metric)
     low, high = scores.interval(results.metric)
     return value, low, high, number(value, results.digits()), span(low, high, results.digits())
@@ -203,6 +205,6 @@ def _metric_text(results: Results) -> str:
     )
 
 
-def _main_scores(results: Results, scores: Scores) -> list[tuple[str, str]]:
+def _main_scores(results: Results, scores: Predictions) -> list[tuple[str, str]]:
     metrics = dict.fromkeys([results.metric, *results.task.main_metrics])
     return [(results.heading(metric), number(scores.mean(metric), results.digits(metric))) for metric in metrics]

@@ -3,8 +3,6 @@
 import math
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from alzray.evaluation.intervals import ALPHA, Estimate
 from alzray.evaluation.uncertainty import Uncertainty
 
@@ -35,14 +33,7 @@ class Difference:
     estimate: Estimate = field(repr=False)
     uncertainty: Uncertainty | None = field(repr=False)  # None where the test does not rest on one
     higher_is_better: bool = field(default=True, repr=False)
-    scale: float = field(default=1, repr=False)  # from `Scores.scale`
-
-    @classmethod
-    def of(
-        cls, estimate: Estimate, uncertainty: Uncertainty | None, subjects: int, seeds: int, largest: float = 1
-    ) -> "Difference":
-        low, high = np.clip([estimate.value - estimate.margin, estimate.value + estimate.margin], -largest, largest)
-        return cls(estimate.value, float(low), float(high), estimate.p, subjects, seeds, estimate, uncertainty)
+    scale: float = field(default=1, repr=False)  # from `Predictions.scale`
 
     @property
     def gain(self) -> float:

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from alzray.evaluation.scores import Scores
+from alzray.evaluation.predictions import Predictions
 from alzray.tasks.metric_info import METRIC_INFO
-from alzray.tasks.metrics import brier_score
 from alzray.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -31,13 +30,9 @@ def has_diverged(rows: pd.DataFrame, task: Task) -> bool:
 
 def inner_score(rows: pd.DataFrame, task: Task, counted: Sequence[int], metric: Metric) -> float:
     """A candidate's mean over its inner fits, which `seed` and `fold` tell apart."""
-    return Scores.of(rows.assign(split="cv"), task, counted).mean(metric)
+    return Predictions.of(rows.assign(split="cv"), task, counted).mean(metric)
 
 
 def squared_error(rows: pd.DataFrame, task: Task) -> float:
-    """Any subjects have one. For classes it is the Brier score."""
-    targets = task.targets(rows["label"])
-    predictions = rows[task.columns].to_numpy()
-    if task.classes:
-        return brier_score(targets, predictions)
-    return float(np.square(predictions[:, 0] - targets).mean())
+    """The loss to choose by where the metric is undefined. For classes it is the Brier score."""
+    return task.squared_error(task.targets(rows["label"]), rows[task.columns].to_numpy())

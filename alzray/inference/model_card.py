@@ -96,11 +96,11 @@ def _scores(results: Results, variant: str) -> str:
     metrics = results.task.main_metrics
     panels = []
     for split in results.splits:
-        if (variant, split) not in results.scores:
+        if (variant, split) not in results.predictions:
             continue
         rows = []
         for name in names:
-            if scores := results.scores.get((name, split)):
+            if scores := results.predictions.get((name, split)):
                 cells = [
                     with_interval(scores.mean(metric), *scores.interval(metric), results.digits(metric))
                     for metric in metrics

@@ -8,7 +8,7 @@ import numpy as np
 from alzray.config.sweep import Metric
 from alzray.errors import InputError
 from alzray.evaluation.difference import Difference
-from alzray.evaluation.scores import Scores
+from alzray.evaluation.predictions import Predictions
 from alzray.report.results import Results
 
 
@@ -22,13 +22,13 @@ def difference_across_runs(
     if ours.manifest.protocol != theirs.manifest.protocol:
         raise InputError(f"{both} have different protocols, so their scores cannot be compared.")
     for results, name in ((ours, variant), (theirs, against)):
-        if (name, split) not in results.scores:
+        if (name, split) not in results.predictions:
             raise InputError(f"{results.run} has no complete {split} scores of {name!r}. Run its sweep again.")
         if split == "cv" and results.variants[name].selected:
             warnings.warn(f"A search chose {name!r} by these folds, so the test does not hold.", stacklevel=3)
 
-    one = ours.scores[variant, split]
-    other = theirs.scores[against, split]
+    one = ours.predictions[variant, split]
+    other = theirs.predictions[against, split]
     seeds = np.intersect1d(one.seeds, other.seeds)
     if not len(seeds):
         raise InputError(f"{both} share no seed. Run one of them again with the other's evaluation.seeds.")
@@ -44,11 +44,11 @@ def difference_across_runs(
     return one.minus(other, metric)
 
 
-def _on_seeds(scores: Scores, seeds: np.ndarray, like: Scores) -> Scores:
+def _on_seeds(scores: Predictions, seeds: np.ndarray, like: Predictions) -> Predictions:
     """A sealed test can leave a small class out of one run's macro scores, so both count the same classes."""
     development = scores.development and _on_seeds(scores.development, seeds, like)
     return replace(scores.where(np.isin(scores.seeds, seeds)), development=development, counted=like.counted)
 
 
-def _places(scores: Scores) -> set[tuple[object, ...]]:
+def _places(scores: Predictions) -> set[tuple[object, ...]]:
     return set(zip(scores.seeds, scores.folds, scores.subjects, scores.labels, strict=True))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from alzray.config.sweep import Metric
-from alzray.evaluation.scores import Scores
+from alzray.evaluation.predictions import Predictions
 from alzray.report import footnotes
 from alzray.report.cells import Panel, number, with_interval
 from alzray.report.results import SMALLEST_SHOWN, UNIT_WORDS, Results
@@ -103,7 +103,7 @@ def _bounded(row: dict[str, Any], name: str, digits: int = 3) -> str:
     return with_interval(row[name], row[f"{name}_low"], row[f"{name}_high"], digits)
 
 
-def _class_scores(scores: Scores) -> Iterator[dict[str, float]]:
+def _class_scores(scores: Predictions) -> Iterator[dict[str, float]]:
     for index, size in enumerate(scores.class_sizes):
         row = {"subjects": size}
         if size >= SMALLEST_SHOWN:
@@ -125,7 +125,7 @@ def _groups(subjects: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(traits).dropna(axis="columns", how="all")
 
 
-def _subgroup_scores(scores: Scores, groups: pd.DataFrame, metrics: Sequence[Metric]) -> Iterator[dict[str, Any]]:
+def _subgroup_scores(scores: Predictions, groups: pd.DataFrame, metrics: Sequence[Metric]) -> Iterator[dict[str, Any]]:
     for trait, values in groups.reindex(scores.subjects).items():
         members = {str(name): (values == name).to_numpy() for name in values.cat.categories}
         members["not recorded"] = values.isna().to_numpy()

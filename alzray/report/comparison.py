@@ -167,7 +167,7 @@ def main_comparisons(results: Results, split: str) -> list[Comparison]:
 
 
 def _can_compare(results: Results, pair: Pair, split: str) -> bool:
-    return pair[0] != pair[1] and all((name, split) in results.scores for name in pair)
+    return pair[0] != pair[1] and all((name, split) in results.predictions for name in pair)
 
 
 def _family(results: Results, pair: Pair) -> str:

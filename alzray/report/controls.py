@@ -76,7 +76,7 @@ def chance_scores(results: Results) -> dict[Metric, float]:
     """What a model scores that has learnt nothing, in the two metrics that controls are drawn with."""
     if results.classes:
         return {"auc": 0.5, "balanced_accuracy": 1 / len(results.counted)}
-    median = results.scores.get((MEDIAN, results.main_split))
+    median = results.predictions.get((MEDIAN, results.main_split))
     return {"mae": median.mean("mae") if median else math.nan, "correlation": 0}
 
 

@@ -60,7 +60,7 @@ def effect_results(results: Results, split: str) -> list[EffectResult]:
     """Empty for a sweep without factors. An effect has no test until the whole factorial is complete."""
     if not (factorial := results.manifest.factorial):
         return []
-    if any((cell, split) not in results.scores for cell in factorial.cells):
+    if any((cell, split) not in results.predictions for cell in factorial.cells):
         return [EffectResult(effect, None) for effect in factorial.effects()]
     families = groupby(factorial.effects(), key=_family)
     return [tested for _, family in families for tested in _tested(results, list(family), split)]

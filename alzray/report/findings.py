@@ -73,7 +73,7 @@ def what_the_mri_adds(results: Results) -> Iterator[str]:
         lacking = next(
             name
             for name in (fused, *CLINICAL_BASELINES)
-            if name in results.variants and (name, split) not in results.scores
+            if name in results.variants and (name, split) not in results.predictions
         )
         yield f"{unanswered} “{results.variants[lacking].label}” is {results.state(lacking, split)}."
         return
@@ -110,7 +110,7 @@ def lead_scores(results: Results) -> Iterator[str]:
     if results.lead:
         sentences = []
         for split in results.splits:
-            if scores := results.scores.get((results.lead, split)):
+            if scores := results.predictions.get((results.lead, split)):
                 sentences.append(
                     f"{number(scores.mean(metric), digits)} {PLACES[split]} "
                     f"({footnotes.subjects(scores.size)}, 95% interval {span(*scores.interval(metric), digits)})"

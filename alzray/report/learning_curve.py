@@ -33,7 +33,7 @@ def curve_frame(results: Results, split: str) -> pd.DataFrame:
     rows = []
     for curve, points in curves(results).items():
         for fraction, name in points.items():
-            if scores := results.scores.get((name, split)):
+            if scores := results.predictions.get((name, split)):
                 record = results.variants[name]
                 trained_on = fmean(fit.subjects for fit in record.fits if fit.split == trained_for)
                 described = (curve, name, record.label, split, fraction, trained_on, metric)

@@ -50,5 +50,5 @@ def external_layout(results: Results) -> TableSettings:
         "clinical_only",
         results.best_constant,
     ]
-    against = next((name for name in references if (name, "external") in results.scores), None)
+    against = next((name for name in references if (name, "external") in results.predictions), None)
     return TableSettings(rows=tuple(RowSettings(variant=name) for name in results.ordinary), against=against)

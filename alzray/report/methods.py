@@ -86,7 +86,7 @@ def _unfinished(results: Results) -> str:
         name
         for name in results.of_kind("model")
         if results.variants[name].note != UNTRAINABLE
-        and any((name, split) not in results.scores for split in results.own_splits)
+        and any((name, split) not in results.predictions for split in results.own_splits)
     ]
     if not lacking:
         return ""

@@ -7,18 +7,21 @@ from functools import cached_property
 
 import pandas as pd
 
-from alzray.config.sweep import Metric, fused_models, leading_fused_model
+from alzray.config.sweep import Metric, TableSettings, fused_models, leading_fused_model
+from alzray.evaluation.comparisons import comparisons_frame
+from alzray.evaluation.design import Arm, Design, Pair
 from alzray.evaluation.difference import Difference
-from alzray.evaluation.scores import Scores, label_scale
+from alzray.evaluation.predictions import Predictions, counted_in, label_scale
+from alzray.evaluation.scores import scores_frame
 from alzray.evaluation.training_state import DID_NOT_TRAIN, FitLosses, TrainingSummary
 from alzray.evaluation.tuning import has_diverged, inner_score
+from alzray.plan.variants import UNTRAINABLE
 from alzray.report.cells import decimals
 from alzray.runs.fit_folder import FitFolder
 from alzray.runs.folder import RunFolder, Unit
 from alzray.runs.records import REPORTED, Done, Manifest, SearchRecord
 from alzray.runs.winners import with_winners
 from alzray.tasks.metric_info import METRIC_INFO
-from alzray.tasks.metrics import counted_classes
 
 SPLIT_NAMES = {"cv": "Cross-validation", "test": "Test", "external": "External"}
 UNIT_WORDS = {"person": "subject", "slice": "slice"}
@@ -36,7 +39,7 @@ class Results:
         self.classes = list(self.task.classes)
         self.unit: Unit = "slice" if self.manifest.protocol == "paper" else "person"
         self._done: dict[str, Done | None] = {}
-        self._others: dict[tuple[str, Unit], dict[tuple[str, str], Scores]] = {}
+        self._others: dict[tuple[str, Unit], dict[tuple[str, str], Predictions]] = {}
         self._differences: dict[tuple[str, str, str, Metric], Difference] = {}
         self._contrasts: dict[tuple[str, frozenset[tuple[str, float]]], Difference] = {}
 
@@ -86,39 +89,83 @@ class Results:
         return self.own_splits[0]
 
     @cached_property
-    def scores(self) -> dict[tuple[str, str], Scores]:
+    def predictions(self) -> dict[tuple[str, str], Predictions]:
         """By variant and split, for those that are complete.
 
         From the fits and not from predictions.parquet, which is an earlier sweep's until the present one ends.
         """
         return self._read_scores(self.ordinary, self.unit)
 
-    def scores_by(self, variant: str, unit: Unit) -> dict[tuple[str, str], Scores]:
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """A row per complete variant, split and metric. See `evaluation/scores.py`."""
+        return scores_frame(self.predictions)
+
+    @cached_property
+    def comparisons(self) -> pd.DataFrame:
+        """A row per planned pair or effect, and split, in the sweep's metric. See `evaluation/comparisons.py`."""
+        return self.compare(self.splits, self.metric)
+
+    def compare(self, splits: Iterable[str], metric: Metric, further: Iterable[Pair] = ()) -> pd.DataFrame:
+        """Like `comparisons`, in any metric, and with further pairs that no table of the run has."""
+        return comparisons_frame(self.design, self.predictions, splits, metric, further)
+
+    @cached_property
+    def design(self) -> Design:
+        """What the sweep compares."""
+        states = {name: summary.state for name, summary in self.training.items() if self.variants[name].kind == "model"}
+        arms = {}
+        for name in self.ordinary:
+            record = self.variants[name]
+            recipe = record.recipe
+            arms[name] = Arm(
+                kind=record.kind,
+                sees_images=bool(recipe and recipe.uses_images and recipe.image.given == "own"),
+                features=self._features(name),
+                is_possible=record.note != UNTRAINABLE,
+                selected=record.selected,
+                training=states.get(name),
+            )
+        tables = dict.fromkeys(self.own_splits, tuple(self.manifest.tables.values()))
+        tables["external"] = (self.external_table,)
+        return Design(arms, tables, self.fused, self.leading_fused, self.manifest.factorial)
+
+    @property
+    def external_table(self) -> TableSettings:
+        """Every variant, against the first reference that was scored on the external cohort."""
+        references = [*(table.against for table in self.manifest.tables.values()), "clinical_only", self.best_constant]
+        against = next((name for name in references if (name, "external") in self.predictions), None)
+        return TableSettings(rows=self.ordinary, against=against)
+
+    def _features(self, variant: str) -> tuple[str, ...]:
+        """`age_only` reads the cohort's age, which a feature may hold under another name."""
+        for feature in self.manifest.cohort.features:
+            if variant == "age_only" and feature.meaning == "age":
+                return (feature.name,)
+        return self.variants[variant].features
+
+    def scores_by(self, variant: str, unit: Unit) -> dict[tuple[str, str], Predictions]:
         """The same for any one variant, a control too, and in either unit."""
         if (variant, unit) not in self._others:
             self._others[variant, unit] = self._read_scores([variant], unit)
         return self._others[variant, unit]
 
-    def _read_scores(self, variants: Iterable[str], unit: Unit) -> dict[tuple[str, str], Scores]:
+    def _read_scores(self, variants: Iterable[str], unit: Unit) -> dict[tuple[str, str], Predictions]:
         rows = self.run.collect(self.manifest, variants, unit)
-        if self.classes:
-            rows = rows[rows.label.isin(self.classes)]
-        outside = self._counted_in(rows[rows.split == "external"])
+        rows = rows[self.task.read_labels(rows.label).notna()]
+        outside = counted_in(rows[rows.split == "external"], self.task)
         papers_test = self.manifest.protocol == "paper"
-        scores: dict[tuple[str, str], Scores] = {}
+        scores: dict[tuple[str, str], Predictions] = {}
         for (variant, split), part in rows.groupby(["variant", "split"]):  # sorted, so `cv` comes first
             counted = outside if split == "external" else self.counted
-            scores[variant, split] = Scores.of(part, self.task, counted, papers_test, scores.get((variant, "cv")))
+            scores[variant, split] = Predictions.of(part, self.task, counted, papers_test, scores.get((variant, "cv")))
         return scores
 
     @cached_property
     def counted(self) -> list[int]:
         """The classes in macro scores, on the run's own cohort."""
         scored = self.subjects if "cv" in self.own_splits else self.subjects[self.subjects.test.astype(bool)]
-        return self._counted_in(scored)
-
-    def _counted_in(self, rows: pd.DataFrame) -> list[int]:
-        return counted_classes(list(self.task.class_sizes(rows).values()))
+        return counted_in(scored, self.task)
 
     def left_out(self, split: str) -> list[str]:
         """The classes that a split's subjects have, and its macro scores leave out."""
@@ -129,15 +176,15 @@ class Results:
     def difference(self, variant: str, against: str, split: str, metric: Metric) -> Difference:
         key = (variant, against, split, metric)
         if key not in self._differences:
-            self._differences[key] = self.scores[variant, split].minus(self.scores[against, split], metric)
+            self._differences[key] = self.predictions[variant, split].minus(self.predictions[against, split], metric)
         return self._differences[key]
 
     def contrast(self, weights: Mapping[str, float], split: str) -> Difference:
         """A weighted sum of some variants' scores, in the sweep's metric."""
         key = (split, frozenset(weights.items()))
         if key not in self._contrasts:
-            terms = [(weight, self.scores[variant, split]) for variant, weight in weights.items()]
-            self._contrasts[key] = Scores.contrast(terms, self.metric)
+            terms = [(weight, self.predictions[variant, split]) for variant, weight in weights.items()]
+            self._contrasts[key] = Predictions.contrast(terms, self.metric)
         return self._contrasts[key]
 
     @cached_property
@@ -155,11 +202,11 @@ class Results:
             candidates.append(candidate)
         return search.model_copy(update={"candidates": tuple(candidates)})
 
-    def complete(self, split: str) -> dict[str, Scores]:
-        return {name: self.scores[name, split] for name in self.ordinary if (name, split) in self.scores}
+    def complete(self, split: str) -> dict[str, Predictions]:
+        return {name: self.predictions[name, split] for name in self.ordinary if (name, split) in self.predictions}
 
     def state(self, variant: str, split: str) -> str:
-        if (variant, split) in self.scores:
+        if (variant, split) in self.predictions:
             return "complete"
         return self.shortfall(variant)
 
@@ -194,7 +241,7 @@ class Results:
         summaries = {}
         for name in self.of_kind("model", "image_control"):
             record = self.variants[name]
-            if not record.recipe or (name, self.main_split) not in self.scores:
+            if not record.recipe or (name, self.main_split) not in self.predictions:
                 continue
             patience = record.recipe.training.patience or math.inf
             keys = [fit.key for fit in record.fits if fit.split == self.main_split]
@@ -280,18 +327,17 @@ class Results:
         A factorial's combinations have none, since none of them stands for the others.
         """
         names = [name for name in (*self.fused, *self.of_kind("model")) if name not in self.cells]
-        return next((name for name in names if (name, self.main_split) in self.scores), None)
+        return next((name for name in names if (name, self.main_split) in self.predictions), None)
 
     @property
     def benchmark(self) -> str | None:
         """The baseline that a model has to beat to be worth a scan."""
         names = ("clinical_only", self.best_constant)
-        return next((name for name in names if (name, self.main_split) in self.scores), None)
+        return next((name for name in names if (name, self.main_split) in self.predictions), None)
 
     @property
     def best_constant(self) -> str:
-        """The baseline that shows what a model scores by learning nothing. No constant errs less than the median."""
-        return self.task.constant_baselines[-1 if self.metric == "mae" else 0]
+        return self.task.best_constant(self.metric)
 
 
 def with_note(label: str, note: str) -> str:

@@ -39,7 +39,7 @@ def summary(results: Results) -> ReportTable:
             state = results.state(variant, split)
             row: dict[str, Any] = {"variant": variant, "split": split, "state": state, "unit": results.unit}
             cells = [state, *[ABSENT] * (len(metrics) + len(calibration))]
-            if scores := results.scores.get((variant, split)):
+            if scores := results.predictions.get((variant, split)):
                 row["subjects"] = scores.size
                 cells = [str(scores.size)]
                 for metric in metrics:
@@ -118,7 +118,7 @@ def split_frame(
             "note": results.note(line.variant, split),
             "inputs": "",
         }
-        if scores := results.scores.get((line.variant, split)):
+        if scores := results.predictions.get((line.variant, split)):
             row["subjects"] = scores.size
             for metric in results.task.metrics:
                 row |= {metric: scores.mean(metric), f"{metric}_sd": scores.spread(metric)}

@@ -136,7 +136,7 @@ def _sweep_panel(results: Results, lines: Sequence[TableRow], extras: Sequence[s
         legend += f" Diff. is against {against}; p is Holm-adjusted, and only * marks a clear difference."
         legend = " ".join([legend, *footnotes.other_inputs(results, frame)])
     for split in others:
-        scores = [(line.variant, results.scores.get((line.variant, split))) for line in lines]
+        scores = [(line.variant, results.predictions.get((line.variant, split))) for line in lines]
         missing = {name: ABSENT if results.state(name, main) != "complete" else "incomplete" for name, _ in scores}
         columns["Test"] = [number(own.mean(metric), digits) if own else missing[name] for name, own in scores]
         legend += f" {footnotes.mean_heading(results, split)}; that column is {footnotes.metric_word(results)}."

@@ -136,7 +136,7 @@ def _crossings(results: Results) -> Iterator[tuple[str, str]]:
             continue
         first, second = (np.array(results.inner_scores[name], float) for name in pair)
         leads = np.nan_to_num(METRIC_INFO[results.metric].sign * (first - second))
-        least = LEAST_LEAD * results.scores[pair[0], results.main_split].scale(results.metric)
+        least = LEAST_LEAD * results.predictions[pair[0], results.main_split].scale(results.metric)
         if leads.max() > least and leads.min() < -least:
             labels = quoted([one.label, other.label])
             ahead, behind = (

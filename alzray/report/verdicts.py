@@ -125,7 +125,7 @@ def _tables(results: Results, files: dict[str, str]) -> Iterator[Question]:
             if pair:
                 verdict = _with_test(results, _verdict(results, label, pair), pair)
             else:
-                lacking = reference if (line.variant, split) in results.scores else line.label
+                lacking = reference if (line.variant, split) in results.predictions else line.label
                 verdict = Verdict(label, "incomplete", limit=f"“{lacking}” lacks a fit.")
             verdicts.append(verdict if common else replace(verdict, against=reference))
         yield Question(table.title or name, files[name], verdicts, common)

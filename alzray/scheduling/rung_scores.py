@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from alzray.evaluation.scores import Scores
+from alzray.evaluation.predictions import Predictions
 from alzray.plan.fits import Fit, Plan
 from alzray.plan.splits import Split
 from alzray.runs.fit_folder import per_scan
@@ -33,4 +33,4 @@ class StoredRungScores:
         for fold, samples in zip(folds, predictions, strict=True):
             rows = samples if settings.protocol == "paper" else per_scan(samples)
             parts.append(rows.assign(seed=fold.seed, split=fold.kind, fold=fold.fold))
-        return Scores.of(pd.concat(parts), plan.task, plan.counted_classes).mean(settings.evaluation.metric)
+        return Predictions.of(pd.concat(parts), plan.task, plan.counted_classes).mean(settings.evaluation.metric)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from alzray.config.factorial import MAX_CELLS
 from alzray.evaluation.difference import Difference
-from alzray.evaluation.scores import Scores
+from alzray.evaluation.predictions import Predictions
 from alzray.plan.fits import Fit, Plan
 from alzray.plan.splits import Split
 from alzray.runs.folder import RunFolder
@@ -22,11 +22,11 @@ class StoredSeedScores:
 
     def difference(self, terms: Sequence[tuple[float, Sequence[Fit]]]) -> Difference:
         scored = [(weight, self._scores(tuple((fit.key, fit.split) for fit in fits))) for weight, fits in terms]
-        return Scores.contrast(scored, self.plan.sweep.settings.evaluation.metric)
+        return Predictions.contrast(scored, self.plan.sweep.settings.evaluation.metric)
 
-    def _read_scores(self, fits: tuple[tuple[str, Split], ...]) -> Scores:
+    def _read_scores(self, fits: tuple[tuple[str, Split], ...]) -> Predictions:
         rows = pd.concat([self._rows(key, split) for key, split in fits])
-        return Scores.of(rows, self.plan.task, self.plan.counted_classes)
+        return Predictions.of(rows, self.plan.task, self.plan.counted_classes)
 
     def _read_rows(self, key: str, split: Split) -> pd.DataFrame:
         return self.run.fit(key).predictions().assign(seed=split.seed, split=split.kind, fold=split.fold)

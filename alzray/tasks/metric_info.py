@@ -19,7 +19,7 @@ class MetricInfo:
     high: float = 1
     higher_is_better: bool = True
     in_label_units: bool = False
-    chance: float = math.nan  # what any model scores that knows nothing, where that is one number
+    chance: float | None = None  # what any model scores that knows nothing, where that is one number
     by_rank: bool = False  # only the order of the predictions counts, and not which class is called
     weighs_subjects_alike: bool = False  # and not the classes
     needs_every_class: bool = False

@@ -142,13 +142,13 @@ def test_order_types_and_other_columns_change_nothing():
         (lambda rows: rows.drop(columns="p_NC"), "for each class"),
         (lambda rows: rows.replace({"variant": {"a": "aa"}}), "no variant 'a'. Did you mean 'aa'"),
         (lambda rows: rows.assign(split="test"), "no split 'cv'"),
-        (lambda rows: rows.drop(index=3), "no prediction to pair with variant b, seed 0, subject cv3"),
+        (lambda rows: rows.drop(index=3), "no prediction to pair with: variant b, seed 0, subject cv3"),
         (lambda rows: pd.concat([rows, rows[:1]]), "scored twice"),
         (lambda rows: rows.assign(fold=rows.fold.mask(rows.variant == "a", 0)), "differ in the fold"),
         (lambda rows: rows.assign(label=rows.label.mask(rows.seed == 1, "AD")), "label differs between seeds"),
-        (lambda rows: rows.assign(p_AD=rows.p_AD.mask(rows.index == 7)), "probability is missing.*subject cv7"),
+        (lambda rows: rows.assign(p_AD=rows.p_AD.mask(rows.index == 7)), "p_AD is missing.*subject cv7"),
         (lambda rows: rows.assign(label=rows.label.mask(rows.index == 7)), "has no label"),
-        (lambda rows: rows.replace({"label": {"AD": "ad"}}), "no column p_ad"),
+        (lambda rows: rows.replace({"label": {"AD": "ad"}}), "label 'ad' is not one that p_NC, p_AD can predict"),
     ],
 )
 def test_a_table_that_cannot_be_compared_is_refused_with_the_cause(spoil, message):

@@ -8,7 +8,7 @@ from sklearn.metrics import r2_score
 
 import alzray
 from alzray.evaluation.intervals import Estimate, interval_within
-from alzray.evaluation.scores import Scores
+from alzray.evaluation.predictions import Predictions
 from alzray.tasks.classification import Classification
 from alzray.tasks.regression import Regression
 
@@ -40,8 +40,8 @@ def cross_validated(labels, folds, **learners):
 
 def scores(rows, variant):
     if "prediction" in rows:
-        return Scores.of(rows[rows.variant == variant], Regression(""), [0])
-    return Scores.of(rows[rows.variant == variant], Classification.of_classes("01"), [0, 1])
+        return Predictions.of(rows[rows.variant == variant], Regression(""), [0])
+    return Predictions.of(rows[rows.variant == variant], Classification.of_classes("01"), [0, 1])
 
 
 @pytest.mark.parametrize(("metric", "kind"), [("auc", int), ("balanced_accuracy", int), ("correlation", float)])

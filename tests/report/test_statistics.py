@@ -7,7 +7,7 @@ import pytest
 from sklearn import metrics as sk
 
 from alzray.evaluation.intervals import Estimate, bounded_interval, clopper_pearson, holm, plain_t
-from alzray.evaluation.scores import Scores
+from alzray.evaluation.predictions import Predictions
 from alzray.report.figures.predictions import mean_roc, reliability
 from alzray.tasks.metrics import METRICS, brier_score, calibration_error, counted_classes, score_fits
 
@@ -25,7 +25,7 @@ def held_out(labels, probabilities, subjects=None):
     """Two seeds that agree."""
     subjects = np.arange(len(labels)) if subjects is None else subjects
     seeds, twice = np.repeat([0, 1], len(labels)), np.tile(np.arange(len(labels)), 2)
-    return Scores(subjects[twice], seeds, 0 * seeds, labels[twice], probabilities[twice], np.unique(labels), False)
+    return Predictions(subjects[twice], seeds, 0 * seeds, labels[twice], probabilities[twice], np.unique(labels), False)
 
 
 def scikit_learn(labels, probabilities, counted):
@@ -100,7 +100,7 @@ def test_one_subject_a_fold_is_not_certainty():
     labels, folds = np.arange(200) % 2, np.arange(200) // 40
     right = np.eye(2)[labels]
     once_wrong = np.where(np.arange(200)[:, None] % 40 == 0, 1 - right, right)
-    one, other = (Scores(np.arange(200), 0 * folds, folds, labels, p, [0, 1], True) for p in (right, once_wrong))
+    one, other = (Predictions(np.arange(200), 0 * folds, folds, labels, p, [0, 1], True) for p in (right, once_wrong))
     assert one.minus(other, "accuracy").p > 0.05
     assert one.minus(one, "accuracy").p == 1
 
@@ -109,7 +109,7 @@ def test_folds_that_agree_by_luck_do_not_shrink_the_interval():
     (labels, one), (_, other) = sample(0, size=100), sample(1, size=100)
     rows = np.arange(200)
     one, other = (
-        Scores(rows, 0 * rows, rows // 100, np.tile(labels, 2), np.r_[p, p], [0, 1, 2], True) for p in (one, other)
+        Predictions(rows, 0 * rows, rows // 100, np.tile(labels, 2), np.r_[p, p], [0, 1, 2], True) for p in (one, other)
     )
     assert one.minus(other, "auc").margin > 0.05
     assert 0.1 < np.diff(one.interval("auc")) < 0.25
@@ -136,13 +136,13 @@ def test_a_true_difference_is_found():
 
 
 def test_the_package_and_its_metrics_import_little():
-    code = "import sys, alzray.evaluation.scores; print({'pandas', 'pydantic', 'matplotlib'} & set(sys.modules))"
+    code = "import sys, alzray.evaluation.predictions; print({'pandas', 'pydantic', 'matplotlib'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True, cwd=ROOT) == "set()\n"
 
 
 def test_a_fold_without_a_class_does_not_flatter_the_majority():
     labels, folds = np.array([0, 1, 0, 1, 0, 0]), np.array([0, 0, 1, 1, 2, 2])
-    majority = Scores(np.arange(6), 0 * folds, folds, labels, np.tile([1.0, 0], (6, 1)), [0, 1], True)
+    majority = Predictions(np.arange(6), 0 * folds, folds, labels, np.tile([1.0, 0], (6, 1)), [0, 1], True)
     assert majority.mean("balanced_accuracy") == 0.5
     assert majority.mean("accuracy") == pytest.approx(2 / 3)
 

@@ -9,7 +9,7 @@ from sklearn.metrics import mean_absolute_error, r2_score
 from sweep_fixtures import ROOT
 
 import alzray
-from alzray.evaluation.scores import Scores
+from alzray.evaluation.predictions import Predictions
 from alzray.report.figures.predicted import grouped_predictions
 from alzray.scheduling.candidates import Candidate, ranking
 from alzray.tasks.regression import Regression
@@ -78,12 +78,12 @@ def test_a_lower_error_is_a_gain_and_the_unit_changes_no_verdict():
 def test_compare_refuses_a_class_metric_and_labels_that_are_no_numbers():
     with pytest.raises(alzray.InputError, match=r"no metric 'auc' for these predictions.*mae"):
         alzray.compare(predictions(), "good", "poor", metric="auc")
-    with pytest.raises(alzray.InputError, match="A label is no number"):
+    with pytest.raises(alzray.InputError, match="a regression's label is a number"):
         alzray.compare(predictions().assign(label="AD"), "good", "poor")
 
 
 def test_intervals_stay_inside_a_metrics_range():
-    scores = Scores.of(predictions(subjects=24).query("variant == 'good'"), Regression(""), [0])
+    scores = Predictions.of(predictions(subjects=24).query("variant == 'good'"), Regression(""), [0])
     for metric, (low, high) in {"mae": (0, np.inf), "r2": (-np.inf, 1), "correlation": (-1, 1)}.items():
         start, end = scores.interval(metric)
         assert low < start < scores.mean(metric) < end < high
@@ -114,6 +114,6 @@ def test_a_search_ranks_the_lowest_error_first():
 
 @pytest.mark.parametrize("subjects", [10, 23, 200])
 def test_no_point_of_the_figure_stands_for_fewer_than_five_subjects(subjects):
-    scores = Scores.of(predictions(subjects=subjects).query("variant == 'good'"), Regression(""), [0])
+    scores = Predictions.of(predictions(subjects=subjects).query("variant == 'good'"), Regression(""), [0])
     points = grouped_predictions(scores)
     assert points.subjects.min() >= 5 and points.subjects.sum() == subjects and points.true.is_monotonic_increasing

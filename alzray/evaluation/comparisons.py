@@ -1,0 +1,215 @@
+"""A sweep's comparisons as a DataFrame: each one's difference, its p-value, its verdict and what limits it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from enum import StrEnum, auto
+from math import inf, isnan, nan
+from typing import Any
+
+import pandas as pd
+
+from alzray.config.sweep import Metric
+from alzray.evaluation.design import Arm, Contrast, Design, Family, Pair
+from alzray.evaluation.difference import Difference
+from alzray.evaluation.intervals import ALPHA, Estimate, holm
+from alzray.evaluation.predictions import Predictions
+from alzray.evaluation.training_state import CUT_SHORT, DID_NOT_TRAIN
+
+MOSTLY_LUCK = 0.5  # the share of the variance from which luck is what limits a comparison
+NARROW = 0.05  # an interval that ends this near to zero, or has no larger a margin, rules something out
+LACKS_FITS = Difference(nan, nan, nan, nan, 0, 0, Estimate(nan, nan, nan), None)
+
+FROM_DIFFERENCE = ["difference", "low", "high", "p", "subjects", "seeds", "scale", "margin", "luck", "detectable"]
+COLUMNS = [
+    "variant",  # of an effect: the first combination that it adds,
+    "against",  # and the first that it subtracts
+    "effect",  # a factorial's `Effect`, or None for a pair
+    "split",
+    "metric",
+    "family",
+    "is_repeat",  # an earlier row has this pair the other way round
+    *FROM_DIFFERENCE,
+    "p_holm",  # the highest that the family's incomplete members leave possible
+    "verdict",
+    "is_clear",
+    "is_tested",  # it is clear, or has "no clear difference"
+    "withheld",  # why it has no verdict although it has a test: `Limit.NOT_TRAINED`, `Limit.FAMILY_INCOMPLETE` or ""
+    "limit",
+    "cut_short",  # its variants that stopped while still improving
+    "adds",  # what the variant is given and its reference is not: each an `Input`, or a feature's name
+    "lacks",  # the reverse
+    "has_terms",  # its variance is a sum of terms for the subjects and for luck
+    "more_seeds",
+    "margin_more_seeds",
+    "margin_no_luck",
+    "subjects_needed",
+    "gain_ruled_out",  # NaN for a clear difference or a wide interval
+    "loss_ruled_out",
+]
+
+
+class Verdict(StrEnum):
+    BETTER = "better"
+    WORSE = "worse"
+    POSITIVE = "positive"  # of an interaction
+    NEGATIVE = "negative"
+    UNCLEAR = "no clear difference"
+    NONE = "no verdict"
+    TOO_FEW = "too few subjects"
+    SELECTED = "selected, optimistic"
+    INCOMPLETE = "incomplete"
+
+
+class Limit(StrEnum):
+    """What stands between a comparison and a clear verdict."""
+
+    NOTHING = ""
+    LACKS_FITS = auto()
+    NOT_TRAINED = DID_NOT_TRAIN
+    TOO_FEW = auto()
+    ONE_FIT = auto()  # one split and one seed do not show the luck of training
+    SELECTED = auto()
+    FAMILY_INCOMPLETE = "its family is incomplete"
+    HOLM = auto()
+    LUCK = auto()
+    SUBJECTS = auto()
+    SUBJECTS_OR_LUCK = auto()  # one seed cannot tell them apart
+
+
+class Input(StrEnum):
+    IMAGES = "the MRI"
+    CLINICAL = "the clinical values"  # several, where the other side has none
+
+
+def comparisons_frame(
+    design: Design,
+    predictions: Mapping[tuple[str, str], Predictions],
+    splits: Iterable[str],
+    metric: Metric,
+    further: Iterable[Pair] = (),
+) -> pd.DataFrame:
+    """Tests all that a sweep compares, and any further pairs. The result has a row per contrast and split.
+
+    `predictions` has the complete variants, by variant and split. A contrast that needs another has NaN for its
+    numbers and keeps its place in its family. A verdict that its p could still change is withheld.
+    """
+    rows = []
+    for split in splits:
+        tests = [(one, _test(one, predictions, metric)) for one in design.contrasts(split, further)]
+        families: dict[str, dict[object, Difference]] = defaultdict(dict)
+        for contrast, result in tests:
+            if contrast.is_planned and contrast.family != Family.IMAGE_CONTROLS:
+                families[contrast.family][contrast.key] = result
+        for contrast, result in tests:
+            key = contrast.key
+            others = [one for its_key, one in families[contrast.family].items() if its_key != key]
+            rows.append(_row(contrast, result, others, design.arms) | {"metric": metric})
+    return pd.DataFrame(rows, columns=COLUMNS).astype(dict.fromkeys(["is_repeat", "is_clear", "is_tested"], bool))
+
+
+def _test(contrast: Contrast, predictions: Mapping[tuple[str, str], Predictions], metric: Metric) -> Difference:
+    if any((name, contrast.split) not in predictions for name in contrast.needs):
+        return LACKS_FITS
+    terms = [(weight, predictions[name, contrast.split]) for name, weight in contrast.weights.items()]
+    return Predictions.contrast(terms, metric)
+
+
+def _row(contrast: Contrast, result: Difference, others: list[Difference], arms: Mapping[str, Arm]) -> dict[str, Any]:
+    """Judges one contrast. `others` are the rest of its family."""
+    sides = {name: arm for name, arm in arms.items() if name in contrast.weights and result is not LACKS_FITS}
+    cut_short = [name for name, arm in sides.items() if arm.training == CUT_SHORT]
+    p_values = [one.p for one in (result, *others)]
+    p_holm = holm(p_values + [1] * others.count(LACKS_FITS))[0]
+    withheld = Limit.NOTHING
+    if any(arm.training == DID_NOT_TRAIN for arm in sides.values()):
+        withheld = Limit.NOT_TRAINED
+        cut_short = []
+    elif holm(p_values)[0] < ALPHA <= p_holm:
+        withheld = Limit.FAMILY_INCOMPLETE
+
+    selected = contrast.split == "cv" and any(arm.selected for arm in sides.values())
+    verdict, limit = _verdict(result, p_holm, selected, withheld)
+    if contrast.is_interaction and not limit:
+        verdict = Verdict.POSITIVE if result.difference > 0 else Verdict.NEGATIVE
+
+    more_seeds = 10 if result.seeds <= 5 else 3 * result.seeds
+    row = (
+        {name: getattr(result, name) for name in FROM_DIFFERENCE}
+        | vars(contrast)
+        | {
+            "variant": contrast.added[0],
+            "against": contrast.subtracted[0],
+            "p_holm": p_holm,
+            "verdict": verdict,
+            "is_clear": not limit,
+            "is_tested": not limit or verdict == Verdict.UNCLEAR,
+            "withheld": withheld,
+            "limit": withheld or limit,
+            "cut_short": cut_short,
+            "adds": [],
+            "lacks": [],
+            "has_terms": bool(result.uncertainty),
+            "more_seeds": more_seeds,
+            "margin_more_seeds": result.margin_with(more_seeds),
+            "margin_no_luck": result.margin_with(inf),
+        }
+    )
+    if verdict == Verdict.UNCLEAR:
+        row |= {"subjects_needed": result.subjects_needed, **_ruled_out(result)}
+    if sides and not contrast.is_interaction:
+        row |= _other_inputs(contrast, arms)
+    return row
+
+
+def _verdict(result: Difference, p_holm: float, selected: bool, withheld: Limit) -> tuple[Verdict, Limit]:
+    if result is LACKS_FITS:
+        return Verdict.INCOMPLETE, Limit.LACKS_FITS
+    if isnan(p_holm) and isnan(result.estimate.freedom):
+        return Verdict.TOO_FEW, Limit.TOO_FEW
+    if isnan(p_holm):
+        return Verdict.NONE, Limit.ONE_FIT
+    if selected:
+        return Verdict.SELECTED, Limit.SELECTED
+    if withheld:
+        return Verdict.NONE, withheld
+    if p_holm >= ALPHA:
+        return Verdict.UNCLEAR, _why_unclear(result)
+    return Verdict.BETTER if result.gain > 0 else Verdict.WORSE, Limit.NOTHING
+
+
+def _why_unclear(result: Difference) -> Limit:
+    if result.p < ALPHA:
+        return Limit.HOLM
+    if result.luck >= MOSTLY_LUCK:
+        return Limit.LUCK
+    return Limit.SUBJECTS if result.seeds > 1 else Limit.SUBJECTS_OR_LUCK
+
+
+def _ruled_out(result: Difference) -> dict[str, float]:
+    """The gain and the loss that the interval excludes, where that says something."""
+    ends = [result.high, -result.low]
+    if not result.higher_is_better:
+        ends.reverse()
+    return {
+        name: end
+        for name, end in zip(("gain_ruled_out", "loss_ruled_out"), ends, strict=True)
+        if end > 0 and min(end, result.margin) <= NARROW * result.scale
+    }
+
+
+def _other_inputs(contrast: Contrast, arms: Mapping[str, Arm]) -> dict[str, list[str]]:
+    """How the sides' inputs differ. A main effect's combinations pair up, and each pair differs in its factor alone."""
+    for one, other in zip(contrast.added, contrast.subtracted, strict=True):
+        inputs = {"adds": _only_in(arms[one], arms[other]), "lacks": _only_in(arms[other], arms[one])}
+        if any(inputs.values()):
+            return inputs
+    return {}
+
+
+def _only_in(arm: Arm, other: Arm) -> list[str]:
+    inputs = [name for name in arm.features if name not in other.features]
+    if len(inputs) > 1 and not other.features:
+        inputs = [Input.CLINICAL]
+    if arm.sees_images and not other.sees_images:
+        return [Input.IMAGES, *inputs]
+    return inputs

@@ -1,0 +1,316 @@
+"""One recipe's predictions on one split, and the scores, intervals and differences that follow from them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from alzray.evaluation.difference import Difference
+from alzray.evaluation.intervals import Estimate, bounded_interval, interval_within, plain_t
+from alzray.evaluation.layout import Layout
+from alzray.evaluation.uncertainty import Uncertainty, across_folds, luck_is_known, on_held_out, with_refit_luck
+from alzray.evaluation.variation import Variation, centred_ranks
+from alzray.tasks.classification import Classification
+from alzray.tasks.metric_info import METRIC_INFO
+from alzray.tasks.metrics import count_below, counted_classes
+from alzray.tasks.task import Task
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from alzray.config.sweep import Metric
+
+NEGLIGIBLE = 1e-9
+
+
+class Score(NamedTuple):
+    """A recipe's score in one metric: the mean over folds and seeds, the folds' SD, and the 95% interval."""
+
+    metric: Metric
+    mean: float
+    sd: float
+    low: float
+    high: float
+    subjects: int
+
+
+def counted_in(rows: pd.DataFrame, task: Task) -> list[int]:
+    """The classes that macro scores average, in a cohort with these subjects and labels."""
+    return counted_classes(list(task.class_sizes(rows).values()))
+
+
+def label_scale(labels: np.ndarray) -> float:
+    """Their mean absolute deviation, or 1 where they do not vary."""
+    return float(np.abs(labels - labels.mean()).mean()) if np.ptp(labels) else 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """One recipe's predictions on one split. Each array has a row per seed and scored subject, or slice."""
+
+    subjects: np.ndarray
+    seeds: np.ndarray
+    folds: np.ndarray
+    labels: np.ndarray  # the task's targets, such as class indices
+    predictions: np.ndarray  # the task's columns, such as probabilities
+    counted: Sequence[int]  # the classes in macro scores
+    cross_validated: bool
+    papers_test: bool = False  # across folds, use the plain t-test
+    development: Predictions | None = None  # for held-out subjects: the same recipe's cross-validation
+    task: type[Task] = Classification  # whose metrics these are
+    _variations: dict[Metric, Variation] = field(default_factory=dict, init=False, repr=False)
+
+    @classmethod
+    def of(
+        cls,
+        rows: pd.DataFrame,
+        task: Task,
+        counted: Sequence[int],
+        papers_test: bool = False,
+        development: Predictions | None = None,
+    ) -> Predictions:
+        """From one variant's rows of one split, laid out like predictions.parquet."""
+        return cls(
+            subjects=rows["subject"].to_numpy(str),
+            seeds=rows["seed"].to_numpy(int),
+            folds=rows["fold"].to_numpy(int),
+            labels=task.targets(rows["label"]),
+            predictions=np.column_stack([rows[name].to_numpy(float) for name in task.columns]),
+            counted=counted,
+            cross_validated=rows["split"].iloc[0] == "cv",
+            papers_test=papers_test,
+            development=development,
+            task=type(task),
+        )
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.subjects, self.seeds, self.folds, self.task.class_indices(self.labels), self.counted)
+
+    @cached_property
+    def class_sizes(self) -> np.ndarray:
+        """Subjects per class."""
+        return np.bincount(self.layout.label_of_subject, minlength=self.predictions.shape[1])
+
+    @property
+    def size(self) -> int:
+        """The number of subjects."""
+        return self.layout.subjects
+
+    @property
+    def left_out(self) -> list[int]:
+        """The classes that have subjects here, and that macro scores leave out."""
+        return [index for index, size in enumerate(self.class_sizes) if size and index not in self.counted]
+
+    def by_fit(self, metric: Metric) -> np.ndarray:
+        """The score of each seed and fold. NaN for a fold that lacks a class which the metric needs."""
+        return self._variation(metric).by_fit
+
+    @cached_property
+    def scores(self) -> list[Score]:
+        """In each of the task's metrics."""
+        return [self.score(metric) for metric in self.task.metrics]
+
+    def score(self, metric: Metric) -> Score:
+        return Score(metric, self.mean(metric), self.spread(metric), *self.interval(metric), self.size)
+
+    def mean(self, metric: Metric) -> float:
+        """The score that everything shows: the mean over folds and seeds."""
+        return self._variation(metric).mean
+
+    def spread(self, metric: Metric) -> float:
+        """The standard deviation over folds."""
+        scores = self._variation(metric).scores
+        return float(scores.std(ddof=1)) if self.cross_validated and len(scores) > 1 else math.nan
+
+    def pooled(self, metric: Metric) -> float:
+        """With each seed's folds thrown together, so that AUC also ranks one fit's predictions against another's."""
+        seed_of_row = self.layout.seed_of_row
+        return float(self.task.score_fits(metric, seed_of_row, self.labels, self.predictions, self.counted)[0].mean())
+
+    def interval(self, metric: Metric) -> tuple[float, float]:
+        """The 95% interval of the mean."""
+        in_folds = self.development._variation(metric) if self.development else None
+        estimate, _ = self._estimate(metric, self._variation(metric), in_folds)
+        if self.cross_validated:
+            widening = self.task.widening_in_folds(metric, self.labels, self.predictions)
+            estimate = replace(estimate, error=widening * estimate.error)
+        info = METRIC_INFO[metric]
+        if (info.low, info.high) == (0, 1):
+            low, high = bounded_interval(estimate, self._worth(metric))
+        else:
+            low, high = interval_within(estimate, info.low, info.high)
+        bias = self.fold_bias(metric)
+        return max(low - bias, info.low), min(high + bias, info.high)
+
+    def fold_bias(self, metric: Metric) -> float:
+        """How far holding a fold out moves the score of the best constant: the majority class, or the median.
+
+        The training set lacks what its fold holds, so with one subject a fold the majority can be wrong every time.
+        Any model may lean on that constant, and its predictions do not show how much.
+        """
+        if self.layout.folds == 1 or self.papers_test or not METRIC_INFO[metric].leans_on_constant:
+            return 0
+        apart, together = (
+            self.task.score_fits(metric, self.layout.fit_of_row, self.labels, constants, self.counted)[0]
+            for constants in self._constants
+        )
+        return float(abs(np.nan_to_num(apart - together).mean()))
+
+    def scale(self, metric: Metric) -> float:
+        """What stands for 1 in a metric that has the labels' unit: the error of predicting their mean."""
+        return label_scale(self.labels) if METRIC_INFO[metric].in_label_units else 1.0
+
+    def minus(self, other: Predictions, metric: Metric) -> Difference:
+        """The paired difference from another recipe, which was scored on the same subjects, folds and seeds."""
+        return Predictions.contrast([(1, self), (-1, other)], metric)
+
+    @staticmethod
+    def contrast(terms: Sequence[tuple[float, Predictions]], metric: Metric) -> Difference:
+        """The same test for any sum of recipes' scores whose weights add up to zero, such as a main effect."""
+        variation = Variation.weighted_sum([(weight, scores._variation(metric)) for weight, scores in terms])
+        folds = [(weight, scores.development._variation(metric)) for weight, scores in terms if scores.development]
+        in_folds = Variation.weighted_sum(folds) if len(folds) == len(terms) else None
+        info = METRIC_INFO[metric]
+        first = terms[0][1]
+        estimate, uncertainty = first._estimate_of_difference(metric, variation, in_folds)
+        largest = (info.high - info.low) * sum(weight for weight, _ in terms if weight > 0)
+        low = max(estimate.value - estimate.margin, -largest)
+        high = min(estimate.value + estimate.margin, largest)
+        counts = first.size, first.layout.seeds
+        return Difference(
+            estimate.value,
+            low,
+            high,
+            estimate.p,
+            *counts,
+            estimate,
+            uncertainty,
+            info.higher_is_better,
+            first.scale(metric),
+        )
+
+    def _estimate_of_difference(
+        self, metric: Metric, variation: Variation, in_folds: Variation | None
+    ) -> tuple[Estimate, Uncertainty | None]:
+        estimate, uncertainty = self._estimate(metric, variation, in_folds)
+        scale = self.scale(metric)
+        # Near a perfect score a lucky sample shows almost no spread, so allow for one unseen disagreement.
+        allowance = (scale / self._worth(metric)) ** 2 + self.fold_bias(metric) ** 2
+        if not luck_is_known(variation, in_folds):
+            return replace(estimate, error=math.nan), None
+        if estimate.error < NEGLIGIBLE * scale:
+            # The same gap everywhere is chance more often than certainty: count it as a share of the subjects.
+            gap = round(estimate.value / scale, 9)
+            share = min(abs(gap), 0.5)
+            error = math.sqrt(scale**2 * share * (1 - share) / self._worth(metric) + allowance)
+            return replace(estimate, value=gap * scale, error=error), None
+        if not uncertainty:
+            return estimate, None
+        if in_folds and self.layout.seeds == 1 and not METRIC_INFO[metric].by_rank:
+            uncertainty = with_refit_luck(uncertainty, variation, in_folds)
+        uncertainty = uncertainty.plus(allowance)
+        return uncertainty.estimate(estimate.value), uncertainty
+
+    def where(self, keep: np.ndarray) -> Predictions:
+        arrays = ("subjects", "seeds", "folds", "labels", "predictions")
+        return replace(self, **{name: getattr(self, name)[keep] for name in arrays})
+
+    def each_seed(self) -> Iterator[Predictions]:
+        return (self.where(self.seeds == seed) for seed in np.unique(self.seeds))
+
+    def each_fit(self) -> Iterator[Predictions]:
+        return (self.where(self.layout.fit_of_row == fit) for fit in range(len(self.layout.seed_of_fit)))
+
+    def of_class(self, index: int) -> Predictions:
+        """Whose macro scores are those of one class against the rest."""
+        return replace(self, counted=[index], development=self.development and self.development.of_class(index))
+
+    def of_the_rest(self, index: int) -> Predictions:
+        """Whose recall is one class's specificity, and whose accuracy is that of telling it from the rest."""
+        called = self.predictions.argmax(axis=1) == index
+        return replace(
+            self,
+            labels=(self.labels == index).astype(int),
+            predictions=np.eye(2)[called.astype(int)],
+            counted=[0],
+            development=self.development and self.development.of_the_rest(index),
+        )
+
+    def of_subgroup(self, keep: np.ndarray, metric: Metric) -> Predictions:
+        """A subgroup is too small to be cut into folds, so they are pooled.
+
+        For AUC a probability first becomes its rank within its fit, since two fits' probabilities differ in scale.
+        """
+        if keep.all() or not self.cross_validated:
+            return self.where(keep)
+        predictions = self.predictions
+        fits = self.layout.fit_of_row
+        if METRIC_INFO[metric].by_rank:
+            below = [count_below(fits, column, [np.ones(len(fits), bool)])[0] for column in predictions.T]
+            predictions = np.column_stack(below) / np.bincount(fits)[fits, None]
+        return replace(self, predictions=predictions, folds=0 * fits, cross_validated=False).where(keep)
+
+    def _estimate(
+        self, metric: Metric, variation: Variation, in_folds: Variation | None
+    ) -> tuple[Estimate, Uncertainty | None]:
+        if self.cross_validated and self.papers_test:
+            return plain_t(variation.scores), None
+        freedom = self._freedom(metric)
+        if math.isnan(variation.mean) or math.isnan(freedom):
+            return Estimate(variation.mean, math.nan, math.nan), None
+        if self.cross_validated and variation.folds > 1:
+            uncertainty = across_folds(variation, freedom)
+        else:
+            uncertainty = on_held_out(variation, in_folds, freedom)
+        return uncertainty.estimate(variation.mean), uncertainty
+
+    def _variation(self, metric: Metric) -> Variation:
+        if metric not in self._variations:
+            scored = self.task.score_fits(metric, self.layout.fit_of_row, self.labels, self.predictions, self.counted)
+            own = self._variations[metric] = Variation.of(self.layout, *scored, self._ranks)
+            # Below chance, a model follows a slope that the cohort lacks and each held-out fold has the reverse of.
+            # Seeds then disagree on every subject and agree on the score, so what looks like luck lasts, twice over.
+            if self.layout.seeds > 1 and any(map(self._is_below_chance, self.task.metrics)):
+                self._variations[metric] = replace(own, unseen=2 * max(own.between_subjects - own.repeated, 0))
+        return self._variations[metric]
+
+    def _is_below_chance(self, metric: Metric) -> bool:
+        chance = METRIC_INFO[metric].chance
+        return chance is not None and self.mean(metric) < chance
+
+    @cached_property
+    def _ranks(self) -> np.ndarray:
+        return centred_ranks(self.layout, self.task.apart_from_labels(self.labels, self.predictions))
+
+    @cached_property
+    def _constants(self) -> np.ndarray:
+        """By row, the best constant prediction: first from its seed's other folds, then from everyone."""
+        fits = self.layout.fit_of_row
+        seeds = self.layout.seed_of_row
+        parts = [self.labels[(seeds == seed) & (fits != fit)] for fit, seed in enumerate(self.layout.seed_of_fit)]
+        constants = [self.task.constant_prediction(part, self.predictions.shape[1]) for part in (*parts, self.labels)]
+        return np.array(constants)[[fits, np.full_like(fits, -1)]]
+
+    def _sizes(self, metric: Metric) -> np.ndarray:
+        """Of the groups of subjects that a metric weighs alike, in the folds that have a score."""
+        scored = np.isfinite(self.by_fit(metric))[self.layout.fit]
+        sizes = np.bincount(self.layout.label, scored, len(self.class_sizes))[list(self.counted)] / self.layout.seeds
+        if METRIC_INFO[metric].weighs_subjects_alike or not sizes.any():
+            return np.array([self.size])
+        return sizes[sizes > 0]
+
+    def _worth(self, metric: Metric) -> float:
+        """How many subjects a score rests on. In a macro score, the smallest class dominates."""
+        sizes = self._sizes(metric)
+        return float(len(sizes) ** 2 / (1 / sizes).sum())
+
+    def _freedom(self, metric: Metric) -> float:
+        """Welch's degrees of freedom. NaN where a class has one subject, who shows no spread."""
+        sizes = self._sizes(metric)
+        return float((1 / sizes).sum() ** 2 / (1 / (sizes**2 * (sizes - 1))).sum()) if sizes.min() > 1 else math.nan
