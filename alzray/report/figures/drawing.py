@@ -8,7 +8,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from alzray.evaluation.scores import Scores
+from alzray.evaluation.predictions import Predictions
 from alzray.report import footnotes
 from alzray.report.figures.layout import PAGE_WIDTH, add_rows, new_figure, wrapped
 from alzray.report.figures.style import LINE_STYLES
@@ -63,7 +63,7 @@ class Drawing:
             self.notes.append(f"Only the first {most} {noun} are shown.")
         return items[:most]
 
-    def featured(self, *others: str | None) -> dict[str, Scores]:
+    def featured(self, *others: str | None) -> dict[str, Predictions]:
         """The scores of as many models as can be told apart, the leading one first, and then those of `others`."""
         complete = self.results.complete(self.split)
         names = dict.fromkeys([self.results.lead, "image_only", *self.results.of_kind("model")])

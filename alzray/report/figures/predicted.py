@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from alzray.evaluation.scores import Scores
+from alzray.evaluation.predictions import Predictions
 from alzray.report.cells import number
 from alzray.report.figures.drawing import Drawing
 from alzray.report.figures.style import BLUE, GREY, PALE
@@ -33,7 +33,7 @@ def predicted_against_true(drawing: Drawing) -> None:
         axes.locator_params(nbins=5)
 
 
-def grouped_predictions(scores: Scores) -> pd.DataFrame:
+def grouped_predictions(scores: Predictions) -> pd.DataFrame:
     """Groups subjects by rising true value, equal values together. Each has `true`, `predicted`, `sd`, `subjects`."""
     rows = pd.DataFrame({"subject": scores.subjects, "true": scores.labels, "predicted": scores.predictions[:, 0]})
     least = max(SMALLEST_GROUP, scores.size // MOST_GROUPS)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from matplotlib import colormaps
 
-from alzray.evaluation.scores import Scores
+from alzray.evaluation.predictions import Predictions
 from alzray.report.cells import number
 from alzray.report.figures.drawing import Drawing
 from alzray.report.figures.layout import wrapped
@@ -49,7 +49,7 @@ def roc(drawing: Drawing) -> None:
 
 
 def calibration(drawing: Drawing) -> None:
-    def brier(scores: Scores) -> str:
+    def brier(scores: Predictions) -> str:
         return f"Brier score {number(brier_score(scores.labels, scores.predictions))}"
 
     _draw_curves(drawing, reliability, brier, fewest_subjects=2 * SMALLEST_SHOWN)
@@ -57,8 +57,8 @@ def calibration(drawing: Drawing) -> None:
 
 def _draw_curves(
     drawing: Drawing,
-    curve: Callable[[Scores], Curve],
-    score_text: Callable[[Scores], str],
+    curve: Callable[[Predictions], Curve],
+    score_text: Callable[[Predictions], str],
     markersize: int = 4,
     fewest_subjects: int = 0,
 ) -> None:
@@ -85,7 +85,7 @@ def _draw_curves(
     )
 
 
-def mean_roc(scores: Scores) -> Curve:
+def mean_roc(scores: Predictions) -> Curve:
     """The false positive rates, and the sensitivity at each: the mean over classes and then over fits, as AUC is."""
     by_fit = []
     for fit in scores.each_fit():
@@ -103,7 +103,7 @@ def mean_roc(scores: Scores) -> Curve:
     return np.r_[0, FALSE_POSITIVE_RATES], np.r_[0, sensitivities]
 
 
-def reliability(scores: Scores) -> Curve:
+def reliability(scores: Predictions) -> Curve:
     """The mean stated probability and the observed share, in bins of about equally many predictions."""
     stated = scores.predictions.max(axis=1)
     happened = scores.predictions.argmax(axis=1) == scores.labels
