@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
 from functools import lru_cache
@@ -25,7 +24,7 @@ _SHORT_FORMS = {
     rf"^{_MONTH_NAME}[A-Z]*[/'-](\d\d)$": r"15 \1 \2",  # what a spreadsheet makes of 2016-03
     r"^(\d\d?)[ _]?(\d\d)[ _]?((?:19|20)\d\d)$(?<=.{8})": r"\1-\2-\3",
 }
-_SERIAL = re.compile(r"([345]\d{4})([.,]\d+)?")  # a spreadsheet's days from 1982 on. SAS, Stata and R count fewer.
+_SERIAL = re.compile(r"[345]\d{4}([.,]\d+)?")  # a spreadsheet's days from 1982 on. SAS, Stata and R count fewer.
 
 
 @lru_cache(maxsize=65536)
@@ -40,13 +39,11 @@ def parse_number(text: str, mark: str) -> float | None:
 
 def decimal_mark(texts: Iterable[str]) -> str | None:
     """The mark that most of the unambiguous numbers use: 0,5 shows it, and 1,344 does not."""
-    votes: Counter[str] = Counter()
-    for text in texts:
-        if "," in text or "." in text:
-            votes.update(mark for mark in ".," if parse_number(text.strip(), mark) is not None)
-    if votes["."] == votes[","]:
+    marked = [text.strip() for text in texts if "," in text or "." in text]
+    points, commas = (sum(parse_number(text, mark) is not None for text in marked) for mark in ".,")
+    if points == commas:
         return None
-    return "." if votes["."] > votes[","] else ","
+    return "." if points > commas else ","
 
 
 def _in_full(text: str) -> str:
@@ -79,8 +76,8 @@ def date_order(texts: Iterable[str]) -> bool | None:
 @lru_cache(maxsize=65536)
 def parse_day(text: str, day_first: bool) -> int | None:
     """A date or a spreadsheet's day number, as a count of days."""
-    if serial := _SERIAL.fullmatch(text):
-        return datetime(1899, 12, 30).toordinal() + int(serial[1])
+    if _SERIAL.fullmatch(text):
+        return datetime(1899, 12, 30).toordinal() + int(text[:5])
     if not is_date(text):
         return None
     text = _in_full(text)

@@ -18,6 +18,10 @@ _CHECKS = {
     _OF_CORTEX: r"st(?!10cv)\d+(cv|sa|ta|ts)",  # ST10CV is the intracranial volume
 }
 _FAILED = re.compile(r"(qc.)?(fail|bad|poor|exclu|reject|discard|unus|hippocampus only)", re.IGNORECASE)
+_NOT_ASEG_STATS = (
+    "this file is cut off, or is not FreeSurfer's aseg.stats. Copy it again, or remove it. "
+    "Give other statistics as the table that aparcstats2table writes."
+)
 
 
 def file_column(table: SourceTable) -> int | None:
@@ -64,32 +68,25 @@ def read_aseg_stats(path: Path) -> SourceTable:
     """One row, with the columns that asegstats2table would give it."""
     volumes = {}
     columns: list[str] = []
-    announced = 0
-    regions = 0
+    missing = 1  # regions that the file has announced and not yet given
     for number, line in enumerate(read_bytes(path).decode(errors="replace").splitlines(), start=1):
         words = line.split()
         if line.startswith("# Measure ") and line.count(",") >= 3:
-            structure, name, *_, value, _ = (part.strip() for part in line.removeprefix("# Measure ").split(","))
+            structure, name, *_, value, _ = map(str.strip, line.removeprefix("# Measure ").split(","))
             volumes[structure if name in ("eTIV", "sTIV", "ICV") else name.split(" ")[0]] = value
         elif line.startswith("# NRows") and words[-1].isdecimal():
-            announced = int(words[-1])
+            missing = max(int(words[-1]), 1)
         elif line.startswith("# ColHeaders"):
             columns = words[2:]
         elif words and not line.startswith("#"):
-            if len(words) != len(columns) or not {"StructName", "Volume_mm3"} <= set(columns):
-                raise _not_aseg_stats(f"{path}, line {number}")
-            cells = dict(zip(columns, words, strict=True))
-            volumes[cells["StructName"]] = cells["Volume_mm3"]
-            regions += 1
-    if regions < max(announced, 1):
-        raise _not_aseg_stats(str(path))
+            try:
+                cells = dict(zip(columns, words, strict=True))
+                volumes[cells["StructName"]] = cells["Volume_mm3"]
+            except (ValueError, KeyError):
+                raise InputError(f"{path}, line {number}: {_NOT_ASEG_STATS}") from None
+            missing -= 1
+    if missing > 0:
+        raise InputError(f"{path}: {_NOT_ASEG_STATS}")
     table = SourceTable(path, ["Measure:volume", *volumes])
     table.rows.append(SourceRow(table, 1, [str(path), *volumes.values()]))
     return table
-
-
-def _not_aseg_stats(place: str) -> InputError:
-    return InputError(
-        f"{place}: this file is cut off, or is not FreeSurfer's aseg.stats. Copy it again, or remove it. "
-        "Give other statistics as the table that aparcstats2table writes."
-    )
