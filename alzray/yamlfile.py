@@ -1,16 +1,15 @@
 """YAML files → validated settings, with errors that name the file, the line and the fix."""
 
 import re
-import types
-import typing
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import chardet
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic_core import PydanticCustomError
 
 from alzray.errors import InputError, suggest
 
@@ -24,12 +23,14 @@ _NO_BREAK = "[\u00a0\u2007\u202f]"
 _STRAY_NO_BREAK = re.compile(rf"(?<!\w){_NO_BREAK}|{_NO_BREAK}(?!\w)")
 
 Place = Sequence[str | int]
-Lines = dict[tuple[str | int, ...], int]  # by the path of keys
+Lines = dict[Place, int]  # by the path of keys
 
 
 def as_list(value: Any) -> Any:
     """One value may stand for a list of one, and nothing for an empty list."""
-    return value if isinstance(value, list | tuple) else [] if value is None else [value]
+    if value is None:
+        return []
+    return value if isinstance(value, list | tuple) else [value]
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
@@ -38,7 +39,18 @@ Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 class Settings(BaseModel):
     """A section of a file that users write. The docstring below a field is its entry in the reference."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keys_are_known(cls, content: Any) -> Any:
+        """Refuses an unknown key, as pydantic would, but offers the nearest known one."""
+        if isinstance(content, Mapping):
+            for key in content:
+                if key not in cls.model_fields:
+                    advice = suggest(str(key), cls.model_fields)
+                    raise PydanticCustomError("unknown_key", "{key}: {advice}", {"key": key, "advice": advice})
+        return content
 
 
 S = TypeVar("S", bound=Settings)
@@ -63,12 +75,13 @@ _Loader.add_implicit_resolver(
 class YamlFile:
     path: Path
     content: dict[str, Any]
-    lines: Lines = field(repr=False)
+    lines: Lines
 
     def where(self, place: Place) -> str:
         """The file and the line of the deepest key on the way to a place."""
         for depth in range(len(place), 0, -1):
-            if line := self.lines.get(tuple(place[:depth])):
+            line = self.lines.get(tuple(place[:depth]))
+            if line:
                 return f"{self.path}, line {line}"
         return str(self.path)
 
@@ -92,19 +105,20 @@ def read_yaml(path: Path) -> YamlFile:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
     except UnicodeError:
         raise InputError(f"{path} is not a text file. Save it as plain text, in UTF-8.") from None
-    lines: Lines = {}
-    content = parse_yaml(source, str(path), lines)
+    content, lines = _parse(source, str(path))
     if not isinstance(content, dict):
         raise InputError(f"{path} holds no settings. Write lines of the form `key: value`.")
     return YamlFile(path, content, lines)
 
 
-def parse_yaml(source: str, origin: str, lines: Lines | None = None) -> Any:
+def parse_yaml(source: str, origin: str) -> Any:
+    return _parse(source, origin)[0]
+
+
+def _parse(source: str, origin: str) -> tuple[Any, Lines]:
     try:
-        root = yaml.compose(source, _Loader)
-        if root is not None:
-            _check_tree(root, origin, {} if lines is None else lines)
-        return yaml.load(source, _Loader)
+        lines = _checked_lines(yaml.compose(source, _Loader), origin)
+        return yaml.load(source, _Loader), lines
     except RecursionError:
         raise InputError(f"{origin} nests deeper than {MAX_DEPTH} levels, the limit. Flatten it.") from None
     except yaml.MarkedYAMLError as error:
@@ -117,11 +131,13 @@ def parse_yaml(source: str, origin: str, lines: Lines | None = None) -> Any:
         raise InputError(f"{origin} is not valid YAML: {str(error).splitlines()[0]}.") from None
 
 
-def _check_tree(root: yaml.Node, origin: str, lines: Lines) -> None:
-    waiting: list[tuple[yaml.Node, tuple[str | int, ...]]] = [(root, ())]
+def _checked_lines(root: yaml.Node | None, origin: str) -> Lines:
+    """Returns each key's line. Refuses a repeated key, a non-breaking space, and a tree that is too large."""
+    lines: Lines = {}
+    waiting: list[tuple[yaml.Node | None, Place]] = [(root, ())]
     for _ in range(MAX_VALUES):
         if not waiting:
-            return
+            return lines
         node, place = waiting.pop()
         if len(place) > MAX_DEPTH:
             raise RecursionError
@@ -130,16 +146,15 @@ def _check_tree(root: yaml.Node, origin: str, lines: Lines) -> None:
         elif isinstance(node, yaml.SequenceNode):
             waiting += [(item, (*place, index)) for index, item in enumerate(node.value)]
         elif isinstance(node, yaml.MappingNode):
-            seen: dict[str, int] = {}
             for key, value in node.value:
                 name = str(key.value)
+                keys = (*place, name)
                 line = key.start_mark.line + 1
                 _refuse_no_break_space(name, origin, line)
-                if name in seen:
-                    raise InputError(f"{origin}, line {line}: {name!r} is already on line {seen[name]}. Keep one.")
-                seen[name] = line
-                lines[(*place, name)] = line
-                waiting.append((value, (*place, name)))
+                if keys in lines:
+                    raise InputError(f"{origin}, line {line}: {name!r} is already on line {lines[keys]}. Keep one.")
+                lines[keys] = line
+                waiting.append((value, keys))
     raise InputError(f"{origin} expands to over {MAX_VALUES:,} values, the limit. Use fewer aliases.")
 
 
@@ -156,16 +171,16 @@ def validate(kind: type[S], content: Mapping[str, Any], where: Callable[[Place],
     try:
         return kind.model_validate(content)
     except ValidationError as failure:
-        # A misspelt key also shows as a missing one, and the misspelling is the cause.
-        error = min(failure.errors(), key=lambda error: (error["type"] != "extra_forbidden", -len(error["loc"])))
-    *parents, last = error["loc"] or ("",)
+        # Each member of a union has its own error, of which an unknown key or the deepest one is the cause.
+        error = min(failure.errors(), key=lambda error: (error["type"] != "unknown_key", -len(error["loc"])))
     place = _written_part(content, error["loc"])
-    if error["type"] == "extra_forbidden":
-        problem = f"unknown key {dotted(place)!r}. {suggest(str(last), _keys_at(kind, parents))}"
+    if error["type"] == "unknown_key":
+        place.append(error["ctx"]["key"])
+        problem = f"unknown key {dotted(place)!r}. {error['ctx']['advice']}"
     elif error["type"] == "missing":
-        problem = f"{dotted([*place, last])!r} is missing. Add it."
+        problem = f"{dotted([*place, error['loc'][-1]])!r} is missing. Add it."
     elif error["type"] == "value_error":
-        problem = (f"{dotted(place)}: " if place else "") + error["msg"].removeprefix("Value error, ")
+        problem = f"{dotted(place)}: {error['ctx']['error']}".removeprefix(": ")
     else:
         given = "empty" if error["input"] is None else repr(error["input"])
         problem = f"{dotted(place)} is {given}. {error['msg'].replace('Input should', 'It should')}."
@@ -176,21 +191,9 @@ def _written_part(content: Any, location: Place) -> list[str | int]:
     """Pydantic's locations also name the members of unions, which are not in the file."""
     place = []
     for step in location:
-        in_list = isinstance(content, list | tuple) and isinstance(step, int) and step < len(content)
-        if in_list or (isinstance(content, Mapping) and step in content):
+        if isinstance(content, list | tuple):
+            content = dict(enumerate(content))
+        if isinstance(content, Mapping) and step in content:
             content = content[step]
             place.append(step)
     return place
-
-
-def _keys_at(kind: type[BaseModel], place: Place) -> list[str]:
-    for step in place:
-        if step in kind.model_fields:
-            kind = _section_in(kind.model_fields[str(step)].annotation) or kind
-    return [info.alias or name for name, info in kind.model_fields.items()]
-
-
-def _section_in(annotation: Any) -> type[BaseModel] | None:
-    if isinstance(annotation, type) and not isinstance(annotation, types.GenericAlias):
-        return annotation if issubclass(annotation, BaseModel) else None
-    return next(filter(None, map(_section_in, typing.get_args(annotation))), None)

@@ -1,14 +1,15 @@
 """`factors:` → a variant for every combination of levels, and the effects that those variants measure."""
 
+import json
 import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import combinations, product
-from pathlib import PurePath
 from typing import Any
 
-from alzray.config.layers import TUNE, Layer
+from alzray.config.layers import TUNE, Layer, merged, read_layer
+from alzray.config.recipe import without_folder
 from alzray.errors import InputError, suggest
 from alzray.yamlfile import Settings
 
@@ -44,75 +45,70 @@ class Factorial(Settings):
 
     def _effect(self, later: dict[str, str]) -> Effect:
         by_factor = []
+        first = []
+        names = []
         for setting, levels in self.levels.items():
-            if setting in later:  # a difference of two levels
-                signs = {levels[0]: -1.0, later[setting]: 1.0}
-                by_factor.append([signs.get(level, 0.0) for level in levels])
-            else:  # the mean over all levels
+            if setting not in later:  # the mean over all levels
                 by_factor.append([1 / len(levels)] * len(levels))
+                continue
+            signs = {levels[0]: -1.0, later[setting]: 1.0}
+            by_factor.append([signs.get(level, 0.0) for level in levels])
+            first.append(levels[0])
+            names.append(_short(setting, self.levels))
+            if len(later) == 1 or len(levels) > 2:  # otherwise its main effect names the levels
+                names[-1] += f": {later[setting]} vs {levels[0]}"
         weights = zip(self.cells, map(math.prod, product(*by_factor)), strict=True)
-        first = {setting: self.levels[setting][0] for setting in later}
-        parts = []
-        for setting, level in later.items():
-            name = _short(setting, self.levels)
-            is_plain = len(later) > 1 and len(self.levels[setting]) == 2  # its main effect names the levels
-            parts.append(name if is_plain else f"{name}: {level} vs {first[setting]}")
+        label = " × ".join(names)
         return Effect(
-            settings=tuple(later),
-            levels=tuple(later.values()),
-            against=tuple(first.values()),
-            label=" × ".join(parts),
-            weights={cell: weight for cell, weight in weights if weight},
+            tuple(later),
+            tuple(later.values()),
+            tuple(first),
+            label,
+            {cell: weight for cell, weight in weights if weight},
         )
 
 
 def with_cells(written: Layer) -> tuple[Layer, Factorial | None]:
-    """The sweep as if its file listed each combination under `variants`."""
-    factors, origins = _read_factors(written)
+    """Returns the sweep as if its file listed each combination under `variants`, and the design."""
+    factors = _read_factors(written)
     if not factors:
         return written, None
-    if (count := math.prod(map(len, factors.values()))) > MAX_CELLS:
+    count = math.prod(map(len, factors.values()))
+    if count > MAX_CELLS:
         raise InputError(
             f"{written.where(['factors'])}: the factors have {count:,} combinations, and the limit is {MAX_CELLS}. "
             "Use fewer factors or levels."
         )
-    cells: dict[str, dict[str, Any]] = {}
+    short_names = [_short(setting, factors) for setting in factors]
+    cells = {}
     for levels in product(*factors.values()):
-        words = [(_short(setting, factors), _text(level)) for setting, level in zip(factors, levels, strict=True)]
+        words = list(zip(short_names, map(_text, levels), strict=True))
         name = "-".join(_in_a_name(f"{setting}_{level}") for setting, level in words)
         label = ", ".join(f"{setting}: {level}" for setting, level in words)
         cells[name] = {"label": label, **dict(zip(factors, levels, strict=True))}
 
-    _refuse_misspelt_cells(written, cells, prefix=_in_a_name(f"{_short(next(iter(factors)), factors)}_"))
-    for keys, origin in written.origins.items():
-        if keys in written.values and keys[0] == "variants" and keys[1:2] and keys[1] in cells:
-            if keys[2:] != ("label",):
-                raise InputError(f"{origin}: {keys[1]!r} is a combination of the factors. Give it only a `label`.")
-            cells[keys[1]]["label"] = written.values[keys]
-    whole = written.where(["factors"])
-    layer = Layer.of({"variants": cells}, lambda place: origins.get(str(place[2]), whole))
+    variants = written.below("variants")
+    for name in variants.names:
+        own = variants.only(name)
+        others = own.without(f"{name}.label")
+        if name in cells and others:
+            raise InputError(f"{others.where([])}: {name!r} is a combination of the factors. Give it only a `label`.")
+        # A label for a misspelt combination would make a variant of the base, under that label.
+        if name not in cells and not others and name.startswith(_in_a_name(f"{short_names[0]}_")):
+            raise InputError(f"{own.where([])}: {name!r} is no combination of the factors. {suggest(name, cells)}")
+    layer = read_layer({"variants": cells}, lambda place: written.where(["factors", *str(place[2]).split(".")]))
     texts = {setting: tuple(map(_text, levels)) for setting, levels in factors.items()}
-    return written | layer, Factorial(levels=texts, cells=tuple(cells))
+    # The file comes first for its variants' order, and last for its labels.
+    return merged(written, layer, written), Factorial(levels=texts, cells=tuple(cells))
 
 
-def _refuse_misspelt_cells(written: Layer, cells: Mapping[str, object], prefix: str) -> None:
-    """A label for a cell that does not exist would make a variant of the base, under that label."""
-    for name in written.below("variants").names():
-        if name.startswith(prefix) and name not in cells and written.below("variants", name).names() == ["label"]:
-            where = written.where(["variants", name])
-            raise InputError(f"{where}: {name!r} is no combination of the factors. {suggest(name, cells)}")
-
-
-def _read_factors(written: Layer) -> tuple[dict[str, list[Any]], dict[str, str]]:
-    """The levels of each dotted setting, and where they were written. `null` removes an inherited factor."""
-    if written.values.get(("factors",)):
+def _read_factors(written: Layer) -> dict[str, list[Any]]:
+    """Returns the levels of each dotted setting. `null` removes an inherited factor."""
+    if written.flat.get("factors"):
         raise InputError(f"{written.where(['factors'])}: give each factor its levels, {EXAMPLE}.")
     factors = {}
-    origins = {}
-    layer = written.below("factors")
-    for keys, levels in layer.values.items():
+    for keys, (levels, origin) in written.below("factors").items():
         setting = ".".join(keys)
-        origin = layer.origins[keys]
         if levels is None:
             continue
         if len(keys) < 2 or keys[0] in ("control", "quick", "label", TUNE):
@@ -122,8 +118,7 @@ def _read_factors(written: Layer) -> tuple[dict[str, list[Any]], dict[str, str]]
         if len({_in_a_name(_text(level)) for level in levels}) < len(levels):
             raise InputError(f"{origin}: two levels of {setting} are the same, or read alike. Give each once.")
         factors[setting] = levels
-        origins[setting] = origin
-    return factors, origins
+    return factors
 
 
 def _short(setting: str, factors: Mapping[str, object]) -> str:
@@ -133,15 +128,13 @@ def _short(setting: str, factors: Mapping[str, object]) -> str:
 
 
 def _text(level: Any) -> str:
-    if isinstance(level, str) and PurePath(level).is_absolute():  # weights, which a table should not locate
-        return PurePath(level).name
+    if isinstance(level, str):
+        return without_folder(level)
     if isinstance(level, dict):
         level = [f"{key} {_text(value)}" for key, value in level.items()]
     if isinstance(level, list):
         return " + ".join(map(_text, level)) or "none"
-    if level is None:
-        return "null"
-    return str(level).lower() if isinstance(level, bool) else str(level)
+    return json.dumps(level)
 
 
 def _in_a_name(text: str) -> str:

@@ -17,13 +17,11 @@ Grid = dict[str, list[Any]]
 
 def read_grid(layer: Layer, recipe: Recipe, searched: Collection[str], check: Callable[[Values, str], object]) -> Grid:
     """A variant's grid, without the settings that a search chooses. `check` refuses a value, naming its origin."""
-    if layer.values.get((TUNE,)):
+    if layer.flat.get(TUNE):
         raise InputError(f"{layer.where([TUNE])}: give each tuned setting its values, {EXAMPLE}.")
     grid = {}
-    tuned = layer.below(TUNE)
-    for keys, values in tuned.values.items():
+    for keys, (values, origin) in layer.below(TUNE).items():
         setting = ".".join(keys)
-        origin = tuned.origins[keys]
         if len(keys) < 2 or keys[0] == "control":
             raise InputError(f"{origin}: {setting!r} cannot be tuned. Name a variant's setting, {EXAMPLE}.")
         if values is None or setting in searched:
@@ -33,7 +31,7 @@ def read_grid(layer: Layer, recipe: Recipe, searched: Collection[str], check: Ca
         grid[setting] = values
         if size_of(grid) > MAX_CANDIDATES:
             raise InputError(f"{origin}: the grid has over {MAX_CANDIDATES} candidates. Use fewer values.")
-        if keys[:2] == ("model", "options") and not (recipe.model.network or recipe.model.estimator):
+        if setting.startswith("model.options") and not (recipe.model.network or recipe.model.estimator):
             del grid[setting]  # the built-in network takes none
             continue
         for value in values:

@@ -1,121 +1,148 @@
-"""Settings laid over one another, each remembering where it was written."""
+"""Layers of settings that override one another. Each value remembers where it was written."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from alzray.errors import InputError
-from alzray.yamlfile import Place
+from alzray.yamlfile import Place, S, dotted, validate
 
 Keys = tuple[str, ...]
 TUNE = "tune"
 
 
-@dataclass(frozen=True)
-class Layer:
-    """Values by their path of keys, and the origin of each: a file and line, or a command-line option."""
+class Entry(NamedTuple):
+    value: Any
+    origin: str  # a file and line, or a command-line option
 
-    values: dict[Keys, Any] = field(default_factory=dict)
-    origins: dict[Keys, str] = field(default_factory=dict)
 
-    @classmethod
-    def of(cls, content: Mapping[str, Any], where: Callable[[Place], str]) -> "Layer":
-        layer = cls()
-        first_below: dict[Keys, Keys] = {}
-        for keys, value, place in _leaves(content, (), ()):
-            prefixes = [keys[:depth] for depth in range(1, len(keys) + 1)]
-            if clash := first_below.get(keys) or next((above for above in prefixes if above in layer.values), None):
-                raise InputError(f"{where(place)}: {'.'.join(keys)} is also set at {layer.origins[clash]}. Keep one.")
-            layer.values[keys] = value
-            layer.origins[keys] = where(place)
-            for prefix in prefixes:
-                first_below.setdefault(prefix, keys)
-        return layer
+class Layer(dict[Keys, Entry]):
+    """Settings by their path of keys. A layer is not changed once it is made."""
 
-    def __or__(self, upper: "Layer") -> "Layer":
-        """The upper layer wins. Sections merge, and any other value replaces all that stood at its place."""
-        replaced = {keys for keys, value in upper.values.items() if value != {}}
-        sections = {keys[:depth] for keys in upper.values for depth in range(1, len(keys))}
-        kept = {
-            keys: value
-            for keys, value in self.values.items()
-            if not any(keys[:depth] in replaced for depth in range(1, len(keys)))
-            and (keys not in sections or value == {})
-        }
-        return Layer(kept | upper.values, self.origins | upper.origins)
+    @cached_property
+    def flat(self) -> dict[str, Any]:
+        """The values by dotted name."""
+        return {dotted(keys): entry.value for keys, entry in self.items()}
 
-    def overridden_by(self, upper: "Layer") -> "Layer":
-        """As `|`, but an upper `tune` replaces the lower one whole, and an upper value takes its setting out of it."""
+    @property
+    def names(self) -> list[str]:
+        """The first keys, each once."""
+        return list({keys[0]: None for keys in self})
 
-        def stays(keys: Keys) -> bool:
-            scope = keys[:2] if keys[0] == "variants" else ()
-            if keys[len(scope) :][:1] != (TUNE,):
-                return True
-            setting = keys[len(scope) + 1 :]
-            is_set = any((*scope, *setting[:depth]) in upper.values for depth in range(2, len(setting) + 1))
-            return not is_set and TUNE not in upper.below(*scope).names()
+    def only(self, *names: str) -> "Layer":
+        """Keeps these sections and dotted settings."""
+        return Layer({keys: entry for keys, entry in self.items() if keys[0] in names or dotted(keys) in names})
 
-        return self.where_keys(stays) | upper
+    def without(self, *names: str) -> "Layer":
+        """Leaves out these sections and dotted settings."""
+        named = self.only(*names)
+        return Layer(item for item in self.items() if item[0] not in named)
 
     def below(self, *prefix: str) -> "Layer":
-        inside = [keys for keys in self.values if keys[: len(prefix)] == prefix and len(keys) > len(prefix)]
-        return Layer(
-            {keys[len(prefix) :]: self.values[keys] for keys in inside},
-            {keys[len(prefix) :]: self.origins[keys] for keys in inside},
-        )
-
-    def where_keys(self, wanted: Callable[[Keys], bool]) -> "Layer":
-        return Layer({keys: value for keys, value in self.values.items() if wanted(keys)}, self.origins)
-
-    def names(self) -> list[str]:
-        return list(dict.fromkeys(keys[0] for keys in self.values))
+        """What is inside a section, by its keys there."""
+        depth = len(prefix)
+        return Layer({keys[depth:]: entry for keys, entry in self.items() if keys[:depth] == prefix and keys[depth:]})
 
     def nested(self) -> dict[str, Any]:
+        """The values as a file would nest them."""
         content: dict[str, Any] = {}
-        for (*sections, last), value in self.values.items():
+        for (*sections, last), (value, _) in self.items():
             inner = content
             for section in sections:
                 inner = inner.setdefault(section, {})
-            if value == {}:
-                inner.setdefault(last, {})
-            else:
+            inner.setdefault(last, {})
+            if value != {}:
                 inner[last] = value
         return content
+
+    def validated(self, kind: type[S]) -> S:
+        """Makes typed settings of it. An error names the origin of the value at fault."""
+        return validate(kind, self.nested(), self.where)
 
     def where(self, place: Place) -> str:
         """The origin of the uppermost value at or nearest to a place."""
         for depth in range(len(place), -1, -1):
-            found = [keys for keys in self.values if keys[:depth] == tuple(place[:depth])]
-            if found:
-                return self.origins[found[-1]]
+            for keys in reversed(self):
+                if keys[:depth] == tuple(place[:depth]):
+                    return self[keys].origin
         return "the sweep file"
 
 
-def _leaves(content: Mapping[str, Any], prefix: Keys, written: Keys) -> Iterator[tuple[Keys, Any, Keys]]:
-    """Each value, with its keys in full and as they were written."""
-    for key, value in content.items():
-        keys = _split(prefix, str(key))
-        place = (*written, str(key))
-        if isinstance(value, Mapping) and value and not _is_whole(keys):
-            yield from _leaves(value, keys, place)
-        else:
-            yield keys, {} if value is None and is_section(keys) else value, place
+def read_layer(content: Mapping[str, Any], where: Callable[[Place], str]) -> Layer:
+    """Makes a layer of nested or dotted settings, and refuses one that is set twice."""
+    layer = Layer()
+    first_inside = Layer()  # by each setting and each section above it
+    for keys, value, place in _leaves(content):
+        for clash in filter(None, [first_inside.get(keys), *map(layer.get, _sections(keys))]):
+            raise InputError(f"{where(place)}: {dotted(keys)} is also set at {clash.origin}. Keep one.")
+        layer[keys] = Entry(value, where(place))
+        for section in (*_sections(keys), keys):
+            first_inside.setdefault(section, layer[keys])
+    return layer
 
 
-def _split(prefix: Keys, key: str) -> Keys:
-    """`model.heads` is two keys, but the names of variants, tables and searched settings keep their dots."""
-    if prefix in (("variants",), ("tables",), ("search", "space")):
-        return (*prefix, key)
-    first, _, rest = key.partition(".")
-    if prefix == () and first in ("variants", "tables") and rest:
-        return (first, *rest.split("."))
-    return _split((*prefix, first), rest) if rest else (*prefix, first)
+def layer_from(origin: str, content: Mapping[str, Any]) -> Layer:
+    """Makes a layer whose values all have one origin."""
+    return read_layer(content, lambda _: origin)
+
+
+def merged(*layers: Layer) -> Layer:
+    """Merges layers, of which a later one wins. Sections merge, and any other value replaces all at its place."""
+    lower: dict[Keys, Entry] = {}
+    for upper in layers:
+        replaced = {keys for keys in upper if upper[keys].value != {}}
+        sections = {section for keys in upper for section in _sections(keys)}
+        lower = {
+            keys: entry
+            for keys, entry in lower.items()
+            if replaced.isdisjoint(_sections(keys)) and (keys not in sections or entry.value == {})
+        } | upper
+    return Layer(lower)
+
+
+def overridden(lower: Layer, upper: Layer) -> Layer:
+    """As `merged`, but an upper `tune` replaces the lower one whole, and an upper value takes its setting out of it."""
+    kept = Layer(lower)
+    for scope in {(), *(keys[:2] for keys in lower if keys[0] == "variants" and TUNE in keys)}:
+        own = upper.below(*scope)
+        for setting in lower.below(*scope, TUNE):
+            if TUNE in own.names or own.keys() & [*_sections(setting), setting][1:]:
+                del kept[*scope, TUNE, *setting]
+    return merged(kept, upper)
 
 
 def is_section(keys: Keys) -> bool:
+    """Whether these keys name a variant or a `quick` section, which may be written without any value."""
     return keys == ("quick",) or (keys[0] == "variants" and keys[2:] in ((), ("quick",)))
 
 
-def _is_whole(keys: Keys) -> bool:
-    """Mappings that mean something only as a whole, so that two of them must not merge."""
-    return keys == ("task",) or (keys[:2] == ("search", "space") and len(keys) == 3)
+def _sections(keys: Keys) -> list[Keys]:
+    """The sections that hold a setting, from the outermost."""
+    return [keys[:depth] for depth in range(1, len(keys))]
+
+
+def _leaves(content: Mapping[str, Any], prefix: Keys = (), written: Keys = ()) -> Iterator[tuple[Keys, Any, Keys]]:
+    """Yields each value, with its keys in full and as they were written."""
+    for key, value in content.items():
+        keys = _split(prefix, str(key))
+        place = (*written, str(key))
+        # A task and a range mean something only as a whole, so two of them must not merge.
+        is_whole = keys == ("task",) or keys[:-1] == ("search", "space")
+        if value is None and is_section(keys):
+            value = {}
+        if isinstance(value, Mapping) and value and not is_whole:
+            yield from _leaves(value, keys, place)
+        else:
+            yield keys, value, place
+
+
+def _split(prefix: Keys, key: str) -> Keys:
+    """Splits `model.heads` into two keys. The names of variants, tables and searched settings keep their dots."""
+    first, _, rest = key.partition(".")
+    if dotted(prefix) in ("variants", "tables", "search.space"):
+        return *prefix, key
+    if not rest:
+        return *prefix, first
+    if not prefix and first in ("variants", "tables"):
+        return tuple(key.split("."))
+    return _split((*prefix, first), rest)

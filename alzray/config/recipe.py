@@ -1,6 +1,7 @@
 """The settings of one training, which a variant or a search may change."""
 
 import re
+from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -8,6 +9,8 @@ from pydantic import BeforeValidator, Field, model_validator
 from alzray.yamlfile import Names, Settings
 
 Width = Annotated[int, Field(ge=1, le=8192)]
+Count = Annotated[int, Field(ge=1)]
+Share = Annotated[float, Field(ge=0, lt=1)]
 RANDOM = "random"
 HIPPOCAMPI = "hippocampi"
 BACKBONES_3D = ("cnn3d", "resnet18_3d")
@@ -23,6 +26,15 @@ ESTIMATOR_SETTINGS = {
     "augmentation": set(),
     "control": {"permute_labels", "label_as_input"},
 }
+# Files and features enter a fit's key by their content, and checkpoints change no result.
+NOT_IN_A_KEY = {"model.files", "clinical.use", "clinical.drop", "clinical.cognitive", "training.checkpoint_seconds"}
+
+
+def without_folder(name: str) -> str:
+    """Shortens an absolute path to its last part: a folder says something of its owner, and nothing of a model."""
+    if PurePath(name).is_absolute():
+        return PurePath(name).name
+    return name
 
 
 def _checked_crop(crop: Any) -> Any:
@@ -76,13 +88,13 @@ class Model(Settings):
     """Put a CBAM between the first two blocks of each layer that is not frozen. For ResNets and `cnn3d`."""
     fusion: Literal["none", "concat", "mgca", "late"] = "concat"
     """How the clinical values join the image. With `none` the model sees none. `mgca` needs a ResNet or `cnn3d`."""
-    heads: int = Field(4, ge=1)
+    heads: Count = 4
     """MGCA's attention heads. They must divide `embedding`."""
     embedding: Width = 256
     """The width of a clinical token, and of MGCA."""
     hidden: tuple[Width, ...] = ()
     """The widths of the dense layers before the output."""
-    dropout: float = Field(0.5, ge=0, lt=1)
+    dropout: Share = 0.5
     """Dropout before each layer of the head."""
     network: str | None = None
     """Your own PyTorch module, as `module:Class`, in place of the settings above."""
@@ -104,10 +116,6 @@ class Model(Settings):
             raise ValueError("with `backbone: none` and `fusion: none` the model has no input. Set one of them.")
         if self.options and not (self.network or self.estimator):
             raise ValueError("`options` are for a `network` of your own or an `estimator`. Name one, or remove them.")
-        return self
-
-    @model_validator(mode="after")
-    def _estimator_has_a_vector(self) -> Self:
         if self.estimator and ":" in self.estimator and not IMPORT_PATH.fullmatch(self.estimator):
             raise ValueError(f"the estimator is {self.estimator!r}. Write module:Class, as in sklearn.svm:LinearSVC.")
         if self.estimator and self.backbone not in ("none", "voxels") and self.freeze != "all":
@@ -129,7 +137,7 @@ class Clinical(Settings):
     """The widths of the `dense` encoder."""
     text_model: str = "google-bert/bert-base-uncased"
     """The `text` encoder: a Hugging Face name, a folder, or `random` for a small untrained one."""
-    select: int | None = Field(None, ge=1)
+    select: Count | None = None
     """Keep this many features, by the vote of five tree ensembles inside each fold."""
     pca: float | None = Field(None, gt=0, lt=1)
     """Keep the principal components that explain this share of the variance."""
@@ -144,7 +152,7 @@ class Clinical(Settings):
 class Training(Settings):
     epochs: int = Field(30, ge=1, le=100_000)
     """The largest number of epochs."""
-    slices_per_scan: int | None = Field(None, ge=1)
+    slices_per_scan: Count | None = None
     """An epoch draws this many of each training scan's slices, afresh. With `null` it takes them all."""
     optimizer: Literal["adam", "adamw", "sgd"] = "adam"
     """As in `torch.optim`."""
@@ -167,13 +175,13 @@ class Training(Settings):
     """
     focal_gamma: float = Field(2.0, ge=0, le=10)
     """The focal loss's exponent."""
-    label_smoothing: float = Field(0.0, ge=0, lt=1)
+    label_smoothing: Share = 0.0
     """The share of each target that is spread evenly over the classes."""
     class_weights: Literal["none", "balanced"] = "none"
     """With `balanced`, every class of a fit's training set weighs the same in its loss."""
     batch_size: int = Field(32, ge=2, le=65_536)
     """Samples per step, over all workers together."""
-    patience: int | None = Field(10, ge=1)
+    patience: Count | None = 10
     """Stop after this many epochs without improvement. With `null` all epochs run. The best epoch's weights stay."""
     calibrate: bool = True
     """[Calibrate](#calibration) a network's probabilities on its validation set."""
@@ -190,13 +198,9 @@ class Training(Settings):
     """
 
     @model_validator(mode="after")
-    def _workers_have_slices(self) -> Self:
+    def _settings_agree(self) -> Self:
         if self.batch_size < 2 * self.workers:
             raise ValueError(f"{self.workers} workers need two slices each. Use a batch of {2 * self.workers} or more.")
-        return self
-
-    @model_validator(mode="after")
-    def _loss_is_known(self) -> Self:
         if self.loss not in LOSSES and not self.own_loss:
             raise ValueError(f"unknown loss {self.loss!r}. Use {', '.join(LOSSES)}, or your own as module:name.")
         if self.own_loss and self.label_smoothing:
@@ -215,11 +219,11 @@ class Augmentation(Settings):
     """Mirror half of the images top to bottom."""
     rotation: float = Field(10.0, ge=0, le=180)
     """The largest rotation, in degrees. A volume is turned about each of its axes."""
-    zoom: float = Field(0.0, ge=0, lt=1)
+    zoom: Share = 0.0
     """The largest change of scale: 0.1 gives 0.9 to 1.1."""
-    shift: float = Field(0.0, ge=0, lt=1)
+    shift: Share = 0.0
     """The largest shift, as a fraction of the side."""
-    intensity: float = Field(0.1, ge=0, lt=1)
+    intensity: Share = 0.1
     """The largest change of brightness: 0.1 gives 0.9 to 1.1 times."""
     views: int | None = Field(None, ge=0, le=100)
     """With [frozen layers](#frozen-layers), train on each image and this many fixed augmented copies of it."""
@@ -301,23 +305,16 @@ class Recipe(Settings):
         return self
 
     @model_validator(mode="after")
-    def _encoder_suits_fusion(self) -> Self:
-        if self.model.fusion == "mgca" and self.clinical.encoder not in ("tokens", "text"):
+    def _sections_agree(self) -> Self:
+        encoder = self.clinical.encoder
+        if self.model.fusion == "mgca" and encoder not in ("tokens", "text"):
             raise ValueError(
                 "`model.fusion: mgca` attends over several tokens. Set `clinical.encoder` to tokens or text."
             )
-        if self.model.fusion == "late" and (self.clinical.encoder != "logistic" or not self.uses_images):
+        if self.model.fusion == "late" and (encoder != "logistic" or not self.uses_images):
             raise ValueError("`model.fusion: late` adds an image to logits. Set `clinical.encoder: logistic`.")
-        return self
-
-    @model_validator(mode="after")
-    def _pca_has_a_use(self) -> Self:
-        if self.clinical.pca and (encoder := self.clinical.encoder) in ("text", "logistic"):
+        if self.clinical.pca and encoder in ("text", "logistic"):
             raise ValueError(f"the {encoder} encoder takes no `clinical.pca`. Remove it, or use another `encoder`.")
-        return self
-
-    @model_validator(mode="after")
-    def _warmup_ends(self) -> Self:
         if self.training.warmup >= self.training.epochs:
             raise ValueError("`training.warmup` counts epochs, and must be below `training.epochs`.")
         return self
@@ -350,44 +347,61 @@ class Recipe(Settings):
     def is_control(self) -> bool:
         return self.control != Control()
 
+    @property
+    def flat(self) -> dict[str, Any]:
+        """Every setting, by its dotted name."""
+        return _flattened(self.model_dump(mode="json"))
+
     def effective(self) -> dict[str, dict[str, Any]]:
         """The settings that can change the result. Variants that agree on these are one model, trained once."""
-        # Weights, code and its files enter a fit's key by their content, not by their name or path.
-        idle = {
-            "image": {"size"} if self.uses_volumes else {"resolution"},
-            "model": {"weights", "files"},
-            "clinical": {"text_model", "use", "drop", "cognitive"},
-            "training": {"checkpoint_seconds"},
-        }
-        if self.model.fusion != "mgca":
-            idle["model"].add("heads")
-        if self.image.input != "bag" or not self.uses_images:
-            idle["model"].add("pooling")
-        if self.uses_images and self.image.input != "slice":
-            idle["training"].add("slices_per_scan")
-        if self.training.optimizer != "sgd":
-            idle["training"].add("momentum")
-        if self.training.loss != "focal":
-            idle["training"].add("focal_gamma")
-        if not self.model.freeze or self.model.network:
-            idle["model"].add("freeze")
-            idle["augmentation"] = {"views"}
-        if self.clinical.encoder != "dense":
-            idle["clinical"].add("layers")
-        if self.clinical.encoder in ("dense", "logistic"):
-            idle["model"].add("embedding")
-        if self.model.network:
-            idle["model"] |= {"pooling", "cbam", "heads", "embedding", "hidden", "dropout"}
-            idle["clinical"].add("layers")
-        if not self.uses_clinical:
-            idle["clinical"] = set(Clinical.model_fields)
-            idle["model"].add("embedding")
-        if not self.uses_images:
-            idle["model"].add("freeze")
-            idle["training"].add("backbone_lr")
-            idle |= {"image": set(Image.model_fields), "augmentation": set(Augmentation.model_fields)}
-        reaching = ESTIMATOR_SETTINGS if self.model.estimator else None
-        settings = self.model_dump(mode="json", include=reaching, exclude=idle)
-        if not self.model.estimator and (self.training.patience or 0) >= self.training.epochs:
+        settings = self._applying({"model.weights": False, "clinical.text_model": False})  # a key has their content
+        if (settings["training"].get("patience") or 0) >= self.training.epochs:
             settings["training"]["patience"] = None  # it never runs out
         return settings
+
+    def in_use(self) -> dict[str, Any]:
+        """The settings that reach the model, by dotted name, for a reader."""
+        model = self.model
+        has_backbone = not model.network and model.backbone not in ("none", "voxels")
+        applies = {"model.weights": has_backbone, "model.freeze": has_backbone}
+        if model.network:  # these only say whether a user's network is given images, and which values
+            for name in ("model.backbone", "model.fusion", "clinical.encoder"):
+                applies[name] = self.flat[name] in ("none", "text", "logistic")
+        return _flattened(self._applying(applies))
+
+    def _applying(self, exceptions: dict[str, bool]) -> dict[str, dict[str, Any]]:
+        """By section, the settings that have an effect, given the others. `exceptions` overrule that for some."""
+        model = self.model
+        encoder = self.clinical.encoder
+        is_stock = not model.network
+        applies = {
+            "image": self.uses_images,
+            "image.size": not self.uses_volumes,
+            "image.resolution": self.uses_volumes,
+            "model.freeze": is_stock and model.freeze and self.uses_images,
+            "model.pooling": is_stock and self.uses_images and self.image.input == "bag",
+            "model.cbam": is_stock,
+            "model.heads": is_stock and model.fusion == "mgca",
+            "model.embedding": is_stock and self.uses_clinical and encoder in ("tokens", "text"),
+            "model.hidden": is_stock,
+            "model.dropout": is_stock,
+            "clinical": self.uses_clinical,
+            "clinical.layers": is_stock and encoder == "dense",
+            "clinical.text_model": encoder == "text",
+            "training.slices_per_scan": not self.uses_images or self.image.input == "slice",
+            "training.momentum": self.training.optimizer == "sgd",
+            "training.backbone_lr": self.uses_images,
+            "training.focal_gamma": self.training.loss == "focal",
+            "augmentation": self.uses_images,
+            "augmentation.views": is_stock and model.freeze,
+        }
+        idle = NOT_IN_A_KEY | {name for name, holds in (applies | exceptions).items() if not holds}
+        settings = self.model_dump(mode="json", include=ESTIMATOR_SETTINGS if model.estimator else None)
+        return {
+            section: {name: value for name, value in own.items() if idle.isdisjoint({section, f"{section}.{name}"})}
+            for section, own in settings.items()
+        }
+
+
+def _flattened(sections: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    return {f"{section}.{name}": value for section, own in sections.items() for name, value in own.items()}

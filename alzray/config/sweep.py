@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from alzray.config.factorial import Factorial
-from alzray.config.recipe import Recipe
+from alzray.config.recipe import Count, Recipe
 from alzray.config.task_setting import TaskSetting
 from alzray.yamlfile import Names, Settings
 
@@ -20,6 +20,7 @@ FIRST_SEEDS = 3  # with `evaluation.seeds: auto`
 MOST_SEEDS = 10
 CLINICAL_BASELINES = ("clinical_only", "clinical_volumes")
 Metric = Literal["auc", "accuracy", "balanced_accuracy", "precision", "recall", "f1", "mae", "r2", "correlation"]
+Seed = Annotated[int, Field(ge=0, lt=2**31)]
 Protocol = Literal["strict", "paper"]
 
 
@@ -28,11 +29,11 @@ class Evaluation(Settings):
     """Cross-validation folds. With 1 there are none: one split into a training, a validation and a test set."""
     test_fraction: float = Field(0.2, ge=0, le=0.9)
     """The share of subjects held out for the test. A cohort's first sweep fixes it."""
-    test_draw: int = Field(0, ge=0, lt=2**31)
+    test_draw: Seed = 0
     """Another number draws the test set afresh, with a record of its own. The report says so."""
     stop_fraction: float = Field(0.15, gt=0, le=0.5)
     """The share of each training part that is its validation set, for early stopping."""
-    seeds: tuple[Annotated[int, Field(ge=0, lt=2**31)], ...] = Field((0,), min_length=1, max_length=1000)
+    seeds: tuple[Seed, ...] = Field((0,), min_length=1, max_length=1000)
     """A seed redraws the folds and the weights. The test set stays the same.
 
     `auto` starts with three, and adds up to seven more while they would narrow the comparisons.
@@ -55,7 +56,9 @@ class Evaluation(Settings):
     def _one_or_many(cls, seeds: Any) -> Any:
         if isinstance(seeds, str):  # `read_sweep` has replaced `auto` by then
             raise ValueError(f"{seeds!r} is no list of seeds. Write one, such as [0, 1, 2], or `auto`.")
-        return [seeds] if isinstance(seeds, int) else seeds
+        if isinstance(seeds, int):
+            return [seeds]
+        return seeds
 
     @model_validator(mode="after")
     def _something_is_scored(self) -> Self:
@@ -79,7 +82,9 @@ class RowSettings(Settings):
     @model_validator(mode="before")
     @classmethod
     def _just_a_name(cls, row: Any) -> Any:
-        return {"variant": row} if isinstance(row, str) else row
+        if isinstance(row, str):
+            return {"variant": row}
+        return row
 
 
 class TableSettings(Settings):
@@ -111,7 +116,7 @@ class Range(Settings):
 
 
 class Asha(Settings):
-    grace: int = Field(1, ge=1)
+    grace: Count = 1
     """The epochs that every candidate gets."""
     reduction: int = Field(3, ge=2)
     """At each rung, one candidate in this many goes on."""
@@ -124,11 +129,11 @@ class Search(Settings):
     """For each dotted setting, a list of choices or a range."""
     method: Literal["grid", "random", "optuna"] = "random"
     """How candidates are proposed."""
-    candidates: int = Field(16, ge=1)
+    candidates: Count = 16
     """How many `random` or `optuna` proposes."""
     asha: Asha | None = None
     """Stop weak candidates early, by their mean over the folds."""
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: Seed = 0
     """Seeds the proposals."""
 
 
@@ -150,7 +155,7 @@ class Synthetic(Settings):
     """That of the Memory score, where they differ by 2."""
     slices: int = Field(2, ge=1, le=64)
     """How many a scan has. It has a volume too, whose signal lies at the left hippocampus."""
-    signal_slices: int | None = Field(None, ge=1)
+    signal_slices: Count | None = None
     """How many of them carry the signal, at a random place in each scan. With `null`, all do."""
 
 
@@ -228,5 +233,4 @@ def leading_fused_model(recipes: Mapping[str, Recipe | None], factorial: Factori
 
     No combination of a factorial stands for the others, so none of them leads.
     """
-    cells = factorial.cells if factorial else ()
-    return next((name for name in fused_models(recipes) if name not in cells), None)
+    return next((name for name in fused_models(recipes) if not factorial or name not in factorial.cells), None)
