@@ -175,7 +175,8 @@ def _slices(subjects, variant, classes, key):
 
 def _finish(run, name, variant, fit, subjects, classes):
     generator = np.random.default_rng(int(fit.key, 16))
-    epochs = 0 if variant.kind == "baseline" else int(generator.integers(6, 10))
+    has_epochs = variant.kind != "baseline" and "estimator" not in variant.settings.get("model", {})
+    epochs = int(generator.integers(6, 10)) if has_epochs else 0
     history = tuple(
         Epoch(
             epoch=epoch,

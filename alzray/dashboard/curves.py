@@ -1,173 +1,90 @@
-"""Learning curves, as the points of SVG lines."""
+"""Selects the fits whose loss the dashboard draws, and scales their lines."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from statistics import fmean, median
+from collections.abc import Sequence
+from statistics import median
+from typing import Any
 
 import numpy as np
 
 from alzray.dashboard.axis import Axis
-from alzray.dashboard.states import Snapshot, State, fit_name
+from alzray.dashboard.states import Snapshot
 from alzray.runs.records import FitRecord
 
 MOST_FITS = 18  # in a chart
 MOST_POINTS = 100
-MOST_LISTED = 6  # kept epochs
 MOST_OTHERS = 4  # charts beside the chosen one
 WILDEST = 4  # times the usual first loss, above which a line leaves the chart so as not to flatten the others
-DRAWN: dict[State, int] = {"running": 0, "failed": 1, "done": 2, "paused": 3}  # in the order of who gets a place
+DRAWN = ("running", "failed", "done", "paused")  # in the order of who gets a place
 
 
-@dataclass(frozen=True)
 class History:
-    train: list[float]  # the loss, by epoch
-    validation: list[float]  # a refit has none
-    kept: int = 0  # the epoch, once the fit is done
+    """A fit's finite losses by epoch, and once it is done, the epoch that it kept."""
+
+    def __init__(self, epochs: Sequence[Any], best_epoch: int = 0) -> None:
+        self.train = _finite([epoch.train_loss for epoch in epochs])
+        self.validation = _finite([epoch.stop_loss for epoch in epochs])  # a refit has none
+        self.watched = self.validation or self.train
+        self.kept = min(best_epoch, len(self.watched))
 
 
-@dataclass(frozen=True)
-class Mark:
-    x: float
-    y: float
-    title: str
-
-
-@dataclass(frozen=True)
-class Curve:
-    fit: str
-    role: str  # train or validation
-    running: bool
-    points: str
-
-
-@dataclass(frozen=True)
 class Chart:
-    """Without curves, its note says why."""
+    """One variant's lines. `templates/chart.html` draws them, or says why there are none."""
 
-    variant: str
-    label: str
-    note: str
-    curves: Sequence[Curve] = ()
-    kept: Sequence[Mark] = ()
-    x_ticks: Sequence[tuple[float, str]] = ()
-    y_ticks: Sequence[tuple[float, str]] = ()
+    def __init__(self, variant: str, begun: dict[FitRecord, History], is_cut: bool) -> None:
+        self.variant = variant
+        self.is_cut = is_cut  # it has more fits than a chart shows
+        self.histories = {fit: history for fit, history in begun.items() if history.train}
+        lines = [losses for one in self.histories.values() for losses in (one.train, one.validation) if losses]
+        self.epochs = max(map(len, lines), default=0)
+        if self.epochs > 1:
+            ceiling = WILDEST * abs(median(losses[0] for losses in lines))
+            self.x = Axis([1, self.epochs], most_ticks=10, smallest_step=1)
+            self.y = Axis((min(loss, ceiling) for losses in lines for loss in losses), most_ticks=7)
+
+    def points(self, losses: Sequence[float]) -> str:
+        """The points of an SVG line. It draws a single epoch as a dot only if it has both ends."""
+        shown = np.linspace(0, len(losses) - 1, np.clip(len(losses), 2, MOST_POINTS)).round().astype(int)
+        return " ".join(f"{self.x.place(index + 1):g},{100 - self.y.place(losses[index]):.4g}" for index in shown)
 
 
 class Curves:
-    """A finished fit's history is read once."""
+    """Makes the charts. A finished fit's history is read once."""
 
     def __init__(self) -> None:
         self._finished: dict[str, History] = {}
 
-    def charts(self, snapshot: Snapshot, chosen: str | None, leader: str | None) -> list[Chart]:
+    def charts(self, snapshot: Snapshot, chosen: str | None, ranked: Sequence[str]) -> list[Chart]:
         """The large chart, and then those of the other variants that are training.
 
-        Until the reader chooses, the large one is of a variant that is training, or else of the best model.
+        Until the reader chooses, the large one is of a variant that is training, or else of the best that has curves.
         """
-        variants = snapshot.manifest.variants
-        running = [name for name, one in variants.items() if "running" in _states(snapshot, one.fits)]
+        running = [name for name in snapshot.variants if snapshot.fits_in("running", name)]
         charts = [self._chart(snapshot, name) for name in running[: MOST_OTHERS + 1] if name != chosen]
-        drawn = [chart for chart in charts if chart.curves]
-        if chosen in variants:
+        drawn = [chart for chart in charts if chart.epochs > 1]
+        if chosen in snapshot.variants:
             return [self._chart(snapshot, chosen), *drawn[:MOST_OTHERS]]
         if drawn:
             return drawn
-        networks = [name for name, one in variants.items() if one.recipe and not one.recipe.model.estimator]
-        begun = [name for name in networks if "done" in _states(snapshot, variants[name].fits)]
-        default = [leader] if leader in begun else [*begun, *running, *networks, *variants]
-        return [self._chart(snapshot, name) for name in default[:1]]
+        for name in [*ranked, *snapshot.variants]:
+            if any(self._history(snapshot, fit).train for fit in snapshot.fits_in("done", name)[:1]):
+                return [self._chart(snapshot, name)]
+        return [self._chart(snapshot, name) for name in [*running, *snapshot.variants][:1]]
 
     def _chart(self, snapshot: Snapshot, name: str) -> Chart:
-        variant = snapshot.manifest.variants[name]
-        if not variant.recipe or variant.recipe.model.estimator:
-            kind = "An estimator" if variant.recipe else "A baseline"
-            return Chart(name, variant.label, f"{kind} is fitted in one step, so it has no curves.")
-        states = snapshot.states
-        begun = sorted((fit for fit in variant.fits if states[fit.key] in DRAWN), key=lambda f: DRAWN[states[f.key]])
-        histories = {fit: self._history(snapshot, fit) for fit in begun[:MOST_FITS]}
-        histories = {fit: history for fit, history in histories.items() if history.train}
-        if not histories:
-            return Chart(name, variant.label, _why_no_epoch(_states(snapshot, variant.fits)))
-        if all(len(history.train) == 1 for history in histories.values()):
-            return Chart(name, variant.label, _of_one_epoch(histories.values()))
-
-        series = [losses for one in histories.values() for losses in (one.train, one.validation) if losses]
-        ceiling = WILDEST * abs(median(losses[0] for losses in series))
-        x = Axis.around([1, max(map(len, series))], most_ticks=10, smallest_step=1)
-        y = Axis.around((min(loss, ceiling) for losses in series for loss in losses), most_ticks=7)
-        curves = [
-            Curve(fit_name(fit), role, states[fit.key] == "running", _points(losses, x, y))
-            for fit, history in reversed(histories.items())
-            for role, losses in (("train", history.train), ("validation", history.validation))
-            if losses
-        ]
-        kept = [_kept(fit, history, x, y) for fit, history in histories.items() if history.kept]
-        notes = [_kept_text(histories)]
-        if len(begun) > MOST_FITS:
-            notes.append(f"These are {len(histories)} of its {len(variant.fits)} fits.")
-        x_ticks = [tick for tick in x.ticks if x.place(1) <= tick[0] <= 100 - x.place(1)]
-        y_ticks = [(round(100 - place, 1), text) for place, text in y.ticks]
-        return Chart(name, variant.label, " ".join(notes), curves, kept, x_ticks, y_ticks)
+        begun = [fit for state in DRAWN for fit in snapshot.fits_in(state, name)]
+        return Chart(name, {fit: self._history(snapshot, fit) for fit in begun[:MOST_FITS]}, len(begun) > MOST_FITS)
 
     def _history(self, snapshot: Snapshot, fit: FitRecord) -> History:
         folder = snapshot.run.fit(fit.key)
         if snapshot.states[fit.key] != "done":
             progress = folder.progress()
-            epochs = progress.history if progress else ()
-            return History(_finite(epoch.train_loss for epoch in epochs), _finite(epoch.stop_loss for epoch in epochs))
+            return History(progress.history if progress else ())
         if fit.key not in self._finished:
-            table = folder.history()
-            train = _finite(table["train_loss"])
             done = folder.done()
-            validation = _finite(table["stop_loss"])
-            kept = min(done.best_epoch, len(validation or train)) if done else 0
-            self._finished[fit.key] = History(train, validation, kept)
+            self._finished[fit.key] = History(list(folder.history().itertuples()), done.best_epoch if done else 0)
         return self._finished[fit.key]
 
 
-def _states(snapshot: Snapshot, fits: Iterable[FitRecord]) -> set[State]:
-    return {snapshot.states[fit.key] for fit in fits}
-
-
-def _why_no_epoch(states: set[State]) -> str:
-    reasons: dict[State, str] = {
-        "running": "its first epoch has not ended",
-        "failed": "it failed before an epoch was recorded",
-        "paused": "it is paused, and TensorBoard has its epochs so far",
-        "stopped": "the search stopped it, and TensorBoard has its epochs",
-        "left-out": "--only leaves it out",
-    }
-    reason = next((text for state, text in reasons.items() if state in states), "none of its fits has started")
-    return f"No curves: {reason}."
-
-
-def _of_one_epoch(histories: Iterable[History]) -> str:
-    histories = list(histories)
-    text = f"One epoch makes no curve. The mean loss is {fmean(one.train[0] for one in histories):.3f} in training"
-    validation = [one.validation[0] for one in histories if one.validation]
-    return f"{text} and {fmean(validation):.3f} on the validation set." if validation else f"{text}."
-
-
-def _kept(fit: FitRecord, history: History, x: Axis, y: Axis) -> Mark:
-    loss = (history.validation or history.train)[history.kept - 1]
-    title = f"{fit_name(fit)}: epoch {history.kept} was kept"
-    return Mark(x.place(history.kept), round(max(0, 100 - y.place(loss)), 1), title)
-
-
-def _kept_text(histories: dict[FitRecord, History]) -> str:
-    """A refit keeps its last epoch, which says nothing new."""
-    kept = [one.kept for one in histories.values() if one.kept and one.validation]
-    if len(kept) > MOST_LISTED:
-        return f"Kept epochs: {min(kept)} to {max(kept)}, median {median(kept):g}."
-    return f"Kept {'epoch' if len(kept) == 1 else 'epochs'}: {', '.join(map(str, kept))}." if kept else ""
-
-
-def _finite(losses: Iterable[float | None]) -> list[float]:
-    return [loss for loss in losses if loss is not None and math.isfinite(loss)]
-
-
-def _points(losses: Sequence[float], x: Axis, y: Axis) -> str:
-    # Two at least, since a line draws a single epoch as a dot only if it has both ends.
-    shown = np.linspace(0, len(losses) - 1, np.clip(len(losses), 2, MOST_POINTS)).round().astype(int)
-    return " ".join(f"{x.place(index + 1):g},{100 - y.place(losses[index]):.4g}" for index in shown)
+def _finite(losses: Sequence[float | None]) -> list[float]:
+    return list(filter(math.isfinite, np.array(losses, float).tolist()))

@@ -1,210 +1,105 @@
-"""Who leads: the variants' scores, their differences and a search's candidates. Every number is the report's."""
+"""Selects the rows of the report's scores, comparisons and leaderboard that the dashboard shows."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
-from alzray.dashboard.grid import settings_text
-from alzray.dashboard.plots import Plot, PlotRow
-from alzray.dashboard.scores_so_far import SPLIT, ScoreCache
+import pandas as pd
+
+from alzray.config.sweep import Metric
 from alzray.dashboard.states import Snapshot
+from alzray.evaluation.comparisons import Verdict
+from alzray.evaluation.design import Family
+from alzray.evaluation.difference import Difference
 from alzray.evaluation.predictions import Predictions
-from alzray.report import footnotes
-from alzray.report.cells import number, signed, signed_span, span, with_interval
-from alzray.report.comparison import OTHER_INPUTS, Comparison, main_comparisons
-from alzray.report.effects import leading_effects
-from alzray.report.prose import count
+from alzray.report.figures.shown import complete_comparisons, leading_effects
+from alzray.report.leaderboard import last_score, ranked
 from alzray.report.results import Results
-from alzray.runs.records import CandidateRecord
+from alzray.runs.records import REPORTED
 from alzray.tasks.metric_info import METRIC_INFO
 
+SPLIT = "cv"  # a page that is watched while variants are being chosen must not show the test set's scores
+FAMILIES = [Family.MODELS, Family.BASELINES, Family.IMAGE_CONTROLS]  # of the pairs that are shown, in this order
 
-@dataclass(frozen=True)
+Row = dict[str, Any]  # with a `value`, and the `low` and `high` of its interval
+
+
 class Standings:
-    title: str
-    detail: Sequence[str]
-    plots: Sequence[Plot] = ()
-    best_model: str | None = None
-    metrics: Mapping[str, Sequence[tuple[str, str]]] = field(default_factory=dict)  # names and texts, by variant
+    """The report's own `Results`, on cross-validation alone."""
 
+    def __init__(self, snapshot: Snapshot, known: dict[tuple[str, ...], Predictions]) -> None:
+        """`known` keeps predictions from one snapshot to the next. They hold for as long as their fits' keys do."""
+        self.results = results = Results(snapshot.run, snapshot.manifest)
+        self.is_live = bool(snapshot.live)
+        self.known = {}
+        results.predictions = {}
+        for name in results.of_kind(*REPORTED, "candidate"):
+            keys = [fit.key for fit in results.variants[name].fits if fit.split == SPLIT]
+            if keys and snapshot.run.done_keys().issuperset(keys):
+                place = (results.manifest.evaluation.test, *keys)  # opening the test can make a small class count
+                predictions = known.get(place) or results.scores_by(name, results.unit).get((name, SPLIT))
+                if predictions:
+                    self.known[place] = results.predictions[name, SPLIT] = predictions
+        unscored = set(results.of_kind("model")) - results.complete(SPLIT).keys() - snapshot.left_out
+        self.may_change = self.is_live or any(results.variants[name].fits for name in unscored)
+        self.made_from = (results.manifest, self.known, self.is_live, self.may_change)
 
-NO_RANKING = Standings("No ranking", ["Without cross-validation there are only test scores, which are in the report."])
+    @cached_property
+    def scores(self) -> list[Row]:
+        """The complete variants and baselines, the best first."""
+        results = self.results
+        rows = [self._score(name) | {"tone": results.variants[name].kind} for name in results.complete(SPLIT)]
+        sign = METRIC_INFO[results.metric].sign
+        return sorted(rows, key=lambda row: (math.isnan(row["value"]), -sign * row["value"]))
 
+    @cached_property
+    def lead(self) -> Difference:
+        """The first of `scores` minus the second."""
+        first, second = (self.results.predictions[row["variant"], SPLIT] for row in self.scores[:2])
+        return first.minus(second, self.results.metric)
 
-class StandingsCache:
-    """They are worked out again only when a variant gets its last fold, or the sweep's record changes."""
+    @cached_property
+    def differences(self) -> list[Row]:
+        """A factorial's effects once it has them, or else the pairs that the sweep asks for."""
+        results = self.results
+        if not self.scores:
+            return []
+        tested = complete_comparisons(results.compare([SPLIT], results.metric))
+        rows = leading_effects(tested)
+        if rows.empty:
+            # A gap to a constant is so large that it would shrink the others to dots.
+            with_constant = tested[["variant", "against"]].isin(results.task.constant_baselines).any(axis=1)
+            tested = tested[~with_constant & ~tested.is_repeat]
+            rows = pd.concat(tested[tested.family == family] for family in FAMILIES)
+        verdicts = rows.verdict
+        if self.is_live:  # Holm's adjustment changes with each variant that finishes, so verdicts wait for the last
+            verdicts = verdicts.where(verdicts == Verdict.SELECTED, "")
+        return rows.assign(value=rows.difference, verdict=verdicts, tone=verdicts).to_dict("records")
 
-    def __init__(self) -> None:
-        self._scores = ScoreCache()
-        self._made_from: object = None
-        self._standings = NO_RANKING
+    @cached_property
+    def candidates(self) -> list[Row]:
+        """A search's candidates that have reached a rung, as its leaderboard ranks them."""
+        search = self.results.manifest.search
+        rows = []
+        for one in ranked(search, self.results.metric) if search else []:
+            if one.scores and one.state != "failed":
+                row = {"variant": one.name, "value": last_score(one), "low": math.nan, "high": math.nan}
+                if one.state == "complete" and (one.name, SPLIT) in self.results.predictions:
+                    row = self._score(one.name)
+                rows.append(row | {"settings": one.settings, "epochs": max(one.scores)})
+        return rows
 
-    def of(self, snapshot: Snapshot) -> Standings:
-        if snapshot.manifest.evaluation.folds == 1:
-            return NO_RANKING
-        results, complete = self._scores.results(snapshot)
-        is_live = bool(snapshot.live_status)
-        made_from = (results.manifest, complete, is_live, snapshot.left_out)
-        if made_from != self._made_from:
-            self._standings = _standings(results, complete, is_live, snapshot.left_out)
-            self._made_from = made_from
-        return self._standings
+    def main_scores(self, variant: str) -> dict[Metric, float]:
+        """A complete variant's scores in the sweep's metric and in the task's main ones."""
+        metrics = [self.results.metric, *self.results.task.main_metrics]
+        return {
+            metric: self._by_name[variant, metric]["value"] for metric in metrics if (variant, metric) in self._by_name
+        }
 
+    def _score(self, variant: str) -> Row:
+        return self._by_name[variant, self.results.metric]
 
-def _standings(
-    results: Results, complete: Mapping[str, Predictions], is_live: bool, left_out: Sequence[str]
-) -> Standings:
-    ranked = sorted(results.complete(SPLIT), key=lambda name: _rank(results, complete[name].mean(results.metric)))
-    models = [name for name in ranked if results.variants[name].kind == "model"]
-    search = _search_plot(results, complete)
-    # Holm's adjustment changes with each variant that finishes, so verdicts wait for the last.
-    differences = _differences_plot(results, with_verdicts=not is_live)
-    plots = [_scores_plot(results, ranked, has_leader=bool(models)), differences, search]
-
-    if search and results.manifest.search and not results.manifest.search.winner:
-        plots.insert(0, plots.pop())
-        first = search.rows[0]
-        score = with_interval(first.value, first.low, first.high, results.digits())
-        title = f"{first.label} leads the search"
-        detail = [f"{results.heading(results.metric)} {score} {first.verdict}, with {first.remark}."]
-    elif models:
-        unscored = (name for name in results.of_kind("model") if name not in complete and name not in left_out)
-        may_change = is_live or any(results.variants[name].fits for name in unscored)
-        title, *detail = _leader_text(results, ranked, may_change)
-    else:
-        title = "No leader yet"
-        detail = ["A variant gets its score when all its folds are done."]
-    metrics = {name: _main_scores(results, scores) for name, scores in complete.items()}
-    return Standings(title, detail, [plot for plot in plots if plot], next(iter(models), None), metrics)
-
-
-def _rank(results: Results, score: float) -> float:
-    """The lowest is the best."""
-    return math.inf if math.isnan(score) else -METRIC_INFO[results.metric].sign * score
-
-
-def _leader_text(results: Results, ranked: Sequence[str], may_change: bool) -> list[str]:
-    metric = results.metric
-    digits = results.digits()
-    first, *others = ranked
-    scores = results.predictions[first, SPLIT]
-    is_baseline = results.variants[first].kind == "baseline"
-    so_far = " so far" if may_change else ""
-    note = f"; {note}" if (note := results.note(first, SPLIT)) else ""
-    text = [
-        f"{results.variants[first].label}{', a baseline,' if is_baseline else ''} leads{so_far}",
-        f"{results.heading(metric)} {with_interval(scores.mean(metric), *scores.interval(metric), digits)}{note}.",
-    ]
-    if others:
-        gap = results.difference(first, others[0], SPLIT, metric)
-        # The best of many is not tested against the second, so a lead can be called unclear here, but never clear.
-        doubt = ", which may be chance" if not gap.low * gap.high > 0 else ""
-        text.append(f"“{results.variants[others[0]].label}” is {number(abs(gap.difference), digits)} behind{doubt}.")
-    return text
-
-
-def _scores_plot(results: Results, ranked: Sequence[str], has_leader: bool) -> Plot | None:
-    if not ranked:
-        return None
-    rows: list[PlotRow] = []
-    for name in ranked:
-        variant = results.variants[name]
-        numbers = _score_numbers(results, results.predictions[name, SPLIT])
-        tone = "leader" if has_leader and not rows else ""
-        remark = results.note(name, SPLIT)
-        if variant.kind == "baseline":
-            tone += " baseline"
-            remark = "baseline"
-        rows.append(PlotRow(variant.label, remark, *numbers, tone, variant=name))
-    notes = []
-    if len(ranked) < len(results.ordinary):
-        notes.append("A variant needs all its folds to be here.")
-    if results.manifest.auto_seeds == "undecided":
-        notes.append("These are the seeds that every variant has finished.")
-    notes += footnotes.small_classes(results, [SPLIT])
-    if results.manifest.evaluation.test == "open":
-        notes.append("Test scores are not for choosing, and are only in the report.")
-    caption = f"{_metric_text(results)}: cross-validation's mean over {footnotes.folds(results)}, and 95% interval"
-    return Plot("scores", "Scores", caption, rows, " ".join(notes))
-
-
-def _differences_plot(results: Results, with_verdicts: bool) -> Plot | None:
-    """A factorial's effects take the place of its pairs, once it has them."""
-    title = "Main effects and interactions"
-    tested = [(one.effect.label, "", one.test, one.verdict) for one in leading_effects(results) if one.test]
-    notes = []
-    if not tested:
-        title = "Differences"
-        labels = {name: variant.label for name, variant in results.variants.items()}
-        # A gap to a constant is so large that it would shrink the others to dots.
-        constants = set(results.task.constant_baselines)
-        pairs = [one for one in main_comparisons(results, SPLIT) if constants.isdisjoint((one.variant, one.against))]
-        tested = [(labels[pair.variant], f"minus {labels[pair.against]}", pair, pair.verdict) for pair in pairs]
-        if results.manifest.factorial:
-            notes.append("The effects follow when every combination has its folds.")
-    if not tested:
-        return None
-    rows = [
-        _difference_row(label, remark, test, verdict if with_verdicts or test.selected else "", results.digits())
-        for label, remark, test, verdict in tested
-    ]
-    if with_verdicts:
-        notes.append("Verdicts are Holm-adjusted, as in the report; intervals are not.")
-    else:
-        notes.append("Verdicts follow when the sweep has ended.")
-    if any(test.inputs for _, _, test, _ in tested):
-        notes.append(f"{OTHER_INPUTS} The two sides have different inputs.")
-    caption = f"{_metric_text(results)}: paired difference, and 95% interval"
-    return Plot("differences", title, caption, rows, " ".join(notes), marks_zero=True)
-
-
-def _difference_row(label: str, remark: str, test: Comparison, verdict: str, digits: int) -> PlotRow:
-    gap = test.result
-    if test.inputs:
-        remark = f"{remark} {OTHER_INPUTS}".strip()
-    texts = signed(gap.difference, digits), signed_span(gap.low, gap.high, digits)
-    tone = verdict if verdict in ("better", "worse") else ""
-    return PlotRow(label, remark, gap.difference, gap.low, gap.high, *texts, tone, verdict)
-
-
-def _search_plot(results: Results, complete: Mapping[str, Predictions]) -> Plot | None:
-    """Those that trained longer come first, since a score after few epochs is no match for one after many."""
-    if not (search := results.manifest.search):
-        return None
-
-    def place(candidate: CandidateRecord) -> tuple[bool, int, float]:
-        epochs = max(candidate.scores)
-        return candidate.name != search.winner, -epochs, _rank(results, candidate.scores[epochs])
-
-    rows: list[PlotRow] = []
-    for candidate in sorted((one for one in search.candidates if one.scores and one.state != "failed"), key=place):
-        epochs = max(candidate.scores)
-        value = candidate.scores[epochs]
-        numbers = value, math.nan, math.nan, number(value, results.digits()), ""
-        if candidate.state == "complete" and (scores := complete.get(candidate.name)):
-            numbers = _score_numbers(results, scores)
-        tone = "" if rows else "leader"
-        reached = f"after {count(epochs, 'epoch')}"
-        rows.append(PlotRow(candidate.name, settings_text(candidate), *numbers, tone, reached, candidate.name))
-    if not rows:
-        return None
-    caption = f"{_metric_text(results)}: cross-validation's mean at the last rung reached"
-    note = "Only a candidate that trained to its end has an interval. The best of many scores is partly luck."
-    return Plot("search", "Search", caption, rows, note)
-
-
-def _score_numbers(results: Results, scores: Predictions) -> tuple[float, float, float, str, str]:
-    value = scores.mean(results.metric)
-    low, high = scores.interval(results.metric)
-    return value, low, high, number(value, results.digits()), span(low, high, results.digits())
-
-
-def _metric_text(results: Results) -> str:
-    return results.heading(results.metric) + (
-        "" if METRIC_INFO[results.metric].higher_is_better else ", lower is better"
-    )
-
-
-def _main_scores(results: Results, scores: Predictions) -> list[tuple[str, str]]:
-    metrics = dict.fromkeys([results.metric, *results.task.main_metrics])
-    return [(results.heading(metric), number(scores.mean(metric), results.digits(metric))) for metric in metrics]
+    @cached_property
+    def _by_name(self) -> dict[tuple[str, Metric], Row]:
+        rows = self.results.scores.rename(columns={"mean": "value"}).to_dict("records")
+        return {(row["variant"], row["metric"]): row for row in rows}

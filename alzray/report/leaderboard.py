@@ -14,7 +14,7 @@ from alzray.report.sheet import ReportTable
 from alzray.runs.records import CandidateRecord, SearchRecord
 from alzray.tasks.metric_info import METRIC_INFO
 
-STATE_ORDER = ("complete", "stopped", "waiting", "failed")
+STATE_ORDER = {"complete": 0, "stopped": 1, "waiting": 1, "failed": 2}
 
 
 def ranked(search: SearchRecord, metric: Metric) -> list[CandidateRecord]:
@@ -23,7 +23,7 @@ def ranked(search: SearchRecord, metric: Metric) -> list[CandidateRecord]:
     def place(candidate: CandidateRecord) -> tuple[bool, int, int, float]:
         reached = max(candidate.scores, default=0) if candidate.state != "complete" else 0
         gain = METRIC_INFO[metric].sign * last_score(candidate)
-        state = STATE_ORDER.index(candidate.state)
+        state = STATE_ORDER[candidate.state]
         return candidate.name != search.winner, state, -reached, math.inf if math.isnan(gain) else -gain
 
     return sorted(search.candidates, key=place)

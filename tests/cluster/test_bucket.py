@@ -119,7 +119,7 @@ def test_the_dashboard_follows_a_run_in_a_bucket_and_opens_its_report(host, tmp_
     with closing(Browser(program, tmp_path / "profile", in_the_host)) as browser:
         browser.new_tab()
         browser.open(url)
-        assert browser.texts("#headline") == ["Waiting for a sweep"]
+        assert browser.texts("#summary h2") == ["Waiting for a sweep"]
 
         variants = {"full": MODELS["full"], "wild": Simulated(1, state="one failed"), "majority": BASELINES["majority"]}
         run = simulate_run(tmp_path / "run", variants, evaluation={"test": "sealed"})

@@ -63,17 +63,17 @@ def test_the_page_follows_a_sweep_from_before_its_start_to_its_report(browser, t
         stack.callback(interrupt, dashboard)
         url = dashboard.stdout.readline().split()[-1]
         browser.open(url)
-        assert text(browser, "#headline") == "Waiting for a sweep"
+        assert text(browser, "#summary h2") == "Waiting for a sweep"
         browser.value("window.neverReloaded = true")
         sweep = start("sweep", file, "--out", run)
         stack.callback(interrupt, sweep)
 
-        until(lambda: browser.texts("#fits .running") and browser.texts("#curves polyline.now"), sweep)
-        assert text(browser, "#headline").startswith("Running")
+        until(lambda: browser.texts("#fits .running") and browser.texts("#curves polyline.is-running"), sweep)
+        assert text(browser, "#summary h2").startswith("Running")
         slow.unlink()
         output = sweep.communicate()[0]
         assert sweep.returncode == 1, output
-        until(lambda: text(browser, "#headline") == "Ended with 2 failed fits", dashboard)
+        until(lambda: text(browser, "#summary h2") == "Ended with 2 failed fits", dashboard)
 
         summary = pd.read_csv(tmp_path / "run" / "tables" / "summary.csv").set_index("variant")
         scores = dict(zip(browser.texts("#scores a"), browser.texts("#scores b"), strict=True))
@@ -102,8 +102,8 @@ def test_with_only_it_counts_what_the_command_trains_and_ends_finished(browser, 
         Request(write_sweep(tmp_path, variants=variants), out=str(tmp_path / "run"), only=("b",))
     ).run
     browser.open(served(run).url)
-    assert text(browser, "#headline, #counts") == "Finished 3 of 3 fits done"
-    assert text(browser, "#detail") == "Not counted: 1 variant that --only leaves out."
+    assert text(browser, "#summary h2, #counts") == "Finished 3 of 3 fits done"
+    assert text(browser, "hgroup p") == "Not counted: 1 variant that --only leaves out."
     assert len(browser.texts("#fits .left-out")) == 3
     assert text(browser, "#report") == "Open the report"
 
@@ -113,7 +113,7 @@ def test_with_only_it_counts_what_the_command_trains_and_ends_finished(browser, 
     browser.call("Emulation.setTimezoneOverride", timezoneId="Asia/Kathmandu")
     refresh(browser)
     end = datetime.fromtimestamp(60 * round((run.status().updated + 1200) / 60), ZoneInfo("Asia/Kathmandu"))
-    assert re.fullmatch(f"Running, ends about .*{end:%H:%M}", text(browser, "#headline"))
+    assert re.fullmatch(f"Running, ends about .*{end:%H:%M}", text(browser, "#summary h2"))
     assert text(browser, "#counts") == "2 of 3 fits done ▸ 1 running"
     assert text(browser, "#report") == "Open the earlier report"
 

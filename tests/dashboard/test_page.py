@@ -18,11 +18,10 @@ from alzray.config.sweep_file import read_sweep
 from alzray.dashboard.axis import Axis
 from alzray.dashboard.curves import Curves
 from alzray.dashboard.failures import failures
-from alzray.dashboard.grid import grid
-from alzray.dashboard.headline import headline
+from alzray.dashboard.headline import headline, wrote_its_report
 from alzray.dashboard.page import Page
 from alzray.dashboard.server import Dashboard
-from alzray.dashboard.standings import StandingsCache
+from alzray.dashboard.standings import Standings
 from alzray.dashboard.states import Snapshot
 from alzray.errors import InputError
 from alzray.launch import Request
@@ -39,23 +38,34 @@ def run(tmp_path):
 
 
 def cells(run):
-    return {row.variant: [cell.state for seed in row.seeds for cell in seed] for row in grid(Snapshot.of(run))}
+    snapshot = Snapshot(run)
+    variants = snapshot.variants.items()
+    return {name: [snapshot.states[fit.key] for fit in variant.fits] for name, variant in variants}
 
 
 def said(run):
-    return headline(Snapshot.of(run))
+    return headline(Snapshot(run))
 
 
 def standings(run):
-    return StandingsCache().of(Snapshot.of(run))
+    return Standings(Snapshot(run), {})
 
 
-def plots(run):
-    return {plot.id: plot for plot in standings(run).plots}
+def labels(run, rows):
+    return [run.manifest().variants[row["variant"]].label for row in rows]
+
+
+def part(run, name, chosen=None):
+    """The HTML of the page's section or paragraph with this id."""
+    return re.search(rf'<(\w+) id="{name}".*?</\1>', Page(run).render(chosen=chosen), re.S)[0]
+
+
+def text(run, name, chosen=None):
+    return " ".join(re.sub("<.*?>", " ", part(run, name, chosen)).split())
 
 
 def chart(run, variant):
-    return Curves().charts(Snapshot.of(run), variant, None)[0]
+    return Curves().charts(Snapshot(run), variant, [])[0]
 
 
 def get(server, path):
@@ -75,38 +85,47 @@ def test_each_fit_has_its_state_and_a_failure_its_cause(run):
         SCRIPT: ["done", "failed", "done", "done"],
         "new": ["running", "paused", "waiting", "waiting"],
     }
-    assert (said(run).detail, said(run).ends_at) == ("That is in 5 min.", run.status().updated + 300)
-    (cause,), more = failures(Snapshot.of(run))
-    assert (cause.text, cause.fits, more) == ("the loss diverged", {SCRIPT: ["seed 0, fold 1"]}, 0)
+    assert re.findall(r'"cell (\w+)', part(run, "fits")) == [state for own in cells(run).values() for state in own]
+    assert "in 5 min" in text(run, "summary") and f'"{run.status().updated + 300}"' in part(run, "summary")
+    (failure,) = failures(Snapshot(run))
+    assert (failure["cause"], failure["label"], failure["fit"]) == ("the loss diverged", SCRIPT, "seed 0, fold 1")
+    assert "more" not in text(run, "failures")
+
+
+def test_stalled_fits_are_named(run):
+    say(run, running=keys(run, "new"), stalled=keys(run, "new"))
+    assert said(run) == "stalled"
+    assert re.findall(r"new, seed 0, fold (\d)|(\d) more", text(run, "summary"))[2:] == [("2", ""), ("", "1")]
 
 
 def test_an_earlier_commands_failure_waits_to_be_tried_again(run):
     say(run, stage="starting", failed_keys=())
     assert cells(run)[SCRIPT][1] == "waiting"
-    assert said(run).title == "Starting"
+    assert said(run) == "starting"
 
 
 def test_a_sweep_that_fell_silent_has_nothing_running_and_no_time_left(run):
     say(run, age=600, running=keys(run, "new")[:1], seconds_left=900)
     assert cells(run)["new"] == ["waiting"] * 4
-    assert (said(run).title, said(run).ends_at) == ("Silent for 10 min", None)
+    assert said(run) == "silent"
+    assert "10 min" in text(run, "summary") and "<time" not in part(run, "summary")
 
 
 def test_only_a_command_with_all_its_fits_done_is_called_finished(run):
     say(run, ended=True)
-    assert said(run).title == "Interrupted"
+    assert said(run) == "interrupted"
     say(run, ended=True, left_out=["new"])
-    assert said(run).title == "Ended with 1 failed fit"
+    assert said(run) == "failed" and "1 failed fit " in text(run, "summary")
     say(run, ended=True, left_out=["new", SCRIPT])
-    assert said(run).title == "Finished"
-    assert Snapshot.of(run).counts == {"done": 4}
+    assert said(run) == "finished"
+    assert Snapshot(run).counts == {"done": 4}
     assert cells(run)["new"] == ["left-out"] * 4
 
 
-@pytest.mark.parametrize(("outcome", "title"), [("interrupted", "Interrupted"), ("error", "Ended with an error")])
-def test_a_command_that_ended_before_its_report_does_not_pass_off_the_earlier_one(run, outcome, title):
+@pytest.mark.parametrize("outcome", ["interrupted", "error"])
+def test_a_command_that_ended_before_its_report_does_not_pass_off_the_earlier_one(run, outcome):
     say(run, ended=True, outcome=outcome, left_out=["new", SCRIPT])
-    assert (said(run).title, said(run).is_whole) == (title, False)
+    assert (said(run), wrote_its_report(Snapshot(run))) == (outcome, False)
 
 
 def test_the_refit_of_a_failed_fold_is_not_waited_for(run):
@@ -117,16 +136,15 @@ def test_the_refit_of_a_failed_fold_is_not_waited_for(run):
 def test_a_searchs_candidates_are_ranked_apart_and_the_longest_trained_lead(tmp_path):
     run = simulate_search(tmp_path)
     assert [cells(run)[f"full#{n}"][0] for n in (1, 2, 3, 4)] == ["stopped", "paused", "done", "running"]
-    assert list(plots(run)) == ["search", "scores"]
-    rows = plots(run)["search"].rows
-    assert [(row.label, row.verdict, row.has_interval) for row in rows] == [
-        ("full#3", "after 9 epochs", True),
-        ("full#4", "after 3 epochs", False),
-        ("full#2", "after 1 epoch", False),
-        ("full#1", "after 1 epoch", False),
+    assert re.findall(r'id="(\w+)" class="plot"', Page(run).render()) == ["search", "scores"]
+    assert [(row["variant"], row["epochs"], pd.notna(row["low"])) for row in standings(run).candidates] == [
+        ("full#3", 9, True),
+        ("full#4", 3, False),
+        ("full#2", 1, False),
+        ("full#1", 1, False),
     ]
-    assert standings(run).title == "full#3 leads the search"
-    assert [row.label for row in plots(run)["scores"].rows] == ["Clinical only", "Majority class"]
+    assert text(run, "leader").startswith("full#3 leads")
+    assert labels(run, standings(run).scores) == ["Clinical only", "Majority class"]
 
 
 @pytest.mark.parametrize("protocol", ["strict", "paper"])
@@ -134,19 +152,21 @@ def test_scores_intervals_and_verdicts_are_the_reports(tmp_path, protocol):
     variants = {"image_only": MODELS["image_only"], "full": MODELS["full"], "clinical_only": BASELINES["clinical_only"]}
     classes = {"NC": 30, "MCI": 20, "AD": 3}
     run = simulate_run(tmp_path, variants, classes=classes, evaluation={"seeds": [0, 1]}, protocol=protocol)
-    table = open_run(str(run)).table("results").query("split == 'cv'").set_index("label")
-    shown = plots(run)
-    assert [row.label for row in shown["scores"].rows] == list(table.auc.sort_values(ascending=False).index)
-    for row in shown["scores"].rows:
-        assert [row.value, row.low, row.high] == list(table.loc[row.label, ["auc", "auc_low", "auc_high"]])
-    pairs = [row for row in shown["differences"].rows if "ResNet-18" in row.remark]
+    table = open_run(str(run)).table("results").query("split == 'cv'").set_index("variant")
+    shown = standings(run)
+    assert [row["variant"] for row in shown.scores] == list(table.auc.sort_values(ascending=False).index)
+    for row in shown.scores:
+        assert [row["value"], row["low"], row["high"]] == list(
+            table.loc[row["variant"], ["auc", "auc_low", "auc_high"]]
+        )
+    pairs = [row for row in shown.differences if row["against"] == "image_only"]
     assert len(pairs) == 2
     for row in pairs:
         columns = ["difference", "difference_low", "difference_high", "verdict"]
-        assert [row.value, row.low, row.high, row.verdict] == list(table.loc[row.label, columns])
+        assert [row["value"], row["low"], row["high"], row["verdict"]] == list(table.loc[row["variant"], columns])
 
     say(run)
-    assert not any(row.verdict for row in plots(run)["differences"].rows)
+    assert not any(row["verdict"] for row in standings(run).differences)
 
 
 def test_a_factorial_shows_its_effects_once_every_combination_has_its_folds(tmp_path):
@@ -155,10 +175,11 @@ def test_a_factorial_shows_its_effects_once_every_combination_has_its_folds(tmp_
     run = simulate_run(tmp_path, variants, evaluation={"test": "sealed"}, factorial=factorial)
     effects = open_run(str(run)).table("effects")[["label", "difference", "verdict"]]
     assert [
-        [row.label, row.value, row.verdict] for row in plots(run)["differences"].rows
+        [row["effect"].label, row["value"], row["verdict"]] for row in standings(run).differences
     ] == effects.to_numpy().tolist()
+    assert all(label in text(run, "differences") for label in effects.label)
     (run.fit(keys(run, factorial.cells[-1])[0]).store / "done.json").remove()
-    assert plots(run)["differences"].title == "Differences"
+    assert text(run, "differences").startswith("Differences")
 
 
 def test_in_a_regression_the_lowest_error_leads(tmp_path):
@@ -166,10 +187,10 @@ def test_in_a_regression_the_lowest_error_leads(tmp_path):
     file = write_sweep(tmp_path, variants=variants, task={"predict": "Memory"}, evaluation={"test": "sealed"})
     with patch("alzray.pipeline.write_report"), patch("alzray.pipeline.show_tables"):
         run = sweep_in_process(Request(file, out=str(tmp_path / "run"))).run
-    scores = plots(run)["scores"]
-    assert [row.value for row in scores.rows] == sorted(open_run(str(run)).summary().mae)
-    assert scores.rows[0].label in standings(run).title and "lower is better" in scores.caption
-    assert said(run).title == "Finished"
+    scores = standings(run).scores
+    assert [row["value"] for row in scores] == sorted(open_run(str(run)).summary().mae)
+    assert text(run, "leader").startswith(labels(run, scores)[0]) and "lower is better" in text(run, "scores")
+    assert said(run) == "finished"
 
 
 def test_no_test_score_reaches_the_page(tmp_path):
@@ -187,23 +208,23 @@ def test_no_test_score_reaches_the_page(tmp_path):
 
 
 def test_a_variant_has_no_score_until_its_last_fold_is_done(run):
-    cache = StandingsCache()
-    (scores,) = cache.of(Snapshot.of(run)).plots
-    assert [row.label for row in scores.rows] == ["Whole model"]
+    page = Page(run)
+    assert 'id="differences"' not in page.render()
+    assert labels(run, page.standings.scores) == ["Whole model"]
     say(run)
-    assert cache.of(Snapshot.of(run)).title == "Whole model leads so far"
+    assert "Whole model leads so far" in page.render()
     simulate_run(str(run), {"full": MODELS["full"], SCRIPT: Simulated(1), "new": UNFINISHED["new"]})
-    assert [row.label for row in cache.of(Snapshot.of(run)).plots[0].rows] == ["Whole model", SCRIPT]
+    page.render()
+    assert labels(run, page.standings.scores) == ["Whole model", SCRIPT]
 
 
 def test_an_automatic_seed_counts_once_every_variant_has_it(tmp_path):
     run = simulate_run(tmp_path, MODELS, evaluation={"seeds": range(4), "test": "sealed"}, auto_seeds="undecided")
     (run.fit(keys(run, "full")[-1]).store / "done.json").remove()
     say(run, seconds_left=60)
-    assert said(run).title == "Running, these 4 seeds end about"
-    scores = plots(run)["scores"]
-    assert "3 folds × 3 seeds" in scores.caption
-    assert [row.value for row in scores.rows] == list(open_run(str(run)).summary().auc)
+    assert "these 4 seeds" in text(run, "summary")
+    assert "3 folds × 3 seeds" in text(run, "scores")
+    assert [row["value"] for row in standings(run).scores] == list(open_run(str(run)).summary().auc)
 
 
 def test_a_running_fits_curve_is_drawn_to_scale_and_a_finished_ones_epoch_is_marked(run):
@@ -211,40 +232,41 @@ def test_a_running_fits_curve_is_drawn_to_scale_and_a_finished_ones_epoch_is_mar
     write_epochs(run, key, [1, 0.5], [1, 1])
     say(run, running=[key])
     drawn = chart(run, None)
-    assert {curve.role: curve.points for curve in drawn.curves} == {
+    assert dict(re.findall(r'<polyline class="(\w+).*?points="(.*?)"', part(run, "curves"))) == {
         "train": "4.5,4.5 95.5,95.5",
         "validation": "4.5,4.5 95.5,4.5",
     }
-    assert (drawn.label, drawn.x_ticks, drawn.y_ticks[-1]) == ("new", [(4.5, "1"), (95.5, "2")], (4.5, "1.0"))
+    assert (drawn.variant, drawn.x.ticks, drawn.y.ticks[-1]) == ("new", [(4.5, "1"), (95.5, "2")], (95.5, "1.0"))
 
-    finished = chart(run, "full")
-    assert finished.note == "Kept epochs: 5, 5, 5."
-    on_curves = {point for curve in finished.curves for point in curve.points.split()}
-    assert all(f"{mark.x:g},{mark.y:g}" in on_curves for mark in finished.kept)
-    assert {mark.x for mark in finished.kept} == {place for place, text in finished.x_ticks if text == "5"}
+    finished = part(run, "curves", "full")
+    assert "5, 5, 5." in text(run, "chart-note", "full")
+    on_curves = " ".join(re.findall('points="(.*?)"', finished)).split()
+    kept = [(float(x), float(y)) for x, y in re.findall('cx="(.*?)%" cy="(.*?)%"', finished)]
+    assert all(f"{x:g},{y:g}" in on_curves for x, y in kept)
+    assert {x for x, _ in kept} == {place for place, tick in chart(run, "full").x.ticks if tick == "5"}
 
 
 def test_a_variant_without_curves_says_why(tmp_path):
     estimator = Simulated(1, settings={"model": {"backbone": "none", "estimator": "svm"}})
     variants = {"svm": estimator, "new": Simulated(1, settings=IMAGE_ONLY, state="not run")} | BASELINES
     run = simulate_run(tmp_path, variants)
-    assert chart(run, "svm").note.startswith("An estimator is fitted in one step")
-    assert chart(run, "majority").note.startswith("A baseline is fitted in one step")
-    assert chart(run, "new").note == "No curves: none of its fits has started."
+    assert "in one step" in text(run, "chart-note", "svm")
+    assert "in one step" in text(run, "chart-note", "majority")
+    assert "none of its fits has started" in text(run, "chart-note", "new")
     key = keys(run, "new")[0]
     say(run, running=[key])
-    assert chart(run, "new").note == "No curves: its first epoch has not ended."
+    assert "no epoch has ended" in text(run, "chart-note", "new")
     write_epochs(run, key, [0.7], [0.8])
-    assert re.match(r"One epoch makes no curve.* 0\.700 .* 0\.800", chart(run, "new").note)
-    assert not any(chart(run, name).curves for name in variants)
+    assert re.match(r"One epoch makes no curve.* 0\.700 .* 0\.800", text(run, "chart-note", "new"))
+    assert not any("<polyline" in part(run, "curves", name) for name in variants)
 
 
 @pytest.mark.parametrize("values", [[0.5], [0, 0], [0.48, 0.93], [-0.2, 0.01], [2.4, 6.1], [1e-5, 3e-5], [900, 52000]])
 def test_an_axis_holds_its_values_and_has_true_ticks(values):
-    axis = Axis.around([*values, float("nan")])
+    axis = Axis([*values, float("nan")])
     assert all(0 < axis.place(value) < 100 for value in values)
     assert 2 <= len(axis.ticks) <= 6
-    assert all(axis.place(float(text.replace("−", "-"))) == pytest.approx(at, abs=0.1) for at, text in axis.ticks)
+    assert all(axis.place(float(tick.replace("−", "-"))) == pytest.approx(at, abs=0.1) for at, tick in axis.ticks)
 
 
 def test_a_poll_lists_once_and_reads_no_finished_fit_again_and_few_failures(run, monkeypatch):
@@ -283,9 +305,9 @@ def test_it_listens_on_loopback_and_gives_only_the_report_and_only_with_the_toke
         (run.store / name).write("Study A")
     wrong = server.token[:-1]
     for path in ("/", "/?token=", "/?token=%C3%A9", f"/?token={wrong}", "/report.html", f"/{wrong}/report.html"):
-        status, text = get(server, path)
+        status, reply = get(server, path)
         assert status == 401
-        assert "Study A" not in text
+        assert "Study A" not in reply
     for name in ("report.html", "tables/a%20b.csv", "figures/roc.pdf"):
         assert get(server, f"/{server.token}/{name}") == (200, "Study A")
     private = ("run.json", "people/one.png", "tables/../people/one.png", "tables/..%2Fpeople%2Fone.png")
@@ -298,9 +320,9 @@ def test_a_taken_port_and_a_damaged_run_are_named(run, served):
     with pytest.raises(InputError, match=f"--port {server.port}"):
         Dashboard(run, server.port)
     (run.store / "run.json").write("{")
-    status, text = get(server, f"/?token={server.token}")
+    status, reply = get(server, f"/?token={server.token}")
     assert status == 503
-    assert "is damaged" in text
+    assert "is damaged" in reply
     with pytest.raises(InputError, match="is damaged"):
         Dashboard(run)
 

@@ -13,7 +13,7 @@ from run_audit import audited_summary
 import alzray
 from alzray.cohort.cohort import Feature
 from alzray.cohort.synthetic import synthetic_cohort
-from alzray.dashboard.standings import StandingsCache
+from alzray.dashboard.standings import Standings
 from alzray.dashboard.states import Snapshot
 from alzray.report.results import Results
 from alzray.report.terminal import show_tables
@@ -113,8 +113,8 @@ def test_a_seed_in_training_leaves_the_results_of_those_before_and_the_sweep_res
     run = alzray.open_run(folder)
     assert (run.manifest.evaluation.seeds, run.manifest.auto_seeds) == ((0, 1, 2), "undecided")
     assert set(run.summary().state) == {"complete"}
-    scores = StandingsCache().of(Snapshot.of(run.folder)).plots[0]
-    assert "3 seeds" in scores.caption and len(scores.rows) == len(run.summary())
+    standings = Standings(Snapshot(run.folder), {})
+    assert standings.results.manifest.evaluation.seeds == (0, 1, 2) and len(standings.scores) == len(run.summary())
 
     judged = []
     with patch("alzray.scheduling.seeds.needs_more_seeds", lambda one: judged.append(one) or one.seeds < 4):

@@ -23,18 +23,16 @@ STYLES: dict[str, dict] = {
 
 def metrics(drawing: Drawing) -> None:
     results = drawing.results
-    complete = results.complete(drawing.split)
-    models, baselines = ([name for name in results.of_kind(kind) if name in complete] for kind in ("model", "baseline"))
+    models, baselines = drawing.complete("model"), drawing.complete("baseline")
     names = drawing.first(models, "models") + baselines
     if not names:
         return
     kinds = pd.Series(["Baseline" if name in baselines else "Model" for name in names])
     shown = [metric for metric in results.task.metrics if metric != "balanced_accuracy"]  # which equals recall
     for axes, metric in zip(drawing.add_rows(list(map(drawing.label, names)), len(shown)), shown, strict=True):
-        means = pd.Series([complete[name].mean(metric) for name in names])
-        spreads = [complete[name].spread(metric) for name in names]
-        axes.hlines(means.index, means - spreads, means + spreads, "black", linewidth=0.7)
-        _draw_scores(drawing, axes, metric, means, kinds)
+        rows = drawing.scores(metric).loc[names].reset_index()
+        axes.hlines(rows.index, rows["mean"] - rows.sd, rows["mean"] + rows.sd, "black", linewidth=0.7)
+        _draw_scores(drawing, axes, metric, rows["mean"], kinds)
     drawing.add_legend()
 
 
@@ -73,9 +71,9 @@ def _draw_scores(drawing: Drawing, axes: Axes, metric: Metric, scores: pd.Series
 def feature_votes(drawing: Drawing) -> None:
     """Draws the vote of the leading model, or else of the first that has one."""
     results = drawing.results
-    complete = results.complete(drawing.split)
-    for name in [results.lead, *results.of_kind("model")]:
-        if name in complete and len(votes := results.votes(name)):
+    for name in sorted(drawing.complete("model"), key=lambda name: name != results.lead):
+        votes = results.votes(name)
+        if len(votes):
             drawing.about = drawing.label(name)
             return _draw_votes(drawing, votes[votes.split == drawing.split])
 

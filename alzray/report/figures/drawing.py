@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from alzray.config.sweep import Metric
 from alzray.evaluation.predictions import Predictions
 from alzray.report import footnotes
 from alzray.report.figures.layout import PAGE_WIDTH, add_rows, new_figure, wrapped
@@ -57,6 +59,15 @@ class Drawing:
     def label(self, variant: str) -> str:
         return self.results.label(variant, self.split)
 
+    def complete(self, kind: str) -> list[str]:
+        """The variants of a kind that have all their fits."""
+        return [name for name in self.results.of_kind(kind) if (name, self.split) in self.results.predictions]
+
+    def scores(self, metric: Metric) -> pd.DataFrame:
+        """The rows of `results.scores` for one metric, by variant."""
+        scores = self.results.scores
+        return scores[(scores.split == self.split) & (scores.metric == metric)].set_index("variant")
+
     def first(self, items: Any, noun: str, most: int = MOST_ROWS) -> Any:
         """Cuts a list or a table to what a figure has room for, and notes that in the caption."""
         if len(items) > most:
@@ -64,16 +75,14 @@ class Drawing:
         return items[:most]
 
     def featured(self, *others: str | None) -> dict[str, Predictions]:
-        """The scores of as many models as can be told apart, the leading one first, and then those of `others`."""
-        complete = self.results.complete(self.split)
-        names = dict.fromkeys([self.results.lead, "image_only", *self.results.of_kind("model")])
-        models = [name for name in names if name in complete]
+        """The predictions of as many models as can be told apart, the leading one first, and then those of `others`."""
+        models = sorted(self.complete("model"), key=lambda name: (name != self.results.lead, name != "image_only"))
         most = len(LINE_STYLES)
         if len(models) > most:
             self.notes.append(
                 f"Shown are {most} of {len(models)} models, chosen by their place in the sweep and not by score."
             )
-        return {name: complete[name] for name in [*models[:most], *others] if name in complete}
+        return {name: self.results.predictions[name, self.split] for name in [*models[:most], *others] if name}
 
     def add_rows(self, labels: Sequence[str], count: int = 1, width: float = PAGE_WIDTH) -> list[Axes]:
         """Adds `count` panels side by side, with a row for each label."""

@@ -35,7 +35,7 @@ def learning_curves(drawing: Drawing) -> None:
         axes.plot(subjects, points.score, label=wrapped(drawing.label(name), 32), **style)
         axes.fill_between(subjects, points.score_low, points.score_high, color=style["color"], alpha=0.12, linewidth=0)
     if results.benchmark:
-        score = results.complete(drawing.split)[results.benchmark].mean(results.metric)
+        score = drawing.scores(results.metric).at[results.benchmark, "mean"]
         axes.axhline(score, color=GREY, linestyle=":", label=f"{drawing.label(results.benchmark)},\nwith all subjects")
     axes.set(title=drawing.words.subtitle, xlim=(0, None))
     axes.locator_params("x", integer=True, steps=[1, 2, 5, 10])
