@@ -1,6 +1,6 @@
 """What a sweep says before it trains."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from rich.console import Console
 from rich.table import Table
@@ -8,6 +8,7 @@ from rich.table import Table
 from alzray.config.sweep import MOST_SEEDS
 from alzray.machine import usable_cpus, usable_gpus
 from alzray.plan.fits import Plan
+from alzray.report.prose import count
 from alzray.runs.folder import RunFolder
 from alzray.runs.neighbours import Neighbours
 from alzray.runs.records import Manifest
@@ -21,23 +22,22 @@ STEP_TO_FORWARD = 3
 def announce(plan: Plan, manifest: Manifest, reasons: Iterable[str], console: Console, *, in_full: bool) -> None:
     task = manifest.task
     evaluation = manifest.evaluation
-    marks = f" ({', '.join(manifest.marks)})" if manifest.marks else ""
-    console.print(f"{manifest.sweep} on {manifest.cohort.name}{marks}", style="bold")
+    title = f"{manifest.sweep} on {manifest.cohort.name}"
+    console.print(_with_details(title, manifest.marks), style="bold")
     subjects = len(plan.first_scans)
     held_out = int(plan.first_scans["subject"].isin(plan.test_subjects).sum())
-    counts = [f"{size} {name}" for name, size in task.classes.items()]
-    left_out = plan.task.left_out(plan.cohort)
-    classes = f" ({', '.join(counts)})" if counts else ""
+    counted = _with_details(f"{subjects} subjects", [f"{size} {name}" for name, size in task.classes.items()])
     folds = f"{evaluation.folds} folds" if evaluation.folds > 1 else "one split"
-    seeds = f"{len(evaluation.seeds)} seeds" if len(evaluation.seeds) > 1 else "1 seed"
+    seeds = count(len(evaluation.seeds), "seed")
     if manifest.auto_seeds == "undecided":
         seeds = f"{len(evaluation.seeds)} to {MOST_SEEDS} seeds"
     console.print(
-        f"{task.name}: {subjects} subjects{classes}; {folds} of {subjects - held_out}, {seeds}; "
+        f"{task.name}: {counted}; {folds} of {subjects - held_out}, {seeds}; "
         f"{held_out} test subjects, {evaluation.test}."
     )
+    left_out = plan.task.left_out(plan.cohort)
     if left_out:
-        console.print(f"Subjects left out: {'; '.join(f'{count} ({why})' for why, count in left_out.items())}.")
+        console.print(f"Subjects left out: {'; '.join(f'{size} ({why})' for why, size in left_out.items())}.")
     clinical = [feature.name for feature in plan.features(plan.sweep.base) if not feature.volume]
     if clinical:
         console.print(f"The baseline clinical_only is given: {', '.join(clinical)}.")
@@ -48,43 +48,46 @@ def announce(plan: Plan, manifest: Manifest, reasons: Iterable[str], console: Co
     for finding in manifest.audit:
         if finding.notable or in_full:
             console.print(f"Audit: {finding.text}", style="yellow" if finding.notable else None)
+    if manifest.sides_record:
+        console.print(f"Record of who is in the test set: {manifest.sides_record}", soft_wrap=True)
 
 
 def show_plan(scheduler: Scheduler, run: RunFolder, console: Console) -> None:
     table = Table("Variant", "Fits", "Done", "Clinical inputs", "Note", box=None)
-    for name, variant in scheduler.variants.items():
+    for name, variant in scheduler.variants().items():
         if variant.wanted:
-            features = ", ".join(feature.name for feature in variant.fits[0].features) if variant.fits else ""
+            features = ", ".join(feature.name for fit in variant.fits[:1] for feature in fit.features)
             done = sum(fit.key in scheduler.done for fit in variant.fits)
             table.add_row(name, str(len(variant.fits) or "searched"), str(done), features, variant.note)
     console.print(table)
     search = scheduler.search
+    beside = ""
     if search:
+        beside = ", beside the search"
         rungs = ", ".join(map(str, search.rungs))
         console.print(
-            f"The {search.settings.method} search tries {search.size} candidates, compared after {rungs} epochs."
+            f"The {search.settings.method} search tries {search.space.size} candidates, compared after {rungs} epochs."
         )
-    lacking = scheduler.fits_left(baselines=False)
+    lacking = scheduler.fits_left()
     elsewhere = sum(map(Neighbours(run).has, lacking))
     if elsewhere:
         console.print(f"{elsewhere} finished fits will be taken from the run folders beside this one.")
-    left = len(lacking) - elsewhere
     if scheduler.seeds and scheduler.seeds.state == "undecided":
         console.print(f"These are the fits of {scheduler.seeds.count} seeds. Their results may call for more.")
-    console.print(f"{left} fits to train{', beside the search' if search else ''}, in {run}. Nothing was changed.")
+    console.print(f"{len(lacking) - elsewhere} fits to train{beside}, in {run}. Nothing was changed.")
 
 
 def warn_if_slow(scheduler: Scheduler, builder: InputBuilder, console: Console) -> None:
-    """For a sweep on this machine alone. GPUs that PyTorch cannot use are refused here, before any file changes."""
-    fits = scheduler.fits_left(baselines=False)
+    """Warns of a sweep that would take hours on this machine. It also refuses GPUs that PyTorch cannot use."""
+    fits = scheduler.fits_left()
     search = scheduler.search
     searching = search and search.wanted and not search.candidates
     if not (fits or searching) or usable_gpus() or builder.plan.sweep.quick:
         return
     flops = sum(map(builder.cost, fits))
     if search and searching:
-        one = sum(map(builder.cost, builder.plan.fits("", search.space.extremes()[0], {})))
-        flops += one * search.size // search.reduction
+        one = sum(map(builder.cost, builder.plan.fits("", search.space.extremes[0], {})))
+        flops += one * search.space.size // search.reduction
     hours = flops * STEP_TO_FORWARD / CORE_FLOPS / usable_cpus() / 3600
     if hours >= 1:
         duration = f"{hours / 24:.0f} days" if hours >= 48 else f"{max(2, hours):.0f} hours"
@@ -93,3 +96,9 @@ def warn_if_slow(scheduler: Scheduler, builder: InputBuilder, console: Console) 
             "times that if its fits stop late. For a first look, add --quick.",
             style="yellow",
         )
+
+
+def _with_details(text: str, details: Sequence[str]) -> str:
+    if not details:
+        return text
+    return f"{text} ({', '.join(details)})"

@@ -10,7 +10,6 @@ from alzray.cohort.cohort import Cohort, Feature
 from alzray.cohort.label_request import LabelRequest
 from alzray.cohort.read import read_cohort
 from alzray.engine.start import Engine
-from alzray.engine.tasks import parallel_map
 from alzray.prepare.batch import slice_volumes
 
 
@@ -26,7 +25,7 @@ def load_cohort(
 ) -> Cohort:
     slicer = partial(
         slice_volumes,
-        parallel_map=engine.parallel_map if engine else parallel_map,
+        parallel_map=(engine or Engine()).parallel_map,
         console=console,
         write_cache=write_cache,
     )

@@ -1,24 +1,15 @@
 """A whole sweep with its jobs run in this process, for tests that are not about Ray and need not wait for it."""
 
 from contextlib import contextmanager
-from pathlib import Path
 from unittest.mock import patch
 
 from alzray.engine.driver import Driver
 from alzray.pipeline import run_sweep
-from alzray.scheduling.interrupts import Interrupts
-from alzray.scheduling.progress import ProgressDisplay
 from alzray.terminal import make_console
-from alzray.training.shared_device import train_fits
 
 
-def _train_here(scheduler, builder, recorder, console, engine):
-    run = builder.run
-    with ProgressDisplay(scheduler, recorder.status, console, Path(run.tensorboard.root), builder) as progress:
-        driver = Driver(scheduler, builder, recorder, progress, Interrupts(), gpus=0)
-        for job, inputs in iter(driver.next_job, None):
-            train_fits(inputs, lambda event: driver.on_fit_events([event]))
-            driver.on_job_end(job, None)
+def _train_here(driver, engine):
+    driver.train_here(lambda: True)
 
 
 @contextmanager

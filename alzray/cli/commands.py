@@ -91,7 +91,7 @@ def prepare(
 ) -> None:
     """Turn raw T1 scans into volumes in MNI space, and slices through the hippocampi."""
     from alzray.cohort.images.volumes import Slicing
-    from alzray.engine.tasks import parallel_map
+    from alzray.engine.start import Engine
     from alzray.prepare.batch import prepare_scans
     from alzray.privacy import make_private
     from alzray.yamlfile import validate
@@ -99,7 +99,7 @@ def prepare(
     slicing = validate(Slicing, {"plane": plane, "count": count}, lambda _: "alzray prepare")
     if not out.is_file():  # which is refused below
         make_private(out)
-    raise typer.Exit(prepare_scans(scans, out, slicing, parallel_map, make_console()))
+    raise typer.Exit(prepare_scans(scans, out, slicing, Engine().parallel_map, make_console()))
 
 
 @app.command()

@@ -32,4 +32,4 @@ def _recipes(path: Path, overrides: Sequence[str]) -> Iterator[Recipe]:
         for recipe in (variant.recipe, variant.written):
             yield recipe
             if sweep.settings.search and sweep.settings.search.variant == variant.name:
-                yield from Space(sweep.settings.search, recipe, str(path)).extremes()
+                yield from Space(sweep.settings.search, recipe, str(path)).extremes

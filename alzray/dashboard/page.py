@@ -18,7 +18,7 @@ from alzray.report import cells, footnotes
 from alzray.report.leaderboard import setting_text
 from alzray.report.prose import TEMPLATES
 from alzray.runs.folder import RunFolder
-from alzray.scheduling.forecast.wording import rough_duration
+from alzray.scheduling.time_left import rough_duration
 from alzray.tasks.metric_info import METRIC_INFO
 
 ENVIRONMENT = TEMPLATES.overlay(loader=PackageLoader("alzray.dashboard"), trim_blocks=True)

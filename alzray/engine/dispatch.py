@@ -101,7 +101,8 @@ class Dispatch:
         if not crash.counts and fault.gpu not in self.warned_of:
             self.warned_of.add(fault.gpu)
             minutes = SET_ASIDE_SECONDS // 60
-            self.driver.warn(f"{fault}. Its fits go to other GPUs, and it is tried again every {minutes} minutes.")
+            warning = f"{fault}. Its fits go to other GPUs, and it is tried again every {minutes} minutes."
+            self.driver.console.print(warning, style="yellow")
         if job.workers > 1:
             # A trainer lets all its GPUs go. Empty jobs take them, and the one that gets the bad GPU keeps it.
             self.trainer_crashes[fault.job] = crash

@@ -1,12 +1,17 @@
 """Between the scheduler and the workers: jobs get their inputs, and what comes back becomes events. It needs no Ray."""
 
+import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from rich.console import Console
+from threadpoolctl import threadpool_limits
 
 from alzray.digest import digest
-from alzray.engine.baselines import fit_baselines
 from alzray.plan.fits import Fit
 from alzray.runs.records import Failure
 from alzray.scheduling.events import (
@@ -22,41 +27,55 @@ from alzray.scheduling.events import (
 from alzray.scheduling.interrupts import Interrupts
 from alzray.scheduling.progress import ProgressDisplay
 from alzray.scheduling.recorder import Recorder
-from alzray.scheduling.scheduler import Scheduler
+from alzray.scheduling.status_file import StatusFile
+from alzray.training.baselines import fit_baseline
 from alzray.training.events import FitEvent
 from alzray.training.faults import failure_of
 from alzray.training.fit_inputs import FitInputs
 from alzray.training.input_builder import InputBuilder
+from alzray.training.shared_device import train_fits
 
 COMPILE_PAYS_SAMPLES = 1_000_000  # per GPU and shape: about 40 s of compiling, for a third off each step
+LOCAL_SECONDS = 20  # about what starting Ray and its workers costs. What is left after that is worth spreading
 NO_RESULT = Failure(cause="its worker left no result. Can the workers write to --out?")
 
 
 class Driver:
-    def __init__(
-        self,
-        scheduler: Scheduler,
-        builder: InputBuilder,
-        recorder: Recorder,
-        progress: ProgressDisplay,
-        interrupts: Interrupts,
-        gpus: int,
-    ) -> None:
-        self.scheduler = scheduler
+    """Starts the recorder's scheduler, and fits the baselines. Ray, or this process, then asks it for jobs."""
+
+    def __init__(self, builder: InputBuilder, recorder: Recorder, status: StatusFile, console: Console) -> None:
         self.builder = builder
         self.recorder = recorder
-        self.progress = progress
-        self.interrupts = interrupts
-        self.gpus = gpus
+        self.scheduler = recorder.scheduler
         self.run = builder.run
+        self.console = console
+        self.interrupts = Interrupts(self.run)
+        self.gpus = 0  # known once Ray has started
         self._reported_failures: dict[str, Failure] = {}
         self._best_epochs: dict[str, int] = {}
-        self._samples_by_shape = Counter[str]()
-        for fit in scheduler.first_fits:
-            self._samples_by_shape[_shape(fit)] += builder.expected_samples(fit)
+        self._take_from_neighbours()
+        self.scheduler.start(builder.cost)
+        self._fit_baselines()
+        recorder.update()
+        self.progress = ProgressDisplay(self.scheduler, status, console)
+
+    def fit_estimators_here(self) -> None:
+        """Fits estimators on the table while nothing else is open, since most take less time than Ray's start."""
+        if self._holds_only_table_estimators():
+            deadline = time.monotonic() + LOCAL_SECONDS
+            with threadpool_limits(1):  # as on a worker
+                self.train_here(lambda: time.monotonic() < deadline and self._holds_only_table_estimators())
+
+    def train_here(self, goes_on: Callable[[], bool]) -> None:
+        """Runs jobs in this process, for as long as there are some and `goes_on` says so."""
+        with self.progress.shown(Path(self.run.tensorboard.root)):
+            while goes_on() and (prepared := self.next_job()):
+                job, inputs = prepared
+                train_fits(inputs, lambda event: self.on_fit_events([event]))
+                self.on_job_end(job, None)
 
     def next_job(self) -> tuple[Job, list[FitInputs]] | None:
-        """None while nothing is ready. Once no job is under way either, the sweep is over."""
+        """Builds the next job's inputs. None while nothing is ready; with no job under way, that is the end."""
         while not self.interrupts.pausing_since:
             job = self._ask_scheduler() or self.scheduler.head_start(self._best_epoch)
             self.recorder.update()
@@ -80,7 +99,7 @@ class Driver:
         return None
 
     def on_fit_events(self, events: Sequence[FitEvent]) -> None:
-        """Called about once a second, with or without any."""
+        """Takes what the workers have reported. Call it about once a second, with or without any."""
         self.progress.on_fit_events(events)
         for event in events:
             if event.failure:
@@ -88,26 +107,43 @@ class Driver:
             # A fit that paused or failed may be queued again, and that must wait until its whole job has ended.
             if event.ended and event.key in self.scheduler.running and self.run.fit(event.key).done():
                 self._tell_scheduler([FitFinished(event.key)])
-        self.interrupts.check(self.run)
+        self.interrupts.check()
 
     def on_job_end(self, job: Job, crash: Crash | None) -> None:
-        """The engine tries nothing again by itself."""
+        """Tells the scheduler how each fit ended. The engine tries nothing again by itself."""
         keys = [fit.key for fit in job.fits if fit.key in self.scheduler.running]
         self._tell_scheduler([self._outcome(key, job, crash) for key in keys])
 
-    def warn(self, text: str) -> None:
-        """Tell the user of trouble that the sweep goes on in spite of."""
-        self.progress.console.print(text, style="yellow")
+    def _take_from_neighbours(self) -> None:
+        taken = 0
+        for _ in range(2):  # the inner fits, and then the folds that those choose
+            keys = [fit.key for fit in self.scheduler.fits_left() if self.recorder.take_from_neighbours(fit)]
+            self.scheduler.count_as_done(keys)
+            taken += len(keys)
+        if taken:
+            self.console.print(f"Took {taken} finished fits from the run folders beside this one.")
+
+    def _fit_baselines(self) -> None:
+        """Fits those that are left. Their scores may call for another seed, which needs them again."""
+        while fits := self.scheduler.fits_left(baselines=True):
+            with threadpool_limits(1):  # on tables this small, further threads only spin on the workers' cores
+                for fit in fits:
+                    fit_baseline(fit, self.builder.plan, self.run.fit(fit.key))
+            self.scheduler.baselines_finished(fit.key for fit in fits)
+
+    def _holds_only_table_estimators(self) -> bool:
+        fits = self.scheduler.open.values()
+        return bool(fits) and all(one.fit.recipe and one.fit.recipe.is_table_estimator for one in fits)
 
     def _ask_scheduler(self) -> Job | None:
         job = self.scheduler.next_job(self.gpus)
         if self.scheduler.seeds and self.scheduler.fits_left(baselines=True):  # a search has ended, and added a seed
-            fit_baselines(self.scheduler, self.builder.plan, self.run)
+            self._fit_baselines()
             return job or self._ask_scheduler()
         return job
 
     def _outcome(self, key: str, job: Job, crash: Crash | None) -> SchedulerEvent:
-        """The run folder, and not a worker's word, says whether a fit is done."""
+        """Judges how a fit ended. The run folder, and not a worker's word, says whether a fit is done."""
         folder = self.run.fit(key)
         failure = self._reported_failures.pop(key, None)
         if folder.done():
@@ -125,11 +161,11 @@ class Driver:
     def _tell_scheduler(self, events: Sequence[SchedulerEvent]) -> None:
         self.scheduler.handle(events)
         if self.scheduler.seeds:
-            fit_baselines(self.scheduler, self.builder.plan, self.run)
+            self._fit_baselines()
         for event in events:
-            if failure := self.scheduler.failures.get(event.key):
+            if event.key in self.scheduler.failures:
                 with suppress(OSError):
-                    self.run.fit(event.key).write_failure(failure)
+                    self.run.fit(event.key).write_failure(self.scheduler.failures[event.key])
             self.progress.on_scheduler_event(event)
         self.recorder.update()
 
@@ -142,7 +178,15 @@ class Driver:
     def _compiles(self, fit: Fit) -> bool:
         return bool(self.gpus) and self._samples_by_shape[_shape(fit)] >= COMPILE_PAYS_SAMPLES * self.gpus
 
+    @cached_property
+    def _samples_by_shape(self) -> Counter[str]:
+        samples = Counter[str]()
+        for fit in self.scheduler.first_fits():
+            samples[_shape(fit)] += self.builder.expected_samples(fit)
+        return samples
+
 
 def _shape(fit: Fit) -> str:
     recipe = fit.recipe
-    return digest(recipe.model, recipe.clinical, recipe.image, recipe.training.batch_size) if recipe else ""
+    assert recipe, "baselines are part of no job"
+    return digest(recipe.model, recipe.clinical, recipe.image, recipe.training.batch_size)

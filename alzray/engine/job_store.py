@@ -68,7 +68,8 @@ class Sender:
         class Pickler(pickle.Pickler):
             persistent_id = staticmethod(set_aside)
 
-        Pickler(rest := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(content)
+        rest = io.BytesIO()
+        Pickler(rest, pickle.HIGHEST_PROTOCOL).dump(content)
         ray.get(self.store.keep.remote(job, [*references, ray.put(rest.getvalue())]))
 
     def drop(self, job: int) -> None:
@@ -76,9 +77,6 @@ class Sender:
 
     def collect(self) -> list[Any]:
         return [pickle.loads(message) for message in ray.get(self.store.collect.remote())]
-
-    def close(self) -> None:
-        self.stored.clear()
 
 
 class Receiver:

@@ -3,51 +3,45 @@
 import os
 import sys
 import tempfile
-from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import ray
 from ray.train.torch import TorchConfig
-from ray.train.torch.config import _set_torch_distributed_env_vars, _setup_torch_process_group, _TorchBackend
+from torch import distributed
 
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+TorchBackend: Any = TorchConfig().backend_cls
 
 
-@dataclass
-class PrivateTorchConfig(TorchConfig):
-    @property
-    def backend_cls(self) -> type[_TorchBackend]:
-        return PrivateTorchBackend
-
-
-class PrivateTorchBackend(_TorchBackend):
+class PrivateTorchBackend(TorchBackend):
     """Ray's own starts PyTorch's TCP store, which listens on all interfaces whatever address it is given."""
 
-    def on_start(self, worker_group: Any, backend_config: Any) -> None:
-        if len(set(worker_group.execute(_node))) > 1:
+    def on_start(self, worker_group: Any, backend_config: TorchConfig) -> None:
+        if len(set(worker_group.execute(lambda: ray.get_runtime_context().get_node_id()))) > 1:
             super().on_start(worker_group, backend_config)
-            return
-        file = worker_group.execute_single(0, _new_file)
-        size = len(worker_group)
-        joining = [
-            worker_group.execute_single_async(rank, _join, config=backend_config, file=file, place=rank, size=size)
-            for rank in range(size)
-        ]
-        ray.get(joining)
+        else:
+            worker_group.execute(_join, backend_config, worker_group.execute_single(0, _new_file))
 
 
-def _node() -> str:
-    return str(ray.get_runtime_context().get_node_id())
+class PrivateTorchConfig(TorchConfig):
+    backend_cls = PrivateTorchBackend
 
 
 def _new_file() -> str:
-    """PyTorch removes it when the last worker leaves."""
+    """Makes the file, which PyTorch removes when the last worker leaves."""
     with tempfile.NamedTemporaryFile(prefix="alzray-rendezvous-", delete=False) as file:
         return file.name
 
 
-def _join(config: TorchConfig, file: str, place: int, size: int) -> None:
-    assert config.backend
+def _join(config: TorchConfig, file: str) -> None:
+    context = ray.train.get_context()
     os.environ.update(GLOO_SOCKET_IFNAME=LOOPBACK, NCCL_SOCKET_IFNAME=LOOPBACK)
-    _set_torch_distributed_env_vars()
-    _setup_torch_process_group(config.backend, place, size, f"file://{file}", config.timeout_s)
+    os.environ.setdefault("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1")  # as Ray sets it: a timeout ends the worker
+    distributed.init_process_group(
+        config.backend,
+        f"file://{file}",
+        timedelta(seconds=config.timeout_s),
+        world_size=context.get_world_size(),
+        rank=context.get_world_rank(),
+    )

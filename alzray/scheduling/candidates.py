@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice, product
 from typing import Any
@@ -13,15 +14,19 @@ from alzray.config.recipe import Recipe
 from alzray.config.sweep import Range, Search
 from alzray.config.sweep_file import changed
 from alzray.errors import InputError
+from alzray.plan.fits import Fit
+
+MOST_DRAWS = 1000
 
 
 @dataclass(eq=False)
 class Candidate:
     name: str
     values: Values
+    fits: Sequence[Fit] = ()
+    sign: int = 1  # -1 where a lower score is better
     rung: int = 0  # the one that it is training for, or waiting at
     scores: list[float] = field(default_factory=list)  # at each rung reached: the mean over the folds
-    sign: int = field(default=1, kw_only=True)  # -1 where a lower score is better
     failed: bool = False
     ahead: bool = False  # trained to its end for another reason, so it has no score of its own at the early rungs
 
@@ -31,46 +36,45 @@ class Candidate:
 
 
 class Space:
+    """The settings that a search may try, around the recipe `base`.
+
+    Attributes:
+        size: The number of candidates.
+        rungs: The epochs after which candidates are compared. The last is the whole training.
+        extremes: A recipe for each choice and each step of a range, beside the first value of the other settings.
+    """
+
     def __init__(self, settings: Search, base: Recipe, origin: str) -> None:
         self.settings = settings
         self.base = base
         self.origin = f"{origin}: search.space"
-        for key in settings.space:
+        self._grids: dict[str, list[Any]] = {}
+        self._is_whole: dict[str, bool] = {}  # for each range
+        for key, allowed in settings.space.items():
             if key.startswith("control") or "." not in key:
                 raise InputError(f"{self.origin}: {key!r} cannot be searched. Name a setting such as training.lr.")
-        self.extremes()
+            if isinstance(allowed, Range):
+                self._is_whole[key] = _takes_whole_numbers(base, key, allowed)
+                allowed = _steps(allowed, self._is_whole[key])
+            self._grids[key] = allowed
 
-    @property
-    def size(self) -> int:
-        combinations = math.prod(len(self._grid(*item)) for item in self.settings.space.items())
-        if self.settings.method == "grid":
-            return combinations
-        endless = any(isinstance(allowed, Range) for allowed in self.settings.space.values())
-        return self.settings.candidates if endless else min(combinations, self.settings.candidates)
-
-    @property
-    def rungs(self) -> list[int]:
-        """The epochs after which candidates are compared. The last is the whole training."""
-        epochs = self.settings.space.get("training.epochs", [self.base.training.epochs])
-        most = max(self._grid("training.epochs", epochs))
-        asha = self.settings.asha
-        if not asha:
-            return [most]
-        return [*(rung for power in range(20) if (rung := asha.grace * asha.reduction**power) < most), most]
+        first = next(self._combinations())
+        self.extremes = [self.recipe(first | {key: value}) for key, grid in self._grids.items() for value in grid]
+        self.size = math.prod(map(len, self._grids.values()))
+        if settings.method != "grid" and (self._is_whole or self.size > settings.candidates):
+            self.size = settings.candidates
+        most = max(self._grids.get("training.epochs", [base.training.epochs]))
+        self.rungs = [most]
+        if settings.asha:
+            early = [settings.asha.grace * settings.asha.reduction**power for power in range(20)]
+            self.rungs[:0] = [epochs for epochs in early if epochs < most]
 
     def recipe(self, values: Values) -> Recipe:
         return changed(self.base, values, self.origin)
 
     def has_types_of(self, values: Values) -> bool:
-        """Ranges that end at 1 and at 1.0 are equal, but the candidates of one are not those of the other."""
-        ranges = {key: allowed for key, allowed in self.settings.space.items() if isinstance(allowed, Range)}
-        return all(isinstance(values.get(key), int) == self._is_whole(key, ranges[key]) for key in ranges)
-
-    def extremes(self) -> list[Recipe]:
-        """Each choice and each end of a range, beside the first value of the other settings."""
-        grids = {key: self._grid(key, allowed) for key, allowed in self.settings.space.items()}
-        first = {key: values[0] for key, values in grids.items()}
-        return [self.recipe(first | {key: value}) for key, values in grids.items() for value in values]
+        """Tells whether it draws numbers of these types: ranges that end at 1 and at 1.0 are equal, but do not."""
+        return all(isinstance(values.get(key), int) == whole for key, whole in self._is_whole.items())
 
     def check_grid(self) -> None:
         if self.settings.method == "grid":
@@ -78,81 +82,53 @@ class Space:
                 self.recipe(values)
 
     def propose(self, earlier: Sequence[Candidate]) -> Values:
-        """It depends on the seed and the earlier candidates alone, so a resumed search goes on as it would have."""
+        """Draws the next candidate from the seed and the earlier ones alone, so a resumed search goes on the same."""
         if self.settings.method == "grid":
             return next(islice(self._combinations(), len(earlier), None))
         taken = [candidate.values for candidate in earlier]
-        fresh = (values for values in islice(self._draws(earlier), 1000) if values not in taken)
+        for values in self._draws(earlier):
+            with suppress(InputError):
+                if values not in taken and self.recipe(values):
+                    return values
         # Where the valid ones have run out, a repeat stands in. It costs nothing, having the same fits.
-        return next(filter(self._is_valid, fresh), next(self._combinations()))
+        return next(self._combinations())
 
     def _combinations(self) -> Iterator[Values]:
-        space = self.settings.space
-        for combination in product(*(self._grid(*item) for item in space.items())):
-            yield dict(zip(space, combination, strict=True))
-
-    def _is_valid(self, values: Values) -> bool:
-        try:
-            return bool(self.recipe(values))
-        except InputError:
-            return False
+        for combination in product(*self._grids.values()):
+            yield dict(zip(self._grids, combination, strict=True))
 
     def _draws(self, earlier: Sequence[Candidate]) -> Iterator[Values]:
+        """Yields Optuna's proposal, and then random ones. It sees a choice by its place, since one may be a list."""
         import optuna
-        from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+        from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
+        from optuna.samplers import RandomSampler, TPESampler
 
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         space = self.settings.space
-        distributions = dict[str, BaseDistribution]()
+        distributions: dict[str, Any] = {}
         for key, allowed in space.items():
-            if not isinstance(allowed, Range):  # by position, since a choice may be a list
-                distributions[key] = CategoricalDistribution(list(range(len(allowed))))
-            elif self._is_whole(key, allowed):
+            if not isinstance(allowed, Range):
+                distributions[key] = CategoricalDistribution(range(len(allowed)))
+            elif self._is_whole[key]:
                 distributions[key] = IntDistribution(round(allowed.low), round(allowed.high), log=allowed.log)
             else:
                 distributions[key] = FloatDistribution(allowed.low, allowed.high, log=allowed.log)
 
         seed = int(np.random.SeedSequence([self.settings.seed, len(earlier)]).generate_state(1)[0])
-        study = optuna.create_study(direction="maximize", sampler=optuna.samplers.RandomSampler(seed))
+        study = optuna.create_study(direction="maximize", sampler=RandomSampler(seed))
         if self.settings.method == "optuna":
-            study.sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=max(3, self.size // 4))
-            gains = [candidate.sign * candidate.scores[-1] for candidate in earlier if candidate.scores]
-            below_all = min([0, *(gain - 1 for gain in gains if gain <= 0)])
-            for candidate in (candidate for candidate in earlier if candidate.scores or candidate.failed):
-                params = {
-                    key: value if isinstance(allowed := space[key], Range) else allowed.index(value)
-                    for key, value in candidate.values.items()
-                }
-                score = below_all if candidate.failed else candidate.sign * candidate.scores[-1]
-                study.add_trial(optuna.trial.create_trial(params=params, distributions=distributions, value=score))
-        while True:
+            study.sampler = TPESampler(seed=seed, n_startup_trials=max(3, self.size // 4))
+            for values, gain in _gains(earlier):
+                places = {key: self._grids[key].index(values[key]) for key in values if key not in self._is_whole}
+                study.add_trial(optuna.create_trial(params=values | places, distributions=distributions, value=gain))
+        for repeat in range(1, MOST_DRAWS + 1):
             drawn = study.ask(distributions).params
-            yield {
-                key: _short(drawn[key], allowed) if isinstance(allowed, Range) else allowed[drawn[key]]
-                for key, allowed in space.items()
-            }
-            study.sampler = optuna.samplers.RandomSampler(seed := (seed + 1) % 2**32)  # that one was a repeat
-
-    def _grid(self, key: str, allowed: list[Any] | Range) -> list[Any]:
-        if not isinstance(allowed, Range):
-            return allowed
-        points = (np.geomspace if allowed.log else np.linspace)(allowed.low, allowed.high, allowed.steps).tolist()
-        whole = self._is_whole(key, allowed)
-        return list(dict.fromkeys(round(point) if whole else _short(point, allowed) for point in points))
-
-    def _is_whole(self, key: str, allowed: Range) -> bool:
-        present = self.base.model_dump()
-        for step in key.split("."):
-            present = present.get(step) if isinstance(present, Mapping) else None  # type: ignore[assignment]
-        if isinstance(present, float):
-            return False
-        if key.startswith("model.options."):  # it has no declared type, so 1 and 1.0 differ as they do in Python
-            return isinstance(allowed.low, int) and isinstance(allowed.high, int)
-        return float(allowed.low).is_integer() and float(allowed.high).is_integer()
+            yield {key: _value(drawn[key], allowed) for key, allowed in space.items()}
+            study.sampler = RandomSampler((seed + repeat) % 2**32)
 
 
 def promotable(candidates: Sequence[Candidate], rungs: int, reduction: int, last_call: bool) -> Candidate | None:
-    """ASHA (Li and others, 2020): one that waits at a rung, and is in the best 1/reduction of those that reached it.
+    """Finds one that waits at a rung, in the best 1/reduction of those that reached it (ASHA; Li and others, 2020).
 
     On the last call, when nothing else will arrive, the best goes on even from a rung that few have reached.
     """
@@ -165,11 +141,45 @@ def promotable(candidates: Sequence[Candidate], rungs: int, reduction: int, last
 
 
 def ranking(candidates: Sequence[Candidate], rung: int) -> list[Candidate]:
-    """The best first."""
+    """Sorts those that have reached a rung, the best first."""
     reached = [candidate for candidate in candidates if len(candidate.scores) > rung and not candidate.failed]
     return sorted(reached, key=lambda candidate: -candidate.sign * candidate.scores[rung])
 
 
-def _short(value: float, allowed: Range) -> float:
-    """Three digits, so that the winner can be read and typed."""
-    return value if isinstance(value, int) else float(min(max(float(f"{value:.3g}"), allowed.low), allowed.high))
+def _gains(candidates: Sequence[Candidate]) -> Iterator[tuple[Values, float]]:
+    """Yields each one's values and last score, with higher as better. One that failed is below all."""
+    gains = {candidate: candidate.sign * candidate.scores[-1] for candidate in candidates if candidate.scores}
+    below_all = min((gain - 1 for gain in gains.values() if gain <= 0), default=0)
+    for candidate in candidates:
+        if candidate.failed:
+            yield candidate.values, below_all
+        elif candidate.scores:
+            yield candidate.values, gains[candidate]
+
+
+def _takes_whole_numbers(base: Recipe, key: str, allowed: Range) -> bool:
+    present: Any = base.model_dump()
+    for step in key.split("."):
+        present = present.get(step) if isinstance(present, Mapping) else None
+    if isinstance(present, float):
+        return False
+    if key.startswith("model.options."):  # it has no declared type, so 1 and 1.0 differ as they do in Python
+        return isinstance(allowed.low, int) and isinstance(allowed.high, int)
+    return allowed.low % 1 == allowed.high % 1 == 0
+
+
+def _steps(allowed: Range, whole: bool) -> list[Any]:
+    spaced = np.geomspace if allowed.log else np.linspace
+    points = spaced(allowed.low, allowed.high, allowed.steps).tolist()
+    if whole:
+        points = map(round, points)
+    return list(dict.fromkeys(_value(point, allowed) for point in points))
+
+
+def _value(drawn: Any, allowed: list[Any] | Range) -> Any:
+    """Looks up a choice by its place, or cuts a real number to three digits, so that the winner can be typed."""
+    if not isinstance(allowed, Range):
+        return allowed[drawn]
+    if isinstance(drawn, int):
+        return drawn
+    return float(np.clip(float(f"{drawn:.3g}"), allowed.low, allowed.high))

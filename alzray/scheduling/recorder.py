@@ -12,44 +12,49 @@ from alzray.runs.records import Manifest
 from alzray.runs.winners import winners_nearby, winners_of, with_winners
 from alzray.scheduling.scheduler import Scheduler
 from alzray.scheduling.search import SearchRule
-from alzray.scheduling.status_file import StatusFile
 
 
 def with_schedule(manifest: Manifest, scheduler: Scheduler) -> Manifest:
-    """With the variants, the search and the seeds as they are now."""
-    if rule := scheduler.seeds:
-        evaluation = manifest.evaluation.model_copy(update={"seeds": rule.seeds})
-        manifest = manifest.model_copy(update={"evaluation": evaluation, "auto_seeds": rule.state})
-    search = scheduler.search.record() if scheduler.search else None
-    return with_variants(manifest, scheduler.variants).model_copy(update={"search": search})
+    """Adds the variants, the search and the seeds as they are now."""
+    manifest = with_variants(manifest, scheduler.variants())
+    if scheduler.seeds:
+        evaluation = manifest.evaluation.model_copy(update={"seeds": tuple(range(scheduler.seeds.count))})
+        manifest = manifest.model_copy(update={"evaluation": evaluation, "auto_seeds": scheduler.seeds.state})
+    if scheduler.search:
+        manifest = manifest.model_copy(update={"search": scheduler.search.record()})
+    return manifest
 
 
 class Recorder:
-    def __init__(self, run: RunFolder, manifest: Manifest, earlier: Manifest | None, scheduler: Scheduler) -> None:
+    """Writes the manifest and the splits as it is made, so make it with the run folder locked."""
+
+    def __init__(
+        self, run: RunFolder, plan: Plan, scheduler: Scheduler, manifest: Manifest, earlier: Manifest | None
+    ) -> None:
         self.run = run
-        self.manifest = manifest
+        self.plan = plan
         self.scheduler = scheduler
+        self.manifest = manifest
         self.neighbours = Neighbours(run)
         self.winners = list(winners_nearby(manifest, self.neighbours.manifests))
         if earlier:
             self.winners += winners_of(earlier)
-        self.status = StatusFile(run, scheduler)
-        self._choices: dict[str, int] = {}
         self._abandoned: set[tuple[str, int]] = set()
+        self.write(trains=bool(scheduler.fits_left(baselines=True)))
+        self._write_splits()
 
-    def write(self, *, trains: bool = False, hardware: str | None = None) -> None:
-        """`trains` says that this command makes results, so that the installed versions are recorded too."""
+    def write(self, *, trains: bool = False, **changes: str) -> None:
+        """Writes the manifest. `trains` says that this command makes results, with the installed versions."""
         if trains:
             self.manifest = with_installed_versions(self.manifest)
-        if hardware:
-            self.manifest = self.manifest.model_copy(update={"hardware": hardware})
-        self.manifest = with_winners(with_schedule(self.manifest, self.scheduler), self.winners)
+        self.manifest = with_winners(
+            with_schedule(self.manifest.model_copy(update=changes), self.scheduler), self.winners
+        )
         self.run.write_manifest(self.manifest)
-        if self.scheduler.tuning:
-            self._choices = dict(self.scheduler.tuning.choices)
+        self._choices = dict(self.scheduler.tuning.choices)
 
     def take_from_neighbours(self, fit: Fit) -> bool:
-        """Copy a fit that a run folder beside this one has finished, and record the versions that made it."""
+        """Copies a fit that a run folder beside this one has finished, and records the versions that made it."""
         packages = self.neighbours.take(fit)
         if packages is None:
             return False
@@ -59,53 +64,54 @@ class Recorder:
             self.write()
         return True
 
-    def write_splits(self, plan: Plan) -> None:
-        """Of the seeds so far."""
-        added = self.scheduler.seeds.seeds if self.scheduler.seeds else ()
-        splits = [*plan.splits, *(split for split in plan.further_splits if split.seed in added)]
-        self.run.write_splits(splits_table(splits), subjects_table(plan))
-
     def update(self) -> None:
-        """Write what the scheduler's rules have changed since."""
+        """Writes what the scheduler's rules have changed since."""
         recorded = self.manifest
-        self._update_search()
-        rule = self.scheduler.seeds
-        if rule and (rule.seeds, rule.state) != (recorded.evaluation.seeds, recorded.auto_seeds):
-            self.write_splits(rule.plan)
-            self.write()
-        elif self.scheduler.tuning and self.scheduler.tuning.choices != self._choices:
-            self.write()
-
-    def _update_search(self) -> None:
-        """It also removes the checkpoints that the search has no more use for."""
         search = self.scheduler.search
-        if not search or search.record() == self.manifest.search:
-            return
-        self.write()
-        abandoned = set(search.abandoned_fits()) - self._abandoned
-        for key, _ in abandoned:
-            self.run.fit(key).drop_checkpoint()
-        self._abandoned |= abandoned
+        seeds = self.scheduler.seeds
+        if search and search.record() != recorded.search:
+            self.write()
+            self._drop_checkpoints(search)
+            self._write_winner(search)
+        if seeds and (seeds.count, seeds.state) != (len(recorded.evaluation.seeds), recorded.auto_seeds):
+            self._write_splits()
+            self.write()
+        if self.scheduler.tuning.choices != self._choices:
+            self.write()
 
+    def _write_splits(self) -> None:
+        splits = list(self.plan.splits)
+        if self.scheduler.seeds:
+            splits += [split for split in self.plan.further_splits if split.seed < self.scheduler.seeds.count]
+        self.run.write_splits(splits_table(splits), subjects_table(self.plan))
+
+    def _drop_checkpoints(self, search: SearchRule) -> None:
+        for key, rung in set(search.abandoned_fits()) - self._abandoned:
+            self.run.fit(key).drop_checkpoint()
+            self._abandoned.add((key, rung))
+
+    def _write_winner(self, search: SearchRule) -> None:
+        file = self.run.winner
         winner = _winner_as_yaml(search)
-        if self.run.winner.exists() and self.run.winner.read() != winner.encode():
-            keep_outdated(self.run.winner)
+        if file.exists() and file.read() != winner.encode():
+            keep_outdated(file)
         if winner:
-            self.run.winner.write(winner)
+            file.write(winner)
         else:
-            self.run.winner.remove()
+            file.remove()
 
 
 def _winner_as_yaml(search: SearchRule) -> str:
-    """A variant to paste into the sweep file. Empty while there is no winner."""
+    """Writes a variant to paste into the sweep file. It is empty while there is no winner."""
     if not search.winner:
         return ""
+    variant = search.variant
     base = search.plan.sweep.base.model_dump(mode="json")
     own: dict[str, object] = {}
-    for section, settings in search.variant.written.model_dump(mode="json").items():
+    for section, settings in variant.written.model_dump(mode="json").items():
         own |= {f"{section}.{key}": value for key, value in settings.items() if value != base[section][key]}
-    own |= search.variant.searched.values | search.winner.values
-    if search.variant.grid:
-        own["tune"] = search.variant.grid
+    own |= variant.searched.values | search.winner.values
+    if variant.grid:
+        own["tune"] = variant.grid
     own["selected"] = True
-    return yaml.safe_dump({"variants": {f"{search.variant.name}_tuned": own}}, sort_keys=False)
+    return yaml.safe_dump({"variants": {f"{variant.name}_tuned": own}}, sort_keys=False)

@@ -1,31 +1,37 @@
 """Events in, jobs out. Nothing else changes the list of fits, and nothing here touches a file, Ray or PyTorch."""
 
 import math
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from alzray.config.sweep import FIRST_SEEDS
-from alzray.plan.fits import Fit
-from alzray.plan.variants import Variants, wanted_fits
+from alzray.plan.fits import Fit, Plan
+from alzray.plan.variants import Fingerprints, Variants, wanted_fits
 from alzray.runs.records import Failure, Manifest
 from alzray.scheduling.events import RETRIES, FitCrashed, FitFailed, FitFinished, FitInterrupted, Job, SchedulerEvent
-from alzray.scheduling.search import FitsToCome, SearchRule
+from alzray.scheduling.search import SearchRule
 from alzray.scheduling.seeds import SeedRule
 from alzray.scheduling.tuning import TuningRule
 from alzray.training.refit import refit_epochs
+
+if TYPE_CHECKING:
+    from alzray.scheduling.stored_scores import StoredScores
 
 MOST_ON_A_GPU = 6  # more streams than this add nothing
 
 
 @dataclass
 class OpenFit:
-    """One that is waiting or running."""
+    """A fit that is waiting or running."""
 
     fit: Fit
     pause_after: int | None = None
     alone: bool = False  # in a new process, since it may have been the cause of a crash
     head_start: int = 0  # the epochs that a refit was given before all its folds were done
+    crashes_alone: int = 0
+    crashes_shared: int = 0
 
     @property
     def can_share(self) -> bool:
@@ -33,7 +39,7 @@ class OpenFit:
 
 
 class Scheduler:
-    """Its rules:
+    """Decides which fits train next, by these rules:
 
     - Long fits go first, so that the sweep does not end waiting for one.
     - A refit waits for its folds, and is dropped if one of them fails. A worker that would be idle meanwhile trains it
@@ -47,82 +53,62 @@ class Scheduler:
     """
 
     def __init__(
-        self,
-        variants: Variants,
-        done: Iterable[str] = (),
-        search: SearchRule | None = None,
-        seeds: SeedRule | None = None,
-        tuning: TuningRule | None = None,
+        self, plan: Plan, planned: Variants, fingerprints: Fingerprints, scores: "StoredScores", done: Iterable[str]
     ) -> None:
-        self.search = search
-        self.seeds = seeds
-        self.tuning = tuning
         self.done = set(done)  # keys, of earlier commands' fits too
         self.fits: dict[str, Fit] = {}  # all that this command has asked for, but the baselines
         self.open: dict[str, OpenFit] = {}
+        self.ready: deque[OpenFit] = deque()  # those that could start now
         self.running: set[str] = set()
         self.failures: dict[str, Failure] = {}
+        search = plan.sweep.settings.search
+        self.search = SearchRule(search, plan, planned, fingerprints, scores) if search else None
+        self.seeds = SeedRule(plan, planned, scores) if plan.sweep.auto_seeds else None
+        self.tuning = TuningRule(scores, self.done)
+        self._planned = planned
+        self._queued: Variants = {}  # as they were when their fits were last added
         self._diverged: dict[str, Failure] = {}
-        self._planned = variants
         self._cost: Callable[[Fit], int] = lambda fit: 0
-        self._ready: deque[OpenFit] = deque()
         self._refits: list[OpenFit] = []  # waiting for their folds
-        self._crashes_alone = Counter[str]()
-        self._crashes_shared = Counter[str]()
 
-    @property
-    def variants(self) -> Variants:
-        """As they are now: with a search's candidates, its winner, the added seeds and what tuning has chosen."""
-        variants = self._on_first_seeds
+    def variants(self, more_seeds: int = 0) -> Variants:
+        """Gives them as they are now: with a search's candidates and winner, the added seeds and tuning's choices."""
+        variants = self._planned
+        if self.search:
+            variants = {**variants, **self.search.variants}
         if self.seeds:
-            variants = self.seeds.extended(variants)
-        if self.tuning:
-            variants = self.tuning.decided(variants, self.done)
-        return variants
+            variants = self.seeds.extended(variants, more_seeds)
+        return self.tuning.decided(variants)
 
-    @property
-    def _on_first_seeds(self) -> Variants:
-        return {**self._planned, **(self.search.variants() if self.search else {})}
-
-    @property
     def first_fits(self) -> list[Fit]:
-        """`fits` without added seeds and chosen folds. What can change a result goes by these, resumed or not."""
+        """Lists `fits` without added seeds and chosen folds. What can change a result goes by these, resumed or not."""
         planned = (fit for fit in self.fits.values() if not fit.judged_by)
         return [fit for fit in planned if not self.seeds or fit.split.seed < FIRST_SEEDS]
 
-    @property
-    def ready(self) -> int:
-        """How many fits could start now."""
-        return len(self._ready)
-
-    def fits_left(self, *, baselines: bool) -> list[Fit]:
-        """Of the wanted variants. Baselines need no worker, so they are never part of a job."""
-        left = (fit for fit in wanted_fits(self.variants) if fit.key not in self.done)
+    def fits_left(self, *, baselines: bool = False) -> list[Fit]:
+        """Lists those of the wanted variants. Baselines need no worker, so they are never part of a job."""
+        left = (fit for fit in wanted_fits(self.variants()) if fit.key not in self.done)
         return [fit for fit in left if (fit.recipe is None) == baselines]
 
-    def fits_to_come(self) -> list[FitsToCome]:
-        """Roughly those that tuning and a search will still add. Nothing tells whether automatic seeds will."""
-        undecided: dict[str, list[Fit]] = {}
-        for fit in self.fits_left(baselines=False):
-            if fit.options:
-                undecided.setdefault(fit.variant, []).append(fit)
-        to_come = [FitsToCome(fits[0], len(fits), to_epoch=math.inf) for fits in undecided.values()]
+    def fits_to_come(self) -> int:
+        """Counts roughly those that tuning and a search will still add. Nothing tells whether automatic seeds will."""
+        count = sum(bool(fit.options) for fit in self.fits_left())
         if self.search:
-            to_come += self.search.fits_to_come()
-        return to_come
+            count += self.search.fits_to_come()
+        return count
 
     def resume(self, earlier: Manifest | None, damaged: Collection[str]) -> None:
-        """Take up an earlier command's search and seeds. The `damaged` fits are trained again."""
-        self.done -= set(damaged)
-        if self.tuning and damaged:
-            self.tuning.choose_again()
+        """Takes up an earlier command's search and seeds. The `damaged` fits are trained again."""
+        if damaged:
+            self.done.difference_update(damaged)
+            self.tuning.choices.clear()
         if self.search and earlier:
             self.search.replay(earlier, damaged)
         if self.seeds:
-            self.seeds.advance(self._on_first_seeds, self.done, self.tuning)
+            self.seeds.advance(self.variants, self.done)
 
     def count_as_done(self, keys: Iterable[str]) -> None:
-        """Before `start`, for fits that have come from elsewhere."""
+        """Takes note, before `start`, of fits that have come from elsewhere."""
         self.done.update(keys)
 
     def start(self, cost: Callable[[Fit], int]) -> None:
@@ -131,27 +117,26 @@ class Scheduler:
         self._follow_rules()
 
     def next_job(self, gpus: int = 0) -> Job | None:
-        """None while nothing is ready. Once nothing is running either, the sweep is over."""
-        if not self._ready:
+        """Returns None while nothing is ready. Once nothing is running either, the sweep is over."""
+        if not self.ready:
             self._follow_rules()
-        if not self._ready:
+        if not self.ready:
             return None
         # A GPU takes several fits only when there are enough for the other GPUs too.
-        most = min(MOST_ON_A_GPU, math.ceil(self.ready / gpus)) if gpus else 1
-        first = self._ready.popleft()
+        most = min(MOST_ON_A_GPU, math.ceil(len(self.ready) / gpus)) if gpus else 1
+        first = self.ready.popleft()
         taken = [first]
-        while first.can_share and len(taken) < most and self._ready and self._ready[0].can_share:
-            taken.append(self._ready.popleft())
+        while first.can_share and len(taken) < most and self.ready and self.ready[0].can_share:
+            taken.append(self.ready.popleft())
         self.running.update(one.fit.key for one in taken)
-        return Job(
-            name=first.fit.name if len(taken) == 1 else f"{first.fit.name} and {len(taken) - 1} more",
-            fits=tuple(one.fit for one in taken),
-            pause_after={one.fit.key: one.pause_after for one in taken if one.pause_after},
-            new_process=first.alone,
-        )
+        name = first.fit.name
+        if len(taken) > 1:
+            name += f" and {len(taken) - 1} more"
+        pause_after = {one.fit.key: one.pause_after for one in taken if one.pause_after}
+        return Job(name, tuple(one.fit for one in taken), pause_after, new_process=first.alone)
 
     def head_start(self, best_epoch: Callable[[str], int]) -> Job | None:
-        """For when no job is ready. `best_epoch` is asked of finished folds."""
+        """Starts a refit early, for when no job is ready. `best_epoch` is asked of finished folds."""
         for refit in self._refits:
             folds = refit.fit.after
             known = [best_epoch(key) for key in folds if key in self.done]
@@ -168,7 +153,7 @@ class Scheduler:
         return None
 
     def handle(self, events: Iterable[SchedulerEvent]) -> None:
-        """Each is about a fit that is running."""
+        """Takes events, each about a fit that is running."""
         for event in events:
             self.running.remove(event.key)
             if isinstance(event, FitCrashed):
@@ -189,34 +174,35 @@ class Scheduler:
         self._follow_rules()
 
     def _fail(self, event: FitFailed) -> None:
-        """A chosen candidate that diverges is no failure, where another takes its place."""
-        if self.tuning and event.failure.diverged:
-            self.tuning.choose_again()
-            self._diverged[event.key] = event.failure
-            for fit in wanted_fits(self.variants):
-                if fit.key in self._diverged:
-                    self.failures[fit.key] = self._diverged[fit.key]
-        else:
+        """Records a failure. A chosen candidate that diverges is none, where another takes its place."""
+        if not event.failure.diverged:
             self.failures[event.key] = event.failure
+            return
+        self.tuning.choices.clear()
+        self._diverged[event.key] = event.failure
+        for fit in wanted_fits(self.variants()):
+            if fit.key in self._diverged:
+                self.failures[fit.key] = self._diverged[fit.key]
 
     def _retry_or_fail(self, event: FitCrashed) -> None:
-        key = event.key
+        one = self.open[event.key]
         crash = event.crash
-        crashes = self._crashes_shared if event.shared else self._crashes_alone
-        if crash.counts:
-            crashes[key] += 1
-        if self._crashes_alone[key] > RETRIES:
-            del self.open[key]
-            self.failures[key] = Failure(cause=crash.cause, traceback=crash.details)
+        if crash.counts and event.shared:
+            one.crashes_shared += 1
+        elif crash.counts:
+            one.crashes_alone += 1
+        if one.crashes_alone > RETRIES:
+            del self.open[event.key]
+            self.failures[event.key] = Failure(cause=crash.cause, traceback=crash.details)
             return
         # One crash is most likely a spot machine that was taken back, which is no reason to stop sharing a GPU.
-        if crash.isolate or crashes[key] > 1:
-            self.open[key].alone = True
-        self._start_again(self.open[key])
+        if crash.isolate or max(one.crashes_alone, one.crashes_shared) > 1:
+            one.alone = True
+        self._start_again(one)
 
     def _start_again(self, one: OpenFit) -> None:
         if self.done.issuperset(one.fit.after):
-            self._ready.appendleft(one)
+            self.ready.appendleft(one)
         else:
             self._refits.append(one)
 
@@ -225,13 +211,15 @@ class Scheduler:
             for fits, pause_after in self.search.requests(self):
                 self._add(fits, pause_after)
         if self.seeds:
-            self.seeds.advance(self._on_first_seeds, self.done, self.tuning)
+            self.seeds.advance(self.variants, self.done)
         self._add_wanted()
 
     def _add_wanted(self) -> None:
-        new = [fit for fit in wanted_fits(self.variants) if fit.recipe and not fit.options]
-        new = [fit for fit in new if fit.key not in self.fits]
-        self._add(sorted(new, key=lambda fit: 0 if fit.key in self.done else -self._cost(fit)))
+        variants = self.variants()
+        if variants != self._queued:  # most events change no variant
+            self._queued = variants
+            new = [fit for fit in wanted_fits(variants) if fit.recipe and not fit.options and fit.key not in self.fits]
+            self._add(sorted(new, key=lambda fit: 0 if fit.key in self.done else -self._cost(fit)))
 
     def _add(self, fits: Iterable[Fit], pause_after: int | None = None) -> None:
         for fit in fits:
@@ -242,14 +230,14 @@ class Scheduler:
             if fit.after:
                 self._refits.append(self.open[fit.key])
             else:
-                self._ready.append(self.open[fit.key])
+                self.ready.append(self.open[fit.key])
         self._release_refits()
 
     def _release_refits(self) -> None:
         waiting = []
         for refit in self._refits:
             if self.done.issuperset(refit.fit.after):
-                self._ready.append(refit)
+                self.ready.append(refit)
             elif self.failures.keys() & refit.fit.after:
                 del self.open[refit.fit.key]
             else:

@@ -5,33 +5,25 @@ while other variants still train, and yet neither the order of the fits nor an i
 at the first number of seeds with which no comparison needs more.
 """
 
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from alzray.config.sweep import CLINICAL_BASELINES, FIRST_SEEDS, MOST_SEEDS, Sweep
-from alzray.evaluation.difference import Difference
 from alzray.evaluation.seeds import needs_more_seeds
 from alzray.plan.fits import Fit, Plan, in_order
 from alzray.plan.image_controls import IMAGE_CONTROLS
-from alzray.plan.variants import UNTRAINABLE, PlannedVariant, Variants
+from alzray.plan.variants import UNTRAINABLE, Variants
 from alzray.runs.records import AutoSeeds
-from alzray.scheduling.tuning import TuningRule
 
-Weights = Mapping[str, float]  # of each variant's score in a comparison
-
-
-class SeedScores(Protocol):
-    """What the rule needs to know of the results."""
-
-    def difference(self, terms: Sequence[tuple[float, Sequence[Fit]]]) -> Difference:
-        """The weighted sum of some variants' scores, each on these finished fits."""
+if TYPE_CHECKING:
+    from alzray.scheduling.stored_scores import StoredScores
 
 
 class SeedRule:
-    """Its methods take the variants as they were planned, with the first seeds alone."""
+    """Adds a seed to every variant while the luck of training widens the interval of some comparison."""
 
-    def __init__(self, plan: Plan, planned: Variants, scores: SeedScores) -> None:
+    def __init__(self, plan: Plan, planned: Variants, scores: "StoredScores") -> None:
         self.plan = plan
         self.count = FIRST_SEEDS
         self._scores = scores
@@ -42,41 +34,48 @@ class SeedRule:
         self._further_fits: dict[tuple[str, int], list[Fit]] = {}
 
     @property
-    def seeds(self) -> tuple[int, ...]:
-        return tuple(range(self.count))
-
-    @property
     def state(self) -> AutoSeeds:
         if self.count == MOST_SEEDS:
             return "most"
-        all_are_known = len(self._needs_more) == len(self._comparisons)
-        return "enough" if all_are_known and not any(self._needs_more.values()) else "undecided"
+        if len(self._needs_more) < len(self._comparisons) or any(self._needs_more.values()):
+            return "undecided"
+        return "enough"
 
-    def extended(self, variants: Variants) -> Variants:
-        """With the fits of the seeds that were added. A search's candidates keep to the first seeds."""
-        return {name: replace(variant, fits=self._fits(variant, self.count)) for name, variant in variants.items()}
+    def extended(self, variants: Variants, more: int = 0) -> Variants:
+        """Adds the fits of the seeds so far, and of `more`. A search's candidates keep to the first seeds."""
+        extended = dict(variants)
+        for name, variant in variants.items():
+            if variant.fits and variant.kind != "candidate":
+                fits = list(variant.fits)
+                for seed in range(FIRST_SEEDS, self.count + more):
+                    if (name, seed) not in self._further_fits:
+                        self._further_fits[name, seed] = self.plan.with_further_seed(variant.fits, seed)
+                    fits += self._further_fits[name, seed]
+                extended[name] = replace(variant, fits=in_order(fits))  # as a list of seeds would give them
+        return extended
 
-    def advance(self, variants: Variants, done: Set[str], tuning: TuningRule | None = None) -> None:
-        """Add the seeds that the finished fits call for."""
-
-        def finished(count: int) -> dict[str, list[Fit]]:
-            """By variant that has them all, the fits that give the verdict. Refits need not be waited for."""
-            by_variant = {}
-            for name, variant in variants.items():
-                fits = [fit for fit in self._fits(variant, count) if fit.split.kind == self._split]
-                if tuning:
-                    fits = [tuning.chosen(fit, done) for fit in fits]
-                if fits and all(fit.key in done for fit in fits):
-                    by_variant[name] = fits
-            return by_variant
-
-        while self.count < MOST_SEEDS and self._one_needs_more(finished(self.count)):
+    def advance(self, variants_with: Callable[[int], Variants], done: Set[str]) -> None:
+        """Adds the seeds that the finished fits call for. `variants_with` takes a number of further seeds."""
+        while self.count < MOST_SEEDS:
+            variants = variants_with(0)
+            finished = self._finished(variants, done)
+            if not self._one_needs_more(finished):
+                return
             # A variant that --only leaves out could not follow, and would lose its score.
-            left_out = {name for name in finished(self.count) if not variants[name].wanted}
-            if left_out - finished(self.count + 1).keys():
+            left_out = {name for name in finished if not variants[name].wanted}
+            if left_out - self._finished(variants_with(1), done).keys():
                 return
             self.count += 1
             self._needs_more.clear()
+
+    def _finished(self, variants: Variants, done: Set[str]) -> dict[str, list[Fit]]:
+        """Lists the fits that give the verdict, by variant that has them all. Refits need not be waited for."""
+        finished = {}
+        for name, variant in variants.items():
+            fits = [fit for fit in variant.fits if fit.split.kind == self._split]
+            if fits and all(fit.key in done for fit in fits):
+                finished[name] = fits
+        return finished
 
     def _one_needs_more(self, finished: Mapping[str, Sequence[Fit]]) -> bool:
         for index, weights in enumerate(self._comparisons):
@@ -87,19 +86,9 @@ class SeedRule:
                 return True
         return False
 
-    def _fits(self, variant: PlannedVariant, count: int) -> list[Fit]:
-        fits = list(variant.fits)
-        if fits and variant.kind != "candidate":
-            for seed in range(FIRST_SEEDS, count):
-                place = (fits[0].variant, seed)
-                if place not in self._further_fits:
-                    self._further_fits[place] = self.plan.with_further_seed(variant.fits, seed)
-                fits += self._further_fits[place]
-        return in_order(fits)  # as a list of seeds would give them
 
-
-def _comparisons(sweep: Sweep, variants: Variants) -> Iterator[Weights]:
-    """Each table's rows and baselines against their reference, what the MRI adds, and a factorial's effects."""
+def _comparisons(sweep: Sweep, variants: Variants) -> Iterator[Mapping[str, float]]:
+    """Yields the variants' weights in each table's differences, in what the MRI adds, and in a factorial's effects."""
     baselines = [name for name, variant in variants.items() if variant.kind == "baseline"]
     for table in sweep.settings.tables.values():
         named = {row.variant for row in table.rows}

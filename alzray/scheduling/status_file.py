@@ -2,14 +2,13 @@
 
 import threading
 import time
-from contextlib import suppress
-from types import TracebackType
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, Self
 
-from alzray.plan.variants import UNTRAINABLE
+from alzray.plan.variants import UNTRAINABLE, Variants
 from alzray.runs.folder import RunFolder
 from alzray.runs.records import Status
-from alzray.scheduling.scheduler import Scheduler
 
 BEAT_SECONDS = 10
 
@@ -17,27 +16,28 @@ BEAT_SECONDS = 10
 class StatusFile:
     """The progress display updates it. A thread keeps it fresh while the driver is busy with something else."""
 
-    def __init__(self, run: RunFolder, scheduler: Scheduler) -> None:
+    def __init__(self, run: RunFolder, planned: Variants) -> None:
         self.run = run
-        trainable = (item for item in scheduler.variants.items() if item[1].note != UNTRAINABLE)
-        left_out = tuple(name for name, variant in trainable if not variant.wanted and variant.kind != "candidate")
+        left_out = tuple(name for name, one in planned.items() if not one.wanted and one.note != UNTRAINABLE)
         self._status = Status(stage="starting", left_out=left_out, failed_keys=(), updated=time.time())
         self._writing = threading.Lock()
         self._ended = threading.Event()
-        self._beating = threading.Thread(target=self._beat, daemon=True)
 
-    def __enter__(self) -> Self:
+    @contextmanager
+    def kept_fresh(self) -> Iterator[Self]:
+        """Writes the file until the block ends, and then how it ended."""
         self.update()
-        self._beating.start()
-        return self
-
-    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        self._ended.set()
-        self._beating.join()
-        outcome = "completed"
-        if kind:
-            outcome = "error" if issubclass(kind, Exception) else "interrupted"
-        self.update(ended=True, outcome=outcome)
+        threading.Thread(target=self._beat, daemon=True).start()
+        outcome = "interrupted"
+        try:
+            yield self
+            outcome = "completed"
+        except Exception:
+            outcome = "error"
+            raise
+        finally:
+            self._ended.set()
+            self.update(ended=True, outcome=outcome)
 
     def update(self, **changes: Any) -> None:
         with self._writing, suppress(OSError):  # a full disk is for the fits to report

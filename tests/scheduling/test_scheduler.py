@@ -12,7 +12,6 @@ from alzray.plan.variants import plan_variants
 from alzray.runs.records import Failure
 from alzray.scheduling.events import RETRIES, Crash, FitCrashed, FitFailed, FitFinished, FitInterrupted, FitPaused
 from alzray.scheduling.scheduler import Scheduler
-from alzray.scheduling.search import SearchRule
 
 RATES = [1e-5, 1e-2, 1e-4, 3e-5, 1e-3, 3e-4, 1e-1, 3e-2, 3e-3]
 SEARCH = {"variant": "model", "method": "grid", "space": {"training.lr": RATES}, "asha": {"grace": 1, "reduction": 3}}
@@ -30,10 +29,10 @@ class Workers:
             self.epochs[fit.key] = job.pause_after.get(fit.key, fit.recipe.training.epochs)
         return [FitPaused(fit.key) if fit.key in job.pause_after else FitFinished(fit.key) for fit in job.fits]
 
-    def has(self, fit, epochs):
+    def reached(self, fit, epochs):
         return self.epochs[fit.key] >= epochs
 
-    def score(self, fits, epochs):
+    def at_rung(self, fits, epochs):
         return -abs(math.log10(fits[0].recipe.training.lr) + 3)
 
     def ran_past(self, fit, epochs):
@@ -46,8 +45,7 @@ def no_fingerprints(recipe, download):
 
 def started(plan, workers=None, done=(), only=(), cost=lambda fit: 1):
     variants, _ = plan_variants(plan, no_fingerprints, only)
-    wanted = plan.sweep.settings.search
-    scheduler = Scheduler(variants, done, wanted and SearchRule(wanted, plan, variants, no_fingerprints, workers))
+    scheduler = Scheduler(plan, variants, no_fingerprints, workers, done)
     scheduler.start(cost)
     return scheduler
 
@@ -139,7 +137,7 @@ def test_a_search_finds_the_best_in_any_order_of_results_and_refits_it_alone(at_
         job = running.pop(random.randrange(len(running)))
         refits += [fit for fit in job.fits if fit.split.kind == "test"]
         scheduler.handle(workers.run(job))
-    winner = scheduler.variants["model"]
+    winner = scheduler.variants()["model"]
     assert winner.selected and winner.recipe.training.lr == 1e-3
     assert refits == [winner.fits[-1]] and not scheduler.open and not scheduler.fits_to_come()
     assert set(workers.epochs.values()) == {1, 3, 9}
@@ -153,7 +151,7 @@ def test_a_candidate_that_fails_drops_out_and_the_next_best_wins():
         (fit,) = job.fits
         failure = FitFailed(fit.key, Failure(cause="it diverged"))
         scheduler.handle([failure] if fit.recipe.training.lr == 1e-3 else workers.run(job))
-    assert scheduler.variants["model"].recipe.training.lr == 3e-3
+    assert scheduler.variants()["model"].recipe.training.lr == 3e-3
     assert [one.state for one in scheduler.search.record().candidates].count("failed") == 1
 
 

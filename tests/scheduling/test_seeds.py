@@ -14,8 +14,6 @@ from alzray.plan.variants import plan_variants
 from alzray.runs.records import Failure
 from alzray.scheduling.events import FitFailed, FitFinished
 from alzray.scheduling.scheduler import Scheduler
-from alzray.scheduling.search import SearchRule
-from alzray.scheduling.seeds import SeedRule
 
 VARIANTS = {"a": {}, "b": {"training.lr": 0.1}, "c": {"training.lr": 0.2}}
 PLAN = plan_of(variants=VARIANTS, evaluation={"seeds": "auto"})
@@ -39,9 +37,7 @@ class Sweep:
         self.needs = needs
         self.trained = []
         variants, _ = plan_variants(plan, no_fingerprints, only)
-        search = plan.sweep.settings.search
-        search = search and SearchRule(search, plan, variants, no_fingerprints, self)
-        self.scheduler = Scheduler(variants, done, search, SeedRule(plan, variants, self))
+        self.scheduler = Scheduler(plan, variants, no_fingerprints, self, done)
         self.scheduler.resume(None, ())
         self.scheduler.start(lambda fit: 1)
 
@@ -50,10 +46,10 @@ class Sweep:
         (seeds,) = {len({fit.split.seed for fit in fits}) for _, fits in terms}
         return difference(100 * any(seeds in self.needs.get(fits[0].variant, ()) for _, fits in terms), seeds)
 
-    def has(self, fit, epochs):
+    def reached(self, fit, epochs):
         return fit.key in self.scheduler.done
 
-    def score(self, fits, epochs):
+    def at_rung(self, fits, epochs):
         return fits[0].recipe.training.lr
 
     def ran_past(self, fit, epochs):
@@ -99,9 +95,9 @@ def test_the_fits_are_those_of_a_list_of_the_same_seeds():
     listed, _ = plan_variants(plan_of(variants=VARIANTS, evaluation={"seeds": list(range(6))}), no_fingerprints)
     scheduler = Sweep().run().scheduler
     for name, variant in listed.items():
-        assert [fit.key for fit in scheduler.variants[name].fits] == [fit.key for fit in variant.fits]
+        assert [fit.key for fit in scheduler.variants()[name].fits] == [fit.key for fit in variant.fits]
         assert scheduler.done.issuperset(fit.key for fit in variant.fits)
-    assert {fit.split.seed for fit in scheduler.first_fits} == {0, 1, 2}
+    assert {fit.split.seed for fit in scheduler.first_fits()} == {0, 1, 2}
 
 
 @settings(derandomize=True, max_examples=10, deadline=None)

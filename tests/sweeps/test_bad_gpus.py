@@ -21,6 +21,7 @@ class Machine:
     def __init__(self, gpus, workers=1):
         self.workers = workers
         self.messages, self.dropped, self.crashes, self.warnings = [], set(), [], []
+        self.console = SimpleNamespace(print=lambda text, style: self.warnings.append(text))
         self.jobs_left = 100
         self.dispatch = Dispatch(self, SimpleNamespace(slots=gpus, cpus=1, gpus=1), self)
 
@@ -31,9 +32,6 @@ class Machine:
 
     def on_job_end(self, job, crash):
         self.crashes.append(crash)
-
-    def warn(self, text):
-        self.warnings.append(text)
 
     def on_fit_events(self, events):
         assert not events

@@ -56,7 +56,7 @@ class Study:
         out = out or self.root / f"place{self.runs}/run"
         request = Request(self.sweep_file, self.file, str(out), ("majority",), overrides, dry_run=dry_run)
         with (
-            patch("alzray.engine.baselines.fit_baseline"),
+            patch("alzray.engine.driver.fit_baseline"),
             patch("alzray.pipeline.write_report"),
             patch("alzray.pipeline.show_tables"),
         ):

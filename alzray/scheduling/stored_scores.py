@@ -1,0 +1,80 @@
+"""Scores the predictions in the run folder for the scheduler's rules, as the tables score them."""
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+import pandas as pd
+
+from alzray.config.factorial import MAX_CELLS
+from alzray.evaluation.difference import Difference
+from alzray.evaluation.predictions import Predictions
+from alzray.evaluation.tuning import has_diverged, inner_score, squared_error
+from alzray.plan.fits import Fit, Plan
+from alzray.plan.splits import Split
+from alzray.runs.damage import DamagedFileError
+from alzray.runs.fit_folder import per_scan
+from alzray.runs.folder import RunFolder
+
+KEPT_TABLES = 4000  # an inner fit's is read for two folds and the refit, and a fold's again with each added seed
+
+
+class StoredScores:
+    """All that the rules know of the results. They read no file themselves."""
+
+    def __init__(self, plan: Plan, run: RunFolder) -> None:
+        self.plan = plan
+        self.run = run
+        self.metric = plan.sweep.settings.evaluation.metric
+        self._rows = lru_cache(KEPT_TABLES)(lambda key, split: _placed(run.fit(key).predictions(), split))
+        self._finished = lru_cache(MAX_CELLS)(lambda fits: self._joined(self._rows(*fit) for fit in fits))
+
+    def reached(self, fit: Fit, epochs: int) -> bool:
+        """Tells whether a fit has predictions after that many epochs, or has ended."""
+        return self.run.fit(fit.key).has_interim_predictions(epochs)
+
+    def ran_past(self, fit: Fit, epochs: int) -> bool:
+        """Tells whether a fit was trained beyond a rung without being scored there."""
+        return self.run.fit(fit.key).ran_past(epochs)
+
+    def at_rung(self, fits: Sequence[Fit], epochs: int) -> float:
+        """Scores a search's candidate after that many epochs, as the mean over its folds."""
+        parts = []
+        for fit in fits:
+            rows = self.run.fit(fit.key).interim_predictions(epochs)
+            if fit.protocol != "paper":
+                rows = per_scan(rows)
+            parts.append(_placed(rows, fit.split))
+        return self._joined(parts).mean(self.metric)
+
+    def difference(self, terms: Sequence[tuple[float, Sequence[Fit]]]) -> Difference:
+        """Tests the weighted sum of some variants' scores, each on these finished fits."""
+        scored = [(weight, self._finished(tuple((fit.key, fit.split) for fit in fits))) for weight, fits in terms]
+        return Predictions.contrast(scored, self.metric)
+
+    def of_options(self, options: Sequence[Fit]) -> list[float] | None:
+        """Scores each option of a tuned fold in its inner fits: NaN if it diverged. None if a fit is damaged."""
+        try:
+            return [self._of_option(option) for option in options]
+        except DamagedFileError:
+            return None
+
+    def _of_option(self, option: Fit) -> float:
+        task = self.plan.task
+        rows = pd.concat([self._rows(inner.key, inner.split) for inner in option.judged_by], ignore_index=True)
+        held_out = set(option.split.held_out)
+        rows = rows[[subject not in held_out for subject in rows["subject"].tolist()]]
+        failure = self.run.fit(option.key).failure()
+        if has_diverged(rows, task) or (failure and failure.diverged):
+            return math.nan
+        score = inner_score(rows, task, self.plan.counted_classes, self.metric)
+        if math.isnan(score):  # as for AUC in sites of one class, and then for every option
+            return -squared_error(rows, task)
+        return score
+
+    def _joined(self, parts: Iterable[pd.DataFrame]) -> Predictions:
+        return Predictions.of(pd.concat(parts), self.plan.task, self.plan.counted_classes)
+
+
+def _placed(rows: pd.DataFrame, split: Split) -> pd.DataFrame:
+    return rows.assign(seed=split.seed, split=split.kind, fold=split.fold)
