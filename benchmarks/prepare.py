@@ -61,7 +61,7 @@ def report_accuracy(folder: Path, prepared: Path) -> None:
     to_mni = np.loadtxt(prepared / "to_mni.txt") @ labels.affine
     points = nib.affines.apply_affine(to_mni, np.argwhere(np.isin(labels.voxels, HIPPOCAMPI)))
     for axis, plane in enumerate(("sagittal", "coronal", "axial")):
-        areas = [int((abs(points[:, axis] - at) < 0.5).sum()) for at in positions(Slicing(plane=plane))]
+        areas = [int((abs(points[:, axis] - at) < 0.5).sum()) for at in positions(plane, Slicing().count)]
         print(f"  hippocampal voxels in each {plane} slice: {areas}")
 
 

@@ -6,7 +6,8 @@ import nibabel as nib
 import numpy as np
 import yaml
 
-from alzray.cohort.synthetic import synthetic_cohort
+from alzray.cohort.synthetic import HIPPOCAMPI, synthetic_cohort
+from alzray.cohort.synthetic_volumes import CAVITY, LARGEST_RADIUS
 
 
 def write_volumes(folder, images, labels=None, prefix="S", **settings):
@@ -39,3 +40,15 @@ def synthetic_images(subjects, seed=0, side=18):
         texture = rng.uniform(0.6, 1.1, source.grid.shape)  # or the phantoms would be taken for one brain
         images.append(nib.Nifti1Image((800 * source.voxels() * texture).astype(np.float32), source.grid.affine))
     return images, list(cohort.scans["diagnosis"])
+
+
+def planted_region(side):
+    """The pixels of a synthetic slice that carry the signal."""
+    x, y = np.meshgrid(np.linspace(-1, 1, side), np.linspace(-1, 1, side))
+    return np.any([np.hypot(x - cx, y - cy) < 0.3 for cx, cy in HIPPOCAMPI], axis=0)
+
+
+def planted_region_3d(grid):
+    """The voxels of a synthetic volume that carry the signal."""
+    x, y, z = np.ix_(*(grid.centres(axis) - CAVITY[axis] for axis in range(3)))
+    return np.sqrt(x**2 + y**2 + z**2) < LARGEST_RADIUS

@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from alzray.cohort.cohort_file import CohortFile
 from alzray.cohort.images.brightness import Scale, are_signed, choose_scale, scale_in_words, scaled_slices
 from alzray.cohort.images.cohort_volumes import Volumes
@@ -19,8 +17,6 @@ from alzray.cohort.images.volumes import AlignedHeader, ScanQuality, ScanSource,
 from alzray.errors import InputError
 
 SettingError = Callable[[str, str], InputError]  # from a key of the cohort file, and what is wrong with it
-
-_SAME_DIRECTION = 1e-3
 
 
 @dataclass(frozen=True)
@@ -75,34 +71,26 @@ def image_sources(
         error: Words an error in the cohort file.
     """
     scans = choose_images(scans, settings.space, preferred, by_pattern=bool(settings.files))
-    sources = {}
-    volumes = {}
-    for scan in scans:
-        if scan.left_out:
-            continue
-        paths = [image.path for image in scan.images]
-        if scan.given_as == "slices":
-            sources[scan] = _of_pictures(paths)
-        else:
-            volumes[scan] = Volume(scan.name, paths[0], scan.given_as)
-    if volumes:
-        asked = list(volumes.values())
+    wanted = [scan for scan in scans if not scan.left_out]
+    volumes = {
+        scan: Volume(scan.name, scan.images[0].path, scan.given_as) for scan in wanted if scan.given_as != "slices"
+    }
+    asked = list(volumes.values())
+    sliced = {}
+    if asked:
         if slicer is None:
             raise InputError(f"{asked[0].path} is a 3-D scan, and nothing was given to slice it. Pass a `slicer`.")
-        sources.update(zip(volumes, slicer(asked, settings.slices), strict=True))
+        sliced = dict(zip(volumes, slicer(asked, settings.slices), strict=True))
 
-    usable = []
+    failed = {}
     headers = {}
-    for index, scan in enumerate(scans):
-        if scan.left_out:
-            continue
-        verdict = sources[scan].verdict
-        if verdict.problem and scan in volumes:
-            scans[index] = replace(scan, left_out=NOT_PREPARED, problem=verdict.problem)
-        else:
-            usable.append(sources[scan])
-        if verdict.aligned:
-            headers[volumes[scan].path] = verdict.aligned
+    for scan, source in sliced.items():
+        if source.verdict.problem:
+            failed[scan] = replace(scan, left_out=NOT_PREPARED, problem=source.verdict.problem)
+        elif source.verdict.aligned:
+            headers[volumes[scan].path] = source.verdict.aligned
+    usable = [sliced.get(scan) or _of_pictures(scan) for scan in wanted if scan not in failed]
+    scans = [failed.get(scan, scan) for scan in scans]
     if not headers:
         return ImageSources(scans, usable)
 
@@ -113,18 +101,17 @@ def image_sources(
     return ImageSources(scans, [_scaled(source, scale, signed) for source in usable], scale, signed)
 
 
-def _of_pictures(paths: list[Path]) -> ScanSource:
+def _of_pictures(scan: ScanFiles) -> ScanSource:
     """The source of slices that came as files. Those of `alzray prepare` have their volume and record beside them."""
-    source = ScanSource(ScanQuality(oriented=False), partial(read_slices, paths), pictures=paths)
+    paths = [image.path for image in scan.images]
+    load = partial(read_slices, paths)
     folder = paths[0].parent.parent.absolute()
     record = read_record(folder)
     if not record:
-        return source
-    if (folder / MNI).exists():
-        source = replace(source, volume=VolumeFile(folder / MNI))
-    if len(record.planes) == len(paths):
-        source = replace(source, planes=record.planes)
-    return replace(source, verdict=record.verdict)
+        return ScanSource(ScanQuality(oriented=False), load, pictures=paths)
+    volume = VolumeFile(folder / MNI) if (folder / MNI).exists() else None
+    planes = record.planes if len(record.planes) == len(paths) else ()
+    return ScanSource(record.verdict, load, volume, planes, paths)
 
 
 def _scaled(source: ScanSource, scale: Scale, signed: bool) -> ScanSource:
@@ -136,11 +123,8 @@ def _scaled(source: ScanSource, scale: Scale, signed: bool) -> ScanSource:
 
 
 def _refuse_other_grids(headers: dict[Path, AlignedHeader], error: SettingError) -> None:
-    def alike(one: AlignedHeader, other: AlignedHeader) -> bool:
-        return one.grid.matches(other.grid) and np.allclose(one.directions, other.directions, atol=_SAME_DIRECTION)
-
     def unlike(usual: Path) -> list[Path]:
-        return [path for path in headers if not alike(headers[usual], headers[path])]
+        return [path for path in headers if not headers[usual].matches(headers[path])]
 
     paths = list(headers)
     # Three tries find the grid that most volumes have, where the odd ones are few.

@@ -60,7 +60,7 @@ def synthetic_cohort(
         (14, 16, 16)
     """
     rng = np.random.default_rng(seed)
-    severity = np.array([0, 1, 2, 0, 1, 2, 0])[np.arange(subjects) % 7]
+    severity = np.resize([0, 1, 2, 0, 1, 2, 0], subjects)
     is_moderate = (severity == 2) & (rng.random(subjects) < 0.3)
     stage = np.where(is_moderate, 3, severity)
     # A few score against their diagnosis, as in life. Otherwise the audit would take Memory for a copy of the label.
@@ -79,7 +79,7 @@ def synthetic_cohort(
         }
     )
     atrophy = severity + rng.normal(0, image_noise, subjects)
-    after_first = (np.arange(slices) - _first_with_signal(subjects, slices)[:, None]) % slices
+    after_first = (np.arange(slices) - signal_positions(subjects, slices)[:, None]) % slices
     has_signal = after_first < (signal_slices or slices)
     pixels = np.stack(
         [_slice(side, head[i], atrophy[i] if shown else None, rng) for i in range(subjects) for shown in has_signal[i]]
@@ -117,32 +117,19 @@ def synthetic_cohort(
     )
 
 
-def planted_region(side: int) -> np.ndarray:
-    """The pixels that carry the image's signal."""
-    x, y = _grid(side)
-    return np.asarray(np.any([np.hypot(x - cx, y - cy) < 0.3 for cx, cy in HIPPOCAMPI], axis=0))
-
-
-def signal_positions(cohort: Cohort) -> np.ndarray:
+def signal_positions(subjects: int, slices: int) -> np.ndarray:
     """With `signal_slices`, the place in each scan of the first slice that carries the signal."""
-    return _first_with_signal(len(cohort.scans), cohort.scans["slices"].max())
-
-
-def _first_with_signal(subjects: int, slices: int) -> np.ndarray:
     return np.random.default_rng(0).integers(slices, size=subjects)
-
-
-def _grid(side: int) -> tuple[np.ndarray, ...]:
-    return np.meshgrid(np.linspace(-1, 1, side), np.linspace(-1, 1, side))
 
 
 def _slice(side: int, head: float, atrophy: float | None, rng: np.random.Generator) -> np.ndarray:
     """Without `atrophy` it passes elsewhere: it has no cavities, and its ventricles' width says nothing."""
-    x, y = (axis / head for axis in _grid(side))
+    steps = np.linspace(-1, 1, side) / head
+    x, y = np.meshgrid(steps, steps)
 
     def ellipse(cx: float, cy: float, width: float, height: float) -> np.ndarray:
         outside = (np.hypot((x - cx) / width, (y - cy) / height) - 1) * min(width, height)
-        return np.asarray((0.5 - outside * side / 3).clip(0, 1))
+        return (0.5 - outside * side / 3).clip(0, 1)
 
     folds = 1 + 0.05 * np.sin(14 * np.arctan2(y, x) + rng.uniform(0, 2 * np.pi))
     brain = ellipse(0, 0, 0.92, 0.88)
@@ -156,4 +143,4 @@ def _slice(side: int, head: float, atrophy: float | None, rng: np.random.Generat
         fluids += [ellipse(cx, cy, radius, radius) for cx, cy in HIPPOCAMPI]
     for fluid in fluids:
         tissue = tissue * (1 - 0.85 * fluid)
-    return np.asarray(((tissue + rng.normal(0, 0.03, x.shape)) * brain * 255).clip(0, 255).astype(np.uint8))
+    return ((tissue + rng.normal(0, 0.03, x.shape)) * brain * 255).clip(0, 255).astype(np.uint8)

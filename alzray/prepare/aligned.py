@@ -1,5 +1,7 @@
 """An aligned volume → its grid, its range of values and some slices. Nothing is registered or normalised."""
 
+from dataclasses import replace
+
 import nibabel as nib
 import numpy as np
 
@@ -43,16 +45,14 @@ def cut(scan: ScanVolume, slicing: Slicing) -> np.ndarray:
 
     slices = []
     for normal in normals:
-        positions = _positions(grid, normal, slicing.count)
+        chosen = scan.voxels.take(_positions(grid, normal, slicing.count), normal)
         is_normal = np.arange(3) == normal
-        chosen = Grid.of(np.where(is_normal, len(positions), grid.shape), grid.spacing, grid.origin)
         spacing = np.where(is_normal, grid.spacing, pixel)
-        shape = np.where(is_normal, len(positions), side)
         # By whole pixels, so that voxels which are square already are not blurred.
         margin = np.where(is_normal, 0, (side - np.rint(extent / pixel)) // 2 * pixel)
-        squares = Grid.of(shape, spacing, chosen.low - margin + spacing / 2)
-        stack = np.moveaxis(resample(scan.voxels.take(positions, normal), chosen, squares), normal, 0)
-        slices.append(np.rot90(stack, axes=(1, 2)))
+        squares = Grid.of(np.where(is_normal, chosen.shape, side), spacing, grid.low - margin + spacing / 2)
+        resampled = resample(chosen, replace(grid, shape=chosen.shape), squares)
+        slices.append(np.rot90(np.moveaxis(resampled, normal, 0), axes=(1, 2)))
     return np.concatenate(slices)
 
 

@@ -33,7 +33,7 @@ def normalise(scan: ScanVolume) -> ScanVolume:
     corners = scan.voxels[np.ix_([0, -1], [0, -1], [0, -1])]
     background = np.sort(corners, axis=None)[3]
     offsets = np.mgrid[-1:1:40j, -1:1:40j, -1:1:40j].reshape(3, -1).T
-    deep = _sample(scan, _BRAIN_CENTRE + offsets[np.linalg.norm(offsets, axis=1) <= 1] * _DEEP_RADII, order=0)
+    deep = _sample(scan, _BRAIN_CENTRE + offsets[np.linalg.norm(offsets, axis=1) <= 1] * _DEEP_RADII)
     deep = deep[np.isfinite(deep) & (deep != background)]
     if not deep.size:
         raise _misplaced()
@@ -48,14 +48,14 @@ def normalise(scan: ScanVolume) -> ScanVolume:
 
 def check_covers_hippocampi(normalised: ScanVolume) -> None:
     for side in _on_both_sides(HIPPOCAMPI):
-        values = _sample(normalised, side, order=0)
+        values = _sample(normalised, side)
         if np.isnan(values).any() or (values > _AIR).mean() < 0.5:
             raise _misplaced()
 
 
 def has_skull(normalised: ScanVolume) -> bool | None:
     """Whether there is tissue outside the brain. None where the volume is cropped too closely to tell."""
-    values = _sample(normalised, np.stack([_on_both_sides(box) for box in _BESIDE_BRAIN]), order=0)
+    values = _sample(normalised, np.stack([_on_both_sides(box) for box in _BESIDE_BRAIN]))
     values = values[np.isfinite(values)]
     return bool((values > _AIR).mean() > 0.3) if values.size else None
 
@@ -66,38 +66,37 @@ def _on_both_sides(box: Sequence[tuple[float, float]]) -> np.ndarray:
     return np.stack([right, right * [-1, 1, 1]])
 
 
-def positions(slicing: Slicing) -> np.ndarray:
+def positions(plane: str, count: int) -> np.ndarray:
     """The MNI coordinate of each slice, rising. Sagittal slices are shared between the two sides."""
 
     def spread(count: int) -> np.ndarray:
-        return np.linspace(*HIPPOCAMPI[NORMAL_AXIS[slicing.plane]], 2 * count + 1)[1::2]
+        return np.linspace(*HIPPOCAMPI[NORMAL_AXIS[plane]], 2 * count + 1)[1::2]
 
-    if slicing.plane == "sagittal":
-        return np.concatenate([-spread((slicing.count + 1) // 2)[::-1], spread(slicing.count // 2)])
-    return spread(slicing.count)
+    if plane == "sagittal":
+        return np.concatenate([-spread((count + 1) // 2)[::-1], spread(count // 2)])
+    return spread(count)
 
 
 def cut(scan: ScanVolume, slicing: Slicing) -> np.ndarray:
     """Cut a normalised scan, to bytes. The subject's right, or in a sagittal slice their nose, is on the right."""
-    by_plane = [slicing.model_copy(update={"plane": plane}) for plane in slicing.planes]
-    return np.concatenate([_cut_plane(scan, one, _SIDE[slicing.plane]) for one in by_plane])
-
-
-def _cut_plane(normalised: ScanVolume, slicing: Slicing, side: int) -> np.ndarray:
-    normal = NORMAL_AXIS[slicing.plane]
-    across, up = (axis for axis in range(3) if axis != normal)
+    side = _SIDE[slicing.plane]
     steps = np.arange(side) - side // 2
-    points = np.empty((slicing.count, side, side, 3))
-    points[..., normal] = positions(slicing)[:, None, None]
-    points[..., up] = _BRAIN_CENTRE[up] + steps[::-1, None]
-    points[..., across] = _BRAIN_CENTRE[across] + steps
-    slices = np.nan_to_num(_sample(normalised, points, order=1))
-    head = np.stack([ndimage.binary_fill_holes(picture > _AIR) for picture in slices])
-    return np.rint(slices * head * 255).astype(np.uint8)
+    slices = []
+    for plane in slicing.planes:
+        normal = NORMAL_AXIS[plane]
+        across, up = np.delete(range(3), normal)
+        points = np.empty((side, side, 3))
+        points[..., up] = _BRAIN_CENTRE[up] + steps[::-1, None]
+        points[..., across] = _BRAIN_CENTRE[across] + steps
+        for position in positions(plane, slicing.count):
+            points[..., normal] = position
+            picture = np.nan_to_num(_sample(scan, points, order=1))
+            slices.append(picture * ndimage.binary_fill_holes(picture > _AIR))
+    return np.rint(np.stack(slices) * 255).astype(np.uint8)
 
 
-def _sample(scan: ScanVolume, points: np.ndarray, *, order: int) -> np.ndarray:
-    """The values at points in millimetres; NaN outside the volume."""
+def _sample(scan: ScanVolume, points: np.ndarray, *, order: int = 0) -> np.ndarray:
+    """The values at points in millimetres, by default the nearest voxel's. NaN outside the volume."""
     indices = nib.affines.apply_affine(np.linalg.inv(scan.affine), points)
     values = ndimage.map_coordinates(scan.voxels, np.moveaxis(indices, -1, 0), order=order, mode="nearest")
     inside = ((indices >= -0.5) & (indices <= np.array(scan.voxels.shape) - 0.5)).all(axis=-1)

@@ -1,13 +1,10 @@
 """The folder that `alzray prepare` writes: a subfolder per scan, and the quality-control page."""
 
-import io
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from alzray.cohort.images.prepared import RECORD, REGISTRATION_FILES, ScanRecord, read_record
 from alzray.cohort.images.reading import EXTENSION, source_files
@@ -15,7 +12,7 @@ from alzray.cohort.images.volume_files import VolumeFile
 from alzray.cohort.images.volumes import ScanQuality, ScanSource
 from alzray.errors import InputError
 from alzray.files import write_whole
-from alzray.prepare.quality import render_page
+from alzray.prepare.quality import encoded, render_page
 
 PAGE = "qc.html"
 _UNFINISHED = ScanQuality(problem="interrupted", detail="prepare it again.")
@@ -23,22 +20,19 @@ _UNFINISHED = ScanQuality(problem="interrupted", detail="prepare it again.")
 
 def name_scans(paths: Sequence[Path]) -> list[str]:
     """File names without extensions. Scans that share one are told apart by the folders in which their paths differ."""
-    names = [EXTENSION.sub("", path.name).strip(".") or "scan" for path in paths]
-    namesakes = defaultdict(list)
-    for index, name in enumerate(names):
-        namesakes[name.casefold()].append(index)  # some file systems ignore case
-    for indices in namesakes.values():
-        shared = set.intersection(*(set(paths[index].parent.parts) for index in indices))
-        for index in indices:
-            names[index] = "_".join([*(part for part in paths[index].parent.parts if part not in shared), names[index]])
-    taken = {PAGE}
-    for index, name in enumerate(names):
+    stems = [EXTENSION.sub("", path.name).strip(".") or "scan" for path in paths]
+    shared: dict[str, set[str]] = {}  # by stem, without case as in some file systems: the folders that all paths have
+    for stem, path in zip(stems, paths, strict=True):
+        shared.setdefault(stem.casefold(), set(path.parent.parts)).intersection_update(path.parent.parts)
+    names = {PAGE: PAGE}
+    for stem, path in zip(stems, paths, strict=True):
+        name = base = "_".join([*(part for part in path.parent.parts if part not in shared[stem.casefold()]), stem])
         copy = 1
-        while names[index].casefold() in taken:
+        while name.casefold() in names:
             copy += 1
-            names[index] = f"{name}_{copy}"
-        taken.add(names[index].casefold())
-    return names
+            name = f"{base}_{copy}"
+        names[name.casefold()] = name
+    return list(names.values())[1:]
 
 
 def check_free(folder: Path, source: Path) -> None:
@@ -56,7 +50,9 @@ def check_free(folder: Path, source: Path) -> None:
 
 def write_scan(folder: Path, path: Path, source: ScanSource) -> None:
     """Bring a scan's folder up to date. A failed scan keeps its record and nothing to train on."""
-    files = {folder / "slices" / f"{n:02}.png": _png(picture) for n, picture in enumerate(source.load(), start=1)}
+    files = {}
+    for number, picture in enumerate(source.load(), start=1):
+        files[folder / f"slices/{number:02}.png"] = encoded(np.rint(picture * 255).astype(np.uint8), "PNG")
     if isinstance(source.volume, VolumeFile):
         files |= {folder / name: source.volume.path.with_name(name).read_bytes() for name in REGISTRATION_FILES}
 
@@ -85,9 +81,3 @@ def _update(file: Path, content: bytes) -> None:
     """Write a file, unless it is right already."""
     if not file.exists() or file.read_bytes() != content:
         write_whole(file, content)
-
-
-def _png(picture: np.ndarray) -> bytes:
-    content = io.BytesIO()
-    Image.fromarray(np.rint(picture * 255).astype(np.uint8)).save(content, "PNG")
-    return content.getvalue()

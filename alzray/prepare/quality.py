@@ -2,9 +2,10 @@
 
 import base64
 import io
-import math
+import json
+from functools import partial
 
-import yaml
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
@@ -15,18 +16,20 @@ from alzray.prepare.mni import cut
 
 LOWEST_SCORE = 0.3  # just above what failures score, so that a poor scan of a patient is kept
 GOOD_SCORE = 0.4  # below what well registered heads score, old ones too
-_THUMBNAIL_SIDE = 144
+_THUMBNAIL_SIZE = (144, 144)
 
 
 def thumbnail(normalised: ScanVolume) -> str:
     """The middle slice of each plane, side by side."""
-    strip = Image.new("L", (3 * _THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
-    for place, plane in enumerate(NORMAL_AXIS):
-        picture = Image.fromarray(cut(normalised, Slicing.model_validate({"plane": plane, "count": 1}))[0])
-        strip.paste(picture.resize((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE)), (place * _THUMBNAIL_SIDE, 0))
+    middles = (cut(normalised, Slicing.model_validate({"plane": plane, "count": 1}))[0] for plane in NORMAL_AXIS)
+    strip = np.hstack([np.asarray(Image.fromarray(picture).resize(_THUMBNAIL_SIZE)) for picture in middles])
+    return base64.b64encode(encoded(strip, "JPEG")).decode()
+
+
+def encoded(picture: np.ndarray, file_format: str) -> bytes:
     content = io.BytesIO()
-    strip.save(content, "JPEG", quality=75)
-    return base64.b64encode(content.getvalue()).decode()
+    Image.fromarray(picture).save(content, file_format)
+    return content.getvalue()
 
 
 def render_page(scans: dict[str, ScanRecord]) -> bytes:
@@ -46,7 +49,7 @@ def render_page(scans: dict[str, ScanRecord]) -> bytes:
         has_scores=any(verdict.score is not None for verdict in verdicts),
         lowest_score=f"{LOWEST_SCORE:.2f}",
         good_score=f"{GOOD_SCORE:.2f}",
-        exclude_list=_exclude_list,
+        quoted=partial(json.dumps, ensure_ascii=False),  # YAML would take `no` for a switch and `1.10` for 1.1
     )
     return page.encode(errors="replace")
 
@@ -57,8 +60,3 @@ def _grade(verdict: ScanQuality) -> str:
     if verdict.score < GOOD_SCORE:
         return "low"
     return "good"
-
-
-def _exclude_list(name: str) -> str:
-    """A name as a YAML list. It is quoted, since YAML would take `no` for a switch and `1.10` for 1.1."""
-    return yaml.safe_dump([name], default_style='"', default_flow_style=True, allow_unicode=True, width=math.inf)

@@ -18,7 +18,7 @@ _NODS = np.radians([0, -30, 30])  # heads tilt mostly about this axis, and old n
 
 def to_image(voxels: np.ndarray, spacing: Sequence[float] = (1, 1, 1)) -> sitk.Image:
     image = sitk.GetImageFromArray(voxels.T)
-    image.SetSpacing([float(size) for size in spacing])
+    image.SetSpacing(list(map(float, spacing)))
     return image
 
 

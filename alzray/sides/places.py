@@ -1,7 +1,8 @@
 """The places that subjects had in an earlier run: their side, and for `evaluation.splits` their folds too."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from operator import itemgetter
 
 import pandas as pd
@@ -26,7 +27,8 @@ UNREADABLE = (InputError, OSError, ValueError)
 def sides_in(run: RunFolder) -> Sides:
     """A run folder's copy of the record. One without a copy knows only its own subjects, and only by name."""
     fraction = run.manifest().evaluation.test_fraction
-    if (file := run.subject_files / SIDES).exists():
+    file = run.subject_files / SIDES
+    if file.exists():
         try:
             return Sides.model_validate_json(file.read())
         except ValidationError:
@@ -42,25 +44,21 @@ def earlier_places(location: str, present: Mapping[str, Identity]) -> tuple[Side
     try:
         sides = sides_in(run)
         splits = run.splits()
-        if (absent := run.subject_files / ABSENT).exists():
+        absent = run.subject_files / ABSENT
+        if absent.exists():
             splits = pd.concat([splits, read_parquet(absent)])
     except UNREADABLE as error:
         raise InputError(f"evaluation.splits: {error}") from None
     found = recognise(present, sides.subjects)
-    if not any(found.values()):
+    if not found:
         raise InputError(
             f"evaluation.splits: {run} has none of this cohort's subjects, by name or by scan. Its subjects have "
             f"names such as {sides.subjects[0].names[0]}, and these such as {next(iter(present))}. Name a run of "
             "this cohort, or remove the setting."
         )
-    renamed = {
-        name: subject
-        for subject, positions in found.items()
-        for position in positions
-        for name in sides.subjects[position].names
-    }
+    renamed = {name: subject for subject in found for at in found[subject] for name in sides.subjects[at].names}
     # An absent subject's name may have passed to another, who does not take their folds with it.
-    splits = splits[splits["subject"].isin(list(renamed)) | ~splits["subject"].isin(list(present))]
+    splits = splits[~splits["subject"].isin(present.keys() - renamed)]
     splits = splits.assign(subject=[renamed.get(name, name) for name in splits["subject"]])
     return sides, splits.drop_duplicates(["seed", "split", "fold", "subject"])
 
@@ -95,7 +93,8 @@ def sides_nearby(
     Runs with this test fraction come first, then those of the cohort as it is now, and then the oldest.
     """
     found = []
-    for other in _run_folders_near(run):
+    parents = {parent.root: parent for parent in (Store.at("runs"), parent_of(run))}
+    for other in chain(*map(run_folders_in, parents.values())):
         with suppress(*UNREADABLE):
             manifest = other.manifest()
             if not manifest.cohort.source or manifest.evaluation.test_draw != evaluation.test_draw:
@@ -109,17 +108,13 @@ def sides_nearby(
     return [sides for _, sides in sorted(found, key=itemgetter(0))]
 
 
-def _run_folders_near(run: RunFolder) -> Iterator[RunFolder]:
-    for parent in {parent.root: parent for parent in (Store.at("runs"), parent_of(run))}.values():
-        yield from run_folders_in(parent)
-
-
 def write_places(run: RunFolder, sides: Sides, splits: pd.DataFrame, earlier: pd.DataFrame) -> None:
     """Keep the places of those who are not in this run too, so that a chain of runs forgets no one."""
     (run.subject_files / SIDES).write(sides.model_dump_json(indent=1))
     key = ["seed", "split", "subject"]
     absent = earlier[~earlier.set_index(key).index.isin(splits.set_index(key).index)]
+    file = run.subject_files / ABSENT
     if len(absent):
-        (run.subject_files / ABSENT).write_table(absent)
+        file.write_table(absent)
     else:
-        (run.subject_files / ABSENT).remove()
+        file.remove()

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from volume_fixtures import planted_region
 
-from alzray.cohort.synthetic import PLANTED_COLUMN, planted_region
+from alzray.cohort.synthetic import PLANTED_COLUMN
 from alzray.config.recipe import Recipe
 from alzray.explain import NotApplicableError, shapley
 from alzray.explain.fixed_scan import FixedScan

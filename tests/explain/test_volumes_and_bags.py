@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from rich.console import Console
 from sklearn.metrics import roc_auc_score
+from volume_fixtures import planted_region, planted_region_3d
 
 from alzray.cohort.images.grid import Grid
-from alzray.cohort.synthetic import planted_region, signal_positions
-from alzray.cohort.synthetic_volumes import planted_region_3d
+from alzray.cohort.synthetic import signal_positions
 from alzray.config.recipe import Image
 from alzray.errors import InputError
 from alzray.explain import of_images
@@ -103,7 +103,7 @@ def test_attention_beats_the_average_of_slices_and_points_at_the_one_with_the_si
 
     model, subjects = model_and_subjects(run, "bag")
     cohort = cohort_of(run, None, QUIET)
-    planted = dict(zip(cohort.scans.subject, signal_positions(cohort), strict=True))
+    planted = dict(zip(cohort.scans.subject, signal_positions(len(cohort.scans), 10), strict=True))
     ill = [subject for subject in subjects.test if subject.label == "AD"]
     assert np.mean([of_images.attention_over(model, one).argmax() == planted[one.name] for one in ill]) > 0.9
 

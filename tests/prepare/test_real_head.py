@@ -70,7 +70,7 @@ def test_every_default_slice_crosses_both_hippocampi_each_on_its_own_side(raw, p
         indices = np.argwhere(labels.voxels == label)
         points = nib.affines.apply_affine(to_mni, indices)
         assert (side * points[:, 0] > 0).all()
-        assert all((abs(points[:, 1] - y) < 0.5).sum() > 20 for y in positions(Slicing()))
+        assert all((abs(points[:, 1] - y) < 0.5).sum() > 20 for y in positions("coronal", 10))
         # The matrix is the one that made the image: it carries each voxel to its own brightness.
         moved = ndimage.map_coordinates(mni.voxels, nib.affines.apply_affine(np.linalg.inv(mni.affine), points).T)
         assert correlation(moved, head.voxels[tuple(indices.T)]) > 0.85

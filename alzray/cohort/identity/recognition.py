@@ -2,16 +2,15 @@
 
 import base64
 import hashlib
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
 from alzray.cohort.cohort import Cohort
-from alzray.cohort.identity.duplicates import scans_of, stands_out
-from alzray.cohort.identity.likeness import detail, nearest, sketch, unit
+from alzray.cohort.identity.duplicates import scans_of
+from alzray.cohort.identity.likeness import detail, first_of_each, nearest, sketch, stands_out, unit
 from alzray.cohort.images.pixels import CohortCache
 from alzray.cohort.names import value_key
 
@@ -21,99 +20,102 @@ _STRANGER_RANK = 5  # the scans before this one, in order of likeness, may all b
 
 
 class Identity(BaseModel, frozen=True):
+    """What a subject is known by."""
+
     names: tuple[str, ...]  # the present one first
     traits: str = ""  # a digest of age and sex, which tells two studies that number their subjects alike apart
     scans: dict[str, str] = {}  # by the digest of each scan's slices: its sketch, as text
+
+    @property
+    def aliases(self) -> tuple[str, ...]:
+        """All that the subject is known by: their scans' digests, and then their names."""
+        return (*self.scans, *self.names)
+
+
+def positions_in(subjects: Iterable[Identity]) -> dict[str, int]:
+    """The position of the subject who has each name and each scan's digest."""
+    return {alias: position for position, subject in enumerate(subjects) for alias in subject.aliases}
 
 
 def identities(cohort: Cohort, *, write_cache: bool = True) -> dict[str, Identity]:
     """Each subject's identity, by subject."""
     scans = scans_of(cohort)
-    sketches = CohortCache(write_cache).remember(
-        f"sketches {scans.key}", lambda: list(map(_sketch_as_text, scans.slices))
-    )
-    own_scans: dict[str, dict[str, str]] = defaultdict(dict)
-    for subject, digest, text in zip(scans.subjects, scans.digests, sketches, strict=True):
-        own_scans[subject][digest] = text
+    sketches = CohortCache(write_cache).remember(f"sketches {scans}", lambda: list(map(_sketch_as_text, scans.slices)))
     names = {group[0]: group for group in cohort.same_brain}
-    rows = cohort.first_scans[["subject", "age", "sex", "diagnosis"]].itertuples(index=False)
-    return {
-        subject: Identity(names=names.get(subject, (subject,)), traits=traits_of(*traits), scans=own_scans[subject])
-        for subject, *traits in rows
+    found = {
+        subject: Identity(names=names.get(subject, [subject]), traits=traits_of(*traits))
+        for subject, *traits in cohort.first_scans[["subject", "age", "sex", "diagnosis"]].to_numpy()
     }
+    for subject, digest, text in zip(scans.subjects, scans.digests, sketches, strict=True):
+        found[subject].scans[digest] = text
+    return found
 
 
-def traits_of(age: float | None, sex: str | None, diagnosis: str | None) -> str:
-    text = str(diagnosis) if age is None or pd.isna(age) else f"{age:.0f} {'' if pd.isna(sex) else sex}"
+def traits_of(age: float, sex: str | None, diagnosis: str | None) -> str:
+    """A digest of age and sex, or of the diagnosis where the age is unknown."""
+    if pd.isna(age):
+        text = str(diagnosis)
+    elif pd.isna(sex):
+        text = f"{age:.0f} "
+    else:
+        text = f"{age:.0f} {sex}"
     return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
 def recognise(present: Mapping[str, Identity], recorded: Sequence[Identity]) -> dict[str, list[int]]:
-    """For each present subject, the positions in `recorded` of those whom they are. A newcomer has none.
+    """For each present subject whom a record knows, the positions in `recorded` of those whom they are.
 
     Scans count before names, since subjects can be numbered anew. There are several where subjects were merged.
     """
-    by_scan = {digest: position for position, identity in enumerate(recorded) for digest in identity.scans}
-    found = {
-        subject: {by_scan[digest] for digest in identity.scans if digest in by_scan}
-        for subject, identity in present.items()
-    }
+    exact = positions_in(recorded)
+    loose = {value_key(alias): position for alias, position in exact.items()}
+    found = {subject: {exact[scan] for scan in present[subject].scans if scan in exact} for subject in present}
     for subject, position in _rescanned(present, recorded):
         found[subject].add(position)
 
     known_by_scan = set().union(*found.values())
-    exact = {name: position for position, identity in enumerate(recorded) for name in identity.names}
-    loose = {value_key(name): position for name, position in exact.items()}
     for subject, identity in present.items():
-        positions = (exact.get(name, loose.get(value_key(name))) for name in identity.names)
-        by_name = {position for position in positions if position is not None}
+        by_name = {exact.get(name, loose[value_key(name)]) for name in identity.names if value_key(name) in loose}
         if not found[subject]:
             found[subject] = by_name
         elif len(identity.names) > 1:
             found[subject] |= by_name - known_by_scan
-    return {subject: sorted(positions) for subject, positions in found.items()}
+    return {subject: sorted(positions) for subject, positions in found.items() if positions}
 
 
 def of_one_study(present: Mapping[str, Identity], recorded: Sequence[Identity]) -> bool:
     """Whether they share a scan, or many names that nearly all go with the same age and sex."""
-    digests = {digest for identity in recorded for digest in identity.scans}
-    if any(digest in digests for identity in present.values() for digest in identity.scans):
+    positions = positions_in(recorded)
+    if any(scan in positions for identity in present.values() for scan in identity.scans):
         return True
-    traits = {name: identity.traits for identity in recorded for name in identity.names}
-    agree = [traits[subject] == identity.traits for subject, identity in present.items() if subject in traits]
+    agree = [recorded[positions[name]].traits == present[name].traits for name in present if name in positions]
     return len(agree) >= FEWEST_SHARED_NAMES and sum(agree) >= SHARE_THAT_AGREES * len(agree)
 
 
-def _rescanned(present: Mapping[str, Identity], recorded: Sequence[Identity]) -> list[tuple[str, int]]:
+def _rescanned(present: Mapping[str, Identity], recorded: Sequence[Identity]) -> Iterator[tuple[str, int]]:
     """Present subjects with a new scan that shows the same brain as a recorded scan that is gone.
 
     Among the scans that are there, reading the cohort has already merged such subjects.
     """
     old = [(position, *scan) for position, identity in enumerate(recorded) for scan in identity.scans.items()]
-    old_digests = {digest for _, digest, _ in old}
-    now = {digest: (subject, text) for subject, identity in present.items() for digest, text in identity.scans.items()}
-    new = [scan for digest, scan in now.items() if digest not in old_digests]
-    if not new or old_digests <= now.keys():
-        return []
-    queries = _sketches([text for _, text in new])
-    gallery = _sketches([text for _, _, text in old])
-    pairs = []
-    for (subject, _), query, ranking in zip(new, queries, nearest(queries, gallery, 64), strict=True):
-        best_scan: dict[int, int] = {}
-        for index in ranking:
-            best_scan.setdefault(old[index][0], index)
-        likeness = gallery[list(best_scan.values())[:_STRANGER_RANK]] @ query
-        position, digest, _ = old[ranking[0]]
-        if digest not in now and stands_out(likeness[0], likeness[-1]):
-            pairs.append((subject, position))
-    return pairs
+    now = {digest: (subject, text) for subject in present for digest, text in present[subject].scans.items()}
+    known = positions_in(recorded)
+    new = [now[digest] for digest in now if digest not in known]
+    if not new or all(digest in now for _, digest, _ in old):
+        return
+    owners, digests, texts = zip(*old, strict=True)
+    gallery = _sketches(texts)
+    queries = _sketches(text for _, text in new)
+    for (subject, _), query, ranking in zip(new, queries, nearest(queries, gallery), strict=True):
+        likeness = gallery[list(first_of_each(ranking, owners).values())[:_STRANGER_RANK]] @ query
+        if digests[ranking[0]] not in now and stands_out(likeness[0], likeness[-1]):
+            yield subject, owners[ranking[0]]
 
 
 def _sketch_as_text(slices: np.ndarray) -> str:
     (values,) = sketch(unit(detail(slices)).sum(axis=0, keepdims=True))
-    as_bytes = np.rint(values * 127 / max(np.abs(values).max(), 1e-6)).astype(np.int8)
-    return base64.b64encode(as_bytes.tobytes()).decode()
+    return base64.b64encode(np.rint(values * 127 / max(abs(values).max(), 1e-6)).astype(np.int8).data).decode()
 
 
-def _sketches(texts: Sequence[str]) -> np.ndarray:
+def _sketches(texts: Iterable[str]) -> np.ndarray:
     return unit(np.stack([np.frombuffer(base64.b64decode(text), np.int8) for text in texts]))

@@ -5,7 +5,6 @@ against "two strangers": high where they agree on a rare value, negative where t
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -32,15 +31,27 @@ _BLOCK = 256
 _ROUNDS = 20
 
 
-@dataclass(frozen=True, eq=False)
 class _Evidence:
-    """What rows say, as arrays of (rows, columns). The first cohort's rows come first."""
+    """What rows say, as arrays of (rows, columns). The first cohort's rows come first.
 
-    codes: np.ndarray  # equal for equal values; -1 where missing
-    chance: np.ndarray  # that a stranger has the same value
-    novelty: np.ndarray  # by column: the share of its information that no earlier column gives
+    Args:
+        codes: Equal for equal values, and -1 where missing.
+        cohorts: Each cohort's rows.
+        strangers: Pairs of rows that are of two subjects.
+    """
 
-    def agreement(self, one: np.ndarray, other: np.ndarray, column: int) -> tuple[np.ndarray, np.ndarray]:
+    def __init__(self, codes: np.ndarray, cohorts: list[np.ndarray], strangers: np.ndarray) -> None:
+        self.codes = codes
+        self.chance = np.zeros(codes.shape)  # that a stranger has the same value
+        for column, own in enumerate(codes.T):
+            for rows in cohorts:
+                counts = np.bincount(own[rows] + 1, minlength=own.max() + 2)[1:]
+                self.chance[:, column] += counts[own] / counts.sum() / len(cohorts)
+        self.novelty = self._novelty(strangers)  # by column: the share of its information that no earlier one gives
+        counted = np.flatnonzero(self.novelty > _LEAST_NOVELTY)
+        self.novelty[counted[_is_derived(codes[:, counted])]] = 0
+
+    def agreement(self, one: np.ndarray, other: np.ndarray, column: int | slice) -> tuple[np.ndarray, np.ndarray]:
         """Where both rows have a value, and where it is the same."""
         first = self.codes[one, column]
         second = self.codes[other, column]
@@ -49,13 +60,37 @@ class _Evidence:
 
     def log_ratio(self, one: np.ndarray, other: np.ndarray, rates: np.ndarray) -> np.ndarray:
         """`rates` says for each column how often one subject's rows agree. `one` and `other` are broadcast."""
-        total = np.zeros(np.broadcast_shapes(one.shape, other.shape))
+        total = np.zeros(np.broadcast(one, other).shape)
         for column, rate in enumerate(rates):
             both, same = self.agreement(one, other, column)
             # A subject's rows are copies with the chance `rate`, and otherwise agree as strangers' do.
             if_same = np.log(rate / self.chance[one, column] + 1 - rate)
             total += self.novelty[column] * np.where(same, if_same, both * np.log(1 - rate))
         return total
+
+    def estimated_rates(self, one: np.ndarray, other: np.ndarray, pairs: int) -> tuple[np.ndarray, float]:
+        """How often one subject's rows agree in each column, and how many such pairs there are, both by EM.
+
+        A volume that the second study measured again agrees for no one, and then counts neither way.
+        """
+        rates = np.full(len(self.novelty), AGREEMENT)
+        shared = 1.0
+        for _ in range(_ROUNDS):
+            weights = expit(self.log_ratio(one, other, rates) + np.log(shared / pairs))
+            shared = max(1.0, weights.sum())
+            for column in range(len(rates)):
+                both, same = self.agreement(one, other, column)
+                rates[column] = (weights @ same + _PRIOR_PAIRS * AGREEMENT) / (weights @ both + _PRIOR_PAIRS)
+        return rates, shared
+
+    def _novelty(self, strangers: np.ndarray) -> np.ndarray:
+        """Strangers with the same eTIV have the same ASF too, so the second agreement is no news."""
+        both, same = np.array(self.agreement(strangers[0], strangers[1], slice(None)), np.float32)
+        rate = (same.sum(axis=0) + 0.5) / (both.sum(axis=0) + 1)
+        rate_given = (same.T @ same + rate) / (same.T @ both + 1)  # [i, j]: of agreeing in j, where they agree in i
+        rank = rate.argsort(kind="stable").argsort()
+        highest = np.where(rank[:, None] < rank, rate_given, rate).max(axis=0)  # given any rarer column
+        return (np.log(highest) / np.log(rate)).astype(float)
 
 
 def shared_by_table(a: Cohort, b: Cohort) -> list[tuple[str, str]]:
@@ -67,14 +102,13 @@ def shared_by_table(a: Cohort, b: Cohort) -> list[tuple[str, str]]:
     if not codes:
         return []
     subjects = np.concatenate([a.scans["subject"], b.scans["subject"]])
-    rows_a = np.arange(len(a.scans))
-    rows_b = len(a.scans) + np.arange(len(b.scans))
-    strangers = np.concatenate([_pairs_of_strangers(a.scans, rows_a), _pairs_of_strangers(b.scans, rows_b)], axis=1)
-    evidence = _evidence(np.stack(codes, axis=1), [rows_a, rows_b], strangers)
+    rows_a, rows_b = np.split(np.arange(len(subjects)), [len(a.scans)])
+    strangers = np.hstack([_pairs_of_strangers(a.scans), len(rows_a) + _pairs_of_strangers(b.scans)])
+    evidence = _Evidence(np.column_stack(codes), [rows_a, rows_b], strangers)
 
     one, other = _candidates(evidence, rows_a, rows_b)
     pairs = len(rows_a) * len(rows_b)
-    rates, shared = _estimated_rates(evidence, one, other, pairs)
+    rates, shared = evidence.estimated_rates(one, other, pairs)
     # Once the cohorts are known to overlap, to miss a shared subject is as bad as to leave out a stranger.
     odds = max(1, ODDS / shared)
     threshold = np.log(odds * pairs / shared)
@@ -100,8 +134,8 @@ def repeated_in_table(scans: pd.DataFrame, values: pd.DataFrame) -> list[tuple[s
     sex = ranks.to_numpy()[:, 0]  # or else the age
     codes = ranks.fillna(0).to_numpy(int) - 1
     rows = np.arange(len(scans))
-    sample = _pairs_of_strangers(scans, rows)
-    evidence = _evidence(codes, [rows], sample[:, abs(sex[sample[0]] - sex[sample[1]]) > 0])
+    sample = _pairs_of_strangers(scans)
+    evidence = _Evidence(codes, [rows], sample[:, abs(sex[sample[0]] - sex[sample[1]]) > 0])
     evidence.novelty[0] = 0  # it agrees in none of these strangers
 
     # Only rows that have a rare value of a fine column in common are compared, so a large table takes no time.
@@ -114,7 +148,7 @@ def repeated_in_table(scans: pd.DataFrame, values: pd.DataFrame) -> list[tuple[s
     possible = ~strangers & (subjects[one] != subjects[other]) & ~(abs(age[one] - age[other]) >= 1)
 
     pairs = len(rows) ** 2 // 4
-    rates, shared = _estimated_rates(evidence, one[possible], other[possible], pairs)
+    rates, shared = evidence.estimated_rates(one[possible], other[possible], pairs)
     ratios = evidence.log_ratio(one, other, rates)
     closest = np.sort(np.append(ratios[strangers], np.zeros(_STRANGER_RANK)))[-_STRANGER_RANK]
     threshold = max(np.log(max(1, ODDS / shared) * pairs / shared), closest + np.log(ODDS))
@@ -144,8 +178,7 @@ def _coded_columns(a: Cohort, b: Cohort) -> Iterator[np.ndarray]:
     for meaning in sorted(ours.keys() & theirs.keys()):
         pair = [ours[meaning], theirs[meaning]]
         if all(map(pd.api.types.is_numeric_dtype, pair)):
-            decimals = min(map(_decimals, pair))  # one table may round what the other does not
-            values = pd.concat(pair).round(decimals)
+            values = pd.concat(pair).round(min(map(_decimals, pair)))  # one table may round what the other does not
         else:
             values = pd.concat(pair).map(lambda value: value_key(str(value)), na_action="ignore")
         codes = pd.factorize(values, sort=True)[0]
@@ -164,21 +197,10 @@ def _decimals(values: pd.Series) -> int:
     return next((places for places in range(9) if np.allclose(known, known.round(places), rtol=1e-12, atol=0)), 9)
 
 
-def _pairs_of_strangers(scans: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
-    first_visits = rows[~scans["subject"].duplicated().to_numpy()]
-    sample = np.random.default_rng(0).permutation(first_visits)[:_SAMPLE]
-    return np.asarray(sample[np.stack(np.triu_indices(len(sample), k=1))])
-
-
-def _evidence(codes: np.ndarray, rows: list[np.ndarray], strangers: np.ndarray) -> _Evidence:
-    chance = np.ones(codes.shape)
-    for column, own in enumerate(codes.T):
-        shares = [np.bincount(own[part] + 1, minlength=own.max() + 2)[1:] / (own[part] >= 0).sum() for part in rows]
-        chance[:, column] = np.mean(shares, axis=0)[own]
-    novelty = _novelty(codes, strangers)
-    counted = np.flatnonzero(novelty > _LEAST_NOVELTY)
-    novelty[counted[_is_derived(codes[:, counted])]] = 0
-    return _Evidence(codes, chance, novelty)
+def _pairs_of_strangers(scans: pd.DataFrame) -> np.ndarray:
+    """(2, pairs): the rows of every two of a sample of subjects."""
+    sample = np.random.default_rng(0).permutation(np.flatnonzero(~scans["subject"].duplicated()))[:_SAMPLE]
+    return sample[np.stack(np.triu_indices(len(sample), k=1))]
 
 
 def _is_derived(codes: np.ndarray) -> np.ndarray:
@@ -195,44 +217,12 @@ def _is_derived(codes: np.ndarray) -> np.ndarray:
     return derived
 
 
-def _novelty(codes: np.ndarray, strangers: np.ndarray) -> np.ndarray:
-    """Strangers with the same eTIV have the same ASF too, so the second agreement is no news."""
-    first = codes[strangers[0]]
-    second = codes[strangers[1]]
-    both = ((first >= 0) & (second >= 0)).astype(np.float32)
-    same = both * (first == second)
-    rate = (same.sum(axis=0) + 0.5) / (both.sum(axis=0) + 1)
-    rate_given = (same.T @ same + rate) / (same.T @ both + 1)  # [i, j]: of agreeing in j, among pairs that agree in i
-    order = np.argsort(rate, kind="stable")
-    novelty = np.ones(len(rate))
-    for position, column in enumerate(order):
-        highest = rate_given[order[:position], column].max(initial=rate[column])
-        novelty[column] = np.log(highest) / np.log(rate[column])
-    return novelty
-
-
 def _candidates(evidence: _Evidence, rows_a: np.ndarray, rows_b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each row of the second cohort, the first's most alike."""
     rates = np.full(len(evidence.novelty), 0.5)
     count = min(_CANDIDATES, len(rows_a))
     best = []
     for start in range(0, len(rows_b), _BLOCK):
-        ratios = evidence.log_ratio(rows_a[None, :], rows_b[start : start + _BLOCK, None], rates)
+        ratios = evidence.log_ratio(rows_a, rows_b[start : start + _BLOCK, None], rates)
         best.append(rows_a[np.argpartition(-ratios, count - 1, axis=1)[:, :count]])
     return np.concatenate(best).ravel(), np.repeat(rows_b, count)
-
-
-def _estimated_rates(evidence: _Evidence, one: np.ndarray, other: np.ndarray, pairs: int) -> tuple[np.ndarray, float]:
-    """How often one subject's rows agree in each column, and how many such pairs there are, both by EM.
-
-    A volume that the second study measured again agrees for no one, and then counts neither way.
-    """
-    rates = np.full(len(evidence.novelty), AGREEMENT)
-    shared = 1.0
-    for _ in range(_ROUNDS):
-        weights = expit(evidence.log_ratio(one, other, rates) + np.log(shared / pairs))
-        shared = max(1.0, float(weights.sum()))
-        for column in range(len(rates)):
-            both, same = evidence.agreement(one, other, column)
-            rates[column] = (weights @ same + _PRIOR_PAIRS * AGREEMENT) / (weights @ both + _PRIOR_PAIRS)
-    return rates, shared

@@ -9,8 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.ndimage import gaussian_filter, map_coordinates
 
-from alzray.cohort.identity.duplicates import stands_out
-from alzray.cohort.identity.likeness import nearest, unit
+from alzray.cohort.identity.likeness import nearest, stands_out, unit
 from alzray.cohort.images.pixels import Pixels
 from alzray.cohort.images.slices import resize
 
@@ -34,7 +33,7 @@ def find_turned_copy(subjects: Sequence[str], pixels: Pixels) -> tuple[int, int]
     counts = np.diff(pixels.starts)
     scan_of = np.repeat(np.arange(len(subjects)), counts)
     owner_of = np.unique(subjects, return_inverse=True)[1][scan_of]
-    most_slices = int(np.bincount(owner_of).max())
+    most_slices = np.bincount(owner_of).max()
 
     asked = np.unique([pixels.starts[:-1] + counts * step // (_ASKED + 1) for step in range(1, _ASKED + 1)])
     for index, ranking in zip(asked, nearest(sizes[asked], sizes, most_slices + _CANDIDATES), strict=True):
@@ -50,7 +49,7 @@ def find_turned_copy(subjects: Sequence[str], pixels: Pixels) -> tuple[int, int]
 def _ring_spectra(picture: np.ndarray) -> np.ndarray:
     """The fine detail along each ring, as Fourier coefficients of norm 1."""
     side = min(_SIDE, len(picture))
-    small = resize(picture.astype(np.float32), side, side)
+    small = resize(picture, side, side)
     weights = small / max(small.sum(), 1e-6)
     grid = np.indices(small.shape)
     centre = (grid * weights).sum(axis=(1, 2))[:, None, None]
@@ -67,5 +66,4 @@ def _ring_spectra(picture: np.ndarray) -> np.ndarray:
 def _best_correlation(own: np.ndarray, others: np.ndarray) -> np.ndarray:
     """With each of the others, at the best angle, mirrored or not."""
     products = np.stack([(others * own.conj()).sum(axis=1), (others * own).sum(axis=1)])
-    by_angle = np.fft.ifft(products, n=360, norm="forward").real
-    return np.asarray(by_angle.max(axis=(0, 2)))
+    return np.fft.ifft(products, n=360, norm="forward").real.max(axis=(0, 2))

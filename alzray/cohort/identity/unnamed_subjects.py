@@ -6,6 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+from scipy.ndimage import value_indices
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
@@ -28,7 +29,7 @@ class RecoveredSubjects:
     def doubt(self) -> str:
         """Why these groups might not be whole subjects. One subject in two groups would leak across splits."""
         sizes = [len(subject) for subject in self.subjects]
-        usual = float(np.median(sizes))
+        usual = np.median(sizes)
         if usual < 3:
             return "most slices have no neighbouring slice in the folder"
         if self.weakest_within - self.strongest_between < _MIN_GAP:
@@ -51,23 +52,20 @@ def recover_subjects(files: Sequence[Path]) -> RecoveredSubjects:
         details[index] = detail(pixels, side)[0]
         areas[index] = pixels.sum()
     sketches = sketch(details)
-    neighbours = nearest(sketches, sketches, _NEIGHBOURS + 1)
+    neighbours = np.stack(list(nearest(sketches, sketches, _NEIGHBOURS + 1)))
     likeness = np.stack([unit(details[others]) @ unit(details[index]) for index, others in enumerate(neighbours)])
     starts = np.repeat(np.arange(len(files)), neighbours.shape[1])
     edges = np.array([starts, neighbours.ravel()], np.int32)  # older SciPy's spanning tree takes no wider indices
     distances = coo_array((2 - likeness.ravel(), edges), shape=(len(files), len(files)))
-    tree = minimum_spanning_tree(distances).tocoo()
+    tree = minimum_spanning_tree(distances)
 
-    links = 2 - tree.data
+    tree.data = links = 2 - tree.data
     levels = [_UNRELATED, *np.sort(links[links > _UNRELATED]).tolist(), 1.01]
     gaps = [(low, high) for low, high in pairwise(levels) if low < 0.7 and high > 0.6]
     between, within = max(gaps, key=lambda gap: gap[1] - gap[0])
-    kept = links >= within
-    count, groups = connected_components(
-        coo_array((links[kept], (tree.row[kept], tree.col[kept])), shape=tree.shape), directed=False
-    )
-    members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups, minlength=count))[:-1])
-    return RecoveredSubjects([own[_along_head(details[own], areas[own])].tolist() for own in members], within, between)
+    _, groups = connected_components(tree >= within, directed=False)
+    subjects = [own[_along_head(details[own], areas[own])].tolist() for (own,) in value_indices(groups).values()]
+    return RecoveredSubjects(subjects, within, between)
 
 
 def _along_head(details: np.ndarray, areas: np.ndarray) -> np.ndarray:
@@ -76,4 +74,6 @@ def _along_head(details: np.ndarray, areas: np.ndarray) -> np.ndarray:
         return np.arange(len(details))
     weights = np.clip(unit(details) @ unit(details).T, 0, 1).astype(float) ** 8
     order = np.argsort(np.linalg.eigh(np.diag(weights.sum(axis=1)) - weights)[1][:, 1])
-    return order if areas[order[0]] >= areas[order[-1]] else order[::-1]
+    if areas[order[0]] < areas[order[-1]]:
+        return order[::-1]
+    return order

@@ -14,31 +14,25 @@ ENHANCED = "a scan with a contrast agent"
 _FREESURFER_T1 = ("orig", "rawavg", "001", "orig_nu", "nu", "t1", "brainmask", "norm", "brain")
 _FREESURFER_MAPS = re.compile(r"(wm|filled|ctrl_pts|[lr]h)(\..*)?")
 
-
-def _any_word(pattern: str) -> re.Pattern[str]:
-    return re.compile(rf"\b({pattern})\b")
-
-
-_LABEL_MAP = _any_word(
-    r"(brain)?masks?|aparc|wmparc|parc|[adf]?seg|probseg|synthseg|segment\w+|labels?|rois?|ribbon|lesions?"
-)
-_OTHER_KIND = _any_word(
+# Patterns for whole words.
+_LABEL_MAP = r"(brain)?masks?|aparc|wmparc|parc|[adf]?seg|probseg|synthseg|segment\w+|labels?|rois?|ribbon|lesions?"
+_OTHER_KIND = (
     r"t2(w|star|\*)?|flair|pdw|dwi|dti|bold|fmri|p?c?asl|swi|minip|angio|tof|pet|fdg|av45|pib|field ?map\w*|"
     r"fmap|ph|inv ?[12]|t1 ?map\w*|calibration|locali[sz]er|\w*scout|survey|"
     r"phase(?! (a ?p|p ?a|r ?l|l ?r|enc\w*)\b)|"  # "Phase A-P" is the direction in which a T1 was encoded
     r"(pd|adc)($| (to|in|space))|"
     r"gm|wm|csf|pve|pveseg|m?w?c[1-6]t1\w*|mwp[12]\w*|bias ?field|jacobian"  # maps that FSL, SPM and CAT12 write
 )
-_OTHER_UNLESS_T1 = _any_word(r"flash|gre|pd|adc")  # sequences of any weighting; PD and ADC also name a group or a site
-_ENHANCED = _any_word(r"ce|gd|gad(o\w*)?|t1w?(c|ce|gd|post)|post ?(contrast|gad\w*|gd)|t1w? post|contrast|km")
-_WITHOUT_AGENT = _any_word(r"(pre|non?|without|wo) ?(contrast|gad\w*|gd)|ce (none|no|pre|native)")
-_T1 = re.compile(r"mpr|mp ?2?rage|spgr|t1|bravo|\btfe\b")
-_STRIPPED = _any_word(r"masked|brain|bet|(skull ?)?stripped|spatially normali[sz]ed")
-_REFORMAT = _any_word(r"mpr (cor|tra|sag|ax)\w*|reformat\w*|rfmt")
-_UNCORRECTED = _any_word(r"nd|nodc|uncorrected")
-_CORRECTION = _any_word(r"gradwarp|b1|n3m?|n4|scaled|rec norm")
+_OTHER_UNLESS_T1 = r"flash|gre|pd|adc"  # sequences of any weighting; PD and ADC also name a group or a site
+_ENHANCED = r"ce|gd|gad(o\w*)?|t1w?(c|ce|gd|post)|post ?(contrast|gad\w*|gd)|t1w? post|contrast|km"
+_WITHOUT_AGENT = r"(pre|non?|without|wo) ?(contrast|gad\w*|gd)|ce (none|no|pre|native)"
+_T1 = r"\w*(mpr|mp ?2?rage|spgr|t1|bravo)\w*|tfe"
+_STRIPPED = r"masked|brain|bet|(skull ?)?stripped|spatially normali[sz]ed"
+_REFORMAT = r"mpr (cor|tra|sag|ax)\w*|reformat\w*|rfmt"
+_UNCORRECTED = r"nd|nodc|uncorrected"
+_CORRECTION = r"gradwarp|b1|n3m?|n4|scaled|rec norm"
 _NUMBERED_REPEAT = re.compile(r"\b(?:run|mpr|repeat|rep|echo) ?(\d+)\b")
-_REPEAT = _any_word(r"repeat\w*|rpt|mpr r")
+_REPEAT = r"repeat\w*|rpt|mpr r"
 
 
 @dataclass(frozen=True, order=True)
@@ -63,26 +57,27 @@ def kind_described(description: str) -> ImageKind:
     """
     marked = re.sub(r"\+ ?c\b", " contrast", description.casefold())
     words = " ".join(re.findall(r"[a-z0-9]+", marked))
+
+    def says(pattern: str) -> bool:
+        return bool(re.search(rf"\b({pattern})\b", words))
+
+    unusable = ""
+    if says(_LABEL_MAP):
+        unusable = LABEL_MAP
+    elif says(_OTHER_KIND) or (says(_OTHER_UNLESS_T1) and not says(_T1)):
+        unusable = OTHER_KIND
+    elif says(_ENHANCED) and not says(_WITHOUT_AGENT):
+        unusable = ENHANCED
     run = _NUMBERED_REPEAT.search(words)
     return ImageKind(
-        unusable=_why_unusable(words),
-        stripped=bool(_STRIPPED.search(words)),
-        reformatted=bool(_REFORMAT.search(words)),
-        uncorrected=bool(_UNCORRECTED.search(words)),
-        corrections=-len(set(_CORRECTION.findall(words))),
-        unnamed=not _T1.search(words),
-        repeat=int(run[1]) if run else int(bool(_REPEAT.search(words))),
+        unusable=unusable,
+        stripped=says(_STRIPPED),
+        reformatted=says(_REFORMAT),
+        uncorrected=says(_UNCORRECTED),
+        corrections=-len(set(re.findall(rf"\b({_CORRECTION})\b", words))),
+        unnamed=not says(_T1),
+        repeat=int(run[1] if run else says(_REPEAT)),
     )
-
-
-def _why_unusable(words: str) -> str:
-    if _LABEL_MAP.search(words):
-        return LABEL_MAP
-    if _OTHER_KIND.search(words) or (_OTHER_UNLESS_T1.search(words) and not _T1.search(words)):
-        return OTHER_KIND
-    if _ENHANCED.search(words) and not _WITHOUT_AGENT.search(words):
-        return ENHANCED
-    return ""
 
 
 def kind_of(image: ImageFile, own_name: str = "") -> ImageKind:
@@ -105,7 +100,7 @@ def kind_of(image: ImageFile, own_name: str = "") -> ImageKind:
         return kind_described(path)
     # A picture's last number counts its slices, and its name often says no more than what the slice shows.
     kind = kind_described(re.sub(r"(?<![-\d])\d+$", "", path))
-    return ImageKind(kind.unusable, reformatted=kind.reformatted, uncorrected=kind.uncorrected, repeat=kind.repeat)
+    return replace(kind, stripped=False, corrections=0, unnamed=False)
 
 
 def best_images(images: Sequence[ImageFile], own_name: str) -> tuple[ImageKind, list[ImageFile]]:

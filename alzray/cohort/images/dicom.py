@@ -2,6 +2,8 @@
 
 import filecmp
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,15 @@ _PATIENT_ID = "0010|0020"
 _SERIES_NUMBER = "0020|0011"
 
 
+@contextmanager
+def _decoding() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:  # SimpleITK's only kind
+        raise ScanError(_DAMAGED, "one cannot be decoded. Copy or download the series again.") from error
+
+
+@_decoding()
 def find_series(folder: Path) -> tuple[str, ...]:
     """The files of the folder's one series, or of the one that its description shows to be the plain T1."""
     import SimpleITK as sitk
@@ -62,6 +73,7 @@ def _plain_t1(series: list[tuple[str, ...]]) -> tuple[str, ...]:
     return best
 
 
+@_decoding()
 def read_series(folder: Path) -> ScanVolume:
     import pydicom
 
@@ -71,7 +83,7 @@ def read_series(folder: Path) -> ScanVolume:
             dataset = pydicom.dcmread(files[0], force=True)
             if "PerFrameFunctionalGroupsSequence" in dataset:
                 return _read_enhanced(dataset)
-    return _read_slices([_header(file) for file in files])
+    return _read_slices(list(map(_header, files)))
 
 
 def _read_enhanced(dataset: Any) -> ScanVolume:
@@ -109,7 +121,7 @@ def _read_slices(headers: list[Any]) -> ScanVolume:
     affine[:3, 3] = headers[0].GetOrigin()
     if len(headers) > 1:
         affine[:3, 2] = _slice_step(np.array([header.GetOrigin() for header in headers]))
-    voxels = np.concatenate([sitk.GetArrayFromImage(_pixels(header)) for header in headers], dtype=np.float32)
+    voxels = np.concatenate([sitk.GetArrayFromImage(header.Execute()) for header in headers], dtype=np.float32)
     check_shape(voxels.shape)
     return ScanVolume(voxels.T, _LPS_TO_RAS @ affine)
 
@@ -122,7 +134,7 @@ def _without_copies(headers: list[Any]) -> list[Any]:
     clashes = []
     for header in headers:
         other = first.setdefault(tuple(np.round(header.GetOrigin(), 2)), header)
-        if other is not header and sitk.Hash(_pixels(other)) != sitk.Hash(_pixels(header)):
+        if other is not header and sitk.Hash(other.Execute()) != sitk.Hash(header.Execute()):
             clashes.append([Path(one.GetFileName()).name for one in (other, header)])
     if 2 * len(clashes) > len(first):
         raise _four_d()
@@ -147,22 +159,8 @@ def _header(file: str) -> Any:
     reader = sitk.ImageFileReader()
     reader.SetImageIO("GDCMImageIO")
     reader.SetFileName(file)
-    try:
-        reader.ReadImageInformation()
-    except RuntimeError as error:
-        raise _damaged() from error
+    reader.ReadImageInformation()
     return reader
-
-
-def _pixels(header: Any) -> Any:
-    try:
-        return header.Execute()
-    except RuntimeError as error:
-        raise _damaged() from error
-
-
-def _damaged() -> ScanError:
-    return ScanError(_DAMAGED, "one cannot be decoded. Copy or download the series again.")
 
 
 def _four_d() -> ScanError:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
@@ -26,6 +26,8 @@ for file in pathlib.Path().glob("*.parquet"):
 _SKIPPED = (".", "__MACOSX", "fsaverage")  # the last is FreeSurfer's template
 # What SPM and CAT12 put before a name, and the name's first letter. p12 is not the map p1 of the scan 2.
 _SPM_PREFIX = re.compile(r"(s\d*)?(m0?)?w[mr]*([cp]\d|j_)?.|s?[mr]?([cp]\d)?\D")
+
+Place = tuple[str, ...]  # the folder, or the beginning of a path, that a scan's images share
 
 
 @dataclass(frozen=True)
@@ -81,9 +83,13 @@ def find_files(root: Path) -> FoundFiles:
         files = sorted(file for file in files if not file.startswith("."))
         if parts and _holds_dicom(folder, files):
             found.images.append(ImageFile(folder, parts, is_dicom=True))
-        found.images.extend(ImageFile(folder / file, (*parts, file)) for file in files if without_suffix(file) != file)
-        found.aseg_stats.extend(folder / file for file in files if file == "aseg.stats")
-        found.packed.extend(folder / file for file in files if file.lower().endswith(PACKED))
+        for file in files:
+            if file.lower().endswith(PICTURES + VOLUMES):
+                found.images.append(ImageFile(folder / file, (*parts, file)))
+            elif file.lower().endswith(PACKED):
+                found.packed.append(folder / file)
+            elif file == "aseg.stats":
+                found.aseg_stats.append(folder / file)
         if len(found.images) > MAX_FILES:
             raise InputError(f"{root} holds over {MAX_FILES:,} images, the limit. Point `images:` at a smaller folder.")
     found.images.sort(key=lambda image: natural(str(image)))
@@ -122,43 +128,43 @@ class NamedImages:
 def images_by_name(images: Iterable[ImageFile], names: Iterable[str], root: Path) -> dict[str, NamedImages]:
     """Give each image to the name of a folder above it, or else to the longest name that its own begins with."""
     lookup = _Names(names)
-    images = list(images)
-    found: dict[str, dict[tuple[str, ...], list[ImageFile]]] = defaultdict(lambda: defaultdict(list))
+    found: dict[str, dict[Place, list[ImageFile]]] = defaultdict(lambda: defaultdict(list))
     loose = []
     for image in images:
         folders = image.parts if image.is_dicom else image.parts[:-1]
         for depth in range(1, len(folders) + 1):
-            if name := lookup.find_path("/".join(folders[:depth])) or lookup.find(folders[depth - 1]):
+            name = lookup.find_path("/".join(folders[:depth])) or lookup.find(folders[depth - 1])
+            if name:
                 found[name][folders[:depth]].append(image)
                 break
         else:
             loose.append(image)
     # Beside 7/, the folder 8/ is another scan's even if no row names it, so 8/1.png is not scan 1.
     scan_folder_parents = {place[:-1] for places in found.values() for place in places}
+
+    def give_by_beginning(image: ImageFile, stems: list[str], *, as_in_table: bool = False) -> None:
+        for stem in stems:
+            ends = [gap.start() for gap in re.finditer(r"[\W_]|\Z", stem)]
+            for end in reversed(ends):
+                if name := lookup.find(stem[:end]):
+                    found[name][*image.parts[:-1], name if as_in_table else stem[:end]].append(image)
+                    return
+
     for image in loose:
-        if name := lookup.find_path(without_suffix(str(image))):
-            found[name][(*image.parts[:-1], image.stem)].append(image)
+        name = lookup.find_path(without_suffix(str(image)))
+        if name:
+            found[name][*image.parts[:-1], image.stem].append(image)
         elif len(image.parts) == 1 or image.parts[:-2] not in scan_folder_parents:
-            for beginning in _beginnings(image.stem):
-                if name := lookup.find(beginning):
-                    found[name][(*image.parts[:-1], beginning)].append(image)
-                    break
+            give_by_beginning(image, [image.stem])
     if not found:
         for image in loose:
             stems = [image.stem[end:] for end in range(10) if _SPM_PREFIX.fullmatch(image.stem[: end + 1])]
-            for name in [name for stem in stems for name in map(lookup.find, _beginnings(stem)) if name][:1]:
-                found[name][(*image.parts[:-1], name)].append(image)
+            give_by_beginning(image, stems, as_in_table=True)
     return {name: _from_one_place(name, places, root) for name, places in found.items()}
 
 
-def _beginnings(stem: str) -> Iterator[str]:
-    yield stem
-    yield from (stem[: gap.start()] for gap in reversed(list(re.finditer(r"[\W_]", stem))))
-
-
-def _from_one_place(name: str, places: dict[tuple[str, ...], list[ImageFile]], root: Path) -> NamedImages:
-    if exact := {place: images for place, images in places.items() if place[-1] == name}:
-        places = exact
+def _from_one_place(name: str, places: dict[Place, list[ImageFile]], root: Path) -> NamedImages:
+    places = {place: places[place] for place in places if place[-1] == name} or places
     if len(places) > 1:
         first, second, *_ = (images[0] for images in places.values())
         raise InputError(
@@ -167,8 +173,10 @@ def _from_one_place(name: str, places: dict[tuple[str, ...], list[ImageFile]], r
         )
     ((place, images),) = places.items()
     if re.search(r"[/\\]", name):
-        return NamedImages("/".join(place), tuple(images))
-    return NamedImages(place[-1] if value_key(place[-1]) == value_key(name) else name, tuple(images))
+        name = "/".join(place)
+    elif value_key(place[-1]) == value_key(name):
+        name = place[-1]
+    return NamedImages(name, tuple(images))
 
 
 class _Names:
@@ -176,23 +184,25 @@ class _Names:
 
     def __init__(self, names: Iterable[str]) -> None:
         self._exact: dict[str, str] = {}
-        self._loose: dict[str, set[str]] = defaultdict(set)
-        self._endings: dict[str, set[str]] = defaultdict(set)
+        self._loose: dict[str, str] = {}
+        self._endings: dict[str, str] = {}
         for name in sorted(names):
             path = PurePosixPath(without_suffix(name.replace("\\", "/")).removesuffix(".zip"))
-            for start in range(1, len(path.parts)):
-                self._endings["/".join(path.parts[start:]).casefold()].add(name)
             self._exact[str(path).casefold()] = name
-            self._loose[value_key(str(path))].add(name)
+            _add_if_unique(self._loose, value_key(str(path)), name)
+            for start in range(1, len(path.parts)):
+                _add_if_unique(self._endings, "/".join(path.parts[start:]).casefold(), name)
 
     def find_path(self, path: str) -> str | None:
         """A table may give a path from further up than the images folder, or from another machine."""
-        names = self._endings.get(tidy(path).casefold(), set())
-        return self.find(path) or (next(iter(names)) if len(names) == 1 else None)
+        return self.find(path) or self._endings.get(tidy(path).casefold())
 
     def find(self, spelling: str) -> str | None:
         spelling = tidy(spelling)
-        if name := self._exact.get(spelling.casefold()):
-            return name
-        names = self._loose.get(value_key(spelling), set())
-        return next(iter(names)) if len(names) == 1 else None
+        return self._exact.get(spelling.casefold()) or self._loose.get(value_key(spelling))
+
+
+def _add_if_unique(names: dict[str, str], key: str, name: str) -> None:
+    """A key that two names share stands for neither."""
+    if names.setdefault(key, name) != name:
+        names[key] = ""

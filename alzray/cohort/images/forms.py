@@ -17,7 +17,7 @@ def image_forms(scans: pd.DataFrame, files: Mapping[str, Sequence[Path]]) -> pd.
     """A row per scan, with those of `IMAGE_COLUMNS` in which the scans differ."""
     rows = []
     for scan in scans.itertuples():
-        headers = [_header(path) for path in files.get(scan.scan, ())]
+        headers = set(map(_header, files.get(scan.scan, ())))
         shapes = sorted({shape for shape, _ in headers})
         formats = sorted({kind for _, kind in headers})
         rows.append((scan.slices, sum(map(math.prod, shapes)), str(shapes), str(formats)))

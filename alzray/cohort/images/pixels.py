@@ -52,18 +52,16 @@ class CohortCache:
     ) -> np.ndarray:
         """A memory map, filled once with the values of `parts`, one after the other."""
         path = self.path(key, ".npy", folder)
-        if is_intact(path):
-            return np.load(path, mmap_mode="r")
-        if not self.writable:
-            values = bytearray()
-            for part in parts():
-                values += part.tobytes()
-            return np.frombuffer(values, dtype).reshape(shape)
-        # Written in sequence, not through a memory map, so that a full disk is an error and not a crash.
-        with writing_cached(path) as file:
-            np.lib.format.write_array_header_1_0(file, {"descr": dtype.str, "fortran_order": False, "shape": shape})
-            for part in parts():
-                file.write(part.tobytes())
+        if not is_intact(path):
+            if not self.writable:
+                values = bytearray()
+                for part in parts():
+                    values += part.tobytes()
+                return np.frombuffer(values, dtype).reshape(shape)
+            # Written in sequence, not through a memory map, so that a full disk is an error and not a crash.
+            with writing_cached(path) as file:
+                np.lib.format.write_array_header_1_0(file, {"descr": dtype.str, "fortran_order": False, "shape": shape})
+                file.writelines(part.tobytes() for part in parts())
         return np.load(path, mmap_mode="r")
 
 
@@ -72,7 +70,7 @@ def _decoder_version() -> str:
     """Changing the code that fills the cache must not meet what the old code left there."""
     package = Path(__file__).parents[1]
     sources = sorted([*package.glob("images/*.py"), *package.glob("identity/*.py")])
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    return digest(*map(streamed_digest, sources))
 
 
 @dataclass(frozen=True, eq=False)

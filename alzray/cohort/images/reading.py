@@ -1,7 +1,6 @@
 """NIfTI, MGZ, Analyze and DICOM on disk, to a ScanVolume."""
 
 import re
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -9,9 +8,6 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
-from nibabel.filebasedimages import ImageFileError
-from nibabel.freesurfer.mghformat import MGHError
-from nibabel.spatialimages import HeaderDataError
 
 from alzray.cohort.images import dicom
 from alzray.cohort.images.scan import ScanError, ScanVolume, check_shape
@@ -20,17 +16,6 @@ from alzray.cohort.images.voxels import has_wrapped, zero_background
 EXTENSION = re.compile(r"\.(nii|mgz|mgh|hdr|img)(\.gz)?$", re.IGNORECASE)
 _PAIR = re.compile(r"\.(hdr|img)(\.gz)?$", re.IGNORECASE)
 _MNI_152 = 4  # NIfTI's code
-_UNDECODABLE = (
-    OSError,
-    EOFError,
-    zlib.error,
-    ImageFileError,
-    HeaderDataError,
-    MGHError,
-    KeyError,
-    TypeError,
-    ValueError,
-)
 
 
 def scans_at(path: Path) -> list[Path]:
@@ -121,9 +106,9 @@ def _open(path: Path) -> Any:
 def _decoding() -> Iterator[None]:
     try:
         yield
-    except _UNDECODABLE as error:
-        if getattr(error, "errno", None):
-            raise  # the disk's trouble, which says nothing of the content
+    except Exception as error:  # each format's decoder has errors of its own
+        if isinstance(error, MemoryError) or getattr(error, "errno", None):
+            raise  # the machine's trouble, which says nothing of the content
         raise ScanError(
             "a truncated or damaged file", "it ends early or cannot be decoded. Copy or download it again."
         ) from error

@@ -51,7 +51,7 @@ def check_head_sized(scan: ScanVolume) -> None:
 
 def check_shape(shape: Sequence[int]) -> None:
     """Refuse, from the header alone, what is not one 3-D volume of a bearable size."""
-    sizes = [int(size) for size in shape]
+    sizes = list(map(int, shape))
     shown = "×".join(map(str, sizes))
     if math.prod(sizes[3:]) > 1:
         raise ScanError("a 4-D series, not one volume", f"its shape is {shown}. Give the T1-weighted scan alone.")

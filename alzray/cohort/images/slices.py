@@ -1,7 +1,8 @@
 """Image files → upright, square slices of even brightness."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -30,10 +31,8 @@ def is_volume(image: ImageFile) -> bool | None:
 
 def slice_side(path: Path) -> int:
     """The longer side, from the header alone."""
-    try:
-        return max(_size(_open(path)))
-    except Exception as error:
-        raise _unreadable(path, error) from None
+    with _opened(path) as image:
+        return max(_size(image))
 
 
 def read_slices(paths: Iterable[Path]) -> list[np.ndarray]:
@@ -42,28 +41,26 @@ def read_slices(paths: Iterable[Path]) -> list[np.ndarray]:
 
 
 def read_slice(path: Path) -> np.ndarray:
-    try:
-        opened = _open(path)
-        pixels = _picture(opened) if isinstance(opened, Image.Image) else _flat_volume(opened)
-    except Exception as error:
-        raise _unreadable(path, error) from None
+    with _opened(path) as image:
+        pixels = _picture(image) if isinstance(image, Image.Image) else _flat_volume(image)
     if pixels.min() == pixels.max():
         raise InputError(f"{path} is blank: every pixel has the same value. {_FIX}")
     return pixels
 
 
-def _unreadable(path: Path, error: Exception) -> InputError:
-    cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
-    return InputError(f"{path} cannot be read as an image: {cause}. {_FIX}")
-
-
-def _open(path: Path) -> Any:
-    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-        opened = Image.open(path) if path.name.lower().endswith(PICTURES) else nibabel.load(path)
-    height, width = _size(opened)
-    if height * width > MAX_PIXELS:
-        raise ValueError(f"it has {width:,} × {height:,} pixels, and the limit is {MAX_PIXELS:,}")
-    return opened
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    """Open a picture or a 2-D volume. Any failure to decode it is the file's fault."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            image = Image.open(path) if path.name.lower().endswith(PICTURES) else nibabel.load(path)
+        height, width = _size(image)
+        if height * width > MAX_PIXELS:
+            raise ValueError(f"it has {width:,} × {height:,} pixels, and the limit is {MAX_PIXELS:,}")
+        yield image
+    except Exception as error:
+        cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
+        raise InputError(f"{path} cannot be read as an image: {cause}. {_FIX}") from None
 
 
 def _long_axes(volume: Any) -> list[int]:
@@ -87,8 +84,9 @@ def _picture(picture: Image.Image) -> np.ndarray:
         upright = ImageOps.exif_transpose(picture)
         if upright.has_transparency_data and upright.mode in ("RGBA", "LA", "P"):
             upright = Image.alpha_composite(Image.new("RGBA", upright.size, "black"), upright.convert("RGBA"))
-        deep = upright.mode.startswith(("I", "F"))
-        return np.nan_to_num(np.asarray(upright if deep else upright.convert("L"), np.float32), posinf=0, neginf=0)
+        if not upright.mode.startswith(("I", "F")):  # those have more than 8 bits of grey
+            upright = upright.convert("L")
+        return np.nan_to_num(np.asarray(upright, np.float32), posinf=0, neginf=0)
 
 
 def _flat_volume(volume: Any) -> np.ndarray:
@@ -101,10 +99,10 @@ def _flat_volume(volume: Any) -> np.ndarray:
 
 
 def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
+    pixels = np.ascontiguousarray(pixels, np.float32)
     if pixels.shape == (height, width):
         return pixels
-    picture = Image.fromarray(np.ascontiguousarray(pixels, np.float32))
-    return np.asarray(picture.resize((width, height), Image.Resampling.BILINEAR))
+    return np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR))
 
 
 def without_background(pixels: np.ndarray) -> np.ndarray:
@@ -113,18 +111,20 @@ def without_background(pixels: np.ndarray) -> np.ndarray:
     values, counts = np.unique(edges, return_counts=True)
     level = values[counts.argmax()]
     is_flat = counts.max() > len(edges) / 5 and (pixels > level).sum() > (pixels < level).sum()
-    return np.maximum(pixels - (level if is_flat else min(pixels.min(), 0)), 0)
+    if not is_flat:
+        level = min(pixels.min(), 0)
+    return np.maximum(pixels - level, 0)
 
 
 def standardise(slices: Sequence[np.ndarray], side: int, *, even_out: bool = True) -> np.ndarray:
     """One scan's slices, padded to squares of one side, with white matter at one brightness or else 1 at 255."""
     squares = np.stack([resize(_square(pixels), side, side) for pixels in slices])
-    if not even_out:
-        return np.clip(np.rint(squares * 255), 0, 255).astype(np.uint8)
-    tissue = squares[squares > squares.mean() / 2]
-    # Not the very brightest, which is fat or a vessel in one scan and absent from the next.
-    white = np.percentile(tissue, 95) if tissue.size else 1
-    return np.clip(np.rint(squares * (_WHITE_MATTER / white)), 0, 255).astype(np.uint8)
+    gain: float = 255
+    if even_out:
+        tissue = squares[squares > squares.mean() / 2]
+        # Not the very brightest, which is fat or a vessel in one scan and absent from the next.
+        gain = _WHITE_MATTER / (np.percentile(tissue, 95) if tissue.size else 1)
+    return np.rint(squares * gain).clip(0, 255).astype(np.uint8)
 
 
 def _square(pixels: np.ndarray) -> np.ndarray:

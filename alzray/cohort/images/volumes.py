@@ -13,6 +13,7 @@ from alzray.cohort.images.grid import Grid
 from alzray.yamlfile import Settings
 
 NORMAL_AXIS = {"coronal": 1, "axial": 2, "sagittal": 0}  # in the order of a scan's slices
+_SAME_DIRECTION = 1e-3
 
 
 class Slicing(Settings):
@@ -60,6 +61,9 @@ class AlignedHeader:
     grid: Grid
     directions: tuple[float, ...]  # of the axes, which are tilted in an oblique volume
     intensities: Intensities
+
+    def matches(self, other: "AlignedHeader") -> bool:
+        return self.grid.matches(other.grid) and np.allclose(self.directions, other.directions, atol=_SAME_DIRECTION)
 
 
 class ScanQuality(BaseModel, frozen=True):
