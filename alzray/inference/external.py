@@ -8,7 +8,7 @@ import pandas as pd
 
 from alzray.clinical.table import TableTransform
 from alzray.cohort.cohort import Cohort, Feature
-from alzray.cohort.identity.duplicates import shared_by_images, shared_by_volumes
+from alzray.cohort.identity.duplicates import shared_by_images
 from alzray.cohort.identity.shared_rows import shared_by_table
 from alzray.cohort.names import value_key
 from alzray.config.recipe import Recipe
@@ -141,7 +141,7 @@ def _shared_subjects(
     """Those of the external cohort who are in the training cohort too. Unless they are to be left out, it raises."""
     same_brains = shared_by_images(training, cohort, write_cache=write_cache)
     if by_volumes:
-        same_brains += shared_by_volumes(training, cohort, write_cache=write_cache)
+        same_brains += shared_by_images(training, cohort, write_cache=write_cache, in_volumes=True)
     by_evidence = {
         "their brain": {theirs for _, theirs in same_brains},
         "their values in the tables": {theirs for _, theirs in shared_by_table(training, cohort)},
