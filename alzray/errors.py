@@ -1,12 +1,24 @@
 """The one error that users are meant to see."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib.util import find_spec
 
 
 class InputError(Exception):
     """Bad input. The message names the file, the place and the fix; the command exits with status 2."""
+
+
+@contextmanager
+def naming(source: object, place: str = "") -> Iterator[None]:
+    """Puts a file or an option, and a place in it, in front of an InputError that does not start with it."""
+    try:
+        yield
+    except InputError as error:
+        if str(error).startswith(str(source)):
+            raise
+        raise InputError(f"{source}{place}: {error}") from None
 
 
 def require_extra(extra: str, purpose: str, *modules: str) -> None:

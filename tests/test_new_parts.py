@@ -31,7 +31,7 @@ class Age(Task):
     losses = metrics = main_metrics = ("mae",)
     constant_baselines = ("training_mean",)
     columns = ["prediction"]
-    most_folds = external_problem = vote_scores = evidence = predicted_evidence = None  # not called here
+    external_problem = vote_scores = evidence = predicted_evidence = None  # not called here
 
     @classmethod
     def from_setting(cls, setting, cohort, origin):

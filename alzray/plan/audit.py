@@ -46,7 +46,7 @@ def audit(plan: Plan, features: Iterable[Feature]) -> list[Finding]:
             text = f"The label {label!r} can be worked out from {', '.join(leaks)}, which are inputs."
             if not allowed.issuperset(leaks):
                 raise _refusal(plan, text, leaks)
-            findings.append(Finding.of(LEAK, ", ".join(leaks), 1, True, text))
+            findings.append(Finding(LEAK, ", ".join(leaks), 1, True, text))
             values = values.drop(columns=leaks)  # or they would hide another leak
     return findings
 
@@ -66,7 +66,7 @@ def _confounds(plan: Plan) -> Iterator[Finding]:
             size, notable, text = score
             if name == "site" and notable:
                 text += " A model can score by scanner; evaluation.by_site tests that."
-            yield Finding.of(name, name, size, notable, text)
+            yield Finding(name, name, size, notable, text)
 
 
 def _lone_input(plan: Plan, feature: Feature, values: pd.Series) -> Iterator[Finding]:
@@ -81,16 +81,16 @@ def _lone_input(plan: Plan, feature: Feature, values: pd.Series) -> Iterator[Fin
         leak = scores.leak(name, values, score, is_part_of_cdr(name) and plan.sweep.settings.protocol == "strict")
 
     if leak:
-        yield Finding.of(LEAK, name, size, True, f"{leak}, and is an input.")
+        yield Finding(LEAK, name, size, True, f"{leak}, and is an input.")
     elif is_first_rating:
         text = f"{tells}. It is the rating at the first visit, which precedes the label, and stays an input."
-        yield Finding.of("cognitive", name, size, True, text)
+        yield Finding("cognitive", name, size, True, text)
     elif feature.cognitive:
-        yield Finding.of("cognitive", name, size, True, f"{tells}. It is a cognitive score, and stays an input.")
+        yield Finding("cognitive", name, size, True, f"{tells}. It is a cognitive score, and stays an input.")
     elif name in IMAGE_COLUMNS:
-        yield Finding.of("images", name, size, notable, f"{tells}.")
+        yield Finding("images", name, size, notable, f"{tells}.")
     if values.isna().any():
-        yield Finding.of("missing", name, *scores.missing(name, values.isna()))
+        yield Finding("missing", name, *scores.missing(name, values.isna()))
 
 
 def _from_later_visits(plan: Plan, name: str, values: pd.Series) -> str:

@@ -1,19 +1,12 @@
 """One result of the audit, which never sees the test subjects."""
 
-from typing import Literal
-
-from pydantic import BaseModel
+from pydantic.dataclasses import dataclass
 
 
-class Finding(BaseModel, frozen=True):
-    kind: Literal["determines_label", "cognitive", "age", "sex", "site", "missing", "images"]
+@dataclass(frozen=True)
+class Finding:
+    kind: str  # determines_label, cognitive, age, sex, site, missing or images
     column: str
     size: float
     notable: bool
     text: str
-
-    @classmethod
-    def of(cls, kind: str, column: str, size: float, notable: bool, text: str) -> "Finding":
-        return cls.model_validate(
-            {"kind": kind, "column": column, "size": size, "notable": bool(notable), "text": text}
-        )

@@ -1,19 +1,20 @@
 """The plan: every training that a sweep asks for, each under a key of its content."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
+from itertools import compress, groupby
 from typing import get_args
 
 import pandas as pd
 
-from alzray.cohort.cohort import IMAGE_COLUMNS, Cohort, Feature
+from alzray.cohort.cohort import Cohort, Feature
 from alzray.config.recipe import Recipe
 from alzray.config.sweep import FIRST_SEEDS, MOST_SEEDS, Evaluation, Protocol, Sweep
 from alzray.digest import digest
-from alzray.errors import InputError, suggest
-from alzray.plan.chosen_features import chosen_features
+from alzray.errors import InputError, naming
 from alzray.plan.code import code_digest, modules_of
+from alzray.plan.features import offered_features
 from alzray.plan.splits import (
     EarlierSplits,
     Split,
@@ -32,14 +33,6 @@ MAX_FITS = 20_000
 SCAN_COLUMNS = ["subject", "scan", "label", "first_slice", "slices"]  # all that a fit is shown of `Cohort.scans`
 AGE = Feature("age", "age", unit="years")  # the cohort's own age column, which need not be one of its features
 MEDIAN = "training_median"
-BASELINE_LABELS = {
-    "majority": "Majority class",
-    "training_mean": "Training mean",
-    MEDIAN: "Training median",
-    "age_only": "Age alone",
-    "clinical_only": "Clinical only",
-    "clinical_volumes": "Clinical + volumes",
-}
 
 
 @dataclass(frozen=True)
@@ -67,10 +60,10 @@ class Fit:
     def key(self) -> str:
         if self.options:
             return digest([fit.key for option in self.options for fit in (option, *option.judged_by)])
-        # A slice split ignores the split's roles and draws its own, from the numbers of folds and validation slices.
-        own_draw = self.recipe and self.recipe.control.split_slices
-        draw = (self.evaluation.folds, self.evaluation.stop_fraction) if own_draw else ()
-        return digest(self.configuration, self.split.fingerprint, self.after, draw)
+        parts: list[object] = [self.configuration, self.split.fingerprint, self.after]
+        if self.recipe and self.recipe.control.split_slices:  # it ignores the split's roles, and draws its own
+            parts += [self.evaluation.folds, self.evaluation.stop_fraction]
+        return digest(parts)
 
     @property
     def workers(self) -> int:
@@ -82,6 +75,7 @@ class Fit:
 
 
 def place_name(seed: int, kind: SplitKind, fold: int, candidate: int | None) -> str:
+    """Where a fit lies among its variant's, in words."""
     parts = {"inner": f"inner fold {fold}", "cv": f"fold {fold}", "test": "refit"}
     if candidate is None:
         return f"seed {seed}, {parts[kind]}"
@@ -90,13 +84,17 @@ def place_name(seed: int, kind: SplitKind, fold: int, candidate: int | None) -> 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
+    """A sweep's task, subjects and splits, from which each recipe gets its fits."""
+
     sweep: Sweep
     cohort: Cohort
     task: Task
     scans: pd.DataFrame  # the cohort's that take part in the task, with `label`
     test_subjects: frozenset[str]
     splits: list[Split]
-    further_splits: Sequence[Split] = ()  # of the seeds that `evaluation.seeds: auto` may add
+    further_splits: list[Split]  # of the seeds that `evaluation.seeds: auto` may add
+    evaluation: Evaluation
+    _value_digests: dict[Feature, str] = field(default_factory=dict)
 
     @cached_property
     def first_scans(self) -> pd.DataFrame:
@@ -126,49 +124,41 @@ class Plan:
     @cached_property
     def counted_classes(self) -> list[int]:
         """Those in macro scores, as the report will count them."""
-        evaluation = self.sweep.settings.evaluation
         scored = self.first_scans
-        in_test = scored["subject"].isin(self.test_subjects)
-        if evaluation.folds == 1:
-            scored = scored[in_test]
-        elif evaluation.test == "sealed":
-            scored = scored[~in_test]
+        if self.evaluation.folds == 1:
+            scored = scored.drop(self.development_scans.index)
+        elif self.evaluation.test == "sealed":
+            scored = self.development_scans
         return self.task.counted_groups(scored)
 
-    @cached_property
-    def _strata(self) -> Strata:
-        return self.task.strata(self.development_scans)
+    def features(self, recipe: Recipe) -> tuple[Feature, ...]:
+        """The features that a recipe is offered."""
+        return offered_features(recipe, self.sweep, self.cohort)
 
     def fits(self, variant: str, recipe: Recipe, fingerprints: Mapping[str, str], *, refit: bool = True) -> list[Fit]:
         """Those of one recipe. `fingerprints` are those of its pretrained weights and of the user's code."""
-        splits = [split for split in self.splits if refit or split.kind == "cv"]
-        return self.fits_like([self.first_fit(variant, recipe, fingerprints)], splits)
+        return self.fits_like([self.first_fit(variant, recipe, fingerprints)], self.splits, refit=refit)
 
     def first_fit(self, variant: str, recipe: Recipe, fingerprints: Mapping[str, str]) -> Fit:
-        if recipe.is_control and self.sweep.settings.evaluation.folds == 1:
+        """A recipe's fit on the first split, for `fits_like`."""
+        if recipe.is_control and self.evaluation.folds == 1:
             raise InputError(f"{self.sweep.path}: the control {variant!r} needs folds. Set evaluation.folds to 5.")
-        check_recipe_suits(recipe, self.task, f"{self.sweep.path}, variant {variant!r}")
+        check_recipe_suits(recipe, self.task)
         features = self.features(recipe) if recipe.uses_clinical else ()
-        return self._first_fit(variant, recipe, features, {"settings": digest(recipe.effective()), **fingerprints})
-
-    def fits_like(self, candidates: Sequence[Fit], splits: Sequence[Split]) -> list[Fit]:
-        """A variant's fits on some splits, from any one fit of each of its candidates. The inner fits come first."""
-        recipe = candidates[0].recipe
-        if candidates[0].evaluation.test == "sealed" or (recipe and recipe.is_control):
-            splits = [split for split in splits if split.kind == "cv"]
-        fits = []
-        for seed in dict.fromkeys(split.seed for split in splits):
-            of_seed = [split for split in splits if split.seed == seed]
-            fits += self._tuned(candidates, of_seed) if len(candidates) > 1 else self._untuned(candidates[0], of_seed)
-        return in_order(fits)
-
-    def with_further_seed(self, fits: Sequence[Fit], seed: int) -> list[Fit]:
-        """The fits that a variant with these has under a seed of `further_splits`."""
-        candidates = {fit.candidate: fit for fit in fits if fit.split.kind == "inner"}
-        splits = [split for split in self.further_splits if split.seed == seed]
-        return self.fits_like(list(candidates.values()) or fits[:1], splits)
+        parts = {"settings": digest(recipe.effective()), **fingerprints}
+        if recipe.uses_images:
+            volumes = self.cohort.volumes
+            if recipe.uses_volumes and volumes:  # a cohort that lacks them is refused as the model is tried out
+                parts["images"] = volumes.fingerprint
+                parts["volume grid"] = str(volumes.layout(recipe.image.resolution, recipe.image.crop).grid)
+            else:
+                parts["images"] = self.cohort.images_fingerprint
+            if recipe.image.given == "shuffled":
+                parts["sites"] = digest(self.scans["site"].to_csv(index=False))
+        return self._first_fit(variant, recipe, features, parts)
 
     def baselines(self) -> dict[str, list[Fit]]:
+        """The fits of each automatic baseline."""
         permitted = self.features(self.sweep.base)
         without_scan = tuple(feature for feature in permitted if not feature.volume)
         inputs: dict[str, tuple[Feature, ...]] = dict.fromkeys(self.task.constant_baselines, ())
@@ -178,114 +168,85 @@ class Plan:
             inputs["clinical_only"] = without_scan
         if permitted != without_scan:
             inputs["clinical_volumes"] = permitted
-        first = {name: self._first_fit(name, None, used, {"settings": name}) for name, used in inputs.items()}
-        return {name: self.fits_like([fit], self.splits) for name, fit in first.items()}
+        return {
+            name: self.fits_like([self._first_fit(name, None, inputs[name], {"settings": name})], self.splits)
+            for name in inputs
+        }
 
-    def features(self, recipe: Recipe) -> tuple[Feature, ...]:
-        """The features that a recipe is offered, in an order that does not depend on the table's."""
-        names = [feature.name for feature in self.cohort.features]
-        for name in (*recipe.clinical.drop, *sorted(set(self.sweep.settings.allow) - set(IMAGE_COLUMNS))):
-            if name not in names:
-                raise InputError(
-                    f"{self.sweep.path}: {name!r} is no feature of {self.cohort.name}. {suggest(name, names)}"
-                )
-        if recipe.control.label_as_input and not any(feature.defines_label for feature in self.cohort.features):
-            return ()
-        with_label = self.sweep.settings.protocol == "paper" or recipe.control.label_as_input
-        chosen = chosen_features(recipe, self.cohort, str(self.sweep.path), with_label=with_label)
-        offered = [
-            feature
-            for feature in chosen
-            if feature.name not in recipe.clinical.drop
-            and (with_label or not feature.defines_label)
-            and (recipe.clinical.cognitive or not feature.cognitive)
-        ]
-        return tuple(sorted(offered, key=lambda feature: (feature.meaning.lower(), feature.name)))
+    def fits_like(self, candidates: Sequence[Fit], splits: Sequence[Split], *, refit: bool = True) -> list[Fit]:
+        """A variant's fits on some splits, from any one fit of each of its candidates. The inner fits come first."""
+        recipe = candidates[0].recipe
+        if not refit or self.evaluation.test == "sealed" or (recipe and recipe.is_control):
+            splits = [split for split in splits if split.kind == "cv"]
+        fits: list[Fit] = []
+        for _, of_seed in groupby(splits, lambda split: split.seed):
+            if len(candidates) > 1:
+                fits += self._tuned(candidates, tuple(of_seed))
+                continue
+            start = len(fits)  # a refit follows its own seed's folds alone, so that adding a seed retrains nothing
+            for split in of_seed:
+                fits.append(self._on_split(candidates[0], split, fits[start:]))
+        return in_order(fits)
 
-    def can_train(self, recipe: Recipe) -> bool:
-        return not recipe.uses_clinical or bool(self.features(recipe))
-
-    @cached_property
-    def _scans_digest(self) -> str:
-        return digest(self.scans[SCAN_COLUMNS].drop(columns="first_slice").to_csv(index=False))
+    def with_further_seed(self, fits: Sequence[Fit], seed: int) -> list[Fit]:
+        """The fits that a variant with these has under a seed of `further_splits`."""
+        candidates = {fit.candidate: fit for fit in fits if fit.split.kind == "inner"}
+        splits = [split for split in self.further_splits if split.seed == seed]
+        return self.fits_like(list(candidates.values()) or fits[:1], splits)
 
     @cached_property
-    def _value_digests(self) -> dict[Feature, str]:
-        return {}
+    def _strata(self) -> Strata:
+        return self.task.strata(self.development_scans)
 
-    def _values_digest(self, feature: Feature) -> str:
-        if feature not in self._value_digests:
-            values = values_for((feature,), self.cohort)[feature.name].loc[self.scans.index]
-            # Twelve digits, because spreadsheets disturb the last ones.
-            self._value_digests[feature] = digest(values.to_csv(index=False, float_format="%.12g"))
-        return self._value_digests[feature]
+    @cached_property
+    def _inner_splits(self) -> Callable[[tuple[Split, ...]], list[Split]]:
+        """They are drawn once for a seed's splits, since every tuned variant has the same."""
+        return cache(partial(inner_splits, self._strata, self.evaluation))
+
+    @cached_property
+    def _common_key_parts(self) -> dict[str, str]:
+        return {
+            "subjects or labels": digest(self.scans[SCAN_COLUMNS].drop(columns="first_slice").to_csv(index=False)),
+            "task": digest(self.task.record() | {"name": None}),
+            "protocol": self.sweep.settings.protocol,
+        }
 
     def _first_fit(
         self, variant: str, recipe: Recipe | None, features: tuple[Feature, ...], parts: dict[str, str]
     ) -> Fit:
-        settings = self.sweep.settings
-        parts = parts | {
-            "features": digest(features),
-            "subjects or labels": self._scans_digest,
-            "task": digest(self.task.record() | {"name": None}),
-            "protocol": settings.protocol,
-            "training code": code_digest([*modules_of(recipe), type(self.task).__module__]),
-        }
+        parts |= self._common_key_parts
+        parts["features"] = digest(features)
+        parts["training code"] = code_digest([*modules_of(recipe), type(self.task).__module__])
+        for feature in set(features) - self._value_digests.keys():
+            values = values_for((feature,), self.cohort).loc[self.scans.index, feature.name]
+            # Twelve digits, because spreadsheets disturb the last ones.
+            self._value_digests[feature] = digest(values.to_csv(index=False, float_format="%.12g"))
         if features:
-            parts["clinical values"] = digest([self._values_digest(feature) for feature in features])
-        if recipe and recipe.uses_images:
-            parts |= self._image_parts(variant, recipe)
-            if recipe.image.given == "shuffled":
-                parts["sites"] = digest(self.scans["site"].to_csv(index=False))
-        return Fit(variant, recipe, features, self.splits[0], settings.protocol, settings.evaluation, parts)
+            parts["clinical values"] = digest(*map(self._value_digests.get, features))
+        return Fit(variant, recipe, features, self.splits[0], self.sweep.settings.protocol, self.evaluation, parts)
 
-    def _image_parts(self, variant: str, recipe: Recipe) -> dict[str, str]:
-        volumes = self.cohort.volumes
-        if not recipe.uses_volumes or not volumes:  # a cohort that lacks them is refused as the model is tried out
-            return {"images": self.cohort.images_fingerprint}
-        try:
-            layout = volumes.layout(recipe.image.resolution, recipe.image.crop)
-        except InputError as error:
-            raise InputError(f"{self.sweep.path}, variant {variant!r}: {error}") from None
-        return {"images": volumes.fingerprint, "volume grid": str(layout.grid)}  # the report quotes the second
-
-    def _untuned(self, like: Fit, splits: Sequence[Split]) -> list[Fit]:
-        """A seed's refit follows that seed's folds, so that adding a seed retrains nothing."""
-        folds = [self._on_split(like, split) for split in splits if split.kind == "cv"]
-        after = tuple(fold.key for fold in folds if like.recipe)
-        return folds + [replace(self._on_split(like, split), after=after) for split in splits if split.kind == "test"]
-
-    def _tuned(self, candidates: Sequence[Fit], splits: Sequence[Split]) -> list[Fit]:
+    def _tuned(self, candidates: Sequence[Fit], splits: tuple[Split, ...]) -> Iterator[Fit]:
         """One seed's inner fits, and an undecided fit for each of its splits."""
-        candidates = [replace(like, candidate=place) for place, like in enumerate(candidates)]
         inner = self._inner_splits(splits)
-        inner_fits = [[self._on_split(like, split) for split in inner] for like in candidates]
-        undecided = []
+        inner_fits = []
+        for place, like in enumerate(candidates):
+            inner_fits.append([self._on_split(replace(like, candidate=place), split) for split in inner])
+            yield from inner_fits[-1]
         for split in splits:
-            blind = [place for place, one in enumerate(inner) if one.never_saw(split.held_out)]
-            options = []
-            for like, own in zip(candidates, inner_fits, strict=True):
-                option = replace(self._on_split(like, split), judged_by=tuple(own[place] for place in blind))
-                if split.kind == "test" and not split.validation:  # the folds may have chosen other candidates
-                    option = replace(option, after=tuple(fit.key for fit in own))
-                options.append(option)
-            undecided.append(replace(options[0], options=tuple(options), candidate=None))
-        return [fit for own in inner_fits for fit in own] + undecided
+            is_blind = [one.seen.isdisjoint(split.held_out) for one in inner]
+            # A refit follows its candidate's inner fits, since the folds may have chosen other candidates.
+            options = [
+                replace(self._on_split(own[0], split, own), judged_by=tuple(compress(own, is_blind)))
+                for own in inner_fits
+            ]
+            yield replace(options[0], options=tuple(options), candidate=None)
 
-    @cached_property
-    def _inner_by_seed(self) -> dict[int, list[Split]]:
-        return {}
-
-    def _inner_splits(self, splits: Sequence[Split]) -> list[Split]:
-        seed = splits[0].seed
-        if seed not in self._inner_by_seed:
-            self._inner_by_seed[seed] = inner_splits(splits, self._strata, self.sweep.settings.evaluation.stop_fraction)
-        return self._inner_by_seed[seed]
-
-    def _on_split(self, like: Fit, split: Split) -> Fit:
+    def _on_split(self, like: Fit, split: Split, earlier: Iterable[Fit] = ()) -> Fit:
+        """The same model's fit on another split. A refit has no validation set, and follows the `earlier` fits."""
+        follows = like.recipe and split.kind == "test" and not split.validation
         if like.recipe and like.recipe.training.fraction < 1:
             split = with_fewer_subjects(split, self._strata, like.recipe.training.fraction)
-        return replace(like, split=split, after=())
+        return replace(like, split=split, after=tuple(fit.key for fit in earlier if follows))
 
 
 def one_of_each_model(fits: Iterable[Fit]) -> list[Fit]:
@@ -299,28 +260,25 @@ def in_order(fits: Iterable[Fit]) -> list[Fit]:
 
 
 def make_plan(sweep: Sweep, cohort: Cohort, earlier: EarlierSplits | None = None) -> Plan:
-    evaluation = sweep.settings.evaluation
-    task = make_task(sweep.settings.task, cohort, str(sweep.path))
+    """Labels the cohort by the sweep's task, and splits its subjects. They keep their `earlier` places."""
+    settings = sweep.settings
+    evaluation = settings.evaluation
+    earlier = earlier or EarlierSplits("", {}, splits_table([]))
+    task = make_task(settings.task, cohort, str(sweep.path))
     check_sweep_suits(sweep, task)
     features = tuple(replace(feature, defines_label=task.gives_label_away(feature)) for feature in cohort.features)
     if features != cohort.features:
         cohort = replace(cohort, features=features)
     scans = task.labelled(cohort)
-    in_test = earlier.in_test if earlier else {}
-    test_subjects = draw_test_set(cohort, evaluation.test_fraction, in_test, evaluation.test_draw)
-    first_scans = scans.drop_duplicates("subject")
-    further_seeds = range(FIRST_SEEDS, MOST_SEEDS) if sweep.auto_seeds else ()
-    try:
-        splits, further_splits = (
-            draw_splits(task, first_scans, test_subjects, evaluation, sweep.settings.protocol, seeds, earlier)
-            for seeds in (evaluation.seeds, further_seeds)
-        )
-    except InputError as error:
-        raise InputError(f"{sweep.path}: {error}") from None
-    plan = Plan(sweep, cohort, task, scans, test_subjects, splits, further_splits)
-    if evaluation.folds > 1:
-        held_out = splits_table(splits[: evaluation.folds]).query("role == 'score'")
-        check_folds_suit(sweep, task, held_out.merge(first_scans, on="subject"), plan.counted_classes)
+    test = draw_test_set(cohort, evaluation.test_fraction, earlier.in_test, evaluation.test_draw)
+    draw = partial(draw_splits, task, scans.drop_duplicates("subject"), test, settings, earlier)
+    with naming(sweep.path):
+        plan = Plan(sweep, cohort, task, scans, test, list(draw(evaluation.seeds)), [], evaluation)
+        if sweep.auto_seeds:
+            plan.further_splits.extend(draw(range(FIRST_SEEDS, MOST_SEEDS)))
+        if evaluation.folds > 1:
+            held_out = splits_table(plan.splits[: evaluation.folds]).query("role == 'score'")
+            check_folds_suit(evaluation.metric, task, held_out.merge(plan.first_scans), plan.counted_classes)
     return plan
 
 
@@ -332,6 +290,7 @@ def values_for(features: tuple[Feature, ...], cohort: Cohort) -> pd.DataFrame:
 
 
 def refuse_too_many(sweep: Sweep, configurations: int) -> None:
+    """Refuses a sweep whose models, seeds and folds would make over `MAX_FITS` fits."""
     evaluation = sweep.settings.evaluation
     seeds = MOST_SEEDS if sweep.auto_seeds else len(evaluation.seeds)
     fits = configurations * seeds * (evaluation.folds + 1)

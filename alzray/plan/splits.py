@@ -1,19 +1,20 @@
 """The training, validation and held-out sets. Subjects are split, by hashes of their IDs, so no order matters."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress, groupby
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from alzray.cohort.cohort import Cohort
-from alzray.config.sweep import Evaluation, Protocol
+from alzray.config.sweep import Evaluation, SweepSettings
 from alzray.digest import digest
 from alzray.errors import InputError
-from alzray.tasks.task import Strata, Task
+from alzray.tasks.task import Names, Strata, Task, strata_of
 
 AGE_BANDS = 10
 FEWEST_IN_A_RING = 4  # with fewer folds, an inner fit would train on one of them at most
@@ -26,16 +27,18 @@ class Split:
     seed: int
     kind: SplitKind
     fold: int  # from 0; a test split's is 0
-    train: tuple[str, ...]
-    validation: tuple[str, ...]  # `stop` in splits.parquet
-    held_out: tuple[str, ...]  # `score` in splits.parquet
+    train: Names
+    validation: Names  # `stop` in splits.parquet
+    held_out: Names  # `score` in splits.parquet
 
     @cached_property
     def fingerprint(self) -> str:
         return digest(self.seed, self.kind, self.fold, self.train, self.validation, self.held_out)
 
-    def never_saw(self, subjects: Iterable[str]) -> bool:
-        return {*self.train, *self.validation}.isdisjoint(subjects)
+    @property
+    def seen(self) -> set[str]:
+        """The subjects whom a fit trains or validates on."""
+        return {*self.train, *self.validation}
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,84 +47,91 @@ class EarlierSplits:
 
     origin: str
     in_test: Mapping[str, bool]
-    splits: pd.DataFrame
+    splits: pd.DataFrame  # as `splits_table` gives them
 
     def roles(self, seed: int, kind: str, fold: int) -> dict[str, str]:
+        """Each subject's role in one split, if that had a validation set."""
         rows = self.splits.query("seed == @seed and split == @kind and fold == @fold")
-        return dict(zip(rows["subject"], rows["role"], strict=True))
+        return dict(rows[["subject", "role"]].values) if "stop" in set(rows["role"]) else {}
 
-    def folds(self, seed: int) -> dict[str, int]:
+    def folds(self, seed: int, count: int) -> dict[str, int]:
+        """The fold in which each subject was held out, of `count` folds."""
         rows = self.splits.query("seed == @seed and split == 'cv' and role == 'score'")
-        return dict(zip(rows["subject"], rows["fold"], strict=True))
+        if rows["fold"].nunique() not in (0, count):
+            raise InputError(
+                f"{self.origin} has {rows['fold'].nunique()} folds, and this sweep {count}. "
+                "Subjects can keep their places only with the same evaluation.folds."
+            )
+        return dict(rows[["subject", "fold"]].values)
 
 
-def draw_test_set(cohort: Cohort, fraction: float, in_test: Mapping[str, bool], draw: int = 0) -> frozenset[str]:
+def draw_test_set(cohort: Cohort, fraction: float, in_test: Mapping[str, bool], draw: int) -> frozenset[str]:
     """The test set. It is drawn from the cohort and not from a task or a seed, so that every task and seed shares it.
 
     Subjects keep the side that `in_test` gives them. Another `draw` gives the others other sides.
     """
-    rows = cohort.first_scans[["subject", "diagnosis", "stage"]].itertuples(index=False)
-    strata: dict[str, tuple[str, ...]] = {subject: (str(diagnosis), str(stage)) for subject, diagnosis, stage in rows}
+    subjects = cohort.first_scans.set_index("subject")
     # Those without a diagnosis, whom only a regression has, are balanced by age.
-    ages = cohort.first_scans[cohort.first_scans["diagnosis"].isna()].set_index("subject")["age"]
-    for subject, band in ((ages.rank() - 0.5) * AGE_BANDS // max(ages.count(), 1)).items():
-        strata[subject] += (str(band),)
+    ages = subjects["age"][subjects["diagnosis"].isna()]
+    bands = (ages.rank() - 0.5) * AGE_BANDS // ages.count()
+    strata = strata_of(subjects[["diagnosis", "stage"]].assign(band=bands))
     salt = f"test {draw}" if draw else "test"
-    known = strata.keys() & in_test.keys()
-    if not known:
-        return frozenset(_share(strata, fraction, salt))
+    if in_test.keys().isdisjoint(strata):
+        return frozenset(_share(strata, strata, fraction, salt))
+
     # Newcomers bring each class back to its share. Drawn among themselves, one at a time would never reach the test.
-    test = {subject for subject in known if in_test[subject]}
-    size = Counter(strata[subject][0] for subject in known)
-    held_out = Counter(strata[subject][0] for subject in test)
-    for subject in _shuffled(strata, salt):
-        if subject not in known:
-            diagnosis = strata[subject][0]
-            size[diagnosis] += 1
-            if held_out[diagnosis] + 0.5 <= size[diagnosis] * fraction:
-                held_out[diagnosis] += 1
-                test.add(subject)
+    test = set()
+    sizes: Counter[str] = Counter()
+    in_class: Counter[str] = Counter()
+    for subject in _known_first(_shuffled(strata, strata, salt), in_test):
+        diagnosis = strata[subject][0]
+        sizes[diagnosis] += 1
+        if in_test.get(subject, in_class[diagnosis] + 0.5 <= sizes[diagnosis] * fraction):
+            in_class[diagnosis] += 1
+            test.add(subject)
     return frozenset(test)
 
 
 def draw_splits(
     task: Task,
-    first_scans: pd.DataFrame,
-    test: frozenset[str],
-    evaluation: Evaluation,
-    protocol: Protocol,
+    subjects: pd.DataFrame,
+    test: Set[str],
+    settings: SweepSettings,
+    earlier: EarlierSplits,
     seeds: Iterable[int],
-    earlier: EarlierSplits | None = None,
-) -> list[Split]:
-    development = task.strata(first_scans[~first_scans["subject"].isin(test)])
-    test_set = tuple(sorted(test.intersection(first_scans["subject"])))
-    if len(development) < evaluation.folds or (evaluation.test == "open" and not test_set):
+) -> Iterator[Split]:
+    """Each seed's folds, and then its test split. `subjects` are the first scans of the task."""
+    evaluation = settings.evaluation
+    development = subjects[~subjects["subject"].isin(test)]
+    strata = task.strata(development)
+    test &= set(subjects["subject"])
+    if len(strata) < evaluation.folds or (evaluation.test == "open" and not test):
         raise InputError(
-            f"{len(development)} subjects for {evaluation.folds} folds and {len(test_set)} for the test are too few. "
+            f"{len(strata)} subjects for {evaluation.folds} folds and {len(test)} for the test are too few. "
             "Change evaluation.folds or evaluation.test_fraction."
         )
 
-    def split(seed: int, kind: Literal["cv", "test"], fold: int, held_out: tuple[str, ...], validates: bool) -> Split:
-        rest = {subject: development[subject] for subject in development.keys() - set(held_out)}
-        validation: set[str] = set()
+    def split(seed: int, kind: SplitKind, fold: int, held_out: Set[str], validates: bool) -> Split:
+        drawn = _split(seed, kind, fold, strata.keys(), held_out)
         if validates:
-            roles = earlier.roles(seed, kind, fold) if earlier else {}
-            validation = _validation_set(rest, evaluation.stop_fraction, f"stop {seed} {fold}", roles)
-        train = rest.keys() - validation
-        if problem := task.training_problem({subject: rest[subject] for subject in train}):
+            drawn = _with_validation(drawn, strata, evaluation, "stop", earlier.roles(seed, kind, fold))
+        problem = task.training_problem({strata[subject][0] for subject in drawn.train})
+        if problem:
             raise InputError(f"Fold {fold} would train on {problem}. Use more subjects, or other folds.")
-        return Split(seed, kind, fold, tuple(sorted(train)), tuple(sorted(validation)), held_out)
+        return drawn
 
-    splits = []
     for seed in seeds:
         if evaluation.folds > 1:
-            fold_of = _folds(first_scans, development, evaluation, seed, earlier)
+            known = earlier.folds(seed, evaluation.folds)
+            if evaluation.by_site:
+                fold_of = _folds_by_site(development.set_index("subject")["site"], evaluation.folds, known, seed)
+            else:
+                fold_of = _deal(strata, Counter(list(strata)), evaluation.folds, known, f"folds {seed}")
             for fold in range(evaluation.folds):
-                held_out = tuple(sorted(subject for subject in development if fold_of[subject] == fold))
-                splits.append(split(seed, "cv", fold, held_out, validates=protocol == "strict"))
-        if test_set:
-            splits.append(split(seed, "test", 0, test_set, validates=evaluation.folds == 1))
-    return splits
+                held_out = {subject for subject in strata if fold_of[subject] == fold}
+                yield split(seed, "cv", fold, held_out, settings.protocol == "strict")
+        if test:
+            yield split(seed, "test", 0, test, evaluation.folds == 1)
 
 
 def ring(folds: int) -> list[tuple[int, int]]:
@@ -129,48 +139,45 @@ def ring(folds: int) -> list[tuple[int, int]]:
     return [(fold, (fold + 1) % folds) for fold in range(folds)]
 
 
-def inner_splits(splits: Sequence[Split], development: Strata, stop_fraction: float) -> list[Split]:
+def inner_splits(strata: Strata, evaluation: Evaluation, splits: Sequence[Split]) -> list[Split]:
     """For one seed's splits, those of nested cross-validation."""
-    seed = splits[0].seed
-    folds = [split for split in splits if split.kind == "cv"] or splits
-    parts: list[tuple[Strata, set[str]]] = []  # the subjects of each inner split, and those that it holds out
-    if len(folds) >= FEWEST_IN_A_RING:
-        for one, other in ring(len(folds)):
-            parts.append((development, {*folds[one].held_out, *folds[other].held_out}))
-    else:
-        for split in folds:
-            part = {subject: development[subject] for subject in (*split.train, *split.validation)}
-            parts.append((part, _share(part, INNER_FRACTION, f"inner {seed} {split.fold}")))
+    folds = splits[: evaluation.folds]
     inner = []
-    for number, (subjects, held_out) in enumerate(parts):
-        rest = {subject: stratum for subject, stratum in subjects.items() if subject not in held_out}
-        validation = _validation_set(rest, stop_fraction, f"inner stop {seed} {number}", {})
-        train = rest.keys() - validation
-        if len(train) < 2 or not held_out:
-            raise InputError("there are too few subjects to tune. Use more folds, or set `tune: null`.")
-        inner.append(
-            Split(seed, "inner", number, tuple(sorted(train)), tuple(sorted(validation)), tuple(sorted(held_out)))
+    for fold, following in ring(len(folds)):
+        outer = folds[fold]
+        if len(folds) >= FEWEST_IN_A_RING:
+            subjects, held_out = set(strata), {*outer.held_out, *folds[following].held_out}
+        else:
+            subjects = outer.seen
+            held_out = _share(subjects, strata, INNER_FRACTION, f"inner {outer.seed} {fold}")
+        split = _with_validation(
+            _split(outer.seed, "inner", fold, subjects, held_out), strata, evaluation, "inner stop", {}
         )
+        if len(split.train) < 2 or not held_out:
+            raise InputError("there are too few subjects to tune. Use more folds, or set `tune: null`.")
+        inner.append(split)
     return inner
 
 
 def with_fewer_subjects(split: Split, strata: Strata, fraction: float) -> Split:
-    """For a learning curve. The validation set shrinks too, as it would in a smaller study.
+    """A split for a learning curve. The validation set shrinks too, as it would in a smaller study.
 
     Each class keeps its first subjects in an order that only the seed sets, so a smaller part lies in a larger one.
     """
 
-    def part(subjects: tuple[str, ...], least_per_class: int) -> tuple[str, ...]:
-        by_class: dict[str, list[str]] = {}
-        for subject in sorted(subjects, key=lambda subject: digest("fraction", split.seed, subject)):
-            by_class.setdefault(strata[subject][0], []).append(subject)
-        kept = (members[: max(least_per_class, round(fraction * len(members)))] for members in by_class.values())
-        return tuple(sorted(subject for members in kept for subject in members))
+    def part(subjects: Names, least_per_class: int) -> Names:
+        classes = {subject: strata[subject][:1] for subject in subjects}
+        kept = []
+        for _, group in groupby(_shuffled(subjects, classes, "fraction", split.seed), classes.get):
+            members = list(group)
+            kept += members[: max(least_per_class, round(fraction * len(members)))]
+        return _ordered(kept)
 
     return replace(split, train=part(split.train, 2), validation=part(split.validation, 1))
 
 
-def splits_table(splits: Sequence[Split]) -> pd.DataFrame:
+def splits_table(splits: Iterable[Split]) -> pd.DataFrame:
+    """The rows of splits.parquet."""
     rows = [
         (split.seed, split.kind, split.fold, subject, role)
         for split in splits
@@ -180,63 +187,67 @@ def splits_table(splits: Sequence[Split]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["seed", "split", "fold", "subject", "role"])
 
 
-def _shuffled(strata: Strata, salt: str) -> list[str]:
-    return sorted(strata, key=lambda subject: (strata[subject], digest(salt, subject)))
+def _ordered(subjects: Iterable[str]) -> Names:
+    return tuple(sorted(subjects))
 
 
-def _share(strata: Strata, fraction: float, salt: str) -> set[str]:
+def _shuffled(names: Iterable[str], strata: Strata, *salt: object) -> list[str]:
+    """The names by stratum, and within each in an order that the salt sets."""
+    return sorted(names, key=lambda name: (strata[name], digest(*salt, name)))
+
+
+def _known_first(names: Iterable[str], known: Container[str]) -> list[str]:
+    return sorted(names, key=lambda name: name not in known)
+
+
+def _share(subjects: Iterable[str], strata: Strata, fraction: float, salt: str) -> set[str]:
     """Every nth subject of a list sorted by class: each class gives its share, to within one subject."""
-    taken = np.floor(np.arange(len(strata) + 1) * fraction + 0.5)
-    return {subject for subject, step in zip(_shuffled(strata, salt), np.diff(taken), strict=True) if step}
+    shuffled = _shuffled(subjects, strata, salt)
+    taken = np.floor(np.arange(len(shuffled) + 1) * fraction + 0.5)
+    return set(compress(shuffled, np.diff(taken)))
 
 
-def _validation_set(part: Strata, fraction: float, salt: str, roles: Mapping[str, str]) -> set[str]:
-    known = roles if "stop" in roles.values() else {}
-    newcomers = {subject: stratum for subject, stratum in part.items() if subject not in known}
-    chosen = _share(newcomers, fraction, salt) | {subject for subject in part if known.get(subject) == "stop"}
-    return chosen or set(_shuffled(part, salt)[:1])
+def _split(seed: int, kind: SplitKind, fold: int, subjects: Set[str], held_out: Set[str]) -> Split:
+    return Split(seed, kind, fold, _ordered(subjects - held_out), (), _ordered(held_out))
 
 
-def _folds(
-    first_scans: pd.DataFrame, development: Strata, evaluation: Evaluation, seed: int, earlier: EarlierSplits | None
+def _with_validation(
+    split: Split, strata: Strata, evaluation: Evaluation, salt: str, roles: Mapping[str, str]
+) -> Split:
+    """Takes a validation set of at least one subject from the training set. Subjects keep their earlier `roles`."""
+    salt += f" {split.seed} {split.fold}"
+    chosen = _share(split.seen - roles.keys(), strata, evaluation.stop_fraction, salt)
+    chosen |= {subject for subject in split.train if roles.get(subject) == "stop"}
+    chosen = chosen or set(_shuffled(split.train, strata, salt)[:1])
+    return replace(split, train=_ordered(split.seen - chosen), validation=_ordered(chosen))
+
+
+def _deal(
+    strata: Strata, sizes: Mapping[str, int], folds: int, known: Mapping[str, int], *salt: object
 ) -> dict[str, int]:
-    known = earlier.folds(seed) if earlier else {}
-    if earlier and known and len(set(known.values())) != evaluation.folds:
-        raise InputError(
-            f"{earlier.origin} has {len(set(known.values()))} folds, and this sweep {evaluation.folds}. "
-            "Subjects can keep their places only with the same evaluation.folds."
-        )
-    fold_of = {subject: fold for subject, fold in known.items() if subject in development}
-    if evaluation.by_site:
-        return _site_folds(first_scans, development, evaluation.folds, seed, fold_of)
-    sizes = Counter(fold_of.values())
-    in_class = Counter((development[subject][0], fold) for subject, fold in fold_of.items())
-    for subject in _shuffled(development, f"folds {seed}"):
-        if subject not in fold_of:
-            label = development[subject][0]
-            fold = min(range(evaluation.folds), key=lambda f: (in_class[label, f], sizes[f]))
-            fold_of[subject] = fold
-            sizes[fold] += 1
-            in_class[label, fold] += 1
+    """Gives each subject or site its known fold, or else the one with the fewest of its class, and then of all."""
+    fold_of = {}
+    in_fold = [0] * folds
+    in_class: Counter[tuple[str, int]] = Counter()
+    for name in _known_first(_shuffled(strata, strata, *salt), known):
+        label = strata[name][0]
+        emptiest = min(range(folds), key=lambda fold: (in_class[label, fold], in_fold[fold]))
+        fold = fold_of[name] = known.get(name, emptiest)
+        in_fold[fold] += sizes[name]
+        in_class[label, fold] += sizes[name]
     return fold_of
 
 
-def _site_folds(
-    first_scans: pd.DataFrame, development: Strata, folds: int, seed: int, known: Mapping[str, int]
-) -> dict[str, int]:
-    site_of = first_scans.set_index("subject")["site"].loc[list(development)]
+def _folds_by_site(site_of: pd.Series, folds: int, known: Mapping[str, int], seed: int) -> dict[str, int]:
+    """Each subject's fold, such that a fold is whole sites."""
     if site_of.isna().any() or site_of.nunique() < folds:
         raise InputError(
             f"evaluation.by_site needs a site for everyone and at least {folds} sites, but there are "
             f"{site_of.nunique()}, and {site_of.isna().sum()} subjects have none. "
             "Name the column as `site` in the cohort file, or lower evaluation.folds."
         )
-    fold_of_site = {site_of[subject]: fold for subject, fold in known.items()}
-    if any(fold_of_site[site_of[subject]] != fold for subject, fold in known.items()):
+    placed = {(site_of[subject], known[subject]) for subject in site_of.index if subject in known}
+    if len(dict(placed)) < len(placed):
         raise InputError("The folds of evaluation.splits cut through sites. Remove it, or evaluation.by_site.")
-    sizes = site_of.value_counts()
-    for site in sorted(sizes.index, key=lambda site: digest("sites", seed, site)):
-        if site not in fold_of_site:
-            loads = [sum(sizes[s] for s, f in fold_of_site.items() if f == fold) for fold in range(folds)]
-            fold_of_site[site] = int(np.argmin(loads))
+    fold_of_site = _deal(dict.fromkeys(site_of, ("",)), Counter(site_of), folds, dict(placed), "sites", seed)
     return dict(site_of.map(fold_of_site))

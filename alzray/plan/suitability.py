@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 
 from alzray.config.recipe import Recipe
-from alzray.config.sweep import BASELINES, CLINICAL_BASELINES, Sweep
+from alzray.config.sweep import Sweep
 from alzray.errors import InputError
-from alzray.tasks.task import Task
+from alzray.tasks.task import Task, kinds
 
 
 def check_sweep_suits(sweep: Sweep, task: Task) -> None:
+    """Refuses a metric, a protocol or a baseline that the task lacks."""
     settings = sweep.settings
     if settings.evaluation.metric not in task.metrics:
         raise InputError(
@@ -21,38 +22,41 @@ def check_sweep_suits(sweep: Sweep, task: Task) -> None:
             f"{sweep.path}: `protocol: paper` repeats the leaks of papers that predict a diagnosis, and would give "
             f"the task {task.name} its own label. Remove it."
         )
-    lacking = set(BASELINES) - {*task.constant_baselines, "age_only", *CLINICAL_BASELINES}
+    if all(variant.recipe.is_control for variant in sweep.variants.values()):
+        return
+    lacking = {name for kind in kinds().values() for name in kind.constant_baselines} - set(task.constant_baselines)
     for name, table in settings.tables.items():
-        named = {table.against, *(variant for row in table.rows for variant in (row.variant, row.against))}
-        has_models = any(not variant.recipe.is_control for variant in sweep.variants.values())
-        if has_models and (wrong := lacking & named):
+        wrong = lacking & {table.against, *(variant for row in table.rows for variant in (row.variant, row.against))}
+        if wrong:
             raise InputError(
                 f"{sweep.path}: the table {name!r} names {min(wrong)}, a baseline that the task {task.name} lacks. "
                 f"Use {' or '.join(task.constant_baselines)}."
             )
 
 
-def check_folds_suit(sweep: Sweep, task: Task, held_out: pd.DataFrame, counted: list[int]) -> None:
-    """Refuses folds of which none has a score. `held_out` has each subject's `label` and `fold`."""
-    metric = sweep.settings.evaluation.metric
+def check_folds_suit(metric: str, task: Task, held_out: pd.DataFrame, counted: list[int]) -> None:
+    """Refuses folds of which none has a score. `held_out` has each subject's label and `fold`."""
     targets = task.targets(held_out["label"])
     anything = np.ones((len(targets), len(task.columns)))  # the labels alone decide whether a fold has a score
-    if np.isnan(task.score_fits(metric, held_out["fold"].to_numpy(), targets, anything, counted)[0]).all():
+    scores, _ = task.score_fits(metric, held_out["fold"].to_numpy(), targets, anything, counted)
+    if np.isnan(scores).all():
+        most = np.bincount(task.class_indices(targets))[counted].min() // task.fewest_in_fold
         raise InputError(
-            f"{sweep.path}: each fold's subjects are too few or too alike for {metric}. Set evaluation.folds to "
-            f"{task.most_folds(targets, counted)} or fewer, without evaluation.by_site."
+            f"each fold's subjects are too few or too alike for {metric}. Set evaluation.folds to {most} or fewer, "
+            "without evaluation.by_site."
         )
 
 
-def check_recipe_suits(recipe: Recipe, task: Task, origin: str) -> None:
+def check_recipe_suits(recipe: Recipe, task: Task) -> None:
+    """Refuses a loss, or an option of it, that the task lacks."""
     training = recipe.training
     if not (recipe.model.estimator or training.own_loss or training.loss in task.losses):
         raise InputError(
-            f"{origin}: training.loss is {training.loss}, and the task {task.name} takes {' or '.join(task.losses)}."
+            f"training.loss is {training.loss}, and the task {task.name} takes {' or '.join(task.losses)}."
         )
-    for_classes = {"class_weights": training.class_weights != "none", "label_smoothing": training.label_smoothing}
-    for setting, is_set in for_classes.items():
+    for setting, is_set in (
+        ("class_weights", training.class_weights != "none"),
+        ("label_smoothing", training.label_smoothing),
+    ):
         if is_set and setting not in task.options:
-            raise InputError(
-                f"{origin}: training.{setting} needs classes, and the task {task.name} has none. Remove it."
-            )
+            raise InputError(f"training.{setting} needs classes, and the task {task.name} has none. Remove it.")

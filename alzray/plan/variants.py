@@ -1,20 +1,24 @@
 """Every variant of a sweep with its fits, and which of them this command is to train."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import product
 from typing import Literal
 
 from alzray.config.grid import Grid, Values
-from alzray.config.recipe import Recipe
-from alzray.config.sweep import AUTOMATIC_ROWS, Searched, Variant
+from alzray.config.recipe import NO_AUGMENTATION, Recipe
+from alzray.config.sweep import AUTOMATIC_ROWS, SHUFFLED_IMAGES, WITHOUT_IMAGES, Searched, Variant
 from alzray.config.sweep_file import changed
-from alzray.errors import InputError, suggest
-from alzray.plan.fits import BASELINE_LABELS, Fit, Plan
-from alzray.plan.image_controls import IMAGE_CONTROLS
+from alzray.errors import InputError, naming, suggest
+from alzray.plan.fits import Fit, Plan
 
 UNTRAINABLE = "needs clinical features that the cohort lacks"  # a variant's note
+# The leading fused model's. The MRI adds only if that beats both.
+IMAGE_CONTROLS = {SHUFFLED_IMAGES: "With shuffled images", WITHOUT_IMAGES: "With no images"}
+# Any other baseline is labelled with its name.
+BASELINE_LABELS = {"majority": "Majority class", "age_only": "Age alone", "clinical_volumes": "Clinical + volumes"}
 
 Kind = Literal["model", "baseline", "image_control", "control", "candidate"]
 # Of a recipe's pretrained weights and the user's code. The second argument allows a download.
@@ -23,6 +27,8 @@ Fingerprints = Callable[[Recipe, bool], Mapping[str, str]]
 
 @dataclass(frozen=True)
 class PlannedVariant:
+    """A row of the tables, and its fits."""
+
     label: str
     kind: Kind
     recipe: Recipe | None  # a baseline has none
@@ -48,12 +54,14 @@ def plan_variants(plan: Plan, fingerprints: Fingerprints, only: Sequence[str] = 
     variants = {}
     skipped = []
     for name, variant in sweep.variants.items():
-        kind: Kind = "control" if variant.recipe.is_control else "model"
+        recipe = variant.recipe
+        kind: Kind = "control" if recipe.is_control else "model"
         wanted = not only or name in only
-        if plan.can_train(variant.recipe):
-            variants[name] = PlannedVariant(variant.label, kind, variant.recipe, wanted=wanted, note=variant.note)
-        else:
-            variants[name] = PlannedVariant(variant.label, kind, variant.recipe, wanted=False, note=UNTRAINABLE)
+        variants[name] = PlannedVariant(
+            variant.label, kind, recipe, (), wanted, variant.note, variant.selected, variant.searched
+        )
+        if recipe.uses_clinical and not plan.features(recipe):
+            variants[name] = replace(variants[name], wanted=False, note=UNTRAINABLE)
             if wanted:
                 skipped.append(name)
 
@@ -64,67 +72,87 @@ def plan_variants(plan: Plan, fingerprints: Fingerprints, only: Sequence[str] = 
             raise InputError(f"{sweep.path}: {notes[0]} Train a variant with `model.fusion: none`, or add a table.")
 
     lead = sweep.leading_fused_model
-    if lead and variants[lead].note != UNTRAINABLE and sweep.settings.evaluation.image_controls:
-        for name, (label, change) in IMAGE_CONTROLS.items():
-            wanted = variants[lead].wanted or name in only
-            variants[name] = PlannedVariant(label, "image_control", change(sweep.variants[lead].recipe), wanted=wanted)
-    searched = sweep.settings.search.variant if sweep.settings.search else None
+    if lead and variants[lead].note != UNTRAINABLE and plan.evaluation.image_controls:
+        for name, label in IMAGE_CONTROLS.items():
+            recipe = _recipe_of_row(name, sweep.variants[lead].recipe)
+            variants[name] = PlannedVariant(
+                label, "image_control", recipe, wanted=variants[lead].wanted or name in only
+            )
+    search = sweep.settings.search
     for name, variant in sweep.variants.items():
-        variants[name] = replace(variants[name], selected=variant.selected, searched=variant.searched)
-        if name != searched and variants[name].note != UNTRAINABLE:
+        if variants[name].note != UNTRAINABLE and not (search and name == search.variant):
             variants |= with_fits(plan, fingerprints, variant, variants)
     for name, fits in plan.baselines().items():
-        variants[name] = PlannedVariant(BASELINE_LABELS[name], "baseline", None, fits)
+        label = BASELINE_LABELS.get(name, name.replace("_", " ").capitalize())
+        variants[name] = PlannedVariant(label, "baseline", None, fits)
     return variants, notes
 
 
-def with_fits(plan: Plan, fingerprints: Fingerprints, variant: Variant, planned: Variants) -> dict[str, PlannedVariant]:
+def with_fits(plan: Plan, fingerprints: Fingerprints, variant: Variant, planned: Variants) -> Variants:
     """One of the sweep's variants with its fits, and the same for its image controls, if it has any."""
-    changes: dict[str, Callable[[Recipe], Recipe]] = {variant.name: lambda recipe: recipe}
+
+    def first_fit(name: str, values: Values) -> Fit:
+        recipe = variant.recipe
+        if values:
+            recipe = changed(recipe, values, f"{plan.sweep.path}, variant {name!r}, tune")
+        recipe = _recipe_of_row(name, recipe)
+        return plan.first_fit(name, recipe, fingerprints(recipe, planned[name].wanted))
+
+    names = [variant.name]
     if variant.name == plan.sweep.leading_fused_model and variant.recipe.is_fused:  # a search's winner may not be
-        changes |= {name: change for name, (_, change) in IMAGE_CONTROLS.items() if name in planned}
-
-    def with_own_fits(name: str) -> PlannedVariant:
-        def first_fit(values: Values) -> Fit:
-            recipe = variant.recipe
-            if values:
-                recipe = changed(recipe, values, f"{plan.sweep.path}, variant {name!r}, tune")
-            recipe = changes[name](recipe)
-            return plan.first_fit(name, recipe, fingerprints(recipe, planned[name].wanted))
-
+        names += [name for name in IMAGE_CONTROLS if name in planned]
+    rows = {name: planned[name] for name in names}
+    for name, row in rows.items():
         try:
             with naming_variant(plan, name):
-                values, candidates = zip(*_distinct_candidates(variant.grid, first_fit), strict=True)
+                values, candidates = zip(*_distinct_candidates(variant.grid, partial(first_fit, name)), strict=True)
         except InputError:
-            if planned[name].wanted:
+            if row.wanted:
                 raise
-            return planned[name]  # left out by --only, so weights that it lacks must not stop the others
-        fits = plan.fits_like(candidates, plan.splits)
-        if len(candidates) == 1:
-            return replace(planned[name], recipe=candidates[0].recipe, fits=fits)
-        return replace(planned[name], recipe=changes[name](variant.recipe), fits=fits, candidates=values)
-
-    return {name: with_own_fits(name) for name in changes}
+            continue  # left out by --only, so weights that it lacks must not stop the others
+        rows[name] = replace(row, recipe=candidates[0].recipe, fits=plan.fits_like(candidates, plan.splits))
+        if len(candidates) > 1:
+            rows[name] = replace(rows[name], recipe=_recipe_of_row(name, variant.recipe), candidates=values)
+    return rows
 
 
-def _distinct_candidates(grid: Grid, first_fit: Callable[[Values], Fit]) -> list[tuple[Values, Fit]]:
+def _recipe_of_row(name: str, recipe: Recipe) -> Recipe:
+    """A variant's recipe as its image control has it, if `name` is one."""
+    if name not in IMAGE_CONTROLS:
+        return recipe
+    changes: Values = {"image.given": "shuffled"}
+    if name == WITHOUT_IMAGES and recipe.model.network:  # it may need an image of its usual size
+        changes = {"image.given": "constant", "augmentation": NO_AUGMENTATION.model_dump()}
+    elif name == WITHOUT_IMAGES:  # the other fusions need an image
+        changes = {
+            "model.backbone": "none",
+            "model.fusion": "concat",
+            "model.cbam": False,
+            "model.freeze": None,
+            "training.backbone_lr": None,
+        }
+    return changed(recipe, changes, "evaluation.image_controls")
+
+
+def _distinct_candidates(grid: Grid, first_fit: Callable[[Values], Fit]) -> Iterable[tuple[Values, Fit]]:
     """Each combination that is another model, with one of its fits. Settings without effect are left out."""
     combinations = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
     candidates = [(values, first_fit(values)) for values in combinations]
     for setting in grid:
-        others = [{key: value for key, value in values.items() if key != setting} for values, _ in candidates]
+        others = {key: grid[key] for key in grid if key != setting}
         if all(
-            first_fit(own).configuration == fit.configuration for own, (_, fit) in zip(others, candidates, strict=True)
+            first_fit({key: values[key] for key in others}).configuration == fit.configuration
+            for values, fit in candidates
         ):
-            return _distinct_candidates({key: grid[key] for key in others[0]}, first_fit)
+            return _distinct_candidates(others, first_fit)
     distinct: dict[str, tuple[Values, Fit]] = {}
     for values, fit in candidates:
         distinct.setdefault(fit.configuration, (values, fit))
-    return list(distinct.values())
+    return distinct.values()
 
 
 def wanted_fits(variants: Variants) -> list[Fit]:
-    """A model that several variants name is there once."""
+    """The fits that this command is to train. A model that several variants name is there once."""
     unique: dict[str, Fit] = {}
     for variant in variants.values():
         if variant.wanted:
@@ -133,12 +161,6 @@ def wanted_fits(variants: Variants) -> list[Fit]:
     return list(unique.values())
 
 
-@contextmanager
-def naming_variant(plan: Plan, variant: str) -> Iterator[None]:
-    """Put the sweep file and the variant in front of an InputError."""
-    try:
-        yield
-    except InputError as error:
-        if str(error).startswith(str(plan.sweep.path)):
-            raise
-        raise InputError(f"{plan.sweep.path}, variant {variant!r}: {error}") from None
+def naming_variant(plan: Plan, variant: str) -> AbstractContextManager[None]:
+    """Puts the sweep file and the variant in front of an InputError."""
+    return naming(plan.sweep.path, f", variant {variant!r}")

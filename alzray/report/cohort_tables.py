@@ -115,7 +115,7 @@ def audit_table(results: Results) -> ReportTable | None:
     rows = [[AUDIT_KINDS[found.kind], found.column, "notable" if found.notable else "", found.text] for found in audit]
     return ReportTable(
         "The audit before training",
-        pd.DataFrame([finding.model_dump() for finding in audit]),
+        pd.DataFrame(audit),
         [Panel("", ["Check", "Column", "Flag", "Finding"], rows)],
         ["The audit never sees the test subjects."],
         results.manifest.marks,

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING
 from alzray.config.sweep import CLINICAL_BASELINES, FIRST_SEEDS, MOST_SEEDS, Sweep
 from alzray.evaluation.seeds import needs_more_seeds
 from alzray.plan.fits import Fit, Plan, in_order
-from alzray.plan.image_controls import IMAGE_CONTROLS
-from alzray.plan.variants import UNTRAINABLE, Variants
+from alzray.plan.variants import IMAGE_CONTROLS, UNTRAINABLE, Variants
 from alzray.runs.records import AutoSeeds
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from alzray.cohort.label_request import LabelRequest
 from alzray.errors import InputError, suggest
 from alzray.tasks.ensembles import importances
 from alzray.tasks.metrics import METRICS, SMALLEST_CLASS, brier_score, calibration_error, score_fits, small_classes
-from alzray.tasks.task import Calibration, Evidence, Names, Record, Strata, Task, kinds
+from alzray.tasks.task import Calibration, Evidence, Names, Record, Strata, Task, kinds, strata_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame, Series
@@ -150,14 +150,10 @@ class Classification(Task):
         return scores(scans, labels, dict(get_dummies(scans["label"])))
 
     def strata(self, first_scans: DataFrame) -> Strata:
-        rows = first_scans[["subject", "label", "diagnosis", "stage"]].to_numpy()
-        return {subject: tuple(map(str, stratum)) for subject, *stratum in rows}
+        return strata_of(first_scans.set_index("subject")[["label", "diagnosis", "stage"]])
 
-    def training_problem(self, strata: Strata) -> str:
-        return "one class alone" if len({label for label, *_ in strata.values()}) < 2 else ""
-
-    def most_folds(self, targets: ndarray, counted: Sequence[int]) -> int:
-        return int(np.bincount(targets)[counted].min())
+    def training_problem(self, strata: set[str]) -> str:
+        return "one class alone" if len(strata) < 2 else ""
 
     def external_problem(self, scored: DataFrame, development: DataFrame) -> str:
         if scored["label"].nunique() < 2:

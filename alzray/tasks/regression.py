@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,7 +12,7 @@ from alzray.cohort.label_request import LabelRequest
 from alzray.errors import InputError, suggest
 from alzray.tasks import regression_metrics
 from alzray.tasks.ensembles import importances
-from alzray.tasks.task import Evidence, Record, Strata, Task, kind_of
+from alzray.tasks.task import Evidence, Record, Strata, Task, kind_of, strata_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame, Series
@@ -42,6 +41,7 @@ class Regression(Task):
     losses = ("mse", "mae")
     metrics = ("mae", "r2", "correlation")
     main_metrics = metrics
+    fewest_in_fold = regression_metrics.FEWEST_SUBJECTS
     constant_baselines = ("training_mean", "training_median")
     figures = ("predicted",)
 
@@ -129,9 +129,6 @@ class Regression(Task):
         labels = development["label"].rename(self.column)
         return NumberScores(development, labels, {self.column: labels})
 
-    def most_folds(self, targets: ndarray, counted: Sequence[int]) -> int:
-        return len(targets) // regression_metrics.FEWEST_SUBJECTS
-
     def external_problem(self, scored: DataFrame, development: DataFrame) -> str:
         labels, trained = scored["label"], development["label"]
         if labels.nunique() < 2:
@@ -156,8 +153,8 @@ class Regression(Task):
     def strata(self, first_scans: DataFrame) -> Strata:
         """Bands of equally many subjects. Finer ones would leave the seeds little to redraw."""
         count = min(MOST_STRATA, max(1, len(first_scans) // SUBJECTS_PER_STRATUM))
-        bands = (first_scans["label"].rank() - 0.5) * count // len(first_scans)
-        return {subject: (f"{band:.0f}",) for subject, band in zip(first_scans["subject"], bands, strict=True)}
+        ranks = first_scans.set_index("subject")[["label"]].rank()
+        return strata_of((ranks - 0.5) * count // len(ranks))
 
     @property
     def columns(self) -> list[str]:

@@ -81,6 +81,7 @@ class Task(ABC):
     epoch_score_name: ClassVar[str]  # what the mean of `sample_scores` is
     metrics: ClassVar[tuple[Metric, ...]]  # in the order of a table's columns. `METRIC_INFO` describes each
     main_metrics: ClassVar[tuple[Metric, ...]]  # the most telling. The first is the default
+    fewest_in_fold: ClassVar[int] = 1  # subjects of each counted group, for a fold to have every score
     constant_baselines: ClassVar[Names]  # those that read no input
     # The report's figures and tables that only some tasks have, by file name.
     figures: ClassVar[Names] = ()
@@ -163,13 +164,9 @@ class Task(ABC):
     def strata(self, first_scans: DataFrame) -> Strata:
         """The strata of the development set, given its subjects' first rows of `labelled`."""
 
-    def training_problem(self, strata: Strata) -> str:
-        """Why a training set with these strata will not do, to follow "would train on". Empty if it will."""
+    def training_problem(self, strata: set[str]) -> str:
+        """Why a training set with these first strata will not do, to follow "would train on". Empty if it will."""
         return ""
-
-    @abstractmethod
-    def most_folds(self, targets: ndarray, counted: Sequence[int]) -> int:
-        """Into how many folds these subjects can be split, such that each fold has every score."""
 
     @abstractmethod
     def external_problem(self, scored: DataFrame, development: DataFrame) -> str:
@@ -329,6 +326,11 @@ class Task(ABC):
     def best_constant(self, metric: Metric) -> str:
         """The baseline that shows what a model scores by learning nothing."""
         return self.constant_baselines[0]
+
+
+def strata_of(columns: DataFrame) -> Strata:
+    """Strata from a table that is indexed by subject."""
+    return {subject: tuple(map(str, stratum)) for subject, *stratum in columns.itertuples()}
 
 
 def kinds() -> dict[str, type[Task]]:
