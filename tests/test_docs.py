@@ -16,8 +16,7 @@ import alzray
 from alzray.cli import app, main
 from alzray.cohort.synthetic import synthetic_cohort
 from alzray.config.sweep_file import read_sweep
-from alzray.inference.predict import predict
-from alzray.runs.folder import RunFolder
+from alzray.inference.predict import SeedModels
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SMALL = [
@@ -126,7 +125,7 @@ def test_a_run_of_format_1_opens_whole(tmp_path, monkeypatch):
     tested = stored.query("split == 'test'")
     assert {"fused", "clinical_only"} <= set(tested.variant)
     for variant, rows in tested.groupby("variant"):
-        again = predict(RunFolder.at(old), variant, synthetic_cohort()).set_index("scan").loc[rows.scan]
+        again = SeedModels.at(str(old), variant).predict(synthetic_cohort()).set_index("scan").loc[rows.scan]
         assert again.filter(regex="^p_").to_numpy() == pytest.approx(rows.filter(regex="^p_").to_numpy(), abs=1e-6)
 
 
@@ -140,7 +139,7 @@ def test_a_run_of_format_2_opens_whole(tmp_path):
     tested = stored.query("split == 'test'")
     assert {"volume", "bag", "voxels", "table"} <= set(tested.variant)
     for variant, rows in tested.groupby("variant"):
-        again = predict(old.folder, variant, cohort).set_index("scan").loc[rows.scan]
+        again = SeedModels.at(str(old.folder), variant).predict(cohort).set_index("scan").loc[rows.scan]
         assert again.prediction.to_numpy() == pytest.approx(rows.prediction.to_numpy(), abs=1e-4)
 
 

@@ -11,7 +11,7 @@ from sweep_fixtures import ROOT, write_cohort, write_sweep
 
 import alzray
 from alzray.evaluation.predictions import Predictions
-from alzray.inference.predict import predict
+from alzray.inference.predict import SeedModels
 from alzray.inference.predictor import Predictor
 from alzray.runs.folder import RunFolder
 from alzray.training.baselines import fit_baseline
@@ -106,7 +106,9 @@ def test_the_architecture_pages_input_and_task_go_from_a_sweep_to_predict(add_fi
     samples = {name: run.folder.collect(run.manifest, [name], "slice") for name in ("mean", "slices")}
     assert (len(samples["mean"]), len(samples["slices"])) == (70, 140)
     tested = run.predictions().query("variant == 'mean' and split == 'test'")
-    again = predict(run.folder, "mean", alzray.read_cohort(cohort)).set_index("scan").loc[tested.scan]
+    again = (
+        SeedModels.at(str(run.folder), "mean").predict(alzray.read_cohort(cohort)).set_index("scan").loc[tested.scan]
+    )
     assert again.p_F.to_numpy() == pytest.approx(tested.p_F.to_numpy(), abs=1e-6)
 
 

@@ -11,14 +11,12 @@ from alzray.tasks.task import Task
 
 
 def fit_linear(features: Sequence[Feature], train: pd.DataFrame, targets: np.ndarray, task: Task) -> TableTransform:
-    """A transform that gives the task's outputs, such as each class's logit. Without features, they are constant."""
-    if not features:
-        return constant_model(task.constant_outputs(targets)[0])
+    """A transform that gives the task's outputs, such as each class's logit."""
     table = TableTransform.fit(features, train)
     weights, intercepts = task.fit_linear(table.transform(train), targets)
-    return TableTransform(columns=table.columns, projection=weights.tolist(), offsets=intercepts.tolist())
+    return TableTransform(columns=table.columns, projection=weights, offsets=intercepts)
 
 
 def constant_model(outputs: np.ndarray) -> TableTransform:
     """A transform that reads no feature, and gives these outputs."""
-    return TableTransform(projection=[()] * len(outputs), offsets=outputs.tolist())
+    return TableTransform(projection=[()] * len(outputs), offsets=outputs)

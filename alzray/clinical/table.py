@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from statistics import multimode
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,8 @@ DIGITS = 4  # the significant ones in the sentences of models saved by 0.2.0
 
 
 class Column(BaseModel, frozen=True):
+    """How one feature is imputed, coded and scaled."""
+
     feature: Feature
     fill: float | str  # the training median or mode
     categories: tuple[str, ...] = ()
@@ -26,30 +29,31 @@ class Column(BaseModel, frozen=True):
 
     @classmethod
     def fit(cls, feature: Feature, values: pd.Series) -> "Column":
+        """Learns a column's fill, categories and scale from the training subjects' values."""
         known = values.dropna()
         if feature.kind == "category":
-            seen = tuple(sorted(set(known.astype(str)))) or ("unknown",)
-            mode = known.astype(str).mode()[0] if len(known) else seen[0]
-            column = cls(feature=feature, fill=mode, categories=seen)
+            seen = known.astype(str).tolist() or ["unknown"]
+            column = cls(feature=feature, fill=min(multimode(seen)), categories=sorted(set(seen)))
         else:
-            column = cls(feature=feature, fill=float(known.median()) if len(known) else 0)
+            column = cls(feature=feature, fill=known.median() if len(known) else 0)
         raw = column._expanded(values)
         # What never varied in training has no learnt effect, so a scale of 0 silences it everywhere.
         scale = np.where(np.ptp(raw, axis=0) > 0, raw.std(axis=0), 0)
-        column = column.model_copy(update={"mean": tuple(raw.mean(axis=0).tolist()), "scale": tuple(scale.tolist())})
-        if column.categories or not scale[0]:
-            return column
-        return column.model_copy(update={"step": _round_number_below(STEP * scale[0])})
+        learnt = dict(column, mean=raw.mean(axis=0), scale=scale)
+        if scale[0] and not column.categories:
+            learnt["step"] = _round_number_below(STEP * scale[0])
+        return cls(**learnt)
 
     def standardised(self, values: pd.Series) -> np.ndarray:
-        scale = np.array(self.scale)
-        standardised = (self._expanded(values) - self.mean) / np.where(scale > 0, scale, np.inf)
+        """(rows, indicators) for a category, and (rows, 1) for a number."""
+        standardised: np.ndarray = (self._expanded(values) - self.mean) / [one or np.inf for one in self.scale]
         if len(self.categories) == 2:
             # Two categories share one column, where a third would read as the first. It gets the training mean.
             standardised[~np.isin(self._imputed(values), self.categories)] = 0
         return standardised
 
     def phrases(self, values: pd.Series) -> list[str]:
+        """Each row's `name: value.`"""
         return [f"{self.feature.meaning}: {self._written(value)}." for value in self._imputed(values).tolist()]
 
     def _written(self, value: float | str) -> str:
@@ -72,7 +76,7 @@ class Column(BaseModel, frozen=True):
     def _expanded(self, values: pd.Series) -> np.ndarray:
         imputed = self._imputed(values)[:, None]
         indicated = self.categories[1:] if len(self.categories) == 2 else self.categories
-        return (imputed == np.array(indicated)).astype(float) if indicated else imputed
+        return (imputed == indicated).astype(float) if indicated else imputed
 
 
 def _round_number_below(limit: float) -> float:
@@ -82,6 +86,8 @@ def _round_number_below(limit: float) -> float:
 
 
 class TableTransform(BaseModel, frozen=True):
+    """Standardises the features, and may then project them."""
+
     columns: tuple[Column, ...] = ()
     projection: tuple[tuple[float, ...], ...] | None = None  # principal components, or a regression's weights
     offsets: tuple[float, ...] = (0,)
@@ -103,7 +109,9 @@ class TableTransform(BaseModel, frozen=True):
     def transform(self, values: pd.DataFrame) -> np.ndarray:
         blocks = [column.standardised(values[column.feature.name]) for column in self.columns]
         numbers = np.hstack([np.empty((len(values), 0)), *blocks])
-        return numbers if self.projection is None else numbers @ np.array(self.projection).T + self.offsets
+        if self.projection is None:
+            return numbers
+        return numbers @ np.transpose(self.projection) + self.offsets
 
     def sentences(self, values: pd.DataFrame) -> list[tuple[str, ...]]:
         """For each row, a phrase `name: value.` per feature."""

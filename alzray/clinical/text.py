@@ -1,9 +1,10 @@
 """Sentences → frozen BERT's states, encoded once and standardised over the training subjects."""
 
+import math
 import string
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +54,7 @@ class TextEncoder:
         return int(self.model.config.hidden_size)
 
     def tokens(self, sentence: Sentence) -> list[list[int]]:
+        """The token IDs of [CLS], of each phrase, and of [SEP]."""
         phrases = self.tokenizer(list(sentence), add_special_tokens=False)["input_ids"]
         tokens = [[self.tokenizer.cls_token_id], *phrases, [self.tokenizer.sep_token_id]]
         if sum(map(len, tokens)) > MAX_TOKENS:
@@ -63,16 +65,15 @@ class TextEncoder:
         return tokens
 
     def encode(self, sentences: Sequence[Sentence]) -> list[Encoded]:
-        new = {sentence: self.tokens(sentence) for sentence in dict.fromkeys(sentences) if sentence not in self.known}
-
-        def padded_length(sentence: Sentence) -> int:
-            return -(-sum(map(len, new[sentence])) // LENGTH_STEP) * LENGTH_STEP
-
-        # A batch's shape follows from each sentence alone, so its states do not depend on the others, to the last bit.
-        for length, alike in groupby(sorted(new, key=padded_length), key=padded_length):
-            group = list(alike)
-            for start in range(0, len(group), BATCH):
-                self._encode_batch({sentence: new[sentence] for sentence in group[start : start + BATCH]}, length)
+        """Each sentence's states. Its batch's shape follows from it alone, so no other changes their last bit."""
+        by_length = defaultdict(list)
+        for sentence in dict.fromkeys(sentences):
+            if sentence not in self.known:
+                phrases = self.tokens(sentence)
+                by_length[math.ceil(sum(map(len, phrases)) / LENGTH_STEP) * LENGTH_STEP].append((sentence, phrases))
+        for length, alike in by_length.items():
+            for start in range(0, len(alike), BATCH):
+                self._encode_batch(dict(alike[start : start + BATCH]), length)
         return [self.known[sentence] for sentence in sentences]
 
     @torch.inference_mode()

@@ -1,6 +1,5 @@
 """The folder that `alzray export` writes."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -22,26 +21,15 @@ class ExportRecord(BaseModel, frozen=True):
     marks: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
 class ExportFolder:
-    path: Path
+    """The places of an export's files."""
 
-    @property
-    def record_file(self) -> Path:
-        return self.path / "export.json"
-
-    @property
-    def model_card(self) -> Path:
-        return self.path / "MODEL_CARD.md"
-
-    @property
-    def code(self) -> Path:
-        return self.path / "code"
-
-    @property
-    def text_model(self) -> Path:
-        """A text encoder that was read from a folder, and so has no name to download it by."""
-        return self.path / "text_model"
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.record_file = path / "export.json"
+        self.model_card = path / "MODEL_CARD.md"
+        self.code = path / "code"
+        self.text_model = path / "text_model"  # one that was read from a folder has no name to download it by
 
     def seed(self, seed: int) -> FitFolder:
         return FitFolder(Store.at(self.path / f"seed-{seed}"))

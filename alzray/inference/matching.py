@@ -1,12 +1,12 @@
 """Another cohort's columns under the names that a model was trained with."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from alzray.clinical.table import Column
-from alzray.cohort.cohort import Cohort, Feature
+from alzray.cohort.cohort import Cohort
 from alzray.cohort.names import value_key
 from alzray.errors import InputError
 from alzray.plan.fits import AGE
@@ -19,68 +19,66 @@ SHRUNK = 4  # times
 
 
 def matched_values(
-    features: Sequence[Feature], cohort: Cohort, impute: Sequence[str], how_to_impute: str
+    columns: Sequence[Column],
+    cohort: Cohort,
+    scans: pd.DataFrame,
+    categories: Mapping[str, Sequence[str]],
+    impute: Sequence[str],
+    how_to_impute: str,
 ) -> pd.DataFrame:
-    """`how_to_impute` is the option that lists `impute`, with {} for the names."""
-    columns = {}
+    """The scans' values, named and spelt as in training. Missing columns, other codes and other units are refused.
+
+    Args:
+        columns: What was learnt of each feature in training.
+        cohort: The other cohort.
+        scans: Some of its scans.
+        categories: Those of the whole training cohort, by feature.
+        impute: The features to treat as missing.
+        how_to_impute: The option that lists `impute`, with {} for the names.
+    """
+    values = {}
     problems = {}
-    for feature in features:
-        same_name = [other for other in cohort.features if other.name.casefold() == feature.name.casefold()]
-        twin = next(iter(same_name or [other for other in cohort.features if other.meaning == feature.meaning]), None)
-        if feature.name in impute:
-            columns[feature.name] = pd.Series(np.nan, index=cohort.scans.index)
+    for column in columns:
+        feature = column.feature
+        name = feature.name
+        twins = [other for other in cohort.features if other.name.casefold() == name.casefold()]
+        twins += [other for other in cohort.features if other.meaning == feature.meaning]
+        if name in impute:
+            values[name] = pd.Series(np.nan, scans.index)
         elif feature == AGE and cohort.scans["age"].notna().any():
-            columns[feature.name] = cohort.scans["age"].astype(float)
-        elif twin is None or cohort.values[twin.name].isna().all():
-            problems[feature.name] = f"has no {feature.name}"
-        elif twin.kind != feature.kind or (twin.unit and feature.unit and twin.unit != feature.unit):
-            theirs, ours = (f.unit or f.kind for f in (twin, feature))
-            problems[feature.name] = f"has {twin.name} as {theirs}, where the model learnt {feature.name} as {ours}"
+            values[name] = scans["age"].astype(float)
+        elif not twins or cohort.values[twins[0].name].isna().all():
+            problems[name] = f"has no {name}"
+        elif twins[0].kind != feature.kind or len({twins[0].unit, feature.unit} - {""}) > 1:
+            theirs, ours = (one.unit or one.kind for one in (twins[0], feature))
+            problems[name] = f"has {twins[0].name} as {theirs}, where the model learnt {name} as {ours}"
         else:
-            columns[feature.name] = cohort.values[twin.name]
+            values[name] = cohort.values.loc[scans.index, twins[0].name]
     if problems:
-        names = ",".join(dict.fromkeys([*impute, *problems]))
+        names = ",".join([*impute, *problems])
         raise InputError(
             f"{cohort.name} {', and '.join(problems.values())}. Convert or add the column in its table; or treat it as "
             f"missing there, with {how_to_impute.format(names)}; or train without it, with `clinical.drop`."
         )
-    return pd.DataFrame(columns, index=cohort.scans.index)
 
-
-def as_trained(
-    columns: Sequence[Column],
-    values: pd.DataFrame,
-    categories: Mapping[str, Sequence[str]],
-    cohort: str,
-    how_to_impute: str,
-) -> pd.DataFrame:
-    """The values with each category spelt as in training. Other codes and other units are refused.
-
-    `categories` holds those of the whole training cohort, by feature.
-    """
-    values = values.copy()
     for column in columns:
         name = column.feature.name
+        known = values[name].dropna()
         if column.categories:
             # A rare category may have been in the training cohort, and yet not among this model's training subjects.
-            known = (*categories.get(name, ()), *column.categories)
-            spellings = {value_key(category): category for category in known}
-            respelt = values[name].map(_respelling(spellings), na_action="ignore")
-            problem = _other_codes(column, values[name][respelt.isna()].dropna())
-            values[name] = respelt
+            spellings = {value_key(category): category for category in (*categories.get(name, ()), *column.categories)}
+            values[name] = known.astype(str).map(value_key).map(spellings)
+            problem = _other_codes(column, known[values[name].isna()])
         else:
-            problem = _other_units(column, values[name].dropna())
-        if problem:
-            raise InputError(f"{cohort} {problem}; or treat the column as missing, with {how_to_impute.format(name)}.")
-    return values
-
-
-def _respelling(spellings: Mapping[str, str]) -> Callable[[object], str | None]:
-    return lambda value: spellings.get(value_key(str(value)))
+            problem = _other_units(column, known)
+        if problem and any(column.scale):  # what never varied in training has no effect
+            advice = f"or treat the column as missing, with {how_to_impute.format(name)}"
+            raise InputError(f"{cohort.name} {problem}; {advice}.")
+    return pd.DataFrame(values, scans.index)
 
 
 def _other_codes(column: Column, unseen: pd.Series) -> str | None:
-    if unseen.empty or not any(column.scale):  # what never varied in training has no effect
+    if unseen.empty:
         return None
     codes = ", ".join(map(repr, sorted(set(unseen))[:5]))
     return (
@@ -91,8 +89,8 @@ def _other_codes(column: Column, unseen: pd.Series) -> str | None:
 
 
 def _other_units(column: Column, known: pd.Series) -> str | None:
-    """Most tables state no units, but values far from all that training saw give them away."""
-    if known.empty or not any(column.scale):
+    """How values seem to be in other units. Most tables state none, but values far from the training's show it."""
+    if known.empty:
         return None
     mean = column.mean[0]
     scale = column.scale[0]

@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import pandas as pd
 
 from alzray.cohort.cohort import Cohort, Feature
 from alzray.errors import InputError, suggest
 from alzray.inference.exported import ExportFolder
-from alzray.inference.matching import as_trained, matched_values
+from alzray.inference.matching import matched_values
 from alzray.inference.predictor import Predictor
 from alzray.runs.fit_folder import FitFolder, per_scan
 from alzray.runs.folder import RunFolder
@@ -29,28 +30,20 @@ class SeedModels:
     run: RunFolder | None = None  # an export does not know its training subjects
 
     @classmethod
-    def at(cls, location: str, variant: str | None) -> "SeedModels":
-        """From a run folder or an export."""
+    def at(cls, location: str, variant: str | None = None) -> Self:
+        """The models in an export, or those of a variant in a run folder."""
         folder = ExportFolder(Path(location).expanduser().resolve())
         if folder.record_file.is_file():
-            if variant not in (None, exported := folder.record().variant):
-                raise InputError(f"{location} holds {exported!r} alone, and not {variant!r}. Remove --variant.")
-            return cls.of_export(folder)
+            record = folder.record()
+            if variant not in (None, record.variant):
+                raise InputError(f"{location} holds {record.variant!r} alone, and not {variant!r}. Remove --variant.")
+            return cls({seed: Predictor.load(folder.model(seed), folder) for seed in record.seeds}, {}, record.marks)
         run = RunFolder.at(location)
-        names = [name for name, record in run.manifest().variants.items() if record.kind in ("model", "baseline")]
-        if variant is None:
-            raise InputError(f"{run} holds several models. Name one with --variant: {', '.join(names)}.")
-        return cls.of_run(run, variant)
-
-    @classmethod
-    def of_run(cls, run: RunFolder, variant: str) -> "SeedModels":
         manifest = run.manifest()
+        if variant is None:
+            names = [name for name, one in manifest.variants.items() if one.kind in ("model", "baseline")]
+            raise InputError(f"{run} holds several models. Name one with --variant: {', '.join(names)}.")
         return cls(refitted(run, variant), manifest.cohort.categories, manifest.marks, run)
-
-    @classmethod
-    def of_export(cls, folder: ExportFolder) -> "SeedModels":
-        record = folder.record()
-        return cls({seed: Predictor.load(folder.model(seed), folder) for seed in record.seeds}, {}, record.marks)
 
     @property
     def task(self) -> Task:
@@ -65,14 +58,12 @@ class SeedModels:
         scans = cohort.scans.assign(label="")
         scores = []
         for model in self.by_seed.values():
-            values = matched_values(model.table.features, cohort, impute, HOW_TO_IMPUTE)
-            values = as_trained(model.table.columns, values, self.categories, cohort.name, HOW_TO_IMPUTE)
+            values = matched_values(model.table.columns, cohort, scans, self.categories, impute, HOW_TO_IMPUTE)
             samples = model.predict(cohort.pixels, scans, values, cohort.volumes)
             scores.append(per_scan(samples).drop(columns="label"))
         table = pd.concat(scores).groupby(["subject", "scan"], sort=False).mean()
-        if "prediction" not in table:  # a regression's only column
-            table.insert(0, "prediction", self.task.decisions(table.to_numpy()))
-        table = table.reset_index().assign(marks=", ".join(self.marks))
+        table = pd.DataFrame({"prediction": self.task.decisions(table.to_numpy()), **table}).reset_index()
+        table["marks"] = ", ".join(self.marks)
         if self.run:
             table["trained_on"] = table["subject"].isin(trained_on(self.run, cohort))
         return table
@@ -92,7 +83,3 @@ def refits(run: RunFolder, variant: str) -> dict[int, FitFolder]:
 def refitted(run: RunFolder, variant: str) -> dict[int, Predictor]:
     """A variant's models, by seed."""
     return {seed: Predictor.load(folder.model()) for seed, folder in refits(run, variant).items()}
-
-
-def predict(run: RunFolder, variant: str, cohort: Cohort, impute: Sequence[str] = ()) -> pd.DataFrame:
-    return SeedModels.of_run(run, variant).predict(cohort, impute)

@@ -5,13 +5,13 @@ from alzray.errors import InputError
 from alzray.runs.manifest import FEWEST_SHARING
 from alzray.runs.records import CohortRecord
 
-WITHHELD = "(withheld {})"
+WITHHELD = "(withheld"  # and a number
 TRAINING_SHARE = 0.8  # the usual share of a cohort
 SURELY_SEVERAL = 0.1  # a share of the scans that is more than two subjects'
 
 
 def without_rare_values(table: TableTransform, cohort: CohortRecord, *, as_text: bool) -> TableTransform:
-    """Withhold rare values. Predictions stay the same for every row without one.
+    """Withholds rare values. Predictions stay the same for every row without one.
 
     Args:
         table: The preprocessing.
@@ -26,7 +26,9 @@ def without_rare_values(table: TableTransform, cohort: CohortRecord, *, as_text:
         name = column.feature.name
         shown = column
         if column.categories:
-            shown = _without_rare_categories(column, common[name])
+            names = {category: f"{WITHHELD} {number})" for number, category in enumerate(column.categories, 1)}
+            names |= {category: category for category in common[name] if category in names}
+            shown = column.model_copy(update={"categories": tuple(names.values()), "fill": names[str(column.fill)]})
         elif not any(column.scale):  # its only value may be one subject's, imputed for all others. It has no effect
             shown = column.model_copy(update={"fill": 0.0, "mean": (0,)})
         if (shown is column and name not in common) or (as_text and shown.fill != column.fill):
@@ -38,7 +40,8 @@ def without_rare_values(table: TableTransform, cohort: CohortRecord, *, as_text:
 
 
 def is_withheld(category: str) -> bool:
-    return category.startswith(WITHHELD.partition("{")[0])
+    """Whether this stands for a rare category."""
+    return category.startswith(WITHHELD)
 
 
 def _common_by_share(column: Column, cohort: CohortRecord) -> tuple[str, ...]:
@@ -50,10 +53,3 @@ def _common_by_share(column: Column, cohort: CohortRecord) -> tuple[str, ...]:
         raise InputError(f"an older alzray did not count the subjects with each {column.feature.name}. Sweep again")
     counts = (round(share * TRAINING_SHARE * cohort.people) for share in shares)
     return tuple(name for name, count in zip(column.categories, counts, strict=True) if count >= FEWEST_SHARING)
-
-
-def _without_rare_categories(column: Column, common: tuple[str, ...]) -> Column:
-    names = {}
-    for number, name in enumerate(column.categories, 1):
-        names[name] = name if name in common else WITHHELD.format(number)
-    return column.model_copy(update={"categories": tuple(names.values()), "fill": names[str(column.fill)]})

@@ -4,7 +4,7 @@ import ast
 import inspect
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from textwrap import dedent
@@ -34,14 +34,15 @@ RUN_ESTIMATOR = "alzray.training.run_estimator"  # a worker imports it for estim
 
 
 def code_digest(modules: Iterable[str]) -> str:
-    """Comments, docstrings and layout change no result, so they are not part of it."""
+    """A fingerprint of some modules and their imports. Comments, docstrings and layout are no part of it."""
     code = {}
     waiting = set(modules)
     while waiting:
         name = waiting.pop()
-        if name not in code and name not in OBSERVERS and (source := _source(name)):
+        source = _source(name)
+        if source and name not in OBSERVERS:
             code[name] = without_documentation(source)
-            waiting.update(_imports(source) - {RUN_ESTIMATOR})
+            waiting |= _imports(source) - {RUN_ESTIMATOR, *code}
     return digest(code, _meaning_of_settings())
 
 
@@ -65,18 +66,19 @@ def modules_borrowed_by(own_sources: Iterable[str]) -> list[str]:
 
 
 def backbone_module(backbone: str) -> str:
+    """The module that builds a backbone."""
     own = f"alzray.models.backbones.{backbone}"
     return own if _source(own) else FROM_TIMM
 
 
 def refuse_edited_source() -> None:
-    """In a notebook, this process would keep the old code and its keys while new workers ran the new."""
+    """Refuses code that was edited since its first use. A notebook would keep the old while workers ran the new."""
     _meaning_of_settings()  # read now, while the file is what this process imported
     before = _sources_at_first_use()
     for name, source in _present_sources().items():
-        if name in before and source != before[name] and _differ(source, before[name]):
+        first = before.setdefault(name, source)
+        if first != source and without_documentation(first) != without_documentation(source):
             raise InputError(f"The training code in {PACKAGE} has changed since this process used it. Restart Python.")
-        before.setdefault(name, source)
 
 
 @cache
@@ -87,42 +89,35 @@ def _meaning_of_settings() -> list[str]:
     return [without_documentation(dedent(inspect.getsource(one.fget))) for one in properties if one.fget]
 
 
-def _differ(source: str, other: str) -> bool:
-    return without_documentation(source) != without_documentation(other)
-
-
 def _source(module: str) -> str | None:
-    if module in (sources := _sources_at_first_use()):
-        return sources[module]
-    # A part may lie in another folder that was added to its package's path.
-    is_training_code = module.startswith(tuple(f"alzray.{package}." for package in TRAINING_PACKAGES))
+    """The source of a module of the training code. None for any other."""
+    source = _sources_at_first_use().get(module)
     file = getattr(sys.modules.get(module), "__file__", None)
-    return Path(file).read_text(encoding="utf-8") if is_training_code and file else None
-
-
-@cache
-def _sources_at_first_use() -> dict[str, str]:
-    return _present_sources()
+    # A part may lie in another folder that was added to its package's path.
+    if source is None and file and module.startswith(tuple(f"alzray.{name}." for name in TRAINING_PACKAGES)):
+        return Path(file).read_text(encoding="utf-8")
+    return source
 
 
 def _present_sources() -> dict[str, str]:
     sources = {}
     for package in TRAINING_PACKAGES:
         for file in (PACKAGE / package).rglob("*.py"):
-            name = ".".join(["alzray", *file.relative_to(PACKAGE).with_suffix("").parts])
+            name = ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts)
             sources[name.removesuffix(".__init__")] = file.read_text(encoding="utf-8")
     return sources
 
 
+_sources_at_first_use = cache(_present_sources)
+
+
 @cache
-def _imports(source: str) -> frozenset[str]:
-    return frozenset(name for node in ast.walk(ast.parse(source)) for name in _imported_by(node))
-
-
-def _imported_by(node: ast.AST) -> Iterator[str]:
-    """alzray has no relative import, which ruff holds."""
-    if isinstance(node, ast.Import):
-        yield from (alias.name for alias in node.names)
-    elif isinstance(node, ast.ImportFrom) and node.module:
-        yield node.module
-        yield from (f"{node.module}.{alias.name}" for alias in node.names)
+def _imports(source: str) -> set[str]:
+    """The modules that a source may import. alzray has no relative import, which ruff holds."""
+    names = set()
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            names |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            names |= {str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)}
+    return names

@@ -23,7 +23,10 @@ def determining_columns(values: pd.DataFrame, target: pd.Series) -> list[str]:
 
 
 def _columns_of_model(values: pd.DataFrame, target: pd.Series) -> list[str]:
-    """It tries a sum of numbers, codes and gaps; of logarithms, as for a ratio; and if few, of products and ties."""
+    """The columns of a model that determines the target, if there is one.
+
+    It tries a sum of numbers, codes and gaps; of logarithms, as for a ratio; and if few, of products and ties.
+    """
     if values.empty:
         return []
     terms = pd.get_dummies(values, prefix_sep=SEPARATOR).join(values.isna().add_suffix(SEPARATOR)).astype(float)
@@ -34,9 +37,12 @@ def _columns_of_model(values: pd.DataFrame, target: pd.Series) -> list[str]:
         logarithms = np.log(terms.loc[:, terms.min() > 0])
         used = _determining_terms(logarithms, np.log(labels) if labels.min() > 0 else labels)
     if not used and terms.shape[1] <= MOST_TERMS:
-        products = [terms.loc[:, name:].mul(terms[name], axis=0).add_prefix(name + SEPARATOR) for name in terms]
-        ties = [terms.loc[:, name:].eq(terms[name], axis=0).add_prefix(name + SEPARATOR) for name in terms]
-        used = _determining_terms(pd.concat([terms, *products, *ties], axis=1), labels)
+        pairs = [
+            combine(terms.loc[:, name:], terms[name], axis=0).add_prefix(name + SEPARATOR)
+            for combine in (pd.DataFrame.mul, pd.DataFrame.eq)
+            for name in terms
+        ]
+        used = _determining_terms(pd.concat([terms, *pairs], axis=1), labels)
     complete = values.dropna(axis=1, thresh=len(values) // 2).dropna()
     if not used and len(values) / 2 <= len(complete) < len(values):  # filled gaps blur a small difference
         return _columns_of_model(complete, target[complete.index])
@@ -44,13 +50,16 @@ def _columns_of_model(values: pd.DataFrame, target: pd.Series) -> list[str]:
 
 
 def _determining_terms(terms: pd.DataFrame, labels: np.ndarray) -> list[str]:
-    """Each fold chooses its own terms, so that among thousands none fits the held-out subjects by chance."""
+    """The terms that determine the labels, if any. Each fold chooses its own, so that none fits by chance."""
     from sklearn import linear_model, metrics  # here, since it takes a second
 
     if terms.empty or not _are_enough(labels):
         return []
     filled = ((terms - terms.mean()) / terms.std()).fillna(0).to_numpy()
     folds = labels.argsort(kind="stable").argsort() % FOLDS
+    model, metric = linear_model.LinearRegression(), metrics.r2_score
+    if labels.dtype == bool:
+        model, metric = linear_model.LogisticRegression(C=100, solver="liblinear"), metrics.roc_auc_score
     predictions = np.full(len(labels), np.nan)
     used: list[str] = []
     for fold in range(FOLDS):
@@ -62,15 +71,10 @@ def _determining_terms(terms: pd.DataFrame, labels: np.ndarray) -> list[str]:
         if known.mean() < 0.5 or not _are_enough(labels[known]):
             known = np.ones_like(known)
         rows = filled[:, chosen]
-        if labels.dtype == bool:
-            model = linear_model.LogisticRegression(C=100, solver="liblinear")
-        else:
-            model = linear_model.LinearRegression()
         model.fit(rows[train & known], labels[train & known])
         predictions[known & ~train] = (rows @ model.coef_.ravel() + model.intercept_)[known & ~train]
         used.extend(terms.columns[chosen])
     scored = ~np.isnan(predictions)
-    metric = metrics.roc_auc_score if labels.dtype == bool else metrics.r2_score
     return used if metric(labels[scored], predictions[scored]) >= DETERMINES_LABEL else []
 
 

@@ -50,7 +50,8 @@ def check_folds_suit(metric: str, task: Task, held_out: pd.DataFrame, counted: l
 def check_recipe_suits(recipe: Recipe, task: Task) -> None:
     """Refuses a loss, or an option of it, that the task lacks."""
     training = recipe.training
-    if not (recipe.model.estimator or training.own_loss or training.loss in task.losses):
+    has_loss = "loss" in recipe.effective()["training"]
+    if has_loss and not training.own_loss and training.loss not in task.losses:
         raise InputError(
             f"training.loss is {training.loss}, and the task {task.name} takes {' or '.join(task.losses)}."
         )

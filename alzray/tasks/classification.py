@@ -59,7 +59,6 @@ class Classification(Task):
     further_scores = CALIBRATION_SCORES
 
     groups: Groups
-    empty: tuple[str, ...] = ()  # classes that were asked for, and that no subject is in
 
     @classmethod
     def read_setting(cls, setting: Any) -> LabelRequest:
@@ -106,7 +105,10 @@ class Classification(Task):
             )
         present = set(scans["label"])
         groups = {label: group for label, group in task.groups.items() if label in present}
-        return replace(task, groups=groups, empty=tuple(label for label in task.groups if label not in present))
+        notes = (
+            f"No subject is {label}, so the task goes without it." for label in task.groups if label not in present
+        )
+        return cls(task.name, groups, notes=tuple(notes))
 
     @classmethod
     def of_classes(cls, classes: Iterable[str], name: str = "") -> Self:
@@ -129,10 +131,6 @@ class Classification(Task):
     @property
     def description(self) -> str:
         return f"the class, of {', '.join(self.classes)}"
-
-    @property
-    def notes(self) -> Names:
-        return tuple(f"No subject is {name}, so the task goes without it." for name in self.empty)
 
     def labelled(self, cohort: Cohort) -> DataFrame:
         class_of = {member: label for label, group in self.groups.items() for member in group}
@@ -285,11 +283,6 @@ def balanced_weights(targets: ndarray, classes: int) -> ndarray:
     """A weight for each class, so that all weigh the same among these targets, whose mean weight is 1."""
     counts = np.bincount(targets, minlength=classes)
     return np.asarray((counts > 0) * len(targets) / (np.count_nonzero(counts) * counts.clip(1)))
-
-
-def classes_in_columns(columns: Iterable[object]) -> list[str]:
-    """The classes that a table of predictions has probabilities for."""
-    return [str(name).removeprefix(COLUMN_PREFIX) for name in columns if str(name).startswith(COLUMN_PREFIX)]
 
 
 def _check_grouping(groups: Mapping[str, list[str]], cohort: Cohort, origin: str) -> None:

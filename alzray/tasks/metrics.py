@@ -16,6 +16,7 @@ CALIBRATION_BINS = 10
 
 
 def small_classes(sizes: Mapping[str, int]) -> tuple[str, ...]:
+    """The classes with too few subjects for a score of their own."""
     return tuple(name for name, size in sizes.items() if size < SMALLEST_CLASS)
 
 
@@ -49,14 +50,10 @@ def score_fits(
         called = predicted == k
         if metric == "auc":
             scores[row], changes[row] = _auc(fits, truly, predictions[:, k])
-            continue
-        if metric == "precision":
-            scores[row], changes[row] = quotient(fits, truly & called, called)
-        elif metric == "f1":
-            scores[row], changes[row] = quotient(fits, 2 * (truly & called), truly.astype(int) + called)
         else:
-            scores[row], changes[row] = quotient(fits, truly & called, truly)
-        scores[row, np.bincount(fits, truly) == 0] = np.nan
+            out_of = {"precision": called, "f1": np.mean([truly, called], axis=0)}.get(metric, truly)
+            scores[row], changes[row] = quotient(fits, truly & called, out_of)
+            scores[row, np.bincount(fits, truly) == 0] = np.nan
     classes = np.isfinite(scores).sum(axis=0)
     if metric != "auc":
         classes[classes < len(present)] = 0
@@ -104,9 +101,9 @@ def confusion(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     return np.bincount(labels * classes + probabilities.argmax(axis=1), minlength=classes**2).reshape(classes, classes)
 
 
-def brier_score(labels: np.ndarray, probabilities: np.ndarray) -> float:
+def brier_score(targets: np.ndarray, predictions: np.ndarray) -> float:
     """Half the squared error summed over classes: from 0 to 1, and the usual score when there are two."""
-    return float(np.square(probabilities - np.eye(probabilities.shape[1])[labels]).sum(axis=1).mean() / 2)
+    return float(np.square(predictions - np.eye(predictions.shape[1])[targets]).sum(axis=1).mean() / 2)
 
 
 def calibration_error(labels: np.ndarray, probabilities: np.ndarray) -> float:

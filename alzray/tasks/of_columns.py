@@ -3,14 +3,14 @@
 from collections.abc import Collection
 
 from alzray.errors import InputError
-from alzray.tasks.classification import Classification, classes_in_columns
+from alzray.tasks.classification import COLUMN_PREFIX, Classification
 from alzray.tasks.regression import COLUMN, Regression
 from alzray.tasks.task import Task
 
 
 def task_of_columns(columns: Collection[object]) -> Task:
     """The task whose predictions these columns hold."""
-    classes = classes_in_columns(columns)
+    classes = [name.removeprefix(COLUMN_PREFIX) for name in map(str, columns) if name.startswith(COLUMN_PREFIX)]
     if len(classes) > 1:
         return Classification.of_classes(classes)
     if COLUMN in columns:

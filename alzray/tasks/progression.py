@@ -31,6 +31,7 @@ class Progression(Classification):
     kind = "progression"
     keys = (SETTING,)
     protocols = ("strict",)
+    request = LabelRequest(follow_up=True)
 
     days: int = 0
 
@@ -43,7 +44,7 @@ class Progression(Classification):
         days = setting[SETTING]
         if type(days) is not int or not 0 < days <= MOST_DAYS:
             raise ValueError(f"`{SETTING}` is {days!r}. Give a whole number from 1 to {MOST_DAYS:,}, such as 730.")
-        return LabelRequest(follow_up=True)
+        return cls.request
 
     @classmethod
     def from_setting(cls, setting: Any, cohort: Cohort, origin: str) -> Self | None:
@@ -71,10 +72,6 @@ class Progression(Classification):
 
     def record(self) -> dict[str, Any]:
         return super().record() | {"days": self.days}
-
-    @property
-    def request(self) -> LabelRequest:
-        return LabelRequest(follow_up=True)
 
     @property
     def description(self) -> str:

@@ -46,7 +46,6 @@ class Regression(Task):
     figures = ("predicted",)
 
     column: str = ""
-    column_unit: str = ""
     mean: float = 0
     scale: float | None = None  # None until `for_training` sets both
     asked_for: str = field(default="", compare=False)  # the sweep file's word, by which another cohort is read too
@@ -74,7 +73,7 @@ class Regression(Task):
                 f"{origin}: the task predicts {target.name}, which holds categories and not numbers. To predict "
                 "those, name the column as `label` in the cohort file, and group its classes in `task`."
             )
-        task = cls(f"predict_{target.name}", target.name, target.unit, asked_for=column)
+        task = cls(f"predict_{target.name}", target.name, unit=target.unit, asked_for=column)
         labels = task.labelled(cohort).drop_duplicates("subject")["label"]
         if len(labels) < FEWEST_SUBJECTS or labels.nunique() < 2:
             raise InputError(
@@ -85,7 +84,7 @@ class Regression(Task):
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        return cls(record["name"], record["column"], record["unit"], record.get("mean", 0), record.get("scale"))
+        return cls(record["name"], record["column"], record.get("mean", 0), record.get("scale"), unit=record["unit"])
 
     def record(self) -> dict[str, Any]:
         record = super().record() | {"column": self.column, "unit": self.unit}
@@ -94,10 +93,6 @@ class Regression(Task):
     @property
     def request(self) -> LabelRequest:
         return LabelRequest(self.column)
-
-    @property
-    def unit(self) -> str:
-        return self.column_unit
 
     @property
     def description(self) -> str:
@@ -178,9 +173,6 @@ class Regression(Task):
 
     def estimator_predictions(self, outputs: ndarray) -> ndarray:
         return self.mean + (self.scale or 1) * outputs
-
-    def decisions(self, predictions: ndarray) -> ndarray:
-        return predictions[:, 0]
 
     def linear_model(self) -> Any:
         """A linear regression, with the slight L2 penalty that lets columns repeat."""

@@ -33,19 +33,21 @@ def score_fits(
         # Leaving an outlying label out takes its share of the variance with it, though never all.
         return 1 - unexplained + sums, changes / np.maximum(1 - spreads, 0.1)
 
-    true = _centred(fits, targets)
-    guess = _centred(fits, predicted)
-    spread, spread_without = _sums_of_squares(fits, true)
-    guessed, guessed_without = _sums_of_squares(fits, guess)
-    together, together_without = _sums_of_products(fits, true, guess)
-    scores = _correlation(together, spread, guessed)
-    scores[(sizes < FEWEST_SUBJECTS) | (spread < LEAST_VARIANCE * sizes * targets.var())] = np.nan
-    return scores, np.nan_to_num(scores[fits] - _correlation(together_without, spread_without, guessed_without))
+    true, guess = _centred(fits, targets), _centred(fits, predicted)
+    products = np.array([true * guess, true**2, guess**2])
+    sums = np.array([np.bincount(fits, one) for one in products])
+    without = sums[:, fits] - products * sizes[fits] / np.maximum(sizes[fits] - 1, 1)  # if each row were left out
+    without[1:] *= without[1:] > ROUNDING * sums[1:, fits]
+    scores = _correlation(*sums)
+    scores[(sizes < FEWEST_SUBJECTS) | (sums[1] < LEAST_VARIANCE * sizes * targets.var())] = np.nan
+    return scores, np.nan_to_num(scores[fits] - _correlation(*without))
 
 
 def widening_in_folds(metric: str, targets: np.ndarray, predictions: np.ndarray) -> float:
-    """Least squares follow the mean. With skewed errors that is not where the absolute error is least, so a subject
-    who is trained on moves the others' errors, the further the larger their own. Folds that are stratified hide it.
+    """A factor for the standard error of a cross-validated MAE.
+
+    Least squares follow the mean. With skewed errors that is not where the absolute error is least, so a subject who is
+    trained on moves the others' errors, the further the larger their own. Folds that are stratified hide it.
     """
     residuals = targets - predictions[:, 0]
     spread = np.abs(residuals).std()
@@ -56,23 +58,11 @@ def widening_in_folds(metric: str, targets: np.ndarray, predictions: np.ndarray)
 
 
 def _centred(fits: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """One of a fit's own values is taken off first, so that equal values give exactly 0."""
+    """Values less their fit's mean. One of them is taken off first, so that equal values give exactly 0."""
     anchors = np.zeros(fits.max() + 1)
     anchors[fits] = values
     shifted = values - anchors[fits]
     return np.asarray(shifted - ratio(np.bincount(fits, shifted), np.bincount(fits))[fits])
-
-
-def _sums_of_products(fits: np.ndarray, one: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of centred values: each fit's sum, and for each row what it would be without that row."""
-    sizes = np.bincount(fits)[fits]
-    sums = np.bincount(fits, one * other)
-    return sums, sums[fits] - one * other * sizes / np.maximum(sizes - 1, 1)
-
-
-def _sums_of_squares(fits: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    sums, without = _sums_of_products(fits, values, values)
-    return sums, np.where(without > ROUNDING * sums[fits], without, 0)
 
 
 def _correlation(together: np.ndarray, spread: np.ndarray, guessed: np.ndarray) -> np.ndarray:

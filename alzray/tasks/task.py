@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -57,6 +57,8 @@ class Task(ABC):
 
     Args:
         name: Its name in the report and in the default run folder's.
+        unit: That of a label that is a number, where it is known.
+        notes: Sentences for the user and the report.
         calibration: That of one trained network, for `predictions` to apply.
 
     Example:
@@ -90,7 +92,10 @@ class Task(ABC):
     further_scores: ClassVar[Mapping[str, tuple[str, Callable[[ndarray, ndarray], float]]]] = {}
 
     name: str
-    calibration: Calibration | None = field(default=None, kw_only=True)
+    _: KW_ONLY
+    unit: str = ""
+    notes: Names = field(default=(), compare=False)
+    calibration: Calibration | None = None
 
     # Its setting and its record
 
@@ -125,16 +130,6 @@ class Task(ABC):
     @abstractmethod
     def description(self) -> str:
         """What is predicted, to follow "It predicts"."""
-
-    @property
-    def unit(self) -> str:
-        """The unit of a label that is a number, where it is known."""
-        return ""
-
-    @property
-    def notes(self) -> Names:
-        """Sentences for the user and the report."""
-        return ()
 
     # Its subjects
 
@@ -259,9 +254,9 @@ class Task(ABC):
         """The rows with a column for each prediction."""
         return rows.assign(**dict(zip(self.columns, predictions.astype(float).T, strict=True)))
 
-    @abstractmethod
     def decisions(self, predictions: ndarray) -> ndarray:
-        """The label that each row predicts."""
+        """The label that each row predicts. By default it is the first column."""
+        return predictions[:, 0]
 
     def linear_model(self) -> Any:
         """The unfitted scikit-learn estimator that `fit_linear` uses, if it uses one. The methods describe it."""

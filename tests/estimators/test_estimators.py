@@ -30,7 +30,7 @@ from alzray.config.sweep_file import read_sweep
 from alzray.errors import InputError
 from alzray.explain.shapley import Shapley
 from alzray.explain.subjects import RefitSubjects
-from alzray.inference.predict import predict, refits, refitted
+from alzray.inference.predict import SeedModels, refits, refitted
 from alzray.models.estimator import FittedEstimator, TrainingRows
 from alzray.models.estimator_file import dump_estimator, load_estimator
 from alzray.models.inner_folds import folds_by_subject
@@ -111,7 +111,7 @@ def test_logistic_on_every_feature_is_the_automatic_baseline(run):
 @pytest.mark.parametrize("variant", ["svm", "xgboost", "lightgbm", "neighbours", "frozen"])
 def test_the_saved_model_gives_the_test_predictions_again(run, read, variant):
     tested = run.predictions().query("variant == @variant and split == 'test'")
-    again = predict(run, variant, read).set_index("scan").loc[tested.scan]
+    again = SeedModels.at(str(run), variant).predict(read).set_index("scan").loc[tested.scan]
     assert again.filter(regex="^p_").to_numpy() == pytest.approx(tested.filter(regex="^p_").to_numpy(), abs=1e-5)
 
 

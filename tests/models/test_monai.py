@@ -9,7 +9,7 @@ from sweep_fixtures import ROOT
 
 from alzray.cohort.synthetic import synthetic_cohort
 from alzray.explain.variant import explain_variant
-from alzray.inference.predict import predict
+from alzray.inference.predict import SeedModels
 from alzray.pipeline import Request
 from alzray.terminal import make_console
 
@@ -34,7 +34,7 @@ def test_the_pages_monai_network_is_trained_saved_and_explained(tmp_path, monkey
 
     run = outcome.run
     stored = run.predictions().query("variant == 'model'")
-    again = predict(run, "model", synthetic_cohort(30)).set_index("scan").loc[stored.scan]
+    again = SeedModels.at(str(run), "model").predict(synthetic_cohort(30)).set_index("scan").loc[stored.scan]
     np.testing.assert_allclose(again.p_AD, stored.p_AD, atol=1e-5)
     assert stored.p_AD.std() > 0
     monkeypatch.setattr("alzray.explain.variant.write_report", lambda run: None)
