@@ -123,7 +123,7 @@ def signal_positions(subjects: int, slices: int) -> np.ndarray:
 
 
 def _slice(side: int, head: float, atrophy: float | None, rng: np.random.Generator) -> np.ndarray:
-    """Without `atrophy` it passes elsewhere: it has no cavities, and its ventricles' width says nothing."""
+    """Draw a slice. Without `atrophy` it passes elsewhere: it has no cavities, and its ventricles say nothing."""
     steps = np.linspace(-1, 1, side) / head
     x, y = np.meshgrid(steps, steps)
 

@@ -34,7 +34,7 @@ def slicing_of(grid: Grid, slicing: Slicing) -> tuple[Slicing, tuple[str, ...]]:
 
 
 def cut(scan: ScanVolume, slicing: Slicing) -> np.ndarray:
-    """float32 (slices, side, side), with square pixels, and turned as the slices of a scan in MNI space are."""
+    """Cut square slices of floats, with square pixels, and turned as the slices of a scan in MNI space are."""
     scan = make_upright(scan)
     grid = _grid_of(scan)
     extent = grid.high - grid.low
@@ -68,7 +68,7 @@ def _is_thin(grid: Grid, axis: int) -> bool:
 
 
 def _positions(grid: Grid, axis: int, count: int) -> np.ndarray:
-    """Spread evenly over the middle of an axis, or all through a slab. No slice is taken twice."""
+    """The slices' indices, spread evenly over the middle of an axis, or all through a slab. None is taken twice."""
     length = grid.shape[axis]
     count = min(count, length)
     span = length if _is_thin(grid, axis) else max(count, length * _SLICED_SHARE)

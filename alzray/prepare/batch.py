@@ -1,20 +1,30 @@
-"""The two ways in: `alzray prepare`, and a cohort whose scans are volumes."""
+"""Prepare and slice many scans, for `alzray prepare` and for a cohort whose scans are volumes."""
 
 import hashlib
-import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from copy import copy
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
+from rich.progress import track
 
 from alzray.cache import cache_folder, is_intact, write_cached
 from alzray.cohort.images.prepared import ScanRecord
-from alzray.cohort.images.reading import scans_at, source_files
-from alzray.cohort.images.volumes import ScanSource, Slicing, Volume
-from alzray.errors import InputError
+from alzray.cohort.images.reading import scans_at
+from alzray.cohort.images.volumes import ScanQuality, ScanSource, Slicing, Volume
+from alzray.errors import InputError, require_extra
 from alzray.prepare import output
+from alzray.prepare.entry import entry_of
 from alzray.prepare.quality import render_page
-from alzray.prepare.schedule import ParallelMap, process
+from alzray.prepare.work import UNREGISTERED, register, slice_scan
+
+# Yields (index, result) as each item finishes, or the exception in place of the result where its worker died.
+ParallelMap = Callable[[Callable, Sequence], Iterable[tuple[int, Any]]]
+
+_THREADS = 4  # hashing, unzipping and resampling all release the interpreter's lock
 
 
 def prepare_scans(
@@ -35,7 +45,7 @@ def prepare_scans(
     Example:
         `prepare_scans([Path("t1.nii.gz")], Path("prepared"), Slicing(), parallel_map, Console())`
     """
-    paths = _distinct_scans(paths)
+    paths = scans_at(paths)
     volumes = list(map(Volume, output.name_scans(paths), paths))
     for volume in volumes:
         output.check_free(out / volume.scan, volume.path)
@@ -44,7 +54,7 @@ def prepare_scans(
     except OSError as error:
         raise InputError(f"{out}: this folder cannot be made: {error.strerror}. Choose another --out.") from error
 
-    sources = process(volumes, slicing, parallel_map, console, write_cache=True)
+    sources = _process(volumes, slicing, parallel_map, console, write_cache=True)
     for volume, source in sources.items():
         output.write_scan(out / volume.scan, volume.path, source)
     _report(sources, f" Quality control: {output.write_page(out)}", console)
@@ -76,7 +86,7 @@ def slice_volumes(
     Example:
         `read_cohort(path, slicer=partial(slice_volumes, parallel_map=parallel_map, console=Console()))`
     """
-    sources = process(volumes, slicing, parallel_map, console, write_cache=write_cache)
+    sources = _process(volumes, slicing, parallel_map, console, write_cache=write_cache)
     ending = ""
     if write_cache and volumes[0].space != "aligned":  # those have no registration to check
         content = render_page(
@@ -90,18 +100,71 @@ def slice_volumes(
     return [sources[volume] for volume in volumes]
 
 
-def _distinct_scans(paths: Sequence[Path]) -> list[Path]:
-    """Absolute paths, with a scan named twice, or by both its .hdr and its .img, counted once."""
-    if not paths:
-        raise InputError("No scan was given. Name NIfTI, MGZ or Analyze files, or folders of them or of DICOM files.")
-    distinct: dict[tuple[Path, ...], Path] = {}
-    for given in paths:
-        if not given.exists():
-            raise InputError(f"{given}: there is no such file or folder. Check the path.")
-        # A link keeps its own name, which resolve() would lose.
-        for path in scans_at(Path(os.path.abspath(given))):  # noqa: PTH100
-            distinct.setdefault((path,) if path.is_dir() else tuple(source_files(path)), path)
-    return list(distinct.values())
+def _process(
+    volumes: Sequence[Volume], slicing: Slicing, parallel_map: ParallelMap, console: Console, *, write_cache: bool
+) -> dict[Volume, ScanSource]:
+    """Slice all scans that can be, then register the raw ones and slice those. The order is the one given."""
+
+    def slice_all(scans: Sequence[Volume]) -> dict[Volume, ScanSource]:
+        pool = ThreadPoolExecutor(_THREADS)
+        try:
+            sliced = pool.map(partial(slice_scan, slicing=slicing, write_cache=write_cache), scans)
+            return dict(zip(scans, _progress(sliced, len(scans), "Slicing scans", console), strict=True))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    cache_folder("prepared", create=write_cache)  # private to the user
+    sources = slice_all(volumes)
+    _refuse_mixed_skulls(sources)  # now, so that it need not wait for hours of registration
+    raw = [volume for volume in sources if sources[volume].verdict is UNREGISTERED]
+    if not raw:
+        return sources
+    require_extra("prepare", f"{raw[0].path}: to prepare raw scans", "deepbet", "nilearn", "SimpleITK")
+    if not write_cache:
+        raise InputError(
+            f"{raw[0].path}: {len(raw)} raw scan(s), this one included, are not prepared yet, and a dry run changes "
+            "no file. Run `alzray cohort PATH` first, with the path of the cohort file."
+        )
+    entries = {volume: entry_of(volume, write_cache=True) for volume in raw}
+    # Copies of one scan share an entry, and are registered once. A worker has its own working directory.
+    crashes = _register_all({entries[volume]: volume.path.absolute() for volume in raw}, parallel_map, console)
+    crashed = {volume: ScanSource(crashes[entry]) for volume, entry in entries.items() if entry in crashes}
+    return sources | slice_all(raw) | crashed
+
+
+def _refuse_mixed_skulls(sources: dict[Volume, ScanSource]) -> None:
+    with_skull = [volume.path for volume in sources if sources[volume].verdict.shows_skull]
+    without = [volume.path for volume in sources if sources[volume].verdict.shows_skull is False]
+    if with_skull and without:
+        raise InputError(
+            f"{with_skull[0]}: {len(with_skull)} scan(s), this one included, are in MNI space with their skull, "
+            f"but {len(without)} would be used without it, such as {without[0]}. A model would tell the two kinds "
+            "apart. Choose one kind with `files:` or `exclude:`, or make them alike: give them all to "
+            "`alzray prepare`, and point `images:` at its folder."
+        )
+
+
+def _register_all(scans: dict[Path, Path], parallel_map: ParallelMap, console: Console) -> dict[Path, ScanQuality]:
+    """Register each entry's scan, and return the crashes. Those may be the machine's fault, so they are not cached."""
+    jobs = list(scans.items())
+    crashes = {}
+    console = copy(console)
+    console.file = console.file  # it would follow sys.stdout, which goes to a log while the workers run
+    console.print(f"Preparing {len(jobs)} raw scan(s).")
+    answers = _progress(parallel_map(register, jobs), len(jobs), "Preparing scans", console)
+    for done, (index, answer) in enumerate(answers, start=1):
+        if not console.is_terminal:  # a log file has no bar, and this may take hours
+            console.print(f"Finished {done} of {len(jobs)}.")
+        if isinstance(answer, Exception):
+            last_line = str(answer).strip().rpartition("\n")[2]
+            detail = f"{type(answer).__name__}: {last_line} (running again will retry it)."
+            entry, _ = jobs[index]
+            crashes[entry] = ScanQuality(problem="preparation crashed", detail=detail)
+    return crashes
+
+
+def _progress(items: Iterable, total: int, description: str, console: Console) -> Iterable:
+    return track(items, description, total=total, console=console, transient=True, disable=not console.is_terminal)
 
 
 def _report(sources: dict[Volume, ScanSource], ending: str, console: Console) -> None:

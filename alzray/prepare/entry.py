@@ -1,7 +1,6 @@
-"""What is kept of one scan: a cache folder named after its content, which counts once its verdict is there."""
+"""A scan's entry in the cache: a folder named after its content, which counts once its verdict is there."""
 
 import hashlib
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from alzray.cache import cache_folder, is_intact, mark_used, streamed_digest, write_cached
@@ -17,28 +16,22 @@ RAW_DICOM_METHOD = "raw-3"
 VERDICT = "verdict.json"
 
 
-@dataclass(frozen=True)
-class ScanCacheEntry:
-    """Copies of one scan have equal entries."""
-
-    folder: Path
-    scan: Path = field(compare=False)  # absolute, since a worker has its own working directory
-
-    def verdict(self) -> ScanQuality | None:
-        """The saved verdict, unless it or a file of its registration is missing or damaged."""
-        if not is_intact(self.folder / VERDICT):
-            return None
-        verdict = ScanQuality.model_validate_json((self.folder / VERDICT).read_bytes())
-        is_registered = verdict.score is not None and not verdict.problem
-        if is_registered and not all(is_intact(self.folder / name) for name in REGISTRATION_FILES):
-            return None
-        return verdict
-
-    def save_verdict(self, verdict: ScanQuality) -> None:
-        write_cached(self.folder / VERDICT, verdict.model_dump_json().encode())
+def saved_verdict(entry: Path) -> ScanQuality | None:
+    """An entry's verdict, unless it or a file of its registration is missing or damaged."""
+    if not is_intact(entry / VERDICT):
+        return None
+    verdict = ScanQuality.model_validate_json((entry / VERDICT).read_bytes())
+    is_registered = verdict.score is not None and not verdict.problem
+    if is_registered and not all(is_intact(entry / name) for name in REGISTRATION_FILES):
+        return None
+    return verdict
 
 
-def entry_of(volume: Volume, *, write_cache: bool) -> ScanCacheEntry:
+def save_verdict(entry: Path, verdict: ScanQuality) -> None:
+    write_cached(entry / VERDICT, verdict.model_dump_json().encode())
+
+
+def entry_of(volume: Volume, *, write_cache: bool) -> Path:
     """Find a scan's entry. Its files are checked and hashed once, and known by their sizes and times from then on."""
     root = cache_folder("prepared", create=False).absolute()
     path = volume.path.absolute()
@@ -56,10 +49,10 @@ def entry_of(volume: Volume, *, write_cache: bool) -> ScanCacheEntry:
     method = METHODS[volume.space]
     if volume.space == "native" and path.is_dir():
         method = RAW_DICOM_METHOD
-    folder = root / f"{method}-{content}"
+    entry = root / f"{method}-{content}"
     if write_cache:
-        mark_used(folder)
-    return ScanCacheEntry(folder, path)
+        mark_used(entry)
+    return entry
 
 
 def _checked_digest(path: Path) -> str:

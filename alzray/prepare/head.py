@@ -52,7 +52,7 @@ def prepare_head(scan: ScanVolume) -> PreparedHead:
 
 
 def _spacing(scan: ScanVolume) -> list[float]:
-    """Rounded, so that a header's last digits, which differ between formats, change nothing."""
+    """The voxel size, rounded so that a header's last digits, which differ between formats, change nothing."""
     return nib.affines.voxel_sizes(scan.affine).round(3).tolist()
 
 

@@ -29,7 +29,7 @@ def read_normalised(path: Path) -> ScanVolume:
 
 
 def normalise(scan: ScanVolume) -> ScanVolume:
-    """From 0 for the background to 1, with the brightest white matter at 0.9, whether or not the skull is there."""
+    """Scale a scan from 0 for the background to 1, with the brightest white matter at 0.9, with or without skull."""
     corners = scan.voxels[np.ix_([0, -1], [0, -1], [0, -1])]
     background = np.sort(corners, axis=None)[3]
     offsets = np.mgrid[-1:1:40j, -1:1:40j, -1:1:40j].reshape(3, -1).T

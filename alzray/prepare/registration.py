@@ -3,7 +3,6 @@
 Images here have a voxel size but no place in the scanner, so the result depends on the voxels alone.
 """
 
-import itertools
 from collections.abc import Sequence
 from functools import cache
 
@@ -12,6 +11,7 @@ import numpy as np
 import SimpleITK as sitk
 from nilearn.datasets import load_mni152_template
 from scipy import ndimage
+from scipy.spatial.transform import Rotation
 
 _NODS = np.radians([0, -30, 30])  # heads tilt mostly about this axis, and old necks bend far
 
@@ -55,12 +55,8 @@ def best_turn(brain: sitk.Image) -> np.ndarray:
     rough = _coarse(brain, 8)
     voxels = to_voxels(rough)
     spacing = np.array(rough.GetSpacing())
-    turns = [
-        np.column_stack([axes, flips])
-        for axes in itertools.permutations(range(3))
-        for flips in itertools.product((1, -1), repeat=3)
-        if np.linalg.det(np.eye(3)[list(axes)] * flips) > 0
-    ]
+    rotations = Rotation.create_group("O").as_matrix()
+    turns = [nib.io_orientation(nib.affines.from_matvec(rotation)) for rotation in rotations]
 
     def cost(turn: np.ndarray) -> float:
         turned = to_image(nib.apply_orientation(voxels, turn), spacing[np.argsort(turn[:, 0])].tolist())
@@ -110,7 +106,7 @@ def _coarse(image: sitk.Image, millimetres: int) -> sitk.Image:
 
 
 def _fit_pose(rough: sitk.Image, nod: float) -> tuple[float, sitk.Similarity3DTransform]:
-    """Position, rotation and size. At the wrong size a small brain fits inside the template in any rotation."""
+    """Fit position, rotation and size. At the wrong size a small brain fits inside the template in any rotation."""
     by_mass = sitk.CenteredTransformInitializerFilter.MOMENTS
     centred = sitk.CenteredTransformInitializer(_coarse_template(8), rough, sitk.Similarity3DTransform(), by_mass)
     transform = sitk.Similarity3DTransform(centred)

@@ -15,7 +15,7 @@ from alzray.cohort.images.scan import ScanError, ScanVolume, check_head_sized
 from alzray.cohort.images.volume_files import VolumeFile
 from alzray.cohort.images.volumes import ScanQuality, ScanSource, Slicing, Volume
 from alzray.prepare import aligned, mni
-from alzray.prepare.entry import ScanCacheEntry, entry_of
+from alzray.prepare.entry import entry_of, save_verdict, saved_verdict
 from alzray.prepare.quality import LOWEST_SCORE, thumbnail
 
 UNREGISTERED = ScanQuality(problem="not prepared yet", has_skull=False)
@@ -31,14 +31,14 @@ def slice_scan(volume: Volume, slicing: Slicing, write_cache: bool) -> ScanSourc
     except OSError as error:
         return ScanSource(ScanError("a file that cannot be opened", f"{error.strerror or error}.").verdict)
 
-    source = VolumeFile(entry.scan, known_key=entry.folder.name)
+    source = VolumeFile(volume.path.absolute(), known_key=entry.name)
     if volume.space == "native":
-        source.path = entry.folder / MNI
+        source.path = entry / MNI
     elif volume.space == "mni":
         source.read = mni.read_normalised
     read = cache(partial(source.read, source.path))
 
-    verdict = entry.verdict()
+    verdict = saved_verdict(entry)
     if not verdict:
         if volume.space == "native":
             return ScanSource(UNREGISTERED)
@@ -47,7 +47,7 @@ def slice_scan(volume: Volume, slicing: Slicing, write_cache: bool) -> ScanSourc
         except ScanError as error:
             verdict = error.verdict
         if write_cache:
-            entry.save_verdict(verdict)
+            save_verdict(entry, verdict)
     if verdict.problem:
         return ScanSource(verdict)
 
@@ -57,7 +57,7 @@ def slice_scan(volume: Volume, slicing: Slicing, write_cache: bool) -> ScanSourc
         source.aligned = verdict.aligned
         slicing, planes = aligned.slicing_of(verdict.aligned.grid, slicing)
         cut = aligned.cut
-    file = entry.folder / f"{slicing.plane}-{slicing.count}.npy"
+    file = entry / f"{slicing.plane}-{slicing.count}.npy"
     if not is_intact(file):
         slices = cut(read(), slicing)
         if not write_cache:
@@ -85,16 +85,17 @@ def _examine_t1(normalised: ScanVolume) -> ScanQuality:
 _EXAMINE = {"mni": _examine_t1, "aligned": aligned.examine}
 
 
-def register(entry: ScanCacheEntry) -> None:
-    """Prepare a raw scan, in a worker. It saves the verdict, so that an interrupted batch keeps what was finished."""
+def register(job: tuple[Path, Path]) -> None:
+    """Prepare a raw scan into its entry, in a worker. An interrupted batch so keeps what was finished."""
+    entry, scan = job
     try:
-        verdict = _register(read_scan(entry.scan), entry.folder)
+        verdict = _register(read_scan(scan), entry)
     except ScanError as error:
         verdict = error.verdict
-    entry.save_verdict(verdict)
+    save_verdict(entry, verdict)
 
 
-def _register(scan: ScanVolume, folder: Path) -> ScanQuality:
+def _register(scan: ScanVolume, entry: Path) -> ScanQuality:
     check_head_sized(scan)
     from alzray.prepare.head import prepare_head  # seconds of imports, from the optional extra
 
@@ -106,9 +107,9 @@ def _register(scan: ScanVolume, folder: Path) -> ScanQuality:
             "Check that it is a T1-weighted scan, and that a viewer shows it upright."
         )
         return verdict.model_copy(update={"problem": "registration failed", "detail": detail})
-    _save(folder / MNI, np.rint(head.mni.voxels * _LEVELS).astype(np.int16), head.mni.affine, 1 / _LEVELS, "mni")
-    _save(folder / MASK, head.mask, scan.affine, 1, "scanner")
-    with writing_cached(folder / TO_MNI) as stream:
+    _save(entry / MNI, np.rint(head.mni.voxels * _LEVELS).astype(np.int16), head.mni.affine, 1 / _LEVELS, "mni")
+    _save(entry / MASK, head.mask, scan.affine, 1, "scanner")
+    with writing_cached(entry / TO_MNI) as stream:
         np.savetxt(stream, head.to_mni, "%.6f")
     return verdict
 

@@ -17,8 +17,9 @@ from alzray.sides.record import Sides, combined
 
 
 class SideAssignment:
-    """The run of `evaluation.splits` counts first, then the run folder, the cohort's record, and the runs nearby.
+    """Gives each subject of a sweep a side.
 
+    The run of `evaluation.splits` counts first, then the run folder, the cohort's record, and the runs nearby.
     Nothing is written before `save`. The synthetic cohort cannot change, and has no record.
     """
 

@@ -50,7 +50,7 @@ class SidesFiles:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """One lock for a folder, since its cohort files may share subjects. Whoever may write there may lock."""
+        """Lock the records' folders, whose cohort files may share subjects. Whoever may write there may lock."""
         with ExitStack() as stack:
             for file in self.writable():
                 file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -83,13 +83,13 @@ def _read(file: Path) -> Sides:
 
 
 def _can_write_in(folder: Path) -> bool:
-    """A folder without a write bit is meant to be left alone, even by root."""
+    """Whether a file can be made in a folder. One without a write bit is meant to be left alone, even by root."""
     nearest = next(one for one in (folder, *folder.parents) if os.access(one, os.F_OK))
     return bool(nearest.stat().st_mode & 0o222) and os.access(nearest, os.W_OK | os.X_OK)
 
 
 def _mode_in(folder: Path) -> int:
-    """For the owner alone, unless the folder is set up for a group: then for that group too."""
+    """A new record's mode: for the owner alone, unless the folder is set up for a group: then for it too."""
     mode = folder.stat().st_mode
     if mode & stat.S_ISGID:
         return 0o600 | (mode & 0o060)

@@ -33,9 +33,9 @@ def sides_in(run: RunFolder) -> Sides:
             return Sides.model_validate_json(file.read())
         except ValidationError:
             raise InputError(f"{file} is damaged. Run that folder's sweep again, which writes it anew.") from None
-    rows = run.subjects()[["subject", "test", "age", "sex", "label"]].itertuples(index=False)
-    subjects = (RecordedSubject(names=(name,), test=test, traits=traits_of(*traits)) for name, test, *traits in rows)
-    return Sides(test_fraction=fraction, subjects=tuple(subjects))
+    rows = run.subjects()[["subject", "test", "age", "sex", "label"]].to_numpy()
+    subjects = [RecordedSubject(names=[name], test=test, traits=traits_of(*traits)) for name, test, *traits in rows]
+    return Sides(test_fraction=fraction, subjects=subjects)
 
 
 def earlier_places(location: str, present: Mapping[str, Identity]) -> tuple[Sides, pd.DataFrame]:
@@ -74,7 +74,7 @@ def trained_on(run: RunFolder, cohort: Cohort) -> set[str]:
 
 
 def own_sides(run: RunFolder, cohort: Cohort, evaluation: Evaluation) -> list[Sides]:
-    """Those of the run folder itself, if it exists. One that holds something else is refused later."""
+    """The sides of the run folder itself, if it exists. One that holds something else is refused later."""
     with suppress(*UNREADABLE):
         manifest = run.manifest()
         if (
@@ -88,7 +88,7 @@ def own_sides(run: RunFolder, cohort: Cohort, evaluation: Evaluation) -> list[Si
 def sides_nearby(
     run: RunFolder, cohort: Cohort, present: Mapping[str, Identity], evaluation: Evaluation
 ) -> list[Sides]:
-    """Those of the same study's run folders beside this one and in ./runs, which may have outlived its record.
+    """The sides of the same study's run folders beside this one and in ./runs, which may outlive its record.
 
     Runs with this test fraction come first, then those of the cohort as it is now, and then the oldest.
     """
@@ -109,7 +109,7 @@ def sides_nearby(
 
 
 def write_places(run: RunFolder, sides: Sides, splits: pd.DataFrame, earlier: pd.DataFrame) -> None:
-    """Keep the places of those who are not in this run too, so that a chain of runs forgets no one."""
+    """Write the run's copy of the record, and the places of the absent, so that a chain of runs forgets no one."""
     (run.subject_files / SIDES).write(sides.model_dump_json(indent=1))
     key = ["seed", "split", "subject"]
     absent = earlier[~earlier.set_index(key).index.isin(splits.set_index(key).index)]

@@ -21,7 +21,7 @@ from alzray.cohort.images.volumes import ScanQuality, Slicing, Volume
 from alzray.cohort.read import read_cohort
 from alzray.errors import InputError
 from alzray.prepare.batch import prepare_scans, slice_volumes
-from alzray.prepare.entry import ScanCacheEntry, entry_of
+from alzray.prepare.entry import entry_of, save_verdict
 from alzray.prepare.mni import normalise
 from alzray.prepare.output import name_scans
 from alzray.yamlfile import parse_yaml
@@ -202,8 +202,8 @@ def test_a_folder_of_folders_is_told_what_to_name(tmp_path, out):
 def test_a_failure_that_an_earlier_method_cached_is_prepared_again(tmp_path, out, cache):
     scan = scan_scoring(0.6, tmp_path / "a.nii")
     entry = entry_of(Volume("a", scan), write_cache=False)
-    released = entry.folder.with_name("raw-1-" + entry.folder.name.split("-")[-1])
-    ScanCacheEntry(released, scan).save_verdict(ScanQuality(problem="registration failed"))
+    released = entry.with_name("raw-1-" + entry.name.split("-")[-1])
+    save_verdict(released, ScanQuality(problem="registration failed"))
     assert prepare([scan], out).exit_status == 0
 
 

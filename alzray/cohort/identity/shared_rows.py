@@ -27,7 +27,6 @@ _CLOSE = 0.25  # standard deviations
 _LEAST_NOVELTY = 0.2  # below this, a column only repeats what others say
 _FEWEST_COLUMNS = 3  # that agree, besides sex and age
 _MOST_COLUMNS = 30
-_BLOCK = 256
 _ROUNDS = 20
 
 
@@ -59,12 +58,12 @@ class _Evidence:
         return both, both & (first == second)
 
     def log_ratio(self, one: np.ndarray, other: np.ndarray, rates: np.ndarray) -> np.ndarray:
-        """`rates` says for each column how often one subject's rows agree. `one` and `other` are broadcast."""
-        total = np.zeros(np.broadcast(one, other).shape)
+        """The evidence that each pair is one subject, given how often one subject's rows agree in each column."""
+        total = np.zeros(len(one))
         for column, rate in enumerate(rates):
             both, same = self.agreement(one, other, column)
             # A subject's rows are copies with the chance `rate`, and otherwise agree as strangers' do.
-            if_same = np.log(rate / self.chance[one, column] + 1 - rate)
+            if_same = np.log(rate / self.chance[other, column] + 1 - rate)
             total += self.novelty[column] * np.where(same, if_same, both * np.log(1 - rate))
         return total
 
@@ -84,7 +83,7 @@ class _Evidence:
         return rates, shared
 
     def _novelty(self, strangers: np.ndarray) -> np.ndarray:
-        """Strangers with the same eTIV have the same ASF too, so the second agreement is no news."""
+        """Each column's novelty. Strangers with the same eTIV have the same ASF too, which then adds nothing."""
         both, same = np.array(self.agreement(strangers[0], strangers[1], slice(None)), np.float32)
         rate = (same.sum(axis=0) + 0.5) / (both.sum(axis=0) + 1)
         rate_given = (same.T @ same + rate) / (same.T @ both + 1)  # [i, j]: of agreeing in j, where they agree in i
@@ -106,7 +105,13 @@ def shared_by_table(a: Cohort, b: Cohort) -> list[tuple[str, str]]:
     strangers = np.hstack([_pairs_of_strangers(a.scans), len(rows_a) + _pairs_of_strangers(b.scans)])
     evidence = _Evidence(np.column_stack(codes), [rows_a, rows_b], strangers)
 
-    one, other = _candidates(evidence, rows_a, rows_b)
+    # For each row of the second cohort, the first's most alike.
+    count = min(_CANDIDATES, len(rows_a))
+    rates = np.full(len(codes), 0.5)
+    one = np.concatenate(
+        [np.argpartition(-evidence.log_ratio(rows_a, row, rates), count - 1)[:count] for row in rows_b]
+    )
+    other = rows_b.repeat(count)
     pairs = len(rows_a) * len(rows_b)
     rates, shared = evidence.estimated_rates(one, other, pairs)
     # Once the cohorts are known to overlap, to miss a shared subject is as bad as to leave out a stranger.
@@ -166,13 +171,13 @@ def repeated_in_table(scans: pd.DataFrame, values: pd.DataFrame) -> list[tuple[s
 def _are_alike(values: pd.DataFrame, one: np.ndarray, other: np.ndarray) -> np.ndarray:
     """Whether two rows are close in every measure, but for one that a second study has on another scale."""
     measures = values.loc[:, values.nunique() > _FEW].select_dtypes("number")
-    first = measures.iloc[one].reset_index(drop=True)
-    second = measures.iloc[other].reset_index(drop=True)
+    first, second = (measures.iloc[rows].reset_index(drop=True) for rows in (one, other))
     rescaled = (first.corrwith(second) > _FOLLOWS) & ((first - second).count() >= _RARE)
     return ~((abs(first - second) > _CLOSE * measures.std()) & ~rescaled).any(axis=1).to_numpy()
 
 
 def _coded_columns(a: Cohort, b: Cohort) -> Iterator[np.ndarray]:
+    """The codes of each column that both cohorts have, with a value in common."""
     ours = _columns_by_meaning(a)
     theirs = _columns_by_meaning(b)
     for meaning in sorted(ours.keys() & theirs.keys()):
@@ -189,7 +194,7 @@ def _coded_columns(a: Cohort, b: Cohort) -> Iterator[np.ndarray]:
 def _columns_by_meaning(cohort: Cohort) -> dict[str, pd.Series]:
     columns = {**cohort.unused_values, **{feature: cohort.values[feature.name] for feature in cohort.features}}
     by_meaning = {feature.meaning.casefold(): values for feature, values in columns.items()}
-    return by_meaning | {name: cohort.scans[name] for name in ("age", "sex") if cohort.scans[name].notna().any()}
+    return by_meaning | dict(cohort.scans[["age", "sex"]].dropna(axis=1, how="all"))
 
 
 def _decimals(values: pd.Series) -> int:
@@ -215,14 +220,3 @@ def _is_derived(codes: np.ndarray) -> np.ndarray:
         derived[column] = fitted.std() > _FOLLOWS * target.std()
         predictors = np.c_[predictors, table[column].fillna(target.mean())]
     return derived
-
-
-def _candidates(evidence: _Evidence, rows_a: np.ndarray, rows_b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each row of the second cohort, the first's most alike."""
-    rates = np.full(len(evidence.novelty), 0.5)
-    count = min(_CANDIDATES, len(rows_a))
-    best = []
-    for start in range(0, len(rows_b), _BLOCK):
-        ratios = evidence.log_ratio(rows_a, rows_b[start : start + _BLOCK, None], rates)
-        best.append(rows_a[np.argpartition(-ratios, count - 1, axis=1)[:, :count]])
-    return np.concatenate(best).ravel(), np.repeat(rows_b, count)

@@ -22,28 +22,11 @@ _MIN_GAP = 0.12
 @dataclass(frozen=True)
 class RecoveredSubjects:
     subjects: list[list[int]]  # each subject's files, in their order through the head
-    weakest_within: float
-    strongest_between: float
-
-    @property
-    def doubt(self) -> str:
-        """Why these groups might not be whole subjects. One subject in two groups would leak across splits."""
-        sizes = [len(subject) for subject in self.subjects]
-        usual = np.median(sizes)
-        if usual < 3:
-            return "most slices have no neighbouring slice in the folder"
-        if self.weakest_within - self.strongest_between < _MIN_GAP:
-            return (
-                f"slices of one group correlate by as little as {self.weakest_within:.2f}, and slices of two by as "
-                f"much as {self.strongest_between:.2f}"
-            )
-        if min(sizes) <= usual / 2:
-            return f"most groups have about {usual:.0f} slices but one has {min(sizes)}, and may be part of another"
-        return ""
+    doubt: str  # why these might not be whole subjects. One subject in two groups would leak across splits
 
 
 def recover_subjects(files: Sequence[Path]) -> RecoveredSubjects:
-    """Single linkage, cut in the widest gap between the links within subjects and those between them."""
+    """Group slices by single linkage, cut in the widest gap between links within subjects and links across them."""
     side = min(SIDE, slice_side(files[0]))
     details = np.empty((len(files), side * side), np.int8)
     areas = np.empty(len(files))
@@ -54,7 +37,7 @@ def recover_subjects(files: Sequence[Path]) -> RecoveredSubjects:
     sketches = sketch(details)
     neighbours = np.stack(list(nearest(sketches, sketches, _NEIGHBOURS + 1)))
     likeness = np.stack([unit(details[others]) @ unit(details[index]) for index, others in enumerate(neighbours)])
-    starts = np.repeat(np.arange(len(files)), neighbours.shape[1])
+    starts = np.arange(len(files)).repeat(neighbours.shape[1])
     edges = np.array([starts, neighbours.ravel()], np.int32)  # older SciPy's spanning tree takes no wider indices
     distances = coo_array((2 - likeness.ravel(), edges), shape=(len(files), len(files)))
     tree = minimum_spanning_tree(distances)
@@ -65,7 +48,21 @@ def recover_subjects(files: Sequence[Path]) -> RecoveredSubjects:
     between, within = max(gaps, key=lambda gap: gap[1] - gap[0])
     _, groups = connected_components(tree >= within, directed=False)
     subjects = [own[_along_head(details[own], areas[own])].tolist() for (own,) in value_indices(groups).values()]
-    return RecoveredSubjects(subjects, within, between)
+    return RecoveredSubjects(subjects, _doubt(list(map(len, subjects)), within, between))
+
+
+def _doubt(sizes: list[int], weakest_within: float, strongest_between: float) -> str:
+    usual = np.median(sizes)
+    if usual < 3:
+        return "most slices have no neighbouring slice in the folder"
+    if weakest_within - strongest_between < _MIN_GAP:
+        return (
+            f"slices of one group correlate by as little as {weakest_within:.2f}, and slices of two by as much as "
+            f"{strongest_between:.2f}"
+        )
+    if min(sizes) <= usual / 2:
+        return f"most groups have about {usual:.0f} slices but one has {min(sizes)}, and may be part of another"
+    return ""
 
 
 def _along_head(details: np.ndarray, areas: np.ndarray) -> np.ndarray:

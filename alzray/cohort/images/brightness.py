@@ -19,7 +19,7 @@ _MOST_SPREAD = 4  # between a cohort's bright and dark maps. Beyond it, they can
 
 @dataclass(frozen=True)
 class Intensities:
-    """One volume's."""
+    """The range and the level of one volume's values."""
 
     low: float
     high: float
@@ -38,7 +38,7 @@ def bright_level(voxels: np.ndarray) -> float:
 
 
 def choose_scale(volumes: Sequence[Intensities]) -> Scale:
-    """It picks a rule, and takes no number from the volumes. A few extreme voxels do not sway it."""
+    """Choose a rule of scaling. It takes no number from the volumes, and a few extreme voxels do not sway it."""
     levels = [one.bright for one in volumes]
     dark, usual, bright = np.percentile(levels, [10, 50, 90])
     share_a_unit = bright <= _MOST_SPREAD * dark
@@ -56,14 +56,14 @@ def are_signed(volumes: Sequence[Intensities]) -> bool:
 
 
 def scaled(voxels: np.ndarray, scale: Scale, bright: float) -> np.ndarray:
-    """`bright` is the whole volume's `bright_level`, which only `per_scan` uses."""
+    """Scale voxels. `bright` is the whole volume's `bright_level`, which only `per_scan` uses."""
     if scale == "per_scan":
         return (voxels * np.float32(_WHITE_MATTER / bright)).clip(0, 1)
     return voxels if isinstance(scale, str) else voxels / np.float32(scale)
 
 
 def scaled_slices(slices: np.ndarray, scale: Scale, bright: float, *, signed: bool) -> np.ndarray:
-    """From 0 to 1, since slices are kept as bytes. A map has no upper limit, so it is compressed and not cut off."""
+    """Scale slices from 0 to 1, to be kept as bytes. A map has no upper limit, so it is compressed, not cut off."""
     values = scaled(slices, scale, bright)
     if scale in ("per_scan", BYTE):
         return values.clip(0, 1)

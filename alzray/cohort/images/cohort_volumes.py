@@ -57,7 +57,7 @@ class Volumes:
 
     @cached_property
     def grid(self) -> Grid:
-        """The one that they share. In MNI space they may differ, and it is then the coarsest over what all cover."""
+        """The grid that they share. Where theirs differ in MNI space, it is the coarsest over what all cover."""
         first, *others = grids = [source.grid for source in self.sources]
         if all(first.matches(other) for other in others):
             return replace(first, in_mni=all(grid.in_mni for grid in grids))
@@ -66,7 +66,7 @@ class Volumes:
         return Grid.filling(low, high, np.max([grid.spacing for grid in grids], axis=0), first.in_mni)
 
     def layout(self, resolution: float | None = None, crop: Box | str | None = None) -> VolumeLayout:
-        """For `image.resolution` and `image.crop`."""
+        """The layout that `image.resolution` and `image.crop` ask for."""
         grid = self._cropped(crop)
         if resolution:
             grid = grid.with_spacing([resolution] * 3)
@@ -75,7 +75,7 @@ class Volumes:
         return VolumeLayout(grid, self.grid, self.scale, self.has_skull)
 
     def array(self, layout: VolumeLayout) -> np.ndarray:
-        """(scans, X, Y, Z), read-only. Bytes stand for 0 to 1."""
+        """All volumes as (scans, X, Y, Z), read-only. Bytes stand for 0 to 1."""
         if layout not in self._arrays:
             shape = (len(self.sources), *layout.grid.shape)
             key = f"{self.fingerprint} {layout.grid!r} {layout.scale}"
@@ -94,7 +94,7 @@ class Volumes:
 
     @cached_property
     def _arrays(self) -> dict[VolumeLayout, np.ndarray]:
-        """The last one that was asked for."""
+        """The last array that was asked for, by its layout."""
         return {}
 
     def _decode_all(self, layout: VolumeLayout) -> Iterator[np.ndarray]:
@@ -136,6 +136,9 @@ def _decode(source: VolumeSource, layout: VolumeLayout) -> np.ndarray:
 
 @cache
 def _resampling_code() -> str:
-    """A fit's key stands for what its network is shown, and this code decides that as much as the files do."""
+    """A digest of the code that resamples, which decides what a network is shown as much as the files do.
+
+    Any change to that code, even a rename, makes `alzray explain` refuse the volumes of earlier runs.
+    """
     files = [Path(__file__).with_name(f"{name}.py") for name in ("brightness", "cohort_volumes", "grid", "layout")]
     return digest([without_documentation(file.read_text(encoding="utf-8")) for file in files])

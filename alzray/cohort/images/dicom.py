@@ -54,7 +54,7 @@ def find_series(folder: Path) -> tuple[str, ...]:
 
 
 def _plain_t1(series: list[tuple[str, ...]]) -> tuple[str, ...]:
-    """Of repeats, the first that was acquired."""
+    """The series that is the plain T1 and, of repeats, the first that was acquired."""
 
     def tag(files: tuple[str, ...], key: str) -> str:
         header = _header(files[0])
@@ -87,7 +87,7 @@ def read_series(folder: Path) -> ScanVolume:
 
 
 def _read_enhanced(dataset: Any) -> ScanVolume:
-    """Each frame has a position and a scaling of its own."""
+    """Read an enhanced file, in which each frame has a position and a scaling of its own."""
     import highdicom
 
     if dataset.get("SamplesPerPixel", 1) > 1:
@@ -127,7 +127,7 @@ def _read_slices(headers: list[Any]) -> ScanVolume:
 
 
 def _without_copies(headers: list[Any]) -> list[Any]:
-    """A slice that was saved twice counts once. Different slices at one position are refused."""
+    """Drop the second copy of a slice that was saved twice, and refuse different slices at one position."""
     import SimpleITK as sitk
 
     first: dict[tuple[float, ...], Any] = {}
@@ -144,7 +144,7 @@ def _without_copies(headers: list[Any]) -> list[Any]:
 
 
 def _slice_step(positions: np.ndarray) -> np.ndarray:
-    """SimpleITK's series reader would spread the slices evenly whatever is missing, so the positions are checked."""
+    """The step between slices. A gap is refused, which SimpleITK's series reader would spread over them all."""
     gaps = np.linalg.norm(np.diff(positions, axis=0), axis=1)
     if gaps.max() > 1.5 * gaps.min():
         raise ScanError(

@@ -194,7 +194,7 @@ class _Names:
                 _add_if_unique(self._endings, "/".join(path.parts[start:]).casefold(), name)
 
     def find_path(self, path: str) -> str | None:
-        """A table may give a path from further up than the images folder, or from another machine."""
+        """As `find`, for a path that a table may give from further up than the images folder."""
         return self.find(path) or self._endings.get(tidy(path).casefold())
 
     def find(self, spelling: str) -> str | None:
@@ -203,6 +203,6 @@ class _Names:
 
 
 def _add_if_unique(names: dict[str, str], key: str, name: str) -> None:
-    """A key that two names share stands for neither."""
+    """Add a name under a key. A key that two names share stands for neither."""
     if names.setdefault(key, name) != name:
         names[key] = ""

@@ -14,7 +14,7 @@ TOLERANCE = 0.01  # mm. Headers keep their numbers in single precision
 
 @dataclass(frozen=True)
 class Grid:
-    """Its axes run to the subject's right, front and top.
+    """A regular grid of voxels, whose axes run to the subject's right, front and top.
 
     Example:
         >>> grid = Grid.of((60, 70, 60), spacing=(3, 3, 3), origin=(-90, -120, -80))
@@ -29,7 +29,7 @@ class Grid:
 
     @classmethod
     def of(cls, shape: Any, spacing: Any, origin: Any, in_mni: bool = False) -> "Grid":
-        """From arrays. The numbers are rounded, so that a header's last digits change no key."""
+        """Make a grid from arrays. The numbers are rounded, so that a header's last digits change no key."""
         x, y, z = (int(side) for side in shape)
         return cls((x, y, z), _rounded(spacing), _rounded(origin), in_mni)
 
@@ -89,14 +89,14 @@ class Grid:
 
 
 def resample(voxels: np.ndarray, source: Grid, target: Grid) -> np.ndarray:
-    """By world coordinates. A voxel that lies outside the source is 0."""
+    """Resample by world coordinates. A voxel that lies outside the source is 0."""
     for axis in range(3):  # each product moves the axis that it has resampled to the end
         voxels = np.tensordot(voxels, _weights(source, target, axis), axes=(0, 1))
     return voxels
 
 
 def _weights(source: Grid, target: Grid, axis: int) -> np.ndarray:
-    """Linear interpolation. Its triangle widens with the target's voxels, so that finer detail does not alias."""
+    """The weights of linear interpolation. They widen with the target's voxels, so that detail does not alias."""
     centres = target.centres(axis)[:, None]
     width = max(source.spacing[axis], target.spacing[axis])
     weights = (1 - np.abs(centres - source.centres(axis)) / width).round(4).clip(0)

@@ -16,7 +16,7 @@ _NOT_T1 = (
 
 @dataclass(frozen=True)
 class VolumeLayout:
-    """A saved model keeps it."""
+    """The grid and the scaling of a model's volumes. A saved model keeps it."""
 
     grid: Grid
     source: Grid  # what the training cohort's volumes have in common

@@ -1,7 +1,8 @@
 """NIfTI, MGZ, Analyze and DICOM on disk, to a ScanVolume."""
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -12,21 +13,31 @@ import numpy as np
 from alzray.cohort.images import dicom
 from alzray.cohort.images.scan import ScanError, ScanVolume, check_shape
 from alzray.cohort.images.voxels import has_wrapped, zero_background
+from alzray.errors import InputError
 
 EXTENSION = re.compile(r"\.(nii|mgz|mgh|hdr|img)(\.gz)?$", re.IGNORECASE)
 _PAIR = re.compile(r"\.(hdr|img)(\.gz)?$", re.IGNORECASE)
 _MNI_152 = 4  # NIfTI's code
 
 
-def scans_at(path: Path) -> list[Path]:
-    """The scans that a path names. A folder is one DICOM series, or else stands for the volumes directly in it."""
-    volumes = sorted(file for file in path.glob("[!.]*") if EXTENSION.search(file.name))
-    if not volumes:
-        return [path]
-    with suppress(ScanError, ImportError):  # a missing extra is reported later
-        dicom.find_series(path)  # converters leave their NIfTI beside the slices, and some scanners name slices .img
-        return [path]
-    return volumes
+def scans_at(paths: Sequence[Path]) -> list[Path]:
+    """The absolute paths of the scans that a user names. One that is named twice, or by .hdr and .img, counts once."""
+    if not paths:
+        raise InputError("No scan was given. Name NIfTI, MGZ or Analyze files, or folders of them or of DICOM files.")
+    distinct: dict[tuple[Path, ...], Path] = {}
+    for given in paths:
+        if not given.exists():
+            raise InputError(f"{given}: there is no such file or folder. Check the path.")
+        path = Path(os.path.abspath(given))  # noqa: PTH100 - a link keeps its own name, which resolve() would lose
+        # A folder is one DICOM series, or else stands for the volumes directly in it.
+        volumes = sorted(file for file in path.glob("[!.]*") if EXTENSION.search(file.name))
+        if volumes:
+            with suppress(ScanError, ImportError):  # a missing extra is reported later
+                dicom.find_series(path)  # converters leave their NIfTI beside the slices, which may be named .img too
+                volumes = []
+        for scan in volumes or [path]:
+            distinct.setdefault((scan,) if scan.is_dir() else tuple(source_files(scan)), scan)
+    return list(distinct.values())
 
 
 def source_files(path: Path) -> list[Path]:
@@ -56,6 +67,7 @@ def read_geometry(path: Path) -> tuple[tuple[int, ...], np.ndarray]:
 
 
 def read_scan(path: Path) -> ScanVolume:
+    """Read a volume's file or a DICOM folder, with a background of 0. Raises ScanError for one that is unusable."""
     scan = dicom.read_series(path) if path.is_dir() else _read_file(path)
     if not np.isfinite(scan.affine).all() or np.linalg.det(scan.affine) == 0:
         raise ScanError("no usable geometry", "the header's voxel-to-world matrix is singular. Convert the scan again.")

@@ -35,7 +35,7 @@ def turn(scan: ScanVolume, orientation: np.ndarray) -> ScanVolume:
 
 
 def make_upright(scan: ScanVolume) -> ScanVolume:
-    """With axes that run right, forwards and up, however the file stored them."""
+    """The same scan, with axes that run right, forwards and up, however the file stored them."""
     return turn(scan, nib.io_orientation(scan.affine))
 
 

@@ -20,7 +20,7 @@ _FIX = "Replace it, or list its scan under `exclude:` in the cohort file."
 
 
 def is_volume(image: ImageFile) -> bool | None:
-    """None where the header cannot be read."""
+    """Whether an image is 3-D, or None where its header cannot be read."""
     if image.is_dicom or image.is_picture or image.path.suffix.lower() in (".mgz", ".mgh"):
         return not image.is_picture
     try:
@@ -90,7 +90,7 @@ def _picture(picture: Image.Image) -> np.ndarray:
 
 
 def _flat_volume(volume: Any) -> np.ndarray:
-    """As viewers show it: first axis across, second axis up."""
+    """A 2-D volume's pixels as viewers show them: first axis across, second axis up."""
     pixels = np.nan_to_num(np.rot90(volume.get_fdata(dtype=np.float32).squeeze()), posinf=0, neginf=0)
     if has_wrapped(pixels):
         raise ValueError("its brightest pixels overflowed, and wrapped round to dark")
@@ -106,7 +106,7 @@ def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
 
 
 def without_background(pixels: np.ndarray) -> np.ndarray:
-    """The background is the commonest value at the edges, unless that is tissue, as in a crop."""
+    """Set the background to 0. It is the commonest value at the edges, unless that is tissue, as in a crop."""
     edges = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
     values, counts = np.unique(edges, return_counts=True)
     level = values[counts.argmax()]

@@ -112,7 +112,7 @@ def _check_limit(path: Path, size: float, limit: int, unit: str) -> None:
 
 
 def _swallows_rows(cells: list[str], width: int) -> bool:
-    """A quoted note may span lines, but not lines that have as many cells as the header."""
+    """Whether a quoted cell spans lines that have as many cells as the header. A note may span others."""
     later_lines = [line for text in cells[:width] for line in text.splitlines()[1:]]
     return any(line.count(mark) >= max(width - 1, 1) for line in later_lines for mark in _DELIMITERS)
 
@@ -174,7 +174,7 @@ def _sheets(path: Path, content: bytes, wanted: str | None) -> list[_Reading]:
 
 
 def _check_unpacked_size(path: Path, archive: zipfile.ZipFile) -> None:
-    """A tiny workbook can unpack to gigabytes, and one far-off cell makes the reader allocate all that lie between."""
+    """Refuse a workbook that unpacks to gigabytes, or whose far-off cell makes the reader allocate all between."""
     if "content.xml" in archive.namelist():
         raise InputError(f"{path} is an OpenDocument file. Save it as XLSX or CSV.")
     _check_limit(path, sum(member.file_size for member in archive.filelist), MAX_UNPACKED_BYTES, "bytes once unpacked")
@@ -203,8 +203,9 @@ def _find_header(path: Path, readings: list[_Reading], request: TableRequest) ->
     keys = set(map(column_key, request.expected))
     for is_name in (lambda name: column_key(name) in keys, request.is_usual):
         counts = [len({column_key(cell) for cell in cells if is_name(cell)}) for _, _, cells in rows]
-        if any(counts):
-            best = [row for row, count in zip(rows, counts, strict=True) if count == max(counts)]
+        most = max(counts, default=0)
+        if most:
+            best = [row for row, count in zip(rows, counts, strict=True) if count == most]
             sheets = sorted({reading.sheet for reading, _, _ in best})
             if len(sheets) > 1:
                 raise InputError(

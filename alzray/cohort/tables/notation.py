@@ -54,7 +54,7 @@ def _in_full(text: str) -> str:
 
 
 def is_date(text: str) -> bool:
-    """By its form alone. A spreadsheet's day number has no such form."""
+    """Whether a text has the form of a date. A spreadsheet's day number has no such form."""
     text = _in_full(text)
     return bool(_DAY_AND_MONTH.match(text) or _OTHER_DATE.match(text))
 

@@ -10,7 +10,7 @@ from alzray.cohort.scan_measures import is_scan_measure
 
 @dataclass(frozen=True)
 class ValidRange:
-    """A number from `low` to `high` is real, even if the cohort file lists it as missing for all columns."""
+    """A measure's real values. They count even if the cohort file lists them as missing for all columns."""
 
     low: float
     high: float
@@ -61,10 +61,8 @@ _RANGES = {
     r"etiv|icv|tiv|nwbv|asf|wholebrain|hippocampus|ventricles": _only_codes(0, *NEGATIVE_CODES),
     r"(visit|mri|scan|exam)(mo|month|dy|day)": ValidRange(1, 31, is_complete=False),
 }
-_PATTERNS = {
-    re.compile(rf"(nacc|pt|vs|gdscale|baseline|total)?({pattern})(total|tot|sum)?(score)?(bl|baseline|sc)?"): valid
-    for pattern, valid in _RANGES.items()
-}
+_PREFIX = r"(nacc|pt|vs|gdscale|baseline|total)?"
+_SUFFIX = r"(total|tot|sum)?(score)?(bl|baseline|sc)?"
 _USUAL_UNIT = re.compile(r"[(\[](y|yrs?|years|kg|lbs?|cm|total|score|points|(0|/|max)\d\d)[)\]]$")  # as in MMSE (0-30)
 _WITH_SIGN = r"\b(changes?|chg|delta|diff(erence)?|slope|[zw](score)?|loss|gap|resid(ual)?|asym(metry)?|centiloids?)\b"
 _USUAL_CODE = re.compile(r"-\d+(\.4)?|(77+|88+|9+[5-9])(\.[89])?")
@@ -79,8 +77,8 @@ def range_named(name: str) -> ValidRange | None:
     key = _USUAL_UNIT.sub("", column_key(name))
     if key in ("mm", "gd"):  # tests only as MMSCORE and GDTOTAL
         return None
-    for pattern, valid in _PATTERNS.items():
-        if pattern.fullmatch(key):
+    for pattern, valid in _RANGES.items():
+        if re.fullmatch(f"{_PREFIX}({pattern}){_SUFFIX}", key):
             return valid
     if not is_scan_measure(name):
         return None

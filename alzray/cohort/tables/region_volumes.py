@@ -37,7 +37,7 @@ def file_column(table: SourceTable) -> int | None:
 
 
 def regions_in(table: SourceTable) -> list[str]:
-    """Beside other regions, CSF is one too."""
+    """The columns that are regions. Beside other regions, CSF is one too."""
     if _is_from_cat12(table):
         return table.header[1:]
     names = [name for name in table.header if not _FREESURFER_CORNER.fullmatch(name)]
@@ -45,7 +45,7 @@ def regions_in(table: SourceTable) -> list[str]:
 
 
 def _is_from_cat12(table: SourceTable) -> bool:
-    """Its atlases have names of their own for the regions, but most begin with their side."""
+    """Whether CAT12 wrote a table. Its atlases name regions in their own ways, but most begin with the side."""
     header = table.header
     return header[0].lower() == "names" and 2 * sum(name[:1] in "lrLR" for name in header) >= len(header)
 
