@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 from statistics import median
 from typing import Any
 
@@ -29,13 +30,16 @@ class History:
 
 
 class Chart:
-    """One variant's lines. `templates/chart.html` draws them, or says why there are none."""
+    """One variant's lines. `templates/curves.html` draws them, or says why there are none."""
 
-    def __init__(self, variant: str, begun: dict[FitRecord, History], is_cut: bool) -> None:
+    def __init__(self, snapshot: Snapshot, variant: str, finished: dict[str, History]) -> None:
         self.variant = variant
-        self.is_cut = is_cut  # it has more fits than a chart shows
-        self.histories = {fit: history for fit, history in begun.items() if history.train}
-        lines = [losses for one in self.histories.values() for losses in (one.train, one.validation) if losses]
+        self.states = {snapshot.states[fit.key] for fit in snapshot.variants[variant].fits}
+        begun = [fit for state in DRAWN for fit in snapshot.fits_in(state, variant)]
+        self.is_cut = len(begun) > MOST_FITS
+        histories = {fit: _history(snapshot, fit, finished) for fit in begun[:MOST_FITS]}
+        self.histories = {fit: history for fit, history in histories.items() if history.train}
+        lines = [losses for one in histories.values() for losses in (one.train, one.validation) if losses]
         self.epochs = max(map(len, lines), default=0)
         if self.epochs > 1:
             ceiling = WILDEST * abs(median(losses[0] for losses in lines))
@@ -48,42 +52,37 @@ class Chart:
         return " ".join(f"{self.x.place(index + 1):g},{100 - self.y.place(losses[index]):.4g}" for index in shown)
 
 
-class Curves:
-    """Makes the charts. A finished fit's history is read once."""
+def charts(snapshot: Snapshot, chosen: str | None, ranked: list[str], finished: dict[str, History]) -> list[Chart]:
+    """The large chart, and then those of the other variants that are training.
 
-    def __init__(self) -> None:
-        self._finished: dict[str, History] = {}
+    Until the reader chooses, the large one is of a variant that is training, or else of the best that has curves.
+    `finished` keeps the histories of finished fits, by key, so that each is read once.
+    """
+    running = [name for name in snapshot.variants if snapshot.fits_in("running", name)]
+    training = [Chart(snapshot, name, finished) for name in running[: MOST_OTHERS + 1] if name != chosen]
+    drawn = [chart for chart in training if chart.epochs > 1]
+    if chosen in snapshot.variants:
+        return [Chart(snapshot, chosen, finished), *drawn[:MOST_OTHERS]]
+    if drawn:
+        return drawn
+    trained = (
+        name
+        for name in [*ranked, *snapshot.variants]
+        for fit in snapshot.fits_in("done", name)[:1]
+        if _history(snapshot, fit, finished).train
+    )
+    return [Chart(snapshot, next(chain(trained, running, snapshot.variants)), finished)]
 
-    def charts(self, snapshot: Snapshot, chosen: str | None, ranked: Sequence[str]) -> list[Chart]:
-        """The large chart, and then those of the other variants that are training.
 
-        Until the reader chooses, the large one is of a variant that is training, or else of the best that has curves.
-        """
-        running = [name for name in snapshot.variants if snapshot.fits_in("running", name)]
-        charts = [self._chart(snapshot, name) for name in running[: MOST_OTHERS + 1] if name != chosen]
-        drawn = [chart for chart in charts if chart.epochs > 1]
-        if chosen in snapshot.variants:
-            return [self._chart(snapshot, chosen), *drawn[:MOST_OTHERS]]
-        if drawn:
-            return drawn
-        for name in [*ranked, *snapshot.variants]:
-            if any(self._history(snapshot, fit).train for fit in snapshot.fits_in("done", name)[:1]):
-                return [self._chart(snapshot, name)]
-        return [self._chart(snapshot, name) for name in [*running, *snapshot.variants][:1]]
-
-    def _chart(self, snapshot: Snapshot, name: str) -> Chart:
-        begun = [fit for state in DRAWN for fit in snapshot.fits_in(state, name)]
-        return Chart(name, {fit: self._history(snapshot, fit) for fit in begun[:MOST_FITS]}, len(begun) > MOST_FITS)
-
-    def _history(self, snapshot: Snapshot, fit: FitRecord) -> History:
-        folder = snapshot.run.fit(fit.key)
-        if snapshot.states[fit.key] != "done":
-            progress = folder.progress()
-            return History(progress.history if progress else ())
-        if fit.key not in self._finished:
-            done = folder.done()
-            self._finished[fit.key] = History(list(folder.history().itertuples()), done.best_epoch if done else 0)
-        return self._finished[fit.key]
+def _history(snapshot: Snapshot, fit: FitRecord, finished: dict[str, History]) -> History:
+    folder = snapshot.run.fit(fit.key)
+    if snapshot.states[fit.key] != "done":
+        progress = folder.progress()
+        return History(progress.history if progress else ())
+    if fit.key not in finished:
+        done = folder.done()
+        finished[fit.key] = History(list(folder.history().itertuples()), done.best_epoch if done else 0)
+    return finished[fit.key]
 
 
 def _finite(losses: Sequence[float | None]) -> list[float]:

@@ -19,16 +19,13 @@ LOOPBACK = "127.0.0.1"
 POLICY = "default-src 'none'; script-src 'nonce-{0}'; style-src 'nonce-{0}'; connect-src 'self'; img-src data:"
 # The report and what it links to, which hold no subject's data. The token leads the path, so that those links carry it.
 SHARED_FILE = re.compile(r"/([^/]+)/(report\.html|(?:tables|figures)/\w[^/\\\0]*\.(?:csv|tex|md|pdf|png))")
-PLAIN_TEXT = "text/plain; charset=utf-8"
 CONTENT_TYPES = {"html": "text/html; charset=utf-8", "pdf": "application/pdf", "png": "image/png"}
 
 
 def serve(run: RunFolder, port: int, console: Console) -> None:
     with Dashboard(run, port) as server:
-        console.print(f"Open {server.url}", soft_wrap=True)
-        console.print(
-            f"From another machine, first: ssh -N -L {server.port}:{LOOPBACK}:{server.port} THIS_HOST", soft_wrap=True
-        )
+        tunnel = f"ssh -N -L {server.port}:{LOOPBACK}:{server.port} THIS_HOST"
+        console.print(f"Open {server.url}\nFrom another machine, first: {tunnel}", soft_wrap=True)
         if not run.has_manifest():
             console.print(f"{run} holds no run yet, so the page waits. If no sweep is starting, check the path.")
         console.print("Ctrl-C ends the dashboard, and leaves the sweep alone.")
@@ -51,11 +48,8 @@ class Dashboard(ThreadingTCPServer):
         except OSError as error:
             raise InputError(f"--port {port}: {error.strerror}. Choose another, or leave the option out.") from None
         self.port = self.server_address[1]
-
-    @property
-    def url(self) -> str:
         # Not a cookie, which a browser would also send to other users' ports on this host.
-        return f"http://{LOOPBACK}:{self.port}/?token={self.token}"
+        self.url = f"http://{LOOPBACK}:{self.port}/?token={self.token}"
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -68,16 +62,16 @@ class Handler(BaseHTTPRequestHandler):
         file = SHARED_FILE.fullmatch(unquote(path))
         token = file[1] if file else asked.get("token", "")
         if not secrets.compare_digest(token.encode(), self.server.token.encode()):
-            return self._refuse(HTTPStatus.UNAUTHORIZED, "Open the address that `alzray dashboard` printed.")
+            return self._reply(HTTPStatus.UNAUTHORIZED, b"Open the address that `alzray dashboard` printed.")
         try:
             if file:
                 self._send_file(file[2])
             elif path == "/":
                 self._send_page(asked.get("variant"))
             else:
-                self._refuse(HTTPStatus.NOT_FOUND, "Only the dashboard and the report are served.")
+                self._reply(HTTPStatus.NOT_FOUND, b"Only the dashboard and the report are served.")
         except (InputError, OSError, ValueError) as error:
-            self._refuse(HTTPStatus.SERVICE_UNAVAILABLE, f"The run folder cannot be read: {error}")
+            self._reply(HTTPStatus.SERVICE_UNAVAILABLE, f"The run folder cannot be read: {error}".encode())
 
     def log_message(self, format: str, *args: Any) -> None:
         """A line for each request would hold the token."""
@@ -85,27 +79,24 @@ class Handler(BaseHTTPRequestHandler):
     def _send_page(self, chosen: str | None) -> None:
         nonce = secrets.token_urlsafe(16)
         page = self.server.page.render(self.server.token, nonce, chosen)
-        headers = {"Content-Type": CONTENT_TYPES["html"], "Content-Security-Policy": POLICY.format(nonce)}
-        self._reply(HTTPStatus.OK, page.encode(errors="replace"), headers)
+        self._reply(HTTPStatus.OK, page.encode(errors="replace"), "html", nonce)
 
     def _send_file(self, name: str) -> None:
-        """The report brings its own content security policy."""
         file = self.server.page.run.store / name
         if not file.exists():
-            return self._refuse(HTTPStatus.NOT_FOUND, f"The run folder has no {name}.")
-        content_type = CONTENT_TYPES.get(name.rpartition(".")[2], PLAIN_TEXT)
-        self._reply(HTTPStatus.OK, file.read(), {"Content-Type": content_type})
+            return self._reply(HTTPStatus.NOT_FOUND, f"The run folder has no {name}.".encode())
+        self._reply(HTTPStatus.OK, file.read(), name.rpartition(".")[2])
 
-    def _refuse(self, status: HTTPStatus, text: str) -> None:
-        self._reply(status, text.encode(), {"Content-Type": PLAIN_TEXT})
-
-    def _reply(self, status: HTTPStatus, body: bytes, own_headers: dict[str, str]) -> None:
-        headers = own_headers | {
+    def _reply(self, status: HTTPStatus, body: bytes, suffix: str = "", nonce: str = "") -> None:
+        headers = {
+            "Content-Type": CONTENT_TYPES.get(suffix, "text/plain; charset=utf-8"),
             "Content-Length": str(len(body)),
             "Cache-Control": "no-store",
             "Referrer-Policy": "no-referrer",
             "X-Content-Type-Options": "nosniff",
         }
+        if nonce:  # the report brings its own policy
+            headers["Content-Security-Policy"] = POLICY.format(nonce)
         with suppress(ConnectionError):  # the tab was closed
             self.send_response(status)
             for name, value in headers.items():

@@ -26,7 +26,7 @@ def heat_grid(rows: Sequence[TileRow], scale: str, text: FigureText, *, signed: 
     widths, heights = np.transpose([tile.size for tile in rows[0][1]])
     longest = 3.6 if len(widths) == 1 else 1.8  # of a tile's sides, in inches
     inches = min(longest / max(*widths, *heights), (PAGE_WIDTH - 1.2) / sum(widths))  # for a unit of its size
-    widths *= inches
+    widths = widths * inches
     height = max(heights) * inches
     headings = {tuple(tile.heading for tile in tiles) for _, tiles in rows}
     figure = text.figure(len(rows) * max(0.7, height) + 0.45 + 0.2 * len(headings), max(5, sum(widths) + 1.2))
@@ -79,13 +79,13 @@ def _label_slices(axes: Axes, names: Sequence[str]) -> None:
 
 
 def _draw_anatomy(axes: Axes, tile: Tile) -> None:
-    axes.imshow(tile.anatomy, "gray", vmin=0, interpolation="bilinear", aspect=tile.aspect)
+    axes.imshow(tile.anatomy, "gray", vmin=0)
     outline = [withStroke(linewidth=1.5, foreground="black")]
     for letter, place, side in zip(tile.edges, (0.02, 0.98), ("left", "right"), strict=True):
         axes.text(
             place, 0.97, letter, c="white", size=7, ha=side, va="top", path_effects=outline, transform=axes.transAxes
         )
-    axes.set(xticks=[], yticks=[], frame_on=False)
+    axes.set(xticks=[], yticks=[], frame_on=False, box_aspect=tile.size[1] / tile.size[0])
 
 
 def _draw_heat(axes: Axes, tile: Tile, signed: bool) -> None:
@@ -93,9 +93,9 @@ def _draw_heat(axes: Axes, tile: Tile, signed: bool) -> None:
     if heat is None:
         heat, why_empty = 0 * tile.anatomy, "too few\nsubjects"
     if signed:  # the colour's strength is its opacity, so that the anatomy shows where a weight is small
-        axes.imshow(np.sign(heat), SIGNED, vmin=-1, vmax=1, alpha=abs(heat), aspect=tile.aspect)
+        axes.imshow(np.sign(heat), SIGNED, vmin=-1, vmax=1, alpha=abs(heat), interpolation="nearest")
         return
-    axes.imshow(heat, HEAT, vmin=0, vmax=1, alpha=0.55, interpolation="bilinear", aspect=tile.aspect)
+    axes.imshow(heat, HEAT, vmin=0, vmax=1, alpha=0.55)
     if not heat.any():
         axes.text(
             0.5, 0.5, why_empty, size=7, ha="center", va="center", backgroundcolor="#FFFC", transform=axes.transAxes

@@ -48,8 +48,6 @@ def shap_summary(
         keys = axes.plot(low, rows, "v", color=BLUE, ms=5) + axes.plot(high, rows, "^", color=VERMILION, ms=5)
         axes.set(title=wrapped(quantities[output], letters), xlabel="Mean\nSHAP value", xmargin=0.1)
         axes.sharex(panels[0])
-    for axes in figure.axes:
-        axes.locator_params("x", nbins=3)
     figure.legend(keys, ["Low\nvalues", "High\nvalues"], title="Subjects\nwith", loc="outside right center")
     return figure
 

@@ -18,16 +18,7 @@ class Tile:
     anatomy: np.ndarray
     heat: np.ndarray | None  # from 0 to 1, or for weights from -1 to 1
     edges: tuple[str, str]  # the letters at its left and right
-    pixel: tuple[float, float]  # its width and height, in any unit
-
-    @property
-    def size(self) -> np.ndarray:
-        """Its width and height."""
-        return np.multiply(self.anatomy.shape[::-1], self.pixel, dtype=float)
-
-    @property
-    def aspect(self) -> float:
-        return self.pixel[1] / self.pixel[0]
+    size: tuple[float, float]  # its width and height, in any unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +87,7 @@ class VolumeView:
             peak = np.array(np.unravel_index(strength.argmax(), heat.shape))
         tiles = []
         for plane, axis in NORMAL_AXIS.items():
-            across, up = (self.grid.spacing[other] for other in range(3) if other != axis)
+            across, up = np.delete(np.multiply(self.grid.spacing, anatomy.shape), axis)
             place = peak[axis]
             heading = f"{plane.capitalize()}, {'xyz'[axis]} = {round(self.grid.centres(axis)[place])} mm"
             cut = None if heat is None else np.rot90(heat.take(place, axis))

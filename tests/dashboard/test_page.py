@@ -16,7 +16,7 @@ from sweep_fixtures import write_sweep
 from alzray import open_run
 from alzray.config.sweep_file import read_sweep
 from alzray.dashboard.axis import Axis
-from alzray.dashboard.curves import Curves
+from alzray.dashboard.curves import charts
 from alzray.dashboard.failures import failures
 from alzray.dashboard.headline import headline, wrote_its_report
 from alzray.dashboard.page import Page
@@ -65,7 +65,7 @@ def text(run, name, chosen=None):
 
 
 def chart(run, variant):
-    return Curves().charts(Snapshot(run), variant, [])[0]
+    return charts(Snapshot(run), variant, [], {})[0]
 
 
 def get(server, path):
@@ -144,7 +144,7 @@ def test_a_searchs_candidates_are_ranked_apart_and_the_longest_trained_lead(tmp_
         ("full#1", 1, False),
     ]
     assert text(run, "leader").startswith("full#3 leads")
-    assert labels(run, standings(run).scores) == ["Clinical only", "Majority class"]
+    assert labels(run, standings(run).scores()) == ["Clinical only", "Majority class"]
 
 
 @pytest.mark.parametrize("protocol", ["strict", "paper"])
@@ -154,16 +154,14 @@ def test_scores_intervals_and_verdicts_are_the_reports(tmp_path, protocol):
     run = simulate_run(tmp_path, variants, classes=classes, evaluation={"seeds": [0, 1]}, protocol=protocol)
     table = open_run(str(run)).table("results").query("split == 'cv'").set_index("variant")
     shown = standings(run)
-    assert [row["variant"] for row in shown.scores] == list(table.auc.sort_values(ascending=False).index)
-    for row in shown.scores:
-        assert [row["value"], row["low"], row["high"]] == list(
-            table.loc[row["variant"], ["auc", "auc_low", "auc_high"]]
-        )
+    assert [row["variant"] for row in shown.scores()] == list(table.auc.sort_values(ascending=False).index)
+    for row in shown.scores():
+        assert [row["mean"], row["low"], row["high"]] == list(table.loc[row["variant"], ["auc", "auc_low", "auc_high"]])
     pairs = [row for row in shown.differences if row["against"] == "image_only"]
     assert len(pairs) == 2
     for row in pairs:
         columns = ["difference", "difference_low", "difference_high", "verdict"]
-        assert [row["value"], row["low"], row["high"], row["verdict"]] == list(table.loc[row["variant"], columns])
+        assert [row["mean"], row["low"], row["high"], row["verdict"]] == list(table.loc[row["variant"], columns])
 
     say(run)
     assert not any(row["verdict"] for row in standings(run).differences)
@@ -175,7 +173,7 @@ def test_a_factorial_shows_its_effects_once_every_combination_has_its_folds(tmp_
     run = simulate_run(tmp_path, variants, evaluation={"test": "sealed"}, factorial=factorial)
     effects = open_run(str(run)).table("effects")[["label", "difference", "verdict"]]
     assert [
-        [row["effect"].label, row["value"], row["verdict"]] for row in standings(run).differences
+        [row["effect"].label, row["mean"], row["verdict"]] for row in standings(run).differences
     ] == effects.to_numpy().tolist()
     assert all(label in text(run, "differences") for label in effects.label)
     (run.fit(keys(run, factorial.cells[-1])[0]).store / "done.json").remove()
@@ -187,8 +185,8 @@ def test_in_a_regression_the_lowest_error_leads(tmp_path):
     file = write_sweep(tmp_path, variants=variants, task={"predict": "Memory"}, evaluation={"test": "sealed"})
     with patch("alzray.pipeline.write_report"), patch("alzray.pipeline.show_tables"):
         run = sweep_in_process(Request(file, out=str(tmp_path / "run"))).run
-    scores = standings(run).scores
-    assert [row["value"] for row in scores] == sorted(open_run(str(run)).summary().mae)
+    scores = standings(run).scores()
+    assert [row["mean"] for row in scores] == sorted(open_run(str(run)).summary().mae)
     assert text(run, "leader").startswith(labels(run, scores)[0]) and "lower is better" in text(run, "scores")
     assert said(run) == "finished"
 
@@ -210,12 +208,12 @@ def test_no_test_score_reaches_the_page(tmp_path):
 def test_a_variant_has_no_score_until_its_last_fold_is_done(run):
     page = Page(run)
     assert 'id="differences"' not in page.render()
-    assert labels(run, page.standings.scores) == ["Whole model"]
+    assert labels(run, page.standings.scores()) == ["Whole model"]
     say(run)
     assert "Whole model leads so far" in page.render()
     simulate_run(str(run), {"full": MODELS["full"], SCRIPT: Simulated(1), "new": UNFINISHED["new"]})
     page.render()
-    assert labels(run, page.standings.scores) == ["Whole model", SCRIPT]
+    assert labels(run, page.standings.scores()) == ["Whole model", SCRIPT]
 
 
 def test_an_automatic_seed_counts_once_every_variant_has_it(tmp_path):
@@ -224,7 +222,7 @@ def test_an_automatic_seed_counts_once_every_variant_has_it(tmp_path):
     say(run, seconds_left=60)
     assert "these 4 seeds" in text(run, "summary")
     assert "3 folds × 3 seeds" in text(run, "scores")
-    assert [row["value"] for row in standings(run).scores] == list(open_run(str(run)).summary().auc)
+    assert [row["mean"] for row in standings(run).scores()] == list(open_run(str(run)).summary().auc)
 
 
 def test_a_running_fits_curve_is_drawn_to_scale_and_a_finished_ones_epoch_is_marked(run):

@@ -180,7 +180,7 @@ def test_sides_are_marked_only_where_they_are_known(known):
     volume[1, 6, 3] = 1  # left, front and top
     tiles = VolumeView(Grid.of(volume.shape, (1, 1, 2), (0, 0, 0)), known).of_means(volume, volume)
     assert [tuple(np.argwhere(tile.anatomy)[0]) for tile in tiles] == [(0, 1), (1, 1), (0, 6)]
-    assert [tile.aspect for tile in tiles] == [2, 1, 2]
+    assert [tile.size for tile in tiles] == [(6, 8), (6, 8), (8, 8)]
     slices = np.zeros((3, 4, 4))
     expected = [("L", "R"), ("L", "R"), ("P", "A")] if known else [("", "")] * 3
     for found in (tiles, SliceView(Image(), PLANES, known).of_slices(slices, slices, np.arange(3))):

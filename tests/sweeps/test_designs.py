@@ -114,7 +114,7 @@ def test_a_seed_in_training_leaves_the_results_of_those_before_and_the_sweep_res
     assert (run.manifest.evaluation.seeds, run.manifest.auto_seeds) == ((0, 1, 2), "undecided")
     assert set(run.summary().state) == {"complete"}
     standings = Standings(Snapshot(run.folder), {})
-    assert standings.results.manifest.evaluation.seeds == (0, 1, 2) and len(standings.scores) == len(run.summary())
+    assert standings.results.manifest.evaluation.seeds == (0, 1, 2) and len(standings.scores()) == len(run.summary())
 
     judged = []
     with patch("alzray.scheduling.seeds.needs_more_seeds", lambda one: judged.append(one) or one.seeds < 4):

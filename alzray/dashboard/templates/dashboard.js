@@ -5,14 +5,15 @@ const GIVE_UP_MS = 60000; // on one request, so that a tunnel which comes back g
 
 const trouble = document.getElementById("trouble");
 const age = document.getElementById("age");
-const lastSeen = new Map(); // each part's HTML as it was sent, since the reader may have unfolded the page's
+// Each part's HTML as it was sent, since the reader may have unfolded the page's.
+const lastSeen = new Map([...document.querySelectorAll("[data-live]")].map((part) => [part, part.innerHTML]));
 let answeredAt = Date.now();
 let pause = PAUSE_MS;
 let problem = "";
 let timer;
 
-function showClockTimes(root) {
-  for (const time of root.querySelectorAll("time[data-at]")) {
+function showClockTimes() {
+  for (const time of document.querySelectorAll("time[data-at]")) {
     const at = new Date(Math.round(time.dataset.at / 60) * 60000);
     const day = at.toDateString() === new Date().toDateString() ? {} : { weekday: "short", day: "numeric", month: "short" };
     time.textContent = at.toLocaleString("en-GB", { ...day, hour: "2-digit", minute: "2-digit" });
@@ -21,17 +22,17 @@ function showClockTimes(root) {
 
 function swapParts(fresh) {
   const focused = document.activeElement.id;
-  const unfolded = [...document.querySelectorAll("details[open]")].map((details) => details.id);
-  for (const part of document.querySelectorAll("[data-live]")) {
+  const unfolded = document.querySelectorAll("details[open]");
+  for (const [part, html] of lastSeen) {
     const next = fresh.getElementById(part.id);
-    if (next.innerHTML !== lastSeen.get(part.id)) {
-      lastSeen.set(part.id, next.innerHTML);
+    if (next.innerHTML !== html) {
+      lastSeen.set(part, next.innerHTML);
       part.replaceChildren(...next.childNodes);
     }
   }
-  for (const id of unfolded) document.getElementById(id)?.setAttribute("open", "");
+  for (const { id } of unfolded) document.getElementById(id)?.setAttribute("open", "");
   if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
-  showClockTimes(document);
+  showClockTimes();
   document.title = document.getElementById("title").textContent;
 }
 
@@ -82,8 +83,7 @@ document.addEventListener("click", async (event) => {
 });
 document.addEventListener("visibilitychange", poll);
 
-for (const part of document.querySelectorAll("[data-live]")) lastSeen.set(part.id, part.innerHTML);
-showClockTimes(document);
+showClockTimes();
 showAge();
 setInterval(showAge, 1000);
 timer = setTimeout(poll, pause);

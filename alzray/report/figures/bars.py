@@ -7,7 +7,7 @@ from alzray.config.sweep import Metric
 from alzray.report.cells import number
 from alzray.report.controls import HONEST, chance_scores, control_label, controls_frame
 from alzray.report.figures.drawing import Drawing
-from alzray.report.figures.layout import annotate_rows, mark_zero
+from alzray.report.figures.layout import annotate_rows, mark_zero, wrapped
 from alzray.report.figures.style import PALE, SKY, VERMILION
 from alzray.report.results import with_note
 from alzray.tasks.metric_info import METRIC_INFO
@@ -23,14 +23,15 @@ STYLES: dict[str, dict] = {
 
 def metrics(drawing: Drawing) -> None:
     results = drawing.results
-    models, baselines = drawing.complete("model"), drawing.complete("baseline")
-    names = drawing.first(models, "models") + baselines
+    baselines = drawing.complete("baseline")
+    names = drawing.first(drawing.complete("model"), "models") + baselines
     if not names:
         return
     kinds = pd.Series(["Baseline" if name in baselines else "Model" for name in names])
+    scores = results.scores[results.scores.split == drawing.split].set_index("variant").loc[names]
     shown = [metric for metric in results.task.metrics if metric != "balanced_accuracy"]  # which equals recall
     for axes, metric in zip(drawing.add_rows(list(map(drawing.label, names)), len(shown)), shown, strict=True):
-        rows = drawing.scores(metric).loc[names].reset_index()
+        rows = scores[scores.metric == metric].reset_index()
         axes.hlines(rows.index, rows["mean"] - rows.sd, rows["mean"] + rows.sd, "black", linewidth=0.7)
         _draw_scores(drawing, axes, metric, rows["mean"], kinds)
     drawing.add_legend()
@@ -70,22 +71,20 @@ def _draw_scores(drawing: Drawing, axes: Axes, metric: Metric, scores: pd.Series
 
 def feature_votes(drawing: Drawing) -> None:
     """Draws the vote of the leading model, or else of the first that has one."""
-    results = drawing.results
-    for name in sorted(drawing.complete("model"), key=lambda name: name != results.lead):
-        votes = results.votes(name)
+    for name in sorted(drawing.complete("model"), key=lambda name: name != drawing.results.lead):
+        votes = drawing.results.votes(name)
         if len(votes):
-            drawing.about = drawing.label(name)
-            return _draw_votes(drawing, votes[votes.split == drawing.split])
-
-
-def _draw_votes(drawing: Drawing, votes: pd.DataFrame) -> None:
+            break
+    else:
+        return
+    votes = votes[votes.split == drawing.split]
     fits = votes.groupby(["seed", "fold"]).ngroups
     totals = votes.groupby("feature").agg({"vote": "mean", "kept": "sum"})
     totals = drawing.first(totals.sort_values("vote", ascending=False, kind="stable"), "features")
     votes = votes[votes.feature.isin(totals.index)]
-    (axes,) = drawing.add_rows(totals.index, width=5.2)
+    (axes,) = drawing.add_rows(totals.index)
     axes.barh(range(len(totals)), totals.vote, 0.7, color=SKY, label="Mean")
     axes.plot(votes.vote, totals.index.get_indexer(votes.feature), ".", color="black", label="One fit")
     annotate_rows(axes, [f"kept in {kept} of {fits}" for kept in totals.kept])
-    axes.set(xlabel="Share of the vote", xlim=(0, None))
+    axes.set(title=wrapped(drawing.label(name), 70), xlabel="Share of the vote")
     drawing.add_legend()

@@ -5,11 +5,9 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from alzray.config.sweep import Metric
 from alzray.evaluation.predictions import Predictions
 from alzray.report import footnotes
 from alzray.report.figures.layout import PAGE_WIDTH, add_rows, new_figure, wrapped
@@ -33,7 +31,6 @@ class Drawing:
         self.name = name
         self.split = results.main_split
         self.figure = Figure()
-        self.about = ""  # for the title of a figure of one variant: its label
         self.notes: list[str] = []  # for the caption
 
     @cached_property
@@ -44,7 +41,6 @@ class Drawing:
             f"figures/{self.name}",
             results=results,
             split=self.split,
-            about=self.about,
             metric=METRIC_INFO[results.metric],
             heading=results.heading(results.metric),
             task=task_words(results.task),
@@ -63,32 +59,28 @@ class Drawing:
         """The variants of a kind that have all their fits."""
         return [name for name in self.results.of_kind(kind) if (name, self.split) in self.results.predictions]
 
-    def scores(self, metric: Metric) -> pd.DataFrame:
-        """The rows of `results.scores` for one metric, by variant."""
-        scores = self.results.scores
-        return scores[(scores.split == self.split) & (scores.metric == metric)].set_index("variant")
-
     def first(self, items: Any, noun: str, most: int = MOST_ROWS) -> Any:
         """Cuts a list or a table to what a figure has room for, and notes that in the caption."""
         if len(items) > most:
             self.notes.append(f"Only the first {most} {noun} are shown.")
         return items[:most]
 
-    def featured(self, *others: str | None) -> dict[str, Predictions]:
-        """The predictions of as many models as can be told apart, the leading one first, and then those of `others`."""
+    def featured(self) -> dict[str, Predictions]:
+        """The predictions of as many models as can be told apart, the leading one first, then the benchmark's."""
         models = sorted(self.complete("model"), key=lambda name: (name != self.results.lead, name != "image_only"))
         most = len(LINE_STYLES)
         if len(models) > most:
             self.notes.append(
                 f"Shown are {most} of {len(models)} models, chosen by their place in the sweep and not by score."
             )
-        return {name: self.results.predictions[name, self.split] for name in [*models[:most], *others] if name}
+        names = filter(None, [*models[:most], self.results.benchmark])
+        return {name: self.results.predictions[name, self.split] for name in names}
 
-    def add_rows(self, labels: Sequence[str], count: int = 1, width: float = PAGE_WIDTH) -> list[Axes]:
+    def add_rows(self, labels: Sequence[str], count: int = 1) -> list[Axes]:
         """Adds `count` panels side by side, with a row for each label."""
         texts = ["\n".join(wrapped(line, LABEL_WIDTH) for line in label.split("\n")) for label in labels]
         lines = max(text.count("\n") + 1 for text in texts)
-        self._start(len(texts) * (0.08 + 0.12 * lines) + 1.25, width)
+        self._start(len(texts) * (0.08 + 0.12 * lines) + 1.25, PAGE_WIDTH)
         return add_rows(self.figure, texts, count)
 
     def add_panels(self, titles: Sequence[str], shape: float, most_columns: int = 3) -> list[Axes]:

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.patches import Rectangle
-from matplotlib.transforms import blended_transform_factory
 
 from alzray.evaluation.design import Family
 from alzray.report import footnotes
@@ -53,13 +51,12 @@ def differences(drawing: Drawing) -> None:
         return
     points = pd.DataFrame(rows, columns=["row", "variant", "against", "kind"]).merge(pairs)
     axes = _draw_forest(drawing, labels, points, results.own_splits)
-    across = blended_transform_factory(drawing.figure.transFigure, axes.transData)
     for row, heading in headings.items():
         if row < MOST_ROWS:
-            band = Rectangle((0.005, row - 0.45), 0.99, 0.9, facecolor="#EEEEEE", transform=across, in_layout=False)
-            drawing.figure.add_artist(band)
+            # The band reaches far beyond the last panel, so as to cross the whole figure.
+            axes.axhspan(row - 0.45, row + 0.45, -20, 2, fc="#EEEEEE", clip_on=False, in_layout=False, zorder=3)
             text = textwrap.shorten(one_line(heading), 115, placeholder=" …")
-            drawing.figure.text(0.01, row, text, va="center", transform=across, in_layout=False)
+            axes.annotate(text, (0.01, row), xycoords=("figure fraction", "data"), va="center", in_layout=False)
 
 
 def effects(drawing: Drawing) -> None:
@@ -89,8 +86,8 @@ def _draw_forest(drawing: Drawing, labels: list[str], points: pd.DataFrame, spli
         for kind, own in points[points.split == split].groupby("kind"):
             colour, marker, label = STYLES.get(kind, PLAIN)
             fills = np.where(own.is_clear, colour, "white")
-            axes.hlines(own.row, own.low, own.high, colour, linewidth=1.1, label=label)
-            axes.scatter(own.difference, own.row, 20, fills, marker=marker, edgecolors=colour, linewidths=1, zorder=3)
+            axes.hlines(own.row, own.low, own.high, colour, label=label)
+            axes.scatter(own.difference, own.row, 20, fills, marker=marker, edgecolors=colour, zorder=3)
         axes.set(title=footnotes.split_name(drawing.results, split), xlabel=drawing.words.xlabel)
         axes.spines.left.set_visible(False)
     if points.other_inputs.any():

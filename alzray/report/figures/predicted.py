@@ -13,7 +13,7 @@ MOST_GROUPS = 15
 
 def predicted_against_true(drawing: Drawing) -> None:
     results = drawing.results
-    shown = drawing.featured(results.benchmark)
+    shown = drawing.featured()
     if all(scores.size < 2 * SMALLEST_GROUP for scores in shown.values()):
         return
     groups = {name: grouped_predictions(scores) for name, scores in shown.items()}

@@ -22,7 +22,7 @@ Curve = tuple[np.ndarray, np.ndarray]
 
 
 def confusion_matrices(drawing: Drawing) -> None:
-    shown = drawing.featured(drawing.results.benchmark)
+    shown = drawing.featured()
     if not shown:
         return
     classes = [wrapped(name, 10, 2) for name in drawing.results.task.classes]
@@ -63,26 +63,18 @@ def _draw_curves(
     fewest_subjects: int = 0,
 ) -> None:
     """Draws a curve in the unit square for each featured model. A model has the same style in every figure."""
-    benchmark = drawing.results.benchmark
-    shown = drawing.featured(benchmark)
+    shown = drawing.featured()
     if all(scores.size < fewest_subjects for scores in shown.values()):
         return
     axes = drawing.add_chart(3.7, 6.2)
     axes.plot([0, 1], [0, 1], color=PALE, linewidth=0.8)
     axes.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), box_aspect=1, anchor="W")
-    styles = dict(zip(shown, LINE_STYLES, strict=False)) | {benchmark: BENCHMARK_STYLE}
+    styles = dict(zip(shown, LINE_STYLES, strict=False)) | {drawing.results.benchmark: BENCHMARK_STYLE}
     for name, scores in shown.items():
         label = f"{wrapped(drawing.label(name), 40)}\n{score_text(scores)}"
         axes.plot(*curve(scores), label=label, markersize=markersize, clip_on=False, **styles[name])
     # Named outright, or matplotlib would skip a label that starts with an underscore.
-    axes.legend(
-        handles=axes.lines[1:],
-        loc="center left",
-        bbox_to_anchor=(1.02, 0.5),
-        handlelength=3,
-        fontsize=7,
-        labelspacing=0.7,
-    )
+    axes.legend(handles=axes.lines[1:], loc="center left", bbox_to_anchor=(1.02, 0.5), fontsize=7)
 
 
 def mean_roc(scores: Predictions) -> Curve:

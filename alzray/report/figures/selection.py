@@ -23,11 +23,12 @@ def tuning(drawing: Drawing) -> None:
     if not scores:
         return
     names = drawing.first(list(scores), "models", MOST_PANELS)
-    records = [results.variants[name] for name in names]
-    panels = drawing.add_panels([record.label for record in records], 0.95, most_columns=4)
-    for axes, name, record in zip(panels, names, records, strict=True):
-        if name != names[0] and record.candidates == records[0].candidates:
-            axes.plot(scores[names[0]], color=PALE, label=f"“{wrapped(records[0].label, 30, 2)}”")
+    first = results.variants[names[0]]
+    panels = drawing.add_panels([results.variants[name].label for name in names], 0.95, most_columns=4)
+    for axes, name in zip(panels, names, strict=True):
+        record = results.variants[name]
+        if record is not first and record.candidates == first.candidates:
+            axes.plot(scores[names[0]], color=PALE, label=f"“{wrapped(first.label, 30, 2)}”")
         axes.plot(scores[name], "o-", color=BLUE, label="With the number of folds that chose it")
         chosen = times_chosen(results, name, drawing.split)
         for place, score in enumerate(scores[name]):

@@ -18,7 +18,7 @@ def loss_curves(drawing: Drawing) -> None:
                 shape = dashes if len(fit) > 1 else "."
                 axes.plot(fit.epoch, fit[loss], shape, color=colour, label=label, linewidth=0.8, alpha=0.8)
         axes.set_ylim(0)
-        axes.locator_params(nbins=4, steps=[1, 2, 5, 10])
+        axes.locator_params(nbins=4)
         axes.locator_params("x", integer=True, min_n_ticks=1)
     drawing.add_legend()
 
@@ -35,9 +35,9 @@ def learning_curves(drawing: Drawing) -> None:
         axes.plot(subjects, points.score, label=wrapped(drawing.label(name), 32), **style)
         axes.fill_between(subjects, points.score_low, points.score_high, color=style["color"], alpha=0.12, linewidth=0)
     if results.benchmark:
-        score = drawing.scores(results.metric).at[results.benchmark, "mean"]
+        score = results.predictions[results.benchmark, drawing.split].mean(results.metric)
         axes.axhline(score, color=GREY, linestyle=":", label=f"{drawing.label(results.benchmark)},\nwith all subjects")
     axes.set(title=drawing.words.subtitle, xlim=(0, None))
-    axes.locator_params("x", integer=True, steps=[1, 2, 5, 10])
+    axes.locator_params("x", integer=True)
     axes.grid(axis="y")
     drawing.figure.legend(handles=axes.lines, loc="outside right center")
