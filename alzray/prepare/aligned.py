@@ -18,9 +18,8 @@ _SLAB = 0.5  # a volume is a slab where one side is under this share of both oth
 def examine(scan: ScanVolume) -> ScanQuality:
     """Measure the volume's grid and its values."""
     upright = make_upright(scan)
-    grid = _grid_of(upright)
     axes = upright.affine[:3, :3] / nib.affines.voxel_sizes(upright.affine)
-    header = AlignedHeader(grid, tuple(axes.ravel().tolist()), Intensities.of(scan.voxels))
+    header = AlignedHeader(_grid_of(upright), tuple(axes.ravel().tolist()), Intensities.of(scan.voxels))
     return ScanQuality(oriented=scan.oriented, aligned=header)
 
 
@@ -72,4 +71,4 @@ def _positions(grid: Grid, axis: int, count: int) -> np.ndarray:
     length = grid.shape[axis]
     count = min(count, length)
     span = length if _is_thin(grid, axis) else max(count, length * _SLICED_SHARE)
-    return np.floor((length - span) / 2 + (np.arange(count) + 0.5) * span / count).astype(int)
+    return ((length - span) / 2 + (np.arange(count) + 0.5) * span / count).astype(int)

@@ -57,7 +57,7 @@ def prepare_scans(
     sources = _process(volumes, slicing, parallel_map, console, write_cache=True)
     for volume, source in sources.items():
         output.write_scan(out / volume.scan, volume.path, source)
-    _report(sources, f" Quality control: {output.write_page(out)}", console)
+    _report(sources, output.write_page(out), console)
     if any(source.verdict.bad_input for source in sources.values()):
         return 2
     return int(any(source.verdict.problem for source in sources.values()))
@@ -87,7 +87,7 @@ def slice_volumes(
         `read_cohort(path, slicer=partial(slice_volumes, parallel_map=parallel_map, console=Console()))`
     """
     sources = _process(volumes, slicing, parallel_map, console, write_cache=write_cache)
-    ending = ""
+    page = None
     if write_cache and volumes[0].space != "aligned":  # those have no registration to check
         content = render_page(
             {volume.scan: ScanRecord(source=str(volume.path), verdict=sources[volume].verdict) for volume in volumes}
@@ -95,8 +95,7 @@ def slice_volumes(
         page = cache_folder("prepared") / f"qc-{hashlib.sha256(content).hexdigest()[:12]}.html"
         if not is_intact(page):
             write_cached(page, content)
-        ending = f" Quality control: {page}"
-    _report(sources, ending, console)
+    _report(sources, page, console)
     return [sources[volume] for volume in volumes]
 
 
@@ -167,7 +166,7 @@ def _progress(items: Iterable, total: int, description: str, console: Console) -
     return track(items, description, total=total, console=console, transient=True, disable=not console.is_terminal)
 
 
-def _report(sources: dict[Volume, ScanSource], ending: str, console: Console) -> None:
+def _report(sources: dict[Volume, ScanSource], page: Path | None, console: Console) -> None:
     """Print each scan that is left out, and how many are usable."""
     lines = []
     unsure = []
@@ -183,7 +182,9 @@ def _report(sources: dict[Volume, ScanSource], ending: str, console: Console) ->
             f"The headers of {len(unsure)} scan(s), such as {unsure[0]}, do not settle left and right, as "
             "Analyze headers never do. The usual radiological order was assumed, so these may be mirrored."
         )
-    lines.append(f"{usable} of {len(sources)} scans are usable.{ending}")
+    lines.append(f"{usable} of {len(sources)} scans are usable.")
+    if page:
+        lines[-1] += f" Quality control: {page}"
     for line in lines:
         # File names stay text: no markup, and no control character reaches the terminal.
         printable = "".join(character if character.isprintable() else "?" for character in line)

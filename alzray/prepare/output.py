@@ -24,15 +24,17 @@ def name_scans(paths: Sequence[Path]) -> list[str]:
     shared: dict[str, set[str]] = {}  # by stem, without case as in some file systems: the folders that all paths have
     for stem, path in zip(stems, paths, strict=True):
         shared.setdefault(stem.casefold(), set(path.parent.parts)).intersection_update(path.parent.parts)
-    names = {PAGE: PAGE}
+    names = []
+    taken = {PAGE}
     for stem, path in zip(stems, paths, strict=True):
         name = base = "_".join([*(part for part in path.parent.parts if part not in shared[stem.casefold()]), stem])
         copy = 1
-        while name.casefold() in names:
+        while name.casefold() in taken:
             copy += 1
             name = f"{base}_{copy}"
-        names[name.casefold()] = name
-    return list(names.values())[1:]
+        names.append(name)
+        taken.add(name.casefold())
+    return names
 
 
 def check_free(folder: Path, source: Path) -> None:

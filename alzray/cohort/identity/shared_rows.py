@@ -27,7 +27,10 @@ _CLOSE = 0.25  # standard deviations
 _LEAST_NOVELTY = 0.2  # below this, a column only repeats what others say
 _FEWEST_COLUMNS = 3  # that agree, besides sex and age
 _MOST_COLUMNS = 30
+_BLOCK = 256
 _ROUNDS = 20
+
+Pairs = np.ndarray | tuple[np.ndarray, np.ndarray]  # the first rows and the second, which are broadcast
 
 
 class _Evidence:
@@ -50,24 +53,23 @@ class _Evidence:
         counted = np.flatnonzero(self.novelty > _LEAST_NOVELTY)
         self.novelty[counted[_is_derived(codes[:, counted])]] = 0
 
-    def agreement(self, one: np.ndarray, other: np.ndarray, column: int | slice) -> tuple[np.ndarray, np.ndarray]:
+    def agreement(self, pairs: Pairs, column: int | slice) -> tuple[np.ndarray, np.ndarray]:
         """Where both rows have a value, and where it is the same."""
-        first = self.codes[one, column]
-        second = self.codes[other, column]
+        first, second = (self.codes[rows, column] for rows in pairs)
         both = (first >= 0) & (second >= 0)
         return both, both & (first == second)
 
-    def log_ratio(self, one: np.ndarray, other: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    def log_ratio(self, pairs: Pairs, rates: np.ndarray) -> np.ndarray:
         """The evidence that each pair is one subject, given how often one subject's rows agree in each column."""
-        total = np.zeros(len(one))
+        total = np.zeros(np.broadcast(*pairs).shape)
         for column, rate in enumerate(rates):
-            both, same = self.agreement(one, other, column)
+            both, same = self.agreement(pairs, column)
             # A subject's rows are copies with the chance `rate`, and otherwise agree as strangers' do.
-            if_same = np.log(rate / self.chance[other, column] + 1 - rate)
+            if_same = np.log(rate / self.chance[pairs[1], column] + 1 - rate)
             total += self.novelty[column] * np.where(same, if_same, both * np.log(1 - rate))
         return total
 
-    def estimated_rates(self, one: np.ndarray, other: np.ndarray, pairs: int) -> tuple[np.ndarray, float]:
+    def estimated_rates(self, pairs: Pairs, all_pairs: int) -> tuple[np.ndarray, float]:
         """How often one subject's rows agree in each column, and how many such pairs there are, both by EM.
 
         A volume that the second study measured again agrees for no one, and then counts neither way.
@@ -75,16 +77,16 @@ class _Evidence:
         rates = np.full(len(self.novelty), AGREEMENT)
         shared = 1.0
         for _ in range(_ROUNDS):
-            weights = expit(self.log_ratio(one, other, rates) + np.log(shared / pairs))
+            weights = expit(self.log_ratio(pairs, rates) + np.log(shared / all_pairs))
             shared = max(1.0, weights.sum())
             for column in range(len(rates)):
-                both, same = self.agreement(one, other, column)
+                both, same = self.agreement(pairs, column)
                 rates[column] = (weights @ same + _PRIOR_PAIRS * AGREEMENT) / (weights @ both + _PRIOR_PAIRS)
         return rates, shared
 
     def _novelty(self, strangers: np.ndarray) -> np.ndarray:
         """Each column's novelty. Strangers with the same eTIV have the same ASF too, which then adds nothing."""
-        both, same = np.array(self.agreement(strangers[0], strangers[1], slice(None)), np.float32)
+        both, same = np.array(self.agreement(strangers, slice(None)), np.float32)
         rate = (same.sum(axis=0) + 0.5) / (both.sum(axis=0) + 1)
         rate_given = (same.T @ same + rate) / (same.T @ both + 1)  # [i, j]: of agreeing in j, where they agree in i
         rank = rate.argsort(kind="stable").argsort()
@@ -107,23 +109,22 @@ def shared_by_table(a: Cohort, b: Cohort) -> list[tuple[str, str]]:
 
     # For each row of the second cohort, the first's most alike.
     count = min(_CANDIDATES, len(rows_a))
-    rates = np.full(len(codes), 0.5)
-    one = np.concatenate(
-        [np.argpartition(-evidence.log_ratio(rows_a, row, rates), count - 1)[:count] for row in rows_b]
-    )
-    other = rows_b.repeat(count)
-    pairs = len(rows_a) * len(rows_b)
-    rates, shared = evidence.estimated_rates(one, other, pairs)
+    best = []
+    for start in range(0, len(rows_b), _BLOCK):
+        ratios = evidence.log_ratio((rows_a, rows_b[start : start + _BLOCK, None]), np.full(len(codes), 0.5))
+        best.append(np.argpartition(-ratios, count - 1)[:, :count])
+    pairs = np.stack([np.concatenate(best, axis=None), rows_b.repeat(count)])
+    all_pairs = len(rows_a) * len(rows_b)
+    rates, shared = evidence.estimated_rates(pairs, all_pairs)
     # Once the cohorts are known to overlap, to miss a shared subject is as bad as to leave out a stranger.
     odds = max(1, ODDS / shared)
-    threshold = np.log(odds * pairs / shared)
+    threshold = np.log(odds * all_pairs / shared)
     if strangers.shape[1] >= _STRANGER_RANK:
         # Columns may go together in ways that `novelty` misses, so a pair must also stand out from real strangers.
-        closest = np.sort(evidence.log_ratio(strangers[0], strangers[1], rates))[-_STRANGER_RANK]
-        as_close_by_chance = _STRANGER_RANK * pairs / strangers.shape[1]
+        closest = np.sort(evidence.log_ratio(strangers, rates))[-_STRANGER_RANK]
+        as_close_by_chance = _STRANGER_RANK * all_pairs / strangers.shape[1]
         threshold = max(threshold, closest + np.log(max(1, odds * as_close_by_chance / shared)))
-    found = evidence.log_ratio(one, other, rates) > threshold
-    return sorted(set(zip(subjects[one[found]], subjects[other[found]], strict=True)))
+    return _names(subjects, pairs[:, evidence.log_ratio(pairs, rates) > threshold])
 
 
 def repeated_in_table(scans: pd.DataFrame, values: pd.DataFrame) -> list[tuple[str, str]]:
@@ -140,38 +141,41 @@ def repeated_in_table(scans: pd.DataFrame, values: pd.DataFrame) -> list[tuple[s
     codes = ranks.fillna(0).to_numpy(int) - 1
     rows = np.arange(len(scans))
     sample = _pairs_of_strangers(scans)
-    evidence = _Evidence(codes, [rows], sample[:, abs(sex[sample[0]] - sex[sample[1]]) > 0])
+    evidence = _Evidence(codes, [rows], sample[:, np.ptp(sex[sample], axis=0) > 0])
     evidence.novelty[0] = 0  # it agrees in none of these strangers
 
     # Only rows that have a rare value of a fine column in common are compared, so a large table takes no time.
     row, column = np.nonzero((codes >= 0) & (evidence.chance * len(rows) < _RARE) & (codes.max(axis=0) > _RARE))
     has_value = csr_array((np.ones(len(row)), (row, codes[row, column] + column * len(rows))), (len(rows), codes.size))
-    one, other = triu(has_value @ has_value.T).nonzero()
+    pairs = np.stack(triu(has_value @ has_value.T).nonzero())
     subjects = scans["subject"].to_numpy()
-    age = scans["age"].to_numpy(float)
-    strangers = abs(sex[one] - sex[other]) > 0
-    possible = ~strangers & (subjects[one] != subjects[other]) & ~(abs(age[one] - age[other]) >= 1)
+    strangers = np.ptp(sex[pairs], axis=0) > 0
+    other_age = np.ptp(scans["age"].to_numpy(float)[pairs], axis=0) >= 1
+    possible = ~(strangers | other_age | np.equal(*subjects[pairs]))
 
-    pairs = len(rows) ** 2 // 4
-    rates, shared = evidence.estimated_rates(one[possible], other[possible], pairs)
-    ratios = evidence.log_ratio(one, other, rates)
+    all_pairs = len(rows) ** 2 // 4
+    rates, shared = evidence.estimated_rates(pairs[:, possible], all_pairs)
+    ratios = evidence.log_ratio(pairs, rates)
     closest = np.sort(np.append(ratios[strangers], np.zeros(_STRANGER_RANK)))[-_STRANGER_RANK]
-    threshold = max(np.log(max(1, ODDS / shared) * pairs / shared), closest + np.log(ODDS))
-    found = possible & (ratios > threshold)
-    alike = _are_alike(finest, one[found], other[found])
+    threshold = max(np.log(max(1, ODDS / shared) * all_pairs / shared), closest + np.log(ODDS))
+    found = pairs[:, possible & (ratios > threshold)]
+    alike = _are_alike(finest, found)
     # Twins and matched controls share a code or a normed score by design, and the rest only by chance.
     always_agrees = 1 - rates < (1 - AGREEMENT) * (1 - evidence.chance.mean(axis=0))
     agreeing = always_agrees & (evidence.novelty > _LEAST_NOVELTY) & (ranks.columns > 1)
-    if alike.sum() <= found.sum() / 2 or agreeing.sum() < _FEWEST_COLUMNS:
+    if alike.sum() <= len(alike) / 2 or agreeing.sum() < _FEWEST_COLUMNS:
         return []
-    found[found] = alike
-    return sorted(set(zip(subjects[one[found]], subjects[other[found]], strict=True)))
+    return _names(subjects, found[:, alike])
 
 
-def _are_alike(values: pd.DataFrame, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+def _names(subjects: np.ndarray, pairs: np.ndarray) -> list[tuple[str, str]]:
+    return sorted(set(map(tuple, subjects[pairs.T])))
+
+
+def _are_alike(values: pd.DataFrame, pairs: Pairs) -> np.ndarray:
     """Whether two rows are close in every measure, but for one that a second study has on another scale."""
     measures = values.loc[:, values.nunique() > _FEW].select_dtypes("number")
-    first, second = (measures.iloc[rows].reset_index(drop=True) for rows in (one, other))
+    first, second = (measures.iloc[rows].reset_index(drop=True) for rows in pairs)
     rescaled = (first.corrwith(second) > _FOLLOWS) & ((first - second).count() >= _RARE)
     return ~((abs(first - second) > _CLOSE * measures.std()) & ~rescaled).any(axis=1).to_numpy()
 

@@ -34,6 +34,7 @@ class CohortCache:
         return path
 
     def remember(self, key: str, compute: Callable[[], Any]) -> Any:
+        """A result that JSON can hold, computed once."""
         path = self.path(key, ".json")
         if is_intact(path):
             return json.loads(path.read_bytes())
@@ -67,7 +68,7 @@ class CohortCache:
 
 @cache
 def _decoder_version() -> str:
-    """Changing the code that fills the cache must not meet what the old code left there."""
+    """A digest of the code that fills the cache, so that new code never meets what the old left there."""
     package = Path(__file__).parents[1]
     sources = sorted([*package.glob("images/*.py"), *package.glob("identity/*.py")])
     return digest(*map(streamed_digest, sources))
@@ -75,6 +76,8 @@ def _decoder_version() -> str:
 
 @dataclass(frozen=True, eq=False)
 class Pixels:
+    """A cohort's decoded slices, as one array of bytes."""
+
     array: np.ndarray
     starts: list[int]  # of each scan, and then the end
     slices: list[np.ndarray]  # of each scan
