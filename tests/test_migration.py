@@ -25,7 +25,6 @@ def test_an_earlier_manifest_says_what_its_release_did(format, kind, subjects):
     before = snapshot(folder)
     manifest = RunFolder.at(folder).manifest()
     assert (manifest.task.kind, manifest.task.subjects) == (kind, subjects)
-    assert manifest.ignored_settings == ("training.calibrate",)
     assert not manifest.baselines_train_on_validation
     assert snapshot(folder) == before
 

@@ -11,6 +11,7 @@ class Part(BaseModel, frozen=True):
             A user's network has a `module` for each child. `estimator` is one that was fitted as it is, and
             `on_voxels` a linear one that alzray tuned and calibrated.
         class_name: With its top package, as in `sklearn.Ridge`.
+        name: A backbone's, as `model.backbone` gave it.
         place: Its attribute in what holds it, or for a CBAM the backbone's layer.
         weights: Where a backbone's starting weights came from, or `random`. Empty if the user's code decides.
         parameters: How many it has, with those of the parts inside it.
@@ -21,6 +22,7 @@ class Part(BaseModel, frozen=True):
 
     role: str
     class_name: str
+    name: str = ""
     place: str = ""
     weights: str = ""
     parameters: int = 0

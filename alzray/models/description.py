@@ -12,6 +12,8 @@ from alzray.models.backbones import Backbone
 from alzray.models.cbam import Cbam
 from alzray.models.frozen import FrozenBackbone
 
+UNREPORTED = ("random_state", "verbose", "n_jobs", "warm_start", "copy_X", "cache_size")  # of an estimator
+
 
 def network_parts(network: nn.Module, settings: Model) -> tuple[Part, ...]:
     """The whole network, and then each of its children. Call it after a forward pass, which sizes lazy layers."""
@@ -34,6 +36,7 @@ def backbone_parts(backbone: Backbone, settings: Model) -> Iterator[Part]:
     yield Part(
         role="backbone",
         class_name=_class_name(getattr(whole, "net", whole)),
+        name=settings.backbone,
         weights=_weights_source(whole, settings),
         frozen_layers=getattr(backbone, "frozen_layers", ()),
         **_counts(backbone),
@@ -56,7 +59,7 @@ def _plain_settings(estimator: Any) -> dict[str, str]:
     return {
         name: f"{value:.4g}" if isinstance(value, float) else str(value)
         for name, value in estimator.get_params(deep=False).items()
-        if isinstance(value, int | float | str) and name != "random_state" and value != "deprecated"
+        if isinstance(value, int | float | str) and name not in UNREPORTED and value != "deprecated"
     }
 
 

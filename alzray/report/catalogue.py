@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 from alzray.report.added_value import added_value_table
 from alzray.report.breakdowns import per_class, subgroups
-from alzray.report.checklist import checklist
 from alzray.report.cohort_tables import audit_table, cohort_table, external_cohort_table, flow_table
 from alzray.report.controls import controls_table
 from alzray.report.effects import effects_table
 from alzray.report.leaderboard import leaderboard
 from alzray.report.learning_curve import learning_curve_table
 from alzray.report.limits import limits_table
+from alzray.report.methods.checklist import checklist
 from alzray.report.results import Results
 from alzray.report.sheet import ReportTable
 from alzray.report.tables import external_table, summary, sweep_table

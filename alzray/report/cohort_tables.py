@@ -1,11 +1,13 @@
 """Who was analysed: the classes, the flow from the table, and the audit."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 
 import pandas as pd
 
 from alzray.report.cells import Panel, mean_and_sd, number
-from alzray.report.cohort_text import study_name
+from alzray.report.methods.cohort import study_name
+from alzray.report.prose import task_words
 from alzray.report.results import Results
 from alzray.report.sheet import ReportTable
 from alzray.runs.demographics import SMALLEST_GROUP, demographics
@@ -23,53 +25,51 @@ AUDIT_KINDS = {
 
 
 def cohort_table(results: Results) -> ReportTable:
-    manifest = results.manifest
+    task = results.manifest.task
     subjects = results.subjects
     development = subjects[~subjects.test.astype(bool)]
-    data = _described(results, demographics(subjects, results.classes))
-    data["subjects"] = [*manifest.task.classes.values(), manifest.task.size]  # with those of a sealed test
-    data.insert(2, "pool", [*results.task.class_sizes(development).values(), len(development)])
-    data.insert(3, "test", data.subjects - data.pool)
-    counts = {"pool": "Cross-validation" if "cv" in results.splits else "Training", "test": "Test"}
+    sizes = pd.Series([*task.classes.values(), task.size])  # with the subjects of a sealed test
+    pool = [*results.task.class_sizes(development).values(), len(development)]
     notes = []
-    if len(subjects) < manifest.task.size:
+    if len(subjects) < task.size:
         notes.append("The test set is sealed, so all but the counts describe only the development set.")
-    notes += _small_classes(results, list(results.task.class_sizes(subjects).values()))
-    title = "The subjects, by class" if results.classes else "The subjects"
-    return ReportTable(title, data, [_panel(results, data, counts)], notes, manifest.marks)
+    groups = demographics(subjects, results.classes)
+    title = task_words(results.task).subjects_title
+    return _demographics_table(results, title, groups, notes, subjects=sizes, pool=pool, test=sizes - pool)
 
 
 def external_cohort_table(results: Results) -> ReportTable | None:
-    if not (cohort := results.manifest.external) or not cohort.demographics:
+    cohort = results.manifest.external
+    if not cohort or not cohort.demographics:
         return None
-    data = _described(results, cohort.demographics)
     title = f"The external subjects, of {study_name(cohort)}"
-    notes = _small_classes(results, list(data.subjects))
-    return ReportTable(title, data, [_panel(results, data, {})], notes, results.manifest.marks)
+    sizes = [group.subjects for group in cohort.demographics]
+    return _demographics_table(results, title, cohort.demographics, [], subjects=sizes)
 
 
-def _described(results: Results, groups: Sequence[Demographics]) -> pd.DataFrame:
-    means = ["age", "age_sd", "women", *([] if results.classes else ["target", "target_sd"])]
-    data = pd.DataFrame(group.model_dump() for group in groups).rename(columns={"group": "class"})
-    return data[["class", "subjects", *means]].astype(dict.fromkeys(means, float))
-
-
-def _panel(results: Results, data: pd.DataFrame, counts: Mapping[str, str]) -> Panel:
-    columns = {"Class" if results.classes else "Group": list(data["class"])}
-    for name, heading in {"subjects": "Subjects", **counts}.items():
-        columns[heading] = [f"{size:,}" for size in data[name]]
-    if "target" in data and not data.target.equals(data.age):
-        digits = [results.digits("mae")] * len(data)
-        columns[f"{results.task.description}, mean ± SD"] = list(map(mean_and_sd, data.target, data.target_sd, digits))
-    columns["Age, mean ± SD"] = [mean_and_sd(row.age, row.age_sd, 1) for row in data.itertuples()]
-    columns["Women (%)"] = [number(100 * share, 0) for share in data.women]
-    return Panel("", list(columns), list(zip(*columns.values(), strict=True)))
-
-
-def _small_classes(results: Results, sizes: Sequence[int]) -> list[str]:
-    if results.classes and any(0 < size < SMALLEST_GROUP for size in sizes):
-        return [f"Age and sex leave out classes of under {SMALLEST_GROUP} subjects."]
-    return []
+def _demographics_table(
+    results: Results, title: str, groups: Sequence[Demographics], notes: list[str], **counts: Sequence[int]
+) -> ReportTable:
+    """A row for each class, and a last one for all subjects. `counts` are its columns of sizes."""
+    described = pd.DataFrame(map(dict, groups))
+    means = described.drop(columns=["group", "subjects"]).astype(float)
+    data = pd.DataFrame({"class": described.group, **counts}).join(means)
+    headings = {"subjects": "Subjects", "pool": "Training", "test": "Test"}
+    if "cv" in results.splits:
+        headings["pool"] = "Cross-validation"
+    shown = pd.DataFrame({task_words(results.task).group: described.group})
+    for name, sizes in counts.items():
+        shown[headings[name]] = [f"{size:,}" for size in sizes]
+    if data.target.isna().all():
+        data = data.drop(columns=["target", "target_sd"])
+    elif not data.target.equals(data.age):
+        targets = [mean_and_sd(row.target, row.target_sd, results.digits("mae")) for row in data.itertuples()]
+        shown[f"{results.task.description}, mean ± SD"] = targets
+    shown["Age, mean ± SD"] = [mean_and_sd(row.age, row.age_sd, 1) for row in data.itertuples()]
+    shown["Women (%)"] = [number(100 * share, 0) for share in data.women]
+    if any(0 < group.subjects < SMALLEST_GROUP for group in groups[:-1]):
+        notes.append(f"Age and sex leave out classes of under {SMALLEST_GROUP} subjects.")
+    return ReportTable(title, data, [Panel.of(shown)], notes, results.manifest.marks)
 
 
 def flow_table(results: Results) -> ReportTable | None:
@@ -77,16 +77,12 @@ def flow_table(results: Results) -> ReportTable | None:
     cohorts = [cohort for cohort in (manifest.cohort, manifest.external) if cohort and cohort.flow]
     if not cohorts:
         return None
-    data = pd.DataFrame([{"cohort": cohort.name, **step.model_dump()} for cohort in cohorts for step in cohort.flow])
-    panels = [
-        Panel(
-            f"{study_name(cohort)}: {unit}" if len(cohorts) > 1 else "",
-            ["Step", unit.capitalize(), "Left out"],
-            [[_capital(step.text), *_counts(step)] for step in steps],
-        )
-        for cohort in cohorts
-        for unit, steps in _by_unit(cohort.flow).items()
-    ]
+    data = pd.DataFrame({"cohort": cohort.name, **dict(step)} for cohort in cohorts for step in cohort.flow)
+    panels = []
+    for cohort in cohorts:
+        for unit, steps in _by_unit(cohort.flow).items():
+            heading = f"{study_name(cohort)}: {unit}" if len(cohorts) > 1 else ""
+            panels.append(Panel(heading, ["Step", unit.capitalize(), "Left out"], list(map(_flow_row, steps))))
     notes = []
     if manifest.cohort.provenance:
         notes.append("A subject without a usable scan counts once, under the commonest reason among their scans.")
@@ -95,17 +91,20 @@ def flow_table(results: Results) -> ReportTable | None:
 
 def _by_unit(flow: Sequence[FlowStep]) -> dict[str, list[FlowStep]]:
     """Subjects come first. Scans are left out where they would repeat those counts."""
-    steps: dict[str, list[FlowStep]] = {"subjects": []}
+    steps: dict[str, list[FlowStep]] = defaultdict(list, subjects=[])
     for step in flow:
-        steps.setdefault(step.unit_word, []).append(step)
-    scans = [step.count for step in steps.get("scans", ())]
+        steps[step.unit_word].append(step)
+    scans = [step.count for step in steps["scans"]]
     if scans == [step.count for step in steps["subjects"][: len(scans)]]:
-        steps.pop("scans", None)
+        del steps["scans"]
     return steps
 
 
-def _counts(step: FlowStep) -> tuple[str, str]:
-    return ("", f"{step.count:,}") if step.left_out else (f"{step.count:,}", "")
+def _flow_row(step: FlowStep) -> list[str]:
+    text = (step.text[:1].upper() + step.text[1:]).replace("`", "")
+    if step.left_out:
+        return [text, "", f"{step.count:,}"]
+    return [text, f"{step.count:,}", ""]
 
 
 def audit_table(results: Results) -> ReportTable | None:
@@ -113,14 +112,6 @@ def audit_table(results: Results) -> ReportTable | None:
     if not audit:
         return None
     rows = [[AUDIT_KINDS[found.kind], found.column, "notable" if found.notable else "", found.text] for found in audit]
-    return ReportTable(
-        "The audit before training",
-        pd.DataFrame(audit),
-        [Panel("", ["Check", "Column", "Flag", "Finding"], rows)],
-        ["The audit never sees the test subjects."],
-        results.manifest.marks,
-    )
-
-
-def _capital(text: str) -> str:
-    return (text[:1].upper() + text[1:]).replace("`", "")
+    panel = Panel("", ["Check", "Column", "Flag", "Finding"], rows)
+    notes = ["The audit never sees the test subjects."]
+    return ReportTable("The audit before training", pd.DataFrame(audit), [panel], notes, results.manifest.marks)

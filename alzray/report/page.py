@@ -9,10 +9,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from alzray.report import footnotes
 from alzray.report.cells import Panel
-from alzray.report.cohort_text import study_name
 from alzray.report.findings import cautions, evidence, lead_scores, problems
 from alzray.report.leaderboard import setting_text
-from alzray.report.methods import Section
+from alzray.report.methods.cohort import study_name
+from alzray.report.methods.sections import Section
 from alzray.report.results import Results
 from alzray.report.sheet import ReportTable
 from alzray.report.verdicts import headline, questions

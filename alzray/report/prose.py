@@ -19,12 +19,12 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}s"
 
 
-def listed(words: Iterable[str]) -> str:
+def listed(words: Iterable[str], conjunction: str = "and") -> str:
     """Joins words as in "a, b and c"."""
     *first, last = list(words) or ["none"]
     if not first:
         return last
-    return f"{', '.join(first)} and {last}"
+    return f"{', '.join(first)} {conjunction} {last}"
 
 
 def quoted(labels: Iterable[str], most: float = MOST_QUOTED) -> str:
@@ -39,6 +39,7 @@ TEMPLATES = Environment(
     loader=PackageLoader("alzray.report"), autoescape=select_autoescape(), undefined=StrictUndefined
 )
 TEMPLATES.filters.update(count=count, listed=listed, quoted=quoted, number=cells.number, signed=cells.signed)
+TEMPLATES.filters.update(percent="{:.0%}".format, thousands="{:,}".format)
 
 
 def words(template: str, **values: Any) -> Any:

@@ -19,7 +19,7 @@ from alzray.report.explanations import explanations
 from alzray.report.figures import FORMATS
 from alzray.report.findings import findings
 from alzray.report.lines import lines_of
-from alzray.report.methods import as_plain_text, methods
+from alzray.report.methods.sections import as_plain_text, methods
 from alzray.report.results import Results
 from alzray.report.sheet import ReportTable
 from alzray.report.tables import EXTRAS, split_frame, summary

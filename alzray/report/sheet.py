@@ -38,13 +38,7 @@ class ReportTable:
         return str(data.rename(columns=_spreadsheet_text).to_csv(index=False, float_format="%.8g", lineterminator="\n"))
 
     def markdown(self) -> str:
-        blocks = [f"### {markdown_text(self.caption)}"]
-        for panel in self.filled_panels:
-            rule = ["---:" if numeric else "---" for numeric in panel.numeric]
-            header, *rows = ([markdown_text(cell) for cell in row] for row in (panel.columns, *panel.rows))
-            if panel.heading:
-                blocks.append(f"*{markdown_text(panel.heading)}*")
-            blocks.append("\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows)))
+        blocks = [f"### {markdown_text(self.caption)}", *map(markdown_table, self.filled_panels)]
         return "\n\n".join([*blocks, *map(markdown_text, self.notes)]) + "\n"
 
     def latex(self, name: str) -> str:
@@ -57,6 +51,15 @@ class ReportTable:
     def write(self, folder: Store, name: str) -> None:
         for suffix, text in self.texts(name).items():
             (folder / f"{name}.{suffix}").write(text)
+
+
+def markdown_table(panel: Panel) -> str:
+    rule = ["---:" if numeric else "---" for numeric in panel.numeric]
+    header, *rows = ([markdown_text(cell) for cell in row] for row in (panel.columns, *panel.rows))
+    grid = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
+    if panel.heading:
+        return f"*{markdown_text(panel.heading)}*\n\n{grid}"
+    return grid
 
 
 def markdown_text(text: str) -> str:

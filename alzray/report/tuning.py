@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from alzray.config.grid import Values
+from alzray.config.recipe import without_folder
 from alzray.plan.splits import FEWEST_IN_A_RING
 from alzray.report import footnotes
 from alzray.report.cells import Panel, number
 from alzray.report.comparison import IMAGE_CONTROLS, MODELS, planned
 from alzray.report.leaderboard import setting_text
-from alzray.report.model_text import without_path
 from alzray.report.prose import listed, quoted
 from alzray.report.results import Results
 from alzray.report.sheet import ReportTable
@@ -30,7 +30,7 @@ MEANING = (
 
 
 def values_text(values: Values) -> str:
-    return ", ".join(without_path(setting_text(value)) for value in values.values())
+    return ", ".join(without_folder(setting_text(value)) for value in values.values())
 
 
 def times_chosen(results: Results, variant: str, split: str) -> Counter[int | None]:
@@ -48,7 +48,7 @@ def tuning_table(results: Results) -> ReportTable | None:
         for place, (values, score) in enumerate(zip(record.candidates, scores, strict=True)):
             row = {"variant": name, "label": record.label, "candidate": place + 1}
             row |= {
-                setting: without_path(value) if isinstance(value, str) else value for setting, value in values.items()
+                setting: without_folder(value) if isinstance(value, str) else value for setting, value in values.items()
             }
             row |= {"metric": results.metric, "score": score, "diverged": score is None}
             rows.append(row | {"chosen": chosen[place], "folds": chosen.total(), "refits": refits[place]})

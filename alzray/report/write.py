@@ -13,7 +13,7 @@ from joblib.externals.loky import ProcessPoolExecutor
 from alzray.machine import usable_cpus
 from alzray.report.catalogue import all_sheets
 from alzray.report.explanations import explanations, set_aside
-from alzray.report.methods import as_markdown, methods
+from alzray.report.methods.sections import as_markdown, methods
 from alzray.report.page import page
 from alzray.report.results import Results
 from alzray.report.written_files import METHODS, WrittenFiles, figure_files

@@ -16,7 +16,6 @@ UNKNOWN_DIGEST = ""  # of a file that a report wrote, and that may have been edi
 def upgrade_manifest(manifest: Json) -> Json:
     """`run.json`."""
     if manifest["format"] < 3:
-        manifest.setdefault("ignored_settings", ["training.calibrate"])
         manifest.setdefault("baselines_train_on_validation", False)
     task = manifest["task"]
     task.setdefault("kind", "classification")

@@ -168,7 +168,6 @@ class Manifest(Record):
     weights: dict[str, str] = {}
     packages: dict[str, str] = {}
     hardware: str = ""
-    ignored_settings: tuple[str, ...] = ()  # dotted; the release that trained it did not have them
     baselines_train_on_validation: bool = True  # estimators too, since neither has an epoch to choose
 
     @property

@@ -77,14 +77,6 @@ class Progression(Classification):
     def description(self) -> str:
         return f"whether a subject is worse within {self.days:,} days"
 
-    @property
-    def rule(self) -> str:
-        """The classes, for a methods section."""
-        return (
-            f"A subject without dementia at their first scan is worse if a visit within {self.days:,} days gave a "
-            "higher CDR or, without one, a later class, and stable if none did, nor their first visit from that day on."
-        )
-
     def labelled(self, cohort: Cohort) -> DataFrame:
         outcomes = self._outcomes(cohort)
         return cohort.first_scans.assign(label=outcomes)[outcomes.isin(self.classes)]

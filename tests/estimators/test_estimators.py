@@ -151,7 +151,7 @@ def test_a_search_runs_without_ray_and_resumes(cohort, tmp_path):
         with patch("alzray.training.run_estimator.run_estimator", side_effect=AssertionError("it was fitted again")):
             assert alzray.run_sweep(sweep, cohort, out=tmp_path / "run", quiet=True).manifest.search.winner == "model#2"
     assert run.folder.configurations_tested() == 1
-    assert "logistic regression (C = 1)" in run.methods() and "Adam" not in run.methods()
+    assert "LogisticRegression; C = 1," in run.methods() and "adam" not in run.methods()
 
 
 def keys(**sections):

@@ -1,20 +1,44 @@
 """methods.md and the tables of the cohorts: all that the run knows, and nothing else."""
 
+import re
 import shutil
 
 import pandas as pd
 import pytest
 import yaml
 from in_process import without_ray
-from run_fixtures import IMAGE_ONLY, Simulated, simulate_run
+from markdown_it import MarkdownIt
+from run_fixtures import BASELINES, IMAGE_ONLY, MODELS, Simulated, simulate_run
 from sweep_fixtures import ROOT, write_cohort
 
 import alzray
 from alzray.cohort.read import read_cohort
+from alzray.config.recipe import Recipe
+from alzray.inference.export import export
+from alzray.models.backbones import backbone_class
+from alzray.models.description import backbone_parts, network_parts
+from alzray.models.factory import build_model
+from alzray.models.shape import Shape
+from alzray.report.methods.sections import as_markdown, methods
+from alzray.report.results import Results
 from alzray.runs.records import CandidateRecord, SearchRecord
 
 ON_THE_TABLE = {"model": {"backbone": "none", "estimator": "logistic"}, "evaluation": {"folds": 2, "test": "open"}}
 FOREST = {"model": {"backbone": "none", "estimator": "random_forest"}, "clinical": {"select": None}}
+DINO = "vit_small_patch14_dinov2"
+TWO_LAYERS = """
+from torch import nn
+
+
+class TwoLayers(nn.Module):
+    def __init__(self, shape):
+        super().__init__()
+        self.first = nn.Linear(shape.size**2, 4)
+        self.second = nn.Linear(4, shape.classes)
+
+    def forward(self, images, clinical):
+        return self.second(self.first(images.flatten(1)).relu())
+"""
 
 
 def with_settings(folder, **settings):
@@ -53,8 +77,10 @@ def test_the_methods_say_who_was_included_and_how_classes_and_slices_are_defined
         "CDR, reading 0 as NC, 0.5 as MCI and 1 or 2 as AD",
         "NC and impaired (MCI or AD)",
         "Each scan gave 2 axial slices.",
-        "“pictures” was a logistic regression (C = 1)",
-        "on the pixels of the mean of each scan's slices resized to 32 px.",
+        "| model.backbone | voxels |",
+        "| image.size | 32 |",
+        "sklearn.LogisticRegression; C = 1,",
+        "the mean of their features or pixels",
     ):
         assert words in text
     assert "S00" not in text
@@ -94,42 +120,128 @@ def test_a_subject_with_one_usable_scan_is_not_left_out_and_kept_ids_are_not_rec
     assert cohort.provenance.keep == {"Patient": (), "Phase": ("A",)}
 
 
+def sections_of(run):
+    return {section.title: section for section in methods(Results(run))}
+
+
+def settings_of(section):
+    return dict(section.panels[0].rows)
+
+
 def test_each_variant_is_described_by_what_sets_it_apart(tmp_path):
     base = {"model": {"cbam": True, "fusion": "mgca"}, "clinical": {"encoder": "text", "select": 3}}
-    changes = {
-        "had no CBAM.": {"model": {"cbam": False}},
-        "had 8 attention heads; no feature selection.": {"model": {"heads": 8}, "clinical": {"select": None}},
-        "had no clinical values.": IMAGE_ONLY,
-        "had clinical values encoded by one learnt token each.": {"clinical": {"encoder": "tokens"}},
-        "had each scan's bag of slices resized to 224 px, pooled by gated attention.": {
-            "image": {"input": "bag"},
-            "model": {"pooling": "attention"},
-        },
-        "had the weights mine.": {"model": {"weights": "/home/anna/mine"}},
-        "had training.warmup = 2.": {"training": {"warmup": 2}},
-        "was the same model as “full”.": {"training": {"momentum": 0.5}},
-        "was a random forest on values from the table. Its clinical inputs were Age, M/F, MMSE and nWBV.": FOREST,
-        "was as “v8”, but had 50% of the training subjects.": FOREST | {"training": {"fraction": 0.5}},
-        "was a calibrated ridge classifier (its penalty chosen by inner folds of the training subjects) on the voxels "
-        "of volumes cropped to the hippocampi at 3 mm.": {
-            "model": {"backbone": "voxels", "estimator": "ridge", "fusion": "none"},
-            "image": {"input": "volume", "resolution": 3, "crop": "hippocampi"},
-        },
+    bag = {"image": {"input": "bag"}, "model": {"pooling": "attention"}}
+    voxels = {
+        "model": {"backbone": "voxels", "estimator": "ridge", "fusion": "none"},
+        "image": {"input": "volume", "resolution": 3, "crop": "hippocampi"},
     }
+    cases = [
+        ({"model": {"cbam": False}}, "full", {"model.cbam": "false"}),
+        (
+            {"model": {"heads": 8}, "clinical": {"select": None}},
+            "full",
+            {"model.heads": "8", "clinical.select": "null"},
+        ),
+        (IMAGE_ONLY, "full", {"model.fusion": "none"}),
+        ({"clinical": {"encoder": "tokens"}}, "full", {"clinical.encoder": "tokens"}),
+        (bag, "full", {"image.input": "bag", "model.pooling": "attention"}),
+        ({"model": {"weights": "/home/anna/mine"}}, "full", {"model.weights": "mine"}),
+        ({"training": {"warmup": 2}}, "full", {"training.warmup": "2.0"}),
+        ({"training": {"momentum": 0.5}}, "full", {}),
+        (FOREST, "v1", {"model.backbone": "none", "model.fusion": "concat", "model.estimator": "random_forest"}),
+        (FOREST | {"training": {"fraction": 0.5}}, "v8", {"training.fraction": "0.5"}),
+        (
+            voxels,
+            "v2",
+            {"image.input": "volume", "image.resolution": "3.0", "image.crop": "hippocampi"}
+            | {"model.backbone": "voxels", "model.estimator": "ridge"},
+        ),
+    ]
     variants = {"full": Simulated(1, settings=base, state="not run")}
-    for number, change in enumerate(changes.values()):
+    for number, (change, *_) in enumerate(cases):
         settings = base | {section: base.get(section, {}) | own for section, own in change.items()}
         variants[f"v{number}"] = Simulated(1, settings=settings, state="not run")
-    text = alzray.open_run(str(simulate_run(tmp_path, variants))).methods()
-    assert [line[2:] for line in text.splitlines() if line.startswith("- ")] == [
-        f"“v{number}” {words}" for number, words in enumerate(changes)
-    ]
-    assert "OASIS-1" in text
+    sections = sections_of(simulate_run(tmp_path, variants))
+    for number, (item, (_, reference, changes)) in enumerate(zip(sections["Variants"].items, cases, strict=True)):
+        assert re.findall("“(.*?)”", item) == [f"v{number}", reference]
+        assert dict(re.findall(r"(\S+) = (\S+)[;.]", item)) == changes
+    assert "OASIS-1" in sections["Participants"].text
 
 
 def test_a_vote_that_drops_nothing_is_no_selection(tmp_path):
     variants = {"full": Simulated(1, settings={"clinical": {"select": 5}}, state="not run")}
-    assert "Age, M/F, MMSE and nWBV. " in alzray.open_run(str(simulate_run(tmp_path, variants))).methods()
+    model = sections_of(simulate_run(tmp_path, variants))["Model"]
+    assert "Age, M/F, MMSE and nWBV." in model.text and "clinical.select" not in settings_of(model)
+
+
+def with_parts(run, variant, parts):
+    """As if the variant's fits had built these."""
+    for fit in run.manifest().variants[variant].fits:
+        done = run.fit(fit.key).done().model_copy(update={"parts": parts})
+        (run.fit(fit.key).store / "done.json").write(done.model_dump_json())
+    return run
+
+
+def test_frozen_layers_and_cbam_are_described_as_they_were_built(tmp_path):
+    settings = {"model": {"freeze": "most", "cbam": True}}
+    recipe = Recipe(**settings)
+    parts = network_parts(build_model(recipe, Shape(3, 32, 4)), recipe.model)
+    run = with_parts(simulate_run(tmp_path, {"full": Simulated(1, settings=settings)}), "full", parts)
+    text = sections_of(run)["Model"].text
+    assert "8,426,594 (75%) were trained" in text and "up to layer3 were frozen" in text
+    assert re.search("CBAM in (.*?),", text)[1] == "layer4"
+
+
+@pytest.mark.parametrize(("is_recorded", "weights"), [(True, f"timm/{DINO}.lvd142m"), (False, "pretrained")])
+def test_dinov2_has_no_imagenet_weights(tmp_path, is_recorded, weights):
+    settings = {"model": {"backbone": DINO}}
+    run = simulate_run(tmp_path, {"full": Simulated(1, settings=settings)})
+    if is_recorded:
+        with_parts(run, "full", tuple(backbone_parts(backbone_class(DINO)(DINO, (56, 56)), Recipe(**settings).model)))
+    sections = sections_of(run)
+    assert settings_of(sections["Model"])["model.weights"] == weights
+    assert (weights in sections["Model"].text) == is_recorded
+    assert "imagenet" not in as_markdown(list(sections.values())).lower()
+
+
+@pytest.mark.parametrize(("others", "families"), [({}, 2), ({"second": Simulated(1)}, 3)])
+def test_the_methods_name_each_family_of_the_runs_comparisons(tmp_path, others, families):
+    run = simulate_run(tmp_path, MODELS | others | BASELINES)
+    holm = re.search(r"Holm's adjustment (.*?)\.", sections_of(run)["Statistics"].text)[1]
+    assert holm.count(" over ") == Results(run).comparisons.family.nunique() == families
+
+
+def test_a_tuned_setting_has_its_candidates_and_sets_a_variant_apart(cohorts, tmp_path):
+    variants = {"tuned": {"tune": {"model.options.C": [0.01, 1]}}, "plain": {}}
+    with without_ray():
+        run = alzray.run_sweep(ON_THE_TABLE | {"variants": variants}, cohorts[0], out=tmp_path, quiet=True)
+    sections = sections_of(run.folder)
+    assert settings_of(sections["Model"])["model.options"] == '{"C": 0.01} or {"C": 1}'
+    assert "model.options = {}" in sections["Variants"].items[0]
+
+
+def test_the_card_of_a_users_network_has_its_own_parts_and_no_stock_ones(cohorts, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "two_layers.py").write_text(TWO_LAYERS)
+    sweep = ON_THE_TABLE | {"model": {"network": "two_layers:TwoLayers"}, "image.size": 32, "training.epochs": 1}
+    with without_ray():
+        run = alzray.run_sweep(sweep, cohorts[0], out="run", settings={"evaluation.image_controls": False}, quiet=True)
+    export(run.folder, "model", tmp_path / "model")
+    card = (tmp_path / "model/MODEL_CARD.md").read_text(encoding="utf-8").replace("\\", "")
+    for text in (card, run.methods()):
+        assert re.findall(r"was ([\w.]+), with ([\d,]+) parameters", text) == [
+            ("two_layers.TwoLayers", "4,115"),
+            ("torch.Linear", "4,100"),
+            ("torch.Linear", "15"),
+        ]
+        assert not any(word in text.lower() for word in ("resnet", "dropout", "concat", "dense", "imagenet"))
+
+
+def test_a_users_label_stays_text(tmp_path):
+    variants = {"full": Simulated(1, label="<b>*a*</b>"), "other": Simulated(1, label="x | `y`\n\n## z")}
+    text = as_markdown(methods(Results(simulate_run(tmp_path, variants))))
+    page = MarkdownIt("commonmark").enable("table").render(text)
+    assert "“&lt;b&gt;*a*&lt;/b&gt;”" in page and "“x | `y` ## z”" in page
 
 
 def test_a_variant_that_was_not_run_is_not_described(tmp_path):
@@ -162,7 +274,8 @@ def test_a_regression_is_described_without_classes(cohorts, tmp_path):
     weights = pd.read_csv(cohorts[0] / "table.csv")[2:].query("Age >= 65").Weight
     assert run.table("cohort").target.item() == pytest.approx(weights.mean())
     text = " ".join([run.methods(), *run.findings(), *run.table("checklist").text])
-    assert "The target was Weight" in text and "mean absolute error" in text and "linear regression" in text
+    assert "The target was Weight" in text and "mean absolute error" in text
+    assert "a ridge regression (sklearn.Ridge; alpha = 1," in text and "linear regression" not in text
     assert not any(word in text for word in ("class", "AUC", "logistic", "probabilit"))
 
 
@@ -174,4 +287,5 @@ def test_a_run_of_release_0_1_0_claims_nothing_that_it_did_not_record(tmp_path):
     assert "OASIS-2" in text and "200 subjects (86 NC, 57 MCI, 57 AD)" in text and "2 slices on average" in text
     for topic in ("the criteria for inclusion", "how the diagnoses were defined", "the slices' plane"):
         assert f"[State {topic}" in text
+    assert "model.backbone = " in text and "parameters" not in text and "calibrate" not in text
     assert "coronal" not in text and "hippocamp" not in text

@@ -221,6 +221,6 @@ def test_the_methods_follow_the_settings(tmp_path):
     settings = {"model": {"fusion": "mgca", "heads": 8, "weights": "random"}, "training": {"lr": 0.003, "epochs": 7}}
     settings["clinical"] = {"encoder": "tokens"}
     run = opened(tmp_path, {"full": Simulated(1, settings=settings)} | BASELINES, evaluation={"by_site": True})
-    for words in ("125 subjects", "8 heads", "random weights", "0.003", "7 epochs", "3 folds", "whole sites"):
+    for words in ("125 subjects", "heads = 8", "weights = random", "0.003", "epochs = 7", "3 folds", "whole sites"):
         assert words in run.methods()
     assert "has scored 1 configuration " in " ".join(run.table("checklist").text)

@@ -85,7 +85,7 @@ def test_a_lower_error_is_better_in_the_verdicts_the_search_and_the_controls(run
 
 
 def test_the_methods_name_the_control(run):
-    assert "- “permuted” was as “ridge”, but had labels permuted." in run.methods()
+    assert "“permuted” had the settings of “ridge”, but for control.permute_labels = true." in run.methods()
 
 
 def test_a_papers_tables_refuse_a_regression(folder, run, tmp_path):

@@ -10,7 +10,6 @@ from sweep_fixtures import STILL
 
 from alzray.config.recipe import Recipe, Training
 from alzray.errors import InputError
-from alzray.report.recipe_text import recipe_text
 from alzray.runs.folder import RunFolder
 from alzray.tasks.classification import Classification, balanced_weights
 from alzray.training.batches import network_arguments
@@ -145,8 +144,11 @@ def test_a_bad_recipe_is_refused_before_training(tmp_path, own_losses, training,
         InputBuilder(plan, RunFolder.at(tmp_path)).try_out(fits_of(plan)[0].recipe)
 
 
-def test_the_methods_text_names_the_recipe():
-    assert recipe_text(Recipe()).startswith("with Adam (constant learning rate 0.0001, weight decay")
+def test_the_settings_in_use_name_the_recipe():
+    usual = Recipe().in_use()
+    assert [usual[f"training.{name}"] for name in ("optimizer", "schedule", "lr")] == ["adam", "constant", 1e-4]
+    assert usual.keys().isdisjoint({"training.momentum", "training.focal_gamma"})
     training = Training(optimizer="sgd", loss="focal", class_weights="balanced", warmup=2, backbone_lr=1e-5)
-    text = recipe_text(Recipe(training=training))
-    assert all(words in text for words in ("SGD", "momentum 0.9", "focal", "class weights", "epoch 2", "1e-05 for the"))
+    used = Recipe(training=training).in_use()
+    names = ("optimizer", "momentum", "loss", "focal_gamma", "class_weights", "warmup", "backbone_lr")
+    assert [used[f"training.{name}"] for name in names] == ["sgd", 0.9, "focal", 2, "balanced", 2, 1e-5]

@@ -1,0 +1,117 @@
+"""Describes a model by the parts that were built, and by the settings that reached them."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from alzray.config.part import Part
+from alzray.config.recipe import RANDOM, Recipe, without_folder
+from alzray.config.sweep_file import changed
+from alzray.report.cells import Panel
+from alzray.report.prose import words
+from alzray.report.results import Results
+from alzray.runs.records import VariantRecord
+
+OFF = ("null", "false", "0", "0.0", "[]", "{}")
+NAMES = {  # of a backbone or a class. Any other is called as it is written
+    "alexnet": "AlexNet",
+    "cnn3d": "a small 3-D CNN of five convolutional blocks",
+    "grey_matter": "a grey-matter map",
+    "plain_cnn": "a plain CNN",
+    "resnet18": "ResNet-18",
+    "resnet18.tv_in1k": "ResNet-18",
+    "resnet18_3d": "a ResNet-18 whose kernels are inflated to 3-D",
+    "alzray.MultimodalNetwork": "a neural network",
+    "alzray.MeanPooling": "their mean",
+    "alzray.AttentionPooling": "gated attention",
+    "alzray.Dense": "dense layers",
+    "alzray.TokenPerNumber": "one learnt token each",
+    "alzray.TextProjection": "a frozen text encoder, as one sentence",
+    "alzray.Logits": "a linear model like the baselines', whose answer the network started from",
+    "alzray.ConcatFusion": "concatenation",
+    "alzray.LateFusion": "adding their outputs",
+    "alzray.Mgca": "meta-guided cross-attention (MGCA)",
+    "sklearn.CalibratedClassifierCV": "a classifier calibrated on inner folds",
+    "sklearn.LogisticRegression": "a logistic regression",
+    "sklearn.Ridge": "a ridge regression",
+    "sklearn.RidgeClassifier": "a ridge classifier",
+    "sklearn.LinearSVC": "a linear support vector machine",
+    "sklearn.SVC": "a support vector machine",
+    "sklearn.SVR": "a support vector regression",
+    "sklearn.RandomForestClassifier": "a random forest",
+    "sklearn.RandomForestRegressor": "a random forest",
+}
+
+
+@dataclass(frozen=True)
+class Description:
+    label: str
+    features: Sequence[str]
+    parts: Sequence[Part]  # of its last fit. A run of 0.2.0 or earlier has none
+    settings: dict[str, str]  # by dotted name
+
+    @cached_property
+    def words(self) -> Any:
+        """What `templates/methods/parts.jinja` says of its parts."""
+        cbams = [part.place for part in self.parts if part.role == "cbam"]
+        return words("methods/parts", **vars(self), cbams=cbams, names=NAMES, without_folder=without_folder)
+
+    @property
+    def table(self) -> Panel:
+        """The settings that are not off."""
+        return Panel("", ["Setting", "Value"], [row for row in self.settings.items() if row[1] not in (*OFF, "none")])
+
+    def changes(self, reference: "Description") -> list[str]:
+        """The settings in which it differs. One that did not reach the reference was off there."""
+        return [
+            f"{name} = {value}"
+            for name, value in self.settings.items()
+            if value != reference.settings.get(name) and (name in reference.settings or value not in OFF)
+        ]
+
+
+def describe(results: Results, name: str, recipe: Recipe | None = None) -> Description:
+    """Describes a variant. A tuned setting has all of its candidates, unless `recipe` is the one that it chose."""
+    record = results.variants[name]
+    fits = results.finished(name)
+    parts = fits[-1].parts if fits else ()
+    recipes = [recipe or record.recipe]
+    if record.recipe and record.candidates and not recipe:
+        recipes = [changed(record.recipe, values, "tune") for values in record.candidates]
+    texts: dict[str, dict[str, None]] = defaultdict(dict)
+    for one in filter(None, recipes):
+        for setting, value in _resolved(one, record, parts, any(done.slope != 1 for done in fits)).items():
+            texts[setting][value_text(value)] = None
+    settings = {setting: " or ".join(own) for setting, own in texts.items()}
+    return Description(record.label, record.features, parts, settings)
+
+
+def value_text(value: Any) -> str:
+    """A setting's value as a sweep file would have it, without the folders of a path."""
+    if isinstance(value, str):
+        return without_folder(value)
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _resolved(recipe: Recipe, record: VariantRecord, parts: Sequence[Part], is_calibrated: bool) -> dict[str, Any]:
+    """The settings that reach a model, with what happened in place of what was only asked for."""
+    weights = recipe.model.weights
+    if weights == "imagenet":  # a backbone's usual weights, whatever they were trained on
+        weights = "pretrained"
+    if {"model.weights", "model.backbone"}.isdisjoint(record.tuned):
+        if record.key_parts.get("weights") == RANDOM:
+            weights = RANDOM
+        weights = next((part.weights for part in parts if part.role == "backbone"), weights)
+    happened = {"model.weights": weights or None, "training.calibrate": is_calibrated}
+    if weights == RANDOM and recipe.model.freeze == "most":
+        happened |= {"model.freeze": None, "augmentation.views": None}
+    if (recipe.clinical.select or 0) >= len(record.features):
+        happened["clinical.select"] = None
+    settings = {name: happened.get(name, value) for name, value in recipe.in_use().items()}
+    if settings.get("augmentation.views") == 0:
+        settings = {name: value for name, value in settings.items() if not name.startswith("augmentation.")}
+        settings["augmentation"] = "none"
+    return settings | {"volume grid": record.key_parts.get("volume grid")}
