@@ -363,7 +363,7 @@ class Recipe(Settings):
         """The settings that reach the model, by dotted name, for a reader."""
         model = self.model
         has_backbone = not model.network and model.backbone not in ("none", "voxels")
-        applies = {"model.weights": has_backbone, "model.freeze": has_backbone}
+        applies = {"model.weights": has_backbone, "model.freeze": has_backbone, "model.fusion": self.uses_images}
         if model.network:  # these only say whether a user's network is given images, and which values
             for name in ("model.backbone", "model.fusion", "clinical.encoder"):
                 applies[name] = self.flat[name] in ("none", "text", "logistic")

@@ -148,7 +148,7 @@ def test_each_variant_is_described_by_what_sets_it_apart(tmp_path):
         ({"model": {"weights": "/home/anna/mine"}}, "full", {"model.weights": "mine"}),
         ({"training": {"warmup": 2}}, "full", {"training.warmup": "2.0"}),
         ({"training": {"momentum": 0.5}}, "full", {}),
-        (FOREST, "v1", {"model.backbone": "none", "model.fusion": "concat", "model.estimator": "random_forest"}),
+        (FOREST, "v1", {"model.backbone": "none", "model.estimator": "random_forest"}),
         (FOREST | {"training": {"fraction": 0.5}}, "v8", {"training.fraction": "0.5"}),
         (
             voxels,

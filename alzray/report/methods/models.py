@@ -98,16 +98,21 @@ def value_text(value: Any) -> str:
 
 def _resolved(recipe: Recipe, record: VariantRecord, parts: Sequence[Part], is_calibrated: bool) -> dict[str, Any]:
     """The settings that reach a model, with what happened in place of what was only asked for."""
-    weights = recipe.model.weights
-    if weights == "imagenet":  # a backbone's usual weights, whatever they were trained on
-        weights = "pretrained"
-    if {"model.weights", "model.backbone"}.isdisjoint(record.tuned):
-        if record.key_parts.get("weights") == RANDOM:
-            weights = RANDOM
-        weights = next((part.weights for part in parts if part.role == "backbone"), weights)
-    happened = {"model.weights": weights or None, "training.calibrate": is_calibrated}
-    if weights == RANDOM and recipe.model.freeze == "most":
+    happened: dict[str, Any] = {}
+    if record.key_parts.get("weights") == RANDOM:
+        happened["model.weights"] = RANDOM
+    for part in parts:
+        if part.role == "backbone":
+            happened["model.weights"] = part.weights or None
+        elif part.role in ("estimator", "on_voxels"):
+            happened["model.estimator"] = part.class_name
+    if not {"model.weights", "model.backbone", "model.estimator"}.isdisjoint(record.tuned):
+        happened = {}  # that was so of one candidate only
+    if happened.get("model.weights") == RANDOM and recipe.model.freeze == "most":
         happened |= {"model.freeze": None, "augmentation.views": None}
+    if recipe.model.weights == "imagenet":  # a backbone's usual weights, whatever they were trained on
+        happened.setdefault("model.weights", "pretrained")
+    happened["training.calibrate"] = is_calibrated
     if (recipe.clinical.select or 0) >= len(record.features):
         happened["clinical.select"] = None
     settings = {name: happened.get(name, value) for name, value in recipe.in_use().items()}
