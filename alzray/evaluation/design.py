@@ -94,6 +94,9 @@ class Design:
         if self.leading_fused:
             asked += self.mri_pairs(self.leading_fused)
         planned = [*asked, *product(self.fused, CLINICAL_BASELINES)]
+        # Another split's table may have one of these the other way round.
+        mentioned = [pair for tables in self.tables.values() for table in tables for pair in self.pairs_of(table)]
+        planned += [pair for pair in mentioned if pair[::-1] in planned]
         possible = {name for name, arm in self.arms.items() if arm.is_possible}
         pairs = list(dict.fromkeys([*planned, *further]))
         for place, (variant, against) in enumerate(pairs):

@@ -111,6 +111,10 @@ class Predictions:
         """The score of each seed and fold. NaN for a fold that lacks a class which the metric needs."""
         return self._variation(metric).by_fit
 
+    def unscored(self, metric: Metric) -> int:
+        """How many fits have no score."""
+        return int(np.isnan(self.by_fit(metric)).sum())
+
     @cached_property
     def scores(self) -> list[Score]:
         """In each of the task's metrics."""

@@ -2,11 +2,13 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
+Row = dict[str, Any]  # of a table: its values, and some of them as text
 ABSENT = "–"
 NUMBER = re.compile(r"[-+−<]?\d([\d.,±()*†\s+−-]|to|e)*")
 PROSE_FROM = 70  # characters; a panel with a longer cell wraps its lines
@@ -22,17 +24,33 @@ class Panel:
 
     @classmethod
     def of(cls, frame: pd.DataFrame, heading: str = "") -> "Panel":
-        return cls(heading, [str(name) for name in frame], [list(map(_cell, row)) for row in frame.itertuples(False)])
+        return cls(heading, list(map(str, frame)), [list(map(_cell, row)) for row in frame.itertuples(False)])
+
+    @classmethod
+    def select(cls, heading: str, rows: Iterable[Row], columns: Mapping[str, str], digits: int = 3) -> "Panel":
+        """Shows the entries that `columns` has headings for. A row's `shortfall` stands in its first empty cell."""
+        grid = []
+        for row in rows:
+            cells = [_cell(row.get(name), digits) for name in columns]
+            if "shortfall" in row:
+                cells[cells.index(ABSENT)] = row["shortfall"]
+            grid.append(cells)
+        return cls(heading, list(columns.values()), grid)
+
+    @property
+    def by_column(self) -> list[tuple[str, ...]]:
+        """Each column's heading, and then its cells."""
+        return list(zip(self.columns, *self.rows, strict=True))
 
     @property
     def numeric(self) -> list[bool]:
         """Which columns hold numbers, and so align right."""
-        filled = [[row[i] for row in self.rows if row[i] != ABSENT] for i in range(len(self.columns))]
-        return [i > 0 and (not cells or any(map(NUMBER.fullmatch, cells))) for i, cells in enumerate(filled)]
+        filled = [set(cells) - {ABSENT} for _, *cells in self.by_column[1:]]
+        return [False] + [not cells or any(map(NUMBER.fullmatch, cells)) for cells in filled]
 
     @property
     def widths(self) -> list[int]:
-        return [max(map(len, column)) for column in zip(self.columns, *self.rows, strict=True)]
+        return [max(map(len, column)) for column in self.by_column]
 
     @property
     def is_prose(self) -> bool:
@@ -61,7 +79,7 @@ def span(low: float, high: float, digits: int = 3) -> str:
 
 
 def with_interval(value: float, low: float, high: float, digits: int = 3) -> str:
-    return number(value, digits) + ("" if math.isnan(low) else f" ({span(low, high, digits)})")
+    return f"{number(value, digits)} ({span(low, high, digits)})".removesuffix(f" ({ABSENT})")
 
 
 def signed_span(low: float, high: float, digits: int = 3) -> str:
@@ -69,7 +87,7 @@ def signed_span(low: float, high: float, digits: int = 3) -> str:
 
 
 def mean_and_sd(mean: float, sd: float, digits: int = 3) -> str:
-    return number(mean, digits) + ("" if math.isnan(sd) else f" ± {number(sd, digits)}")
+    return f"{number(mean, digits)} ± {number(sd, digits)}".removesuffix(f" ± {ABSENT}")
 
 
 def p_text(p: float) -> str:
@@ -83,7 +101,7 @@ def one_line(text: str) -> str:
     return re.sub(r"[\x00-\x20\x7f-\x9f\u2028\u2029]+", " ", text).strip()
 
 
-def _cell(value: object) -> str:
+def _cell(value: object, digits: int = 3) -> str:
     if pd.isna(value):
         return ABSENT
-    return number(value) if isinstance(value, float) else str(value)
+    return number(value, digits) if isinstance(value, float) else str(value)

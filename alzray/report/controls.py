@@ -1,112 +1,100 @@
 """What each deliberate mistake would have claimed, beside the honest result."""
 
 import math
-from typing import Any
 
 import pandas as pd
 
-from alzray.config.recipe import Control, Recipe
+from alzray.config.recipe import Control
 from alzray.config.sweep import Metric
-from alzray.plan.fits import MEDIAN
-from alzray.report import footnotes, prose
-from alzray.report.cells import Panel, number, with_interval
-from alzray.report.results import UNIT_WORDS, Results, with_note
+from alzray.report import footnotes
+from alzray.report.cells import Panel, Row, number
+from alzray.report.prose import task_words
+from alzray.report.results import Results
+from alzray.report.rows import described, score_cells
 from alzray.report.sheet import ReportTable
-from alzray.runs.folder import Unit
 from alzray.tasks.metric_info import METRIC_INFO
 
-MISTAKES = {
-    "permute_labels": "labels permuted",
-    "split_slices": "slices split at random",
-    "label_as_input": "the rating as an input",
-}
-LEAKED = {"regression": "the target as an input", "progression": "the outcome as an input"}
+TITLE = "Controls: what each mistake would have claimed"
 HONEST = "none"
 
 
+def control_rows(results: Results) -> list[Row]:
+    """Each honest model, followed by its controls. Those whose model the sweep lacks come last."""
+    recipes = {name: record.recipe for name, record in results.variants.items() if record.recipe}
+    models = results.of_kind("model")
+    by_twin: dict[str, list[str]] = {}
+    for name in results.of_kind("control"):
+        honest = recipes[name].model_copy(update={"control": Control()})
+        twin = next((model for model in models if recipes[model] == honest), "")
+        by_twin.setdefault(twin, []).append(name)
+    alone = by_twin.pop("", [])
+    if alone and models and not by_twin:
+        by_twin[models[0]] = []
+    order = [(name, twin) for twin, controls in by_twin.items() for name in (twin, *controls)]
+    order += [(name, "") for name in alone]
+    return [_row(results, name, recipes[name].control) | {"honest": twin} for name, twin in order]
+
+
 def controls_frame(results: Results) -> pd.DataFrame:
-    """Each honest model, followed by its controls. Empty for a sweep without controls."""
-    recipes = {name: recipe for name, record in results.variants.items() if (recipe := record.recipe)}
-    twins = {
-        name: next(
-            (model for model in results.of_kind("model") if _honest(recipes[model]) == _honest(recipes[name])), ""
-        )
-        for name in results.of_kind("control")
-    }
-    order = []
-    for twin in sorted(dict.fromkeys(twins.values()), key=lambda name: not name):
-        if twin:
-            order.append(twin)
-        order += [name for name in twins if twins[name] == twin]
-    if twins and not any(twins.values()):
-        order = results.of_kind("model")[:1] + order
-    score_columns = [f"{metric}{end}" for metric in results.main_metrics for end in ("", "_low", "_high")]
-    columns = ["variant", "label", "mistake", "honest", "split", "state", "unit", *score_columns, *MISTAKES, "note"]
-    rows = [_row(results, name, recipes[name].control) | {"honest": twins.get(name, name)} for name in order]
-    return pd.DataFrame(rows, columns=columns)
+    scores = [metric + end for metric in results.main_metrics for end in ("", "_low", "_high")]
+    columns = [
+        "variant",
+        "label",
+        "mistake",
+        "honest",
+        "split",
+        "state",
+        "unit",
+        *scores,
+        *Control.model_fields,
+        "note",
+    ]
+    return pd.DataFrame(control_rows(results), columns=columns)
 
 
 def controls_table(results: Results) -> ReportTable | None:
-    data = controls_frame(results)
-    if data.empty:
+    rows = control_rows(results)
+    if not rows:
         return None
-    metrics = results.main_metrics
-    rows = []
-    for row in data.to_dict("records"):
-        cells = [with_interval(row[m], row[f"{m}_low"], row[f"{m}_high"], results.digits(m)) for m in metrics]
-        if row["state"] != "complete":
-            cells[0] = row["state"]
-        rows.append([control_label(row), row["mistake"], UNIT_WORDS[row["unit"]] + "s", *cells])
-    heading = f"{footnotes.mean_heading(results, results.main_split)}, with 95% intervals"
-    panel = Panel(heading, ["Model", "Mistake", "Scored", *map(results.heading, metrics)], rows)
+    shown = {"name": "Model", "mistake": "Mistake", "scored": "Scored"}
+    shown |= footnotes.metric_columns(results, results.main_metrics, "with_interval")
+    panel = Panel.select(f"{footnotes.mean_heading(results, results.main_split)}, with 95% intervals", rows, shown)
     by_chance = [
         f"{number(score, results.digits(metric))} for {METRIC_INFO[metric].word}"
         for metric, score in chance_scores(results).items()
     ]
-    notes = [
-        "A control makes a mistake on purpose. Its scores are not results.",
-        f"Chance is {prose.listed(by_chance)}. Permuted labels leave nothing to learn, so whatever they score "
-        "beyond chance comes from recognising subjects.",
-        *footnotes.small_classes(results, [results.main_split]),
-    ]
-    return ReportTable("Controls: what each mistake would have claimed", data, [panel], notes, results.manifest.marks)
+    return ReportTable(TITLE, controls_frame(results), [panel], footnotes.notes(results, "controls", by_chance))
 
 
 def chance_scores(results: Results) -> dict[Metric, float]:
-    """What a model scores that has learnt nothing, in the two metrics that controls are drawn with."""
-    if results.classes:
-        return {"auc": 0.5, "balanced_accuracy": 1 / len(results.counted)}
-    median = results.predictions.get((MEDIAN, results.main_split))
-    return {"mae": median.mean("mae") if median else math.nan, "correlation": 0}
+    """What a model scores that has learnt nothing, in the metrics that controls are drawn with."""
+    scores = {}
+    for metric, chance in results.task.chance_scores(results.counted).items():
+        if chance is None:
+            constant = results.predictions.get((results.task.best_constant(metric), results.main_split))
+            chance = constant.mean(metric) if constant else math.nan
+        scores[metric] = chance
+    return scores
 
 
-def control_label(row: dict[str, Any]) -> str:
-    label = with_note(row["label"], row["note"])
-    return label if row["mistake"] == HONEST else f"Control: {label}"
-
-
-def _honest(recipe: Recipe) -> Recipe:
-    return recipe.model_copy(update={"control": Control()})
-
-
-def _row(results: Results, name: str, control: Control) -> dict[str, Any]:
-    unit: Unit = "slice" if control.split_slices else results.unit
+def _row(results: Results, name: str, control: Control) -> Row:
     split = results.main_split
-    scores = results.scores_by(name, unit).get((name, split))
-    mistakes = MISTAKES | {"label_as_input": LEAKED.get(results.task.kind, MISTAKES["label_as_input"])}
-    made = [text for setting, text in mistakes.items() if getattr(control, setting)]
-    row = {
-        "variant": name,
-        "label": results.variants[name].label,
-        "mistake": " and ".join(made) or HONEST,
-        "split": split,
-        "state": "complete" if scores else results.shortfall(name),
-        "unit": unit,
-        "note": results.note(name, split),
-        **control.model_dump(),
+    row = described(results, name, split) | control.model_dump()
+    mistakes = {
+        "permute_labels": "labels permuted",
+        "split_slices": "slices split at random",
+        "label_as_input": task_words(results.task).leaked_label,
     }
-    if scores:
+    row["mistake"] = " and ".join(text for setting, text in mistakes.items() if row[setting]) or HONEST
+    if row["mistake"] != HONEST:
+        row["name"] = f"Control: {row['name']}"
+    if control.split_slices:
+        row["unit"] = "slice"
+    row["scored"] = "slices" if row["unit"] == "slice" else "subjects"
+    scored = results.scores_by(name, row["unit"]).get((name, split))
+    if scored:
         for metric in results.main_metrics:
-            row[metric] = scores.mean(metric)
-            row[f"{metric}_low"], row[f"{metric}_high"] = scores.interval(metric)
+            row |= score_cells(results, scored.score(metric))
+    else:
+        row["state"] = row["shortfall"] = results.state(name, split)
     return row

@@ -35,10 +35,16 @@ def quoted(labels: Iterable[str], most: float = MOST_QUOTED) -> str:
     return listed(words)
 
 
+def paragraphs(text: str) -> list[str]:
+    """Splits rendered text at each ¶. A paragraph that repeats is given once."""
+    return list(filter(None, dict.fromkeys(map(cells.one_line, text.split("¶")))))
+
+
 TEMPLATES = Environment(
     loader=PackageLoader("alzray.report"), autoescape=select_autoescape(), undefined=StrictUndefined
 )
-TEMPLATES.filters.update(count=count, listed=listed, quoted=quoted, number=cells.number, signed=cells.signed)
+TEMPLATES.filters.update(count=count, listed=listed, quoted=quoted, paragraphs=paragraphs)
+TEMPLATES.filters.update(number=cells.number, signed=cells.signed, p_text=cells.p_text)
 TEMPLATES.filters.update(percent="{:.0%}".format, thousands="{:,}".format)
 
 

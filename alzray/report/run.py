@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import pandas as pd
 
-from alzray.config.sweep import Metric, RowSettings, TableSettings
+from alzray.config.sweep import Metric, TableSettings
 from alzray.errors import InputError, suggest
 from alzray.evaluation.difference import Difference
 from alzray.report.across_runs import difference_across_runs
@@ -18,17 +18,19 @@ from alzray.report.cells import Panel
 from alzray.report.explanations import explanations
 from alzray.report.figures import FORMATS
 from alzray.report.findings import findings
-from alzray.report.lines import lines_of
 from alzray.report.methods.sections import as_plain_text, methods
 from alzray.report.results import Results
+from alzray.report.rows import table_rows
 from alzray.report.sheet import ReportTable
-from alzray.report.tables import EXTRAS, split_frame, summary
+from alzray.report.tables import EXTRAS, add_extras, summary, variant_frame
 from alzray.runs.folder import RunFolder
 from alzray.runs.records import Manifest
 from alzray.runs.store import Store
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+Name = TypeVar("Name", bound=str)
 
 
 def open_run(location: str | Path) -> Run:
@@ -118,7 +120,7 @@ class Run:
         Example:
             >>> run.table("mri_adds")
         """
-        return self._sheets[self._known(name, self.table_names, "table")].data.copy()
+        return self._sheets[self._known(name, self._sheets, "table")].data.copy()
 
     def per_class(self) -> pd.DataFrame:
         """Each class against the rest.
@@ -152,12 +154,14 @@ class Run:
         Example:
             >>> run.compare(["no_cbam", "full"], against="full", split="test")
         """
-        known = self._results.ordinary
-        rows = tuple(RowSettings(variant=self._known(name, known, "variant")) for name in variants or known)
-        table = TableSettings(rows=rows, against=against and self._known(against, known, "variant"))
-        split = self._known(split or self._results.main_split, self.splits, "split")
-        self._known(metric or self._results.metric, self._results.task.metrics, "metric")
-        return split_frame(self._results, lines_of(self._results, table), split, list(EXTRAS), metric)
+        results = self._results
+        names = [self._variant(name) for name in variants or results.ordinary]
+        table = TableSettings(rows=names, against=against and self._variant(against))
+        split = self._split(split)
+        metric = self._metric(metric)
+        rows = table_rows(results, table, split, results.compare([split], metric, results.design.pairs_of(table)))
+        add_extras(results, rows, list(EXTRAS))
+        return variant_frame(results, rows, EXTRAS).assign(metric=metric)
 
     def compare_with(
         self,
@@ -182,14 +186,10 @@ class Run:
         Example:
             >>> run.compare_with(alzray.open_run("runs/last-week"), "mine", against="full").p
         """
-        variant = self._known(variant, self._results.ordinary, "variant")
-        against = other._known(against or variant, other._results.ordinary, "variant")
-        split = other._known(
-            self._known(split or self._results.main_split, self.splits, "split"), other.splits, "split"
-        )
-        metric = metric or self._results.metric
-        self._known(metric, self._results.task.metrics, "metric")
-        return difference_across_runs(self._results, variant, other._results, against, split, metric)
+        variant = self._variant(variant)
+        against = other._variant(against or variant)
+        split = other._split(self._split(split))
+        return difference_across_runs(self._results, variant, other._results, against, split, self._metric(metric))
 
     def small_classes(self, split: str) -> list[str]:
         """The classes that macro scores leave out.
@@ -217,7 +217,7 @@ class Run:
         Example:
             >>> run.history("full").groupby("epoch")["stop_loss"].mean()
         """
-        return self._results.history(self._known(variant, list(self.manifest.variants), "variant"))
+        return self._results.history(self._known(variant, self.manifest.variants, "variant"))
 
     def votes(self, variant: str) -> pd.DataFrame:
         """A variant's feature vote.
@@ -231,7 +231,7 @@ class Run:
         Example:
             >>> run.votes("full").groupby("feature")["kept"].mean()
         """
-        return self._results.votes(self._known(variant, list(self.manifest.variants), "variant"))
+        return self._results.votes(self._known(variant, self.manifest.variants, "variant"))
 
     def findings(self) -> list[str]:
         """The results in plain sentences.
@@ -242,7 +242,7 @@ class Run:
         Example:
             >>> print(*run.findings(), sep="\\n")
         """
-        return findings(self._results)
+        return findings(self._results)["everything"]
 
     def methods(self) -> str:
         """A methods section, from the run's settings.
@@ -269,7 +269,7 @@ class Run:
         """
         from alzray.report.figures.catalogue import FIGURES, draw  # matplotlib is slow to import
 
-        drawing = draw(self._results, self._known(name, list(FIGURES), "figure"))
+        drawing = draw(self._results, self._known(name, FIGURES, "figure"))
         if not drawing:
             raise InputError(f"{self.folder} has nothing to draw in the figure {name!r}.")
         return drawing.figure
@@ -319,7 +319,16 @@ class Run:
     def _sheets(self) -> Mapping[str, ReportTable]:
         return all_sheets(self._results)
 
-    def _known(self, name: str, known: Sequence[str], kind: str) -> str:
+    def _variant(self, name: str) -> str:
+        return self._known(name, self._results.ordinary, "variant")
+
+    def _split(self, name: str | None) -> str:
+        return self._known(name or self.splits[0], self.splits, "split")
+
+    def _metric(self, name: Metric | None) -> Metric:
+        return self._known(name or self._results.metric, self._results.task.metrics, "metric")
+
+    def _known(self, name: Name, known: Collection[str], kind: str) -> Name:
         if name not in known:
             raise InputError(f"{self.folder} has no {kind} {name!r}. {suggest(name, known)}")
         return name

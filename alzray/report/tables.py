@@ -1,196 +1,114 @@
-"""The summary, and the tables that the sweep file names."""
+"""The tables with a row per variant: the summary, those that the sweep file names, and the external cohort's."""
 
-import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from statistics import fmean
 
-import numpy as np
 import pandas as pd
 
-from alzray.config.sweep import Metric, TableSettings
+from alzray.config.sweep import TableSettings
 from alzray.report import footnotes
-from alzray.report.cells import ABSENT, Panel, mean_and_sd, number, p_text, signed, signed_span, span
-from alzray.report.comparison import comparisons_of, verdict_text
-from alzray.report.lines import TableRow, external_layout, lines_of
-from alzray.report.results import Results, with_note
+from alzray.report.cells import Panel, Row, number
+from alzray.report.results import Results
+from alzray.report.rows import table_rows, variant_rows
 from alzray.report.sheet import ReportTable
-from alzray.tasks.metrics import brier_score, calibration_error
 
 # For each extra column: its heading, its unit and its decimals.
 EXTRAS = {
     "flops": ("GFLOPs", 1e9, 3),
     "parameters": ("Parameters (M)", 1e6, 2),
-    "training_accuracy": ("Training accuracy", 1, 3),
+    "training_accuracy": ("Training {}", 1, 3),
     "training_time": ("Seconds per fit", 1, 1),
 }
-PAIRED_COLUMNS = ["metric", "against", "difference", "difference_low", "difference_high", "p", "p_holm", "verdict"]
-# The summary's further columns, for a task that gives probabilities.
-CALIBRATION = {"brier": ("Brier score", brier_score), "calibration_error": ("Calibration error", calibration_error)}
+TEST = {
+    "difference_text": "Difference",
+    "interval_text": "95% interval",
+    "p_text": "p (Holm)",
+    "verdict_text": "Verdict",
+}
+TEST_VALUES = ["difference", "difference_low", "difference_high", "p", "p_holm", "verdict"]
 
 
 def summary(results: Results) -> ReportTable:
     metrics = results.task.metrics
-    calibration = CALIBRATION if results.classes else {}
-    rows = []
-    shown = []
-    for variant in results.ordinary:
-        for split in results.splits:
-            record = results.variants[variant]
-            state = results.state(variant, split)
-            row: dict[str, Any] = {"variant": variant, "split": split, "state": state, "unit": results.unit}
-            cells = [state, *[ABSENT] * (len(metrics) + len(calibration))]
-            if scores := results.predictions.get((variant, split)):
-                row["subjects"] = scores.size
-                cells = [str(scores.size)]
-                for metric in metrics:
-                    row |= {metric: scores.mean(metric), f"pooled_{metric}": scores.pooled(metric)}
-                    cells.append(number(row[metric], results.digits(metric)))
-                for name, (_, measure) in calibration.items():
-                    row[name] = float(np.mean([measure(s.labels, s.predictions) for s in scores.each_seed()]))
-                    cells.append(number(row[name]))
-            rows.append(
-                row | {"figure": _averaging(split), "label": record.label, "note": results.note(variant, split)}
-            )
-            shown.append((split, [results.label(variant, split), *cells]))
-    columns = ["variant", "split", "subjects", *metrics, *calibration, "state", "unit", "figure", "label", "note"]
+    further = results.task.further_scores
+    by_split = [variant_rows(results, split) for split in results.splits]
+    rows = [own[name] for name in results.ordinary for own in by_split]
+    for row in rows:
+        scored = results.predictions.get((row["variant"], row["split"]))
+        if scored:
+            row |= {f"pooled_{metric}": scored.pooled(metric) for metric in metrics}
+            for name, (_, measure) in further.items():
+                row[name] = fmean(measure(seed.labels, seed.predictions) for seed in scored.each_seed())
+    columns = ["variant", "split", "subjects", *metrics, *further, "state", "unit", "figure", "label", "note"]
     data = pd.DataFrame(rows, columns=[*columns, *(f"pooled_{metric}" for metric in metrics)])
-    headings = ["Model", "Subjects", *map(results.heading, metrics), *(heading for heading, _ in calibration.values())]
-    panels = [
-        Panel(footnotes.mean_heading(results, split), headings, [cells for own, cells in shown if own == split])
-        for split in results.splits
-    ]
-    notes = [
-        *footnotes.scoring(results, results.splits),
-        *([footnotes.CALIBRATION] if calibration else []),
-        *footnotes.states(results, results.ordinary),
-    ]
-    return ReportTable("Every variant", data.astype({"subjects": "Int64"}), panels, notes, results.manifest.marks)
-
-
-def _averaging(split: str) -> str:
-    return "mean over folds" if split == "cv" else "pooled"
-
-
-def sweep_table(results: Results, name: str) -> ReportTable:
-    table = results.manifest.tables[name]
-    return variant_table(results, table.title or name, table, results.own_splits)
+    shown = {"name": "Model", "subjects": "Subjects"} | footnotes.metric_columns(results, metrics, "text")
+    shown |= {name: heading for name, (heading, _) in further.items()}
+    panels = footnotes.split_panels(results, rows, shown)
+    return ReportTable("Every variant", data.astype({"subjects": "Int64"}), panels, footnotes.notes(results, "summary"))
 
 
 def external_table(results: Results) -> ReportTable | None:
-    if not (external := results.manifest.external):
+    external = results.manifest.external
+    if not external:
         return None
-    return variant_table(results, f"External validation on {external.name}", external_layout(results), ["external"])
+    return variant_table(results, f"External validation on {external.name}", results.external_table, ["external"])
 
 
 def variant_table(results: Results, title: str, table: TableSettings, splits: Sequence[str]) -> ReportTable:
-    lines = lines_of(results, table)
-    parts = [split_frame(results, lines, split, table.extras) for split in splits]
-    panels = []
-    for split, part in zip(splits, parts, strict=True):
-        panels.append(_metrics_panel(results, part, split, table.extras if split == splits[0] else ()))
-        panels.append(_paired_panel(results, part, split))
-    variants = [line.variant for line in lines]
-    data = pd.concat(parts, ignore_index=True)
-    notes = [
-        *footnotes.scoring(results, splits),
-        *footnotes.inference(results, splits, any(line.against for line in lines)),
-        *footnotes.other_inputs(results, data),
-        *(footnotes.extra(results, extra) for extra in table.extras),
-        *footnotes.states(results, variants),
-    ]
-    return ReportTable(title, data, panels, notes, results.manifest.marks)
-
-
-def split_frame(
-    results: Results, lines: Sequence[TableRow], split: str, extras: Sequence[str] = (), tested: Metric | None = None
-) -> pd.DataFrame:
-    """A row per line, with every score of one split."""
+    """Each split has a panel of scores and one of differences."""
     rows = []
-    for line, comparison in zip(lines, comparisons_of(results, lines, split, tested), strict=True):
-        row: dict[str, Any] = {
-            "variant": line.variant,
-            "label": line.label,
-            "split": split,
-            "state": results.state(line.variant, split),
-            "unit": results.unit,
-            "figure": _averaging(split),
-            "metric": tested or results.metric,
-            "note": results.note(line.variant, split),
-            "inputs": "",
-        }
-        if scores := results.predictions.get((line.variant, split)):
-            row["subjects"] = scores.size
-            for metric in results.task.metrics:
-                row |= {metric: scores.mean(metric), f"{metric}_sd": scores.spread(metric)}
-                row[f"{metric}_low"], row[f"{metric}_high"] = scores.interval(metric)
-            row |= {extra: _extra(results, line.variant, extra) for extra in extras}
-        rows.append(row | (comparison.fields() if comparison else {}))
-    of_metrics = [f"{metric}{part}" for metric in results.task.metrics for part in ("", "_sd", "_low", "_high")]
-    columns = ["variant", "label", "split", "state", "subjects", "unit", "figure", *of_metrics, *PAIRED_COLUMNS]
-    columns += [*extras, "note", "family", "inputs", "withheld"]
+    panels = []
+    scores = {"name": "Model"} | footnotes.metric_columns(results, results.task.metrics, "with_sd")
+    for split in splits:
+        own = table_rows(results, table, split)
+        extras = add_extras(results, own, table.extras)
+        shown = scores if rows else scores | extras
+        panels += [Panel.select(footnotes.table_heading(results, split), own, shown), _differences(results, own, split)]
+        rows += own
+    notes = footnotes.notes(results, "variant_table", rows, splits, table.extras, [row["variant"] for row in rows])
+    return ReportTable(title, variant_frame(results, rows, table.extras), panels, notes)
+
+
+def variant_frame(results: Results, rows: Sequence[Row], extras: Iterable[str]) -> pd.DataFrame:
+    """The columns of a table's CSV file."""
+    scores = [metric + part for metric in results.task.metrics for part in ("", "_sd", "_low", "_high")]
+    columns = ["variant", "label", "split", "state", "subjects", "unit", "figure", *scores, "metric", "against"]
+    columns += [*TEST_VALUES, *extras, "note", "family", "inputs", "withheld"]
     return pd.DataFrame(rows, columns=columns).astype({"subjects": "Int64"})
 
 
-def extra_heading(results: Results, extra: str) -> str:
-    return f"Training {results.task.epoch_score_name}" if extra == "training_accuracy" else EXTRAS[extra][0]
+def add_extras(results: Results, rows: Iterable[Row], extras: Sequence[str]) -> dict[str, str]:
+    """Adds the extra columns to the complete rows, as means over the main split's fits. Returns their headings."""
+    for row in rows:
+        if extras and "shortfall" not in row and row["kind"] != "baseline":
+            means = _of_each_fit(results, row["variant"]).mean(skipna=False)
+            for extra, (_, unit, digits) in EXTRAS.items():
+                row |= {extra: means[extra], f"{extra}_text": number(means[extra] / unit, digits)}
+    return {f"{extra}_text": EXTRAS[extra][0].format(results.task.epoch_score_name) for extra in extras}
 
 
-def extra_text(extra: str, value: float) -> str:
-    _, unit, digits = EXTRAS[extra]
-    return number(value / unit, digits)
+def _of_each_fit(results: Results, variant: str) -> pd.DataFrame:
+    """A fit without epochs is no network, and has only its time."""
+    fits = []
+    for done, history in results.main_fits(variant):
+        fits.append({"training_time": done.seconds})
+        if len(history):
+            accuracy = history.set_index("epoch").train_accuracy.get(done.best_epoch)
+            fits[-1] |= {"flops": done.flops, "parameters": done.parameters, "training_accuracy": accuracy}
+    return pd.DataFrame(fits, columns=list(EXTRAS), dtype=float)
 
 
-def _extra(results: Results, variant: str, extra: str) -> float:
-    """The mean over the fits of the main split. Baselines and estimators are not networks, and lack these."""
-    recipe = results.variants[variant].recipe
-    if not recipe or (recipe.model.estimator and extra != "training_time"):
-        return math.nan
-    finished = results.finished(variant, results.main_split)
-    if extra != "training_accuracy":
-        return float(np.mean([getattr(done, "seconds" if extra == "training_time" else extra) for done in finished]))
-    fits = [fit for fit in results.variants[variant].fits if fit.split == results.main_split]
-    histories = [results.run.fit(fit.key).history().set_index("epoch").train_accuracy for fit in fits]
-    return float(np.mean([h.get(done.best_epoch, math.nan) for h, done in zip(histories, finished, strict=True)]))
-
-
-def _metrics_panel(results: Results, part: pd.DataFrame, split: str, extras: Sequence[str]) -> Panel:
-    metrics = results.task.metrics
-    rows = []
-    for row in part.to_dict("records"):
-        cells = [mean_and_sd(row[metric], row[f"{metric}_sd"], results.digits(metric)) for metric in metrics]
-        if row["state"] != "complete":
-            cells[0] = row["state"]
-        rows.append([with_note(row["label"], row["note"]), *cells, *(extra_text(e, row[e]) for e in extras)])
-    columns = ["Model", *map(results.heading, metrics), *(extra_heading(results, extra) for extra in extras)]
-    return Panel(footnotes.table_heading(results, split), columns, rows)
-
-
-def _paired_panel(results: Results, part: pd.DataFrame, split: str) -> Panel:
+def _differences(results: Results, rows: Sequence[Row], split: str) -> Panel:
     metric = results.metric
-    name = results.heading(metric)
-    digits = results.digits()
-    labels = {key: record.label for key, record in results.variants.items()}
-    labels |= dict(zip(part.variant, part.label, strict=True))
-    references = set(part.against.dropna())
-    rows = []
-    for row in part.to_dict("records"):
-        score = number(row[metric], digits) if row["state"] == "complete" else row["state"]
-        paired = [ABSENT] * 4 + ["reference" if row["variant"] in references else ""]
-        if isinstance(row["against"], str):
-            interval = signed_span(row["difference_low"], row["difference_high"], digits)
-            paired = [
-                labels[row["against"]],
-                signed(row["difference"], digits),
-                interval,
-                p_text(row["p_holm"]),
-                verdict_text(row["verdict"], row["inputs"]),
-            ]
-        own = [with_note(row["label"], row["note"]), score, span(row[f"{metric}_low"], row[f"{metric}_high"], digits)]
-        rows.append(own + paired)
-    columns = ["Model", name, "95% interval", "Against", "Difference", "95% interval", "p (Holm)", "Verdict"]
-    heading = f"{footnotes.split_name(results, split)}: {name}"
-    kept = list(range(len(columns) if references else 3))
+    heading = f"{footnotes.split_name(results, split)}: {results.heading(metric)}"
+    columns = {"name": "Model", f"{metric}_text": results.heading(metric), f"{metric}_interval": "95% interval"}
+    references = {row["against"]: row["against_label"] for row in rows if "against" in row}
     if len(references) == 1:
-        heading += f", against {labels[references.pop()]}"
-        kept.remove(columns.index("Against"))
-    return Panel(heading, [columns[i] for i in kept], [[row[i] for i in kept] for row in rows])
+        heading += f", against {next(iter(references.values()))}"
+        columns |= TEST
+    elif references:
+        columns |= {"against_label": "Against"} | TEST
+    for row in rows:
+        if "against" not in row:
+            row |= {"against_label": None, "verdict_text": "reference" if row["variant"] in references else ""}
+    return Panel.select(heading, rows, columns)

@@ -1,27 +1,21 @@
 """The few columns that matter, in 80 characters."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-import pandas as pd
 from rich import box
-from rich.console import Console, JustifyMethod
+from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from alzray.config.sweep import Metric
-from alzray.report import effects, footnotes
-from alzray.report.cells import ABSENT, Panel, marked, mean_and_sd, number, one_line, p_text, signed, span
-from alzray.report.comparison import OTHER_INPUTS
-from alzray.report.controls import control_label, controls_table
-from alzray.report.findings import what_the_mri_adds
+from alzray.config.sweep import TableSettings
+from alzray.report import comparisons, controls, footnotes
+from alzray.report.cells import ABSENT, Panel, Row, marked, one_line
+from alzray.report.findings import findings
 from alzray.report.leaderboard import leaderboard
-from alzray.report.limits import what_limits, why_these_seeds
-from alzray.report.lines import TableRow, lines_of
-from alzray.report.results import Results, with_note
-from alzray.report.sheet import ReportTable
-from alzray.report.tables import external_table, extra_heading, extra_text, split_frame
-from alzray.report.training import what_to_change, what_was_cut_short
-from alzray.report.tuning import untuned, what_tuning_found
+from alzray.report.prose import paragraphs
+from alzray.report.results import Results
+from alzray.report.rows import OTHER_INPUTS, effect_rows, table_rows, variant_rows, where
+from alzray.report.tables import add_extras
 from alzray.tasks.metric_info import METRIC_INFO
 
 LEADERS = 10
@@ -29,129 +23,105 @@ NUMBER_WIDTH = len("+0.000 to +0.000")
 
 
 def show_tables(results: Results, console: Console) -> None:
+    """Prints each table with its legend below it, and then the findings that a user can act on."""
+    marks = results.manifest.marks
     for title, panel in _panels(results):
         console.print()
-        console.print(Text(one_line(marked(title, results.manifest.marks)), style="bold"))
+        console.print(Text(one_line(marked(title, marks)), style="bold"))
         console.print(_grid(panel))
-        console.print(Text(one_line(panel.heading), style="dim"))
-    if results.fused:
-        console.print(Text("\n" + one_line(marked(" ".join(what_the_mri_adds(results)), results.manifest.marks))))
-    for part in (why_these_seeds, what_limits, what_tuning_found, what_to_change, what_was_cut_short, untuned):
-        for paragraph in part(results):
-            console.print(Text("\n" + one_line(paragraph)))
+        console.print(Text(" ".join(paragraphs(panel.heading)), style="dim"))
+    found = findings(results)
+    of_mri = [marked(text, marks) for text in found["what_the_mri_adds"] if results.fused]
+    for paragraph in of_mri + found["in_the_terminal"]:
+        console.print(Text(f"\n{paragraph}"))
 
 
 def _panels(results: Results) -> Iterator[tuple[str, Panel]]:
-    shown = set()
+    """Each table's title and panel. A panel's heading is its legend."""
+    text = footnotes.words_on(results, "notes")
+    metric = results.metric
+    # A second score, which says more than how the subjects rank.
+    second = next(one for one in results.task.main_metrics if one != metric and not METRIC_INFO[one].by_rank)
+    second_column = {f"{second}_text": METRIC_INFO[second].short}
+
+    unlisted = results.of_kind("model")
     for name, table in results.manifest.tables.items():
-        lines = lines_of(results, table)
-        shown |= {line.variant for line in lines}
-        yield table.title or name, _sweep_panel(results, lines, table.extras[:1])
-    if others := [name for name in results.of_kind("model") if name not in shown]:
-        lines = [TableRow(name, results.variants[name].label, against=None) for name in others]
-        yield "Variants in no table", _sweep_panel(results, lines, extras=())
-    if leading := effects.leading_effects(results):
-        legend = [f"{footnotes.mean_heading(results, results.main_split)}, in {footnotes.directed_metric(results)}."]
-        legend += [effects.MEANING, *effects.effect_notes(results)]
-        yield effects.TITLE, effects.effects_panel(leading, " ".join(legend), results.digits())
-    if sheet := external_table(results):
-        yield sheet.title, _external_panel(results, sheet.data)
-    if sheet := controls_table(results):
-        yield sheet.title, _controls_panel(results, sheet)
-    if sheet := leaderboard(results):
-        yield sheet.title, _leaderboard_panel(sheet)
+        rows = table_rows(results, table, results.main_split)
+        yield (
+            table.title or name,
+            _variants(results, rows, add_extras(results, rows, table.extras[:1]) or second_column),
+        )
+        unlisted = [variant for variant in unlisted if variant not in [row.variant for row in table.rows]]
+    if unlisted:
+        rows = table_rows(results, TableSettings(rows=unlisted), results.main_split)[: len(unlisted)]
+        yield "Variants in no table", _variants(results, rows, second_column)
+
+    rows = effect_rows(results, results.main_split)
+    if rows:
+        heading = f"{footnotes.mean_heading(results, results.main_split)}, in {footnotes.directed_metric(results)}."
+        legend = heading + text.effects_meaning + text.effects_caveats(rows)
+        leading = [row for row in rows if row["order"] < 3 or row["is_clear"]]
+        yield comparisons.EFFECTS_TITLE, Panel.select(legend, leading, comparisons.EFFECT)
+    if results.manifest.external:
+        rows = table_rows(results, results.external_table, "external")
+        shown = {"name": "Model", f"{metric}_text": results.heading(metric), f"{metric}_interval": "95% interval"}
+        legend = f"{footnotes.mean_heading(results, 'external')}." + text.small_classes(["external"])
+        yield (
+            f"External validation on {results.manifest.external.name}",
+            Panel.select(legend, rows, shown | second_column),
+        )
+    rows = controls.control_rows(results)
+    if rows:
+        first, *_, last = results.task.main_metrics
+        shown = {"name": "Model", "mistake": "Mistake"} | {
+            f"{one}_text": METRIC_INFO[one].short for one in (last, first)
+        }
+        yield (
+            controls.TITLE,
+            Panel.select(f"{text.controls_meaning} Those that split slices are scored by slice.", rows, shown),
+        )
+    sheet = leaderboard(results)
+    if sheet:
+        # The settings share one column, so that any number of them fits.
+        (whole,) = sheet.panels
+        columns, *leaders = (
+            [row[0], ", ".join(row[1:-3]), *row[-3:]] for row in (whole.columns, *whole.rows[:LEADERS])
+        )
+        legend = f"{whole.heading}. The first {len(leaders)} of {len(whole.rows)} candidates. {sheet.notes[-1]}"
+        yield sheet.title, Panel(legend, columns, leaders)
 
 
-def _external_panel(results: Results, frame: pd.DataFrame) -> Panel:
+def _variants(results: Results, rows: list[Row], further: dict[str, str]) -> Panel:
+    """A sweep's table on the main split, with one further column, and with the test's score."""
     metric = results.metric
-    second = _second_metric(results)
-    rows = [
-        [
-            with_note(row["label"], row["note"]),
-            number(row[metric], results.digits()) if row["state"] == "complete" else row["state"],
-            span(row[f"{metric}_low"], row[f"{metric}_high"], results.digits()),
-            number(row[second], results.digits(second)),
-        ]
-        for row in frame.to_dict("records")
-    ]
-    columns = ["Model", results.heading(metric), "95% interval", METRIC_INFO[second].short]
-    legend = [f"{footnotes.mean_heading(results, 'external')}.", *footnotes.small_classes(results, ["external"])]
-    return Panel(" ".join(legend), columns, rows)
-
-
-def _controls_panel(results: Results, sheet: ReportTable) -> Panel:
-    first, _, last = results.task.main_metrics
-    rows = [
-        [
-            control_label(row),
-            row["mistake"],
-            number(row[last], results.digits(last)),
-            number(row[first], results.digits(first)) if row["state"] == "complete" else row["state"],
-        ]
-        for row in sheet.data.to_dict("records")
-    ]
-    columns = ["Model", "Mistake", METRIC_INFO[last].short, METRIC_INFO[first].short]
-    return Panel(f"{sheet.notes[0]} Those that split slices are scored by slice.", columns, rows)
-
-
-def _leaderboard_panel(sheet: ReportTable) -> Panel:
-    """The settings share one column, so that any number of them fits."""
-    whole = sheet.panels[0]
-    rows = [[row[0], ", ".join(row[1:-3]), *row[-3:]] for row in whole.rows[:LEADERS]]
-    legend = f"{whole.heading}. The first {len(rows)} of {len(whole.rows)} candidates. {sheet.notes[-1]}"
-    return Panel(legend, ["Rank", ", ".join(whole.columns[1:-3]), *whole.columns[-3:]], rows)
-
-
-def _second_metric(results: Results) -> Metric:
-    if results.classes:
-        return "accuracy" if results.metric == "balanced_accuracy" else "balanced_accuracy"
-    return "r2" if results.metric == "mae" else "mae"
-
-
-def _sweep_panel(results: Results, lines: Sequence[TableRow], extras: Sequence[str]) -> Panel:
-    metric = results.metric
-    main, *others = results.own_splits
-    frame = split_frame(results, lines, main, extras)
-    second = _second_metric(results)
-    digits = results.digits()
-    columns = {
-        "Model": [with_note(label, note) for label, note in zip(frame.label, frame.note, strict=True)],
-        results.heading(metric): [
-            mean_and_sd(row[metric], row[f"{metric}_sd"], digits) if row["state"] == "complete" else row["state"]
-            for row in frame.to_dict("records")
-        ],
-    }
-    columns |= {extra_heading(results, extra): [extra_text(extra, value) for value in frame[extra]] for extra in extras}
-    if not extras:
-        columns[METRIC_INFO[second].short] = [number(value, results.digits(second)) for value in frame[second]]
-    legend = f"{footnotes.table_heading(results, main)}."
-    if not METRIC_INFO[metric].higher_is_better:
-        legend += f" A lower {METRIC_INFO[metric].word} is better."
-    if references := list(frame.against.dropna().unique()):
-        clear = frame.verdict.isin(["better", "worse"])
-        marks = [OTHER_INPUTS if inputs else " " for inputs in frame.inputs]
-        columns["Diff."] = [signed(gap, digits) + mark for gap, mark in zip(frame.difference, marks, strict=True)]
-        columns["p"] = [p_text(p) + ("*" if is_clear else " ") for p, is_clear in zip(frame.p_holm, clear, strict=True)]
-        against = results.variants[references[0]].label if len(references) == 1 else "each row's own reference"
-        legend += f" Diff. is against {against}; p is Holm-adjusted, and only * marks a clear difference."
-        legend = " ".join([legend, *footnotes.other_inputs(results, frame)])
-    for split in others:
-        scores = [(line.variant, results.predictions.get((line.variant, split))) for line in lines]
-        missing = {name: ABSENT if results.state(name, main) != "complete" else "incomplete" for name, _ in scores}
-        columns["Test"] = [number(own.mean(metric), digits) if own else missing[name] for name, own in scores]
-        legend += f" {footnotes.mean_heading(results, split)}; that column is {footnotes.metric_word(results)}."
-    legend = " ".join([legend, *footnotes.small_classes(results, results.own_splits)])
-    return Panel(legend, list(columns), list(zip(*columns.values(), strict=True)))
+    shown = {"name": "Model", f"{metric}_with_sd": results.heading(metric)} | further
+    references = {results.labels[row["against"]] for row in rows if "against" in row}
+    if references:
+        shown |= {"difference_text": "Diff.", "p_text": "p"}
+        for row in rows:  # a space where there is no mark, so that the digits line up
+            row["difference_text"] = row.get("difference_text", ABSENT) + (OTHER_INPUTS if row["inputs"] else " ")
+            row["p_text"] = row.get("p_text", ABSENT) + ("*" if row.get("is_clear") else " ")
+    test_heading = ""
+    if "test" in results.splits[1:]:
+        test_heading = footnotes.mean_heading(results, "test")
+        shown["test"] = "Test"
+        tested = variant_rows(results, "test")
+        for row in where(rows, state="complete"):
+            row["test"] = tested[row["variant"]].get(f"{metric}_text", "incomplete")
+    heading = footnotes.table_heading(results, results.main_split)
+    legend = footnotes.words_on(results, "notes").in_the_terminal(rows, heading, references, test_heading)
+    return Panel.select(legend, rows, shown)
 
 
 def _grid(panel: Panel) -> Table:
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for index, (name, numeric) in enumerate(zip(panel.columns, panel.numeric, strict=True)):
+    for numeric, (name, *cells) in zip(panel.numeric, panel.by_column, strict=True):
         # Only the names wrap, and they fold: a number is never cut short.
-        width = max((len(row[index]) for row in panel.rows), default=0)
-        is_number = numeric and width <= NUMBER_WIDTH
-        justify: JustifyMethod = "right" if is_number else "left"
-        grid.add_column(Text(one_line(name)), justify=justify, min_width=width if is_number else 0, overflow="fold")
+        width = max(map(len, cells), default=0)
+        if numeric and width <= NUMBER_WIDTH:
+            grid.add_column(Text(one_line(name)), justify="right", min_width=width, overflow="fold")
+        else:
+            grid.add_column(Text(one_line(name)), overflow="fold")
     for row in panel.rows:
         grid.add_row(*(Text(one_line(cell) + (" " if cell.endswith(" ") else "")) for cell in row))
     return grid

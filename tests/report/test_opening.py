@@ -9,10 +9,11 @@ from run_fixtures import BASELINES, IMAGE_ONLY, Simulated, simulate_run
 
 import alzray
 from alzray.config.factorial import Factorial
+from alzray.evaluation.comparisons import Limit
 from alzray.report.failures import without_data
-from alzray.report.findings import problems
+from alzray.report.findings import findings
+from alzray.report.questions import questions
 from alzray.report.results import Results
-from alzray.report.verdicts import headline, questions
 from alzray.report.write import write_report
 from alzray.runs.records import Failure, Status
 
@@ -26,6 +27,10 @@ def no_figures(monkeypatch):
     monkeypatch.setattr("alzray.report.write._draw_figures", lambda results: {})
 
 
+def headline(results):
+    return " ".join(findings(results)["headline"])
+
+
 def asked(run):
     results = Results(run)
     return questions(results, {name: name for name in results.manifest.tables})
@@ -36,17 +41,17 @@ def test_each_question_has_the_verdict_of_its_table_and_what_limits_it(tmp_path,
     run = simulate_run(tmp_path, variants | BASELINES, evaluation=SEALED | {"seeds": [0, 1]})
     table, mri = asked(run)
     limits = alzray.open_run(tmp_path).table("limits").set_index("variant")
-    assert (table.against, [one.name for one in table.verdicts]) == ("full", ["twin", "images"])
-    for one in table.verdicts:
-        row = limits.loc[one.name]
-        assert (one.verdict, one.difference) == (row.verdict, f"{row.difference:+.3f}".replace("-", "−"))
-    twin, images = table.verdicts
-    assert limits.luck["twin"] < 0.5
-    assert f"by subjects: this gap needs about {limits.subjects_needed['twin']:,.0f} subjects" in twin.limit
-    monkeypatch.setattr("alzray.report.verdicts.MOSTLY_LUCK", limits.luck["twin"] - 0.01)
-    assert f"10 seeds would give ±{limits.margin_more_seeds['twin']:.3f}" in asked(run)[0].verdicts[0].limit
-    assert (images.verdict, images.limit) == ("worse", "Other inputs: it lacks the clinical values.")
-    assert [(one.against, one.verdict) for one in mri.verdicts] == [("Clinical only", "better")]
+    assert (table.against, [one["name"] for one in table.lines]) == ("full", ["twin", "images"])
+    for one in table.lines:
+        row = limits.loc[one["name"]]
+        assert (one["verdict"], one["difference_text"]) == (row.verdict, f"{row.difference:+.3f}".replace("-", "−"))
+    twin, images = table.lines
+    assert limits.luck["twin"] < 0.5 and twin["limit"] == Limit.SUBJECTS
+    assert f"by subjects: this gap needs about {limits.subjects_needed['twin']:,.0f} subjects" in twin["limit_text"]
+    monkeypatch.setattr("alzray.evaluation.comparisons.MOSTLY_LUCK", limits.luck["twin"] - 0.01)
+    assert f"10 seeds would give ±{limits.margin_more_seeds['twin']:.3f}" in asked(run)[0].lines[0]["limit_text"]
+    assert (images["verdict"], images["limit_text"]) == ("worse", "Other inputs: it lacks the clinical values.")
+    assert [(one["against_label"], one["verdict"]) for one in mri.lines] == [("Clinical only", "better")]
     assert headline(Results(run)) == (
         "1 of 2 comparisons between models shows a clear difference. "
         "The fused model beats the clinical values, but only its image controls can show that the MRI is why." + UNTUNED
@@ -54,18 +59,18 @@ def test_each_question_has_the_verdict_of_its_table_and_what_limits_it(tmp_path,
 
 
 def test_a_long_table_is_cut_short_but_loses_no_clear_verdict(tmp_path, monkeypatch):
-    monkeypatch.setattr("alzray.report.verdicts.MOST_VERDICTS", 2)
+    monkeypatch.setattr("alzray.report.questions.MOST_LINES", 2)
     variants = {f"v{number}": Simulated(2) for number in range(5)} | {"bad": Simulated(0.01)}
     run = simulate_run(tmp_path, variants, evaluation=SEALED | {"folds": 2})
     (table,) = asked(run)
-    assert (table.verdicts[-1].name, table.verdicts[-1].verdict, table.note[:20]) == (
+    assert (table.lines[-1]["name"], table.lines[-1]["verdict"], table.note[:20]) == (
         "bad",
         "worse",
         "The table has 2 more",
     )
     needed = alzray.open_run(tmp_path).table("limits").subjects_needed
     row = next(index for index, value in enumerate(needed) if math.isfinite(value))
-    assert f"by subjects or luck: this gap needs about {needed[row]:,.0f} subjects" in table.verdicts[row].limit
+    assert f"by subjects or luck: this gap needs about {needed[row]:,.0f} subjects" in table.lines[row]["limit_text"]
 
 
 def test_a_table_that_adds_one_part_at_a_time_names_its_reference_once(tmp_path):
@@ -73,8 +78,8 @@ def test_a_table_that_adds_one_part_at_a_time_names_its_reference_once(tmp_path)
     steps = [{"variant": "b", "against": "a"}, {"variant": "c", "against": "b"}]
     tables = {"chain": {"rows": ["a", *steps]}, "mixed": {"rows": steps[::-1]}}
     chain, mixed = asked(simulate_run(tmp_path, variants, tables=tables, evaluation=SEALED | {"folds": 2}))
-    assert (chain.against, [one.against for one in chain.verdicts]) == ("a, and then the row above", ["", ""])
-    assert (mixed.against, [one.against for one in mixed.verdicts]) == ("", ["b", "a"])
+    assert chain.against == "a, and then the row above"
+    assert (mixed.against, [one["against_label"] for one in mixed.lines]) == ("", ["b", "a"])
 
 
 def test_a_factorial_is_answered_by_its_effects_and_not_by_its_cells(tmp_path):
@@ -82,9 +87,9 @@ def test_a_factorial_is_answered_by_its_effects_and_not_by_its_cells(tmp_path):
     factorial = Factorial(levels={"model.one": ("a", "b"), "model.two": ("x", "y")}, cells=tuple(cells))
     run = simulate_run(tmp_path, cells, evaluation=SEALED, factorial=factorial)
     main, interactions = asked(run)
-    verdicts = [(one.name, one.verdict) for one in main.verdicts]
+    verdicts = [(one["name"], one["verdict"]) for one in main.lines]
     assert verdicts == [("one: b vs a", "better"), ("two: y vs x", "no clear difference")]
-    assert not interactions.verdicts and interactions.note.startswith("Not clear: 1 interaction")
+    assert not interactions.lines and interactions.note.startswith("Not clear: 1 interaction")
     assert headline(Results(run)) == "1 of 2 main effects shows a clear difference." + UNTUNED
 
 
@@ -93,7 +98,7 @@ def test_a_factorial_that_lacks_a_combination_shows_the_comparisons_that_its_hea
     factorial = Factorial(levels={"model.one": ("a", "b"), "model.two": ("x", "y")}, cells=("ax", "ay", "bx", "by"))
     run = simulate_run(tmp_path, cells, evaluation=SEALED, factorial=factorial)
     assert headline(Results(run)) == "The one comparison between models shows a clear difference." + UNTUNED
-    assert [(one.name, one.verdict) for one in asked(run)[-1].verdicts] == [("bx", "better")]
+    assert [(one["name"], one["verdict"]) for one in asked(run)[-1].lines] == [("bx", "better")]
 
     run.write_status(Status(left_out=("ay", "by"), updated=0, ended=True))
     opened = alzray.open_run(tmp_path)
@@ -116,8 +121,8 @@ def test_a_line_says_when_the_external_cohort_contradicts_it(tmp_path):
     swapped = [fit.external_slice_predictions("Study B") for fit in (strong, weak)]
     for fit, predictions in zip((weak, strong), swapped, strict=True):
         fit.write_external("Study B", predictions)
-    (line,) = asked(run)[0].verdicts
-    assert line.verdict == "better" and line.limit.startswith("On the external cohort: worse (−")
+    (line,) = asked(run)[0].lines
+    assert line["verdict"] == "better" and line["limit_text"].startswith("On the external cohort: worse (−")
 
 
 def test_a_failure_in_an_added_seed_is_given_although_that_seed_is_not_scored(tmp_path):
@@ -127,13 +132,13 @@ def test_a_failure_in_an_added_seed_is_given_although_that_seed_is_not_scored(tm
     shutil.rmtree(tmp_path / "fits" / key)
     run.fit(key).write_failure(Failure(cause="the disk is full"))
     assert Results(run).manifest.evaluation.seeds == (0, 1, 2)
-    assert "1 fit of “full” failed: the disk is full." in problems(Results(run))[0]
+    assert "1 fit of “full” failed: the disk is full." in findings(Results(run))["problems"][0]
 
 
 def test_one_split_gives_no_verdict_and_says_why(tmp_path):
     run = simulate_run(tmp_path, evaluation={"folds": 1})
-    verdicts = [one for question in asked(run) for one in question.verdicts]
-    assert verdicts and all(one.verdict == "no verdict" and "One split and one seed" in one.limit for one in verdicts)
+    verdicts = [one for question in asked(run) for one in question.lines]
+    assert verdicts and all(one["verdict"] == "no verdict" and one["limit"] == Limit.ONE_FIT for one in verdicts)
     assert headline(Results(run)).startswith("No comparison between models has a verdict.")
 
 
@@ -150,7 +155,7 @@ def test_a_failed_run_gives_each_cause_and_no_patient_data(tmp_path):
     assert "1 fit of “buggy” failed: ValueError: cannot read … of … whose MMSE is …" in opening
     assert f"fits/{key}/failed.json" in opening and "Mend the cause" in opening
     assert "OAS_" not in page and "/data" not in page
-    assert [one.verdict for one in asked(run)[0].verdicts] == ["incomplete"] * 2
+    assert [one["verdict"] for one in asked(run)[0].lines] == ["incomplete"] * 2
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,90 @@
+"""The run's questions, each with a line for each verdict. The report opens with these."""
+
+from dataclasses import dataclass
+from statistics import median
+
+from alzray.config.sweep import TableSettings
+from alzray.evaluation.comparisons import Input, Limit, Verdict
+from alzray.report.cells import Row
+from alzray.report.footnotes import words_on
+from alzray.report.prose import paragraphs
+from alzray.report.results import Results, with_note
+from alzray.report.rows import common_reference, effect_rows, mri_pairs, pair_rows, table_rows, where
+
+MOST_LINES = 12  # of one question; beyond these, only the clear ones are listed
+LACKS_FITS = {"verdict": Verdict.INCOMPLETE, "limit": Limit.LACKS_FITS, "is_clear": False}
+
+
+@dataclass
+class Question:
+    title: str
+    table: str  # the file name of the table that has the numbers
+    lines: list[Row]
+    against: str = ""  # the reference of all its lines, if they share one
+    note: str = ""  # on the verdicts that are not listed
+
+
+def questions(results: Results, files: dict[str, str]) -> list[Question]:
+    """The questions of the main split. `files` has the file name of each of the sweep's own tables."""
+    text = words_on(results, "questions")
+    effects = [row | {"against_label": ""} for row in effect_rows(results, results.main_split)]
+    interactions = [row for row in effects if row["order"] > 1]
+    unclear = [row["margin"] for row in where(interactions, verdict=Verdict.UNCLEAR)]
+    note = text.unclear_interactions(len(unclear), median(unclear)) if unclear else ""
+    asked = [
+        Question("Which factors matter?", "effects", where(effects, order=1)),
+        Question(
+            "Does one factor's effect depend on another?", "effects", where(interactions, is_clear=True), note=note
+        ),
+    ]
+    for name, table in results.manifest.tables.items():
+        lines = _lines_of_table(results, table)
+        asked.append(Question(table.title or name, files[name], lines, common_reference(lines)))
+    asked.append(Question("Does the MRI add to the clinical values?", "mri_adds", _lines_of_mri(results)))
+
+    other_splits = [pair_rows(results, split) for split in results.splits[1:]]
+    for question in asked:
+        shown = [line for place, line in enumerate(question.lines) if place < MOST_LINES or line["is_clear"]]
+        if len(shown) < len(question.lines):
+            question.note = text.not_listed(len(question.lines) - len(shown))
+        question.lines = shown
+        for line in shown:
+            pair = line["variant"], line.get("reference")
+            elsewhere = [rows[pair] for rows in other_splits if pair in rows and _says_more(rows[pair], line)]
+            line["limit_text"] = " ".join(paragraphs(text.limits(line, elsewhere)))
+    return [question for question in asked if question.lines or question.note]
+
+
+def _lines_of_table(results: Results, table: TableSettings) -> list[Row]:
+    """Its compared rows, without those that were not run or that another question answers."""
+    split = results.main_split
+    cells = set(results.cells)
+    wanted = {row.variant for row in table.rows} | {results.benchmark}
+    if cells <= wanted and cells <= results.complete(split).keys():  # the effects answer for a table of them all
+        wanted -= cells
+    of_mri = [{row["variant"], row["against"]} for row in mri_pairs(results, split)]
+    lines = []
+    for row in table_rows(results, table, split):
+        variant = row["variant"]
+        sides = {variant, row["reference"] or variant}
+        if len(sides) == 1 or variant not in wanted or (sides in of_mri and row["kind"] == "baseline"):
+            continue
+        if all(results.state(side, split) != "not run" for side in sides):
+            lines.append(LACKS_FITS | row | {"name": with_note(row["label"], results.note(variant, "test"))})
+    return lines
+
+
+def _lines_of_mri(results: Results) -> list[Row]:
+    lines = mri_pairs(results, results.main_split)
+    for line in lines:
+        line["name"] = results.label(line["variant"], "test")
+        line["reference"] = line["against"]
+        line["against_label"] = results.label(line["against"], "test")
+        if line["adds"] == [Input.IMAGES] and not line["lacks"]:  # that is the question
+            line["inputs"] = ""
+    return lines
+
+
+def _says_more(other: Row, line: Row) -> bool:
+    """Whether another split says of a pair what the main split does not."""
+    return other["verdict"] != line["verdict"] and (other["is_clear"] or line["verdict"] == Verdict.SELECTED)

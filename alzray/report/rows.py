@@ -1,0 +1,177 @@
+"""Selects rows of `results.scores` and `results.comparisons`, and adds their labels and their numbers as text.
+
+Every table, answer and finding shows these rows, so a number is worded in one place.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+import pandas as pd
+
+from alzray.config.sweep import TableSettings
+from alzray.evaluation.comparisons import Verdict
+from alzray.evaluation.design import Family, Pair
+from alzray.evaluation.difference import MOST_SUBJECTS
+from alzray.evaluation.predictions import Score
+from alzray.report import cells
+from alzray.report.cells import Row
+from alzray.report.prose import listed
+from alzray.report.results import Results, with_note
+
+OTHER_INPUTS = "†"
+
+
+def where(rows: Iterable[Row], **values: object) -> list[Row]:
+    """The rows that have all these values."""
+    return [row for row in rows if values.items() <= row.items()]
+
+
+def score_cells(results: Results, score: Score, name: str = "") -> Row:
+    """One score's entries in a row. They are named after its metric, or after `name`."""
+    metric, mean, sd, low, high, subjects = score
+    digits = results.digits(metric)
+    name = name or metric
+    return {
+        "subjects": subjects,
+        name: mean,
+        f"{name}_sd": sd,
+        f"{name}_low": low,
+        f"{name}_high": high,
+        f"{name}_text": cells.number(mean, digits),
+        f"{name}_with_sd": cells.mean_and_sd(mean, sd, digits),
+        f"{name}_interval": cells.span(low, high, digits),
+        f"{name}_with_interval": cells.with_interval(mean, low, high, digits),
+    }
+
+
+def described(results: Results, variant: str, split: str) -> Row:
+    """What a row says of its variant. `name` is the label with its note."""
+    return {
+        "variant": variant,
+        "kind": results.variants[variant].kind,
+        "label": results.labels[variant],
+        "name": results.label(variant, split),
+        "note": results.note(variant, split),
+        "split": split,
+        "state": "complete",
+        "unit": results.unit,
+        "figure": "mean over folds" if split == "cv" else "pooled",
+        "metric": results.metric,
+    }
+
+
+def variant_rows(results: Results, split: str) -> dict[str, Row]:
+    """A row for each variant of the tables, with all its scores or else with its `shortfall`."""
+    rows = {name: described(results, name, split) for name in results.ordinary}
+    for name, row in rows.items():
+        if (name, split) not in results.predictions:
+            row["state"] = row["shortfall"] = results.state(name, split)
+    for name, _, *score in results.scores[results.scores.split == split].itertuples(index=False):
+        rows[name] |= score_cells(results, Score(*score))
+    return rows
+
+
+def pair_rows(results: Results, split: str, comparisons: pd.DataFrame | None = None) -> dict[Pair, Row]:
+    """The complete pairs of a split, from `results.comparisons` or from a frame like it."""
+    frame = results.comparisons if comparisons is None else comparisons
+    frame = frame[(frame.split == split) & frame.effect.isna() & (frame.verdict != Verdict.INCOMPLETE)]
+    return {(row["variant"], row["against"]): row for row in _worded(results, frame)}
+
+
+def main_pairs(results: Results, split: str) -> list[Row]:
+    """Those that the sweep asks for, each once: models against models, and then the automatic rows."""
+    rows = pair_rows(results, split).values()
+    families = (Family.MODELS, Family.BASELINES, Family.IMAGE_CONTROLS)
+    return [row for family in families for row in where(rows, family=family, is_repeat=False)]
+
+
+def mri_pairs(results: Results, split: str, fused: Iterable[str | None] | None = None) -> list[Row]:
+    """What the MRI adds to these fused models, by default the leading one."""
+    rows = pair_rows(results, split)
+    names = [results.leading_fused] if fused is None else fused
+    return [rows[pair] for name in names for pair in results.design.mri_pairs(name) if pair in rows]
+
+
+def effect_rows(results: Results, split: str) -> list[Row]:
+    """A factorial's effects, complete or not. `order` is the number of an effect's factors."""
+    frame = results.comparisons
+    rows = _worded(results, frame[(frame.split == split) & frame.effect.notna()])
+    for row in rows:
+        effect = row["effect"]
+        row |= {
+            "name": effect.label,
+            "label": effect.label,
+            "order": len(effect.settings),
+            "effect": " × ".join(effect.settings),
+            "level": " × ".join(effect.levels),
+            "against": " × ".join(effect.against),
+            "state": "incomplete" if row["verdict"] == Verdict.INCOMPLETE else "complete",
+        }
+    return rows
+
+
+def table_rows(
+    results: Results, table: TableSettings, split: str, comparisons: pd.DataFrame | None = None
+) -> list[Row]:
+    """A table's rows, under its own labels. Each has its `reference`, and its comparison once that is complete."""
+    variants = variant_rows(results, split)
+    pairs = pair_rows(results, split, comparisons)
+    lines = results.design.rows_of(table)
+    labels = results.labels | {line.variant: line.label for line in lines if line.label}
+    rows = []
+    for line in lines:
+        reference = line.against or table.against
+        label = line.label or results.labels[line.variant]
+        row = {"inputs": ""} | pairs.get((line.variant, reference), {}) | variants[line.variant]
+        row |= {"label": label, "name": with_note(label, row["note"])}
+        rows.append(row | {"reference": reference, "against_label": labels.get(reference)})
+    return rows
+
+
+def common_reference(rows: Sequence[Row]) -> str:
+    """Words that follow "against", and hold for all these rows of a table. Empty if each needs its own."""
+    references = [row["against_label"] for row in rows]
+    if len(set(references)) == 1:
+        return references[0]
+    if rows and all(row["reference"] == above["variant"] for above, row in pairwise(rows)):
+        return f"{references[0]}, and then the row above"
+    return ""
+
+
+def _worded(results: Results, comparisons: pd.DataFrame) -> list[Row]:
+    digits = results.digits()
+    rows = comparisons.to_dict("records")
+    for row in rows:
+        inputs = ", and ".join(f"{verb} {listed(row[verb])}" for verb in ("adds", "lacks") if row[verb])
+        row |= described(results, row["variant"], row["split"]) | {
+            "against_label": results.labels[row["against"]],
+            "difference_low": row["low"],
+            "difference_high": row["high"],
+            "difference_text": cells.signed(row["difference"], digits),
+            "interval_text": cells.signed_span(row["low"], row["high"], digits),
+            "p_text": cells.p_text(row["p_holm"]),
+            "verdict_text": f"{row['verdict']} {OTHER_INPUTS}" if inputs else row["verdict"],
+            "inputs": inputs,
+            "rules_out": _rules_out(row),
+            "luck_text": cells.number(100 * row["luck"], 0),
+            "needed_text": _subjects_needed(row["subjects_needed"]),
+        }
+    return rows
+
+
+def _rules_out(row: Row) -> str:
+    """As in "a gain of more than 0.020". It is rounded up, so that it stays true."""
+    digits = cells.decimals(row["scale"])
+    ends = {side: row[f"{side}_ruled_out"] for side in ("gain", "loss")}
+    return " or ".join(
+        f"a {side} of more than {cells.number(math.ceil(end * 10**digits) / 10**digits, digits)}"
+        for side, end in ends.items()
+        if end > 0
+    )
+
+
+def _subjects_needed(needed: float) -> str:
+    if math.isnan(needed):
+        return cells.ABSENT
+    return f"over {MOST_SUBJECTS:,}" if math.isinf(needed) else f"{needed:,.0f}"
