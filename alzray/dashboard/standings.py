@@ -12,7 +12,7 @@ from alzray.evaluation.design import Family
 from alzray.evaluation.difference import Difference
 from alzray.evaluation.predictions import Predictions
 from alzray.report.figures.shown import complete_comparisons, leading_effects
-from alzray.report.leaderboard import last_score, ranked
+from alzray.report.leaderboard import candidate_rows
 from alzray.report.results import Results
 from alzray.runs.records import REPORTED
 from alzray.tasks.metric_info import METRIC_INFO
@@ -81,12 +81,10 @@ class Standings:
     @cached_property
     def candidates(self) -> list[Row]:
         """A search's candidates that have reached a rung, as its leaderboard ranks them."""
-        search = self.results.manifest.search
-        if not search:
-            return []
         return [
-            {"variant": one.name, "settings": one.settings, "epochs": max(one.scores)}
-            | self.by_variant.get(one.name, {"mean": last_score(one), "low": math.nan, "high": math.nan})
-            for one in ranked(search, self.results.metric)
-            if one.scores and one.state != "failed"
+            row
+            | {"variant": row["candidate"], "mean": row["score"], "low": math.nan, "high": math.nan}
+            | self.by_variant.get(row["candidate"], {})
+            for row in candidate_rows(self.results)
+            if row["epochs"] and row["state"] != "failed"
         ]

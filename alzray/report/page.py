@@ -6,9 +6,9 @@ from typing import Any
 
 from alzray.report import footnotes
 from alzray.report.cells import Panel, Row
-from alzray.report.methods.cohort import study_name
 from alzray.report.findings import findings
 from alzray.report.leaderboard import setting_text
+from alzray.report.methods.cohort import study_name
 from alzray.report.methods.sections import Section
 from alzray.report.prose import TEMPLATES, task_words
 from alzray.report.questions import questions

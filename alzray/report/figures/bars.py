@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 from alzray.config.sweep import Metric
 from alzray.report.cells import number
-from alzray.report.controls import HONEST, chance_scores, control_label, controls_frame
+from alzray.report.controls import HONEST, chance_scores, control_rows
 from alzray.report.figures.drawing import Drawing
 from alzray.report.figures.layout import annotate_rows, mark_zero, wrapped
 from alzray.report.figures.style import PALE, SKY, VERMILION
@@ -39,11 +39,13 @@ def metrics(drawing: Drawing) -> None:
 
 def controls(drawing: Drawing) -> None:
     results = drawing.results
-    rows = controls_frame(results).query("state == 'complete'").reset_index(drop=True)
+    rows = pd.DataFrame(row for row in control_rows(results) if row["state"] == "complete")
+    if rows.empty:
+        return
     is_honest = rows.mistake == HONEST
     if is_honest.all():
         return
-    labels = rows.apply(control_label, axis=1)
+    labels = rows["name"]
     if is_honest.sum() == 1 and rows.mistake.is_unique:  # so the mistake can name the row
         labels = labels.where(is_honest, list(map(with_note, "With " + rows.mistake, rows.note)))
     kinds = is_honest.map({True: "Honest", False: "Deliberate mistake"})

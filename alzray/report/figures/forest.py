@@ -14,8 +14,7 @@ from alzray.report.figures.drawing import LABEL_WIDTH, MOST_ROWS, Drawing
 from alzray.report.figures.layout import mark_zero
 from alzray.report.figures.shown import complete_comparisons, leading_effects
 from alzray.report.figures.style import BLUE, GREY, VERMILION
-from alzray.report.lines import common_reference, labels_in, lines_of
-from alzray.report.results import with_note
+from alzray.report.rows import common_reference, table_rows
 
 # By the kind of row: its colour, its marker, and its name in the legend.
 STYLES = {"baseline": (GREY, "o", "Baseline"), "interaction": (VERMILION, "D", "Interaction")}
@@ -33,20 +32,20 @@ def differences(drawing: Drawing) -> None:
     headings = {}
     rows = []
     for name, table in results.manifest.tables.items():
-        lines = lines_of(results, table)
-        label_of = labels_in(results, lines)
-        lines = [line for line in lines if (line.variant, line.against) in compared]
-        if not lines or (labels and all(line.variant == results.benchmark for line in lines)):
+        lines = [
+            row for row in table_rows(results, table, drawing.split) if (row["variant"], row["reference"]) in compared
+        ]
+        if not lines or (labels and all(line["variant"] == results.benchmark for line in lines)):
             continue  # its models have not run, and an earlier table has the baseline
-        common = common_reference(lines, label_of)
+        common = common_reference(lines)
         title = (table.title or name).rstrip(".")
         headings[len(labels)] = f"{title}, against {common}" if common else title
         labels.append("")
         for line in lines:
-            rows.append((len(labels), line.variant, line.against, results.variants[line.variant].kind))
-            labels.append(with_note(line.label, results.note(line.variant, drawing.split)))
+            rows.append((len(labels), line["variant"], line["reference"], line["kind"]))
+            labels.append(line["name"])
             if not common:
-                labels[-1] += f"\nagainst {label_of[str(line.against)]}"
+                labels[-1] += f"\nagainst {line['against_label']}"
     if not rows:
         return
     points = pd.DataFrame(rows, columns=["row", "variant", "against", "kind"]).merge(pairs)

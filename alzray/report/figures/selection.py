@@ -10,7 +10,7 @@ from alzray.config.sweep import Range
 from alzray.report.figures.drawing import Drawing
 from alzray.report.figures.layout import wrapped
 from alzray.report.figures.style import BLUE, GREY, PALE, VERMILION
-from alzray.report.leaderboard import last_score, setting_text
+from alzray.report.leaderboard import candidate_rows, setting_text
 from alzray.report.tuning import times_chosen, values_text
 
 MOST_PANELS = 20
@@ -41,20 +41,20 @@ def tuning(drawing: Drawing) -> None:
 
 
 def search(drawing: Drawing) -> None:
-    record = drawing.results.search
+    record = drawing.results.manifest.search
     if not record:
         return
-    scored = [candidate for candidate in record.candidates if np.isfinite(last_score(candidate))]
+    scored = [row for row in candidate_rows(drawing.results) if np.isfinite(row["score"])]
     if not scored:
         return
     space = record.settings.space
     for axes, name in zip(drawing.add_panels([""] * len(space), 0.88), space, strict=True):
-        places = _place_settings(axes, space[name], [candidate.settings.get(name) for candidate in scored])
+        places = _place_settings(axes, space[name], [candidate["settings"][name] for candidate in scored])
         for place, candidate in zip(places, scored, strict=True):
-            score = last_score(candidate)
-            if candidate.name == record.winner:
+            score = candidate["score"]
+            if candidate["candidate"] == record.winner:
                 axes.plot(place, score, "*", color=VERMILION, markersize=10, label="Winner: selected, optimistic")
-            elif candidate.state == "complete":
+            elif candidate["state"] == "complete":
                 axes.plot(place, score, "o", color=BLUE, label="Trained to the end")
             else:
                 axes.plot(place, score, "o", color=GREY, fillstyle="none", label="Stopped early")

@@ -1,9 +1,11 @@
 """Draws how the models learnt: the loss by epoch, and the score by the number of subjects."""
 
+import pandas as pd
+
 from alzray.report.figures.drawing import Drawing
 from alzray.report.figures.layout import wrapped
 from alzray.report.figures.style import BLUE, GREY, LINE_STYLES, VERMILION
-from alzray.report.learning_curve import curve_frame
+from alzray.report.learning_curve import curve_rows
 
 
 def loss_curves(drawing: Drawing) -> None:
@@ -25,7 +27,9 @@ def loss_curves(drawing: Drawing) -> None:
 
 def learning_curves(drawing: Drawing) -> None:
     results = drawing.results
-    frame = curve_frame(results, drawing.split)
+    frame = pd.DataFrame(
+        curve_rows(results, drawing.split), columns=["curve", "subjects_per_fit", "score", "score_low", "score_high"]
+    )
     curves = [(name, points) for name, points in frame.groupby("curve", sort=False) if len(points) > 1]
     if not curves:
         return
