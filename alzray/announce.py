@@ -13,6 +13,7 @@ from alzray.runs.folder import RunFolder
 from alzray.runs.neighbours import Neighbours
 from alzray.runs.records import Manifest
 from alzray.scheduling.scheduler import Scheduler
+from alzray.scheduling.time_left import HOUR, rough_duration
 from alzray.training.input_builder import InputBuilder
 
 CORE_FLOPS = 7e10  # what one core sustains on these networks, within a factor of two or three
@@ -86,11 +87,10 @@ def warn_if_slow(scheduler: Scheduler, builder: InputBuilder, console: Console) 
         return
     flops = sum(map(builder.cost, fits))
     if search and searching:
-        one = sum(map(builder.cost, builder.plan.fits("", search.space.extremes[0], {})))
-        flops += one * search.space.size // search.reduction
-    hours = flops * STEP_TO_FORWARD / CORE_FLOPS / usable_cpus() / 3600
-    if hours >= 1:
-        duration = f"{hours / 24:.0f} days" if hours >= 48 else f"{max(2, hours):.0f} hours"
+        flops += builder.cost(search.extreme_fits()[0]) * search.planned_fits // search.reduction
+    seconds = flops * STEP_TO_FORWARD / CORE_FLOPS / usable_cpus()
+    if seconds >= HOUR:
+        duration = rough_duration(seconds)
         console.print(
             f"There is no GPU, and on CPUs a full-size sweep takes days. This one may take {duration}, or several "
             "times that if its fits stop late. For a first look, add --quick.",

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from alzray import pipeline
+from alzray import launch
 from alzray.cohort.cohort import Cohort
 from alzray.load import load_cohort
 from alzray.report.run import Run, open_run
@@ -51,7 +51,7 @@ def read_cohort(path: str | Path, *, labelled: bool = True) -> Cohort:
         >>> cohort = alzray.read_cohort("cohort.yaml")
         >>> cohort.scans["diagnosis"].value_counts()
     """
-    return load_cohort(Path(path), make_console(), labelled=labelled)
+    return load_cohort(path, make_console(), labelled=labelled)
 
 
 def run_sweep(
@@ -93,20 +93,22 @@ def run_sweep(
         >>> run.summary()
         >>> alzray.run_sweep({"factors": {"model.cbam": [False, True]}}, "cohort.yaml").table("effects")
     """
-    request = pipeline.Request(
+    if isinstance(only, str):
+        only = [only]
+    request = launch.Request(
         sweep=sweep if isinstance(sweep, Mapping) else Path(sweep),
         cohort=Path(cohort) if cohort else None,
         out=str(out) if out else None,
-        only=(only,) if isinstance(only, str) else tuple(only),
-        overrides=tuple(f"{key}={json.dumps(value, default=str)}" for key, value in (settings or {}).items()),
+        only=only,
+        overrides=[f"{key}={json.dumps(value, default=str)}" for key, value in (settings or {}).items()],
         quick=quick,
-        external=Path(external) if external else None,
+        external=external,
         address=address,
     )
-    outcome = pipeline.run_sweep(request, make_console(quiet=quiet))
-    run = open_run(str(outcome.run))
-    if outcome.failures:
-        raise FitsFailedError(run, outcome.failures)
+    result = launch.run_sweep(request, make_console(quiet=quiet))
+    run = open_run(str(result.run))
+    if result.failures:
+        raise FitsFailedError(run, result.failures)
     return run
 
 

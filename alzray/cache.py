@@ -13,7 +13,7 @@ from typing import BinaryIO
 from platformdirs import user_cache_path
 
 from alzray.errors import InputError
-from alzray.files import write_whole, writing_whole
+from alzray.files import replacing, write_whole
 
 FEATURES = "features"
 VOLUMES = "volumes"
@@ -70,7 +70,7 @@ def mark_used(entry: Path) -> None:
 def writing_cached(path: Path) -> Iterator[BinaryIO]:
     """Write a file of the cache, and beside it the digest that `is_intact` checks."""
     try:
-        with writing_whole(path) as file:
+        with replacing(path) as partial, partial.open("wb") as file:
             yield file
         write_whole(_digest_file(path), streamed_digest(path).encode())
     except OSError as error:

@@ -25,6 +25,8 @@ def without_documentation(source: str) -> str:
 
 
 def _is_docstring(statement: ast.stmt) -> bool:
-    """An attribute's too."""
-    value = statement.value if isinstance(statement, ast.Expr) else None
-    return isinstance(value, ast.Constant) and isinstance(value.value, str)
+    """Tells whether a statement is a bare string, as an attribute's docstring is too."""
+    match statement:
+        case ast.Expr(ast.Constant(str())):
+            return True
+    return False

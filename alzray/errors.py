@@ -31,7 +31,9 @@ def require_extra(extra: str, purpose: str, *modules: str) -> None:
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the known word nearest to a mistyped one, or else lists them."""
+    """Offers the known word nearest to a mistyped one, or else lists them."""
     known = list(known)
     nearest = get_close_matches(word, known, n=1)
-    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(known)}."
+    if nearest:
+        return f"Did you mean {nearest[0]!r}?"
+    return f"Choose from: {', '.join(known)}."

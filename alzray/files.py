@@ -1,17 +1,17 @@
 """Write a file so that another process, or a run after a crash or a full disk, sees all of it or none."""
 
 import os
+import re
 import stat
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
 
 
 @contextmanager
 def replacing(target: Path, mode: int | None = None) -> Iterator[Path]:
-    """A path to write to, which then takes the target's place. Without a `mode`, the umask decides."""
+    """Gives a path to write to, which then takes the target's place. Without a `mode`, the umask decides."""
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
@@ -28,12 +28,10 @@ def replacing(target: Path, mode: int | None = None) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-@contextmanager
-def writing_whole(target: Path, mode: int | None = None) -> Iterator[BinaryIO]:
-    with replacing(target, mode) as partial, partial.open("wb") as file:
-        yield file
-
-
 def write_whole(target: Path, content: bytes, mode: int | None = None) -> None:
-    with writing_whole(target, mode) as file:
-        file.write(content)
+    with replacing(target, mode) as partial:
+        partial.write_bytes(content)
+
+
+def folder_name(text: str) -> str:
+    return re.sub(r"[^\w.-]+", "_", text)

@@ -1,16 +1,21 @@
 """The first moments of a sweep. It imports little, so that Ray starts beside the other imports and the reading."""
 
-import re
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from alzray.config.sweep import Sweep
+from rich.console import Console
+
 from alzray.config.sweep_file import read_sweep
 from alzray.engine.start import Engine
+from alzray.files import folder_name
 from alzray.plan.code import refuse_edited_source
+
+if TYPE_CHECKING:
+    from alzray.pipeline import SweepResult
 
 
 @dataclass(frozen=True)
@@ -20,31 +25,33 @@ class Request:
     sweep: Path | Mapping[str, Any]
     cohort: Path | None = None
     out: str | None = None
-    only: tuple[str, ...] = ()
-    overrides: tuple[str, ...] = ()
+    only: Sequence[str] = ()
+    overrides: Sequence[str] = ()
     quick: bool = False
-    external: Path | None = None
+    external: str | Path | None = None
     address: str | None = None
     dry_run: bool = False
     ray_dashboard: bool = False
 
 
-@contextmanager
-def launched(request: Request) -> Iterator[tuple[Sweep, Engine]]:
+def run_sweep(request: Request, console: Console) -> "SweepResult":
+    """Reads the sweep file, starts Ray, and hands both to the pipeline."""
     refuse_edited_source()
     sweep = read_sweep(request.sweep, quick=request.quick, overrides=request.overrides, cohort=request.cohort)
-    with closing(Engine(request.address, dashboard=request.ray_dashboard)) as engine:
-        if not request.dry_run and not _may_be_finished(request, sweep):
+    # Under `ray job submit` the job's cluster is meant. Otherwise only an explicit address joins one.
+    address = request.address
+    if address is None and "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ:
+        address = os.getenv("RAY_ADDRESS", "auto")
+    with closing(Engine(address, dashboard=request.ray_dashboard)) as engine:
+        if not request.dry_run and not _may_be_finished(request.out, sweep.name):
             engine.start_early(sweep, request.only)
-        yield sweep, engine
+        from alzray.pipeline import run_pipeline
+
+        return run_pipeline(request, sweep, engine, console)
 
 
-def folder_name(text: str) -> str:
-    return re.sub(r"[^\w.-]+", "_", text)
-
-
-def _may_be_finished(request: Request, sweep: Sweep) -> bool:
-    """A guess, since the keys are not known yet. If it is wrong, Ray starts later."""
-    if request.out:
-        return "://" in request.out or Path(request.out, "report.html").expanduser().exists()
-    return any(Path("runs").glob(f"{folder_name(sweep.name)}-*/report.html"))
+def _may_be_finished(out: str | None, sweep_name: str) -> bool:
+    """Guesses, since the keys are not known yet. If it is wrong, Ray starts later."""
+    if out:
+        return "://" in out or Path(out, "report.html").expanduser().exists()
+    return any(Path("runs").glob(f"{folder_name(sweep_name)}-*/report.html"))

@@ -4,10 +4,9 @@ import os
 import re
 import subprocess
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from alzray.errors import InputError
 
@@ -21,25 +20,24 @@ BUILDS = (("13.0", range(75, 130)), ("12.6", range(50, 100)))
 USE_THE_CPU = "To train on the CPU on purpose, put CUDA_VISIBLE_DEVICES= before the command."
 
 
-@dataclass(frozen=True)
-class NvidiaDriver:
+class NvidiaDriver(NamedTuple):
     version: str
     gpu: str  # the name of its first GPU
 
-    @property
-    def major(self) -> int:
-        return int(self.version.partition(".")[0])
+    def runs(self, cuda: str) -> bool:
+        """Tells whether it is new enough for a version of CUDA."""
+        return int(self.version.partition(".")[0]) >= _oldest_driver(cuda)
 
 
 def usable_cpus() -> int:
-    """`taskset` and a container's limit count. Ray's own number ignores the first."""
+    """Counts the cores within `taskset` and a container's limit. Ray's own number ignores the first."""
     from joblib import cpu_count
 
     return int(cpu_count())
 
 
 def usable_memory() -> int:
-    """In bytes. The limit of a container, a Slurm job or any other control group around this process counts."""
+    """Gives the bytes within the limit of a container, a Slurm job or any other control group around this process."""
     import psutil
 
     groups = [Path()]
@@ -54,27 +52,28 @@ def usable_memory() -> int:
 
 
 def gpu_properties() -> list[Any]:
-    """Those of each usable GPU."""
+    """Lists the properties of each usable GPU."""
     import torch
 
     return [torch.cuda.get_device_properties(index) for index in range(usable_gpus())]
 
 
 def usable_gpus() -> int:
-    """The GPUs that PyTorch can train on, which is the one decision about the device.
+    """Counts the GPUs that PyTorch can train on, which is the one decision about the device.
 
     Ray's own number includes GPUs that PyTorch cannot use, and Apple Silicon's. A machine whose NVIDIA GPUs would
     stay idle or fail is refused, with the fix.
     """
     import torch
 
-    if problem := gpu_problem():
+    problem = gpu_problem()
+    if problem:
         raise InputError(f"{problem} {USE_THE_CPU}")
     return torch.cuda.device_count() if torch.cuda.is_available() else 0
 
 
 def gpu_problem() -> str | None:
-    """Why the installed PyTorch cannot use this machine's NVIDIA GPUs, and what to install."""
+    """Says why the installed PyTorch cannot use this machine's NVIDIA GPUs, and what to install."""
     import torch
 
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1", "NoDevFiles") or torch.version.hip:
@@ -86,7 +85,8 @@ def gpu_problem() -> str | None:
         return None
     if torch.version.cuda is None:
         cause = f"PyTorch {torch.__version__} is a build without CUDA"
-    elif driver.major < (needed := _oldest_driver(torch.version.cuda)):
+    elif not driver.runs(torch.version.cuda):
+        needed = _oldest_driver(torch.version.cuda)
         cause = f"PyTorch {torch.__version__} needs the NVIDIA driver {needed} or later, and it has {driver.version}"
     else:
         return f"This machine has a GPU ({driver.gpu}), but CUDA does not start: {_why_cuda_does_not_start()}"
@@ -94,8 +94,8 @@ def gpu_problem() -> str | None:
 
 
 def nvidia_driver() -> NvidiaDriver | None:
-    answer = _nvidia_smi("driver_version,name")
-    return NvidiaDriver(*answer) if answer else None
+    version, _, gpu = _nvidia_smi("driver_version,name").partition(", ")
+    return NvidiaDriver(version, gpu) if version else None
 
 
 def _missing_kernels() -> str | None:
@@ -118,7 +118,7 @@ def _missing_kernels() -> str | None:
 
 
 def _runs_on(architecture: str, capability: int) -> bool:
-    """`sm_86` runs on later GPUs of the same generation, and `compute_86` on all later ones."""
+    """Tells whether kernels run: `sm_86` on later GPUs of the same generation, `compute_86` on all later ones."""
     kind, _, number = architecture.partition("_")
     built_for = int(number.rstrip("af"))
     return built_for <= capability and (kind == "compute" or built_for // 10 == capability // 10)
@@ -128,7 +128,7 @@ def _what_to_install(driver: NvidiaDriver | None, capability: int | None) -> str
     with_kernels = [cuda for cuda, capabilities in BUILDS if capability is None or capability in capabilities]
     if not with_kernels:
         return "None of the PyTorch builds that alzray knows supports this GPU."
-    with_driver = [cuda for cuda in with_kernels if driver is None or driver.major >= _oldest_driver(cuda)]
+    with_driver = [cuda for cuda in with_kernels if driver is None or driver.runs(cuda)]
     cuda = (with_driver or with_kernels)[0]
     build = f"the CUDA {cuda} builds (cu{cuda.replace('.', '')}) of torch and torchvision"
     where = "PyTorch's installation page gives the command."
@@ -152,17 +152,15 @@ def _why_cuda_does_not_start() -> str:
 
 
 def _first_capability() -> int | None:
-    """Drivers before 510 cannot say."""
-    answer = _nvidia_smi("compute_cap")
-    digits = answer[0].replace(".", "") if answer else ""
+    """Asks the driver for the first GPU's compute capability. Those before 510 cannot say."""
+    digits = _nvidia_smi("compute_cap").replace(".", "")
     return int(digits) if digits.isdecimal() else None
 
 
-def _nvidia_smi(fields: str) -> list[str] | None:
-    """The first GPU's values, or None on a machine that has no NVIDIA GPU or no driver."""
+def _nvidia_smi(fields: str) -> str:
+    """Asks for the first GPU's values. The answer is empty on a machine that has no NVIDIA GPU or no driver."""
     command = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
     try:
-        answer = subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout
+        return subprocess.check_output(command, stderr=subprocess.DEVNULL, text=True, timeout=60).partition("\n")[0]
     except (OSError, subprocess.SubprocessError):
-        return None
-    return answer.splitlines()[0].split(", ", fields.count(",")) if answer.strip() else None
+        return ""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 
@@ -11,7 +11,7 @@ from alzray.cohort.synthetic import synthetic_cohort
 from alzray.config.grid import size_of
 from alzray.config.sweep import Sweep
 from alzray.engine.start import Engine
-from alzray.launch import Request, folder_name, launched
+from alzray.files import folder_name
 from alzray.load import load_cohort
 from alzray.plan.audit import audit
 from alzray.plan.fits import make_plan, one_of_each_model, refuse_too_many
@@ -23,12 +23,15 @@ from alzray.runs.lock import locked
 from alzray.runs.manifest import make_manifest
 from alzray.runs.winners import with_earlier_searches
 from alzray.scheduling.earlier_run import EarlierRun
-from alzray.scheduling.recorder import Recorder, with_schedule
+from alzray.scheduling.recorder import Recorder
 from alzray.scheduling.scheduler import Scheduler
 from alzray.scheduling.status_file import StatusFile
 from alzray.scheduling.stored_scores import StoredScores
 from alzray.sides.assignment import SideAssignment
 from alzray.tasks.task import label_request, make_task
+
+if TYPE_CHECKING:
+    from alzray.launch import Request
 
 
 @dataclass(frozen=True)
@@ -37,30 +40,25 @@ class SweepResult:
     failures: dict[str, str]  # the cause, by the fit's name
 
 
-def run_sweep(request: Request, console: Console) -> SweepResult:
-    """Reads the sweep file, starts Ray, and runs the sweep."""
-    with launched(request) as (sweep, engine):
-        return run_launched(request, sweep, engine, console)
-
-
-def run_launched(request: Request, sweep: Sweep, engine: Engine, console: Console) -> SweepResult:
+def run_pipeline(request: "Request", sweep: Sweep, engine: Engine, console: Console) -> SweepResult:
     """Checks all that can be checked, and only then trains what is not done and writes the report."""
     tuned = [size_of(variant.grid) for variant in sweep.variants.values() if variant.grid]
     refuse_too_many(sweep, len(sweep.variants) + sum(tuned))
+    writes = not request.dry_run
     labels = label_request(sweep.settings.task)
-    load = partial(load_cohort, request=labels, console=console, write_cache=not request.dry_run, engine=engine)
+    load = partial(load_cohort, request=labels, console=console, write_cache=writes, engine=engine)
     source = sweep.settings.cohort
-    cohort = load(Path(source)) if source else synthetic_cohort(**sweep.settings.synthetic.model_dump())
+    cohort = load(source) if source else synthetic_cohort(**sweep.settings.synthetic.model_dump())
     run = RunFolder.at(request.out or _default_folder(sweep, cohort))
     if run.has_manifest():
         sweep = with_earlier_searches(sweep, run.manifest())
-    sides = SideAssignment(sweep, cohort, run, write_cache=not request.dry_run)
+    sides = SideAssignment(sweep, cohort, run, write_cache=writes)
     plan = make_plan(sweep, cohort, sides.places)
     other_cohort = load(request.external) if request.external else None
     every_visit = None
     if source and request.external and labels.follow_up:
-        every_visit = (load(Path(source), labelled=False), load(request.external, labelled=False))
-    if not request.dry_run and not run.report.exists():
+        every_visit = (load(source, labelled=False), load(request.external, labelled=False))
+    if writes and not run.report.exists():
         engine.start_early(sweep, request.only)
 
     # These import PyTorch, which takes seconds that a mistake in a file should not have to wait for.
@@ -89,15 +87,12 @@ def run_launched(request: Request, sweep: Sweep, engine: Engine, console: Consol
     external = None
     if other_cohort:
         recipes = [fit.recipe for fit in models if fit.recipe]
-        external = match_external(other_cohort, plan, features, recipes, every_visit, write_cache=not request.dry_run)
+        external = match_external(other_cohort, plan, features, recipes, every_visit, write_cache=writes)
 
     notes = [*sides.notes, *sweep.notes, *notes]
     manifest = make_manifest(plan, findings, external.record if external else None, sides.record_path, notes)
-    earlier = EarlierRun(run, with_schedule(manifest, scheduler), variants)
-    scheduler.resume(earlier.manifest, earlier.damaged)
-    manifest = with_schedule(earlier.carried_over(scheduler.variants(), scheduler.done), scheduler)
-
-    announce(plan, manifest, earlier.why_retrained(manifest, scheduler.done), console, in_full=request.dry_run)
+    earlier = EarlierRun(run, manifest, scheduler)
+    announce(plan, earlier.resumed, earlier.why_retrained(), console, in_full=request.dry_run)
     if not engine.address:
         warn_if_slow(scheduler, builder, console)
     if request.dry_run:
@@ -107,7 +102,7 @@ def run_launched(request: Request, sweep: Sweep, engine: Engine, console: Consol
     with locked(run):
         sides.save(plan)
         earlier.set_aside_damaged()
-        recorder = Recorder(run, plan, scheduler, manifest, earlier.manifest)
+        recorder = Recorder(run, plan, scheduler, earlier.resumed, earlier.manifest)
         with StatusFile(run, variants).kept_fresh() as status:
             driver = Driver(builder, recorder, status, console)
             if scheduler.open:
@@ -128,9 +123,9 @@ def run_launched(request: Request, sweep: Sweep, engine: Engine, console: Consol
     return SweepResult(run, {scheduler.fits[key].name: failure.cause for key, failure in scheduler.failures.items()})
 
 
-def _default_folder(sweep: Sweep, cohort: Cohort) -> Path:
+def _default_folder(sweep: Sweep, cohort: Cohort) -> str:
     task = make_task(sweep.settings.task, cohort, str(sweep.path))
     name = f"{sweep.name}-{cohort.name}-{task.name}"
     if sweep.quick:
         name += "-quick"
-    return Path("runs") / folder_name(name)
+    return f"runs/{folder_name(name)}"

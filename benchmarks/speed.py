@@ -177,9 +177,9 @@ def slow_arm(name: str, folder: Path, seconds: float) -> dict[str, float]:
 
 def under_tune(problem: Problem, folder: Path, seconds: float) -> tuple[list[Timing], int, float]:
     """One round of trials side by side: their timings, their number, and when the first began."""
-    from alzray.engine.session import ray_session
+    from alzray.engine.start import Engine
 
-    with ray_session(folder / "tune.log", gpus=usable_gpus()):
+    with Engine().session(folder / "tune.log", gpus=usable_gpus()):
         import ray
         from ray import tune
 

@@ -1,15 +1,20 @@
 """A whole sweep with its jobs run in this process, for tests that are not about Ray and need not wait for it."""
 
 from contextlib import contextmanager
+from pathlib import Path
 from unittest.mock import patch
 
 from alzray.engine.driver import Driver
-from alzray.pipeline import run_sweep
+from alzray.launch import run_sweep
 from alzray.terminal import make_console
+from alzray.training.shared_device import train_fits
 
 
 def _train_here(driver, engine):
-    driver.train_here(lambda: True)
+    with driver.progress.shown(Path(driver.run.tensorboard.root)):
+        for job, inputs in iter(driver.next_job, None):
+            train_fits(inputs, lambda event: driver.on_fit_events([event]))
+            driver.on_job_end(job, None)
 
 
 @contextmanager

@@ -11,8 +11,8 @@ from sweep_fixtures import write_cohort, write_sweep
 
 from alzray.config.recipe import Recipe
 from alzray.errors import InputError
+from alzray.launch import Request
 from alzray.machine import usable_gpus, usable_memory
-from alzray.pipeline import Request
 from alzray.training import faults
 from alzray.training.device import CPU, best_device
 
@@ -126,9 +126,9 @@ loky._cpu_count_cgroup = lambda count: count
 """
 ANNOUNCE = """
 import pathlib, sys
-from alzray.engine.session import ray_session
+from alzray.engine.start import Engine
 from alzray.machine import usable_gpus, usable_memory
-with ray_session(pathlib.Path(sys.argv[1]), gpus=usable_gpus()):
+with Engine().session(pathlib.Path(sys.argv[1]), gpus=usable_gpus()):
     from alzray.engine.capacity import measure
     import alzray.engine.capacity
     alzray.engine.capacity.WORKER_BYTES = 1

@@ -14,9 +14,8 @@ from alzray.cli import main
 from alzray.cohort.describe import describe
 from alzray.errors import InputError
 from alzray.inference.export import export
-from alzray.launch import Request
+from alzray.launch import Request, run_sweep
 from alzray.load import load_cohort
-from alzray.pipeline import run_sweep
 from alzray.report.write import _draw_figures
 from alzray.runs.folder import RunFolder
 from alzray.runs.lock import locked

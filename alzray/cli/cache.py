@@ -25,28 +25,31 @@ def show_cache(console: Console) -> None:
     for entry in cache_entries():
         groups.setdefault((entry.kind, entry.note or CONTENTS.get(entry.kind, "")), []).append(entry)
     table = Table("Kind", "Content", "Entries", "Size", "Last used", box=None)
-    for (kind, content), entries in groups.items():
+    total = 0
+    for group, entries in groups.items():
+        size = sum(entry.size for entry in entries)
         used = date.fromtimestamp(max(entry.used for entry in entries))
-        table.add_row(kind, content, f"{len(entries):,}", _size(entries), str(used))
+        table.add_row(*group, f"{len(entries):,}", decimal(size), str(used))
+        total += size
     if groups:
         console.print(table)
-    console.print(f"{cache_root()} holds {_size([entry for group in groups.values() for entry in group])}.")
+    console.print(f"{cache_root()} holds {decimal(total)}.")
 
 
 def prune_cache(days: float, kinds: Sequence[str], console: Console) -> None:
     for kind in kinds:
         if kind not in KINDS:
             raise InputError(f"--kind: the cache has no {kind!r}. {suggest(kind, KINDS)}")
-    # A cohort's scans take hours to prepare again, so they go only when asked for.
-    chosen = kinds or [kind for kind in KINDS if kind != "prepared"]
-    unused = [entry for entry in cache_entries() if entry.used <= time.time() - days * DAY_SECONDS]
-    removed = [entry for entry in unused if entry.kind in chosen]
-    for entry in removed:
-        entry.remove()
-    console.print(f"Removed {_size(removed)} that had not been used for {days:g} days.")
-    if not kinds and (kept := [entry for entry in unused if entry.kind not in chosen]):
-        console.print(f"Kept {_size(kept)} of prepared scans. Add --kind prepared to remove them.")
-
-
-def _size(entries: Sequence[CacheEntry]) -> str:
-    return decimal(sum(entry.size for entry in entries))
+    removed = []
+    kept = []
+    for entry in cache_entries():
+        if entry.used > time.time() - days * DAY_SECONDS or (kinds and entry.kind not in kinds):
+            continue
+        if entry.kind == "prepared" and not kinds:  # they take hours to make again, so they go only when asked for
+            kept.append(entry.size)
+        else:
+            entry.remove()
+            removed.append(entry.size)
+    console.print(f"Removed {decimal(sum(removed))} that had not been used for {days:g} days.")
+    if kept:
+        console.print(f"Kept {decimal(sum(kept))} of prepared scans. Add --kind prepared to remove them.")

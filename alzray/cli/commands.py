@@ -46,22 +46,17 @@ def sweep(
     ray_dashboard: Annotated[bool, Option("--ray-dashboard", help="Start Ray's own dashboard too.")] = False,
 ) -> None:
     """Train every variant on every fold, and write the tables, the figures and the report."""
-    from alzray.launch import Request, launched
+    from alzray.launch import Request, run_sweep
 
-    console = make_console()
     request = Request(
-        file, cohort, out, _names(only), tuple(overrides or ()), quick, external, address, dry_run, ray_dashboard
+        file, cohort, out, _names(only), overrides or (), quick, external, address, dry_run, ray_dashboard
     )
-    with launched(request) as (settings, engine):
-        from alzray.pipeline import run_launched
-
-        outcome = run_launched(request, settings, engine, console)
+    result = run_sweep(request, make_console())
     if not dry_run:
-        console.print(f"\nTables: {outcome.run.tables}\nReport: {outcome.run.report}", soft_wrap=True)
-    if outcome.failures:
-        lines = (f"  {name}: {cause}" for name, cause in outcome.failures.items())
-        _complain("\n".join(["These fits failed. The same command tries them again.", *lines]))
-        raise typer.Exit(FAILED)
+        _say(f"\nTables: {result.run.tables}\nReport: {result.run.report}")
+    if result.failures:
+        lines = (f"  {name}: {cause}" for name, cause in result.failures.items())
+        _end(FAILED, "These fits failed. The same command tries them again.", *lines)
 
 
 @app.command()
@@ -70,16 +65,16 @@ def cohort(
     export: Annotated[Path | None, Option(metavar="FILE.parquet", help="Write a row per usable scan.")] = None,
 ) -> None:
     """Read a cohort, and say what it holds, what was left out and why."""
-    from alzray.cli.output import parquet_file
+    from alzray.cli.output import check_output, write_output
     from alzray.cohort.describe import describe, export_table
     from alzray.load import load_cohort
 
-    console = make_console()
-    target = export and parquet_file(export)
-    read = load_cohort(path, console)
-    console.print(describe(read), soft_wrap=True)
-    if target:
-        target.write_table(export_table(read), private=True)
+    if export:
+        check_output(export, ".parquet")
+    read = load_cohort(path, make_console())
+    _say(describe(read))
+    if export:
+        write_output(export, export_table(read))
 
 
 @app.command()
@@ -110,10 +105,9 @@ def report(run: Run) -> None:
     from alzray.runs.folder import RunFolder
 
     folder = RunFolder.at(run)
-    console = make_console()
     folder.write_predictions(folder.manifest())
-    show_tables(write_report(folder), console)
-    console.print(f"\nReport: {folder.report}", soft_wrap=True)
+    show_tables(write_report(folder), make_console())
+    _say(f"\nReport: {folder.report}")
 
 
 @app.command()
@@ -125,20 +119,19 @@ def predict(
     impute: Annotated[str, Option(metavar="A,B", help="Features that the cohort lacks, to treat as missing.")] = "",
 ) -> None:
     """Score new scans with a refitted or an exported model."""
-    from alzray.cli.output import predictions_writer
+    from alzray.cli.output import check_output, write_output
     from alzray.inference.predict import SeedModels
     from alzray.load import load_cohort
 
-    console = make_console()
-    write = predictions_writer(out)
+    check_output(out, ".parquet", ".csv")
     models = SeedModels.at(model, variant)
     needed = [feature for feature in models.features if feature.name not in _names(impute)]
-    read = load_cohort(cohort, console, labelled=False, needed=needed, request=models.task.request)
+    read = load_cohort(cohort, make_console(), labelled=False, needed=needed, request=models.task.request)
     table = models.predict(read, _names(impute))
-    write(table)
-    console.print(f"Scored {len(table):,} scans: {out}", soft_wrap=True)
+    write_output(out, table)
+    _say(f"Scored {len(table):,} scans: {out}")
     if "trained_on" in table and table["trained_on"].any():
-        console.print(
+        _say(
             f"{table['trained_on'].sum():,} of them are of subjects whom the model was trained on, and are marked in "
             "the column trained_on. Their scores are too good: leave them out of any evaluation."
         )
@@ -161,7 +154,7 @@ def export(
     from alzray.inference.export import export as export_variant
 
     export_variant(folder, variant, out, with_files=with_files)
-    make_console().print(f"Exported {variant} to {out}. Read its MODEL_CARD.md before you pass it on.", soft_wrap=True)
+    _say(f"Exported {variant} to {out}. Read its MODEL_CARD.md before you pass it on.")
 
 
 @app.command()
@@ -209,11 +202,10 @@ def init(folder: Annotated[Path, Argument(metavar="DIR", help="It is made if nee
     """Write the sweeps, the analysis scripts, the cluster files and a cohort file into a folder."""
     from alzray.cli.project import write_project
 
-    console = make_console()
     written, kept = write_project(folder)
-    console.print(f"Wrote {len(written)} files to {folder}. Try `alzray sweep sweeps/starter.yaml` there.")
+    _say(f"Wrote {len(written)} files to {folder}. Try `alzray sweep sweeps/starter.yaml` there.")
     if kept:
-        console.print(f"Left as they were: {', '.join(kept)}")
+        _say(f"Left as they were: {', '.join(kept)}")
 
 
 @app.command()
@@ -226,7 +218,7 @@ def fetch(
     from alzray.cli.fetch import fetch_weights
 
     problems = fetch_weights(files, out, overrides or ())
-    make_console().print(f"Copy {out} to the other machine, and set ALZRAY_WEIGHTS to its path there.", soft_wrap=True)
+    _say(f"Copy {out} to the other machine, and set ALZRAY_WEIGHTS to its path there.")
     if problems:
         raise InputError("\n".join(problems))
 
@@ -268,14 +260,12 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="alzray")
     except InputError as error:
-        _complain(f"Error: {error}")
-        sys.exit(BAD_INPUT)
+        _end(BAD_INPUT, f"Error: {error}")
     except OSError as error:
-        _complain(f"Error: {error}. What was finished is safe.")
-        sys.exit(FAILED)
+        _end(FAILED, f"Error: {error}. What was finished is safe.")
     except SystemExit as stop:
         if stop.code == INTERRUPTED:
-            _complain("Interrupted. The same command goes on from here.")
+            _end(INTERRUPTED, "Interrupted. The same command goes on from here.")
         raise
 
 
@@ -283,5 +273,11 @@ def _names(listed: str) -> tuple[str, ...]:
     return tuple(name.strip() for name in listed.split(",") if name.strip())
 
 
-def _complain(message: str) -> None:
-    make_console(errors=True).print(message, soft_wrap=True)
+def _say(message: str) -> None:
+    """Prints without breaking lines, so that a path can be copied."""
+    make_console().print(message, soft_wrap=True)
+
+
+def _end(status: int, *lines: str) -> None:
+    make_console(errors=True).print(*lines, sep="\n", soft_wrap=True)
+    sys.exit(status)

@@ -10,8 +10,8 @@ from alzray.errors import InputError
 from alzray.scheduling.candidates import Space
 
 
-def fetch_weights(sweeps: Sequence[Path], folder: Path, overrides: Sequence[str] = ()) -> list[str]:
-    """For full-size and for --quick runs. Returns what could not be had."""
+def fetch_weights(sweeps: Sequence[Path], folder: Path, overrides: Sequence[str]) -> list[str]:
+    """Downloads those of full-size and of --quick runs. Returns what could not be had."""
     from alzray.models.pretrained import backbone_file, text_folder
 
     os.environ["ALZRAY_WEIGHTS"] = str(folder.resolve())

@@ -1,6 +1,5 @@
 """Where a command may write a table."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
@@ -13,22 +12,26 @@ from alzray.runs.store import Store
 PREDICTIONS_HEADER = b"subject,scan,prediction,"
 
 
-def parquet_file(path: Path) -> Store:
-    """So that a slip of the hand does not replace a clinical table or a run's results."""
-    if path.suffix.lower() != ".parquet" or path.is_dir():
-        raise InputError(f"{path}: the table is written as Parquet. Give a file name that ends in .parquet.")
-    if path.exists() and any(RunFolder.at(folder).owns(path) for folder in path.resolve().parents):
+def check_output(path: Path, *suffixes: str) -> None:
+    """Refuses a file name with which a slip of the hand could replace a clinical table or a run's results.
+
+    Of CSV files, which most clinical tables are, only earlier predictions may be replaced.
+    """
+    suffix = path.suffix.lower()
+    if suffix not in suffixes or path.is_dir():
+        raise InputError(f"{path}: give a file name that ends in {' or '.join(suffixes)}.")
+    if not path.exists():
+        return
+    if suffix == ".csv":
+        if path.stat().st_size and not path.read_bytes().startswith(PREDICTIONS_HEADER):
+            raise InputError(f"{path} exists, and holds something other than predictions. Choose another name.")
+    elif any(RunFolder.at(folder).owns(path) for folder in path.resolve().parents):
         raise InputError(f"{path} is part of a run folder. Choose another name.")
-    return Store.at(path)
 
 
-def predictions_writer(path: Path) -> Callable[[pd.DataFrame], None]:
-    """For Parquet or CSV. Of CSV files, which most clinical tables are, it replaces only earlier predictions."""
-    if path.suffix.lower() not in (".csv", ".parquet") or path.is_dir():
-        raise InputError(f"{path}: give a file name that ends in .parquet or .csv.")
-    if path.suffix.lower() == ".parquet":
-        parquet = parquet_file(path)
-        return lambda table: parquet.write_table(table, private=True)
-    if path.exists() and path.stat().st_size and not path.read_bytes().startswith(PREDICTIONS_HEADER):
-        raise InputError(f"{path} exists, and holds something other than predictions. Choose another name.")
-    return lambda table: Store.at(path).write(ReportTable("", table, []).csv(), private=True)
+def write_output(path: Path, table: pd.DataFrame) -> None:
+    """Writes a table as CSV or Parquet, for its owner alone."""
+    if path.suffix.lower() == ".csv":
+        Store.at(path).write(ReportTable("", table, []).csv(), private=True)
+    else:
+        Store.at(path).write_table(table, private=True)

@@ -15,14 +15,15 @@ class Capacity:
     gpus: int  # per worker
 
     def __str__(self) -> str:
-        if self.gpus:
-            return "1 GPU" if self.slots == 1 else f"{self.slots} GPUs"
-        cores = self.slots * self.cpus
-        return "1 CPU core" if cores == 1 else f"{cores} CPU cores"
+        count = self.slots * self.cpus  # a worker with a GPU has one CPU
+        unit = "GPU" if self.gpus else "CPU core"
+        if count == 1:
+            return f"1 {unit}"
+        return f"{count} {unit}s"
 
 
 def measure(planned_workers: int, widest: int, step_bytes: float = 0) -> Capacity:
-    """`step_bytes` is what a worker needs for volumes or bags, beyond the usual."""
+    """Divides the cluster that this process is in among workers, as `share_out` does."""
     cluster = find_nodes()
     if len(cluster.certain) == 1:  # this machine, of which Ray would count more than a Slurm job may use
         (node,) = cluster.certain
@@ -31,24 +32,29 @@ def measure(planned_workers: int, widest: int, step_bytes: float = 0) -> Capacit
 
 
 def share_out(cluster: Nodes, planned_workers: int, widest: int, step_bytes: float = 0) -> Capacity:
-    """`planned_workers` counts all the plan's, done or not: threads change sums, and a resumed run must not differ."""
+    """Divides a cluster among workers.
+
+    Args:
+        cluster: Its nodes.
+        planned_workers: Those of all fits, done or not: threads change sums, and a resumed run must not differ.
+        widest: The most that one fit needs.
+        step_bytes: What a worker needs for volumes or bags, beyond the usual.
+    """
     certain = [node for node in cluster.certain if node.get("CPU", 0) >= 1]
     if not certain:
         raise InputError("No node of the cluster offers a CPU, and it can launch none that does. Start a worker node.")
     # Machines that are still to join are taken to be like the best so far, so that there is work for them.
     nodes = certain + [max(certain, key=size)] * cluster.awaited
-    if any(node.get("GPU", 0) >= 1 for node in nodes):
-        cpus = 1
-        gpus = 1
-        slots = [int(min(node.get("GPU", 0), node["CPU"])) for node in nodes]
-    else:
+    slots = [int(min(node.get("GPU", 0), node["CPU"])) for node in nodes]
+    cpus = 1
+    gpus = int(any(slots))
+    if not gpus:
         # Processes beat threads on networks this small, so a fit gets several only where fits or memory run short.
-        spare = int(sum(node["CPU"] for node in nodes)) // planned_workers
-        worker_bytes = WORKER_BYTES + step_bytes
-        by_memory = max(math.ceil(node["CPU"] * worker_bytes / node.get("memory", math.inf)) for node in nodes)
-        cpus = max(1, min(max(spare, by_memory), int(min(node["CPU"] for node in nodes))))
-        gpus = 0
-        slots = [int(node["CPU"]) // cpus for node in nodes]
+        cores = [node["CPU"] for node in nodes]
+        spare = int(sum(cores)) // planned_workers
+        by_memory = max(node["CPU"] * (WORKER_BYTES + step_bytes) / node.get("memory", math.inf) for node in nodes)
+        cpus = min(max(1, spare, math.ceil(by_memory)), int(min(cores)))
+        slots = [int(count) // cpus for count in cores]
     capacity = Capacity(sum(slots[: len(certain)]), cpus, gpus)
     if widest > capacity.slots:
         raise InputError(

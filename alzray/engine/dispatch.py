@@ -1,7 +1,5 @@
-"""Between the driver and Tune: send each job, pass its events on, and keep bad GPUs out of use."""
+"""Between the driver and Tune: sends each job, passes its events on, and keeps bad GPUs out of use."""
 
-import time
-from collections import deque
 from typing import Any
 
 from alzray.engine.capacity import Capacity
@@ -9,9 +7,6 @@ from alzray.engine.driver import Driver
 from alzray.engine.health import SET_ASIDE_SECONDS, GpuFault, Health, MemoryUse, WorkerExit
 from alzray.engine.job_store import Sender
 from alzray.scheduling.events import Crash, Job
-from alzray.training.fit_inputs import FitInputs
-
-POLL_SECONDS = 1
 
 
 class Dispatch:
@@ -22,48 +17,45 @@ class Dispatch:
         self.health = Health(capacity.slots)
         self.under_way: dict[int, Job] = {}
         self.trainer_crashes: dict[int, Crash] = {}  # known before the trainer has ended
-        self.gpus_to_find: deque[GpuFault] = deque()
+        self.gpus_to_find: list[GpuFault] = []
         self.warned_of: set[str] = set()
         self.finished = False
         self.sent = 0
-        self.polled_at = 0.0
 
     def next_config(self) -> dict[str, Any] | None:
-        """A trial's config, which holds no patient data. None while there is nothing to start."""
+        """Gives a trial's config, which holds no patient data. None while there is nothing to start."""
         # One more than can run is prepared, so that a worker never waits for the driver.
         if sum(job.workers for job in self.under_way.values()) > self.health.usable_slots:
             return None
         if self.gpus_to_find:
-            fault = self.gpus_to_find.popleft()
+            fault = self.gpus_to_find.pop(0)
             return self._send(Job(f"Look for {fault.gpu}", ()), []) | {"bad_gpu": fault.gpu, "bad_because": fault.cause}
-        while prepared := self.driver.next_job():
-            job, inputs = prepared
-            if crash := self.health.judge_width(job):
-                self.driver.on_job_end(job, crash)
-            else:
+        for job, inputs in iter(self.driver.next_job, None):
+            crash = self.health.judge_width(job)
+            if not crash:
                 return self._send(job, inputs)
+            self.driver.on_job_end(job, crash)
         if not self.under_way:
             self.finished = True
             for number in self.health.set_aside:
                 self.sender.drop(number)
         return None
 
-    def poll(self, at_once: bool = False) -> None:
-        if not at_once and time.monotonic() - self.polled_at < POLL_SECONDS:
-            return
-        self.polled_at = time.monotonic()
+    def poll(self) -> None:
+        """Takes the workers' messages, and lets go of each bad GPU that is due for another try."""
         events = []
         faults = []
         for message in self.sender.collect():
-            if isinstance(message, MemoryUse):
-                if message.job in self.under_way:
-                    self.health.memory[message.job] = message
-            elif isinstance(message, WorkerExit):
-                self.health.exits[message.job] = message
-            elif isinstance(message, GpuFault):
-                faults.append(message)
-            else:
-                events.append(message)
+            match message:
+                case MemoryUse():
+                    if message.job in self.under_way:
+                        self.health.memory[message.job] = message
+                case WorkerExit():
+                    self.health.exits[message.job] = message
+                case GpuFault():
+                    faults.append(message)
+                case _:
+                    events.append(message)
         self.driver.on_fit_events(events)
         for fault in faults:
             self._on_gpu_fault(fault)
@@ -71,22 +63,21 @@ class Dispatch:
             self.sender.drop(number)
 
     def end(self, number: int, error: str | None) -> None:
-        """A trial has ended, with Tune's `error` or without one."""
-        self.poll(at_once=True)
+        """Takes note that a trial has ended, with Tune's `error` or without one."""
+        self.poll()
         self.sender.drop(number)
         self.health.set_aside.pop(number, None)
         crash = self.health.judge_death(number, error)
-        if job := self.under_way.pop(number, None):
-            self.driver.on_job_end(job, self.trainer_crashes.pop(number, crash))
+        if number in self.under_way:
+            self.driver.on_job_end(self.under_way.pop(number), self.trainer_crashes.pop(number, crash))
 
-    def _send(self, job: Job, inputs: list[FitInputs]) -> dict[str, Any]:
+    def _send(self, job: Job, inputs: object) -> dict[str, Any]:
         self.sent += 1
         self.under_way[self.sent] = job
         self.sender.send(self.sent, inputs)
         return {
             "job": self.sent,
             "name": job.name,
-            "fits": len(job.fits),
             "workers": job.workers,
             "cpus": self.capacity.cpus,
             "gpus": self.capacity.gpus,
@@ -107,7 +98,7 @@ class Dispatch:
             # A trainer lets all its GPUs go. Empty jobs take them, and the one that gets the bad GPU keeps it.
             self.trainer_crashes[fault.job] = crash
             if not crash.counts:
-                self.gpus_to_find.extend([fault] * job.workers)
+                self.gpus_to_find += [fault] * job.workers
             return
         if crash.counts:
             self.sender.drop(fault.job)

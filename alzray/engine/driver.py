@@ -2,10 +2,10 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from rich.console import Console
@@ -52,7 +52,7 @@ class Driver:
         self.interrupts = Interrupts(self.run)
         self.gpus = 0  # known once Ray has started
         self._reported_failures: dict[str, Failure] = {}
-        self._best_epochs: dict[str, int] = {}
+        self._best_epoch = cache(self._read_best_epoch)
         self._take_from_neighbours()
         self.scheduler.start(builder.cost)
         self._fit_baselines()
@@ -61,25 +61,24 @@ class Driver:
 
     def fit_estimators_here(self) -> None:
         """Fits estimators on the table while nothing else is open, since most take less time than Ray's start."""
-        if self._holds_only_table_estimators():
-            deadline = time.monotonic() + LOCAL_SECONDS
-            with threadpool_limits(1):  # as on a worker
-                self.train_here(lambda: time.monotonic() < deadline and self._holds_only_table_estimators())
-
-    def train_here(self, goes_on: Callable[[], bool]) -> None:
-        """Runs jobs in this process, for as long as there are some and `goes_on` says so."""
-        with self.progress.shown(Path(self.run.tensorboard.root)):
-            while goes_on() and (prepared := self.next_job()):
-                job, inputs = prepared
+        if not self._holds_only_table_estimators():
+            return
+        deadline = time.monotonic() + LOCAL_SECONDS
+        with self.progress.shown(Path(self.run.tensorboard.root)), threadpool_limits(1):  # as on a worker
+            for job, inputs in iter(self.next_job, None):
                 train_fits(inputs, lambda event: self.on_fit_events([event]))
                 self.on_job_end(job, None)
+                if time.monotonic() > deadline or not self._holds_only_table_estimators():
+                    return
 
     def next_job(self) -> tuple[Job, list[FitInputs]] | None:
         """Builds the next job's inputs. None while nothing is ready; with no job under way, that is the end."""
         while not self.interrupts.pausing_since:
-            job = self._ask_scheduler() or self.scheduler.head_start(self._best_epoch)
-            self.recorder.update()
+            job = self.scheduler.next_job(self.gpus) or self.scheduler.head_start(self._best_epoch)
+            self._follow_scheduler()
             if job is None:
+                if self.scheduler.ready:  # the baselines have just called for another seed
+                    continue
                 break
             fits = []
             inputs = []
@@ -87,13 +86,13 @@ class Driver:
                 try:
                     # A search's candidate needs its score at each rung, which a finished fit may lack.
                     if fit.key not in job.pause_after and self.recorder.take_from_neighbours(fit):
-                        self._tell_scheduler([FitFinished(fit.key)])
+                        self._tell_scheduler(FitFinished(fit.key))
                         continue
                     self.run.fit(fit.key).forget_attempt()
                     inputs.append(self.builder.build(fit, job.pause_after.get(fit.key), self._compiles(fit)))
                     fits.append(fit)
                 except Exception as error:
-                    self._tell_scheduler([FitFailed(fit.key, failure_of(error))])
+                    self._tell_scheduler(FitFailed(fit.key, failure_of(error)))
             if inputs:
                 return replace(job, fits=tuple(fits)), inputs
         return None
@@ -106,13 +105,13 @@ class Driver:
                 self._reported_failures.setdefault(event.key, event.failure)
             # A fit that paused or failed may be queued again, and that must wait until its whole job has ended.
             if event.ended and event.key in self.scheduler.running and self.run.fit(event.key).done():
-                self._tell_scheduler([FitFinished(event.key)])
+                self._tell_scheduler(FitFinished(event.key))
         self.interrupts.check()
 
     def on_job_end(self, job: Job, crash: Crash | None) -> None:
         """Tells the scheduler how each fit ended. The engine tries nothing again by itself."""
-        keys = [fit.key for fit in job.fits if fit.key in self.scheduler.running]
-        self._tell_scheduler([self._outcome(key, job, crash) for key in keys])
+        running = [fit for fit in job.fits if fit.key in self.scheduler.running]
+        self._tell_scheduler(*[self._ending(fit, job, crash) for fit in running])
 
     def _take_from_neighbours(self) -> None:
         taken = 0
@@ -135,15 +134,15 @@ class Driver:
         fits = self.scheduler.open.values()
         return bool(fits) and all(one.fit.recipe and one.fit.recipe.is_table_estimator for one in fits)
 
-    def _ask_scheduler(self) -> Job | None:
-        job = self.scheduler.next_job(self.gpus)
-        if self.scheduler.seeds and self.scheduler.fits_left(baselines=True):  # a search has ended, and added a seed
+    def _follow_scheduler(self) -> None:
+        """Does what its rules may have called for: the baselines of a further seed, and a new record."""
+        if self.scheduler.seeds:
             self._fit_baselines()
-            return job or self._ask_scheduler()
-        return job
+        self.recorder.update()
 
-    def _outcome(self, key: str, job: Job, crash: Crash | None) -> SchedulerEvent:
+    def _ending(self, fit: Fit, job: Job, crash: Crash | None) -> SchedulerEvent:
         """Judges how a fit ended. The run folder, and not a worker's word, says whether a fit is done."""
+        key = fit.key
         folder = self.run.fit(key)
         failure = self._reported_failures.pop(key, None)
         if folder.done():
@@ -155,25 +154,21 @@ class Driver:
         if crash:
             return FitCrashed(key, crash, shared=len(job.fits) > 1)
         if key in job.pause_after:
-            return FitInterrupted(key) if self.scheduler.fits[key].after else FitPaused(key)
+            return FitInterrupted(key) if fit.after else FitPaused(key)
         return FitFailed(key, folder.failure() or NO_RESULT)
 
-    def _tell_scheduler(self, events: Sequence[SchedulerEvent]) -> None:
+    def _tell_scheduler(self, *events: SchedulerEvent) -> None:
         self.scheduler.handle(events)
-        if self.scheduler.seeds:
-            self._fit_baselines()
         for event in events:
             if event.key in self.scheduler.failures:
                 with suppress(OSError):
                     self.run.fit(event.key).write_failure(self.scheduler.failures[event.key])
             self.progress.on_scheduler_event(event)
-        self.recorder.update()
+        self._follow_scheduler()
 
-    def _best_epoch(self, key: str) -> int:
-        if key not in self._best_epochs:
-            done = self.run.fit(key).done()
-            self._best_epochs[key] = done.best_epoch if done else 1
-        return self._best_epochs[key]
+    def _read_best_epoch(self, key: str) -> int:
+        done = self.run.fit(key).done()
+        return done.best_epoch if done else 1
 
     def _compiles(self, fit: Fit) -> bool:
         return bool(self.gpus) and self._samples_by_shape[_shape(fit)] >= COMPILE_PAYS_SAMPLES * self.gpus

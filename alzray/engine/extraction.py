@@ -3,17 +3,19 @@
 import math
 import time
 from collections import deque
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import ray
 import torch
 from ray.exceptions import RayError
 
 from alzray.engine.capacity import Capacity
-from alzray.engine.driver import Driver
 from alzray.inputs.frozen import Extractor, FrozenCache, Scans
 from alzray.scheduling.progress import LINE_SECONDS
 from alzray.training import faults
+
+if TYPE_CHECKING:  # the workers import this file
+    from alzray.engine.driver import Driver
 
 # In one call. A CPU's are few, so that the last call leaves the other cores idle for seconds only.
 CPU_SLICES = 40
@@ -33,7 +35,7 @@ class ExtractionWorker:
         return extractor.run(scans, self.device)
 
 
-def fill_caches(driver: Driver, capacity: Capacity) -> None:
+def fill_caches(driver: "Driver", capacity: Capacity) -> None:
     """Fills the caches that the open fits will read. The driver writes them, so workers need not see them.
 
     What a bad GPU or a lost node leaves undone, the driver computes itself when a fit needs it.
@@ -58,7 +60,7 @@ def fill_caches(driver: Driver, capacity: Capacity) -> None:
             ray.kill(worker)
 
 
-def _hand_out(chunks: deque[Chunk], calls: dict[ray.ObjectRef, Any], driver: Driver) -> None:
+def _hand_out(chunks: deque[Chunk], calls: dict[ray.ObjectRef, Any], driver: "Driver") -> None:
     """Gives each worker the next chunk as its call ends. `calls` has the worker and the chunk of each."""
     total = left = len(chunks)
     printed_at = time.monotonic()

@@ -56,7 +56,7 @@ class Health:
         return self.slots - len(self.set_aside)
 
     def judge_gpu_fault(self, fault: GpuFault, job: Job) -> Crash:
-        """Where the crash does not count against the fits, the GPU is to be set aside."""
+        """Blames the fits or the GPU. Where the crash does not count against the fits, the GPU is to be set aside."""
         if self.usable_slots <= 1 and fault.key is None:
             raise InputError(f"{self._faults(fault)}. No other GPU is left. Free one, and run the same command again.")
         self.gpu_faults.update(fit.key for fit in job.fits)
@@ -68,11 +68,12 @@ class Health:
         return Crash(f"on {fault.gpu}: {fault.cause}", fault.details, counts=counts)
 
     def judge_death(self, number: int, error: str | None) -> Crash | None:
-        """`error` is Tune's, and None where the trial returned."""
+        """Says why a trial ended, if it crashed. `error` is Tune's, and None where the trial returned."""
         own_memory = self.memory.pop(number, None)
-        if ending := self.exits.pop(number, None):
-            return Crash(ending.cause, ending.details, counts=False, isolate=True) if ending.cause else None
-        if error is None:
+        ending = self.exits.pop(number, None)
+        if ending and ending.cause:
+            return Crash(ending.cause, ending.details, counts=False, isolate=True)
+        if ending or error is None:
             return None
         died = f"its worker died {RETRIES + 1} times."
         if "OutOfMemory" in error or "low on memory" in error:
@@ -80,8 +81,8 @@ class Health:
             innocent = any(_takes_more(other, own_memory) for other in self.memory.values())
             advice = "The node ran out of memory: lower training.batch_size, use smaller images, or look for a leak."
             return Crash(f"{died} {advice}", error, counts=not innocent, isolate=not innocent)
-        cuda_error = next((line.strip() for line in error.splitlines() if "CUDA error" in line), None)
-        return Crash(f"{died} {cuda_error or 'See ray.log in the run folder.'}", error)
+        cuda_errors = (line.strip() for line in error.splitlines() if "CUDA error" in line)
+        return Crash(f"{died} {next(cuda_errors, 'See ray.log in the run folder.')}", error)
 
     def judge_width(self, job: Job) -> Crash | None:
         if not self.set_aside or job.workers <= self.usable_slots:

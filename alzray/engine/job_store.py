@@ -2,13 +2,11 @@
 
 import io
 import pickle
-import time
 import weakref
 from typing import Any
 
 import numpy as np
 import ray
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from alzray.engine.worker_start import PRELOAD
 
@@ -23,17 +21,11 @@ class JobStore:
         self.jobs: dict[int, list[ray.ObjectRef]] = {}
         self.messages: list[bytes] = []
 
-    def keep(self, job: int, references: list[ray.ObjectRef]) -> None:
+    def put(self, job: int, references: list[ray.ObjectRef]) -> None:
         self.jobs[job] = references
 
-    def fetch(self, job: int) -> list[ray.ObjectRef]:
+    def get(self, job: int) -> list[ray.ObjectRef]:
         return self.jobs[job]
-
-    def has(self, job: int) -> bool:
-        return job in self.jobs
-
-    def drop(self, job: int) -> None:
-        self.jobs.pop(job, None)
 
     def post(self, message: bytes) -> None:
         self.messages.append(message)
@@ -48,10 +40,10 @@ class Sender:
     """The driver's end."""
 
     def __init__(self) -> None:
-        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
         actor: Any = ray.remote(runtime_env={"env_vars": {PRELOAD: ""}})(JobStore)  # so it takes no prepared worker
-        self.store = actor.options(name=NAME, get_if_exists=True, num_cpus=0, scheduling_strategy=here).remote()
-        self.stored: dict[int, ray.ObjectRef] = {}
+        self.store = actor.options(name=NAME, get_if_exists=True, num_cpus=0, label_selector=here).remote()
+        self.stored: dict[int, ray.ObjectRef] = {}  # by the array's id
 
     def send(self, job: int, content: object) -> None:
         references: list[ray.ObjectRef] = []
@@ -70,37 +62,33 @@ class Sender:
 
         rest = io.BytesIO()
         Pickler(rest, pickle.HIGHEST_PROTOCOL).dump(content)
-        ray.get(self.store.keep.remote(job, [*references, ray.put(rest.getvalue())]))
+        ray.get(self.store.put.remote(job, [*references, ray.put(rest.getvalue())]))
 
     def drop(self, job: int) -> None:
-        self.store.drop.remote(job)
+        self.store.put.remote(job, [])
 
     def collect(self) -> list[Any]:
-        return [pickle.loads(message) for message in ray.get(self.store.collect.remote())]
+        return list(map(pickle.loads, ray.get(self.store.collect.remote())))
 
 
 class Receiver:
-    """A worker's end."""
+    """A worker's end, for one job."""
 
-    def __init__(self) -> None:
+    def __init__(self, job: int) -> None:
+        self.job = job
         self.store: Any = ray.get_actor(NAME)
-        self.last_post: ray.ObjectRef | None = None
 
-    def fetch(self, job: int) -> Any:
-        *arrays, rest = ray.get(ray.get(self.store.fetch.remote(job)))
+    def references(self) -> list[ray.ObjectRef]:
+        """Asks for the job's, of which a dropped job has none. All that was posted has arrived when it returns."""
+        return ray.get(self.store.get.remote(self.job))
+
+    def fetch(self) -> Any:
+        *arrays, rest = ray.get(self.references())
 
         class Unpickler(pickle.Unpickler):
             persistent_load = staticmethod(arrays.__getitem__)
 
         return Unpickler(io.BytesIO(rest)).load()
 
-    def wait_until_dropped(self, job: int) -> None:
-        while ray.get(self.store.has.remote(job)):
-            time.sleep(0.5)
-
     def post(self, message: object) -> None:
-        self.last_post = self.store.post.remote(pickle.dumps(message))
-
-    def flush(self) -> None:
-        if self.last_post:
-            ray.get(self.last_post)
+        self.store.post.remote(pickle.dumps(message))

@@ -5,7 +5,6 @@ from contextlib import suppress
 from typing import Any
 
 import ray
-from ray import tune
 from ray.exceptions import GetTimeoutError, RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -19,30 +18,24 @@ LOOK_SECONDS = 0.5
 ADVICE = "Give --out a path that every node mounts, or an s3:// URI that every node has credentials for."
 
 
-class NodeCheck(tune.Callback):
+class NodeCheck:
     """Writes a file for each node, which a task on that node must read and write."""
 
     def __init__(self, folder: Store) -> None:
         self.folder = folder
         self.asked: set[str] = set()
         self.waiting: dict[str, tuple[str, ray.ObjectRef, float]] = {}  # by node: its address, answer and deadline
-        self.looked = 0.0
 
     def check_present_nodes(self) -> None:
         if "/runtime_resources/working_dir_files/" in self.folder.root:
             raise InputError(f"{self.folder} is in the job's working directory, which Ray deletes. {ADVICE}")
-        self._look()
+        self.look()
         while self.waiting:
             time.sleep(LOOK_SECONDS)
-            self._look()
+            self.look()
 
-    def on_step_end(self, *_: Any, **info: Any) -> None:
-        if time.monotonic() - self.looked >= LOOK_SECONDS:
-            self._look()
-
-    def _look(self) -> None:
+    def look(self) -> None:
         """Asks the new nodes, and takes the answers that have come. It does not wait."""
-        self.looked = time.monotonic()
         for node in ray.nodes():
             if node["Alive"] and node["Resources"].get("CPU") and node["NodeID"] not in self.asked:
                 self._ask(node["NodeID"], node["NodeManagerAddress"], bool(usable(node["Resources"]).get("GPU")))
@@ -50,11 +43,11 @@ class NodeCheck(tune.Callback):
             try:
                 fault = ray.get(answer, timeout=0)
             except GetTimeoutError:
-                if self.looked < deadline:
+                if time.monotonic() < deadline:
                     continue
-                fault = _unreachable(self.folder, f"no answer in {PATIENCE_SECONDS} s")
+                fault = self._unreachable(f"no answer in {PATIENCE_SECONDS} s")
             except RayTaskError as error:
-                fault = _unreachable(self.folder, str(error.cause).strip().splitlines()[-1])
+                fault = self._unreachable(str(error.cause).strip().splitlines()[-1])
             except RayError:
                 fault = None  # the node has gone again, as spot machines do
             if fault:
@@ -70,7 +63,7 @@ class NodeCheck(tune.Callback):
         sees_gpus = {"env_vars": {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}} if has_gpus else {}
         task: Any = ray.remote(num_cpus=0, max_calls=1, runtime_env=sees_gpus, scheduling_strategy=there)(_examine)
         self.asked.add(node)
-        self.waiting[node] = (address, task.remote(self.folder, file, has_gpus), self.looked + PATIENCE_SECONDS)
+        self.waiting[node] = (address, task.remote(file, has_gpus), time.monotonic() + PATIENCE_SECONDS)
 
     def _forget(self, *nodes: str) -> None:
         for node in nodes:
@@ -78,15 +71,15 @@ class NodeCheck(tune.Callback):
             with suppress(OSError):
                 (self.folder / f".probe-{node}").remove()
 
+    def _unreachable(self, cause: str) -> str:
+        return f"cannot reach the run folder {self.folder} ({cause}). {ADVICE}"
 
-def _examine(folder: Store, file: Store, has_gpus: bool) -> str | None:
-    """Says what is wrong with this node, if anything, as the rest of a sentence."""
-    try:
-        file.write(file.read())
-    except FileNotFoundError:
-        return _unreachable(folder, "it does not see the driver's files")
-    except OSError as error:
-        return _unreachable(folder, str(error).splitlines()[0])
+
+def _examine(file: Store, has_gpus: bool) -> str | None:
+    """Says what is wrong with this node's GPUs, as the rest of a sentence. It raises if it cannot use the file."""
+    if not file.exists():
+        raise OSError("it does not see the driver's files")
+    file.write(file.read())
     if not has_gpus:
         return None
     import torch
@@ -95,7 +88,3 @@ def _examine(folder: Store, file: Store, has_gpus: bool) -> str | None:
     if not problem and not torch.cuda.is_available():
         problem = "Ray counts some, but PyTorch finds none."
     return problem and f"cannot use its GPUs. {problem} To train on CPUs on purpose, start Ray with --num-gpus=0."
-
-
-def _unreachable(folder: Store, cause: str) -> str:
-    return f"cannot reach the run folder {folder} ({cause}). {ADVICE}"

@@ -39,14 +39,14 @@ def find_nodes() -> Nodes:
 
 
 def usable(resources: Resources) -> Resources:
-    """Ray counts Apple Silicon as one GPU, which alzray does not train on."""
+    """Leaves out Apple Silicon's GPU, which Ray counts and alzray does not train on."""
     if any(re.fullmatch(r"accelerator_type:M\d(-Pro|-Max|-Ultra)?", name) for name in resources):
         return {name: amount for name, amount in resources.items() if name != "GPU"}
     return resources
 
 
 def foresee(live: list[Resources], cluster_file: dict[str, Any] | None) -> Nodes:
-    """`cluster_file` is as `ray up` filled it in."""
+    """Adds the nodes that the autoscaler can launch. `cluster_file` is as `ray up` filled it in."""
     if cluster_file is None:
         return Nodes(live)
     kinds = cluster_file["available_node_types"].values()
@@ -73,7 +73,7 @@ def _cluster_file() -> dict[str, Any] | None:
 
 
 def _read_on_head() -> dict[str, Any] | None:
-    """Ray has no call for this. The autoscaler's own arguments name the file, so one left in HOME misleads nobody."""
+    """Reads the cluster file that the autoscaler's arguments name, not one left in HOME. Ray has no call for this."""
     port = ray.get_runtime_context().gcs_address.rpartition(":")[2]
     for process in psutil.process_iter(["cmdline"]):
         options = dict(argument.split("=", 1) for argument in process.info["cmdline"] or () if "=" in argument)

@@ -18,6 +18,7 @@ from alzray.engine.node_check import NodeCheck
 from alzray.engine.ray_internals import drop_runtime_environment_of_trials
 from alzray.engine.trial import trial
 
+POLL_SECONDS = 1
 TUNE_ENVIRONMENT = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # with it, an interrupted run looks like a finished one
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -32,18 +33,15 @@ def run_jobs(driver: Driver, capacity: Capacity, node_check: NodeCheck | None, *
     os.environ.update(TUNE_ENVIRONMENT, TUNE_MAX_PENDING_TRIALS_PG=str(capacity.slots + 1))
     dispatch = Dispatch(driver, capacity, Sender())
     storage = driver.run.tune_storage
-    callbacks = [DispatchCallback(dispatch), JsonLoggerCallback()]
     with ExitStack() as stack:
         stack.callback(dispatch.sender.stored.clear)
-        if node_check:
-            callbacks.append(node_check)
-        else:
+        if not node_check:
             drop_runtime_environment_of_trials(stack)
         tune.run(
             tune.with_resources(trial, _resources),
             name=time.strftime("%Y-%m-%d_%H-%M-%S"),
             search_alg=JobSearcher(dispatch),
-            callbacks=callbacks,
+            callbacks=[DispatchCallback(dispatch, node_check), JsonLoggerCallback()],
             num_samples=-1,
             # An idle actor that is kept for reuse would keep its CPU from a trainer.
             reuse_actors=not with_trainers,
@@ -89,11 +87,17 @@ class JobSearcher(tune.search.Searcher):
 class DispatchCallback(tune.Callback):
     """Tune passes each argument by name."""
 
-    def __init__(self, dispatch: Dispatch) -> None:
+    def __init__(self, dispatch: Dispatch, node_check: NodeCheck | None) -> None:
         self.dispatch = dispatch
+        self.node_check = node_check
+        self.polled_at = 0.0
 
     def on_step_end(self, *_: Any, **info: Any) -> None:
-        self.dispatch.poll()
+        if time.monotonic() - self.polled_at >= POLL_SECONDS:
+            self.polled_at = time.monotonic()
+            if self.node_check:
+                self.node_check.look()
+            self.dispatch.poll()
 
     def on_trial_complete(self, *_: Any, **info: Any) -> None:
         self.dispatch.end(info["trial"].config["job"], None)

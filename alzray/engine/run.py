@@ -11,7 +11,7 @@ import torch
 
 from alzray.engine.driver import Driver
 from alzray.engine.start import Engine
-from alzray.machine import usable_cpus
+from alzray.machine import usable_cpus, usable_gpus
 from alzray.plan.fits import one_of_each_model
 from alzray.privacy import is_open_to_all
 from alzray.runs.folder import RunFolder
@@ -25,7 +25,8 @@ def train_on_ray(driver: Driver, engine: Engine) -> None:
         console.print(f"{run} is open to all users, and its mode cannot be changed from here.", style="yellow")
     # The driver encodes the text, and PyTorch's own count ignores a container's limit.
     torch.set_num_threads(min(torch.get_num_threads(), usable_cpus()))
-    with _local_outputs(run) as (log, tensorboard), engine.session(log) as session, driver.interrupts.caught():
+    gpus = 0 if engine.address else usable_gpus()
+    with _local_outputs(run) as (log, tensorboard), engine.session(log, gpus) as session, driver.interrupts.caught():
         from alzray.engine.capacity import measure
         from alzray.engine.extraction import fill_caches
         from alzray.engine.node_check import NodeCheck
@@ -66,7 +67,7 @@ def _demand(driver: Driver) -> tuple[int, int, float]:
     widths = [fit.workers for fit in scheduler.fits.values() if scheduler.seeds or fit.key in scheduler.open]
     recipes = [fit.recipe for fit in one_of_each_model(first_fits) if fit.recipe]
     if search:
-        planned = search.space.size * len(search.plan.splits)
+        planned = search.planned_fits
         widths += [recipe.training.workers for recipe in search.space.extremes]
         recipes += search.space.extremes
     return planned, max(widths), max((step_bytes(recipe, driver.builder) for recipe in recipes), default=0)

@@ -13,7 +13,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -75,27 +75,11 @@ class Session:
 
 
 @contextmanager
-def ray_session(log: Path, address: str | None = None, *, dashboard: bool = False, gpus: int = 0) -> Iterator[Session]:
-    """Runs Ray, with all that it and its workers print sent to the log. A private one gets `gpus`, and counts none."""
-    with (
-        log.open("a", buffering=1, encoding="utf-8") as chatter,
-        output_to(chatter),
-        _joined(address, chatter) if address else private_ray(chatter, dashboard, gpus) as session,
-    ):
-        yield session
-
-
-@contextmanager
-def output_to(chatter: IO[str]) -> Iterator[None]:
-    with redirect_stdout(chatter), redirect_stderr(chatter):
-        yield
-
-
-@contextmanager
-def private_ray(chatter: IO[str], dashboard: bool, gpus: int, preload: Sequence[str] = ()) -> Iterator[Session]:
+def private_ray(chatter: IO[str], dashboard: bool, gpus: int, preload: Sequence[str]) -> Iterator[Session]:
     """Runs a Ray that listens on loopback alone, asks for a token, and contacts nothing.
 
-    With libraries to `preload`, it starts a worker per core at once, and each imports them.
+    It gets `gpus`, and counts none itself. With libraries to `preload`, it starts a worker per core at once, and
+    each imports them.
     """
     with _environment(ALWAYS | PRIVATE), _ray(chatter) as ray, _scratch_folder() as scratch:
         from alzray.engine import ray_internals
@@ -117,7 +101,6 @@ def private_ray(chatter: IO[str], dashboard: bool, gpus: int, preload: Sequence[
             with (
                 _environment(variables),
                 _children_ignoring_sigterm(),
-                output_to(chatter),
                 ray_internals.starting_quickly(dashboard),
             ):
                 context = _started(ray, num_cpus=usable_cpus(), num_gpus=gpus, include_dashboard=dashboard)
@@ -186,7 +169,8 @@ def _started(ray: Any, **options: Any) -> Any:
 
 
 @contextmanager
-def _joined(address: str, chatter: IO[str]) -> Iterator[Session]:
+def joined_cluster(chatter: IO[str], address: str) -> Iterator[Session]:
+    """Connects to a cluster of which this machine is a node."""
     if address != "auto":
         _knock(address)
     # Without the override, Ray refuses a job that sets one of the workers' variables too.

@@ -4,14 +4,14 @@ import os
 import signal
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from alzray.cache import cache_folder
 from alzray.config.recipe import Recipe
 from alzray.config.sweep import Sweep
-from alzray.engine.session import Session, output_to, private_ray, ray_session
+from alzray.engine.session import Session, joined_cluster, private_ray
 from alzray.errors import InputError
 from alzray.machine import WORKER_BYTES, nvidia_driver, usable_cpus, usable_gpus, usable_memory
 from alzray.plan.code import FROM_TIMM, backbone_module
@@ -27,37 +27,31 @@ class Engine:
     """The Ray of one sweep: a private one, or the cluster at `address`. Close it when the sweep ends."""
 
     def __init__(self, address: str | None = None, *, dashboard: bool = False) -> None:
-        # Under `ray job submit` the job's cluster is meant. Otherwise only an explicit address joins one.
-        if address is None and "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ:
-            address = os.getenv("RAY_ADDRESS", "auto")
         self.address = address
         self.dashboard = dashboard
         self._stack = ExitStack()
-        self._started: tuple[Session, IO[str], int] | None = None  # with what it has printed, and its GPUs
+        self._gpus: int | None = None  # of the Ray that is running
         self._sender: object = None  # Ray ends an actor that nobody holds
 
     def start_early(self, sweep: Sweep, only: Sequence[str] = ()) -> None:
         """Starts a private Ray, and changes no file of the run. `session` says what went wrong, if Ray is needed."""
         recipes = [variant.recipe for name, variant in sweep.variants.items() if not only or name in only]
-        if self.address or self._started or all(recipe.is_table_estimator for recipe in recipes):
+        if self.address or self._gpus is not None or all(recipe.is_table_estimator for recipe in recipes):
             return
-        with suppress(InputError, OSError), ExitStack() as stack:
+        with suppress(InputError, OSError):
             gpus = usable_gpus() if nvidia_driver() else 0  # which spares most machines the wait for PyTorch
-            chatter = stack.enter_context(tempfile.TemporaryFile("a+", buffering=1, encoding="utf-8"))
-            # A process that has imported PyTorch may have settled on a GPU other than the one it will be granted.
-            preload = [] if gpus else _preload(recipes, sweep.settings.evaluation.folds)
+            chatter = self._stack.enter_context(tempfile.TemporaryFile("a+", buffering=1, encoding="utf-8"))  # noqa: SIM115
             on_sigterm = signal.getsignal(signal.SIGTERM)
-            session = stack.enter_context(private_ray(chatter, self.dashboard, gpus, preload))
+            # A process that has imported PyTorch may have settled on a GPU other than the one it will be granted.
+            self._start(chatter, gpus, [] if gpus else _preload(recipes, sweep.settings.evaluation.folds))
             with suppress(ValueError):  # only the main thread may set a handler
                 # Ray's own calls sys.exit, for which a model that is running would be blamed.
                 signal.signal(signal.SIGTERM, signal.default_int_handler)
-                stack.callback(signal.signal, signal.SIGTERM, on_sigterm)
+                self._stack.callback(signal.signal, signal.SIGTERM, on_sigterm)
 
             from alzray.engine.job_store import Sender
 
             self._sender = Sender()
-            self._started = (session, chatter, gpus)
-            self._stack = stack.pop_all()
 
     def parallel_map(self, function: Callable[[T], R], items: Sequence[T]) -> Iterator[tuple[int, R | Exception]]:
         """Runs a function on each item, one CPU each, on a private Ray that is started only for them.
@@ -67,7 +61,7 @@ class Engine:
         if not items:
             return
         self.close()
-        with ray_session(cache_folder("logs") / "ray.log"):
+        with Engine().session(cache_folder("logs") / "ray.log"):
             import ray
 
             memory = int(min(TASK_BYTES, ray.cluster_resources()["memory"]))
@@ -82,27 +76,37 @@ class Engine:
                 yield index_of.pop(ready), result
 
     @contextmanager
-    def session(self, log: Path) -> Iterator[Session]:
+    def session(self, log: Path, gpus: int = 0) -> Iterator[Session]:
         """Runs Ray, with all that it and its workers print sent to the log. It ends with this block."""
-        gpus = 0 if self.address else usable_gpus()
-        if not self._started or self._started[2] != gpus:
-            self.close()
-            with ray_session(log, self.address, dashboard=self.dashboard, gpus=gpus) as session:
-                yield session
-            return
-        session, chatter, _ = self._started
-        with log.open("a", encoding="utf-8") as file:
-            chatter.seek(0)
-            file.write(chatter.read())
-            file.flush()
-            os.dup2(file.fileno(), chatter.fileno(), inheritable=False)
-        with closing(self), output_to(chatter):
-            yield session
+        with (
+            log.open("a", buffering=1, encoding="utf-8") as file,
+            redirect_stdout(file),
+            redirect_stderr(file),
+            closing(self),
+        ):
+            if gpus == self._gpus:  # it was started early, and from now on its file is the log
+                self._chatter.seek(0)
+                file.write(self._chatter.read())
+                os.dup2(file.fileno(), self._chatter.fileno(), inheritable=False)
+            else:
+                self.close()
+                self._start(file, gpus)
+            yield self._session
 
     def close(self) -> None:
         self._sender = None
-        self._started = None
+        self._gpus = None
         self._stack.close()
+
+    def _start(self, chatter: IO[str], gpus: int, preload: Sequence[str] = ()) -> None:
+        if self.address:
+            ray = joined_cluster(chatter, self.address)
+        else:
+            ray = private_ray(chatter, self.dashboard, gpus, preload)
+        with redirect_stdout(chatter), redirect_stderr(chatter):
+            self._session = self._stack.enter_context(ray)
+        self._chatter = chatter
+        self._gpus = gpus
 
 
 def _preload(recipes: Sequence[Recipe], folds: int) -> list[str]:

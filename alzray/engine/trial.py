@@ -9,7 +9,6 @@ from typing import Any
 
 import psutil
 import ray
-from ray import tune
 
 from alzray.engine.health import GpuFault, MemoryUse, WorkerExit
 from alzray.engine.job_store import Receiver
@@ -24,46 +23,40 @@ _bytes_at_start: int | None = None
 
 
 def trial(config: dict[str, Any]) -> None:
-    if config["workers"] == 1:
-        _train_alone(config)
-    else:
+    if config["workers"] > 1:
         _launch_trainer(config)
-    tune.report({"fits": config["fits"]})
-
-
-def _train_alone(config: dict[str, Any]) -> None:
-    receiver = Receiver()
+        return
+    receiver = Receiver(config["job"])
     ending = _train(config, receiver, rank=0)
     if ending:
         receiver.post(ending)
-    receiver.flush()
-    if isinstance(ending, GpuFault):
-        receiver.wait_until_dropped(config["job"])
+    # Asking also waits for what was posted. A bad GPU is held until the driver drops the job.
+    while receiver.references() and isinstance(ending, GpuFault):
+        time.sleep(0.5)
     if ending:
         os._exit(1)  # Tune has no other way to be told not to reuse a process
 
 
 def _train_rank(config: dict[str, Any]) -> None:
-    receiver = Receiver()
+    receiver = Receiver(config["job"])
     ending = _train(config, receiver, ray.train.get_context().get_world_rank())
     if ending and ending.cause:
         receiver.post(ending)
-        receiver.flush()
+    receiver.references()  # waits for what was posted
+    if ending and ending.cause:
         raise RuntimeError(ending.cause)
-    receiver.flush()
 
 
 def _train(config: dict[str, Any], receiver: Receiver, rank: int) -> GpuFault | WorkerExit | None:
-    """Returns None, or why this process is to train no more."""
+    """Trains a job's fits. Returns None, or why this process is to train no more."""
     global _bytes_at_start
     import torch
 
     from alzray.training import faults
-    from alzray.training.device import CPU
     from alzray.training.ranks import Ranks
     from alzray.training.shared_device import train_fits
 
-    job = config["job"]
+    job = receiver.job
     node = socket.gethostname()
     gpu = f"GPU {ray.get_gpu_ids()[0]} of {node}" if config["gpus"] else ""
     if config.get("bad_gpu") == gpu:
@@ -82,8 +75,8 @@ def _train(config: dict[str, Any], receiver: Receiver, rank: int) -> GpuFault | 
     fresh = _bytes_at_start is None
     _bytes_at_start = _bytes_at_start or _own_bytes()
     try:
-        device = faults.claim_gpu() if config["gpus"] else CPU
-        train_fits(receiver.fetch(job), report, device, Ranks(rank, config["workers"]), fresh=fresh)
+        device = faults.claim_gpu() if config["gpus"] else torch.device("cpu")
+        train_fits(receiver.fetch(), report, device, Ranks(rank, config["workers"]), fresh=fresh)
     except faults.GpuError as error:
         return GpuFault(job, gpu, str(error), _logged(error), error.key, error.certain)
     except faults.SpentWorkerError as error:
@@ -91,11 +84,13 @@ def _train(config: dict[str, Any], receiver: Receiver, rank: int) -> GpuFault | 
     # Now, not in mid-trial: a CUDA graph that goes frees a workspace, which its stream's next fit may be using.
     gc.collect()
     gc.freeze()  # what is left is the libraries, which later collections need not walk again
-    return WorkerExit(job) if _own_bytes() - _bytes_at_start > MOST_GROWTH_BYTES[device.type] else None
+    if _own_bytes() - _bytes_at_start > MOST_GROWTH_BYTES[device.type]:
+        return WorkerExit(job)
+    return None
 
 
 def _own_bytes() -> int:
-    """Without the slices and weights in Ray's shared memory, where the system tells them apart."""
+    """Measures this process, without the slices and weights in Ray's shared memory where the system can tell."""
     memory = psutil.Process().memory_info()
     return int(memory.rss - getattr(memory, "shared", 0))
 
@@ -112,7 +107,7 @@ def _launch_trainer(config: dict[str, Any]) -> None:
 
     from alzray.engine.rendezvous import PrivateTorchConfig
 
-    storage = Receiver().fetch(config["job"])[0].run.tune_storage
+    storage = Receiver(config["job"]).fetch()[0].run.tune_storage
     TorchTrainer(
         _train_rank,
         train_loop_config=config,
@@ -120,7 +115,7 @@ def _launch_trainer(config: dict[str, Any]) -> None:
         scaling_config=ScalingConfig(
             num_workers=config["workers"],
             use_gpu=bool(config["gpus"]),
-            resources_per_worker={"CPU": config["cpus"]} | ({"GPU": 1} if config["gpus"] else {}),
+            resources_per_worker={"CPU": config["cpus"], "GPU": config["gpus"]},
         ),
         run_config=RunConfig(
             name=f"train-{os.urandom(4).hex()}", storage_path=storage.root, storage_filesystem=storage.filesystem

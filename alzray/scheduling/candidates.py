@@ -1,7 +1,7 @@
 """A search's candidates, and which of them go on: grid, random or Optuna proposals, and ASHA's promotions."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice, product
@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from alzray.config.grid import Values
+from alzray.config.layers import layer_from
 from alzray.config.recipe import Recipe
 from alzray.config.sweep import Range, Search
 from alzray.config.sweep_file import changed
 from alzray.errors import InputError
 from alzray.plan.fits import Fit
+from alzray.runs.records import CandidateRecord
 
 MOST_DRAWS = 1000
 
@@ -33,6 +35,17 @@ class Candidate:
     @property
     def training(self) -> bool:
         return not self.failed and len(self.scores) <= self.rung
+
+    def record(self, rungs: Sequence[int]) -> CandidateRecord:
+        state = "complete"
+        if self.failed:
+            state = "failed"
+        elif self.training:
+            state = "waiting"
+        elif len(self.scores) < len(rungs):
+            state = "stopped"
+        scores = dict(zip(rungs, self.scores, strict=False))
+        return CandidateRecord(name=self.name, settings=self.values, scores=scores, state=state)
 
 
 class Space:
@@ -158,10 +171,7 @@ def _gains(candidates: Sequence[Candidate]) -> Iterator[tuple[Values, float]]:
 
 
 def _takes_whole_numbers(base: Recipe, key: str, allowed: Range) -> bool:
-    present: Any = base.model_dump()
-    for step in key.split("."):
-        present = present.get(step) if isinstance(present, Mapping) else None
-    if isinstance(present, float):
+    if isinstance(layer_from("", base.model_dump()).flat.get(key), float):
         return False
     if key.startswith("model.options."):  # it has no declared type, so 1 and 1.0 differ as they do in Python
         return isinstance(allowed.low, int) and isinstance(allowed.high, int)

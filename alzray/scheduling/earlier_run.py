@@ -3,45 +3,50 @@
 from collections.abc import Iterator
 
 from alzray.config.recipe import Recipe
-from alzray.plan.variants import Variants, wanted_fits
+from alzray.plan.variants import wanted_fits
 from alzray.report.written_files import WrittenFiles, table_files
 from alzray.runs.folder import RunFolder
 from alzray.runs.manifest import with_earlier_versions
 from alzray.runs.out_folder import earlier_manifest
 from alzray.runs.records import CohortRecord, Manifest, VariantRecord
 from alzray.runs.repair import damaged_fits, keep_outdated_results, set_aside
+from alzray.scheduling.recorder import with_schedule
+from alzray.scheduling.scheduler import Scheduler
 
 
 class EarlierRun:
-    """Refuses a folder that the planned sweep may not write into. Only `set_aside_damaged` changes a file."""
+    """Resumes a scheduler from its run folder, or refuses a folder that the planned sweep may not write into.
 
-    def __init__(self, run: RunFolder, planned: Manifest, variants: Variants) -> None:
+    Only `set_aside_damaged` changes a file.
+
+    Attributes:
+        manifest: The earlier command's. In a new folder it is the planned one, which has no variants.
+        resumed: The manifest to go on with, which has the hardware, versions and external cohort that still hold.
+    """
+
+    def __init__(self, run: RunFolder, planned: Manifest, scheduler: Scheduler) -> None:
         self.run = run
-        self.planned = planned
-        self.manifest = earlier_manifest(run, planned)
-        self._variants: dict[str, VariantRecord] = {}
-        if self.manifest:
+        self.scheduler = scheduler
+        earlier = earlier_manifest(run, with_schedule(planned, scheduler))
+        if earlier:
             WrittenFiles(run).refuse_users_files(table_files(planned.tables))
-            self._variants = self.manifest.variants
-        self.damaged = damaged_fits(run, self._recipes_by_key(variants))  # what is wrong, by key
-
-    def carried_over(self, variants: Variants, done: set[str]) -> Manifest:
-        """Gives the planned manifest the hardware, versions and external cohort that still hold."""
-        if not self.manifest:
-            return self.planned
+        self.manifest = earlier or planned
+        self.damaged = damaged_fits(run, self._recipes_by_key())  # what is wrong, by key
+        scheduler.resume(earlier, self.damaged)
         # Until this command trains something itself, the hardware remains what it was.
-        manifest = self.planned.model_copy(update={"hardware": self.manifest.hardware})
-        if self.manifest.external and not manifest.external:
-            manifest = self._with_external(manifest, self.manifest.external, variants)
-        return with_earlier_versions(manifest, self.manifest, variants, done)
+        resumed = planned.model_copy(update={"hardware": self.manifest.hardware})
+        if self.manifest.external and not planned.external:
+            resumed = self._with_external(resumed, self.manifest.external)
+        resumed = with_earlier_versions(resumed, earlier, scheduler.variants(), scheduler.done)
+        self.resumed = with_schedule(resumed, scheduler)
 
-    def why_retrained(self, now: Manifest, done: set[str]) -> Iterator[str]:
+    def why_retrained(self) -> Iterator[str]:
         for problem in self.damaged.values():
             yield f"{problem}. Its fit moves to damaged/, to be trained again."
         names_by_reason: dict[str, list[str]] = {}
-        for name, variant in now.variants.items():
-            before = self._variants.get(name)
-            if before and _replaces_finished_fits(variant, before, done):
+        for name, variant in self.resumed.variants.items():
+            before = self.manifest.variants.get(name)
+            if before and _replaces_finished_fits(variant, before, self.scheduler.done):
                 reason = ", ".join(_changes(variant, before)) or "the folds"
                 names_by_reason.setdefault(reason, []).append(name)
         for reason, names in names_by_reason.items():
@@ -51,27 +56,26 @@ class EarlierRun:
         """Call it with the folder locked, before anything is written."""
         for key in self.damaged:
             set_aside(self.run, key)
-        if self.run.has_lost_fits(self.manifest or self.planned.model_copy(update={"variants": {}})):
+        if self.run.has_lost_fits(self.manifest):
             keep_outdated_results(self.run)
 
-    def _recipes_by_key(self, variants: Variants) -> dict[str, Recipe | None]:
+    def _recipes_by_key(self) -> dict[str, Recipe | None]:
         """Lists the fits that this command answers for.
 
         A search's winner, added seeds and chosen folds are known from the last command alone.
         """
-        recipes = {fit.key: fit.recipe for fit in wanted_fits(variants)}
-        search = self.planned.search
-        for name, variant in self._variants.items():
-            grew = (self.planned.auto_seeds or variant.candidates) and variant.kind != "candidate"
-            is_wanted = variant.fits and variant.fits[0].key in recipes
-            if (grew and is_wanted) or (search and search.settings.variant == name):
+        recipes = {fit.key: fit.recipe for fit in wanted_fits(self.scheduler.variants())}
+        search = self.scheduler.search
+        for name, variant in self.manifest.variants.items():
+            goes_on = variant.fits and variant.fits[0].key in recipes
+            if goes_on or (search and search.variant.name == name):
                 recipes = {fit.key: variant.recipe for fit in variant.fits} | recipes
         return recipes
 
-    def _with_external(self, manifest: Manifest, external: CohortRecord, variants: Variants) -> Manifest:
+    def _with_external(self, manifest: Manifest, external: CohortRecord) -> Manifest:
         """Keeps an earlier command's --external in the results while some present network was scored on it."""
         lacking = []
-        for name, variant in variants.items():
+        for name, variant in self.scheduler.variants().items():
             refits = [self.run.fit(fit.key) for fit in variant.fits if fit.recipe and fit.split.kind == "test"]
             is_scored = all(one.external_slice_predictions(external.fingerprint) is not None for one in refits)
             if refits and is_scored:
@@ -97,14 +101,11 @@ def _replaces_finished_fits(variant: VariantRecord, before: VariantRecord, done:
 def _changes(variant: VariantRecord, before: VariantRecord) -> list[str]:
     """Names the parts of the key that differ, and the settings."""
     parts = [part for part, value in variant.key_parts.items() if before.key_parts.get(part) != value]
-    others = [part for part in parts if part != "settings"]
-    if variant.candidates != before.candidates:
-        return [*others, "tune"]
     settings = []
-    if "settings" in parts and variant.recipe and before.recipe:
+    if variant.candidates != before.candidates:
+        settings = ["tune"]
+    elif "settings" in parts and variant.recipe and before.recipe:
         earlier = before.recipe.effective()
         for section, now in variant.recipe.effective().items():
             settings += [f"{section}.{key}" for key, value in now.items() if earlier[section].get(key) != value]
-    if settings:
-        return others + settings
-    return parts
+    return [part for part in parts if part != "settings" or not settings] + settings

@@ -15,14 +15,13 @@ class Job:
 
     name: str
     fits: tuple[Fit, ...]
-    pause_after: Mapping[str, int] = field(
-        default_factory=dict
-    )  # epochs, by the key of a fit that is to stop at a rung
+    # Epochs, by the key of a fit that is to stop at a rung.
+    pause_after: Mapping[str, int] = field(default_factory=dict)
     new_process: bool = False  # so that nothing which an earlier fit left behind can be the cause of a crash
 
     @property
     def workers(self) -> int:
-        return self.fits[0].workers if self.fits else 1
+        return max((fit.workers for fit in self.fits), default=1)
 
 
 @dataclass(frozen=True)
@@ -36,41 +35,34 @@ class Crash:
 
 
 @dataclass(frozen=True)
-class FitFinished:
+class SchedulerEvent:
+    """A fit has left its worker."""
+
+    key: str
+
+
+class FitFinished(SchedulerEvent):
     """Its result is in the run folder."""
 
-    key: str
 
-
-@dataclass(frozen=True)
-class FitPaused:
+class FitPaused(SchedulerEvent):
     """It has reached a search's rung."""
 
-    key: str
+
+class FitInterrupted(SchedulerEvent):
+    """It was asked to stop, because the sweep is ending or a refit's head start is over."""
 
 
 @dataclass(frozen=True)
-class FitInterrupted:
-    """It was asked to stop, because the sweep is ending."""
+class FitFailed(SchedulerEvent):
+    """It failed by its own fault, so it is not tried again."""
 
-    key: str
-
-
-@dataclass(frozen=True)
-class FitFailed:
-    """By its own fault, so it is not tried again."""
-
-    key: str
     failure: Failure
 
 
 @dataclass(frozen=True)
-class FitCrashed:
+class FitCrashed(SchedulerEvent):
     """Its worker was lost."""
 
-    key: str
     crash: Crash
     shared: bool = False  # with other fits
-
-
-SchedulerEvent = FitFinished | FitPaused | FitInterrupted | FitFailed | FitCrashed

@@ -15,7 +15,6 @@ class Interrupts:
         self._request = run.pause_request
         self.pausing_since: float | None = None
         self.interrupted = False
-        self._asked = False
 
     @contextmanager
     def caught(self) -> Iterator[None]:
@@ -35,12 +34,12 @@ class Interrupts:
 
     def check(self) -> None:
         """Asks the fits to save themselves after a SIGTERM, and ends the sweep once it is time."""
-        if self.interrupted or (self.pausing_since and time.monotonic() - self.pausing_since > GRACE_SECONDS):
-            self.interrupted = True
+        if self.pausing_since:
+            if not self._request.exists():
+                self._request.write("")
+            self.interrupted |= time.monotonic() - self.pausing_since > GRACE_SECONDS
+        if self.interrupted:
             raise KeyboardInterrupt
-        if self.pausing_since and not self._asked:
-            self._asked = True
-            self._request.write("")
 
     def end_if_asked(self) -> None:
         """Ends the sweep after either signal, for work that has nothing to save first."""

@@ -10,7 +10,6 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
-from alzray.config.sweep import FIRST_SEEDS
 from alzray.plan.fits import Fit
 from alzray.runs.records import Epoch
 from alzray.scheduling.events import FitFinished, FitPaused, SchedulerEvent
@@ -34,7 +33,7 @@ class ProgressDisplay:
         self.done = len(scheduler.done & scheduler.fits.keys())  # each rung that a fit reaches counts too
         self.last_seen: dict[str, float] = {}  # of each running fit
         self.stalled: list[str] = []
-        self.seeds = scheduler.seeds.count if scheduler.seeds else FIRST_SEEDS
+        self.seeds = scheduler.seeds.count if scheduler.seeds else 0
         self.remarked: set[str] = set()
         self.writers: dict[str, Any] = {}
         self.line_printed_at = 0.0

@@ -28,17 +28,13 @@ def with_schedule(manifest: Manifest, scheduler: Scheduler) -> Manifest:
 class Recorder:
     """Writes the manifest and the splits as it is made, so make it with the run folder locked."""
 
-    def __init__(
-        self, run: RunFolder, plan: Plan, scheduler: Scheduler, manifest: Manifest, earlier: Manifest | None
-    ) -> None:
+    def __init__(self, run: RunFolder, plan: Plan, scheduler: Scheduler, manifest: Manifest, earlier: Manifest) -> None:
         self.run = run
         self.plan = plan
         self.scheduler = scheduler
         self.manifest = manifest
         self.neighbours = Neighbours(run)
-        self.winners = list(winners_nearby(manifest, self.neighbours.manifests))
-        if earlier:
-            self.winners += winners_of(earlier)
+        self.winners = [*winners_nearby(manifest, self.neighbours.manifests), *winners_of(earlier)]
         self._abandoned: set[tuple[str, int]] = set()
         self.write(trains=bool(scheduler.fits_left(baselines=True)))
         self._write_splits()
@@ -51,7 +47,7 @@ class Recorder:
             with_schedule(self.manifest.model_copy(update=changes), self.scheduler), self.winners
         )
         self.run.write_manifest(self.manifest)
-        self._choices = dict(self.scheduler.tuning.choices)
+        self._choices = dict(self.scheduler.choices)
 
     def take_from_neighbours(self, fit: Fit) -> bool:
         """Copies a fit that a run folder beside this one has finished, and records the versions that made it."""
@@ -76,7 +72,7 @@ class Recorder:
         if seeds and (seeds.count, seeds.state) != (len(recorded.evaluation.seeds), recorded.auto_seeds):
             self._write_splits()
             self.write()
-        if self.scheduler.tuning.choices != self._choices:
+        if self.scheduler.choices != self._choices:
             self.write()
 
     def _write_splits(self) -> None:
@@ -106,10 +102,8 @@ def _winner_as_yaml(search: SearchRule) -> str:
     if not search.winner:
         return ""
     variant = search.variant
-    base = search.plan.sweep.base.model_dump(mode="json")
-    own: dict[str, object] = {}
-    for section, settings in variant.written.model_dump(mode="json").items():
-        own |= {f"{section}.{key}": value for key, value in settings.items() if value != base[section][key]}
+    base = search.plan.sweep.base.flat
+    own = {name: value for name, value in variant.written.flat.items() if value != base[name]}
     own |= variant.searched.values | search.winner.values
     if variant.grid:
         own["tune"] = variant.grid

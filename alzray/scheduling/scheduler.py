@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from alzray.config.sweep import FIRST_SEEDS
@@ -13,7 +13,6 @@ from alzray.runs.records import Failure, Manifest
 from alzray.scheduling.events import RETRIES, FitCrashed, FitFailed, FitFinished, FitInterrupted, Job, SchedulerEvent
 from alzray.scheduling.search import SearchRule
 from alzray.scheduling.seeds import SeedRule
-from alzray.scheduling.tuning import TuningRule
 from alzray.training.refit import refit_epochs
 
 if TYPE_CHECKING:
@@ -49,7 +48,8 @@ class Scheduler:
     - With `seeds: auto`, every variant gets a further seed as soon as one comparison needs it.
     - A fit whose worker was lost is tried again, and is blamed only for crashes that it had alone.
 
-    Its attributes are for others to read.
+    The rules go by stored results alone, so a resumed sweep makes the same choices. Its attributes are for others to
+    read.
     """
 
     def __init__(
@@ -64,21 +64,24 @@ class Scheduler:
         search = plan.sweep.settings.search
         self.search = SearchRule(search, plan, planned, fingerprints, scores) if search else None
         self.seeds = SeedRule(plan, planned, scores) if plan.sweep.auto_seeds else None
-        self.tuning = TuningRule(scores, self.done)
+        self.choices: dict[str, int | None] = {}  # tuning's: the chosen option's place, by the undecided fit's key
+        self._scores = scores
         self._planned = planned
         self._queued: Variants = {}  # as they were when their fits were last added
         self._diverged: dict[str, Failure] = {}
-        self._cost: Callable[[Fit], int] = lambda fit: 0
-        self._refits: list[OpenFit] = []  # waiting for their folds
+        self._waiting: list[OpenFit] = []  # refits, for their folds
 
     def variants(self, more_seeds: int = 0) -> Variants:
         """Gives them as they are now: with a search's candidates and winner, the added seeds and tuning's choices."""
-        variants = self._planned
+        variants = dict(self._planned)
         if self.search:
-            variants = {**variants, **self.search.variants}
+            variants |= self.search.variants
         if self.seeds:
-            variants = self.seeds.extended(variants, more_seeds)
-        return self.tuning.decided(variants)
+            variants |= self.seeds.extended(variants, more_seeds)
+        for name, variant in variants.items():
+            if variant.candidates:
+                variants[name] = replace(variant, fits=list(map(self._chosen, variant.fits)))
+        return variants
 
     def first_fits(self) -> list[Fit]:
         """Lists `fits` without added seeds and chosen folds. What can change a result goes by these, resumed or not."""
@@ -100,8 +103,8 @@ class Scheduler:
     def resume(self, earlier: Manifest | None, damaged: Collection[str]) -> None:
         """Takes up an earlier command's search and seeds. The `damaged` fits are trained again."""
         if damaged:
-            self.done.difference_update(damaged)
-            self.tuning.choices.clear()
+            self.done -= set(damaged)
+            self.choices.clear()
         if self.search and earlier:
             self.search.replay(earlier, damaged)
         if self.seeds:
@@ -112,6 +115,7 @@ class Scheduler:
         self.done.update(keys)
 
     def start(self, cost: Callable[[Fit], int]) -> None:
+        """Queues the fits that are wanted. `cost` orders them."""
         self._cost = cost
         self._add_wanted()
         self._follow_rules()
@@ -122,8 +126,9 @@ class Scheduler:
             self._follow_rules()
         if not self.ready:
             return None
-        # A GPU takes several fits only when there are enough for the other GPUs too.
-        most = min(MOST_ON_A_GPU, math.ceil(len(self.ready) / gpus)) if gpus else 1
+        most = 1
+        if gpus:  # one takes several fits only when there are enough for the others too
+            most = min(MOST_ON_A_GPU, math.ceil(len(self.ready) / gpus))
         first = self.ready.popleft()
         taken = [first]
         while first.can_share and len(taken) < most and self.ready and self.ready[0].can_share:
@@ -137,7 +142,7 @@ class Scheduler:
 
     def head_start(self, best_epoch: Callable[[str], int]) -> Job | None:
         """Starts a refit early, for when no job is ready. `best_epoch` is asked of finished folds."""
-        for refit in self._refits:
+        for refit in self._waiting:
             folds = refit.fit.after
             known = [best_epoch(key) for key in folds if key in self.done]
             if not refit.can_share or 2 * len(known) <= len(folds):
@@ -147,7 +152,7 @@ class Scheduler:
             least = min(least, refit.fit.recipe.training.epochs - 1)  # it cannot end: its calibration needs all folds
             if least > refit.head_start:
                 refit.head_start = least
-                self._refits.remove(refit)
+                self._waiting.remove(refit)
                 self.running.add(refit.fit.key)
                 return Job(refit.fit.name, (refit.fit,), {refit.fit.key: least})
         return None
@@ -156,43 +161,52 @@ class Scheduler:
         """Takes events, each about a fit that is running."""
         for event in events:
             self.running.remove(event.key)
-            if isinstance(event, FitCrashed):
-                self._retry_or_fail(event)
-            elif isinstance(event, FitInterrupted):
-                self._start_again(self.open[event.key])
-            else:
-                del self.open[event.key]
-                if isinstance(event, FitFinished):
+            one = self.open.pop(event.key)
+            match event:
+                case FitFinished():
                     self.done.add(event.key)
-                elif isinstance(event, FitFailed):
-                    self._fail(event)
-        self._release_refits()
+                case FitFailed():
+                    self._fail(one.fit, event.failure)
+                case FitCrashed():
+                    self._retry_or_fail(one, event)
+                case FitInterrupted():
+                    self._start_again(one)
+        self._release()
         self._follow_rules()
 
     def baselines_finished(self, keys: Iterable[str]) -> None:
         self.done.update(keys)
         self._follow_rules()
 
-    def _fail(self, event: FitFailed) -> None:
-        """Records a failure. A chosen candidate that diverges is none, where another takes its place."""
-        if not event.failure.diverged:
-            self.failures[event.key] = event.failure
+    def _chosen(self, fit: Fit) -> Fit:
+        """Gives the option that did best in an undecided fit's inner fits, or until those are done, the fit itself."""
+        inner_keys = (inner.key for option in fit.options for inner in option.judged_by)
+        if fit.options and fit.key not in self.choices and self.done.issuperset(inner_keys):
+            self.choices[fit.key] = self._scores.best_option(fit.options)
+        place = self.choices.get(fit.key)
+        if place is None:
+            return fit
+        return fit.options[place]
+
+    def _fail(self, failed: Fit, failure: Failure) -> None:
+        """Records a failure. A tuned fold that diverges is none, where another candidate takes its place."""
+        is_searched = not self.variants()[failed.variant].wanted
+        if is_searched or not failure.diverged:
+            self.failures[failed.key] = failure
             return
-        self.tuning.choices.clear()
-        self._diverged[event.key] = event.failure
+        self.choices.clear()
+        self._diverged[failed.key] = failure
         for fit in wanted_fits(self.variants()):
             if fit.key in self._diverged:
                 self.failures[fit.key] = self._diverged[fit.key]
 
-    def _retry_or_fail(self, event: FitCrashed) -> None:
-        one = self.open[event.key]
+    def _retry_or_fail(self, one: OpenFit, event: FitCrashed) -> None:
         crash = event.crash
         if crash.counts and event.shared:
             one.crashes_shared += 1
         elif crash.counts:
             one.crashes_alone += 1
         if one.crashes_alone > RETRIES:
-            del self.open[event.key]
             self.failures[event.key] = Failure(cause=crash.cause, traceback=crash.details)
             return
         # One crash is most likely a spot machine that was taken back, which is no reason to stop sharing a GPU.
@@ -201,10 +215,11 @@ class Scheduler:
         self._start_again(one)
 
     def _start_again(self, one: OpenFit) -> None:
+        self.open[one.fit.key] = one
         if self.done.issuperset(one.fit.after):
             self.ready.appendleft(one)
         else:
-            self._refits.append(one)
+            self._waiting.append(one)
 
     def _follow_rules(self) -> None:
         if self.search:
@@ -224,22 +239,19 @@ class Scheduler:
     def _add(self, fits: Iterable[Fit], pause_after: int | None = None) -> None:
         for fit in fits:
             self.fits.setdefault(fit.key, fit)
-            if fit.key in self.done or fit.key in self.open or fit.key in self.failures:
-                continue
-            self.open[fit.key] = OpenFit(fit, pause_after)
-            if fit.after:
-                self._refits.append(self.open[fit.key])
-            else:
-                self.ready.append(self.open[fit.key])
-        self._release_refits()
+            if not (fit.key in self.done or fit.key in self.open or fit.key in self.failures):
+                self.open[fit.key] = OpenFit(fit, pause_after)
+                self._waiting.append(self.open[fit.key])
+        self._release()
 
-    def _release_refits(self) -> None:
+    def _release(self) -> None:
+        """Makes ready each fit that waits for no fold, and drops a refit of which a fold has failed."""
         waiting = []
-        for refit in self._refits:
-            if self.done.issuperset(refit.fit.after):
-                self.ready.append(refit)
-            elif self.failures.keys() & refit.fit.after:
-                del self.open[refit.fit.key]
+        for one in self._waiting:
+            if self.done.issuperset(one.fit.after):
+                self.ready.append(one)
+            elif self.failures.keys() & one.fit.after:
+                del self.open[one.fit.key]
             else:
-                waiting.append(refit)
-        self._refits = waiting
+                waiting.append(one)
+        self._waiting = waiting

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from alzray.config.grid import Values
 from alzray.config.sweep import Search
@@ -10,7 +10,7 @@ from alzray.config.sweep_file import with_searched
 from alzray.errors import InputError
 from alzray.plan.fits import Fit, Plan, refuse_too_many
 from alzray.plan.variants import Fingerprints, PlannedVariant, Variants, naming_variant, wanted_fits, with_fits
-from alzray.runs.records import CandidateRecord, Manifest, SearchRecord
+from alzray.runs.records import Manifest, SearchRecord
 from alzray.scheduling.candidates import Candidate, Space, promotable, ranking
 from alzray.tasks.metric_info import METRIC_INFO
 
@@ -38,6 +38,7 @@ class SearchRule:
         self.rungs = self.space.rungs
         refuse_too_many(sweep, self.space.size)
         self.space.check_grid()
+        self.planned_fits = self.space.size * len(plan.splits)  # roughly
         self.reduction = settings.asha.reduction if settings.asha else 1
         self.wanted = planned[settings.variant].wanted
         self.candidates: list[Candidate] = []
@@ -87,30 +88,17 @@ class SearchRule:
             self._conclude()
 
     def record(self) -> SearchRecord:
-        candidates = tuple(
-            CandidateRecord(
-                name=candidate.name,
-                settings=candidate.values,
-                scores=dict(zip(self.rungs, candidate.scores, strict=False)),
-                state=self._state(candidate),
-            )
-            for candidate in self.candidates
-        )
+        candidates = tuple(candidate.record(self.rungs) for candidate in self.candidates)
         winner = self.winner.name if self.winner else None
         return SearchRecord(settings=self.settings, candidates=candidates, winner=winner)
 
     def fits_to_come(self) -> int:
-        """Counts roughly those that it will still ask for. Each promotion counts as a fit."""
+        """Counts roughly the candidates' fits that it will still ask for. Each promotion counts as a fit."""
         if self.winner or not self.wanted or all(candidate.failed for candidate in self.candidates):
             return 0
-        folds = len(self.candidates[0].fits)
-        count = 0
-        for rung in range(len(self.rungs)):
-            reached = sum(candidate.rung >= rung for candidate in self.candidates)
-            count += folds * max(0, self._places_at(rung) - reached)
-        if self.evaluation.test == "open":
-            count += len(self.evaluation.seeds)
-        return count
+        places = sum(map(self._places_at, range(len(self.rungs))))
+        taken = sum(candidate.rung + 1 for candidate in self.candidates)
+        return max(0, places - taken) * len(self.candidates[0].fits)
 
     def abandoned_fits(self) -> Iterator[tuple[str, int]]:
         """Yields the key and rung of each fit whose candidate will not go on. One that does after all starts afresh."""
@@ -165,12 +153,3 @@ class SearchRule:
             winner = with_searched(self.variant, self.winner.values)
             self.variants |= with_fits(self.plan, self._fingerprints, winner, self._planned)
             self.variants[winner.name] = replace(self.variants[winner.name], selected=True, searched=winner.searched)
-
-    def _state(self, candidate: Candidate) -> Literal["waiting", "stopped", "complete", "failed"]:
-        if candidate.failed:
-            return "failed"
-        if candidate.training:
-            return "waiting"
-        if len(candidate.scores) < len(self.rungs):
-            return "stopped"
-        return "complete"

@@ -29,20 +29,20 @@ class SeedRule:
         self._split = "cv" if plan.sweep.settings.evaluation.folds > 1 else "test"
         possible = {name for name, variant in planned.items() if variant.note != UNTRAINABLE}
         self._comparisons = [weights for weights in _comparisons(plan.sweep, planned) if possible.issuperset(weights)]
-        self._needs_more: dict[int, bool] = {}  # by comparison, for those that are complete with `count` seeds
+        self._unsettled = self._comparisons.copy()  # those that may need more than `count` seeds
         self._further_fits: dict[tuple[str, int], list[Fit]] = {}
 
     @property
     def state(self) -> AutoSeeds:
         if self.count == MOST_SEEDS:
             return "most"
-        if len(self._needs_more) < len(self._comparisons) or any(self._needs_more.values()):
+        if self._unsettled:
             return "undecided"
         return "enough"
 
     def extended(self, variants: Variants, more: int = 0) -> Variants:
-        """Adds the fits of the seeds so far, and of `more`. A search's candidates keep to the first seeds."""
-        extended = dict(variants)
+        """Gives variants the fits of the seeds so far, and of `more`. A search's candidates get none."""
+        extended = {}
         for name, variant in variants.items():
             if variant.fits and variant.kind != "candidate":
                 fits = list(variant.fits)
@@ -58,14 +58,14 @@ class SeedRule:
         while self.count < MOST_SEEDS:
             variants = variants_with(0)
             finished = self._finished(variants, done)
-            if not self._one_needs_more(finished):
+            if not self._needs_more(finished):
                 return
             # A variant that --only leaves out could not follow, and would lose its score.
             left_out = {name for name in finished if not variants[name].wanted}
             if left_out - self._finished(variants_with(1), done).keys():
                 return
             self.count += 1
-            self._needs_more.clear()
+            self._unsettled = self._comparisons.copy()
 
     def _finished(self, variants: Variants, done: Set[str]) -> dict[str, list[Fit]]:
         """Lists the fits that give the verdict, by variant that has them all. Refits need not be waited for."""
@@ -76,25 +76,26 @@ class SeedRule:
                 finished[name] = fits
         return finished
 
-    def _one_needs_more(self, finished: Mapping[str, Sequence[Fit]]) -> bool:
-        for index, weights in enumerate(self._comparisons):
-            if index not in self._needs_more and weights.keys() <= finished.keys():
+    def _needs_more(self, finished: Mapping[str, Sequence[Fit]]) -> bool:
+        """Settles each comparison that is complete, and stops at one that needs another seed."""
+        for weights in self._unsettled.copy():
+            if weights.keys() <= finished.keys():
                 terms = [(weight, finished[name]) for name, weight in weights.items()]
-                self._needs_more[index] = needs_more_seeds(self._scores.difference(terms))
-            if self._needs_more.get(index):
-                return True
+                if needs_more_seeds(self._scores.difference(terms)):
+                    return True
+                self._unsettled.remove(weights)
         return False
 
 
 def _comparisons(sweep: Sweep, variants: Variants) -> Iterator[Mapping[str, float]]:
     """Yields the variants' weights in each table's differences, in what the MRI adds, and in a factorial's effects."""
-    baselines = [name for name, variant in variants.items() if variant.kind == "baseline"]
+    baselines = {name for name, variant in variants.items() if variant.kind == "baseline"}
+    pairs = []
     for table in sweep.settings.tables.values():
-        named = {row.variant for row in table.rows}
-        pairs = [(row.variant, row.against or table.against) for row in table.rows]
-        pairs += [(name, table.against) for name in baselines if name not in named]
-        yield from ({name: 1, against: -1} for name, against in pairs if against and name != against)
+        pairs += [(row.variant, row.against or table.against) for row in table.rows]
+        pairs += [(name, table.against) for name in baselines.difference(row.variant for row in table.rows)]
     if sweep.leading_fused_model:
-        yield from ({sweep.leading_fused_model: 1, name: -1} for name in (*CLINICAL_BASELINES, *IMAGE_CONTROLS))
+        pairs += [(sweep.leading_fused_model, name) for name in (*CLINICAL_BASELINES, *IMAGE_CONTROLS)]
+    yield from ({name: 1, against: -1} for name, against in pairs if against and name != against)
     if sweep.factorial:
         yield from (effect.weights for effect in sweep.factorial.effects())

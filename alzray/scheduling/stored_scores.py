@@ -9,7 +9,7 @@ import pandas as pd
 from alzray.config.factorial import MAX_CELLS
 from alzray.evaluation.difference import Difference
 from alzray.evaluation.predictions import Predictions
-from alzray.evaluation.tuning import has_diverged, inner_score, squared_error
+from alzray.evaluation.tuning import best_candidate, has_diverged, inner_score, squared_error
 from alzray.plan.fits import Fit, Plan
 from alzray.plan.splits import Split
 from alzray.runs.damage import DamagedFileError
@@ -52,18 +52,20 @@ class StoredScores:
         scored = [(weight, self._finished(tuple((fit.key, fit.split) for fit in fits))) for weight, fits in terms]
         return Predictions.contrast(scored, self.metric)
 
-    def of_options(self, options: Sequence[Fit]) -> list[float] | None:
-        """Scores each option of a tuned fold in its inner fits: NaN if it diverged. None if a fit is damaged."""
+    def best_option(self, options: Sequence[Fit]) -> int | None:
+        """Chooses among a tuned fold's options by their inner fits. None if one of those is damaged.
+
+        One that diverged loses. Where all did, the first is chosen, and fails for the user to see.
+        """
         try:
-            return [self._of_option(option) for option in options]
+            return best_candidate(list(map(self._of_option, options)), self.metric)
         except DamagedFileError:
             return None
 
     def _of_option(self, option: Fit) -> float:
         task = self.plan.task
         rows = pd.concat([self._rows(inner.key, inner.split) for inner in option.judged_by], ignore_index=True)
-        held_out = set(option.split.held_out)
-        rows = rows[[subject not in held_out for subject in rows["subject"].tolist()]]
+        rows = rows[~rows["subject"].astype(object).isin(option.split.held_out)]
         failure = self.run.fit(option.key).failure()
         if has_diverged(rows, task) or (failure and failure.diverged):
             return math.nan

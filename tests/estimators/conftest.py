@@ -5,8 +5,7 @@ from in_process import without_ray
 from sweep_fixtures import write_cohort, write_sweep
 
 from alzray.cli import main
-from alzray.launch import Request
-from alzray.pipeline import run_sweep
+from alzray.launch import Request, run_sweep
 from alzray.terminal import make_console
 
 OWN = """

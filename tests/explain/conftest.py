@@ -10,7 +10,7 @@ from sweep_fixtures import write_cohort, write_sweep
 
 from alzray.cohort.synthetic import PLANTED_COLUMN
 from alzray.explain import explained
-from alzray.pipeline import Request
+from alzray.launch import Request
 
 OWN_MODELS = """
 import torch

@@ -10,7 +10,7 @@ from sweep_fixtures import ROOT
 from alzray.cohort.synthetic import synthetic_cohort
 from alzray.explain.variant import explain_variant
 from alzray.inference.predict import SeedModels
-from alzray.pipeline import Request
+from alzray.launch import Request
 from alzray.terminal import make_console
 
 SMALL = (

@@ -7,7 +7,7 @@ from sweep_fixtures import write_sweep
 
 from alzray.digest import without_documentation
 from alzray.errors import InputError
-from alzray.pipeline import Request, run_sweep
+from alzray.launch import Request, run_sweep
 from alzray.plan import code
 from alzray.runs.folder import RunFolder
 from alzray.training.input_builder import InputBuilder

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from itertools import islice
 
 import pytest
 from hypothesis import given, settings
@@ -144,13 +145,15 @@ def test_a_search_finds_the_best_in_any_order_of_results_and_refits_it_alone(at_
     assert workers.epochs.total() < 0.6 * 9 * 9 * 2
 
 
-def test_a_candidate_that_fails_drops_out_and_the_next_best_wins():
+@pytest.mark.parametrize("diverged", [False, True])
+def test_a_candidate_that_fails_drops_out_and_the_next_best_wins(diverged):
     workers = Workers()
     scheduler = started(SEARCHED, workers)
-    for job in iter(scheduler.next_job, None):
+    for job in islice(iter(scheduler.next_job, None), 100):
         (fit,) = job.fits
-        failure = FitFailed(fit.key, Failure(cause="it diverged"))
+        failure = FitFailed(fit.key, Failure(cause="no number", diverged=diverged))
         scheduler.handle([failure] if fit.recipe.training.lr == 1e-3 else workers.run(job))
+    assert not scheduler.open and len(scheduler.failures) == 2
     assert scheduler.variants()["model"].recipe.training.lr == 3e-3
     assert [one.state for one in scheduler.search.record().candidates].count("failed") == 1
 

@@ -23,7 +23,7 @@ NEEDS = {"b": {3, 5}, "c": {4, 7}}
 
 def difference(luck, seeds, value=0.0):
     uncertainty = Uncertainty(Term(1e-4, 1e-4 * luck, 100), Term(0, 0, 1), seeds)
-    return Difference.of(uncertainty.estimate(value), uncertainty, 100, seeds)
+    return Difference(value, math.nan, math.nan, math.nan, 100, seeds, uncertainty.estimate(value), uncertainty)
 
 
 def no_fingerprints(recipe, download):

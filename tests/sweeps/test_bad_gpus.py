@@ -52,7 +52,7 @@ class Machine:
     def fault(self, gpu, cause=BUSY, **more):
         job = self.start()
         self.messages.append(GpuFault(job, gpu, cause, **more))
-        self.dispatch.poll(at_once=True)
+        self.dispatch.poll()
         return job
 
 
@@ -64,7 +64,7 @@ def test_a_busy_gpu_is_set_aside_at_no_cost_to_its_fit_and_tried_again_later(mon
     assert len(list(iter(machine.dispatch.next_config, None))) == 2, "one to run, and one prepared"
 
     monkeypatch.setattr(health, "time", SimpleNamespace(monotonic=lambda: float("inf")))
-    machine.dispatch.poll(at_once=True)
+    machine.dispatch.poll()
     assert holder in machine.dropped
     machine.dispatch.end(holder, "its process has ended")
     assert len(machine.crashes) == 1 and machine.dispatch.next_config()

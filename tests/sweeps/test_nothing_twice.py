@@ -59,7 +59,7 @@ def test_a_fit_that_two_sweeps_share_trains_once_and_each_folder_is_whole(run, c
     theirs = pd.read_parquet(run / "predictions.parquet").query("variant == 'fused'").reset_index(drop=True)
     other = write_sweep(tmp_path, "other", cohort=str(cohort), variants={"renamed": {}})
     assert "3 finished fits will be taken" in command("sweep", other, "--out", tmp_path / "other", "--dry-run")
-    monkeypatch.setattr("alzray.engine.driver.train_fits", lambda *_: pytest.fail("it trained"))
+    monkeypatch.setattr("in_process.train_fits", lambda *_: pytest.fail("it trained"))
     assert "Took 3 finished fits" in command("sweep", other, "--out", tmp_path / "other")
     shutil.rmtree(run)
     command("report", tmp_path / "other")

@@ -13,7 +13,7 @@ from study_fixtures import CLASSES, head, save_slices, write_rows
 from sweep_fixtures import snapshot, write_sweep
 
 from alzray.errors import InputError
-from alzray.pipeline import Request, run_sweep
+from alzray.launch import Request, run_sweep
 from alzray.runs.folder import RunFolder
 from alzray.terminal import make_console
 

@@ -7,7 +7,7 @@ from in_process import sweep_in_process
 from study_fixtures import head, save_slices, write_cohort_file, write_rows
 from sweep_fixtures import write_sweep
 
-from alzray.pipeline import Request
+from alzray.launch import Request
 
 
 def write_study(folder, scans):
