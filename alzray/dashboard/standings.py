@@ -2,29 +2,23 @@
 
 import math
 from functools import cached_property
-from typing import Any
-
-import pandas as pd
 
 from alzray.dashboard.states import Snapshot
 from alzray.evaluation.comparisons import Verdict
-from alzray.evaluation.design import Family
 from alzray.evaluation.difference import Difference
 from alzray.evaluation.predictions import Predictions
-from alzray.report.figures.shown import complete_comparisons, leading_effects
+from alzray.report.cells import Row
 from alzray.report.leaderboard import candidate_rows
 from alzray.report.results import Results
+from alzray.report.rows import leading_effects, main_pairs
 from alzray.runs.records import REPORTED
 from alzray.tasks.metric_info import METRIC_INFO
 
 SPLIT = "cv"  # a page that is watched while variants are being chosen must not show the test set's scores
-FAMILIES = [Family.MODELS, Family.BASELINES, Family.IMAGE_CONTROLS]  # of the pairs that are shown, in this order
-
-Row = dict[str, Any]  # with a `mean`, and the `low` and `high` of its interval
 
 
 class Standings:
-    """The report's own `Results`, on cross-validation alone."""
+    """The report's own `Results`, on cross-validation alone. Each row has a `mean`, a `low` and a `high`."""
 
     def __init__(self, snapshot: Snapshot, known: dict[tuple[str, ...], Predictions]) -> None:
         """`known` keeps predictions from one snapshot to the next. They hold for as long as their fits' keys do."""
@@ -63,20 +57,19 @@ class Standings:
     @cached_property
     def differences(self) -> list[Row]:
         """A factorial's effects once it has them, or else the pairs that the sweep asks for."""
-        results = self.results
-        if not results.predictions:
+        if not self.results.predictions:
             return []
-        tested = complete_comparisons(results.compare([SPLIT], results.metric))
-        rows = leading_effects(tested)
-        if rows.empty:
-            # A gap to a constant is so large that it would shrink the others to dots.
-            with_constant = tested[["variant", "against"]].isin(results.task.constant_baselines).any(axis=1)
-            tested = tested[~with_constant & ~tested.is_repeat]
-            rows = pd.concat(tested[tested.family == family] for family in FAMILIES)
-        rows = rows.rename(columns={"difference": "mean"})
-        if self.is_live:  # Holm's adjustment changes with each variant that finishes, so verdicts wait for the last
-            rows.loc[rows.verdict != Verdict.SELECTED, "verdict"] = ""
-        return rows.to_dict("records")
+        # A gap to a constant is so large that it would shrink the others to dots.
+        constants = set(self.results.task.constant_baselines)
+        rows = leading_effects(self.results) or [
+            row for row in main_pairs(self.results, SPLIT) if constants.isdisjoint([row["variant"], row["against"]])
+        ]
+        for row in rows:
+            row["mean"] = row["difference"]
+            # Holm's adjustment changes with each variant that finishes, so verdicts wait for the last.
+            if self.is_live and row["verdict"] != Verdict.SELECTED:
+                row["verdict"] = ""
+        return rows
 
     @cached_property
     def candidates(self) -> list[Row]:

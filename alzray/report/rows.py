@@ -111,6 +111,12 @@ def effect_rows(results: Results, split: str) -> list[Row]:
     return rows
 
 
+def leading_effects(results: Results) -> list[Row]:
+    """The complete effects that pictures show. Of the interactions of three factors or more, only the clear ones."""
+    rows = where(effect_rows(results, results.main_split), state="complete")
+    return [row for row in rows if row["order"] < 3 or row["is_clear"]]
+
+
 def table_rows(
     results: Results, table: TableSettings, split: str, comparisons: pd.DataFrame | None = None
 ) -> list[Row]:

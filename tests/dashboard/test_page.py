@@ -173,7 +173,7 @@ def test_a_factorial_shows_its_effects_once_every_combination_has_its_folds(tmp_
     run = simulate_run(tmp_path, variants, evaluation={"test": "sealed"}, factorial=factorial)
     effects = open_run(str(run)).table("effects")[["label", "difference", "verdict"]]
     assert [
-        [row["effect"].label, row["mean"], row["verdict"]] for row in standings(run).differences
+        [row["label"], row["mean"], row["verdict"]] for row in standings(run).differences
     ] == effects.to_numpy().tolist()
     assert all(label in text(run, "differences") for label in effects.label)
     (run.fit(keys(run, factorial.cells[-1])[0]).store / "done.json").remove()

@@ -40,12 +40,10 @@ def metrics(drawing: Drawing) -> None:
 def controls(drawing: Drawing) -> None:
     results = drawing.results
     rows = pd.DataFrame(row for row in control_rows(results) if row["state"] == "complete")
-    if rows.empty:
+    if rows.empty or set(rows.mistake) == {HONEST}:
         return
     is_honest = rows.mistake == HONEST
-    if is_honest.all():
-        return
-    labels = rows["name"]
+    labels = rows.name
     if is_honest.sum() == 1 and rows.mistake.is_unique:  # so the mistake can name the row
         labels = labels.where(is_honest, list(map(with_note, "With " + rows.mistake, rows.note)))
     kinds = is_honest.map({True: "Honest", False: "Deliberate mistake"})

@@ -12,10 +12,7 @@ from alzray.evaluation.predictions import Predictions
 from alzray.report import footnotes
 from alzray.report.figures.layout import PAGE_WIDTH, add_rows, new_figure, wrapped
 from alzray.report.figures.style import LINE_STYLES
-from alzray.report.prose import task_words, words
 from alzray.report.results import Results
-from alzray.runs.demographics import SMALLEST_GROUP
-from alzray.tasks.metric_info import METRIC_INFO
 
 MOST_ROWS = 40
 LABEL_WIDTH = 38  # characters
@@ -36,16 +33,9 @@ class Drawing:
     @cached_property
     def words(self) -> Any:
         """`templates/figures/NAME.jinja`, which sets the `title` and the axes' labels. Its text is the caption."""
-        results = self.results
-        return words(
-            f"figures/{self.name}",
-            results=results,
-            split=self.split,
-            metric=METRIC_INFO[results.metric],
-            heading=results.heading(results.metric),
-            task=task_words(results.task),
-            footnotes=footnotes,
-            smallest_group=SMALLEST_GROUP,
+        heading = self.results.heading(self.results.metric)
+        return footnotes.words_on(
+            self.results, f"figures/{self.name}", split=self.split, heading=heading, footnotes=footnotes
         )
 
     @property

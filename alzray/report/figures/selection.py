@@ -42,10 +42,8 @@ def tuning(drawing: Drawing) -> None:
 
 def search(drawing: Drawing) -> None:
     record = drawing.results.manifest.search
-    if not record:
-        return
     scored = [row for row in candidate_rows(drawing.results) if np.isfinite(row["score"])]
-    if not scored:
+    if not record or not scored:
         return
     space = record.settings.space
     for axes, name in zip(drawing.add_panels([""] * len(space), 0.88), space, strict=True):
