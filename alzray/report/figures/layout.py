@@ -24,7 +24,7 @@ def add_rows(figure: Figure, labels: Sequence[str], count: int = 1) -> list[Axes
     for axes in panels:
         axes.set(ylim=(len(labels) - 0.4, -0.6), yticks=[])
         axes.tick_params(axis="y", length=0)
-        axes.locator_params("x", nbins=4, steps=[1, 2, 5, 10])
+        axes.locator_params("x", nbins=max(3, 9 - 2 * count), steps=[1, 2, 5, 10])
         axes.grid(axis="x")
     panels[0].set_yticks(range(len(labels)), labels)
     return list(panels)
