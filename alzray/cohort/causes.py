@@ -4,8 +4,8 @@ import re
 from enum import Enum, auto
 
 from alzray.cohort.names import column_key
-from alzray.cohort.tables.joined import JoinedRows
-from alzray.cohort.tables.table import Cell, SourceRow
+from alzray.cohort.tables.record import Record
+from alzray.cohort.tables.table import Cell
 
 OTHER_DEMENTIA = "a dementia other than Alzheimer's"
 
@@ -16,19 +16,19 @@ class Cause(Enum):
     NOT_ALZHEIMERS = auto()  # which rules out AD, but not MCI
 
 
-# By column, the most telling first: what each code says. Other codes say nothing.
+# By the key of a column, the most telling first: what each code says. Other codes say nothing.
 _CODED: dict[str, dict[int, Cause]] = {
     # NACC's primary cause: 2 to 8 are Lewy body, frontotemporal and vascular diseases, 11 Huntington's, 12 prion.
-    "NACCETPR": {
+    "naccetpr": {
         1: Cause.ALZHEIMERS,
         **dict.fromkeys(range(2, 88), Cause.NOT_ALZHEIMERS),
         **dict.fromkeys([*range(2, 9), 11, 12], Cause.OTHER_DEMENTIA),
     },
-    "NACCALZP": {1: Cause.ALZHEIMERS, **dict.fromkeys([2, 3, 7], Cause.NOT_ALZHEIMERS)},
-    "NACCALZD": {1: Cause.ALZHEIMERS, 0: Cause.NOT_ALZHEIMERS},
-    "DXDDUE": {1: Cause.ALZHEIMERS, 2: Cause.OTHER_DEMENTIA},
-    "DXAD": {1: Cause.ALZHEIMERS},  # ADNI1 has these two in place of DXDDUE
-    "DXOTHDEM": {1: Cause.OTHER_DEMENTIA},
+    "naccalzp": {1: Cause.ALZHEIMERS, **dict.fromkeys([2, 3, 7], Cause.NOT_ALZHEIMERS)},
+    "naccalzd": {1: Cause.ALZHEIMERS, 0: Cause.NOT_ALZHEIMERS},
+    "dxddue": {1: Cause.ALZHEIMERS, 2: Cause.OTHER_DEMENTIA},
+    "dxad": {1: Cause.ALZHEIMERS},  # ADNI1 has these two in place of DXDDUE
+    "dxothdem": {1: Cause.OTHER_DEMENTIA},
 }
 _IN_WORDS = re.compile(
     r"dx1|dxddue|naccetpr|(primary|dementia|dx|diagnosis)?(a?etiology|cause)(ofdementia)?|"
@@ -49,35 +49,33 @@ _OTHER = re.compile(
 
 def records_cause(column: str) -> bool:
     key = column_key(column)
-    return column.upper() in _CODED or bool(_IN_WORDS.fullmatch(key) or _DIAGNOSIS.fullmatch(key))
+    return key in _CODED or bool(_IN_WORDS.fullmatch(key) or _DIAGNOSIS.fullmatch(key))
 
 
-def cause_of(label: Cell, record: JoinedRows) -> Cause | None:
-    """The cause that the label's own row gives, or else the nearest row that gives one."""
-    for row in (label.row, *record):
-        if cause := _cause_in(row, column_key(label.column)):
-            return cause
+def find_cause(label: Cell, record: Record) -> Cell | None:
+    """The cell that gives the cause in the label's own row, or else in the nearest row that has one."""
+    for row in (label.row, *record.rows):
+        keys = row.table.columns
+        for key in (*_CODED, *filter(_IN_WORDS.fullmatch, keys), *filter(_DIAGNOSIS.fullmatch, keys)):
+            cell = row.cell(key)
+            if key != column_key(label.column.name) and cause_in(cell):
+                return cell
     return None
 
 
-def _cause_in(row: SourceRow, label: str) -> Cause | None:
-    for column, codes in _CODED.items():
-        cell = None if column_key(column) == label else row.cell(column)
-        if cell and cell.is_number and int(cell.number()) in codes:
-            row.table.is_used = True
-            return codes[int(cell.number())]
-    for column in filter(_IN_WORDS.fullmatch, row.table.columns):
-        text = "" if column == label else row.text(column)
-        if _ALZHEIMERS.match(text) and not _DENIED.search(text):
-            return Cause.ALZHEIMERS
-        if _OTHER.search(text):
-            row.table.is_used = True
-            return Cause.OTHER_DEMENTIA
-        if _DENIED.search(text) or re.search(r"\bother\b", text, re.IGNORECASE):
-            return Cause.NOT_ALZHEIMERS
-    for column in filter(_DIAGNOSIS.fullmatch, row.table.columns):
-        text = "" if column == label else row.text(column)
-        if _OTHER.search(text) and not _ALZHEIMERS.match(text):
-            row.table.is_used = True
-            return Cause.OTHER_DEMENTIA
+def cause_in(cell: Cell | None) -> Cause | None:
+    """What a cell says of the cause."""
+    if not cell:
+        return None
+    key = column_key(cell.column.name)
+    if key in _CODED and cell.is_number:
+        return _CODED[key].get(int(cell.number()))
+    names_cause = _IN_WORDS.fullmatch(key)
+    is_denied = names_cause and _DENIED.search(cell.text)
+    if _ALZHEIMERS.match(cell.text) and not is_denied:
+        return Cause.ALZHEIMERS if names_cause else None
+    if _OTHER.search(cell.text):
+        return Cause.OTHER_DEMENTIA
+    if is_denied or (names_cause and re.search(r"\bother\b", cell.text, re.IGNORECASE)):
+        return Cause.NOT_ALZHEIMERS
     return None

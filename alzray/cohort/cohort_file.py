@@ -14,14 +14,18 @@ EVERY_COLUMN = "*"
 def _as_text(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("YAML reads yes, no, true and false as switches. Put the word in quotes.")
-    return str(value).strip() if isinstance(value, int | float | str) else value
+    if isinstance(value, int | float | str):
+        return str(value).strip()
+    return value
 
 
 def _by_column(value: Any) -> Any:
     """A list holds for every column, and may have mappings among its values: `[-4, {EDUC: 99}]`."""
     by_column: dict[Any, list[Any]] = {}
     for entry in as_list(value):
-        for column, codes in (entry if isinstance(entry, dict) else {EVERY_COLUMN: entry}).items():
+        if not isinstance(entry, dict):
+            entry = {EVERY_COLUMN: entry}
+        for column, codes in entry.items():
             by_column.setdefault(column, []).extend(as_list(codes))
     return by_column
 
@@ -44,6 +48,11 @@ class LabelSource(Settings):
     """The column that holds it. A known dataset has its own."""
     classes: dict[Text, Texts] | None = None
     """Each class and the values that mean it, from least to most impaired. Other values are left out."""
+
+    @property
+    def columns(self) -> list[str]:
+        """The column, if one is named."""
+        return list(filter(None, [self.column]))
 
 
 class CohortFile(Settings):

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from alzray.cohort.names import value_key
 from alzray.cohort.tables.table import Cell
-from alzray.errors import InputError
 
+CDR_NOTE = "CDR 0 is read as NC, 0.5 as MCI and 1 or more as AD. CDR 0.5 is not ADNI's clinical diagnosis of MCI."
+NO_CLASS = "the label is in no class"
 MAX_CLASSES = 20
 CLASSES = ("NC", "MCI", "AD")
 STAGES = ("none", "very_mild", "mild", "moderate")
@@ -22,52 +22,58 @@ _CLASS_WORDS = {
 }
 
 
-def stage_named(name: str) -> str | None:
-    """The stage that a name such as `VeryMildDemented` gives."""
+class Label(NamedTuple):
+    """What a study's rule makes of a scan."""
+
+    diagnosis: str = ""
+    stage: str = ""
+    label_cell: Cell | None = None
+    unlabelled: str = ""  # why, if there is no diagnosis
+    problem: str = ""  # the detail, for the terminal alone
+
+    def classed(self, diagnosis: str | None, cell: Cell) -> "Label":
+        """The same with the class that a cell's value has, or has not."""
+        if diagnosis:
+            return self._replace(diagnosis=diagnosis, label_cell=cell)
+        return self._replace(label_cell=cell, unlabelled=NO_CLASS, problem=repr(cell.text[:40]))
+
+
+def stage_named(name: str) -> str:
+    """The stage that a name such as `VeryMildDemented` gives, if any."""
     words = re.fullmatch(r"(\w+?)(demented|dementia|impairment)", re.sub(r"[\W_]", "", name.casefold()))
-    return _STAGE_WORDS.get(words[1]) if words else None
+    return _STAGE_WORDS.get(words[1], "") if words else ""
 
 
 def class_named(name: str) -> str | None:
     """NC, MCI or AD, for the usual names of these."""
-    if stage := stage_named(name):
-        return CLASS_OF_STAGE[stage]
     word = re.sub(r"[\W_]", "", name.casefold())
-    return next((label for label, pattern in _CLASS_WORDS.items() if re.fullmatch(pattern, word)), None)
+    usual = (label for label, pattern in _CLASS_WORDS.items() if re.fullmatch(pattern, word))
+    return next(usual, CLASS_OF_STAGE.get(stage_named(name)))
 
 
-def stage_of_rating(cdr: Cell) -> str:
-    key = cdr.key if cdr.key in STAGE_OF_CDR else f"{cdr.number():g}"
-    if key not in STAGE_OF_CDR:
+def class_of_cell(cell: Cell) -> str | None:
+    return class_named(cell.text)
+
+
+def stage_of_rating(cdr: Cell | None) -> str:
+    if not cdr:
+        return ""
+    stage = STAGE_OF_CDR.get(cdr.key) or STAGE_OF_CDR.get(f"{cdr.number():g}")
+    if not stage:
         raise cdr.error("but a global CDR is 0, 0.5, 1, 2 or 3. Correct it, or list it under `missing:`.")
-    return STAGE_OF_CDR[key]
+    return stage
 
 
-@dataclass(frozen=True)
-class Grouping:
-    """The cohort file's `label.classes`."""
-
-    classes: tuple[str, ...]
-    by_value: dict[str, str]
-
-    @classmethod
-    def of(cls, classes: Mapping[str, Iterable[str]], place: str) -> "Grouping":
-        by_value: dict[str, str] = {}
-        for name, values in classes.items():
-            for value in values:
-                if (other := by_value.setdefault(value_key(value), name)) != name:
-                    raise InputError(f"{place}: {value!r} is in both {other} and {name}. Keep it in one class.")
-        return cls(tuple(classes), by_value)
-
-    def class_of(self, cell: Cell) -> str | None:
-        if cell.key not in self.by_value and all(re.fullmatch(r"-?[\d.]+", value) for value in self.by_value):
-            return self.by_value.get(f"{cell.number():g}")
-        return self.by_value.get(cell.key)
+def listed_class(by_value: Mapping[str, str], cell: Cell) -> str | None:
+    """A value's class by `label.classes`. Where those list only numbers, text is an error."""
+    if cell.key not in by_value and all(re.fullmatch(r"-?[\d.]+", value) for value in by_value):
+        return by_value.get(f"{cell.number():g}")
+    return by_value.get(cell.key)
 
 
-def in_order(found: Iterable[str], declared: tuple[str, ...] = ()) -> tuple[str, ...]:
+def in_order(found: Iterable[str], declared: Iterable[str] = ()) -> tuple[str, ...]:
     """From least to most impaired where that is known, and otherwise as declared."""
-    names = declared or tuple(sorted(set(found)))
-    if set(names) <= set(CLASSES):
-        return tuple(name for name in CLASSES if name in names)
-    return declared or tuple(sorted(names, key=lambda name: {"NC": 0, "AD": 2}.get(name, 1)))
+    names = list(declared)
+    if not names or set(names) <= set(CLASSES):
+        names = sorted(set(names or found), key=lambda name: ({"NC": 0, "AD": 2}.get(name, 1), name))
+    return tuple(names)

@@ -56,6 +56,7 @@ _LASTING = re.compile(
 )
 
 
+@lru_cache(maxsize=16384)
 def feature_named(name: str) -> Feature:
     """All that a column's name tells. An unknown one means its own words: BrainVolume is "brain volume"."""
     key = column_key(name)

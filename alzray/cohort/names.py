@@ -3,6 +3,8 @@
 import glob
 import re
 import unicodedata
+from collections import Counter
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
@@ -26,10 +28,17 @@ def column_key(name: str) -> str:
 @lru_cache(maxsize=65536)
 def value_key(text: str) -> str:
     """The same for `MCI` and `mci`, for `0.50` and `0,5`, and for `007` and the `7` that a spreadsheet makes of it."""
-    if number := re.fullmatch(r"(-?)0*(\d+)(?:[.,](\d*?)0*)?", text):
-        sign, whole, decimals = number.groups()
-        return f"{sign}{whole}.{decimals}" if decimals else f"{sign}{whole}"
-    return text.casefold()
+    number = re.fullmatch(r"(-?)0*(\d+)(?:[.,](\d*?)0*)?", text)
+    if not number:
+        return text.casefold()
+    return number.expand(r"\1\2.\3").removesuffix(".")
+
+
+def one_spelling(texts: Sequence[str]) -> list[str]:
+    """Texts that differ only in case, each in their commonest spelling."""
+    counts = Counter(texts)
+    spellings = {text.casefold(): text for text in sorted(counts, key=lambda text: (counts[text], text))}
+    return [spellings[text.casefold()] for text in texts]
 
 
 def words_of(name: str) -> list[str]:

@@ -1,17 +1,18 @@
 """How a cohort was drawn from its study, for a methods section. It names no subject, and is in no fingerprint."""
 
-from __future__ import annotations
-
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from statistics import mode
 from typing import TYPE_CHECKING
 
+import pandas as pd
+
+from alzray.cohort.grouped import grouped
 from alzray.cohort.names import natural, value_key
 
 if TYPE_CHECKING:
     from alzray.cohort.cohort_file import CohortFile
-    from alzray.cohort.studies.study import ListedScan
 
 LABELLED_BY_NEAREST_VISIT = ("adni", "oasis3")
 SUBJECTS_PER_VALUE = 5
@@ -26,37 +27,42 @@ class Provenance:
     min_age: float | None = None
     keep: dict[str, tuple[str, ...]] = field(default_factory=dict)  # without values that might name a subject
     first_visit_only: bool = False
-    given_as: dict[str, int] = field(default_factory=dict)  # usable scans, by `ListedScan.given_as`
+    given_as: dict[str, int] = field(default_factory=dict)  # usable scans, by `ScanFiles.given_as`
     planes: tuple[str, ...] = ()  # none for ready slices whose cohort file does not state theirs
     subjects_left_out: dict[str, int] = field(default_factory=dict)  # by reason
 
 
 def provenance_of(
-    settings: CohortFile,
+    settings: "CohortFile",
     dataset: str | None,
-    listed: Sequence[ListedScan],
+    scans: pd.DataFrame,
     same_brain: Sequence[Sequence[str]],
-    cut_planes: Sequence[str],
+    planes: Sequence[str],
 ) -> Provenance:
-    scans = [scan for scan in listed if not scan.left_out]
-    stated_planes = settings.slices.planes if "plane" in settings.slices.model_fields_set else ()
+    """From all of a study's scans, with their labels and the reasons for which they are left out."""
+    kept = list(scans[scans.left_out == ""].itertuples())
+    if not planes and "plane" in settings.slices.model_fields_set:
+        planes = settings.slices.planes
     has_window = dataset in LABELLED_BY_NEAREST_VISIT or settings.window_days is not None
-    left_out = _subjects_left_out(listed)
+    left_out = _subjects_left_out(scans)
     left_out[SECOND_NAME] = sum(len(names) - 1 for names in same_brain)
-    labels = [(scan.subject, scan.label_cell) for scan in listed if scan.label_cell]
-    rare_labels = _rare((subject, cell.text) for subject, cell in labels if not cell.is_number)
-    classes = settings.label.classes or _label_values(scans)
-    withheld = {column: () for column in settings.keep if _rare((s.subject, s.record.text(column)) for s in scans)}
+    labels = zip(scans.subject, scans.label_cell, strict=True)
+    rare_labels = _rare((subject, cell.text) for subject, cell in labels if cell and not cell.is_number)
+    # A folder such as VeryMildDemented gives a stage in place of a cell.
+    values = {(s.diagnosis, s.label_cell.spelling if s.label_cell else s.stage.replace("_", " ")) for s in kept}
+    found = grouped(sorted(filter(all, values), key=lambda pair: (pair[0], natural(pair[1]))))
+    classes = settings.label.classes or found
+    withheld = {column: () for column in settings.keep if _rare((s.subject, s.record.text(column)) for s in kept)}
     return Provenance(
-        label_columns=tuple(sorted({scan.label_cell.column for scan in scans if scan.label_cell})),
+        label_columns=tuple(sorted({scan.label_cell.column.name for scan in kept if scan.label_cell})),
         label_values={name: tuple(v for v in classes[name] if value_key(v) not in rare_labels) for name in classes},
         window_days=settings.window if has_window else None,
         min_age=settings.min_age,
         keep=settings.keep | withheld,
         first_visit_only=settings.first_visit_only,
-        given_as=dict(Counter(scan.given_as for scan in scans)),
-        planes=tuple(dict.fromkeys(cut_planes or stated_planes)),
-        subjects_left_out={reason: count for reason, count in left_out.most_common() if count},
+        given_as=dict(Counter(scan.given_as for scan in kept)),
+        planes=tuple(dict.fromkeys(planes)),
+        subjects_left_out=dict((+left_out).most_common()),
     )
 
 
@@ -66,20 +72,8 @@ def _rare(subjects_and_texts: Iterable[tuple[str, str]]) -> set[str]:
     return {key for key, count in counts.items() if count < SUBJECTS_PER_VALUE}
 
 
-def _label_values(scans: Sequence[ListedScan]) -> dict[str, tuple[str, ...]]:
-    values = defaultdict(set)
-    for scan in scans:
-        if scan.diagnosis and (cell := scan.label_cell):
-            values[scan.diagnosis].add(cell.key if cell.is_number else cell.text)
-        elif scan.diagnosis and scan.stage:  # a folder such as VeryMildDemented
-            values[scan.diagnosis].add(scan.stage.replace("_", " "))
-    return {name: tuple(sorted(values[name], key=natural)) for name in sorted(values)}
-
-
-def _subjects_left_out(listed: Sequence[ListedScan]) -> Counter[str]:
+def _subjects_left_out(scans: pd.DataFrame) -> Counter[str]:
     """A subject without a usable scan counts once, under the commonest reason among their scans."""
-    reasons: dict[str, Counter[str]] = defaultdict(Counter)
-    for scan in sorted(listed, key=lambda scan: scan.left_out):
-        if scan.subject:  # a file outside the class folders has none
-            reasons[scan.subject][scan.left_out] += 1
-    return Counter(own.most_common(1)[0][0] for own in reasons.values() if "" not in own)
+    reasons = grouped((subject, reason) for reason, subject in sorted(zip(scans.left_out, scans.subject, strict=True)))
+    reasons.pop("", None)  # a file outside the class folders has no subject
+    return Counter(mode(own) for own in reasons.values() if all(own))

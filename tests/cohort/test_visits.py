@@ -1,20 +1,36 @@
+from pathlib import Path
+from types import SimpleNamespace
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from alzray.cohort.tables.joined import nearest_first
+from alzray.cohort.join import join
+from alzray.cohort.study import Reach, Scan, Visit, frames
 from alzray.cohort.tables.notation import parse_day, parse_number
+from alzray.cohort.tables.table import SourceRow, SourceTable
+from alzray.cohort.visits.times import VisitTime
 
 seeded = settings(derandomize=True, max_examples=60, deadline=None, database=None)
 days = st.integers(-400, 400)
 
 
+def joined_days(scan, visits, window):
+    """The days of the visits that a scan is joined with, in order."""
+    table = SourceTable(Path("visits.csv"), ["Day"])
+    rows = [Visit("P", SourceRow(table, 0, [str(day)]), Reach.VISIT, VisitTime(day)) for day in visits]
+    scans, visits = frames([Scan("P", "a", ["a.png"], VisitTime(scan))], rows)
+    files = SimpleNamespace(follows_up=False)
+    study = SimpleNamespace(visits=visits, files=files, settings=SimpleNamespace(window=window), fills_lasting=True)
+    return [row.number("Day") for row in join(study, scans).record[0].rows]
+
+
 @seeded
 @given(scan=days, visits=st.lists(days, unique=True, max_size=8), window=st.integers(0, 300), shift=days)
 def test_a_scan_gets_the_nearest_visit_in_the_window_whatever_the_order_and_the_calendar(scan, visits, window, shift):
-    found = nearest_first(scan, [(day, day) for day in visits], window)
+    found = joined_days(scan, visits, window)
     searched = [day for gap in range(window + 1) for day in dict.fromkeys((scan - gap, scan + gap)) if day in visits]
     assert found == searched
-    assert nearest_first(scan + shift, [(day + shift, day) for day in reversed(visits)], window) == found
+    assert joined_days(scan + shift, [day + shift for day in reversed(visits)], window) == [d + shift for d in found]
 
 
 @seeded

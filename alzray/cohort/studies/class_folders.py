@@ -1,70 +1,78 @@
 """A folder per class and no table, as on Kaggle."""
 
-from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import asdict
 
+from alzray.cohort.grouped import grouped
 from alzray.cohort.identity.unnamed_subjects import MAX_IMAGES, RecoveredSubjects, recover_subjects
 from alzray.cohort.images.choice import ImageKind, best_images
-from alzray.cohort.images.files import ImageFile, without_suffix
+from alzray.cohort.images.files import without_suffix
 from alzray.cohort.images.pixels import file_digest
 from alzray.cohort.images.slices import is_volume
-from alzray.cohort.labels import class_named, stage_named
+from alzray.cohort.labels import CDR_NOTE, NO_CLASS, Label, class_named, stage_named
 from alzray.cohort.names import natural, value_key
-from alzray.cohort.studies.folder_names import FiledImage, Owner, has_study_id, named_owners, sort_into_classes
-from alzray.cohort.studies.oasis import CDR_NOTE
-from alzray.cohort.studies.study import ListedScan, StudyContents
-from alzray.cohort.studies.study_files import StudyFiles
+from alzray.cohort.studies.folder_names import STUDY_ID, FiledImage, Owner, named_owners, sort_into_classes
+from alzray.cohort.study import Scan, ScanRow, Study, frames
+from alzray.cohort.study_files import StudyFiles, Tables
 from alzray.errors import InputError
 
 
-def read(files: StudyFiles) -> StudyContents:
+def read(files: StudyFiles) -> Study:
     filed = []
     scans = []
     for one in sort_into_classes(files):
         if files.labelled and (one.left_out or not one.label):
-            reason = one.left_out or "in no class folder"
-            scans.append(ListedScan("", str(one.image), images=(one.image,), left_out=reason))
+            scans.append(Scan("", str(one.image), [one.image], left_out=one.left_out or "in no class folder"))
         else:
             filed.append(one)
-    copies: dict[str, list[FiledImage]] = defaultdict(list)
-    for one in filed:
-        copies[str(one.image) if one.image.is_dicom else file_digest(one.image.path)].append(one)
+    content = {one: str(one.image) if one.image.is_dicom else file_digest(one.image.path) for one in filed}
 
     notes = ["There is no table, so there are no clinical features."]
-    if (owners := named_owners(files, filed)) is not None:
-        groups: dict[Owner, list[FiledImage]] = defaultdict(list)
-        for one in sorted(filed, key=lambda one: natural("/".join(one.inside))):
-            groups[owners[one]].append(one)
+    owners = named_owners(files, filed)
+    if owners:
+        groups = grouped((owners[one], one) for one in sorted(filed, key=lambda one: natural("/".join(one.inside))))
     else:
-        groups = _recovered_owners(files, copies)
+        groups = _recovered_owners(files, grouped((content[one], one) for one in filed))
         notes.append(
             f"The files name no one. The images themselves show {len(groups)} subjects, who are split as such."
         )
-
-    content = {one: digest for digest, same in copies.items() for one in same}
-    splits: dict[str, set[str]] = defaultdict(set)
     for owner, own in groups.items():
-        scans += _scans(files, owner, own, content)
-        splits[owner.subject].update(one.split for one in own if one.split)
-    if len(names := sorted(set().union(*splits.values()))) > 1:
+        scans += _scans(owner, own, content)
+
+    splits = {(owner.subject, one.split) for owner, own in groups.items() for one in own if one.split}
+    names = sorted({one.split for one in filed} - {""})
+    if len(names) > 1:
         notes.append(
-            f"The folders {' and '.join(names)} are pooled and split afresh by subject: "
-            f"{sum(len(own) > 1 for own in splits.values())} of the {len(splits)} subjects were in more than one."
+            f"The folders {' and '.join(names)} are pooled and split afresh by subject: {_with_several(splits)} of "
+            f"the {len({owner.subject for owner in groups})} subjects were in more than one."
         )
-    if any(scan.stage for scan in scans) and not files.grouping:
+    if any(stage_named(scan.folder) for scan in scans) and not files.class_by_value:
         notes.append(f"The folders' stages are taken for CDR 0, 0.5, 1 and 2. {CDR_NOTE}")
-    may_hold_copies = not all(has_study_id(owner.subject) for owner in groups)
-    if may_hold_copies and not files.settings.subject_pattern and (several := _with_several_scans(scans)):
+    may_hold_copies = not all(STUDY_ID.fullmatch(owner.subject) for owner in groups)
+    several = _with_several({(scan.subject, scan.name) for scan in scans if not scan.left_out})
+    if may_hold_copies and several and not files.settings.subject_pattern:
         notes.append(
             f"By their paths, {several} of the subjects have several scans. If those are of different subjects, give "
             "`subject_pattern`."
         )
-    return StudyContents(scans, names_give_order=True, may_hold_copies=may_hold_copies, notes=notes)
+    return Study(
+        Tables(files), *frames(scans), _label, names_give_order=True, may_hold_copies=may_hold_copies, notes=notes
+    )
 
 
-def _with_several_scans(scans: list[ListedScan]) -> int:
-    visits = {(scan.subject, scan.name) for scan in scans if not scan.left_out}
-    return sum(count > 1 for count in Counter(subject for subject, _ in visits).values())
+def _with_several(pairs: set[tuple[str, str]]) -> int:
+    """How many subjects are in more than one of these pairs."""
+    return sum(len(own) > 1 for own in grouped(pairs).values())
+
+
+def _label(study: Study, scan: ScanRow) -> Label:
+    by_value = study.files.class_by_value
+    label = Label(class_named(scan.folder) or scan.folder, stage_named(scan.folder))
+    if not by_value:
+        return label
+    if value_key(scan.folder) in by_value:
+        return label._replace(diagnosis=by_value[value_key(scan.folder)])
+    return Label("", label.stage, None, NO_CLASS, repr(scan.folder[:40]))
 
 
 def _recovered_owners(files: StudyFiles, copies: dict[str, list[FiledImage]]) -> dict[Owner, list[FiledImage]]:
@@ -91,7 +99,7 @@ def _unknown_subjects(files: StudyFiles, reason: str) -> InputError:
     )
 
 
-def _scans(files: StudyFiles, owner: Owner, own: list[FiledImage], content: dict[FiledImage, str]) -> list[ListedScan]:
+def _scans(owner: Owner, own: list[FiledImage], content: dict[FiledImage, str]) -> Iterator[Scan]:
     """An owner's scans, and the copies of its files that are left out."""
     first = own[0]
     for one in own:
@@ -102,29 +110,24 @@ def _scans(files: StudyFiles, owner: Owner, own: list[FiledImage], content: dict
             )
     distinct = {content[one]: one.image for one in own}
     name = "_".join(filter(None, (owner.subject, owner.visit)))
-    scans = _versions(owner, name, tuple(distinct.values()))
-    if first.label:
-        diagnosis: str | None = class_named(first.label) or first.label
-        if files.grouping:
-            diagnosis = files.grouping.by_value.get(value_key(first.label))
-        for scan in scans:
-            scan.stage = stage_named(first.label)
-            scan.set_label(diagnosis, first.label)
-    if repeated := tuple(one.image for one in own if distinct[content[one]] is not one.image):
-        scans.append(ListedScan(owner.subject, name, images=repeated, left_out="a copy of another file"))
-    return scans
+    scan = Scan(owner.subject, name, list(distinct.values()), folder=first.label)
+    yield from _visits(scan) or [scan._replace(session=name, kind=ImageKind(repeat=owner.repeat))]
+    repeated = [one.image for one in own if distinct[content[one]] is not one.image]
+    if repeated:
+        yield Scan(owner.subject, name, repeated, left_out="a copy of another file")
 
 
-def _versions(owner: Owner, name: str, images: tuple[ImageFile, ...]) -> list[ListedScan]:
-    """One scan, unless there are several volumes that are equally good: those are visits that only numbers tell."""
-    if len(images) > 1 and all(map(is_volume, images)):
-        kind, best = best_images(images, owner.subject.rpartition("/")[2])
-        if len(best) > 1 and not kind.unusable:
-            stems_differ = len({image.stem for image in best}) == len(best)
-            scans = []
-            for image in best:
-                own_name = image.stem if stems_differ and name in image.stem else without_suffix(str(image))
-                scans.append(ListedScan(owner.subject, own_name, images=(image,)))
-            scans[0].other_images = tuple(image for image in images if image not in best)
-            return scans
-    return [ListedScan(owner.subject, name, images=images, session=name, kind=ImageKind(repeat=owner.repeat))]
+def _visits(scan: Scan) -> list[Scan]:
+    """Several volumes that are equally good are visits that only numbers tell. Empty for any other scan."""
+    if len(scan.images) == 1 or not all(map(is_volume, scan.images)):
+        return []
+    kind, best = best_images(scan.images, scan.subject.rpartition("/")[2])
+    if len(best) == 1 or kind.unusable:
+        return []
+    stems_differ = len({image.stem for image in best}) == len(best)
+    scan = scan._replace(other_images=[image for image in scan.images if image not in best])
+    visits = []
+    for image in best:
+        name = image.stem if stems_differ and scan.name in image.stem else without_suffix(str(image))
+        visits.append(scan._replace(name=name, images=[image]))
+    return visits

@@ -10,14 +10,14 @@ from alzray.cohort.images.files import ImageFile, without_suffix
 from alzray.cohort.images.slices import is_volume
 from alzray.cohort.labels import MAX_CLASSES, class_named
 from alzray.cohort.names import value_key
-from alzray.cohort.studies.study_files import StudyFiles
+from alzray.cohort.study_files import StudyFiles
 from alzray.cohort.visits.codes import visit_code, visit_in_path
 
 _SPLIT = re.compile(r"(train|test|val|valid|validation|eval)(ing)?([ _-]?(set|data))?", re.IGNORECASE)
 _AUGMENTED = re.compile(r"(?<!un)(?<!non)(?<!non[ _-])augment", re.IGNORECASE)
-_STUDY_ID = re.compile(r"OAS[12]_\d{4}|OAS3\d{4}|\d{3}_S_\d{4,5}|miriad_\d+|NACC\d{6}", re.IGNORECASE)
+STUDY_ID = re.compile(r"OAS[12]_\d{4}|OAS3\d{4}|\d{3}_S_\d{4,5}|miriad_\d+|NACC\d{6}", re.IGNORECASE)
 _SUBJECT = re.compile(
-    rf"{_STUDY_ID.pattern}|(?<![a-z])(sub-[a-z0-9]+|(subj(ect)?|patient|participant|person)[ _-]?\d+)", re.IGNORECASE
+    rf"{STUDY_ID.pattern}|(?<![a-z])(sub-[a-z0-9]+|(subj(ect)?|patient|participant|person)[ _-]?\d+)", re.IGNORECASE
 )
 _VISIT = re.compile(r"(?<=[_/])(MR\d+|MR_d\d+|ses-[a-zA-Z0-9]+|I\d{3,})(?![a-zA-Z0-9])")
 _REPEAT = re.compile(r"(?:mpr|run)-(\d+)")
@@ -44,10 +44,6 @@ class Owner:
     repeat: int = 0
 
 
-def has_study_id(subject: str) -> bool:
-    return bool(_STUDY_ID.fullmatch(subject))
-
-
 def sort_into_classes(files: StudyFiles) -> list[FiledImage]:
     """Folders above the classes, such as an archive's own or train/ and test/, are passed over."""
     paths = {image: tuple(part for part in image.parts if not _SPLIT.fullmatch(part)) for image in files.images}
@@ -66,7 +62,7 @@ def sort_into_classes(files: StudyFiles) -> list[FiledImage]:
     labels = {one.label for one in filed if one.label}
     are_classes = 0 < len(labels) <= MAX_CLASSES and not any(map(_SUBJECT.search, labels))
     if not files.labelled:
-        if are_classes and (files.grouping or all(map(class_named, labels))):
+        if are_classes and (files.class_by_value or all(map(class_named, labels))):
             return filed
         return [replace(one, label="", inside=(one.label, *one.inside)) if one.label else one for one in filed]
     if not are_classes:
@@ -103,7 +99,7 @@ def _parents_of_classes(files: StudyFiles, folders: set[Folders]) -> set[Folders
             children[folder[:depth]].add(name)
 
     def is_class(name: str) -> bool:
-        return value_key(name) in files.grouping.by_value if files.grouping else bool(class_named(name))
+        return value_key(name) in files.class_by_value if files.class_by_value else bool(class_named(name))
 
     if known := _deepest_with_classes(children, is_class):
         return known
@@ -166,7 +162,7 @@ def named_owners(files: StudyFiles, filed: Sequence[FiledImage]) -> dict[FiledIm
         subjects = _without_visits(names)
 
     owners = _with_visits(subjects, has_ids=has_ids)
-    if has_ids and (pattern or any(has_study_id(name) or name.startswith("sub-") for name in subjects.values())):
+    if has_ids and (pattern or any(STUDY_ID.fullmatch(name) or name.startswith("sub-") for name in subjects.values())):
         return owners
     # Informal names may start again in every class: AD/1 is not NC/1, but AD/1_m24 is MCI/1_bl two years on.
     places = {(one.label, owner.subject, owner.visit) for one, owner in owners.items()}

@@ -1,119 +1,160 @@
-"""Adding a further table to the scans that another lists."""
+"""A user's further table → visits: whose each row is, and when."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 
+from alzray.cohort.grouped import grouped
 from alzray.cohort.names import column_key, value_key
-from alzray.cohort.studies.key_columns import KeyColumns, visit_columns
-from alzray.cohort.studies.study import ListedScan
-from alzray.cohort.studies.study_files import StudyFiles
-from alzray.cohort.tables.joined import JoinedRows
+from alzray.cohort.study import Reach, Scan, Visit
+from alzray.cohort.study_files import StudyFiles
 from alzray.cohort.tables.keys import USUAL_SUBJECTS, find_key
 from alzray.cohort.tables.table import SourceRow, SourceTable, no_such_column
-from alzray.cohort.visits.times import USUAL_CODES, USUAL_DATES, VisitTime, rows_around
+from alzray.cohort.visits.times import USUAL_TIMES, VisitColumns, VisitTime
+from alzray.errors import InputError
+
+Stack = list[SourceTable]  # tables with the same columns, which are read as one
 
 
-def join_table(
-    files: StudyFiles,
-    stack: list[SourceTable],
-    keys: KeyColumns,
-    scans: dict[ListedScan, SourceRow],
-    visits: dict[str, list[VisitTime]],
-) -> None:
-    """Add a further table's rows to the scans: by the scan, by the visit, or else by the subject."""
-    if not scans:
-        return
-    column, is_by_scan = key_of(stack, keys, scans)
-    rows: dict[str, list[SourceRow]] = defaultdict(list)
-    for table in stack:
-        table.joined_by = column
-        for row in table.rows:
-            if name := row.text(column):
-                rows[value_key(name)].append(row)
-    if is_by_scan:
-        for scan, row in scans.items():
-            own = rows.get(value_key(row.text(keys.scan or ""))) or rows.get(value_key(scan.name), [])
-            scan.record += JoinedRows.of(own)
-        for table in stack:
-            table.has_visits = True
-        return
-
-    own_rows = {scan: rows.get(value_key(subject_in(column, scan, row, keys)), []) for scan, row in scans.items()}
-    listing = {row.table for row in scans.values()}
-    has_several = any(len(own) > 1 for own in own_rows.values())
-    names = _visit_names(files, stack[0], next(iter(listing)), keys, has_several=has_several)
-    if not names:
-        for scan, own in own_rows.items():
-            scan.record += JoinedRows.of(own)
-        return
-
-    columns = {table: visit_columns(files, table, names) for table in (*listing, *stack)}
-    by_elapsed = files.settings.window_days is not None or columns[stack[0]].counts_days
-    for table in stack:
-        table.has_visits = True
-    for scan, row in scans.items():
-        timed = [(columns[other.table].time_of(other), other) for other in own_rows[scan]]
-        time = columns[row.table].time_of(row)
-        scan.record += rows_around(time, timed, files.settings.window, by_elapsed=by_elapsed)
-        scan.record = scan.record.with_lasting(JoinedRows.one_by_one(own_rows[scan]))
-        visits[scan.subject] += [visit for visit, _ in timed]
+def rows_of(stack: Stack) -> list[SourceRow]:
+    return [row for table in stack for row in table.rows]
 
 
-def key_of(stack: list[SourceTable], keys: KeyColumns, scans: dict[ListedScan, SourceRow]) -> tuple[str, bool]:
-    """The column to join by, and whether it names scans and not subjects."""
-    table = stack[0]
-    subjects = {value_key(scan.subject) for scan in scans}
-    names = {value_key(scan.name) for scan in scans}
-    if keys.scan and table.has(keys.scan):
-        # OASIS-1 calls a scan ID, and a further table may call a subject so.
-        is_of_subjects = keys.subject_of and any(value_key(row.text(keys.scan)) in subjects for row in table.rows)
-        return keys.scan, not is_of_subjects
-    if named := [name for name in keys.subject if table.has(name)]:
-        listing = next(iter(scans.values())).table
-        return next(filter(listing.has, named), named[0]), False
-    for part in stack:
-        by_scan = find_key(part, lambda text: value_key(text) in names and not text.isdecimal()) if keys.scan else None
-        if column := by_scan or find_key(part, lambda text: value_key(text) in subjects):
-            return column, bool(by_scan)
-    if usual := [name for name in USUAL_SUBJECTS if table.has(name) and name != "ID"]:
-        return usual[0], False  # it names other subjects, which a note will say
-    advice = "No other column names a subject or a scan. If one should, add its name to the list under `subject:`."
-    raise no_such_column(keys.subject[0], [table], advice)
+@dataclass(frozen=True)
+class KeyColumns:
+    """The columns by which a study's tables are joined."""
+
+    subject: Sequence[str]  # its name in any table
+    scan: str | None = None  # None where each subject has one scan, which goes by their name
+    label: str | None = None
+    visit: Sequence[str] = ()  # besides the cohort file's, where a table has them
+    subject_of: Callable[[str], str] = str  # for a study whose scans' names hold the subject's
+    days: str | None = None  # the days since the first visit, in a study that has no dates
 
 
-def subject_in(column: str, scan: ListedScan, row: SourceRow, keys: KeyColumns) -> str:
-    """What a further table's column calls a scan's subject. The list of scans may give two IDs, as PTID and RID."""
-    first_id = next(filter(row.table.has, keys.subject))
-    ids = {column_key(name) for name in (*keys.subject, *USUAL_SUBJECTS) if name != "ID" or name in keys.subject}
-    is_second_id = column_key(column) in ids - {column_key(first_id)} and row.table.has(column)
-    return row.text(column) if is_second_id else scan.subject
+class Times:
+    """Reads when a row was, from the columns of given names."""
 
+    def __init__(self, files: StudyFiles, keys: KeyColumns) -> None:
+        self.files = files
+        self.keys = keys
+        self.columns = cache(self._columns)
 
-def _visit_names(
-    files: StudyFiles, table: SourceTable, listing: SourceTable, keys: KeyColumns, *, has_several: bool
-) -> Sequence[str]:
-    """The columns by which a table's visits are matched with the scans; none to join it by subject."""
-    named = files.settings.visit
-    if table.has(*named):
-        own = visit_columns(files, table, named)
-        listed = visit_columns(files, listing, named)
-        if files.settings.window_days is not None and (own.has_only_years or listed.has_only_years):
-            raise files.error(
-                "visit",
-                f"{table.path if own.has_only_years else listing.path} gives only the year of a visit, which cannot be "
-                "matched within days. Name its month and day too, or a column of dates.",
+    def _columns(self, table: SourceTable, names: tuple[str, ...]) -> VisitColumns:
+        settings = self.files.settings
+        try:
+            return VisitColumns(
+                table, names, numbers_are_days=bool(settings.visit) and settings.window_days is not None
             )
-        if not own.compares_with(listed):
+        except InputError:
+            if table.has(*settings.visit):
+                raise
+            return VisitColumns(table, ())  # columns that only have a usual name need not make sense
+
+    def names_in(self, table: SourceTable) -> tuple[str, ...]:
+        """The cohort file's `visit`, or else the usual names."""
+        named = self.files.settings.visit
+        return named if table.has(*named) else USUAL_TIMES
+
+    def of(self, row: SourceRow, names: tuple[str, ...]) -> VisitTime:
+        time = self.columns(row.table, names).time_of(row)
+        if self.keys.days and self.files.follows_up:
+            return replace(time, date=row.number(self.keys.days))
+        return time
+
+
+class FurtherTable:
+    """A table that does not list the scans. It joins by the scan, by the visit, or else by the subject."""
+
+    def __init__(self, stack: Stack, scans: Mapping[Scan, SourceRow], times: Times) -> None:
+        """`scans` has each one's row in the table that lists them."""
+        self.stack = stack
+        self._times = times
+        self._keys = times.keys
+        self._listing = next(iter(scans.values())).table
+        self.key, self.is_by_scan = self._find_key(scans)
+        self._rows = grouped((value_key(row.text(self.key)), row) for row in rows_of(stack) if row.cell(self.key))
+        self._by_subject = {}
+        self.visit_names: tuple[str, ...] = ()  # of the columns by which it is matched with the scans, if by time
+        if not self.is_by_scan:
+            self._by_subject = self._subjects_rows(scans)
+            self.visit_names = self._find_visit_names()
+
+    def of(self, scan: Scan, listed: SourceRow) -> list[SourceRow]:
+        """A scan's rows, in a table that joins by the scan."""
+        return self._rows[value_key(listed.text(self._keys.scan or ""))] or self._rows[value_key(scan.name)]
+
+    def visits(self, rank: int) -> Iterator[Visit]:
+        """The scanned subjects' rows, in a table that joins by the visit or by the subject."""
+        table = self.stack[0]
+        files = self._times.files
+        names = self.visit_names or self._times.names_in(table)
+        columns = self._times.columns(table, names)
+        reach = Reach.ALL
+        if self.visit_names:
+            counts_days = files.settings.window_days is not None or "day" in " ".join(map(column_key, columns.codes))
+            reach = Reach.WINDOW if counts_days else Reach.VISIT
+        has_times = columns.has_dates or columns.codes or table.has(*filter(None, [self._keys.days]))
+        is_timed = self.visit_names or (files.follows_up and has_times)
+        for (subject, _), rows in self._by_subject.items():
+            for row in rows:
+                yield Visit(subject, row, reach, self._times.of(row, names) if is_timed else None, rank=rank)
+
+    def _find_key(self, scans: Mapping[Scan, SourceRow]) -> tuple[str, bool]:
+        """The column to join by, and whether it names scans and not subjects."""
+        keys = self._keys
+        table = self.stack[0]
+        subjects = {value_key(scan.subject) for scan in scans}
+        names = {value_key(scan.name) for scan in scans if keys.scan}
+        if keys.scan and table.has(keys.scan):
+            # OASIS-1 calls a scan ID, and a further table may call a subject so.
+            values = (value_key(row.text(keys.scan)) for row in table.rows)
+            return keys.scan, keys.scan not in keys.subject or subjects.isdisjoint(values)
+        named = list(filter(table.has, keys.subject))
+        if named:
+            return next(filter(self._listing.has, named), named[0]), False
+        for part in self.stack:
+            by_scan = find_key(part, lambda text: value_key(text) in names and not text.isdecimal())
+            column = by_scan or find_key(part, lambda text: value_key(text) in subjects)
+            if column:
+                return column, bool(by_scan)
+        for name in filter(table.has, USUAL_SUBJECTS):
+            return name, False  # it names other subjects, which a note will say
+        advice = "No other column names a subject or a scan. If one should, add its name to the list under `subject:`."
+        raise no_such_column(keys.subject[0], [table], advice)
+
+    def _subjects_rows(self, scans: Mapping[Scan, SourceRow]) -> dict[tuple[str, str], list[SourceRow]]:
+        """By the subject, and what this table calls them. The list of scans may give two IDs, as PTID and RID."""
+        first_id = next(filter(self._listing.has, self._keys.subject))
+        ids = set(map(column_key, (*self._keys.subject, *USUAL_SUBJECTS))) - {column_key(first_id)}
+        is_second_id = column_key(self.key) in ids and self._listing.has(self.key)
+        called = [(scan.subject, row.text(self.key) if is_second_id else scan.subject) for scan, row in scans.items()]
+        return {(subject, value_key(name)): self._rows[value_key(name)] for subject, name in called}
+
+    def _find_visit_names(self) -> tuple[str, ...]:
+        files = self._times.files
+        table = self.stack[0]
+        names = files.settings.visit
+        is_named = table.has(*names)
+        if not is_named:
+            has_several = any(len(rows) > 1 for rows in self._by_subject.values())
+            if not (has_several or table.has(*self._keys.visit, *filter(None, [self._keys.label]))):
+                return ()
+            names += USUAL_TIMES
+        own, listed = (self._times.columns(one, names) for one in (table, self._listing))
+        for columns in (own, listed):
+            if is_named and columns.has_only_years and files.settings.window_days is not None:
+                raise files.error(
+                    "visit",
+                    f"{columns.path} gives only the year of a visit, which cannot be matched within days. Name its "
+                    "month and day too, or a column of dates.",
+                )
+        if own.compares_with(listed):
+            return names
+        if is_named:
             raise files.error(
                 "visit",
-                f"the visits in {table.path} cannot be matched with the scans in {listing.path}. Name a column of "
+                f"the visits in {own.path} cannot be matched with the scans in {listed.path}. Name a column of "
                 "dates in both, or a column of visit codes in both.",
             )
-        return named
-    candidates = [keys.visit]
-    if has_several or (keys.label and table.has(keys.label)):
-        candidates.append((*named, *USUAL_DATES, *USUAL_CODES))
-    for names in candidates:
-        if visit_columns(files, table, names).compares_with(visit_columns(files, listing, names)):
-            return names
-    return ()
+        return ()

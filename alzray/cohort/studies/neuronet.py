@@ -2,15 +2,14 @@
 
 import os
 import re
-from pathlib import Path
+from dataclasses import replace
 
 from alzray.cohort.meanings import feature_named, is_recognised
 from alzray.cohort.names import column_key
-from alzray.cohort.studies.joining import listed_scans
-from alzray.cohort.studies.key_columns import KeyColumns
-from alzray.cohort.studies.own_study import label_by_column
-from alzray.cohort.studies.study import StudyContents
-from alzray.cohort.studies.study_files import StudyFiles
+from alzray.cohort.studies.further_tables import KeyColumns
+from alzray.cohort.studies.listed import read_listed
+from alzray.cohort.study import Study
+from alzray.cohort.study_files import StudyFiles
 from alzray.cohort.tables.table import SourceTable
 
 SUBJECT = "subject_id"
@@ -19,22 +18,20 @@ FOLDER = "slice_dir"
 _NO_FEATURE = re.compile(r"cdr|^dx|diagnos|group|label|class|date|^(r|pt|image|subject)?id$|^unnamed|^$|slicedir")
 
 
-def read(files: StudyFiles) -> StudyContents:
+def read(files: StudyFiles) -> Study:
+    settings = files.settings
     usual = [files.path("subjects.csv"), *files.path(".").glob("metadata.csv")]
-    tables = files.read_tables([SUBJECT, LABEL, FOLDER], paths=None if files.settings.table else usual)
-    if "images" not in files.settings.model_fields_set:
-        listed = [files.path(row.text(FOLDER)) for table in tables for row in table.rows if row.cell(FOLDER)]
-        if parents := [folder.absolute().parent for folder in listed if folder.is_dir()]:
-            files.root = Path(os.path.commonpath(parents))
-    label = files.settings.label.column or LABEL
-    scans = listed_scans(files, tables, KeyColumns([SUBJECT, *files.settings.subject], FOLDER, label))
-    features = {column_key(name): name for table in tables for name in table.header if _is_feature(table, name)}
-    return StudyContents(
-        scans,
-        label_columns=label_by_column(files, scans, label),
-        usual_features=[features[key] for key in sorted(features)],
-        names_give_order=not files.settings.visit,
-    )
+    tables = files.read_tables([SUBJECT, LABEL, FOLDER], files.listed or usual)
+    folders = [files.path(row.text(FOLDER)) for table in tables.clinical for row in table.rows if row.cell(FOLDER)]
+    parents = [folder.absolute().parent for folder in folders if folder.is_dir()]
+    if parents and "images" not in settings.model_fields_set:
+        settings = settings.model_copy(update={"images": os.path.commonpath(parents)})
+        tables = replace(tables, files=replace(files, settings=settings))
+    study = read_listed(tables, KeyColumns([SUBJECT, *settings.subject], FOLDER, settings.label.column or LABEL))
+    features = {
+        column_key(name): name for table in tables.clinical for name in table.header if _is_feature(table, name)
+    }
+    return replace(study, usual_features=[features[key] for key in sorted(features)])
 
 
 def _is_feature(table: SourceTable, name: str) -> bool:
@@ -42,4 +39,4 @@ def _is_feature(table: SourceTable, name: str) -> bool:
         return True
     if _NO_FEATURE.search(column_key(name)):
         return False
-    return is_recognised(name) or any(cell.is_number for row in table.rows if (cell := row.cell(name)))
+    return is_recognised(name) or any(cell.is_number for cell in filter(None, (row.cell(name) for row in table.rows)))

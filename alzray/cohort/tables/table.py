@@ -1,13 +1,15 @@
 """A table's rows and cells, each of which knows the file and line that it came from."""
 
 import re
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
+from alzray.cohort.grouped import grouped
 from alzray.cohort.names import column_key, tidy, value_key
 from alzray.cohort.scan_measures import may_be_derived
 from alzray.cohort.tables.notation import date_order, decimal_mark, parse_day, parse_number
@@ -25,7 +27,7 @@ class SourceTable:
 
     path: Path
     header: list[str]
-    all_names: list[str] = field(default_factory=list)  # with the columns of a very large table that were not kept
+    all_names: Sequence[str] = ()  # with the columns of a very large table that were not kept
     rows: list["SourceRow"] = field(default_factory=list)
 
     # How to read it. Columns and values are given by their keys.
@@ -34,21 +36,11 @@ class SourceTable:
     ranges: Mapping[str, ValidRange | None] = field(default_factory=dict)  # in place of what a column's name tells
     day_first: bool | None = None  # for dates whose column does not settle it
     limits_are_values: bool = False  # an assay's ">1700" is read as 1700
-    has_visits: bool = False  # its rows are joined by visit or by scan, and not by subject alone
-
-    # What reading it has shown.
-    is_used: bool = False  # it lists the scans, or has given one a value
-    joined_by: str | None = None  # the column by which a further table's rows found their scans
-    used_columns: set[str] = field(default_factory=set)  # the keys of those that have given a scan a value
-    repeats: set["SourceRow"] = field(default_factory=set)  # rows that say what another does
-    impossible: dict[str, set[int]] = field(default_factory=dict)  # by column, the lines whose values are out of range
 
     @cached_property
     def positions(self) -> dict[str, list[int]]:
-        positions: dict[str, list[int]] = {}
-        for position, name in enumerate(self.header):
-            positions.setdefault(column_key(name), []).append(position)
-        return positions
+        """Where the columns of each key are."""
+        return dict(grouped((column_key(name), position) for position, name in enumerate(self.header)))
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
@@ -60,48 +52,50 @@ class SourceTable:
         return decimal_mark(text for row in self.rows for text in row.texts)
 
     @cached_property
-    def contents(self) -> list["ColumnContents"]:
-        return [ColumnContents(self, position, name) for position, name in enumerate(self.header)]
+    def contents(self) -> dict[str, "SourceColumn"]:
+        return {key: SourceColumn(self, own[0], self.header[own[0]]) for key, own in self.positions.items()}
 
     def has(self, *names: str) -> bool:
         """Whether it has a column of any of these names."""
-        return any(column_key(name) in self.positions for name in names)
+        return not self.positions.keys().isdisjoint(map(column_key, names))
 
     def require(self, *names: str) -> None:
         for name in names:
             if not self.has(name):
                 raise no_such_column(name, [self])
 
-    def cell_at(self, row: "SourceRow", position: int) -> "Cell | None":
-        """None where the value is missing, or cannot be true."""
-        column = self.contents[position]
-        text = tidy(row.texts[position])
-        key = value_key(text)
-        if key in self.missing_in.get(column_key(column.name), ()):
-            return None
-        if key.startswith("-") and key in column.real_codes:
-            return Cell(row, position, text)
-        valid = column.valid
-        if valid is AGES and (capped := _CAPPED_AGE.fullmatch(text)):
-            text = capped[1]
-        elif self.limits_are_values:
-            text = text.lstrip("<>")
-        numbers = _readings(text).values() if valid else ()
-        if key in self.missing and not (valid and any(map(valid.holds, numbers))):
-            return None
-        if valid and numbers and all(map(valid.rules_out, numbers)) and not column.is_standardised:
-            self.impossible.setdefault(column.name, set()).add(row.line)
-            return None
-        return Cell(row, position, text)
 
-
-@dataclass
-class ColumnContents:
-    """What a column's values show together, which one cell leaves open."""
+@dataclass(eq=False)
+class SourceColumn:
+    """A table's column. Its values together settle what one cell leaves open."""
 
     table: SourceTable
     position: int
     name: str
+
+    def stated(self, row: "SourceRow") -> str:
+        """A row's value; empty where it is missing."""
+        text = tidy(row.texts[self.position])
+        key = value_key(text)
+        if key in self.table.missing_in.get(column_key(self.name), ()):
+            return ""
+        if self.valid is AGES and (capped := _CAPPED_AGE.fullmatch(text)):
+            text = capped[1]
+        elif self.table.limits_are_values:
+            text = text.lstrip("<>")
+        if key not in self.table.missing or self._is_real_code(key):
+            return text
+        return text if self.valid and any(map(self.valid.holds, _readings(text).values())) else ""
+
+    def rules_out(self, text: str) -> bool:
+        """Whether this is a number that the column's measure cannot take."""
+        if not self.valid or self._is_real_code(value_key(text)):
+            return False
+        numbers = _readings(text).values()
+        return bool(numbers) and all(map(self.valid.rules_out, numbers)) and not self.is_standardised
+
+    def _is_real_code(self, key: str) -> bool:
+        return key.startswith("-") and key in self.real_codes
 
     @cached_property
     def texts(self) -> list[str]:
@@ -113,9 +107,10 @@ class ColumnContents:
         return decimal_mark(self.texts) or self.table.usual_mark
 
     @cached_property
-    def day_first(self) -> bool | None:
-        shown = date_order(self.texts)
-        return self.table.day_first if shown is None else shown
+    def date_orders(self) -> list[bool]:
+        """Whether the day comes first: both answers, where neither the dates nor the cohort file settle it."""
+        known = [order for order in (date_order(self.texts), self.table.day_first) if order is not None]
+        return known[:1] or [True, False]
 
     @cached_property
     def valid(self) -> ValidRange | None:
@@ -157,21 +152,44 @@ class ColumnContents:
         return False
 
 
+@lru_cache(maxsize=65536)
 def _readings(text: str) -> dict[str, float]:
     """A number's value under each decimal mark that fits it."""
-    return {mark: value for mark in ".," if (value := parse_number(text, mark)) is not None}
+    values = {mark: parse_number(text, mark) for mark in ".,"}
+    return {mark: value for mark, value in values.items() if value is not None}
 
 
-def no_such_column(name: str, tables: Iterable[SourceTable], otherwise: str = "") -> InputError:
-    tables = list(tables)
+def no_such_column(name: str, tables: Sequence[SourceTable], otherwise: str = "") -> InputError:
     columns = dict.fromkeys(column for table in tables for column in table.all_names or table.header if column)
     files = ", ".join(sorted({str(table.path) for table in tables})[:4])
     hint = suggest(name, get_close_matches(name, columns, n=1) or list(columns)[:200])
     return InputError(f"{files}: there is no column {name!r}. {hint} {otherwise}".strip())
 
 
+class HasCells(ABC):
+    """A row, or several that are read as one."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def cell(self, *names: str) -> "Cell | None":
+        """The first of these columns that has a value here."""
+
+    def text(self, *names: str) -> str:
+        cell = self.cell(*names)
+        return cell.text if cell else ""
+
+    def number(self, *names: str) -> float | None:
+        cell = self.cell(*names)
+        return cell.number() if cell else None
+
+    def day(self, *names: str) -> float | None:
+        cell = self.cell(*names)
+        return cell.day() if cell else None
+
+
 @dataclass(frozen=True, eq=False, slots=True)
-class SourceRow:
+class SourceRow(HasCells):
     table: SourceTable
     line: int
     texts: list[str]
@@ -179,32 +197,35 @@ class SourceRow:
     def __str__(self) -> str:
         return f"{self.table.path}, line {self.line}"
 
+    @property
+    def content(self) -> tuple[Sequence[str], ...]:
+        """A sort key that does not depend on the order of rows, columns or files."""
+        return self.table.columns, sorted(self.texts)
+
+    def written(self, key: str) -> str:
+        """The text in the column with this key, even if it means missing."""
+        return tidy(self.texts[self.table.positions[key][0]])
+
     def cell(self, *names: str) -> "Cell | None":
-        """The first of these columns that the table has and that is not missing here."""
         for name in names:
-            positions = self.table.positions.get(column_key(name), [])
-            if len(positions) > 1 and len({tidy(self.texts[position]) for position in positions}) > 1:
+            column = self.table.contents.get(column_key(name))
+            if not column:
+                continue
+            if len({tidy(self.texts[position]) for position in self.table.positions[column_key(name)]}) > 1:
                 raise InputError(f"{self}: two columns are called {name!r}, and they differ. Rename one.")
-            if positions and (cell := self.table.cell_at(self, positions[0])):
-                return cell
+            text = column.stated(self)
+            if text and not column.rules_out(text):
+                return Cell(self, column, text)
         return None
-
-    def text(self, *names: str) -> str:
-        return cell.text if (cell := self.cell(*names)) else ""
-
-    def number(self, *names: str) -> float | None:
-        return cell.number() if (cell := self.cell(*names)) else None
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Cell:
-    row: SourceRow
-    position: int
-    text: str
+    """A value that is neither missing nor impossible, and where it stands."""
 
-    @property
-    def column(self) -> str:
-        return self.row.table.header[self.position]
+    row: SourceRow
+    column: SourceColumn
+    text: str
 
     @property
     def key(self) -> str:
@@ -214,35 +235,38 @@ class Cell:
     def is_number(self) -> bool:
         return bool(_readings(self.text))
 
+    @property
+    def spelling(self) -> str:
+        """As it is shown: a number without spare zeros, and anything else as it was written."""
+        return self.key if self.is_number else self.text
+
     def error(self, problem: str) -> InputError:
-        return InputError(f"{self.row}: {self.column} is {self.text[:60]!r}, {problem}")
+        return InputError(f"{self.row}: {self.column.name} is {self.text[:60]!r}, {problem}")
 
     def number(self) -> float:
-        if not self.is_number:
+        readings = _readings(self.text)
+        if not readings:
             raise self.error(
                 "which is not a number. Correct it, or list the value under `missing:` or the column under "
                 "`categories:` in the cohort file."
             )
-        readings = _readings(self.text)
         if len(set(readings.values())) == 1:
-            return readings.popitem()[1]
-        mark = self.row.table.contents[self.position].mark
-        if mark is None and "," in self.text:
+            return min(readings.values())
+        if not self.column.mark and "," in self.text:
             raise self.error(
                 "and the table does not show whether that comma marks decimals or thousands. Save it with decimal "
                 "points and no thousands marks."
             )
-        return readings[mark or "."]
+        return readings[self.column.mark or "."]
 
     def day(self) -> float:
         """A date, as a count of days."""
-        day_first = self.row.table.contents[self.position].day_first
-        readings = {parse_day(self.text, order) for order in ([True, False] if day_first is None else [day_first])}
-        if len(readings) > 1:
+        day, *others = {parse_day(self.text, order) for order in self.column.date_orders}
+        if others:
             raise self.error(
                 "and the column does not show whether the day or the month comes first. Add `dates: day_first` or "
                 "`dates: month_first` to the cohort file. If the year comes first, write it with four digits."
             )
-        if (day := readings.pop()) is None:
+        if day is None:
             raise self.error("which is not a date like the column's others. Write it as 2024-01-31, or 2024-01.")
         return day

@@ -1,7 +1,6 @@
 """What the name of a visit or session says about its time: `bl`, `ses-M012`, `V2`, `retest`."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -70,8 +69,11 @@ def visit_code(name: str) -> VisitCode:
     (True, True)
     """
     name = re.sub(r"^sess?-", "", name.casefold())
-    if dated := _dated(name):
-        return dated
+    days = {parse_day(name, day_first) or 0 for day_first in (True, False) if is_date(name)} - {0}
+    if len(days) == 1:
+        return VisitCode(Phase.LATER, "date", tuple(days))
+    if days or _YEAR_MAY_BE_LAST.search(name):  # a date that has no one reading orders nothing
+        return VisitCode(Phase.LATER, name)
     if re.fullmatch(r"-?\d+(\.\d+)?", value_key(name)):
         return VisitCode(Phase.LATER, "number", (float(value_key(name)),))
     key = re.sub(r"(?<!\d)[ _-]+|[ _-]+(?!\d)", "", name)
@@ -91,35 +93,23 @@ def visit_code(name: str) -> VisitCode:
     if _BEFORE.fullmatch(word):
         return VisitCode(Phase.BASELINE, word, numbers)
     if _AFTER.fullmatch(word):
-        return VisitCode(Phase.LATER, "followup" if word in ("fu", "fup") else word, numbers)
+        return VisitCode(Phase.LATER, re.sub("^fup?$", "followup", word), numbers)
     return VisitCode(Phase.LATER, re.sub(r"\d+", "#", key), numbers)
 
 
-def _dated(name: str) -> VisitCode | None:
-    """A date that cannot be read in just one way is on a scale of its own, so that it orders nothing."""
-    days = {day for day_first in (True, False) if is_date(name) and (day := parse_day(name, day_first))}
-    if len(days) == 1:
-        return VisitCode(Phase.LATER, "date", (days.pop(),))
-    if days or _YEAR_MAY_BE_LAST.search(name):
-        return VisitCode(Phase.LATER, name)
-    return None
-
-
-def sort_keys(codes: Sequence[VisitCode]) -> list[tuple[float, ...]] | None:
-    """A key for each code that puts them in order of time, or None if their order cannot be known."""
-    scales = defaultdict(set)
-    for code in codes:
-        scales[code.phase].add(code.scale)
-    if any(len(own) > 1 for own in scales.values()):
-        return None
-    return [(code.phase, *code.position) for code in codes]
+def sort_keys(codes: Sequence[VisitCode | None]) -> list[tuple[float, ...]]:
+    """A key for each code that puts them in order of time. Empty if one is missing, or their order cannot be known."""
+    known = list(filter(None, codes))
+    if len(known) < len(codes) or len({(code.phase, code.scale) for code in known}) > len({c.phase for c in known}):
+        return []
+    return [(code.phase, *code.position) for code in known]
 
 
 def codes_in_names(names: Sequence[str], subject: str) -> list[VisitCode]:
     """What tells the names of one subject's scans apart, read as visits. A name without any such part is the first."""
-    dates = [_DATE.search(name) for name in names]
-    if all(dates) and len({date[0] for date in dates if date}) > 1:
-        return [visit_code(date[0]) for date in dates if date]
+    dates = [date for name in names for date in _DATE.findall(name)[:1]]
+    if len(dates) == len(names) and len(set(dates)) > 1:
+        return list(map(visit_code, dates))
     parts = [re.findall(r"[^\W_]+", name.casefold().removeprefix(subject.casefold())) for name in names]
     for end in (0, -1):
         while all(parts) and len({own[end] for own in parts}) == 1 and min(map(len, parts)) > 1:

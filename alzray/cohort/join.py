@@ -1,0 +1,82 @@
+"""The one join: each scan takes the rows of its subject that hold at its time."""
+
+from collections.abc import Iterable, Sequence
+
+import pandas as pd
+
+from alzray.cohort.first_visit import later_rows
+from alzray.cohort.grouped import grouped
+from alzray.cohort.meanings import is_lasting
+from alzray.cohort.study import Reach, ScanRow, Study, VisitRow
+from alzray.cohort.tables.record import Record, Rows
+from alzray.cohort.visits.times import UNKNOWN
+
+
+def join(study: Study, scans: pd.DataFrame) -> pd.DataFrame:
+    """Add three columns to the scans.
+
+    - `record`: its rows
+    - `later`: for progression, the rows after it, which its record lacks, and how many days after, or `UNKNOWN`
+    - `after_baseline`: its time shows it to be of a later visit, even if the subject has no earlier scan
+    """
+    # Rows that are equally near are taken in the order of their content, so that their order in a file decides nothing.
+    visits = sorted(study.visits.itertuples(), key=lambda visit: visit.row.content)
+    by_subject = grouped((visit.subject, visit) for visit in visits)
+    times = grouped(pair for frame in (scans, study.visits) for pair in zip(frame.subject, frame.time, strict=True))
+    joined = []
+    for scan in scans.itertuples():
+        own = by_subject[scan.subject]
+        later = {}
+        if not scan.images:
+            own = [visit for visit in own if visit.scan == scan.name]
+        elif study.files.follows_up and not scan.left_out:
+            later = later_rows(study, scan, own)
+        record = _record(study, scan, [visit for visit in own if visit.row not in later])
+        after_baseline = scan.time.is_after_baseline(filter(None, times[scan.subject]), study.settings.window)
+        joined.append((record, later, after_baseline))
+    return scans.join(pd.DataFrame(joined, columns=["record", "later", "after_baseline"]))
+
+
+def _record(study: Study, scan: ScanRow, visits: Sequence[VisitRow]) -> Record:
+    """The scan's own rows, then those in the window, those with its visit's code, and those of its subject.
+
+    Of the rows in the window the nearest comes first, and of two equally near the earlier.
+    """
+    own = [visit for visit in visits if visit.scan == scan.name]
+    always = [visit for visit in visits if visit.reach is Reach.ALL]
+    others = [visit for visit in visits if visit.time and visit.scan != scan.name and visit.reach is not Reach.ALL]
+    gaps = {visit.row: scan.time.days_until(visit.time, by_elapsed=visit.reach is Reach.WINDOW) for visit in others}
+    others.sort(key=lambda visit: (abs(gaps[visit.row]), gaps[visit.row]))
+    shared = [visit for visit in others if visit.reach is not Reach.NONE]
+    near = [visit for visit in shared if abs(gaps[visit.row]) <= study.settings.window]
+    codes = scan.time.codes or next(filter(None, (visit.time.codes for visit in near)), scan.time.codes)
+    same = [visit for visit in shared if gaps[visit.row] == UNKNOWN and codes & visit.time.codes]
+
+    def by_visit(visits: Iterable[VisitRow]) -> list[Rows]:
+        pairs = []
+        for visit in visits:
+            when = gaps.get(visit.row)
+            if when == UNKNOWN:
+                when = visit.time.code
+            pairs.append(((visit.row.table.columns, visit.scan, when), visit.row))
+        return list(grouped(pairs).values())
+
+    groups = by_visit(sorted([*own, *near, *same, *always], key=lambda visit: visit.rank))
+    if study.files.follows_up:
+        shared = others
+    elif not study.fills_lasting:
+        shared = []
+    return Record(groups, _with_new_lasting(groups, by_visit(shared)))
+
+
+def _with_new_lasting(near: Sequence[Rows], far: Sequence[Rows]) -> list[Rows]:
+    """The far visits that give a lasting value, such as sex, which no nearer one does."""
+    found: set[str] = set()
+    giving = []
+    for rows in [*near, *far]:
+        lacking = set(filter(is_lasting, rows[0].table.columns)) - found
+        new = {key for key in lacking for row in rows if row.cell(key)}
+        found |= new
+        if new and rows not in near:
+            giving.append(rows)
+    return giving

@@ -1,0 +1,103 @@
+"""ADNI's features, and those that must be worked out: age, weight and APOE."""
+
+import re
+from datetime import date
+
+from alzray.cohort.studies.adni_tables import BASELINE, VISIT, image_in, lists_scans
+from alzray.cohort.studies.units import KG_PER_POUND, apoe4_alleles
+from alzray.cohort.study import ScanRow, known_column
+from alzray.cohort.tables.notation import is_date
+from alzray.cohort.tables.record import Record
+from alzray.cohort.tables.table import Cell
+from alzray.cohort.visits.times import MONTHS
+
+FURTHER_SOURCES = ("PTDOBMM", "Years_bl", "VSWTUNIT", "APOE A2", "APGEN2")  # beside those that the columns name
+
+_KG_PER_UNIT = {"1": KG_PER_POUND, "pounds": KG_PER_POUND, "2": 1.0, "kilograms": 1.0}
+
+
+def _age(scan: ScanRow) -> float | None:
+    """ADNIMERGE's AGE is the age at baseline, in every row."""
+    at_baseline = [cell for cell in scan.record.cells("AGE") if not lists_scans(cell.row.table)]
+    for cell in at_baseline:
+        years = cell.row.number("Years_bl")
+        if years is not None:
+            return round(cell.number() + years, 6)
+        if BASELINE.fullmatch(cell.row.text(*VISIT)):
+            return cell.number()
+    born = scan.time.date and _birthday(scan.record)
+    if born and 0 < (scan.time.date - born) / 365.25 <= 120:
+        return round((scan.time.date - born) / 365.25, 2)
+    own = Record([[row] for row in scan.record.rows if lists_scans(row.table) and image_in(row) == scan.name])
+    if at_baseline and not own.cell("Age"):
+        at_baseline[0].row.table.require("Years_bl")
+    return own.number("Age")
+
+
+def _birthday(record: Record) -> float | None:
+    """ADNI withholds the day, and sometimes the month, so the middle of what it gives is taken."""
+    cell = record.cell("PTDOB") or record.cell("PTDOBYY")
+    if not cell:
+        return None
+    year, month = _year_and_month(cell) if record.cell("PTDOB") else (cell.text[:4], record.text("PTDOBMM"))
+    try:
+        if not month:
+            return date(int(year), 7, 1).toordinal()
+        return date(int(year), MONTHS.get(month) or int(float(month)), 15).toordinal()
+    except ValueError:
+        raise cell.error("which gives no date of birth. Correct it, or list it under `missing:`.") from None
+
+
+def _year_and_month(cell: Cell) -> tuple[str, str]:
+    for month, century, year in re.findall(
+        r"^(\d\d?|[a-z]{3})[ /.-](\d\d)?(\d\d)$", cell.key
+    ):  # a spreadsheet's Jan-50
+        return (century or "19") + year, month
+    for year, month in re.findall(r"^(\d{4})(?:[/-](\d\d?))?$", cell.key):
+        return year, month
+    if not is_date(cell.text):
+        raise cell.error("which is not a month and a year such as 01/1950. Correct it, or list it under `missing:`.")
+    born = date.fromordinal(int(cell.day()))
+    if born.year > 2000:  # from two digits
+        return str(born.year - 100), str(born.month)
+    return str(born.year), str(born.month)
+
+
+def _weight(scan: ScanRow) -> float | None:
+    """In kilograms. A weight without its unit says nothing."""
+    for cell in scan.record.cells("Weight", "VSWEIGHT"):
+        if cell.column.name.casefold() == "weight":
+            return cell.number()
+        cell.row.table.require("VSWTUNIT")
+        unit = cell.row.cell("VSWTUNIT")
+        if unit:
+            if unit.key not in _KG_PER_UNIT:
+                raise unit.error("but it is 1 for pounds or 2 for kilograms. Correct it, or list it under `missing:`.")
+            return round(cell.number() * _KG_PER_UNIT[unit.key], 2)
+    return None
+
+
+def _apoe4(scan: ScanRow) -> float | None:
+    genotype = scan.record.cell("GENOTYPE")
+    if genotype:
+        return apoe4_alleles(genotype)
+    for columns in (("APOE A1", "APOE A2"), ("APGEN1", "APGEN2")):
+        alleles = list(map(scan.record.number, columns))
+        if all(alleles):
+            return alleles.count(4)
+    return scan.record.number("APOE4")
+
+
+COLUMNS = (
+    known_column("Age", derive=_age, sources=["PTDOB", "PTDOBYY"]),
+    known_column("Sex", "PTGENDER"),
+    known_column("Education", "PTEDUCAT", unit="years"),
+    known_column("APOE4", derive=_apoe4, sources=["GENOTYPE", "APOE A1", "APGEN1"]),
+    known_column("Weight", unit="kg", derive=_weight, sources=["VSWEIGHT"]),
+    known_column("MMSE", "MMSE Total Score", "MMSCORE"),
+    known_column("FAQ", "FAQ Total Score", "FAQTOTAL"),
+    known_column("GDS", "GDSCALE Total Score", "GDTOTAL"),
+    known_column("NPI-Q", "NPI-Q Total Score", "NPISCORE"),
+    *(known_column(name, unit="mm³") for name in ("Hippocampus", "WholeBrain", "Ventricles", "ICV")),
+    known_column("CDR", "Global CDR", "CDGLOBAL"),
+)

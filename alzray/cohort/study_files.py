@@ -1,0 +1,221 @@
+"""What a study's reader is given: the files that the cohort file points to."""
+
+import glob
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from alzray.cohort.causes import records_cause
+from alzray.cohort.cohort import Feature
+from alzray.cohort.cohort_file import EVERY_COLUMN, CohortFile
+from alzray.cohort.images.files import FoundFiles, ImageFile, find_files, how_to_unpack
+from alzray.cohort.images.pixels import CohortCache
+from alzray.cohort.label_request import LabelRequest
+from alzray.cohort.meanings import CDR, feature_named, is_lasting, is_recognised
+from alzray.cohort.names import column_key, fits_column, value_key
+from alzray.cohort.scan_measures import is_scan_measure
+from alzray.cohort.tables.files import TableRequest, read_table
+from alzray.cohort.tables.keys import USUAL_SUBJECTS
+from alzray.cohort.tables.ranges import AGES, IDENTIFIERS, ValidRange
+from alzray.cohort.tables.region_volumes import erase_failed_measures, file_column
+from alzray.cohort.tables.table import MISSING, SourceTable, no_such_column
+from alzray.cohort.visits.times import USUAL_TIMES, is_date_part
+from alzray.errors import InputError
+from alzray.yamlfile import YamlFile
+
+_USUAL_KEYS = (*USUAL_SUBJECTS, "ID", *USUAL_TIMES)
+
+
+@dataclass(frozen=True, eq=False)
+class StudyFiles:
+    """A study's images, which are found when they are first asked for, and the way to read its tables."""
+
+    source: YamlFile
+    settings: CohortFile
+    labelled: bool
+    cache: CohortCache
+    needed: Sequence[Feature]  # by a saved model that is to score this study
+    request: LabelRequest | None  # None where no task is known yet, and so a study may lack diagnoses
+
+    @property
+    def target(self) -> str:
+        """The column that a regression predicts, if any."""
+        return self.request.column if self.request else ""
+
+    @property
+    def follows_up(self) -> bool:
+        """Whether it is read for progression."""
+        return bool(self.request and self.request.follow_up)
+
+    def path(self, written: str) -> Path:
+        path = Path(written.replace("\\", "/").replace("\0", ""))
+        if path.parts[:1] == ("~",):
+            return path.expanduser()
+        return self.source.path.parent / path
+
+    def error(self, key: str, problem: str) -> InputError:
+        return InputError(f"{self.source.where(key.split('.'))}: {problem}")
+
+    def excludes(self, *names: str) -> bool:
+        """Whether `exclude` has any of these names of a scan or its subject. A fault in its rows then stops nothing."""
+        return not set(names).isdisjoint(self.settings.exclude)
+
+    @cached_property
+    def root(self) -> Path:
+        return self.path(self.settings.images)
+
+    @cached_property
+    def found(self) -> FoundFiles:
+        found = find_files(self.root)
+        if not found.images:
+            fix = how_to_unpack(min(found.packed)) if found.packed else "Check `images:`."
+            raise self.error("images", f"{self.root} holds no pictures, volumes or DICOM folders. {fix}")
+        return found
+
+    @cached_property
+    def images(self) -> list[ImageFile]:
+        """Those that fit `files`."""
+        pattern = self.settings.files
+        images = [image for image in self.found.images if not pattern or image.fits(pattern)]
+        if not images:
+            raise self.error("files", f"no image fits {pattern!r}. One that is there is {self.found.images[0]}.")
+        return images
+
+    def misnamed(self, expected: str) -> InputError:
+        """The error for a study whose images' paths should name their scans, and do not."""
+        return self.error(
+            "images",
+            f"no path in {self.root} {expected}. One that is there is {self.images[0]}. Keep the download's own names.",
+        )
+
+    @cached_property
+    def listed(self) -> list[Path]:
+        """The files under `table`, where `*` is any text and a folder stands for FreeSurfer's results in it."""
+        paths = []
+        for written in self.settings.table:
+            path = self.path(written)
+            fitting = [path]
+            if path.is_dir():
+                fitting = sorted(path.rglob("aseg.stats"))
+            elif "*" in written and not path.exists():
+                pattern = glob.escape(str(path)).replace("[*]", "*")
+                fitting = sorted(map(Path, glob.glob(pattern, recursive=True)))  # noqa: PTH207 - it may be absolute
+            if not fitting:
+                raise self.error("table", f"no table or aseg.stats is found at {path}. Correct or remove it.")
+            paths += fitting
+        return list(dict.fromkeys(paths))
+
+    @cached_property
+    def class_by_value(self) -> dict[str, str]:
+        """The cohort file's `label.classes`, by the keys of their values. Empty without any."""
+        by_value: dict[str, str] = {}
+        for name, values in (self.settings.label.classes or {}).items():
+            for value in values:
+                other = by_value.setdefault(value_key(value), name)
+                if other != name:
+                    problem = f"{value!r} is in both {other} and {name}. Keep it in one class."
+                    raise self.error("label.classes", problem)
+        return by_value
+
+    def read_tables(
+        self, expected: Iterable[str], paths: Sequence[Path] | None = None, *, as_adni: bool = False
+    ) -> "Tables":
+        """Read the cohort file's tables, or else the given ones.
+
+        Args:
+            expected: Columns that the reader may use. They show which row is the header.
+            paths: For a layout whose tables have fixed places. It may have none.
+            as_adni: -1 and -4 are missing, ">1700" is 1700, and in doubt a date begins with its month.
+        """
+        settings = self.settings
+        if paths is None and not settings.table:
+            raise self.error("table", "'table' is missing. Add the path of the clinical table.")
+        needed = [*(feature.name for feature in self.needed), *filter(None, [self.target])]
+        request = self._request([*expected, *settings.named_columns, *needed])
+        chosen = dict.fromkeys(self.listed if paths is None else paths)
+        tables = [self.adopt(read_table(path, request), as_adni) for path in chosen if path.suffix != ".stats"]
+        listed = [table for table in tables if table.path in self.listed]
+        for table in listed:
+            if not table.rows:
+                raise InputError(f"{table.path} has a header but no rows. Check `table:` in the cohort file.")
+        failed = sum(len(erase_failed_measures(table)) for table in tables)
+        merged_with = [*settings.label.columns, *filter(None, [settings.scan]), *settings.visit]
+        regions = [
+            table
+            for table in tables
+            if len(chosen) > 1 and file_column(table) is not None and not table.has(*merged_with)
+        ]
+        if paths is None and tables == regions:
+            raise self.error("table", "only region volumes are listed. Add the clinical table.")
+        return Tables(self, tables, regions, listed, failed)
+
+    def _request(self, expected: Sequence[str]) -> TableRequest:
+        usual = {"names", *map(column_key, _USUAL_KEYS)}  # CAT12 lists its scans under "names"
+
+        def may_be_used(name: str) -> bool:
+            is_named = column_key(name) in usual or any(fits_column(name, pattern) for pattern in expected)
+            return is_named or is_recognised(name) or is_lasting(name) or is_date_part(name) or records_cause(name)
+
+        def is_usual(name: str) -> bool:
+            if re.search(r"[,;\t|/\\]", name):  # a path, or a whole line that was read with the wrong delimiter
+                return False
+            return column_key(name) in usual or is_recognised(name) or is_scan_measure(name)
+
+        return TableRequest(expected, is_usual, may_be_used, self.settings.sheet, self.settings.encoding)
+
+    def adopt(self, table: SourceTable, as_adni: bool = False) -> SourceTable:
+        """Tell a new table what the study and the cohort file say about its values."""
+        settings = self.settings
+        table.missing_in = {column_key(name): set(map(value_key, own)) for name, own in settings.missing.items()}
+        table.missing = MISSING.union(table.missing_in.get(EVERY_COLUMN, ()))
+        if table.has("NACCID") or (table.has("RID") and table.has("VISCODE")):
+            table.missing |= {"-4"}  # in every column of NACC's, ADNI's and AIBL's tables
+        if as_adni:
+            table.missing |= {"-1", "-4"}
+            table.limits_are_values = True
+            table.day_first = False
+        if settings.dates:
+            table.day_first = settings.dates == "day_first"
+        ranges: dict[str | None, ValidRange | None]
+        ranges = dict.fromkeys((*_USUAL_KEYS, *settings.subject, *settings.visit, settings.scan), IDENTIFIERS)
+        ranges |= {settings.age: AGES} | dict.fromkeys(settings.categories)
+        table.ranges = {column_key(name): valid for name, valid in ranges.items() if name}
+        return table
+
+
+@dataclass(frozen=True)
+class Tables:
+    """The tables that a study has."""
+
+    files: StudyFiles
+    all: Sequence[SourceTable] = ()
+    regions: Sequence[SourceTable] = ()  # those that FreeSurfer, SynthSeg or CAT12 wrote, whose rows name files
+    optional: Sequence[SourceTable] = ()  # those that are expected to add something
+    failed_segmentations: int = 0
+
+    @cached_property
+    def clinical(self) -> list[SourceTable]:
+        """Those that a reader translates, in an order that follows from their columns."""
+        return sorted((table for table in self.all if table not in self.regions), key=lambda table: table.columns)
+
+    @cached_property
+    def headers(self) -> list[str]:
+        return list(dict.fromkeys(name for table in self.all for name in table.header if name))
+
+    @cached_property
+    def ratings(self) -> list[str]:
+        """The headers of columns that hold a global CDR."""
+        return sorted(name for name in self.headers if feature_named(name).meaning == CDR.meaning)
+
+    def has(self, *names: str) -> bool:
+        """Whether some table has a column of any of these names."""
+        return any(table.has(*names) for table in self.all)
+
+    def require(self, *names: str, otherwise: str = "") -> None:
+        for name in names:
+            if not self.all:
+                raise self.files.error("table", f"the column {name!r} is named, but there is no table. Add `table:`.")
+            if not self.has(name):
+                raise no_such_column(name, self.all, otherwise)
