@@ -9,7 +9,7 @@ from alzray.report.cells import Panel, Row
 from alzray.report.findings import findings
 from alzray.report.leaderboard import setting_text
 from alzray.report.methods.cohort import study_name
-from alzray.report.methods.sections import Section
+from alzray.report.methods.sections import Sections
 from alzray.report.prose import TEMPLATES, task_words
 from alzray.report.questions import questions
 from alzray.report.results import Results
@@ -37,9 +37,7 @@ CELL_PADDING = 2  # in characters
 BOLD = 1.2  # how much wider a heading's letters are
 
 
-def page(
-    results: Results, sheets: Mapping[str, ReportTable], captions: Mapping[str, str], methods: Sequence[Section]
-) -> str:
+def page(results: Results, sheets: Mapping[str, ReportTable], captions: Mapping[str, str], methods: Sections) -> str:
     """`captions` names the figures to show, which are in the run folder already."""
     manifest = results.manifest
     figures = {name: _figure(results, name, caption) for name, caption in captions.items()}

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from math import nan
 from operator import attrgetter
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import pandas as pd
 from pydantic import AfterValidator
@@ -14,7 +14,7 @@ from alzray.cohort.label_request import LabelRequest
 from alzray.config.sweep import Metric
 from alzray.errors import InputError, suggest
 from alzray.report import footnotes
-from alzray.report.cells import ABSENT, Panel, mean_and_sd, p_text, span
+from alzray.report.cells import ABSENT, Panel, Row, mean_and_sd, p_text, span
 from alzray.report.explanations import FORMATS, KINDS
 from alzray.report.leaderboard import setting_text
 from alzray.report.prose import count, listed
@@ -213,7 +213,7 @@ def _added_rows(table: PublishedTable, runs: list[Run]) -> Iterator[PublishedRow
                 yield PublishedRow(label=label, variant=name, sweep=manifest.sweep)
 
 
-def _our_values(row: PublishedRow, run: Run, scored: pd.DataFrame) -> dict[str, Any]:
+def _our_values(row: PublishedRow, run: Run, scored: pd.DataFrame) -> Row:
     """What a run has for a row, by column. Empty for a row from the literature."""
     if not row.variant:
         return _first(run.table("cohort"), {"class": row.of_class})
@@ -231,12 +231,12 @@ def _our_values(row: PublishedRow, run: Run, scored: pd.DataFrame) -> dict[str, 
     return own
 
 
-def _first(table: pd.DataFrame, wanted: dict[str, Any]) -> dict[str, Any]:
+def _first(table: pd.DataFrame, wanted: Row) -> Row:
     """The first row that has these values, or nothing."""
     return next((row for row in table.to_dict("records") if wanted.items() <= row.items()), {})
 
 
-def _cells(table: PublishedTable, own: dict[str, Any]) -> Iterator[str]:
+def _cells(table: PublishedTable, own: Row) -> Iterator[str]:
     if own.get("state", "complete") != "complete":
         yield from [own["state"], *[ABSENT] * (len(table.columns) - 1)]
         return

@@ -121,7 +121,7 @@ def test_a_subject_with_one_usable_scan_is_not_left_out_and_kept_ids_are_not_rec
 
 
 def sections_of(run):
-    return {section.title: section for section in methods(Results(run))}
+    return methods(Results(run))
 
 
 def settings_of(section):
@@ -201,7 +201,7 @@ def test_dinov2_has_no_imagenet_weights(tmp_path, is_recorded, weights):
     sections = sections_of(run)
     assert settings_of(sections["Model"])["model.weights"] == weights
     assert (weights in sections["Model"].text) == is_recorded
-    assert "imagenet" not in as_markdown(list(sections.values())).lower()
+    assert "imagenet" not in as_markdown(sections).lower()
 
 
 @pytest.mark.parametrize(("others", "families"), [({}, 2), ({"second": Simulated(1)}, 3)])

@@ -4,12 +4,13 @@ from typing import Any
 
 from alzray.cohort.labels import CLASSES, STAGES
 from alzray.cohort.provenance import Provenance
-from alzray.report.prose import listed, task_words, words
+from alzray.report.footnotes import words_on
+from alzray.report.prose import listed
 from alzray.report.results import Results
 from alzray.runs.demographics import demographics
 from alzray.runs.records import CohortRecord
 
-STUDIES = {  # the short name, and the long one
+STUDIES: dict[str | None, tuple[str, str]] = {  # the short name, and the long one
     "adni": ("ADNI", "the Alzheimer's Disease Neuroimaging Initiative"),
     "oasis1": ("OASIS-1", "the cross-sectional release of the Open Access Series of Imaging Studies"),
     "oasis2": ("OASIS-2", "the longitudinal release of the Open Access Series of Imaging Studies"),
@@ -19,55 +20,42 @@ STAGE_RATINGS = dict(zip(STAGES, ("CDR 0", "CDR 0.5", "CDR 1", "CDR 2 or 3"), st
 
 
 def study_name(cohort: CohortRecord) -> str:
-    return STUDIES.get(cohort.dataset or "", [cohort.name])[0]
+    return STUDIES.get(cohort.dataset, [cohort.name])[0]
 
 
 def cohort_words(results: Results, cohort: CohortRecord) -> Any:
     """What `templates/methods/cohort.jinja` says of the run's own cohort, or of the external one."""
-    task = task_words(results.task)
     provenance = cohort.provenance or Provenance()
-    criteria = ["a usable scan", task.label]
+    task = results.manifest.task
+    groups, size, sizes = demographics(results.subjects, results.classes), task.size, task.classes
+    if cohort is results.manifest.external:
+        groups, size = cohort.demographics, cohort.people
+        sizes = {group.group: group.subjects for group in groups[:-1]}
+    criteria = [
+        f"{listed(values or ['one of a list of values'], 'or')} as {column}"
+        for column, values in provenance.keep.items()
+    ]
     if provenance.min_age is not None:
-        criteria.append(f"an age of {provenance.min_age:g} or over")
-    for column, values in provenance.keep.items():
-        criteria.append(f"{listed(values or ['one of a list of values'], 'or')} as {column}")
-    # In subjects, where the run folder has counted them from the start.
-    steps = [step for step in cohort.flow if step.unit == "people" or not cohort.provenance]
-    return words(
-        "methods/cohort",
-        **vars(provenance),
-        cohort=cohort,
-        task=task,
-        study=STUDIES.get(cohort.dataset or ""),
-        is_real=cohort.dataset != "synthetic",
-        criteria=criteria,
-        steps=steps,
-        meanings=_label_meanings(cohort, provenance),
-    )
-
-
-def outcome_facts(results: Results) -> dict[str, Any]:
-    """What a task's paragraph can say of the outcome."""
-    manifest = results.manifest
-    groups = manifest.task.groups or {name: [name] for name in results.classes}
-    members = {member for group in groups.values() for member in group}
-    provenance = manifest.cohort.provenance or Provenance()
-    are_stages = members <= set(STAGES) and members.isdisjoint(provenance.label_values)
-    classes = []
-    for name, group in groups.items():
-        if are_stages:
-            group = [STAGE_RATINGS[member] for member in group]
-        classes.append(name if group == [name] else f"{name} ({listed(group, 'or')})")
-    ratings = [feature.name for feature in manifest.cohort.features if feature.defines_label]
+        criteria.insert(0, f"an age of {provenance.min_age:g} or over")
+    ratings = [feature.name for feature in cohort.features if feature.defines_label]
     inputs = {feature for name in results.ordinary for feature in results.variants[name].features}
-    return {
-        "classes": classes,
+    facts = {
+        "cohort": cohort,
+        "study": STUDIES.get(cohort.dataset),
+        "is_real": cohort.dataset != "synthetic",
+        "criteria": criteria,
+        # In subjects, where the run folder has counted them from the start.
+        "steps": [step for step in cohort.flow if step.unit == "people" or not cohort.provenance],
+        "sizes": ", ".join(f"{number:,} {name}" for name, number in sizes.items()),
+        "size": size,
+        "everyone": next(reversed(groups), None),  # without the subjects of a sealed test
+        "meanings": _label_meanings(cohort, provenance),
+        "classes": [_class_meaning(name, task.groups.get(name, [name]), provenance) for name in task.classes],
+        "decimals": results.digits,
         "ratings": ratings,
         "given": [name for name in ratings if name in inputs],
-        "everyone": demographics(results.subjects, results.classes)[-1],
-        "is_sealed": len(results.subjects) < manifest.task.size,
-        "digits": results.digits,
     }
+    return words_on(results, "methods/cohort", facts=facts, **facts, **vars(provenance))
 
 
 def _label_meanings(cohort: CohortRecord, provenance: Provenance) -> list[str]:
@@ -78,3 +66,10 @@ def _label_meanings(cohort: CohortRecord, provenance: Provenance) -> list[str]:
         return []
     names = dict.fromkeys([*CLASSES, *labels])
     return [f"{listed(labels[name], 'or')} as {name}" for name in names if labels.get(name, ()) not in ((), (name,))]
+
+
+def _class_meaning(name: str, members: list[str], provenance: Provenance) -> str:
+    """A class with its diagnoses, or with the ratings of its stages."""
+    if STAGE_RATINGS.keys() - provenance.label_values >= set(members):
+        members = [STAGE_RATINGS[member] for member in members]
+    return name if members == [name] else f"{name} ({listed(members, 'or')})"

@@ -9,6 +9,7 @@ from typing import Any
 
 from alzray.config.part import Part
 from alzray.config.recipe import RANDOM, Recipe, without_folder
+from alzray.config.sweep import Range
 from alzray.config.sweep_file import changed
 from alzray.report.cells import Panel
 from alzray.report.prose import words
@@ -59,10 +60,19 @@ class Description:
         cbams = [part.place for part in self.parts if part.role == "cbam"]
         return words("methods/parts", **vars(self), cbams=cbams, names=NAMES, without_folder=without_folder)
 
+    @cached_property
+    def sentences(self) -> list[str]:
+        """One for each fact about its parts, so that a variant can leave out those of its reference."""
+        return str(self.words).splitlines()
+
     @property
     def table(self) -> Panel:
         """The settings that are not off."""
         return Panel("", ["Setting", "Value"], [row for row in self.settings.items() if row[1] not in (*OFF, "none")])
+
+    def nearest(self, others: Sequence["Description"]) -> "Description":
+        """The first of those from which it differs in the fewest settings."""
+        return min(others, key=lambda other: len(self.changes(other)))
 
     def changes(self, reference: "Description") -> list[str]:
         """The settings in which it differs. One that did not reach the reference was off there."""
@@ -93,6 +103,10 @@ def value_text(value: Any) -> str:
     """A setting's value as a sweep file would have it, without the folders of a path."""
     if isinstance(value, str):
         return without_folder(value)
+    if isinstance(value, Range):
+        return f"{value.low:g} to {value.high:g}" + (", on a logarithmic scale" if value.log else "")
+    if isinstance(value, list) and value:
+        return ", ".join(map(value_text, value))
     return json.dumps(value, ensure_ascii=False)
 
 
