@@ -361,12 +361,8 @@ class Recipe(Settings):
 
     def in_use(self) -> dict[str, Any]:
         """The settings that reach the model, by dotted name, for a reader."""
-        model = self.model
-        has_backbone = not model.network and model.backbone not in ("none", "voxels")
+        has_backbone = not self.model.network and self.model.backbone not in ("none", "voxels")
         applies = {"model.weights": has_backbone, "model.freeze": has_backbone, "model.fusion": self.uses_images}
-        if model.network:  # these only say whether a user's network is given images, and which values
-            for name in ("model.backbone", "model.fusion", "clinical.encoder"):
-                applies[name] = self.flat[name] in ("none", "text", "logistic")
         return _flattened(self._applying(applies))
 
     def _applying(self, exceptions: dict[str, bool]) -> dict[str, dict[str, Any]]:

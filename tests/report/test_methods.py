@@ -237,6 +237,12 @@ def test_the_card_of_a_users_network_has_its_own_parts_and_no_stock_ones(cohorts
         assert not any(word in text.lower() for word in ("resnet", "dropout", "concat", "dense", "imagenet"))
 
 
+def test_a_users_network_is_set_apart_by_what_it_is_given(tmp_path):
+    own = {"model": {"network": "mine:Net"}}
+    variants = {"full": Simulated(1, settings=own | {"clinical": {"encoder": "text"}}), "b": Simulated(1, settings=own)}
+    assert "clinical.encoder = null" in sections_of(simulate_run(tmp_path, variants))["Variants"].items[0]
+
+
 def test_a_users_label_stays_text(tmp_path):
     variants = {"full": Simulated(1, label="<b>*a*</b>"), "other": Simulated(1, label="x | `y`\n\n## z")}
     text = as_markdown(methods(Results(simulate_run(tmp_path, variants))))

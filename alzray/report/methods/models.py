@@ -91,11 +91,12 @@ def describe(results: Results, name: str, recipe: Recipe | None = None) -> Descr
     recipes = [recipe or record.recipe]
     if record.recipe and record.candidates and not recipe:
         recipes = [changed(record.recipe, values, "tune") for values in record.candidates]
-    texts: dict[str, dict[str, None]] = defaultdict(dict)
+    is_calibrated = any(done.slope != 1 for done in fits)
+    texts = defaultdict(list)
     for one in filter(None, recipes):
-        for setting, value in _resolved(one, record, parts, any(done.slope != 1 for done in fits)).items():
-            texts[setting][value_text(value)] = None
-    settings = {setting: " or ".join(own) for setting, own in texts.items()}
+        for setting, value in _resolved(one, record, parts, is_calibrated).items():
+            texts[setting].append(value_text(value))
+    settings = {setting: " or ".join(dict.fromkeys(own)) for setting, own in texts.items()}
     return Description(record.label, record.features, parts, settings)
 
 
@@ -104,7 +105,8 @@ def value_text(value: Any) -> str:
     if isinstance(value, str):
         return without_folder(value)
     if isinstance(value, Range):
-        return f"{value.low:g} to {value.high:g}" + (", on a logarithmic scale" if value.log else "")
+        scale = "logarithmic" if value.log else "linear"
+        return f"{value.low:g} to {value.high:g}, on a {scale} scale"
     if isinstance(value, list) and value:
         return ", ".join(map(value_text, value))
     return json.dumps(value, ensure_ascii=False)
@@ -127,6 +129,10 @@ def _resolved(recipe: Recipe, record: VariantRecord, parts: Sequence[Part], is_c
     if recipe.model.weights == "imagenet":  # a backbone's usual weights, whatever they were trained on
         happened.setdefault("model.weights", "pretrained")
     happened["training.calibrate"] = is_calibrated
+    if recipe.model.network:  # it has none of these parts, which only say what it is given
+        asked = recipe.flat
+        stock = ("model.backbone", "model.fusion", "clinical.encoder")
+        happened |= {name: None for name in stock if asked[name] not in ("none", "text", "logistic")}
     if (recipe.clinical.select or 0) >= len(record.features):
         happened["clinical.select"] = None
     settings = {name: happened.get(name, value) for name, value in recipe.in_use().items()}
