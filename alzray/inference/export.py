@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from alzray.clinical.table import TableTransform
-from alzray.config.recipe import Recipe
+from alzray.config.recipe import Recipe, without_folder
 from alzray.errors import InputError
 from alzray.inference.exported import ExportFolder, ExportRecord
 from alzray.inference.model_card import model_card
@@ -81,12 +81,9 @@ def _self_contained(card: NetworkCard, folder: ExportFolder, with_files: bool) -
 
 
 def _without_paths(recipe: Recipe) -> Recipe:
-    def shortened(name: str) -> str:
-        return Path(name).name if Path(name).is_absolute() else name
-
     files = tuple(Path(name).name for name in recipe.model.files)
-    model = recipe.model.model_copy(update={"weights": shortened(recipe.model.weights), "files": files})
-    clinical = recipe.clinical.model_copy(update={"text_model": shortened(recipe.clinical.text_model)})
+    model = recipe.model.model_copy(update={"weights": without_folder(recipe.model.weights), "files": files})
+    clinical = recipe.clinical.model_copy(update={"text_model": without_folder(recipe.clinical.text_model)})
     return recipe.model_copy(update={"model": model, "clinical": clinical})
 
 

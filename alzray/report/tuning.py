@@ -70,7 +70,7 @@ def tuning_methods(results: Results) -> str:
             "the other's choice."
         )
     sentences += [
-        "These choices replace any value given above. Each model chose for itself, by nested cross-validation within "
+        "Each model chose for itself, by nested cross-validation within "
         f"each seed. {inner} A fold took the candidate with the best mean {footnotes.metric_word(results)} in the "
         "inner fits that never saw its subjects. A candidate that diverged lost.",
     ]
