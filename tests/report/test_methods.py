@@ -13,6 +13,7 @@ from sweep_fixtures import ROOT, write_cohort
 
 import alzray
 from alzray.cohort.read import read_cohort
+from alzray.config.part import Part
 from alzray.config.recipe import Recipe
 from alzray.inference.export import export
 from alzray.models.backbones import backbone_class
@@ -295,3 +296,10 @@ def test_a_run_of_release_0_1_0_claims_nothing_that_it_did_not_record(tmp_path):
         assert f"[State {topic}" in text
     assert "model.backbone = " in text and "parameters" not in text and "calibrate" not in text
     assert "coronal" not in text and "hippocamp" not in text
+
+
+def test_a_users_backbone_may_freeze_and_load_its_own_weights(tmp_path):
+    part = Part(role="backbone", class_name="mine.Net", name="mine:Net", parameters=100, frozen=40)
+    model = sections_of(with_parts(simulate_run(tmp_path), "full", (part,)))["Model"]
+    assert "60 (60%) were trained" in model.text and "random" not in model.text
+    assert "model.weights" not in settings_of(model)
