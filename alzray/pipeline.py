@@ -82,8 +82,6 @@ def run_pipeline(request: "Request", sweep: Sweep, engine: Engine, console: Cons
         with naming_variant(plan, fit.variant):
             refuse_too_large(fit.recipe, builder, trains_here=not engine.address)
             builder.try_out(fit.recipe)
-            if fit.recipe.model.estimator:
-                builder.try_out_estimator(fit.recipe)
     external = None
     if other_cohort:
         recipes = [fit.recipe for fit in models if fit.recipe]

@@ -44,7 +44,7 @@ def some_steps(cohort: Path, out: Path, precision: str, *, cached: bool) -> tupl
     """Seconds per slice on one worker, the slices that pass through the network in the sweep, and some predictions."""
     plan = make_plan(read_sweep(SWEEP, cohort=cohort, overrides=["evaluation.seeds=[0]"]), alzray.read_cohort(cohort))
     recipe = plan.sweep.variants[VARIANT].recipe
-    with patch("alzray.training.input_builder.FROZEN_SHARE", float(cached)):
+    with patch("alzray.training.try_out.FROZEN_SHARE", float(cached)):
         builder = InputBuilder(plan, RunFolder.at(out))
         fits = [builder.build(fit) for fit in plan.fits(VARIANT, recipe, {})]
     epochs = recipe.training.epochs

@@ -11,8 +11,9 @@ from sweep_fixtures import ROOT, write_cohort, write_sweep
 
 import alzray
 from alzray.evaluation.predictions import Predictions
+from alzray.inference.loading import load_model
 from alzray.inference.predict import SeedModels
-from alzray.inference.predictor import Predictor
+from alzray.inputs.samples import ScanData
 from alzray.runs.folder import RunFolder
 from alzray.training.baselines import fit_baseline
 from alzray.training.input_builder import InputBuilder
@@ -129,5 +130,5 @@ def test_a_task_without_classes_is_trained_saved_and_scored(add_file, tmp_path):
 
     assert mean_error(network) < mean_error(baseline) / 3  # age is among its features
     scans = plan.scans[plan.scans.subject.isin(plan.test_subjects)]
-    again = Predictor.load(run.fit(network.key).model()).predict(COHORT.pixels, scans, COHORT.values)
+    again = load_model(run.fit(network.key).model()).predict(ScanData.of(COHORT, scans))
     pd.testing.assert_frame_equal(again, run.fit(network.key).slice_predictions(), atol=1e-4)

@@ -17,6 +17,7 @@ BACKBONES_3D = ("cnn3d", "resnet18_3d")
 IN_3D = {"resnet18": "resnet18_3d", "resnet18.tv_in1k": "resnet18_3d"}  # what a 2-D backbone means for volumes
 LOSSES = ("cross_entropy", "focal", "mse", "mae")
 IMPORT_PATH = re.compile(r"\w+(\.\w+)*:\w+")
+ImportPath = Annotated[str, Field(pattern=":")]
 # The settings that reach an estimator, by section.
 ESTIMATOR_SETTINGS = {
     "image": {"input", "size", "resolution", "crop", "given"},
@@ -77,6 +78,7 @@ class Model(Settings):
     """The image network: any timm name, `alexnet`, `plain_cnn`, `vgg16_pooled`, `grey_matter`, `voxels`, or `none`.
 
     For volumes: `cnn3d`, or `resnet18_3d`, which `resnet18` then means.
+    [Your own](own-model.md#your-own-fusion-or-backbone) is `module:Class`.
     """
     weights: str = "imagenet"
     """Its starting weights: `imagenet`, `random`, a Hugging Face name, a file, or a folder with `model.safetensors`."""
@@ -86,8 +88,11 @@ class Model(Settings):
     """How the slices of a bag are combined."""
     cbam: bool = False
     """Put a CBAM between the first two blocks of each layer that is not frozen. For ResNets and `cnn3d`."""
-    fusion: Literal["none", "concat", "mgca", "late"] = "concat"
-    """How the clinical values join the image. With `none` the model sees none. `mgca` needs a ResNet or `cnn3d`."""
+    fusion: Literal["none", "concat", "mgca", "late"] | ImportPath = "concat"
+    """How the clinical values join the image. With `none` the model sees none. `mgca` needs a ResNet or `cnn3d`.
+
+    [Your own](own-model.md#your-own-fusion-or-backbone) is `module:Class`.
+    """
     heads: Count = 4
     """MGCA's attention heads. They must divide `embedding`."""
     embedding: Width = 256
@@ -103,7 +108,7 @@ class Model(Settings):
     `lightgbm`, or `module:Class`.
     """
     options: Annotated[dict[str, Any], BeforeValidator(lambda given: {} if given is None else given)] = {}  # noqa: RUF012
-    """Keyword arguments for `network` or `estimator`. `null` removes those of the base."""
+    """Keyword arguments for your own parts, and for `estimator`. `null` removes those of the base."""
     files: Names = ()
     """The data files and folders that your own code reads. They are sent to the workers, and are in a fit's key."""
 
@@ -114,16 +119,48 @@ class Model(Settings):
             raise ValueError(f"{self.heads} heads do not divide the embedding of {self.embedding}. Use {fitting}.")
         if self.backbone == "none" and self.fusion == "none" and not self.network:
             raise ValueError("with `backbone: none` and `fusion: none` the model has no input. Set one of them.")
-        if self.options and not (self.network or self.estimator):
-            raise ValueError("`options` are for a `network` of your own or an `estimator`. Name one, or remove them.")
-        if self.estimator and ":" in self.estimator and not IMPORT_PATH.fullmatch(self.estimator):
-            raise ValueError(f"the estimator is {self.estimator!r}. Write module:Class, as in sklearn.svm:LinearSVC.")
+        for setting, name in self.own_parts.items():
+            if not IMPORT_PATH.fullmatch(name):
+                raise ValueError(f"the {setting} is {name!r}. Write module:Class, as in my_model:Block.")
+        if self.options and not self.option_takers:
+            raise ValueError("`options` are for a part of your own or an `estimator`. Name one, or remove them.")
         if self.estimator and self.backbone not in ("none", "voxels") and self.freeze != "all":
             raise ValueError(
                 f"an estimator cannot train the backbone {self.backbone}. Set `backbone: none` to give it the table "
                 "alone, `backbone: voxels` for the image itself, or `freeze: all` for the backbone's features."
             )
         return self
+
+    @property
+    def kind(self) -> str:
+        """The kind of model, which `training/KIND_model.py` fits."""
+        return "estimator" if self.estimator else "network"
+
+    @property
+    def parts(self) -> dict[str, str]:
+        """By setting, the name of each part that the model is built from."""
+        used = ["network"] if self.network else ["backbone", "fusion", "estimator"]
+        return {setting: name for setting, name in self if setting in used and name}
+
+    @property
+    def own_parts(self) -> dict[str, str]:
+        """Those of `parts` that are named as `module:Class`."""
+        return {setting: name for setting, name in self.parts.items() if ":" in name or setting == "network"}
+
+    @property
+    def option_takers(self) -> list[str]:
+        """The settings whose parts share `options`."""
+        return [setting for setting in self.parts if setting in self.own_parts or setting == "estimator"]
+
+    @property
+    def is_linear_on_voxels(self) -> bool:
+        """Whether alzray fits and tunes it itself, in the span of the training rows."""
+        return self.backbone == "voxels" and self.estimator in ("ridge", "logistic", "svm")
+
+    @property
+    def stock_backbone(self) -> str | None:
+        """The backbone's name, unless the user's code reads the images."""
+        return None if self.network or ":" in self.backbone else self.backbone
 
 
 class Clinical(Settings):
@@ -235,6 +272,11 @@ class Augmentation(Settings):
     @property
     def changes_images(self) -> bool:
         return self.moves_pixels or bool(self.intensity)
+
+    @property
+    def view_count(self) -> int:
+        """How many versions of an image frozen layers run on, the plain one included."""
+        return 1 + (self.views or 0) if self.changes_images else 1
 
 
 NO_AUGMENTATION = Augmentation(horizontal_flip=False, rotation=0, intensity=0)

@@ -10,7 +10,7 @@ import torch
 from ray.exceptions import RayError
 
 from alzray.engine.capacity import Capacity
-from alzray.inputs.frozen import Extractor, FrozenCache, Scans
+from alzray.inputs.frozen import FrozenCache, FrozenInput, Scans
 from alzray.scheduling.progress import LINE_SECONDS
 from alzray.training import faults
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:  # the workers import this file
 CPU_SLICES = 40
 GPU_SLICES = 1000
 
-Chunk = tuple[FrozenCache, ray.ObjectRef, Scans]  # with the cache's extractor, as Ray stores it
+Chunk = tuple[FrozenCache, ray.ObjectRef, Scans]  # with the cache's frozen input, as Ray stores it
 
 
 class ExtractionWorker:
@@ -31,8 +31,8 @@ class ExtractionWorker:
         torch.set_num_threads(capacity.cpus)
         self.device = faults.claim_gpu() if capacity.gpus else torch.device("cpu")
 
-    def extract(self, extractor: Extractor, scans: Scans) -> Scans:
-        return extractor.run(scans, self.device)
+    def extract(self, frozen: FrozenInput, scans: Scans) -> Scans:
+        return frozen.run(scans, self.device)
 
 
 def fill_caches(driver: "Driver", capacity: Capacity) -> None:
@@ -47,8 +47,8 @@ def fill_caches(driver: "Driver", capacity: Capacity) -> None:
         missing = cache.missing()
         if missing:
             driver.console.print(f"Running the frozen layers once, on {len(missing):,} scans: {cache.description}.")
-            extractor = ray.put(cache.extractor)
-            chunks.extend((cache, extractor, scans) for scans in _split(missing, capacity))
+            frozen = ray.put(cache.frozen)
+            chunks.extend((cache, frozen, scans) for scans in _split(missing, capacity))
     actor: Any = ray.remote(num_cpus=capacity.cpus, num_gpus=capacity.gpus)(ExtractionWorker)
     workers = [actor.remote() for _ in range(min(capacity.slots, len(chunks)))]
     # A worker gets its first chunk once it has started, since its node may still have to be launched.
@@ -76,8 +76,8 @@ def _hand_out(chunks: deque[Chunk], calls: dict[ray.ObjectRef, Any], driver: "Dr
                     chunks.append(chunk)
                 continue
             if chunks:
-                _, extractor, scans = chunks[0]
-                calls[worker.extract.remote(extractor, scans)] = (worker, chunks.popleft())
+                _, frozen, scans = chunks[0]
+                calls[worker.extract.remote(frozen, scans)] = (worker, chunks.popleft())
             if chunk:
                 chunk[0].save(outputs)
                 left -= 1

@@ -3,25 +3,29 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 from urllib.parse import quote
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from rich.console import Console
 
 from alzray.explain.figures import FigureText
-from alzray.explain.outcomes import Outcome, outcomes_of
 from alzray.explain.progress import with_progress
 from alzray.explain.subjects import RefitSubjects, ScoredSubject
-from alzray.inference.estimator import LoadedEstimator
-from alzray.inference.predictor import LoadedNetwork
+from alzray.explain.tiles import SliceView, VolumeView
+from alzray.inference.predict import refits
 from alzray.report.cells import one_line
 from alzray.report.explanations import fits_stamp
 from alzray.report.figures.saving import save_figure
+from alzray.report.prose import task_words
 from alzray.runs.demographics import SMALLEST_GROUP
 from alzray.runs.folder import RunFolder
 from alzray.runs.records import Manifest
 from alzray.runs.store import Store
+from alzray.tasks.task import Evidence
+from alzray.training.fitted_model import FittedModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,31 +34,40 @@ class Explained:
     manifest: Manifest
     variant: str
     seed: int
-    model: LoadedNetwork | LoadedEstimator
+    model: FittedModel
+    view: SliceView | VolumeView
     subjects: RefitSubjects
     subject: ScoredSubject  # the one who gets figures of their own
     console: Console
 
     @property
-    def label(self) -> str:
-        return self.manifest.variants[self.variant].label
+    def words(self) -> Any:
+        return task_words(self.model.task)
 
     @cached_property
-    def outcomes(self) -> list[Outcome]:
-        return outcomes_of(self.model.task, self.subjects)
+    def evidence(self) -> list[Evidence]:
+        """What a map can be evidence for, each with its test subjects."""
+        task = self.model.task
+        return task.evidence(task.targets(pd.Series([subject.label for subject in self.subjects.test])))
+
+    @property
+    def groups(self) -> dict[str, Evidence]:
+        """The same, by the heading of its subjects."""
+        return {f"{one.group} (n = {len(one.members)})": one for one in self.evidence}
+
+    @property
+    def has_attention(self) -> bool:
+        return self.model.recipe.in_use().get("model.pooling") == "attention"
 
     @cached_property
     def prediction(self) -> np.ndarray:
         """The run's own, for the subject."""
-        fits = self.manifest.variants[self.variant].fits
-        key = next(fit.key for fit in fits if (fit.split, fit.seed) == ("test", self.seed))
-        rows = self.run.fit(key).predictions().set_index("subject")
+        rows = refits(self.run, self.variant)[self.seed].predictions().set_index("subject")
         return np.asarray(rows.loc[self.subject.name, self.model.task.columns], float)
 
-    @property
-    def predicted(self) -> Outcome:
-        """The likeliest class, or the side of the training mean on which the predicted value lies."""
-        return self.outcomes[self.model.task.predicted_evidence(self.prediction)]
+    def images(self, subject: ScoredSubject) -> np.ndarray:
+        """(slices, size, size) or (1, X, Y, Z), as the model gets them."""
+        return self.model.attribute(subject.scan).images.reshape(-1, *self.model.inputs[0].sides).cpu().numpy()
 
     def say(self, text: str) -> None:
         self.console.print(one_line(text), soft_wrap=True)
@@ -63,18 +76,15 @@ class Explained:
         return with_progress(subjects, title, self.console)
 
     def text(self, title: str, *notes: str) -> FigureText:
-        sentences = list(notes)
-        if note := self.manifest.variants[self.variant].note:
-            sentences.append(f"Training began with: {note}.")
+        record = self.manifest.variants[self.variant]
+        if record.note:
+            notes += (f"Training began with: {record.note}.",)
         if len(self.manifest.evaluation.seeds) > 1:
-            sentences.append(f"The model is that of seed {self.seed}.")
-        return FigureText(f"{title}: {self.label}", self.manifest.marks, sentences)
+            notes += (f"The model is that of seed {self.seed}.",)
+        return FigureText(f"{title}: {record.label}", self.manifest.marks, notes)
 
     def subject_text(self, kind: str, *notes: str) -> FigureText:
-        label = self.subject.label
-        truth = f"true class: {label}"
-        if not self.model.task.classes:
-            truth = f"true value: {label:.4g}, predicted: {self.prediction[0]:.4g}"
+        truth = self.words.truth(self.subject.label, self.prediction)
         return self.text(f"{kind} for {self.subject.name} ({truth})", *notes)
 
     def can_share(self, subjects: Sequence[ScoredSubject]) -> bool:

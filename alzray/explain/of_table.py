@@ -1,6 +1,5 @@
 """What a model uses in the clinical table: its SHAP values, as figures and as a file."""
 
-from collections.abc import Iterable, Sequence
 from urllib.parse import quote
 
 import pandas as pd
@@ -8,15 +7,16 @@ import pandas as pd
 from alzray.explain.explained import Explained
 from alzray.explain.shap_figures import MOST_COLUMNS, shap_summary, waterfall
 from alzray.explain.shap_summary import direction_of, mean_absolute
-from alzray.explain.shapley import Attribution, Shapley
+from alzray.explain.shapley import Shapley
+from alzray.tasks.classification import COLUMN_PREFIX
 
 
 def draw_shap(explained: Explained) -> None:
     model = explained.model
-    task = model.task
-    shapley = Shapley.of(model, explained.subjects)
-    read = set(shapley.background.columns)
-    dropped = [name for name in explained.manifest.variants[explained.variant].features if name not in read]
+    shapley = Shapley(model, explained.subjects)
+    dropped = [
+        name for name in explained.manifest.variants[explained.variant].features if name not in shapley.background
+    ]
     notes = [shapley.method]
     if dropped:
         notes.append(f"Dropped by the vote, so without effect: {', '.join(dropped)}.")
@@ -24,7 +24,8 @@ def draw_shap(explained: Explained) -> None:
     explained.say(f"SHAP. {about} {' '.join(notes)}")
     subjects = list(dict.fromkeys([*shapley.subjects, explained.subject]))
     found = {subject: shapley.explain(subject) for subject in explained.each(subjects, "SHAP")}
-    quantities = [f"Probability of {name}" for name in task.classes] or [f"Predicted {task.description}"]
+    outputs = [column.removeprefix(COLUMN_PREFIX) for column in model.task.columns]
+    quantities = list(map(explained.words.quantity, outputs))
 
     if explained.can_share(shapley.subjects):
         shared = [found[subject] for subject in shapley.subjects]
@@ -39,16 +40,12 @@ def draw_shap(explained: Explained) -> None:
     figure = waterfall(found[explained.subject], output, quantities[output], explained.subject_text("SHAP", *notes))
     explained.keep_private(figure, "shap")
     file = explained.run.subject_files / f"shap_{quote(explained.variant, safe='')}.parquet"
-    table = _table(found.values(), task.classes or task.columns)
-    file.write_table(table.assign(marks=", ".join(explained.manifest.marks)))
-    explained.say(f"Wrote {file}")
-
-
-def _table(attributions: Iterable[Attribution], outputs: Sequence[str]) -> pd.DataFrame:
     rows = [
         (one.subject.name, name, column, value, one.base[index], one.prediction[index])
-        for one in attributions
+        for one in found.values()
         for index, name in enumerate(outputs)
         for column, value in one.values[index].items()
     ]
-    return pd.DataFrame(rows, columns=["subject", "class", "column", "shap", "base", "prediction"])
+    table = pd.DataFrame(rows, columns=["subject", "class", "column", "shap", "base", "prediction"])
+    file.write_table(table.assign(marks=", ".join(explained.manifest.marks)))
+    explained.say(f"Wrote {file}")

@@ -1,18 +1,16 @@
 """SHAP values (Lundberg and Lee, 2017) of the table's own columns, through all that a model does with them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from torch.utils.flop_counter import FlopCounterMode
 
-from alzray.explain import NotApplicableError
-from alzray.explain.fixed_scan import FixedScan, with_fixed_scan
 from alzray.explain.subjects import RefitSubjects, ScoredSubject, evenly
-from alzray.inference.estimator import LoadedEstimator
-from alzray.inference.predictor import LoadedNetwork
+from alzray.training.device import best_device
+from alzray.training.fitted_model import FittedModel
+from alzray.training.fixed_scan import NotApplicableError
+from alzray.training.probe import repeatable
 
 BUDGET = {"cpu": 5e12, "cuda": 2e15}  # floating-point operations: a few minutes of either
 BACKGROUNDS = (32, 16, 8)  # training subjects; the most that the budget allows
@@ -31,39 +29,43 @@ class Attribution:
     prediction: np.ndarray
 
 
-@dataclass(frozen=True, eq=False)
 class Shapley:
-    model: LoadedNetwork | LoadedEstimator
-    background: pd.DataFrame  # training subjects, with the columns that the model reads
-    subjects: list[ScoredSubject]  # the test subjects that the budget allows
+    """Explains a model's subjects, as many as the budget allows.
 
-    @classmethod
-    def of(cls, model: LoadedNetwork | LoadedEstimator, subjects: RefitSubjects) -> "Shapley":
+    Attributes:
+        background: Training subjects' rows, with the columns that the model reads.
+        subjects: The test subjects to explain.
+        method: A sentence that says how.
+    """
+
+    def __init__(self, model: FittedModel, subjects: RefitSubjects) -> None:
         if not model.recipe.uses_clinical:
             raise NotApplicableError("No SHAP: the model sees no clinical value.")
+        test = subjects.test
         training = subjects.training_values[[feature.name for feature in model.table.features]]
-        wanted = min(len(subjects.test), MOST_SUBJECTS)
-        pairs = float(wanted * BACKGROUNDS[0])  # of a test subject and a background subject
-        if isinstance(model, LoadedNetwork):
-            pairs = _affordable_pairs(model, training, subjects.test[0])
+        columns = training.shape[1]
+        self.model = model
+        self.text = getattr(model.inputs[-1], "encoder", None)
+        self.coalitions = min(2**columns - 2, 2 * columns + SPARE_COALITIONS)
+
+        pairs = self._affordable_pairs(training.iloc[evenly(len(training), BACKGROUNDS[0])], test[0])
+        wanted = min(len(test), MOST_SUBJECTS)
         size = next((size for size in BACKGROUNDS if size * wanted <= pairs), BACKGROUNDS[-1])
         count = min(wanted, max(FEWEST_SUBJECTS, int(pairs / size)))
-        sample = [subjects.test[position] for position in evenly(len(subjects.test), count)]
-        return cls(model, training.iloc[evenly(len(training), size)], sample)
+        self.subjects = [test[position] for position in evenly(len(test), count)]
+        self.background = training.iloc[evenly(len(training), size)]
 
-    @property
-    def method(self) -> str:
-        columns = self.background.shape[1]
-        exact = _coalitions(columns) == 2**columns - 2
-        how = "over every set of columns" if exact else f"estimated from {_coalitions(columns)} sets of columns"
-        fixed = ", with each subject's scan held fixed" if self.model.recipe.uses_images else ""
-        return f"Kernel SHAP {how}, against {len(self.background)} training subjects{fixed}."
+        how = f"estimated from {self.coalitions} sets of columns"
+        if self.coalitions == 2**columns - 2:
+            how = "over every set of columns"
+        fixed = ", with each subject's scan held fixed" if model.recipe.uses_images else ""
+        self.method = f"Kernel SHAP {how}, against {len(self.background)} training subjects{fixed}."
 
     def explain(self, subject: ScoredSubject) -> Attribution:
         import shap  # seconds, which an image-only model need not wait for
 
         table = pd.concat([self.background, subject.values[self.background.columns]], ignore_index=True)
-        scan = with_fixed_scan(self.model, subject.scan)
+        scan = self.model.attribute(subject.scan)
         # shap mixes numbers. Each here is the row of `table` to take a value from, so text and gaps pass as they are.
         rows = np.column_stack([_first_equal(table[name]) for name in table])
 
@@ -73,42 +75,26 @@ class Shapley:
             return scan.predictions(pd.DataFrame(values))[place.ravel()]
 
         explainer = shap.KernelExplainer(predict, rows[:-1])
-        with _seeded():
-            values = explainer.shap_values(rows[-1], nsamples=_coalitions(table.shape[1]), l1_reg=False)
+        with repeatable(threads=None):  # shap draws its sets of columns from NumPy's global generator
+            values = explainer.shap_values(rows[-1], nsamples=self.coalitions, l1_reg=False)
         prediction = predict(rows[-1:])[0]
-        if isinstance(self.model, LoadedNetwork) and self.model.text:
-            self.model.text.known.clear()  # the next subject's sentences are others, and these take megabytes
+        if self.text:
+            self.text.known.clear()  # the next subject's sentences are others, and these take megabytes
         return Attribution(subject, np.ravel(explainer.expected_value), pd.DataFrame(values, table.columns), prediction)
 
-
-def _affordable_pairs(model: LoadedNetwork, training: pd.DataFrame, example: ScoredSubject) -> float:
-    if model.text:
-        model.text.model.to(model.device)  # the budget is that device's, and BERT takes much of it
-    probe = training.iloc[evenly(len(training), BACKGROUNDS[0])]
-    scan = FixedScan(model, example.scan)
-    scan.predictions(probe.iloc[:1])  # so that what is computed once is not counted
-    with FlopCounterMode(display=False) as counter:
-        scan.predictions(probe)
-    per_pair = max(1, counter.get_total_flops() / len(probe) * _coalitions(training.shape[1]))
-    return float(BUDGET[model.device.type] / per_pair)
-
-
-def _coalitions(columns: int) -> int:
-    return min(2**columns - 2, 2 * columns + SPARE_COALITIONS)
+    def _affordable_pairs(self, rows: pd.DataFrame, example: ScoredSubject) -> float:
+        """How many pairs of a test subject and a background subject the budget allows."""
+        device = best_device()
+        if self.text:
+            self.text.model.to(device)  # the budget is that device's, and BERT takes much of it
+        scan = self.model.attribute(example.scan)
+        scan.predictions(rows[:1])  # so that what is computed once is not counted
+        with FlopCounterMode(display=False) as counter:
+            scan.predictions(rows)
+        return BUDGET[device.type] / max(1, counter.get_total_flops() / len(rows) * self.coalitions)
 
 
 def _first_equal(column: pd.Series) -> np.ndarray:
     """For each row, the first with the same value, so that equal mixtures are computed once."""
     codes = column.factorize(use_na_sentinel=False)[0]
     return np.unique(codes, return_index=True)[1][codes].astype(float)
-
-
-@contextmanager
-def _seeded() -> Iterator[None]:
-    """shap draws its sets of columns from NumPy's global generator."""
-    state = np.random.get_state()
-    np.random.seed(0)
-    try:
-        yield
-    finally:
-        np.random.set_state(state)

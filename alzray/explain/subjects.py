@@ -22,7 +22,10 @@ class ScoredSubject:
     name: str
     label: str | float
     scan: ScanData
-    values: pd.DataFrame  # one row
+
+    @property
+    def values(self) -> pd.DataFrame:
+        return self.scan.values
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +34,6 @@ class RefitSubjects:
 
     test: list[ScoredSubject]
     training_values: pd.DataFrame
-    slice_planes: tuple[str, ...] = ()  # as the cohort has them
-    left_is_known: bool = False
 
     @classmethod
     def of(cls, run: RunFolder, cohort: Cohort, seed: int) -> "RefitSubjects":
@@ -40,16 +41,13 @@ class RefitSubjects:
         splits = run.splits()
         roles = splits[(splits["split"] == "test") & (splits["seed"] == seed)].set_index("subject")["role"]
         scans = task.labelled(cohort).drop_duplicates("subject").join(roles, on="subject")
-        order = pd.Index(list(task.classes)).get_indexer if task.classes else None
-        scans = scans.sort_values("label", key=order, kind="stable")
+        scans = scans.sort_values("label", key=task.targets, kind="stable")
         test = [
-            ScoredSubject(
-                scan["subject"], scan["label"], ScanData.of(cohort, scans.loc[[row]]), cohort.values.loc[[row]]
-            )
+            ScoredSubject(scan["subject"], scan["label"], ScanData.of(cohort, scans.loc[[row]]))
             for row, scan in scans[scans["role"] == "score"].iterrows()
         ]
         training_values = cohort.values.loc[scans.index[scans["role"] == "train"]]
-        return cls(test, training_values, cohort.slice_planes, cohort.left_is_known)
+        return cls(test, training_values)
 
     def chosen(self, name: str | None, run: RunFolder) -> ScoredSubject:
         """Unless one is named, the first of the last class or highest value, whatever the model makes of them."""
@@ -67,14 +65,14 @@ class RefitSubjects:
 def cohort_of(run: RunFolder, moved_to: Path | None, console: Console) -> Cohort:
     """The cohort that the run was trained on, and no other."""
     record = run.manifest().cohort
-    if moved_to or (record.source and Path(record.source).exists()):
-        source = str(moved_to or record.source)
+    source = moved_to or record.source
+    if source and (moved_to or Path(source).exists()):
         cohort = load_cohort(Path(source), console, request=run.manifest().task.load().request)
     elif record.dataset == "synthetic":
         source = "The built-in synthetic cohort"
         cohort = synthetic_cohort(**record.synthetic.model_dump())
     else:
-        where = f"is no longer at {record.source}" if record.source else "is not recorded in it"
+        where = f"is no longer at {source}" if source else "is not recorded in it"
         raise InputError(f"The cohort of {run} {where}. Say where it is now, with --cohort.")
     if cohort.fingerprint != record.fingerprint:
         raise InputError(

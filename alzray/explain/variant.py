@@ -5,20 +5,18 @@ from pathlib import Path
 from rich.console import Console
 
 from alzray.errors import InputError
-from alzray.explain import NotApplicableError
 from alzray.explain.explained import Explained
-from alzray.explain.of_images import draw_attention, draw_gradcam, draw_weights, has_attention
+from alzray.explain.of_images import draw_attention, draw_gradcam, draw_weights
 from alzray.explain.of_table import draw_shap
 from alzray.explain.subjects import RefitSubjects, cohort_of
-from alzray.explain.weights import has_weight_map
-from alzray.inference.estimator import LoadedEstimator
+from alzray.explain.tiles import SliceView, VolumeView
 from alzray.inference.predict import refitted
-from alzray.inference.predictor import LoadedNetwork
 from alzray.report.cells import marked
 from alzray.report.figures.style import figure_style
 from alzray.report.write import write_report
 from alzray.runs.folder import RunFolder
 from alzray.runs.records import Manifest
+from alzray.training.fixed_scan import NotApplicableError
 
 UNEXPLAINED = {
     "baseline": "an automatic baseline, which has no network",
@@ -40,23 +38,28 @@ def explain_variant(
     manifest = run.manifest()
     _refuse_unsuitable(run, manifest, variant)
     seed = manifest.evaluation.seeds[0]
-    model = refitted(run, variant)[seed].model
-    assert isinstance(model, LoadedNetwork | LoadedEstimator)
+    model = refitted(run, variant)[seed]
+    record = manifest.variants[variant]
+    images = model.inputs[0]
     trained_on = cohort_of(run, cohort, console)
-    volumes = trained_on.volumes if model.recipe.uses_volumes else None
-    if volumes and volumes.fingerprint != manifest.variants[variant].key_parts["images"]:
-        raise InputError(f"The cohort's volumes are not those that {run} was trained on. Restore them, or sweep again.")
+    view: SliceView | VolumeView = SliceView(model.recipe.image, trained_on.slice_planes, trained_on.left_is_known)
+    if images.state.layout:
+        view = VolumeView(images.state.layout.grid, trained_on.left_is_known)
+        if trained_on.volumes and trained_on.volumes.fingerprint != record.key_parts["images"]:
+            raise InputError(
+                f"The cohort's volumes are not those that {run} was trained on. Restore them, or sweep again."
+            )
     subjects = RefitSubjects.of(run, trained_on, seed)
-    explained = Explained(run, manifest, variant, seed, model, subjects, subjects.chosen(subject, run), console)
-    explained.say(marked(f"Explaining {explained.label} on {len(subjects.test)} test subjects", manifest.marks))
+    explained = Explained(run, manifest, variant, seed, model, view, subjects, subjects.chosen(subject, run), console)
+    explained.say(marked(f"Explaining {record.label} on {len(subjects.test)} test subjects", manifest.marks))
 
-    methods = [draw_weights if has_weight_map(model.recipe) else draw_gradcam]
-    if has_attention(model):
+    methods = [draw_weights if model.recipe.model.stock_backbone in ("voxels", "grey_matter") else draw_gradcam]
+    if explained.has_attention:
         methods.append(draw_attention)
     if shap:
         methods.append(draw_shap)
     reasons = []
-    with figure_style():
+    with figure_style(), images.assets.own.refusing_exit():
         for draw in methods:
             try:
                 draw(explained)

@@ -11,11 +11,12 @@ from alzray.clinical.table import TableTransform
 from alzray.config.recipe import Recipe, without_folder
 from alzray.errors import InputError
 from alzray.inference.exported import ExportFolder, ExportRecord
+from alzray.inference.loading import unchanged_code
 from alzray.inference.model_card import model_card
 from alzray.inference.predict import SeedModels, refits
-from alzray.inference.predictor import unchanged_code
 from alzray.inference.withheld import without_rare_values
 from alzray.models.own import OwnCode
+from alzray.models.own_copy import import_folder
 from alzray.models.pretrained import TEXT_FILES
 from alzray.report.results import Results
 from alzray.runs.fit_folder import FitFolder
@@ -71,7 +72,7 @@ def _self_contained(card: NetworkCard, folder: ExportFolder, with_files: bool) -
     """Copy what the model needs from this machine. The card that comes back names no path outside the export."""
     recipe = card.recipe
     own = unchanged_code(card)
-    places = _copy_code(own, folder, with_files) if own else {}
+    places = _copy_code(own, folder, with_files) if own.parts else {}
     if recipe.uses_text and Path(recipe.clinical.text_model).is_dir():
         folder.text_model.mkdir(parents=True, exist_ok=True)
         for name in TEXT_FILES:
@@ -97,23 +98,22 @@ def _copy_code(own: OwnCode, folder: ExportFolder, with_files: bool) -> dict[str
             f"it reads {names}, and alzray cannot tell what is in such a file. If model.files holds no patient "
             "data, add --with-files"
         )
-    common = Path(os.path.commonpath([own.root, *(entry.parent for entry in own.listed)]))
-    root = folder.code / own.root.relative_to(common)
+    common = Path(os.path.commonpath([own.roots[0], *(entry.parent for entry in own.listed)]))
+    root = folder.code / own.roots[0].relative_to(common)
     copies = {
         folder.code / file.relative_to(common): file
         for file in own.contents
         if any(file.is_relative_to(entry) for entry in own.listed)
     }
     for name, file in own.modules.items():
-        depth = name.count(".") + (file.stem == "__init__")
-        copies[root / file.relative_to(file.parents[depth])] = file
+        copies[root / file.relative_to(import_folder(name, file))] = file
     for copy, file in copies.items():
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.write_bytes(own.contents[file].tobytes())
-    listed = tuple(os.path.relpath(entry, own.root) for entry in own.listed)
+    listed = tuple(os.path.relpath(entry, own.roots[0]) for entry in own.listed)
     return {
         "code_folder": str(root.relative_to(folder.path)),
-        "code_digests": OwnCode.find_again(own.path, [root], listed).digests,
+        "code_digests": OwnCode.find(own.parts, [root], listed, is_saved=True).digests,
         "code_data": listed,
     }
 

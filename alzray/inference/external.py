@@ -14,8 +14,8 @@ from alzray.cohort.names import value_key
 from alzray.config.recipe import Recipe
 from alzray.digest import digest
 from alzray.errors import InputError, naming
+from alzray.inference.loading import load_model
 from alzray.inference.matching import matched_values
-from alzray.inference.predictor import Predictor
 from alzray.inputs.input import input_kinds
 from alzray.inputs.samples import ScanData
 from alzray.plan.fits import AGE, Fit, Plan, values_for
@@ -43,9 +43,11 @@ class ExternalCohort:
         for fit in fits:
             folder = run.fit(fit.key)
             if fit.split.kind == "test" and folder.done() and folder.external_slice_predictions(fingerprint) is None:
-                model = Predictor.load(folder.model())
+                model = load_model(folder.model())
                 slices = pd.concat(
-                    model.predict(self.cohort.pixels, scans, values.set_axis(scans.index), self.cohort.volumes)
+                    model.predict(
+                        ScanData(scans, self.cohort.pixels, values.set_axis(scans.index), self.cohort.volumes)
+                    )
                     for scans, values in self._with_given_images(fit)
                 )
                 folder.write_external(fingerprint, slices)

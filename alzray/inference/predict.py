@@ -10,12 +10,14 @@ import pandas as pd
 from alzray.cohort.cohort import Cohort, Feature
 from alzray.errors import InputError, suggest
 from alzray.inference.exported import ExportFolder
+from alzray.inference.loading import load_model
 from alzray.inference.matching import matched_values
-from alzray.inference.predictor import Predictor
+from alzray.inputs.samples import ScanData
 from alzray.runs.fit_folder import FitFolder, per_scan
 from alzray.runs.folder import RunFolder
 from alzray.sides.places import trained_on
 from alzray.tasks.task import Task
+from alzray.training.fitted_model import FittedModel
 
 HOW_TO_IMPUTE = "--impute {}"
 
@@ -24,7 +26,7 @@ HOW_TO_IMPUTE = "--impute {}"
 class SeedModels:
     """A variant's models, one for each seed."""
 
-    by_seed: dict[int, Predictor]
+    by_seed: dict[int, FittedModel]
     categories: Mapping[str, Sequence[str]]  # by feature: the training cohort's, beyond those that a model has learnt
     marks: Sequence[str]
     run: RunFolder | None = None  # an export does not know its training subjects
@@ -37,7 +39,7 @@ class SeedModels:
             record = folder.record()
             if variant not in (None, record.variant):
                 raise InputError(f"{location} holds {record.variant!r} alone, and not {variant!r}. Remove --variant.")
-            return cls({seed: Predictor.load(folder.model(seed), folder) for seed in record.seeds}, {}, record.marks)
+            return cls({seed: load_model(folder.model(seed), folder) for seed in record.seeds}, {}, record.marks)
         run = RunFolder.at(location)
         manifest = run.manifest()
         if variant is None:
@@ -59,7 +61,7 @@ class SeedModels:
         scores = []
         for model in self.by_seed.values():
             values = matched_values(model.table.columns, cohort, scans, self.categories, impute, HOW_TO_IMPUTE)
-            samples = model.predict(cohort.pixels, scans, values, cohort.volumes)
+            samples = model.predict(ScanData(scans, cohort.pixels, values, cohort.volumes))
             scores.append(per_scan(samples).drop(columns="label"))
         table = pd.concat(scores).groupby(["subject", "scan"], sort=False).mean()
         table = pd.DataFrame({"prediction": self.task.decisions(table.to_numpy()), **table}).reset_index()
@@ -80,6 +82,6 @@ def refits(run: RunFolder, variant: str) -> dict[int, FitFolder]:
     return folders
 
 
-def refitted(run: RunFolder, variant: str) -> dict[int, Predictor]:
+def refitted(run: RunFolder, variant: str) -> dict[int, FittedModel]:
     """A variant's models, by seed."""
-    return {seed: Predictor.load(folder.model()) for seed, folder in refits(run, variant).items()}
+    return {seed: load_model(folder.model()) for seed, folder in refits(run, variant).items()}

@@ -36,6 +36,12 @@ class BagInput(SliceInput):
         return super().augment(batch.flatten(0, 1)).unflatten(0, batch.shape[:2])
 
 
+def spread_over(bag: np.ndarray, count: int) -> np.ndarray:
+    """This many of a bag's slices, spread evenly over those that come before its padding."""
+    slices = np.flatnonzero(bag.reshape(len(bag), -1).any(axis=1)).max(initial=0) + 1
+    return bag[((np.arange(count) + 0.5) * slices / count).astype(int)]
+
+
 def as_bags(by_slice: np.ndarray, data: ScanData) -> np.ndarray:
     """From a row per slice of these scans to (scans, slices, …)."""
     samples = Samples.of(data.scans, per_slice=True)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
 from alzray.clinical.table import TableTransform
@@ -14,7 +15,7 @@ from alzray.cohort.images.layout import SliceOrigin, VolumeLayout
 from alzray.config.recipe import Recipe
 from alzray.discovery import classes_in_package
 from alzray.inputs.samples import ScanData, TrainingSet
-from alzray.models.assets import PretrainedAssets
+from alzray.models.assets import Assets
 
 IMAGES = "images"
 CLINICAL = "clinical"
@@ -62,7 +63,7 @@ class Input(ABC):
     is_fitted: ClassVar[bool] = False  # else one array of the whole cohort is shared by all folds, seeds and workers
 
     recipe: Recipe
-    assets: PretrainedAssets = field(default_factory=PretrainedAssets)
+    assets: Assets = field(default_factory=Assets)
     state: InputState = field(default_factory=InputState)
 
     @classmethod
@@ -93,6 +94,18 @@ class Input(ABC):
         """At least one row like those of a real fit, made cheaply, with which a model is tried before training."""
         return self.fit(train).transform(replace(train.data, scans=train.data.scans[:1]))
 
+    @property
+    def source(self) -> "Input":
+        """The input that it stands for. Only a frozen part's outputs stand for another."""
+        return self
+
+    @property
+    def sides(self) -> tuple[int, ...]:
+        """Those of an image input's slices, or of its volumes."""
+        if self.state.layout:
+            return self.state.layout.grid.shape
+        return (self.recipe.image.size,) * 2
+
     def shape(self, array: np.ndarray) -> tuple[int, ...]:
         """Of one sample, as the network gets it."""
         return array.shape[1:]
@@ -100,6 +113,10 @@ class Input(ABC):
     def decode(self, rows: Tensor) -> Tensor:
         """A batch of the array's rows, as the network gets it."""
         return rows.float()
+
+    def tensor(self, rows: np.ndarray, device: torch.device | None = None) -> Tensor:
+        """The same from the array itself."""
+        return self.decode(torch.tensor(rows, device=device))
 
     def augment(self, batch: Tensor) -> Tensor:
         """In training only. It draws from PyTorch's generator, on the batch's device."""

@@ -1,37 +1,53 @@
 """What a recipe takes from outside the sweep file: pretrained weights, a text encoder, the user's own code."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from os.path import relpath
 from pathlib import Path
+from typing import Any, Self
 
 from alzray.config.recipe import Recipe
-from alzray.models.own import OwnCode, is_installed
+from alzray.digest import digest
+from alzray.models.own import NO_CODE, OwnCode
+from alzray.models.own_modules import is_installed
 from alzray.models.pretrained import backbone_file, fingerprint, text_folder
 
 
 @dataclass(frozen=True)
-class PretrainedAssets:
+class Assets:
     weights: Path | None = None
     text: Path | None = None
-    own: OwnCode | None = None
-    fingerprints: tuple[tuple[str, str], ...] = ()  # for the fit's key
-    own_loss: OwnCode | None = None
+    own: OwnCode = NO_CODE
+    fingerprints: dict[str, str] = field(default_factory=dict)  # for the fit's key
+    code_record: dict[str, Any] = field(default_factory=dict)  # by which a saved model finds and checks its code
 
     @classmethod
-    def find(cls, recipe: Recipe, code_folders: list[Path], *, download: bool = True) -> "PretrainedAssets":
-        path = recipe.model.network
-        estimator = recipe.model.estimator or ""
-        if ":" in estimator and not is_installed(estimator, code_folders):
-            path = estimator
-        own = OwnCode.find(path, code_folders, recipe.model.files) if path else None
-        weights = backbone_file(recipe.model, download=download)
-        text = text_folder(recipe.clinical.text_model, download=download) if recipe.uses_text else None
-        fingerprints = {"model code": own.fingerprint} if own else {}
-        if not recipe.model.network:
+    def find(cls, recipe: Recipe, sweep_folder: Path, *, download: bool = True) -> Self:
+        settings = recipe.model
+        folders = [sweep_folder, Path()]
+        # An installed estimator is imported as it is, since its package would be all of scikit-learn.
+        parts = settings.own_parts.items()
+        in_model = [name for setting, name in parts if setting != "estimator" or not is_installed(name, folders)]
+        own = OwnCode.find([*in_model, *filter(None, [recipe.training.own_loss])], folders, settings.files)
+        weights = backbone_file(settings, download=download)
+        text = None
+        fingerprints = {}
+        if own.parts:
+            fingerprints["model code"] = digest(own.digests)
+        if "backbone" in settings.parts:
             fingerprints["weights"] = fingerprint(weights)
         if recipe.uses_text:
+            text = text_folder(recipe.clinical.text_model, download=download)
             fingerprints["text encoder"] = fingerprint(text)
-        own_loss = None
-        if recipe.training.own_loss:
-            own_loss = OwnCode.find(recipe.training.own_loss, code_folders, recipe.model.files)
-            fingerprints["loss code"] = own_loss.fingerprint
-        return cls(weights, text, own, tuple(fingerprints.items()), own_loss)
+        return cls(weights, text, own, fingerprints, _code_record(own.only(in_model), settings.files, sweep_folder))
+
+
+def _code_record(own: OwnCode, files: tuple[str, ...], sweep_folder: Path) -> dict[str, Any]:
+    """The fields of a `NetworkCard` that describe the user's code. A saved model does not need their loss."""
+    if not own.parts:
+        return {}
+    root = own.roots[0]
+    listed = zip(files, own.listed, strict=True)
+    data = [name if name.startswith(("/", "~")) else relpath(found, root) for name, found in listed]
+    if sweep_folder.resolve() in own.roots:  # any other part is found in the current folder or on sys.path
+        root = sweep_folder.resolve()
+    return {"code_folder": relpath(root), "code_digests": own.digests, "code_data": data}

@@ -11,6 +11,7 @@ from alzray.config.recipe import RANDOM, Model
 from alzray.models.backbones import Backbone
 from alzray.models.cbam import Cbam
 from alzray.models.frozen import FrozenBackbone
+from alzray.models.pretrained import weights_source
 
 UNREPORTED = ("random_state", "verbose", "n_jobs", "warm_start", "copy_X", "cache_size")  # of an estimator
 
@@ -24,7 +25,7 @@ def network_parts(network: nn.Module, settings: Model) -> tuple[Part, ...]:
         elif isinstance(child, Backbone):
             parts += backbone_parts(child, settings)
         else:
-            parts.append(_module_part(name, child))
+            parts.append(_module_part(name, getattr(child, "net", child)))  # a user's fusion is its `net`
     return tuple(parts)
 
 
@@ -37,8 +38,8 @@ def backbone_parts(backbone: Backbone, settings: Model) -> Iterator[Part]:
         role="backbone",
         class_name=_class_name(getattr(whole, "net", whole)),
         name=settings.backbone,
-        weights=_weights_source(whole, settings),
-        frozen_layers=getattr(backbone, "frozen_layers", ()),
+        weights=_weights_source(settings),
+        frozen_layers=tuple(getattr(backbone, "frozen_layers", ())),
         **_counts(backbone),
     )
     for name, layer in whole.layers().items():
@@ -63,10 +64,8 @@ def _plain_settings(estimator: Any) -> dict[str, str]:
     }
 
 
-def _weights_source(backbone: Backbone, settings: Model) -> str:
-    source = settings.weights
-    if source == "imagenet":  # it means a backbone's usual weights, whatever they were trained on
-        source = backbone.imagenet_source(backbone.name) or RANDOM
+def _weights_source(settings: Model) -> str:
+    source = weights_source(settings)
     if source == RANDOM and ":" in settings.backbone:
         return ""  # the user's class may load some itself
     return source

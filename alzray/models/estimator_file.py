@@ -7,8 +7,8 @@ import skops.io
 from sklearn.base import BaseEstimator
 
 from alzray.errors import InputError, require_extra
-from alzray.models.estimator import named_class
-from alzray.models.own import OwnCode
+from alzray.models.own import OwnCode, cause_of
+from alzray.models.parts import find_part
 
 # Beside what skops trusts itself: scikit-learn's estimators, and NumPy's and Python's plain types.
 TRUSTED_TYPES = (
@@ -47,24 +47,32 @@ def dump_estimator(estimator: Any) -> bytes:
     return bytes(skops.io.dumps(estimator))
 
 
-def load_estimator(content: bytes, name: str, own: OwnCode | None) -> Any:
-    """`name` is `model.estimator`. Raises InputError for a type that is not trusted, before anything is built."""
+def load_estimator(content: bytes, name: str, own: OwnCode) -> Any:
+    """Loads the estimator `name`. Raises InputError for a type that is not trusted, before anything is built."""
     if name == "xgboost":
         require_extra("xgboost", "To load a saved XGBoost model", "xgboost")
-    named = named_class(name, own) if ":" in name else None
-    is_estimator = isinstance(named, type) and issubclass(named, BaseEstimator)
-    trusted = {*TRUSTED_TYPES, f"{named.__module__}.{named.__name__}"} if named and is_estimator else {*TRUSTED_TYPES}
-    modules = {*TRUSTED_MODULES, *(own.modules if own else ())}
-    found = skops.io.get_untrusted_types(data=content)
-    if refused := [kind for kind in found if kind not in trusted and not _is_defined_in(modules, kind)]:
+    trusted = set(TRUSTED_TYPES)
+    named = ":" in name and find_part("estimator", name, own)
+    if isinstance(named, type) and issubclass(named, BaseEstimator):
+        trusted.add(f"{named.__module__}.{named.__name__}")
+    modules = {*TRUSTED_MODULES, *own.modules}
+    try:
+        found = skops.io.get_untrusted_types(data=content)
+        refused = [kind for kind in found if kind not in trusted and not _is_defined_in(modules, kind)]
+        if not refused:
+            return skops.io.loads(content, trusted=found)
+    except Exception as error:  # from skops, or from the estimator's library
         raise InputError(
-            f"A saved {name} holds {', '.join(refused)}, which cannot be loaded safely. An estimator may keep "
-            "numbers, text, arrays, scikit-learn's objects, and classes and functions of your own modules."
-        )
-    return skops.io.loads(content, trusted=found)
+            f"A saved {name} cannot be loaded ({cause_of(error)}). Install the versions of skops and of its library "
+            "that trained it."
+        ) from None
+    raise InputError(
+        f"A saved {name} holds {', '.join(refused)}, which cannot be loaded safely. An estimator may keep "
+        "numbers, text, arrays, scikit-learn's objects, and classes and functions of your own modules."
+    )
 
 
 def _is_defined_in(modules: set[str], kind: str) -> bool:
-    """And not merely imported there, as `system` may be."""
+    """Whether one of the modules defines a type, and does not merely import it, as it may `system`."""
     module, _, name = kind.rpartition(".")
     return module in modules and getattr(getattr(import_module(module), name, None), "__module__", None) == module

@@ -11,18 +11,22 @@ from torch.utils.flop_counter import flop_registry
 
 from alzray.config.recipe import Recipe
 from alzray.models.network import MultimodalNetwork
-from alzray.models.own import OwnCode
+from alzray.models.own import NO_CODE, OwnCode
+from alzray.models.parts import build_own_part
 from alzray.models.shape import Shape
 from alzray.models.starting_weights import Weights
 
 
 def build_model(
-    recipe: Recipe, shape: Shape, pretrained: Weights | None = None, own: OwnCode | None = None, seed: int = 0
+    recipe: Recipe, shape: Shape, pretrained: Weights | None = None, own: OwnCode = NO_CODE, seed: int = 0
 ) -> nn.Module:
-    network = own.load() if own else None
+    for path in own.parts:  # what a module draws as it is imported must not change the weights
+        own.load(path)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        return network(shape, **recipe.model.options) if network else MultimodalNetwork(recipe, shape, pretrained)
+        if recipe.model.network:
+            return build_own_part("network", recipe.model, own, shape=shape)
+        return MultimodalNetwork(recipe, shape, pretrained or {}, own)
 
 
 def count_flops(model: nn.Module, *arguments: Tensor) -> int:

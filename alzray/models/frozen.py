@@ -7,29 +7,11 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from alzray.config.recipe import RANDOM, Recipe
 from alzray.errors import InputError
-from alzray.models.backbones import Backbone, Guide, backbone_class
+from alzray.models.backbones import Backbone, Guide
 from alzray.models.padding import real_mean
 
 VARIANCE_FLOOR = 0.01  # of the features' mean variance, so that one which hardly varies is not blown up
-
-
-def is_frozen(recipe: Recipe) -> bool:
-    settings = recipe.model
-    if not settings.freeze or settings.network or settings.backbone in ("none", "voxels"):
-        return False
-    if settings.freeze != "most":
-        return True
-    if settings.weights == "imagenet":
-        return backbone_class(settings.backbone).imagenet_source(settings.backbone) is not None
-    return settings.weights != RANDOM
-
-
-def has_fixed_frozen_outputs(recipe: Recipe) -> bool:
-    """Whether the frozen part sees the same images in every epoch, so that it need run only once."""
-    augmentation = recipe.augmentation
-    return is_frozen(recipe) and (augmentation.views is not None or not augmentation.changes_images)
 
 
 class FrozenBackbone(Backbone):
@@ -45,26 +27,26 @@ class FrozenBackbone(Backbone):
 
     def __init__(self, whole: Backbone, freeze: str, *, in_float32: bool) -> None:
         super().__init__(whole.name, whole.sides)
-        names = list(whole.layers())
-        count = _frozen_count(whole.name, names, freeze)
+        layers = list(whole.layers().items())
+        count = _frozen_count(whole.name, list(whole.layers()), freeze)
         self.whole = whole
         self.width = whole.width
-        self.frozen_layers = names[:count]
-        self.trained_layers = names[count:]
+        # Plain dicts, so that the state dict names each weight once.
+        self.frozen_layers = dict(layers[:count])
+        self.trained_layers = dict(layers[count:])
         self.in_float32 = in_float32
         self.takes_images = True
         # Pooled features are far from centred, and a head alone would spend its first epochs on that.
         self.standardiser = None if self.trained_layers else RunningStandardiser(self.width)
 
-        self.frozen_tensors = list(whole.state_dict())
-        if self.trained_layers:
-            first_trained = f".{self.trained_layers[0]}."
-            end = next(index for index, name in enumerate(self.frozen_tensors) if first_trained in f".{name}")
-            del self.frozen_tensors[end:]
+        self.frozen_tensors = []
+        for name in whole.state_dict():
+            if any(f".{layer}." in f".{name}" for layer in self.trained_layers):
+                break
+            self.frozen_tensors.append(name)
         for name, weight in whole.named_parameters():
             weight.requires_grad_(name not in self.frozen_tensors)
         self.frozen_parameters = sum(weight.numel() for weight in whole.parameters() if not weight.requires_grad)
-        self._find_layers()
         self.train()
 
     def frozen_outputs(self, images: Tensor) -> Tensor:
@@ -83,11 +65,7 @@ class FrozenBackbone(Backbone):
 
     def forward_features(self, images: Tensor, guide: Guide | None = None) -> Tensor:
         features = self._frozen_features(images) if self.takes_images else images
-        for name in self.trained_layers:
-            if guide is not None and name == self.whole.guided_layer:
-                features = guide(features)
-            features = self._layers[name](features)
-        return features
+        return self.whole.run_layers(features, self.trained_layers, guide)
 
     def pool(self, features: Tensor) -> Tensor:
         return self.pool_slices(features, features.new_ones(len(features), dtype=torch.bool))
@@ -100,14 +78,14 @@ class FrozenBackbone(Backbone):
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
         self.whole.eval()
-        for name in self.trained_layers:
-            self._layers[name].train(mode)
+        for layer in self.trained_layers.values():
+            layer.train(mode)
         return self
 
     def add_cbam(self, layers: Collection[str] | None = None) -> None:
         self.whole.add_cbam(self.trained_layers)
         self._refuse_if_all_is_frozen("CBAM")
-        self._find_layers()
+        self.trained_layers = {name: self.whole.layers()[name] for name in self.trained_layers}
 
     def guided_pixels(self) -> int:
         pixels = self.whole.guided_pixels()
@@ -115,17 +93,11 @@ class FrozenBackbone(Backbone):
         self.train(self.training)
         return pixels
 
-    def _find_layers(self) -> None:
-        self._layers = self.whole.layers()  # a plain dict, so that the state dict names each weight once
-
     def _frozen_features(self, images: Tensor) -> Tensor:
         with self._precision(images):
             if not self.trained_layers:
                 return self.whole.forward_features(images)
-            features = self.whole.stem(images)
-            for name in self.frozen_layers:
-                features = self._layers[name](features)
-            return features
+            return self.whole.run_layers(self.whole.stem(images), self.frozen_layers)
 
     def _frozen_pool(self, features: Tensor) -> Tensor:
         with self._precision(features):
@@ -138,7 +110,7 @@ class FrozenBackbone(Backbone):
 
     def _refuse_if_all_is_frozen(self, part: str) -> None:
         if not self.trained_layers:
-            raise InputError(f"{part} needs a layer that trains. Set model.freeze: {self.frozen_layers[-2]}.")
+            raise InputError(f"{part} needs a layer that trains. Set model.freeze: {list(self.frozen_layers)[-2]}.")
 
 
 class RunningStandardiser(nn.Module):

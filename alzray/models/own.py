@@ -1,117 +1,120 @@
-"""A user's own model: found by its import path, fingerprinted by its code and data, and carried to workers."""
+"""The user's code in a recipe: found by its import paths, fingerprinted with its data, and carried to workers."""
 
-import ast
 import hashlib
 import importlib.util
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os.path import normpath
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
-from torch import nn
 
 from alzray.digest import digest, without_documentation
 from alzray.errors import InputError
-from alzray.models.own_copy import COPIES, unimport
-from alzray.models.own_modules import file_of, is_own, locate, modules_beside, own_modules
+from alzray.models.own_copy import COPIES, import_folder, unimport
+from alzray.models.own_modules import is_own, module_file, own_modules, search_path
 from alzray.models.own_reads import noting_reads
 
 
 @dataclass(frozen=True, eq=False)
 class OwnCode:
-    path: str  # module:Class
-    root: Path  # the folder that it is imported from
-    modules: dict[str, Path]  # the user's own that it imports, and itself
-    listed: tuple[Path, ...]  # the files and folders of `model.files`
+    """All of a recipe's parts that are the user's, with their modules and data files. It may have none.
+
+    Example:
+        `OwnCode.find(["gated:Gated"], [Path("sweeps")], ["prior.npy"]).load("gated:Gated")` is the class.
+    """
+
+    parts: dict[str, dict[str, Path]]  # by `module:name`: its module, and the user's own that it imports
+    roots: list[Path]  # for each part, the folder that it is imported from
+    listed: list[Path]  # the files and folders of `model.files`
     contents: dict[Path, np.ndarray]  # each file's bytes; as arrays, large ones reach each node only once
-    search: tuple[Path, ...] | None  # where modules were looked for; None for a model saved by 0.1.0
+    search: list[Path]  # where modules were looked for. Without any, what the code imports and reads is not checked
 
     @classmethod
-    def find(cls, path: str, folders: Sequence[Path], files: Sequence[str] = ()) -> "OwnCode":
-        """Read a model's code and data.
+    def find(
+        cls, paths: Collection[str], folders: Sequence[Path], files: Sequence[str] = (), *, is_saved: bool = False
+    ) -> "OwnCode":
+        """Reads the code and data of some parts.
 
         Args:
-            path: `module:Class`.
-            folders: Where to look for the module before `sys.path`.
-            files: Its data files and folders, relative to the first of `folders`, the module or the current folder.
-
-        Example:
-            `OwnCode.find("gated:Gated", [Path("sweeps")], ["prior.npy"]).load()` is the class.
+            paths: Each part's `module:name`.
+            folders: Where to look for their modules before `sys.path`.
+            files: Data files and folders, relative to the first of `folders`, a part's module or the current folder.
+            is_saved: They are a saved model's, and so relative to the first part's root.
         """
-        file, root = _module_file(path, folders)
-        listed = tuple(_listed(name, [folders[0].resolve(), file.parent, Path.cwd()]) for name in files)
-        return cls.read(path, root, listed)
-
-    @classmethod
-    def find_again(cls, path: str, folders: Sequence[Path], listed: Sequence[str]) -> "OwnCode":
-        """The same for a saved model, whose data files are relative to `root` or absolute."""
-        root = _module_file(path, folders)[1]
-        return cls.read(path, root, tuple(_listed(name, [root]) for name in listed))
-
-    @classmethod
-    def find_as_released(cls, path: str, folders: Sequence[Path], fingerprint: str) -> "OwnCode | None":
-        """The same for a model saved by 0.1.0. None if the files are not those that have this fingerprint."""
-        file, root = _module_file(path, folders)
-        with suppress(SyntaxError):
-            modules = modules_beside(path.partition(":")[0], file, root)
-            code = cls(path, root, modules, (), {file: _read(file) for file in modules.values()}, None)
-            if digest(*(ast.unparse(ast.parse(code._source(file))) for file in modules.values())) == fingerprint:
-                return code
-        return None
-
-    @classmethod
-    def read(cls, path: str, root: Path, listed: tuple[Path, ...]) -> "OwnCode":
-        data = {file: _read(file) for entry in listed for file in _files_in(entry)}
+        if not paths:
+            return NO_CODE
+        COPIES.forget()
+        importlib.invalidate_caches()
+        modules = {_module_of(path): _file_of_part(path, folders) for path in paths}
+        roots = [import_folder(*module) for module in modules.items()]
+        places = [folders[0].resolve(), *(file.parent for file in modules.values()), Path.cwd()]
+        listed = [_listed(name, roots[:1] if is_saved else places) for name in files]
+        data = [file for entry in listed for file in _files_in(entry)]
         scripts = [file for file in data if file.suffix == ".py"]
-        search = _distinct([root, *_system_path(), Path.cwd()])
+
+        search = list(dict.fromkeys([*search_path(roots), Path.cwd()]))
         while True:
-            modules = own_modules(path.partition(":")[0], scripts, search)
-            code = cls(path, root, modules, listed, data | {file: _read(file) for file in modules.values()}, search)
-            longer = code._search_after_import(search)
+            parts = {path: own_modules(_module_of(path), scripts, search) for path in paths}
+            code = cls(parts, roots, listed, {}, search)
+            for file in [*data, *code.modules.values()]:
+                code.contents[file] = np.frombuffer(file.read_bytes(), np.uint8)
+            longer = code._search_after_import()
             if set(longer) <= set(search):
                 return code
-            search = _distinct([*longer, *search])
+            search = list(dict.fromkeys(longer + search))
+
+    def only(self, paths: Collection[str]) -> Self:
+        """The same without the other parts, so that their modules are not in its fingerprint."""
+        return replace(self, parts={path: modules for path, modules in self.parts.items() if path in paths})
+
+    @property
+    def modules(self) -> dict[str, Path]:
+        return dict(sorted(module for modules in self.parts.values() for module in modules.items()))
 
     @cached_property
     def digests(self) -> tuple[tuple[str, str], ...]:
         """Each module's and data file's name and fingerprint. Where they lie is no part of it."""
-        data = [(str(file.relative_to(entry.parent)), file) for entry in self.listed for file in self._inside(entry)]
-        return tuple((name, self._digest(file)) for name, file in [*self.modules.items(), *data])
-
-    @cached_property
-    def fingerprint(self) -> str:
-        return digest(self.digests)
+        named = list(self.modules.items())
+        for entry in self.listed:
+            inside = sorted(file for file in self.contents if file.is_relative_to(entry))
+            named += [(str(file.relative_to(entry.parent)), file) for file in inside]
+        return tuple((name, self._digest(file)) for name, file in named)
 
     @property
     def sources(self) -> list[str]:
         return [self._source(file) for file in self.modules.values() if file.suffix == ".py"]
 
-    def load(self) -> type[nn.Module]:
-        """Import the very files that were fingerprinted, whatever has happened to them since."""
-        module, _, name = self.path.partition(":")
-        COPIES.install(digest(self.fingerprint, sorted(self.contents)), self.contents, self.modules)
-        network: type[nn.Module] = getattr(importlib.import_module(module), name)
-        return network
+    def load(self, path: str) -> Any:
+        """Imports one of the parts from the very files that were fingerprinted, whatever has happened to them since."""
+        COPIES.install(digest(self.digests, sorted(self.contents)), self.contents, self.modules)
+        module, name = path.split(":")
+        return getattr(importlib.import_module(module), name)
 
     @contextmanager
     def refusing_exit(self) -> Iterator[None]:
-        """Around the user's code, which must not end the command, least of all with status 0."""
+        """Surrounds the user's code, which must not end the command, least of all with status 0."""
         try:
             yield
         except SystemExit as stop:
+            if not self.parts:
+                raise
             raise InputError(
-                f"{self.path} called sys.exit({stop.code!r}). "
+                f"{self} called sys.exit({stop.code!r}). "
                 'Put code that is meant for a script under `if __name__ == "__main__":`.'
             ) from None
 
     @contextmanager
     def checked(self) -> Iterator[None]:
-        """Around a first use. It raises InputError for any error, and for a module or file outside the fingerprint."""
+        """Surrounds a first use. Raises InputError for any error, and for a module or file outside the fingerprint."""
+        if not self.parts:
+            yield
+            return
         imported = set(sys.modules)
         try:
             with self.refusing_exit(), noting_reads() as read:
@@ -119,45 +122,46 @@ class OwnCode:
         except InputError:
             raise
         except Exception as error:
-            raise InputError(f"{self.path} does not run. {_cause(error)}") from None
+            raise InputError(f"{self} does not run. {cause_of(error)}") from None
         finally:
-            unseen = sorted(name for name in set(sys.modules) - imported if self._is_unseen(name))
+            unseen = sorted(filter(self._is_unseen, sys.modules.keys() - imported))
             unimport(unseen)
         if unseen:
             raise InputError(
-                f"{self.path} imports {unseen[0]} by a name that it computes, so an edit there would go unnoticed. "
+                f"{self} imports {unseen[0]} by a name that it computes, so an edit there would go unnoticed. "
                 f"Add `import {unseen[0]}` to it, or list the module in model.files."
             )
-        unlisted = sorted(read - {file.resolve() for file in self.contents})
-        if unlisted and self.search is not None:
+        unlisted = read - {file.resolve() for file in self.contents}
+        if unlisted and self.search:
             raise InputError(
-                f"{self.path} reads {unlisted[0]}, and an edit there would go unnoticed. List it in model.files."
+                f"{self} reads {min(unlisted)}, and an edit there would go unnoticed. List it in model.files."
             )
 
-    def _is_unseen(self, name: str) -> bool:
-        if self.search is None or "." in name or name in COPIES.tops:
-            return False
-        file = getattr(sys.modules[name], "__dict__", {}).get("__file__") or ""
-        return Path(file).resolve() == _resolved(name, self.search) and is_own(name, self.search)
+    def __str__(self) -> str:
+        return " or ".join(self.parts)
 
-    def _search_after_import(self, search: tuple[Path, ...]) -> tuple[Path, ...]:
-        """Research code often extends sys.path before an import, and only running it shows with what."""
-        if not any(b"sys.path" in self.contents[file].tobytes() for file in self.modules.values()):
-            return search
+    def _is_unseen(self, name: str) -> bool:
+        """Whether a module that was just imported is the user's, and did not come from the copy."""
+        if "." in name or name in COPIES.tops or not self.search or not is_own(name, self.search):
+            return False
+        file = module_file(name, self.search)
+        return file is not None and file.resolve() == Path(getattr(sys.modules[name], "__file__", "") or "").resolve()
+
+    def _search_after_import(self) -> list[Path]:
+        """What the code puts on sys.path. Research code often does, and only running it shows what."""
+        if not any("sys.path" in source for source in self.sources):
+            return []
         before = list(sys.path)
-        sys.path[:] = map(str, search)
+        sys.path[:] = map(str, self.search)
         try:
-            with suppress(InputError), self.checked():  # it may well fail, while its imports are not all copied
-                self.load()
-            return _distinct([COPIES.original(Path(entry).resolve()) for entry in sys.path])
+            for path in self.parts:
+                with suppress(InputError), self.checked():  # it may well fail, while its imports are not all copied
+                    self.load(path)
+            return [COPIES.original(Path(entry).resolve()) for entry in sys.path]
         finally:
             # What a library added on its first import has to stay.
-            added = [entry for entry in sys.path if entry not in before and Path(entry) not in search]
-            sys.path[:] = before + added
+            sys.path[:] = before + [one for one in sys.path if one not in before and Path(one) not in self.search]
             COPIES.forget()
-
-    def _inside(self, entry: Path) -> list[Path]:
-        return sorted(file for file in self.contents if file.is_relative_to(entry))
 
     def _source(self, file: Path) -> str:
         return importlib.util.decode_source(self.contents[file].tobytes())
@@ -169,66 +173,43 @@ class OwnCode:
         return hashlib.sha256(self.contents[file].data).hexdigest()[:20]
 
 
-def is_installed(path: str, folders: Sequence[Path]) -> bool:
-    """Whether `module:Class` lies in a package that pip or conda installed."""
-    top = path.partition(":")[0].partition(".")[0]
-    search = [*(folder.resolve() for folder in folders), *_system_path()]
-    return locate(top, search) is not None and not is_own(top, search)
+NO_CODE = OwnCode({}, [], [], {}, [])
 
 
-def _module_file(path: str, folders: Sequence[Path]) -> tuple[Path, Path]:
-    """The module's file, and the folder that it is imported from."""
-    module, colon, name = path.partition(":")
-    if not (colon and name.isidentifier() and all(part.isidentifier() for part in module.split("."))):
-        raise InputError(f"model.network is {path!r}. Write module:Class, as in my_model:Network.")
-    COPIES.forget()
-    importlib.invalidate_caches()
-    searched = _distinct([folder.resolve() for folder in folders])
-    file = file_of(locate(module, [*searched, *_system_path()]))
-    if not file:
-        places = " or ".join(map(str, searched))
-        raise InputError(f"{path} names the module {module}, which is not in {places}, nor installed.")
-    return file, file.parents[module.count(".") + (file.stem == "__init__")]
-
-
-def _resolved(name: str, search: Sequence[Path]) -> Path | None:
-    file = file_of(locate(name, search))
-    return file and file.resolve()
-
-
-def _system_path() -> list[Path]:
-    entries = (Path(entry).resolve() for entry in sys.path)
-    return [entry for entry in entries if not entry.is_relative_to(COPIES.folder)]
-
-
-def _distinct(folders: Sequence[Path]) -> tuple[Path, ...]:
-    return tuple(dict.fromkeys(folders))
-
-
-def _listed(name: str, folders: Sequence[Path]) -> Path:
-    places = _distinct([Path(normpath(folder / Path(name).expanduser())) for folder in folders])
-    for place in places:
-        if place.exists():
-            return place
-    raise InputError(f"model.files needs {' or '.join(map(str, places))}, which does not exist.")
-
-
-def _files_in(entry: Path) -> list[Path]:
-    if entry.is_file():
-        return [entry]
-    files = (file for file in entry.rglob("*") if file.is_file())
-    return [f for f in files if not any(part.startswith((".", "__pycache__")) for part in f.relative_to(entry).parts)]
-
-
-def _read(file: Path) -> np.ndarray:
-    return np.frombuffer(file.read_bytes(), dtype=np.uint8)
-
-
-def _cause(error: Exception) -> str:
-    """With the user's paths in place of the copy's."""
-    text = f"{error.filename}, line {error.lineno}: {error.msg}" if isinstance(error, SyntaxError) else str(error)
+def cause_of(error: Exception) -> str:
+    """An error of a library or of the user's code on one line, with the user's paths in place of the copy's."""
+    text = str(error)
+    if isinstance(error, SyntaxError):
+        text = f"{error.filename}, line {error.lineno}: {error.msg}"
     text, from_copy = re.subn(rf"{re.escape(str(COPIES.folder))}/\w+", "", " ".join(text.split()))
     cause = f"{type(error).__name__}: {text[:300]}"
     if from_copy and isinstance(error, OSError):
         return f"{cause}. The model runs from a copy of its files: list those that it reads in model.files."
     return cause
+
+
+def _module_of(path: str) -> str:
+    return path.partition(":")[0]
+
+
+def _file_of_part(path: str, folders: Sequence[Path]) -> Path:
+    file = module_file(_module_of(path), search_path(folders))
+    if not file:
+        places = " or ".join({str(folder.resolve()): None for folder in folders})
+        raise InputError(f"{path} names the module {_module_of(path)}, which is not in {places}, nor installed.")
+    return file
+
+
+def _listed(name: str, folders: Sequence[Path]) -> Path:
+    places = dict.fromkeys(normpath(folder / Path(name).expanduser()) for folder in folders)
+    for place in map(Path, places):
+        if place.exists():
+            return place
+    raise InputError(f"model.files needs {' or '.join(places)}, which does not exist.")
+
+
+def _files_in(entry: Path) -> Iterator[Path]:
+    """A file itself, or those in a folder that are not hidden."""
+    for file in [entry, *entry.rglob("*")]:
+        if file.is_file() and not any(part.startswith((".", "__pycache__")) for part in file.relative_to(entry).parts):
+            yield file

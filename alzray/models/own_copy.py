@@ -7,11 +7,10 @@ import importlib
 import importlib.util
 import sys
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Mapping
 from functools import cached_property
 from importlib.machinery import ModuleSpec
 from pathlib import Path
-from types import ModuleType
 
 import numpy as np
 
@@ -25,11 +24,8 @@ class Copies:
         self.tops: dict[str, Path] = {}  # by top-level module: its file, or its folder if it has no __init__.py
 
     @cached_property
-    def _temporary(self) -> tempfile.TemporaryDirectory[str]:
-        return tempfile.TemporaryDirectory(prefix="alzray-code-")
-
-    @property
     def folder(self) -> Path:
+        self._temporary = tempfile.TemporaryDirectory(prefix="alzray-code-")  # it is removed as the process ends
         return Path(self._temporary.name).resolve()
 
     def install(self, version: str, contents: Mapping[Path, np.ndarray], modules: Mapping[str, Path]) -> None:
@@ -43,10 +39,9 @@ class Copies:
                 write_whole(copy_of(file), content.tobytes())
         tops = {}
         for name, file in modules.items():
-            top, *below = name.split(".")
-            place = modules.get(top) or file.parents[len(below) - 1 + (file.stem == "__init__")]
-            tops[top] = copy_of(place)
-        unimport(top for top in tops if self.tops.get(top) != tops[top])
+            top = name.partition(".")[0]
+            tops[top] = copy_of(modules.get(top) or import_folder(name, file) / top)
+        unimport({top for top, _ in tops.items() - self.tops.items()})
         self.tops |= tops
         if self not in sys.meta_path:
             sys.meta_path.insert(0, self)
@@ -62,7 +57,7 @@ class Copies:
             return path
         return Path(path.anchor, *path.relative_to(self.folder).parts[1:])
 
-    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+    def find_spec(self, name: str, *_: object, **__: object) -> ModuleSpec | None:
         if name not in self.tops:
             return None
         if self.tops[name].is_file():
@@ -72,9 +67,13 @@ class Copies:
         return spec
 
 
-def unimport(tops: Iterable[str]) -> None:
-    """So that the next import of these top-level modules runs them again."""
-    tops = set(tops)
+def import_folder(module: str, file: Path) -> Path:
+    """The entry of sys.path from which a module's file is imported."""
+    return file.parents[module.count(".") + (file.stem == "__init__")]
+
+
+def unimport(tops: Container[str]) -> None:
+    """Makes the next import of these top-level modules run them again."""
     for name in [name for name in sys.modules if name.partition(".")[0] in tops]:
         del sys.modules[name]
 

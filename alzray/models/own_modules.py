@@ -1,13 +1,13 @@
-"""Which modules are the user's own: all that their model imports, but Python's and the installed ones."""
+"""Which modules are the user's own: all that their parts import, but Python's and the installed ones."""
 
 import ast
 import importlib.util
 import sys
 import sysconfig
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache, partial
 from importlib.machinery import ModuleSpec, PathFinder
-from modulefinder import ModuleFinder
 from pathlib import Path
 
 from alzray.models.own_copy import COPIES
@@ -17,78 +17,74 @@ LIBRARIES = ("alzray", "numpy", "ray", "timm", "torch", "torchvision", "transfor
 INSTALL_FOLDERS = {"site-packages", "dist-packages"}
 
 
-def locate(name: str, search: Sequence[Path]) -> ModuleSpec | None:
+def search_path(folders: Sequence[Path]) -> list[Path]:
+    """Some folders, and then sys.path without the copies of the user's files."""
+    entries = (entry.resolve() for entry in [*folders, *map(Path, sys.path)])
+    return [entry for entry in entries if not entry.is_relative_to(COPIES.folder)]
+
+
+def module_file(name: str, search: Sequence[Path]) -> Path | None:
+    """The file that `import name` would run. None for a built-in module, and for a package without an __init__.py."""
+    spec = _locate(name, search)
+    if spec and spec.origin and spec.has_location and Path(spec.origin).is_file():
+        return Path(spec.origin)
+    return None
+
+
+def is_own(top: str, search: Sequence[Path]) -> bool:
+    """Whether a top-level module exists, and neither Python nor pip nor conda put it there."""
+    spec = _locate(top, search)
+    if top in LIBRARIES or not spec or not (spec.has_location or spec.submodule_search_locations):
+        return False
+    return not any(_is_installed(Path(place)) for place in spec.submodule_search_locations or [str(spec.origin)])
+
+
+def is_installed(path: str, folders: Sequence[Path]) -> bool:
+    """Whether `module:name` lies in a package that pip or conda installed."""
+    top = path.partition(":")[0].partition(".")[0]
+    search = search_path(folders)
+    return bool(_locate(top, search)) and not is_own(top, search)
+
+
+def own_modules(module: str, scripts: Sequence[Path], search: Sequence[Path]) -> dict[str, Path]:
+    """The files of a part's module, of all its package, and of the user's modules that they or `scripts` import."""
+    top = module.partition(".")[0]
+    waiting = {module, *_package_modules(top, search)}
+    for script in scripts:
+        waiting.update(_imported_names(script, package=""))
+        if script.parent in search:
+            waiting.add(script.stem)
+
+    is_own_here = cache(partial(is_own, search=search))
+    files = {}
+    seen = {""}
+    while waiting:
+        name = waiting.pop()
+        seen.add(name)
+        first = name.partition(".")[0]
+        if first == top or (first and is_own_here(first)):  # the part's package counts even where it is installed
+            parent = name.rpartition(".")[0]
+            waiting.add(parent)
+            file = module_file(name, search)
+            if file:
+                files[name] = file
+                waiting.update(_imported_names(file, package=name if file.stem == "__init__" else parent))
+        waiting -= seen
+    return files
+
+
+def _locate(name: str, search: Sequence[Path]) -> ModuleSpec | None:
     """Where `import name` would lead with `search` as sys.path. Nothing is imported."""
     top, *below = name.split(".")
-    folders = [str(folder) for folder in search]
     # The finders after PathFinder are those of editable installs.
-    finders = (finder for finder in sys.meta_path if finder is not COPIES)
-    found = [spec for f in finders if (spec := f.find_spec(top, folders if f is PathFinder else None))]
-    spec = next((spec for spec in found if spec.origin), found[0] if found else None)
+    folders = [str(folder) for folder in search]
+    specs = (one.find_spec(top, folders if one is PathFinder else None) for one in sys.meta_path if one is not COPIES)
+    spec = min(filter(None, specs), key=lambda spec: not spec.origin, default=None)
     for part in below:
         if not spec or not spec.submodule_search_locations:
             return None
         spec = PathFinder.find_spec(part, list(spec.submodule_search_locations))
     return spec
-
-
-def file_of(spec: ModuleSpec | None) -> Path | None:
-    """None for a built-in module, and for a package without an __init__.py."""
-    return Path(spec.origin) if spec and spec.origin and spec.has_location and Path(spec.origin).is_file() else None
-
-
-def is_own(top: str, search: Sequence[Path]) -> bool:
-    spec = None if top in LIBRARIES else locate(top, search)
-    if spec is None:
-        return False
-    places = [Path(folder) for folder in spec.submodule_search_locations or ()]
-    if not places and (file := file_of(spec)):
-        places = [file]
-    return bool(places) and not any(_is_installed(place) for place in places)
-
-
-def own_modules(module: str, scripts: Sequence[Path], search: Sequence[Path]) -> dict[str, Path]:
-    """The files of a model's module, of all its package, and of the user's modules that they or `scripts` import."""
-    importlib.invalidate_caches()
-    top = module.partition(".")[0]
-    waiting = [module, *_package_modules(top, search)]
-    for script in scripts:
-        waiting += _imported_names(script, package="")
-        if script.parent in search:
-            waiting.append(script.stem)
-
-    files: dict[str, Path] = {}
-    seen: set[str] = set()
-    own = {top: True}  # even where it is installed
-    while waiting:
-        name = waiting.pop()
-        first = name.partition(".")[0]
-        parent = name.rpartition(".")[0]
-        if not first or name in seen:
-            continue
-        seen.add(name)
-        if first not in own:
-            own[first] = is_own(first, search)
-        if own[first]:
-            waiting.append(parent)
-            if file := file_of(locate(name, search)):
-                files[name] = file
-                waiting += _imported_names(file, package=name if file.stem == "__init__" else parent)
-    return dict(sorted(files.items()))
-
-
-def modules_beside(module: str, file: Path, root: Path) -> dict[str, Path]:
-    """The files that 0.1.0 fingerprinted, in its order. The models that it saved are checked against these."""
-    package = root / module.partition(".")[0]
-    files = set(package.rglob("*.py")) if (package / "__init__.py").is_file() else {file}
-    if root.name not in INSTALL_FOLDERS:
-        finder = ModuleFinder([str(root)], excludes=["alzray"])
-        for known in sorted(files):
-            with suppress(ImportError):  # a relative import, whose target is in the package and so already listed
-                finder.run_script(str(known))
-        found = (getattr(imported, "__file__", None) or "" for imported in finder.modules.values())
-        files |= {Path(name) for name in found if name.endswith(".py")}
-    return {_module_name(file.relative_to(root)): file for file in sorted(files)}
 
 
 def _is_installed(place: Path) -> bool:
@@ -99,30 +95,24 @@ def _is_installed(place: Path) -> bool:
     return any(line.startswith((f"{place.name}/", f"{place.name},")) for line in lines)
 
 
-def _package_modules(top: str, search: Sequence[Path]) -> Iterable[str]:
-    file = file_of(locate(top, search))
-    if not file or file.stem != "__init__":
-        return ()
-    return (_module_name(top / inside.relative_to(file.parent)) for inside in file.parent.rglob("*.py"))
-
-
-def _module_name(relative: Path) -> str:
-    return ".".join(relative.with_suffix("").parts).removesuffix(".__init__")
+def _package_modules(top: str, search: Sequence[Path]) -> Iterator[str]:
+    file = module_file(top, search)
+    if file and file.stem == "__init__":
+        for inside in file.parent.rglob("*.py"):
+            yield ".".join([top, *inside.relative_to(file.parent).with_suffix("").parts]).removesuffix(".__init__")
 
 
 def _imported_names(file: Path, package: str) -> Iterator[str]:
-    """Of imports at any depth, in a function too. `from a import b` gives both a and a.b, since b may be a module."""
-    try:
-        tree = ast.parse(file.read_bytes())
-    except (SyntaxError, ValueError):  # a compiled module, or a mistake that importing it will report
-        return
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            with suppress(ImportError):
-                base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-                yield base
-                yield from (f"{base}.{alias.name}" for alias in node.names)
-        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith(("import_module", "__import__")):
-            yield from (str(argument.value) for argument in node.args[:1] if isinstance(argument, ast.Constant))
+    """Those of imports at any depth, in a function too. `from a import b` gives a and a.b, since b may be a module."""
+    with suppress(SyntaxError, ValueError):  # a compiled module, or a mistake that importing it will report
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            match node:
+                case ast.Import(names):
+                    yield from (alias.name for alias in names)
+                case ast.ImportFrom(module, names, level):
+                    with suppress(ImportError):
+                        base = importlib.util.resolve_name("." * level + (module or ""), package)
+                        yield from (f"{base}.{alias.name}" for alias in names)  # the base follows, as their parent
+                case ast.Call(function, [ast.Constant(str(name)), *_]):
+                    if ast.unparse(function).endswith(("import_module", "__import__")):
+                        yield name

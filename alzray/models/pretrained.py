@@ -6,8 +6,11 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+import torch
+
 from alzray.config.recipe import RANDOM, Model
 from alzray.errors import InputError
+from alzray.models.parts import find_part
 
 WEIGHTS_FILE = "model.safetensors"
 OFFLINE = "For a machine with no internet, see `alzray fetch`."
@@ -22,20 +25,24 @@ TEXT_FILES = (
 )
 
 
-def backbone_file(settings: Model, *, download: bool = True) -> Path | None:
-    """None for a random start, which only the settings can ask for."""
-    from alzray.models.backbones import backbone_class
+def weights_source(settings: Model) -> str:
+    """The value of `model.weights`, with `imagenet` as the backbone's usual weights, or as `random` if it has none."""
+    if settings.weights != "imagenet":
+        return settings.weights
+    name = settings.stock_backbone
+    if not name or name == "voxels":
+        return RANDOM
+    return find_part("backbone", name).imagenet_source(name) or RANDOM
 
+
+def backbone_file(settings: Model, *, download: bool = True) -> Path | None:
+    """Finds or downloads the backbone's starting weights. None for a random start."""
     name = settings.network or settings.backbone
-    if settings.weights == RANDOM or name == "none":
+    source = weights_source(settings)
+    if source == RANDOM or name == "none":
         return None
     if settings.network or name == "voxels":
-        if settings.weights != "imagenet":
-            raise InputError(f"{name} does not read model.weights. Set model.weights: random for this variant.")
-        return None
-    source = backbone_class(name).imagenet_source(name) if settings.weights == "imagenet" else settings.weights
-    if source is None:
-        return None
+        raise InputError(f"{name} does not read model.weights. Set model.weights: random for this variant.")
     fix = f"Name a folder that holds {WEIGHTS_FILE} in model.weights, or ask for none with model.weights: random."
     if Path(source).is_file():
         return Path(source)
@@ -91,8 +98,6 @@ def _folder(name: str, files: Sequence[str], download: bool, fix: str) -> Path:
 
 
 def _from_url(url: str, download: bool, fix: str) -> Path:
-    import torch.hub
-
     file = Path(_own_cache() or torch.hub.get_dir()) / "checkpoints" / url.rpartition("/")[2]
     if not file.is_file() and download and os.environ.get("HF_HUB_OFFLINE") != "1":
         file.parent.mkdir(parents=True, exist_ok=True)

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from alzray.config.recipe import Recipe
-
 
 @dataclass(frozen=True)
 class Shape:
@@ -36,8 +34,3 @@ class Shape:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "image", tuple(self.image) or (1, self.size, self.size))
-
-
-def sides_of(recipe: Recipe, image: tuple[int, ...]) -> tuple[int, ...]:
-    """Those of the slices or the volume in a sample of this shape."""
-    return image[-3:] if recipe.uses_volumes else image[-2:]

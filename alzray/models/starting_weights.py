@@ -8,47 +8,64 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from alzray.config.recipe import Recipe
+from alzray.config.recipe import RANDOM, Model, Recipe
 from alzray.errors import InputError
-from alzray.models.backbones import Backbone, Sides, backbone_class
-from alzray.models.frozen import FrozenBackbone, has_fixed_frozen_outputs, is_frozen
-from alzray.models.pretrained import fingerprint
+from alzray.models.backbones import Backbone, Sides
+from alzray.models.frozen import FrozenBackbone
+from alzray.models.own import NO_CODE, OwnCode
+from alzray.models.own_parts import OwnBackbone
+from alzray.models.parts import find_part
+from alzray.models.pretrained import weights_source
 from alzray.models.weights_file import load_weights
 
 Weights = Mapping[str, np.ndarray]
 
 
-def make_backbone(recipe: Recipe, sides: Sides, pretrained: Weights | None) -> Backbone:
+def is_frozen(settings: Model) -> bool:
+    if not settings.freeze or settings.parts.get("backbone") in (None, "none", "voxels"):
+        return False
+    return settings.freeze != "most" or weights_source(settings) != RANDOM
+
+
+def has_fixed_frozen_outputs(recipe: Recipe) -> bool:
+    """Whether the frozen part sees the same images in every epoch, so that it need run only once."""
+    augmentation = recipe.augmentation
+    return is_frozen(recipe.model) and (augmentation.views is not None or not augmentation.changes_images)
+
+
+def make_backbone(recipe: Recipe, sides: Sides, pretrained: Weights, own: OwnCode) -> Backbone:
+    """Builds a recipe's backbone. Without `pretrained`, it draws its weights."""
     settings = recipe.model
-    if settings.backbone == "voxels":
+    name = settings.backbone
+    if name == "voxels":
         raise InputError("`model.backbone: voxels` is read by an estimator. Set model.estimator: ridge, or another.")
-    if pretrained:
-        backbone = copy.deepcopy(_seeded(settings.backbone, sides))  # drawing weights takes longer than copying them
-        backbone.load_state_dict({name: torch.tensor(values) for name, values in pretrained.items()})
+    if pretrained or ":" in name:
+        backbone = _unloaded(settings, sides, own)
     else:
-        backbone = backbone_class(settings.backbone)(settings.backbone, sides)
-    if settings.freeze and is_frozen(recipe):
+        backbone = find_part("backbone", name)(name, sides)
+    if pretrained:
+        backbone.load_state_dict({name: torch.tensor(values) for name, values in pretrained.items()})
+    if settings.freeze and is_frozen(settings):
         return FrozenBackbone(backbone, settings.freeze, in_float32=has_fixed_frozen_outputs(recipe))
     return backbone
 
 
-def starting_weights(backbone: str, sides: Sides, file: Path | None) -> Weights:
-    """Without a file they are random, and the same each time: all fits share a frozen part's."""
-    return _starting_weights(backbone, sides, file, fingerprint(file))
-
-
-@lru_cache(maxsize=2)
-def _starting_weights(backbone: str, sides: Sides, file: Path | None, content: str) -> Weights:
-    """By content too, since a notebook outlives a change to the file."""
-    module = _seeded(backbone, sides)
+def starting_weights(settings: Model, sides: Sides, file: Path | None, own: OwnCode = NO_CODE) -> Weights:
+    """A file's weights. Without one they are random: always the same for ours, and as seeded for a user's."""
+    backbone = _unloaded(settings, sides, own)
     if file:
-        module = copy.deepcopy(module)
-        load_weights(module, file)
-    return {name: values.numpy() for name, values in module.state_dict().items()}
+        load_weights(backbone, file)
+    return {name: values.numpy() for name, values in backbone.state_dict().items()}
+
+
+def _unloaded(settings: Model, sides: Sides, own: OwnCode) -> Backbone:
+    if ":" in settings.backbone:
+        return OwnBackbone(settings, sides, own)
+    return copy.deepcopy(_seeded(settings.backbone, sides))  # drawing weights takes longer than copying them
 
 
 @lru_cache(maxsize=1)
-def _seeded(backbone: str, sides: Sides) -> Backbone:
+def _seeded(name: str, sides: Sides) -> Backbone:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        return backbone_class(backbone)(backbone, sides)
+        return find_part("backbone", name)(name, sides)

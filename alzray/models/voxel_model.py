@@ -4,12 +4,11 @@ Under an L2 penalty the weights lie in the span of the training rows. So each fi
 span, of which there are no more than scans, and gives exactly the model that it would give on the voxels.
 """
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import log_softmax
+from sklearn.base import clone
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.svm import SVR, LinearSVC
 from sklearn.utils.class_weight import compute_sample_weight
@@ -17,85 +16,78 @@ from sklearn.utils.class_weight import compute_sample_weight
 from alzray.config.recipe import Model, Recipe
 from alzray.errors import InputError
 from alzray.models.description import estimator_parts
-from alzray.models.estimator import FittedEstimator, TrainingRows
+from alzray.models.estimator import KINDS, FittedEstimator, TrainingRows
 from alzray.models.inner_folds import FOLDS, subject_folds
+from alzray.tasks.task import Task
 
 PENALTIES = np.logspace(3, -3, 13)  # alpha, or 1 / C, for an image whose variances add up to 1
-LINEAR = ("ridge", "logistic", "svm")
+MODELS = {
+    "classifier": {
+        "ridge": RidgeClassifier(),
+        "logistic": LogisticRegression(max_iter=1000),
+        "svm": LinearSVC(dual=False),
+    },
+    "regressor": {"ridge": Ridge(), "logistic": Ridge(), "svm": SVR(kernel="linear")},
+}
 SMALLEST_VARIANCE = 1e-6  # of a coordinate, as a share of the largest: below it lies the rounding of float32
 TEMPERATURES = (0.01, 10.0)  # logits for one standard deviation of the decision values
 
-Folds = list[tuple[np.ndarray, np.ndarray]]
 
+def fit_on_voxels(recipe: Recipe, task: Task, rows: TrainingRows) -> FittedEstimator:
+    """Fits and tunes one. What it returns holds a weight for each column and an intercept, and nothing else."""
+    name = recipe.model.parts["estimator"]
+    kind = KINDS[task.estimator_kind]
+    model = clone(MODELS[task.estimator_kind][name])
+    candidates = _candidates(recipe.model, "alpha" if hasattr(model, "alpha") else "C")
+    classes, (values, targets, subjects) = kind.encoded(rows, has_inner_folds=True)
+    weights = np.ones(len(targets))
+    if recipe.training.class_weights == "balanced":
+        weights = compute_sample_weight("balanced", targets)
+    coordinates, to_rows = _span(values)
+    if classes.size:
+        folds = subject_folds(targets, subjects, FOLDS)
+        result = LogisticRegression()
+    else:
+        folds = _even_folds(targets, subjects)
+        result = LinearRegression()
 
-def is_linear_on_voxels(settings: Model) -> bool:
-    return settings.backbone == "voxels" and settings.estimator in LINEAR
-
-
-def fit_on_voxels(recipe: Recipe, rows: TrainingRows) -> FittedEstimator:
-    """What it returns holds a weight for each column and an intercept, and nothing else."""
-    name = recipe.model.estimator or ""
-    penalties = _penalties(recipe.model, rows.has_classes)
-    classes = np.empty(0, np.int64)
-    targets = rows.targets.astype(float)
-    if rows.has_classes:
-        rows = rows.without_lone_classes()
-        classes, targets = np.unique(rows.targets, return_inverse=True)
-    is_balanced = recipe.training.class_weights == "balanced"
-    weights = compute_sample_weight("balanced", targets) if is_balanced else np.ones(len(targets))
-    coordinates, to_rows = _span(rows.values)
-    folds = subject_folds(targets, rows.subjects, FOLDS) if rows.has_classes else _even_folds(targets, rows.subjects)
-
-    def fitted(penalty: float, train: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
-        model = _model(name, penalty, rows.has_classes)
-        model.fit(coordinates[train], targets[train], sample_weight=weights[train])
+    def fitted(settings: dict[str, float], train: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+        model.set_params(**settings).fit(coordinates[train], targets[train], sample_weight=weights[train])
         return np.atleast_2d(model.coef_), np.atleast_1d(model.intercept_)
 
-    def held_out_outputs(penalty: float) -> np.ndarray:
-        outputs = np.zeros((len(targets), len(classes) if len(classes) > 2 else 1))
+    outputs = np.zeros((len(candidates), len(targets), len(classes) if len(classes) > 2 else 1))
+    for settings, own in zip(candidates, outputs, strict=True):
         for train, scored in folds:
-            slopes, intercepts = fitted(penalty, train)
-            outputs[scored] = coordinates[scored] @ slopes.T + intercepts
-        return outputs
-
-    outputs = {penalty: held_out_outputs(penalty) for penalty in penalties}
-    best = min(outputs, key=lambda penalty: weights @ _losses(name, outputs[penalty], targets))
-    slopes, intercepts = fitted(best, slice(None))
-    if rows.has_classes and name != "logistic":
+            slopes, intercepts = fitted(settings, train)
+            own[scored] = coordinates[scored] @ slopes.T + intercepts
+    best = np.argmin([weights @ _losses(model, own, targets) for own in outputs])
+    slopes, intercepts = fitted(candidates[best], slice(None))
+    if isinstance(model, RidgeClassifier | LinearSVC):
         temperature, offsets = _calibration(outputs[best], targets, weights)
         slopes = temperature * slopes
         intercepts = temperature * intercepts + offsets
 
-    result = LogisticRegression() if rows.has_classes else LinearRegression()
-    result.coef_ = (slopes @ to_rows).astype(rows.values.dtype) @ rows.values
+    result.coef_ = (slopes @ to_rows).astype(values.dtype) @ values
     result.intercept_ = intercepts
     result.classes_ = np.arange(len(classes))
-    result.n_features_in_ = rows.values.shape[1]
-    return FittedEstimator(result, classes, estimator_parts(_model(name, best, rows.has_classes), "on_voxels"))
+    result.n_features_in_ = values.shape[1]
+    return kind(result, classes, estimator_parts(model, "on_voxels"))
 
 
-def _penalties(settings: Model, has_classes: bool) -> list[float]:
-    name = settings.estimator or ""
-    option = "alpha" if isinstance(_model(name, 1, has_classes), Ridge | RidgeClassifier) else "C"
-    if others := sorted(set(settings.options) - {option}):
+def _candidates(settings: Model, option: str) -> list[dict[str, float]]:
+    """The values of `alpha` or `C` to choose from, the strongest penalty first."""
+    others = settings.options.keys() - {option}
+    if others:
         raise InputError(
-            f"model.options: {name} on voxels takes only {option!r}, and not {others[0]!r}. For all of its options, "
-            "name a class in model.estimator, as in sklearn.svm:LinearSVC."
+            f"model.options: {settings.parts['estimator']} on voxels takes only {option!r}, and not {min(others)!r}. "
+            "For all of its options, name a class in model.estimator, as in sklearn.svm:LinearSVC."
         )
-    if option not in settings.options:
-        return list(PENALTIES)
+    if not settings.options:
+        return [{option: penalty if option == "alpha" else 1 / penalty} for penalty in PENALTIES]
     value = settings.options[option]
     if not isinstance(value, int | float) or not value > 0:
         raise InputError(f"model.options.{option} is {value!r}. Give a number above 0, or remove it to have it tuned.")
-    return [value if option == "alpha" else 1 / value]
-
-
-def _model(name: str, penalty: float, has_classes: bool) -> Any:
-    if not has_classes:
-        return SVR(kernel="linear", C=1 / penalty) if name == "svm" else Ridge(penalty)
-    if name == "logistic":
-        return LogisticRegression(C=1 / penalty, max_iter=1000)
-    return LinearSVC(C=1 / penalty, dual=False) if name == "svm" else RidgeClassifier(penalty)
+    return [settings.options]
 
 
 def _span(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -108,28 +100,30 @@ def _span(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return vectors[:, kept] * lengths, (vectors[:, kept] / lengths).T
 
 
-def _even_folds(targets: np.ndarray, subjects: np.ndarray) -> Folds:
+def _even_folds(targets: np.ndarray, subjects: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
     """Subjects are dealt out in the order of their targets, so that each fold has the whole range."""
     ranks = pd.Series(targets).groupby(subjects).mean().rank(method="first")
     folds = ranks[subjects].to_numpy() % FOLDS
     return [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in np.unique(folds)]
 
 
-def _losses(name: str, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def _losses(model: object, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """For each row: a classifier's own loss, or the squared error."""
-    if targets.dtype.kind == "f":
-        return np.asarray((outputs[:, 0] - targets) ** 2)
-    if name == "logistic":
+    if isinstance(model, Ridge | SVR):
+        return (outputs[:, 0] - targets) ** 2
+    if isinstance(model, LogisticRegression):
         return _cross_entropy(outputs, targets)
     is_class = np.eye(max(2, outputs.shape[1]))[targets][:, -outputs.shape[1] :]
     shortfalls = 1 - outputs * (2 * is_class - 1)
-    return np.asarray(((shortfalls.clip(0) if name == "svm" else shortfalls) ** 2).sum(axis=1))
+    if isinstance(model, LinearSVC):
+        shortfalls = shortfalls.clip(0)
+    return (shortfalls**2).sum(axis=1)
 
 
 def _cross_entropy(logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
     if logits.shape[1] == 1:  # that of the second of two classes
         logits = np.hstack([np.zeros_like(logits), logits])
-    return np.asarray(-log_softmax(logits, axis=1)[np.arange(len(targets)), targets])
+    return -log_softmax(logits, axis=1)[np.arange(len(targets)), targets]
 
 
 def _calibration(outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:

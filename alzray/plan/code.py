@@ -28,9 +28,10 @@ OBSERVERS = {
     "alzray.tasks.regression_metrics",
     "alzray.training.events",
     "alzray.training.faults",
+    "alzray.training.fixed_scan",
     "alzray.training.heartbeat",
+    "alzray.training.volume_memory",
 }
-RUN_ESTIMATOR = "alzray.training.run_estimator"  # a worker imports it for estimators alone
 
 
 def code_digest(modules: Iterable[str]) -> str:
@@ -42,7 +43,7 @@ def code_digest(modules: Iterable[str]) -> str:
         source = _source(name)
         if source and name not in OBSERVERS:
             code[name] = without_documentation(source)
-            waiting |= _imports(source) - {RUN_ESTIMATOR, *code}
+            waiting |= _imports(source) - code.keys()
     return digest(code, _meaning_of_settings())
 
 
@@ -50,12 +51,11 @@ def modules_of(recipe: Recipe | None) -> list[str]:
     """Where a fit starts, and the parts that it loads by name. Its task and inputs are added by those who know them."""
     if recipe is None:
         return ["alzray.training.baselines"]
-    modules = ["alzray.training.input_builder", "alzray.training.shared_device"]
-    if recipe.model.estimator:
-        modules += [RUN_ESTIMATOR, f"alzray.models.estimators.{recipe.model.estimator}"]
-    if not recipe.model.network:
-        modules += [backbone_module(recipe.model.backbone), f"alzray.models.fusions.{recipe.model.fusion}"]
-    return modules
+    model = recipe.model
+    modules = ["alzray.training.input_builder", "alzray.training.shared_device", f"alzray.training.{model.kind}_model"]
+    if model.stock_backbone:
+        modules.append(backbone_module(model.backbone))
+    return modules + [f"alzray.models.{setting}s.{name}" for setting, name in model.parts.items()]
 
 
 def modules_borrowed_by(own_sources: Iterable[str]) -> list[str]:

@@ -121,7 +121,7 @@ def _recipe_of_row(name: str, recipe: Recipe) -> Recipe:
     if name not in IMAGE_CONTROLS:
         return recipe
     changes: Values = {"image.given": "shuffled"}
-    if name == WITHOUT_IMAGES and recipe.model.network:  # it may need an image of its usual size
+    if name == WITHOUT_IMAGES and not recipe.model.stock_backbone:  # a user's code may need the usual size
         changes = {"image.given": "constant", "augmentation": NO_AUGMENTATION.model_dump()}
     elif name == WITHOUT_IMAGES:  # the other fusions need an image
         changes = {
@@ -131,6 +131,8 @@ def _recipe_of_row(name: str, recipe: Recipe) -> Recipe:
             "model.freeze": None,
             "training.backbone_lr": None,
         }
+        if "fusion" in recipe.model.own_parts:
+            changes["model.options"] = None
     return changed(recipe, changes, "evaluation.image_controls")
 
 

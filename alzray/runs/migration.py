@@ -3,11 +3,17 @@
 A field that a format only added needs nothing here: it has a default in its record.
 """
 
+import ast
 import json
+from contextlib import suppress
+from modulefinder import ModuleFinder
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors.numpy
+
+from alzray.digest import digest
 
 Json = dict[str, Any]
 UNKNOWN_DIGEST = ""  # of a file that a report wrote, and that may have been edited since
@@ -54,3 +60,20 @@ def upgrade_model(description: str, weights: bytes) -> tuple[str, bytes]:
         tensors.setdefault("model/shortcut", np.zeros((), np.float32))
         weights = safetensors.numpy.save(tensors)
     return json.dumps(card, indent=1), weights
+
+
+def code_fingerprint_of_format_1(module: str, file: Path, root: Path) -> str:
+    """The one fingerprint that its model.json has of a user's module, its package and the modules beside it."""
+    package = root / module.partition(".")[0]
+    files = set(package.rglob("*.py")) if (package / "__init__.py").is_file() else {file}
+    finder = ModuleFinder([str(root)], excludes=["alzray"])
+    try:
+        if root.name not in ("site-packages", "dist-packages"):
+            for known in files:
+                with suppress(ImportError):  # a relative import, whose target is in the package and so already listed
+                    finder.run_script(str(known))
+        found = (str(getattr(imported, "__file__", None)) for imported in finder.modules.values())
+        files |= {Path(name) for name in found if name.endswith(".py")}
+        return digest(*(ast.unparse(ast.parse(one.read_bytes())) for one in sorted(files)))
+    except SyntaxError:
+        return ""

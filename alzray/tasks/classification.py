@@ -48,6 +48,7 @@ class Classification(Task):
     protocols: ClassVar[Names] = ("strict", "paper")
     losses = ("cross_entropy", "focal")
     options = ("class_weights", "label_smoothing")
+    estimator_kind = "classifier"
     loss_name = "Cross-entropy"
     epoch_score_name = "accuracy"
     metrics = METRICS

@@ -36,6 +36,7 @@ class Regression(Task):
 
     kind = "regression"
     keys = (SETTING,)
+    estimator_kind = "regressor"
     loss_name = "Loss (standardised)"
     epoch_score_name = "R²"
     losses = ("mse", "mae")

@@ -79,6 +79,7 @@ class Task(ABC):
     protocols: ClassVar[Names] = ("strict",)
     losses: ClassVar[Names]  # the values of `training.loss` that suit it. The first is the default
     options: ClassVar[Names] = ()  # those that it takes of `class_weights` and `label_smoothing`
+    estimator_kind: ClassVar[str]  # of scikit-learn's: one of `KINDS` in models/estimator.py
     loss_name: ClassVar[str]  # on a figure's axis
     epoch_score_name: ClassVar[str]  # what the mean of `sample_scores` is
     metrics: ClassVar[tuple[Metric, ...]]  # in the order of a table's columns. `METRIC_INFO` describes each

@@ -1,4 +1,4 @@
-"""An automatic baseline's fit. It takes milliseconds, so it needs no worker."""
+"""An automatic baseline: a linear model of the table, or a constant."""
 
 import time
 
@@ -9,44 +9,68 @@ import torch
 
 from alzray.clinical.linear import constant_model, fit_linear
 from alzray.clinical.table import TableTransform
-from alzray.inputs.samples import Samples
+from alzray.config.part import Part
+from alzray.config.recipe import Clinical, Model, Recipe
+from alzray.inputs.input import InputState
+from alzray.inputs.linear_outputs import LinearOutputsInput
+from alzray.inputs.samples import Samples, ScanData
 from alzray.models.description import estimator_parts
+from alzray.models.shape import Shape
 from alzray.plan.fits import Fit, Plan, values_for
 from alzray.runs.fit_folder import FitFolder, SavedModel
 from alzray.runs.records import Done
 from alzray.tasks.task import Task
+from alzray.training.fitted_model import FittedModel
 from alzray.training.metadata import card_json
 from alzray.training.roles import roles_of
 
+ONLY_LOGITS = Recipe(model=Model(backbone="none"), clinical=Clinical(encoder="logistic"))
+
+
+class Baseline(FittedModel):
+    """Its one input gives the task's outputs, as it does for `clinical.encoder: logistic`."""
+
+    @classmethod
+    def of(cls, task: Task, table: TableTransform) -> "Baseline":
+        outputs = LinearOutputsInput(ONLY_LOGITS, state=InputState(table))
+        return cls(task, (outputs,), Shape(task.outputs, 1, task.outputs))
+
+    def save(self) -> SavedModel:
+        return SavedModel(card_json(self.task, self.table), safetensors.numpy.save({}))
+
+    def predict(self, data: ScanData) -> pd.DataFrame:
+        """A row per slice, so that `protocol: paper` weighs the scans as it does for a network."""
+        samples = Samples.of(data.scans, per_slice=True)
+        outputs = torch.from_numpy(self.table.transform(data.values))
+        return self.task.with_predictions(samples.table(), self.task.predictions(outputs).numpy()[samples.owner])
+
+    def describe(self) -> tuple[Part, ...]:
+        linear = self.task.linear_model()
+        return estimator_parts(linear) if self.table.columns and linear else ()
+
 
 def fit_baseline(fit: Fit, plan: Plan, folder: FitFolder) -> None:
+    """Fits one in the driver and writes its result, since it takes milliseconds."""
     started = time.monotonic()
     task = plan.task
-    roles = roles_of(fit, plan.scans, per_slice=False)
+    roles = roles_of(fit, plan.scans, per_slice=False, validates=False)
     values = values_for(fit.features, plan.cohort)
-    # The prevalence is that among subjects, who are what is scored, and not among visits.
-    train = roles.train.scans if fit.features else roles.train.scans.drop_duplicates("subject")
-    targets = task.targets(train["label"])
+    train = roles.train.scans
+    parameters = 0
     if fit.features:
-        model = fit_linear(fit.features, values.loc[train.index], targets, task)
-    else:
-        model = constant_model(task.constant_outputs(targets)[task.constant_baselines.index(fit.variant)])
-    predictions = predict_baseline(model, task, roles.held_out.scans, values)
-    linear = task.linear_model()
+        table = fit_linear(fit.features, values.loc[train.index], task.targets(train["label"]), task)
+        parameters = np.size(table.projection or ()) + task.outputs
+    else:  # the prevalence is that among subjects, who are what is scored, and not among visits
+        guesses = task.constant_outputs(task.targets(train.drop_duplicates("subject")["label"]))
+        table = constant_model(guesses[task.constant_baselines.index(fit.variant)])
+    model = Baseline.of(task, table)
+    predictions = model.predict(ScanData(roles.held_out.scans, table=values))
     done = Done(
         split=fit.split.kind,
         configuration=fit.configuration,
         seconds=time.monotonic() - started,
-        parameters=np.size(model.projection or ()) + task.outputs if fit.features else 0,
+        parameters=parameters,
         finished=time.time(),
-        parts=estimator_parts(linear) if fit.features and linear else (),
+        parts=model.describe(),
     )
-    saved = SavedModel(card_json(task, model), safetensors.numpy.save({}))
-    folder.finish(done, predictions, model=saved if fit.split.kind == "test" else None)
-
-
-def predict_baseline(model: TableTransform, task: Task, scans: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
-    """A row per slice, so that `protocol: paper` weighs the scans as it does for a network."""
-    samples = Samples.of(scans, per_slice=True)
-    outputs = torch.from_numpy(model.transform(values.loc[scans.index]))
-    return task.with_predictions(samples.table(), task.predictions(outputs).numpy()[samples.owner])
+    folder.finish(done, predictions, model=model.save() if fit.split.kind == "test" else None)

@@ -91,7 +91,7 @@ def _shape(step: TrainingStep, batch: Batch, fit: FitInputs) -> str:
         recipe.augmentation,
         recipe.training.model_dump(include={"optimizer", "loss", "class_weights"}),
         [bool(recipe.training.label_smoothing), bool(recipe.training.backbone_lr)],
-        [own and own.fingerprint for own in (fit.own, fit.own_loss)],
+        fit.own.digests,
         type(fit.task),
         [type(one) for one in fit.inputs],
         fit.shape,

@@ -1,7 +1,10 @@
 """Everything that one fit needs, as plain values: a worker reads no file but the fit's own."""
 
-from dataclasses import dataclass
-from typing import Literal
+import socket
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -9,14 +12,15 @@ import pandas as pd
 from alzray.config.part import Part
 from alzray.config.recipe import Recipe
 from alzray.inputs.input import Input
+from alzray.inputs.samples import Samples, ScanData
 from alzray.models.own import OwnCode
 from alzray.models.shape import Shape
 from alzray.models.starting_weights import Weights
 from alzray.plan.splits import SplitKind
-from alzray.runs.fit_folder import FitFolder
+from alzray.runs.fit_folder import FitFolder, SavedModel
 from alzray.runs.folder import RunFolder
+from alzray.runs.records import Done, Epoch
 from alzray.tasks.task import Task
-from alzray.training.metadata import ModelMetadata
 
 TARGET = "target"
 
@@ -28,6 +32,12 @@ class SampleArray:
     values: np.ndarray
     rows: np.ndarray  # for each sample
     shared_key: str | None = None  # arrays with the same one share a copy on the device
+
+    @classmethod
+    def of(cls, one: Input, data: ScanData, samples: Samples) -> Self:
+        """An input's array of some samples' scans, which are among those of `data`."""
+        scans = samples.scans
+        return cls(one.transform(replace(data, scans=scans)), samples.rows_in(scans, per_slice=one.per_slice))
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,14 +71,13 @@ class FitInputs:
     validation: SampleSet
     held_out: SampleSet
     held_out_rows: pd.DataFrame  # what each held-out sample is, for its predictions
-    train_subjects: np.ndarray | None = None  # a number per training scan, equal for one subject's
+    train_subjects: np.ndarray = field(
+        default_factory=lambda: np.empty(0)
+    )  # a number per training scan, equal for one subject's
     pretrained: Weights | None = None
-    own: OwnCode | None = None
-    own_loss: OwnCode | None = None
     flops: int = 0  # of one sample forward, through the whole network
     backbone_parts: tuple[Part, ...] = ()  # of an estimator, whose worker never builds its backbone
-    votes: pd.DataFrame | None = None
-    metadata: ModelMetadata | None = None  # only a refit saves its model
+    saves_model: bool = False  # only a refit does
     pause_after: int | None = None  # a search's rung, or a refit's head start: save after this many epochs, and wait
     compile: bool = False
     calibrates: bool = False
@@ -77,6 +86,20 @@ class FitInputs:
     @property
     def folder(self) -> FitFolder:
         return self.run.fit(self.key)
+
+    @property
+    def own(self) -> OwnCode:
+        return self.inputs[0].assets.own
+
+    def finish(
+        self, predictions: np.ndarray, saved: SavedModel | None, history: Sequence[Epoch] = (), **facts: Any
+    ) -> None:
+        """Writes its result. `facts` are the fields of `Done` that only the model knows."""
+        done = Done(
+            split=self.split, configuration=self.configuration, node=socket.gethostname(), finished=time.time(), **facts
+        )
+        table = self.task.with_predictions(self.held_out_rows, predictions)
+        self.folder.finish(done, table, tuple(history), self.inputs[-1].state.votes, saved)
 
     def seed(self, *purpose: int) -> int:
         return int(np.random.SeedSequence([*self.entropy, *purpose]).generate_state(1)[0])

@@ -78,19 +78,19 @@ class TrainingLoop:
             self.frozen_parameters = backbone.frozen_parameters
             if any(isinstance(one, FrozenInput) for one in fit.inputs):
                 aside = backbone.set_frozen_part_aside()
-                self.frozen_weights = {f"backbone.{name}": values for name, values in aside.items() if fit.metadata}
+                self.frozen_weights = {f"backbone.{name}": values for name, values in aside.items() if fit.saves_model}
         model.to(stream.device)
-        if not fit.own:  # a user's `view` may count on the usual layout
-            set_memory_format(model, stream.memory_format)
+        if fit.recipe.model.stock_backbone and backbone:  # a user's `view` may count on the usual layout
+            set_memory_format(backbone, stream.memory_format)
             if stream.device.type == "cpu":
-                speed_up_small_maps(model)
+                speed_up_small_maps(backbone)
         if stream.device.type == "cpu" and stream.bfloat16:
             guard_strided_convolutions(model)
         stream.reseed(fit.seed(WEIGHTS))
         with torch.no_grad():  # lazy layers make their weights at this first call
             model.eval()(*(batch[:1] for batch in network_arguments(fit.inputs, sample)))
         self.model = model.train()
-        loss = TrainingLoss(fit.recipe.training, fit.task, fit.train.values(TARGET), stream.device, fit.own_loss)
+        loss = TrainingLoss(fit.recipe.training, fit.task, fit.train.values(TARGET), stream.device, fit.own)
         self.step = TrainingStep(model, fit.recipe, loss, fit.inputs, stream, self.ranks, self.batch_size)
 
     @property
@@ -127,7 +127,7 @@ class TrainingLoop:
             self.step(self.train.gather(rows, index))
             self.batches_done += 1
             yield
-        if steps < FEW_STEPS and not self.fit.own:  # without augmentation, which blurs what will be scored sharp
+        if steps < FEW_STEPS and not self.fit.recipe.model.network:  # without augmentation, which blurs the images
             batches = (network_arguments(self.fit.inputs, self.train.gather(rows, index)) for index in range(steps))
             with self.stream.autocast():
                 measure_statistics(self.model, batches)

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from alzray.config.recipe import Training
 from alzray.errors import InputError
-from alzray.models.own import OwnCode
+from alzray.models.own import NO_CODE, OwnCode
+from alzray.models.parts import find_part
 from alzray.tasks.classification import balanced_weights
 from alzray.tasks.task import Task
 
@@ -17,11 +18,11 @@ class TrainingLoss:
     """The validation set is judged by it too, so that early stopping wants what training does."""
 
     def __init__(
-        self, settings: Training, task: Task, targets: np.ndarray, device: torch.device, own: OwnCode | None = None
+        self, settings: Training, task: Task, targets: np.ndarray, device: torch.device, own: OwnCode = NO_CODE
     ) -> None:
         self.task = task
         self.settings = settings
-        self.own = _own_function(own, device) if own else None
+        self.own = _own_function(settings.loss, own, device) if settings.own_loss else None
         self.class_weights = None
         if settings.class_weights == "balanced":
             self.class_weights = torch.tensor(balanced_weights(targets, task.outputs)).to(device, torch.float32)
@@ -46,13 +47,13 @@ class TrainingLoss:
         return result.expand(count)
 
 
-def _own_function(own: OwnCode, device: torch.device) -> Any:
+def _own_function(name: str, own: OwnCode, device: torch.device) -> Any:
     """The user's function, or an instance of their class."""
-    function: Any = own.load()
+    function = find_part("loss", name, own)
     if isinstance(function, type):
         function = function()
     if isinstance(function, nn.Module):
         if any(weight.requires_grad for weight in function.parameters()):
-            raise InputError(f"{own.path} has weights, and a loss is not trained. Move them into the model.")
+            raise InputError(f"{name} has weights, and a loss is not trained. Move them into the model.")
         function.to(device)
     return function

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import joblib
 import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
@@ -26,10 +25,10 @@ MOST_BYTES = 2000  # no usual network needs more for a voxel of a training step
 
 
 @contextmanager
-def repeatable() -> Iterator[None]:
-    """Seeds the global generators, and uses one thread, so that sums have one order."""
+def repeatable(threads: int | None = 1) -> Iterator[None]:
+    """Seeds the global generators, and puts them back afterwards. With one thread, sums have one order."""
     python_state, numpy_state = random.getstate(), np.random.get_state()
-    with torch.random.fork_rng(devices=[]), threadpool_limits(1):
+    with torch.random.fork_rng(devices=[]), threadpool_limits(threads):
         for seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
             seed(0)
         try:
@@ -50,6 +49,8 @@ def probe_network(model: nn.Module, name: str, arguments: Sequence[Tensor]) -> s
 
     Raises InputError if its outputs are probabilities, or if a step leaves a weight that has a gradient as it was.
     """
+    import joblib  # a worker is spared it
+
     attributes = tree_leaves([vars(module) for module in model.modules()])
     held = []
     for value in attributes:

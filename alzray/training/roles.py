@@ -16,8 +16,8 @@ class Roles(NamedTuple):
     held_out: Samples
 
 
-def roles_of(fit: Fit, labelled: pd.DataFrame, *, per_slice: bool) -> Roles:
-    """All of a training subject's scans are trained on. Of the others, only the first is used."""
+def roles_of(fit: Fit, labelled: pd.DataFrame, *, per_slice: bool, validates: bool = True) -> Roles:
+    """Every scan of the training subjects, and the others' first. Unless it `validates`, it trains on both sets."""
     split = fit.split
     scans = labelled[SCAN_COLUMNS]
     if fit.recipe and fit.recipe.is_control:  # these draw among all of the fit's subjects, and no others
@@ -29,7 +29,7 @@ def roles_of(fit: Fit, labelled: pd.DataFrame, *, per_slice: bool) -> Roles:
 
     train = split.train
     validation = split.validation
-    if not fit.recipe or fit.recipe.model.estimator:  # these have no epoch to choose
+    if not validates:
         train += validation
         validation = ()
     elif fit.protocol == "paper" and split.kind == "cv":

@@ -13,8 +13,8 @@ from alzray.training.device import CPU, DeviceStream, free_memory, wants_mixed_p
 from alzray.training.events import FitEvent, Report
 from alzray.training.faults import GpuError, SpentWorkerError
 from alzray.training.fit_inputs import FitInputs
+from alzray.training.fitted_model import model_class
 from alzray.training.ranks import Ranks
-from alzray.training.run_fit import run_fit
 
 HEADROOM = 1.5  # a fit joins only while this many times the largest one's memory is free
 ONE_WORKER = Ranks()
@@ -71,17 +71,11 @@ class SharedDevice:
             return
         self.waiting.popleft()
         self.started.add(fit.key)
-        self.running.append(ActiveFit(fit, stream, self._turns(fit, stream)))
+        turns = model_class(fit.recipe).fit(fit, stream, self.ranks, self.report)
+        self.running.append(ActiveFit(fit, stream, turns))
         self._turn(self.running[-1])
         if stream.cuda:
             self.largest_bytes = max(self.largest_bytes, free - free_memory(self.device))
-
-    def _turns(self, fit: FitInputs, stream: DeviceStream) -> Iterator[None]:
-        if not fit.recipe.model.estimator:
-            return run_fit(fit, stream, self.ranks, self.report)
-        from alzray.training.run_estimator import run_estimator  # a network's worker is spared scikit-learn
-
-        return run_estimator(fit, self.report)
 
     def _turn(self, fit: ActiveFit) -> None:
         try:

@@ -31,7 +31,7 @@ class TrainingStep:
         self.loss = loss
         self.inputs = inputs
         self.stream = stream
-        self.forward: Any = ranks.parallel(model, may_skip_weights=bool(recipe.model.network))
+        self.forward: Any = ranks.parallel(model, may_skip_weights=bool(recipe.model.own_parts))
         # Workers average their gradients, and their shares of a batch need not be equal.
         self.loss_scale = ranks.size / batch_size
         self.totals = torch.zeros(2, device=stream.device)  # the epoch's summed loss and sample scores

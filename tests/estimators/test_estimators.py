@@ -31,13 +31,15 @@ from alzray.errors import InputError
 from alzray.explain.shapley import Shapley
 from alzray.explain.subjects import RefitSubjects
 from alzray.inference.predict import SeedModels, refits, refitted
-from alzray.models.estimator import FittedEstimator, TrainingRows
+from alzray.models.estimator import Classifier, TrainingRows
 from alzray.models.estimator_file import dump_estimator, load_estimator
 from alzray.models.inner_folds import folds_by_subject
+from alzray.models.own import NO_CODE
 from alzray.plan import code
 from alzray.plan.code import code_digest, modules_of
 from alzray.runs.folder import RunFolder
 from alzray.runs.repair import damaged_fits
+from alzray.tasks.classification import Classification
 from alzray.training.input_builder import InputBuilder
 from alzray.training.shared_device import train_fits
 
@@ -124,7 +126,7 @@ def test_frozen_features_carry_the_images_signal(run):
 def test_shap_values_add_up_to_the_prediction(run, read, variant):
     subjects = RefitSubjects.of(run, read, 0)
     subject = subjects.test[-1]
-    found = Shapley.of(refitted(run, variant)[0].model, subjects).explain(subject)
+    found = Shapley(refitted(run, variant)[0], subjects).explain(subject)
     stored = refits(run, variant)[0].predictions().set_index("subject").filter(regex="^p_").loc[subject.name]
     assert found.base + found.values.sum().to_numpy() == pytest.approx(stored.to_numpy(), abs=1e-5)
     assert found.values.abs().sum(axis=1).idxmax() == ("Memory" if variant == "random_forest" else "Mood")
@@ -148,7 +150,9 @@ def test_a_search_runs_without_ray_and_resumes(cohort, tmp_path):
         patch("alzray.pipeline.show_tables"),
     ):
         run = alzray.run_sweep(sweep, cohort, out=tmp_path / "run", quiet=True)
-        with patch("alzray.training.run_estimator.run_estimator", side_effect=AssertionError("it was fitted again")):
+        with patch(
+            "alzray.training.estimator_model.EstimatorModel.fit", side_effect=AssertionError("it was fitted again")
+        ):
             assert alzray.run_sweep(sweep, cohort, out=tmp_path / "run", quiet=True).manifest.search.winner == "model#2"
     assert run.folder.configurations_tested() == 1
     assert "LogisticRegression; C = 1," in run.methods() and "adam" not in run.methods()
@@ -173,7 +177,7 @@ def test_only_settings_that_can_change_it_are_in_its_key():
 def test_editing_an_estimator_retrains_no_network(monkeypatch):
     recipes = [Recipe.model_validate({"model": {"backbone": "none", "estimator": name}}) for name in (None, "svm")]
     before = [code_digest(modules_of(recipe)) for recipe in recipes]
-    for module in ("alzray.models.estimators.svm", "alzray.models.inner_folds", "alzray.training.run_estimator"):
+    for module in ("alzray.models.estimators.svm", "alzray.models.inner_folds", "alzray.training.estimator_model"):
         with monkeypatch.context() as edit:
             edit.setitem(code._sources_at_first_use(), module, "edited = True")
             network, estimator = (code_digest(modules_of(recipe)) for recipe in recipes)
@@ -219,7 +223,7 @@ def test_a_mistake_is_refused_before_any_training(model, others, message, tmp_pa
     (tmp_path / "keeper.py").write_text(UNSAVEABLE)
     with pytest.raises(InputError, match=message):
         plan = plan_of(model={"backbone": "none", "estimator": "logistic"} | model, **others)
-        InputBuilder(plan, RunFolder.at(tmp_path)).try_out_estimator(plan.sweep.variants["model"].recipe)
+        InputBuilder(plan, RunFolder.at(tmp_path)).try_out(plan.sweep.variants["model"].recipe)
 
 
 @pytest.mark.parametrize(
@@ -239,11 +243,12 @@ def test_a_mistake_is_refused_before_any_training(model, others, message, tmp_pa
 def test_a_booster_obeys_its_options_under_any_of_their_names(name, options, reference):
     values = np.random.default_rng(2).normal(size=(150, 3))
     rows = TrainingRows(values, (values.sum(1) > 0).astype(int), np.arange(150))
-    fitted = FittedEstimator.fit(
-        Recipe(model={"backbone": "none", "estimator": name, "options": options}), None, rows, 0
+    task = Classification.of_classes("ab")
+    fitted = Classifier.fit(
+        Recipe(model={"backbone": "none", "estimator": name, "options": options}), task, NO_CODE, rows, 0
     )
     expected = reference.set_params(n_jobs=1).fit(values, rows.targets).predict_proba(values)
-    assert fitted.predictions(values, 2) == pytest.approx(expected)
+    assert fitted.predictions(values, task) == pytest.approx(expected)
 
 
 def test_a_file_with_an_untrusted_type_is_not_loaded():
@@ -251,7 +256,7 @@ def test_a_file_with_an_untrusted_type_is_not_loaded():
     estimator.hook_ = subprocess.Popen
     for name in ("logistic", "subprocess:Popen"):
         with pytest.raises(InputError, match=r"subprocess\.Popen, which cannot be loaded safely"):
-            load_estimator(dump_estimator(estimator), name, None)
+            load_estimator(dump_estimator(estimator), name, NO_CODE)
 
 
 def test_inner_folds_keep_a_subjects_visits_together():
@@ -274,7 +279,8 @@ def test_a_class_that_training_lacks_or_has_once_is_no_failure(name):
     targets = np.array([0, 3] * 6 + [1])
     rows = TrainingRows(np.random.default_rng(0).normal(targets[:, None], 0.1, (13, 2)), targets, np.arange(13))
     recipe = Recipe.model_validate({"model": {"backbone": "none", "estimator": name}})
-    predictions = FittedEstimator.fit(recipe, None, rows, 0).predictions(rows.values[:2], 4)
+    task = Classification.of_classes("abcd")
+    predictions = Classifier.fit(recipe, task, NO_CODE, rows, 0).predictions(rows.values[:2], task)
     assert list(predictions.argmax(1)) == [0, 3] and not predictions[:, 2].any()
 
 

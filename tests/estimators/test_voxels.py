@@ -13,11 +13,14 @@ from sklearn.svm import SVR, LinearSVC
 
 from alzray.config.recipe import Recipe
 from alzray.errors import InputError
-from alzray.inference.predictor import Predictor
+from alzray.inference.loading import load_model
+from alzray.inputs.samples import ScanData
 from alzray.models import voxel_model
 from alzray.models.estimator import TrainingRows
 from alzray.models.voxel_model import fit_on_voxels
 from alzray.runs.folder import RunFolder
+from alzray.tasks.classification import Classification
+from alzray.tasks.regression import Regression
 from alzray.training.input_builder import InputBuilder
 from alzray.training.shared_device import train_fits
 
@@ -35,8 +38,14 @@ def wide_rows(classes, noise=0.3):
     return TrainingRows(values - values.mean(0), targets, np.arange(40))
 
 
+def task_of(rows):
+    if rows.targets.dtype == float:
+        return Regression("a number")
+    return Classification.of_classes(map(str, np.unique(rows.targets)))
+
+
 def fitted(name, rows, **options):
-    return fit_on_voxels(Recipe(model=VOXELS | {"estimator": name, "options": options}), rows)
+    return fit_on_voxels(Recipe(model=VOXELS | {"estimator": name, "options": options}), task_of(rows), rows)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +76,7 @@ def test_the_penalty_is_tuned_on_folds_of_subjects(classes, monkeypatch):
     def spread(noise):
         rows = wide_rows(classes, noise)
         twice = TrainingRows(*(np.repeat(part, 2, axis=0) for part in (rows.values, rows.targets, rows.subjects)))
-        return fitted("logistic", twice).predictions(rows.values, classes or 1)[:, 0].std() / rows.targets.std()
+        return fitted("logistic", twice).predictions(rows.values, task_of(rows))[:, 0].std() / rows.targets.std()
 
     assert spread(noise=1000) < 0.1 < 0.7 < spread(noise=0.1)
 
@@ -94,7 +103,7 @@ def test_any_input_carries_the_signal_and_a_saved_model_repeats_its_scores(tmp_p
         scans[scans.subject.isin(stored.subject)],
         scans[scans.subject.isin(stored.subject)].query("slices < 2"),
     ):
-        again = Predictor.load(fit.folder.model()).predict(cohort.pixels, some, cohort.values, cohort.volumes)
+        again = load_model(fit.folder.model()).predict(ScanData.of(cohort, some))
         pd.testing.assert_frame_equal(again, stored[stored.scan.isin(some.scan)].reset_index(drop=True), atol=1e-5)
 
 
@@ -109,9 +118,7 @@ def test_what_few_subjects_have_in_their_images_is_not_in_a_saved_model(tmp_path
         fit = fit_inputs(tmp_path / name, cohort, **sections)
         train_fits([fit], lambda event: None)
         model = fit.folder.model()
-        saved.append(
-            [*safetensors.numpy.load(model.weights).items(), Predictor.load(model).model.fitted.estimator.coef_]
-        )
+        saved.append([*safetensors.numpy.load(model.weights).items(), load_model(model).fitted.estimator.coef_])
     np.testing.assert_equal(*([dict(one[:-1]), one[-1]] for one in saved))
 
 
@@ -124,10 +131,10 @@ def test_what_few_subjects_have_in_their_images_is_not_in_a_saved_model(tmp_path
     ],
 )
 def test_what_cannot_be_fitted_is_refused_before_training(tmp_path, monkeypatch, options, memory, message):
-    monkeypatch.setattr("alzray.training.voxel_inputs.usable_memory", lambda: memory)
+    monkeypatch.setattr("alzray.training.estimator_inputs.usable_memory", lambda: memory)
     plan = plan_of(model=VOXELS | {"estimator": "logistic", "options": options})
     with pytest.raises(InputError, match=message):
-        InputBuilder(plan, RunFolder.at(tmp_path)).try_out_estimator(plan.sweep.base)
+        InputBuilder(plan, RunFolder.at(tmp_path)).try_out(plan.sweep.base)
 
 
 def test_voxels_without_an_estimator_are_refused(tmp_path):

@@ -10,23 +10,24 @@ from volume_fixtures import planted_region
 
 from alzray.cohort.synthetic import PLANTED_COLUMN
 from alzray.config.recipe import Recipe
-from alzray.explain import NotApplicableError, shapley
-from alzray.explain.fixed_scan import FixedScan
+from alzray.explain import shapley
 from alzray.explain.gradcam import GradCam
 from alzray.explain.shap_summary import direction_of, mean_absolute
 from alzray.explain.shapley import Shapley
 from alzray.explain.subjects import RefitSubjects, cohort_of
 from alzray.inference.predict import refitted
 from alzray.inputs.input import input_kinds
+from alzray.inputs.samples import ScanData
 from alzray.models.factory import build_model
 from alzray.models.shape import Shape
 from alzray.terminal import make_console
+from alzray.training.fixed_scan import NotApplicableError
 
 CLASSES = np.eye(3) - 1 / 3
 
 
 def refitted_network(run, variant, seed):
-    return refitted(run, variant)[seed].model
+    return refitted(run, variant)[seed]
 
 
 def subjects_of(run):
@@ -45,8 +46,8 @@ def scored(run, variant):
 
 def mass_over_chance(model, subjects):
     ill = [subject for subject in subjects.test if subject.label == "AD"]
-    cam = GradCam.of(model, ill[0])
-    heat = sum(cam.maps(subject, CLASSES[2]).sum(0) for subject in ill)
+    cam = GradCam(model, ill[0].scan)
+    heat = sum(cam.maps(subject.scan, CLASSES[2]).sum(0) for subject in ill)
     region = planted_region(len(heat))
     return heat[region].sum() / (heat.sum() or 1) / region.mean()
 
@@ -67,21 +68,23 @@ def test_gradcam_falls_on_the_planted_region_until_the_weights_are_randomised(la
     assert randomised < 1.5
 
 
-def test_gradcam_of_a_pooled_linear_head_is_its_class_activation_map(run, subjects):
+def test_gradcam_of_a_pooled_linear_head_is_its_class_activation_map(run, subjects, monkeypatch):
+    monkeypatch.setattr("alzray.explain.gradcam.FINE_ENOUGH", 2)
     model, subject = refitted_network(run, "image", 0), subjects.test[-1]
     with torch.no_grad():
-        features = model.network.forward_features(model.images_of(subject.scan), model.clinical(subject.values))
+        scan = model.attribute(subject.scan)
+        features = model.network.forward_features(scan.images, scan.clinical)
         weights = model.network.head[-1].weight
         evidence = torch.einsum("kc,schw->kshw", weights - weights.mean(0), features).relu()
     target = int(evidence.sum((1, 2, 3)).argmax())  # another class may have no evidence at all
     cells = evidence[target]
     expected = torch.nn.functional.interpolate(cells[:, None], (32, 32), mode="bilinear")[:, 0].numpy()
-    found = GradCam(model, (2, 2), (2, 2)).maps(subject, CLASSES[target])
+    found = GradCam(model, subject.scan).maps(subject.scan, CLASSES[target])
     np.testing.assert_allclose(found, expected / expected.max(), atol=1e-5)
 
 
 def test_a_coarse_last_layer_gives_way_to_an_earlier_one_and_says_so(run, subjects):
-    resolution = GradCam.of(refitted_network(run, "image", 0), subjects.test[0]).resolution
+    resolution = GradCam(refitted_network(run, "image", 0), subjects.test[0].scan).resolution
     assert "8 × 8 cells" in resolution
     assert "only 2 × 2" in resolution
 
@@ -91,17 +94,15 @@ def test_a_coarse_last_layer_gives_way_to_an_earlier_one_and_says_so(run, subjec
 def test_the_papers_backbones_give_maps_at_the_quick_size(run, subjects, backbone, side):
     recipe = Recipe(image={"size": 64}, model={"backbone": backbone, "fusion": "none"})
     network = build_model(recipe, Shape(classes=3, size=64, clinical=0)).eval()
-    inputs = {kind.name: kind(recipe) for kind in input_kinds(recipe)}
-    cam = GradCam.of(
-        replace(refitted_network(run, "image", 0), recipe=recipe, network=network, inputs=inputs), subjects.test[0]
-    )
-    maps = np.stack([cam.maps(subjects.test[0], target) for target in CLASSES])
+    inputs = tuple(kind(recipe) for kind in input_kinds(recipe))
+    cam = GradCam(replace(refitted_network(run, "image", 0), network=network, inputs=inputs), subjects.test[0].scan)
+    maps = np.stack([cam.maps(subjects.test[0].scan, target) for target in CLASSES])
     assert (cam.cells[0], maps.shape[2:], maps.max()) == (side, (64, 64), 1)
 
 
 @pytest.mark.parametrize("variant", ["fused", "late"])
 def test_shap_ranks_the_planted_column_first_and_adds_up_to_the_runs_own_prediction(run, subjects, variant):
-    explainer, expected = Shapley.of(refitted_network(run, variant, 0), subjects), scored(run, variant)
+    explainer, expected = Shapley(refitted_network(run, variant, 0), subjects), scored(run, variant)
     found = [explainer.explain(subject) for subject in explainer.subjects[::5]]
     assert mean_absolute(found).index[0] == PLANTED_COLUMN
     memory = direction_of(PLANTED_COLUMN, found, is_category=False)
@@ -113,7 +114,7 @@ def test_shap_ranks_the_planted_column_first_and_adds_up_to_the_runs_own_predict
 
 
 def test_the_background_is_training_subjects_and_the_explained_are_test_subjects(run, subjects):
-    explainer = Shapley.of(refitted_network(run, "fused", 0), subjects)
+    explainer = Shapley(refitted_network(run, "fused", 0), subjects)
     names = cohort_of(run, None, make_console(quiet=True)).scans["subject"]
     roles = run.splits().query("split == 'test'").set_index("subject")["role"]
     assert set(roles[names[explainer.background.index]]) == {"train"}
@@ -133,9 +134,10 @@ def test_a_subject_is_explained_by_the_scan_that_they_are_scored_by(run, subject
 def test_a_missing_value_is_explained_as_what_it_is_imputed_with(run, subjects):
     model, subject = refitted_network(run, "fused", 0), subjects.test[0]
     fill = next(column.fill for column in model.table.columns if column.feature.name == "Education")
-    explainer = Shapley.of(model, subjects)
+    explainer = Shapley(model, subjects)
     missing, filled = (
-        explainer.explain(replace(subject, values=subject.values.assign(Education=v))) for v in (np.nan, fill)
+        explainer.explain(replace(subject, scan=replace(subject.scan, table=subject.values.assign(Education=v))))
+        for v in (np.nan, fill)
     )
     pd.testing.assert_frame_equal(missing.values, filled.values, atol=1e-6)
 
@@ -143,7 +145,7 @@ def test_a_missing_value_is_explained_as_what_it_is_imputed_with(run, subjects):
 def test_a_small_budget_samples_yet_repeats_and_adds_up(run, subjects, monkeypatch):
     monkeypatch.setattr(shapley, "BUDGET", {"cpu": 1, "cuda": 1})
     monkeypatch.setattr(shapley, "SPARE_COALITIONS", 20)
-    explainer = Shapley.of(refitted_network(run, "fused", 0), subjects)
+    explainer = Shapley(refitted_network(run, "fused", 0), subjects)
     assert (len(explainer.subjects), len(explainer.background)) == (10, 8)
     assert {subject.label for subject in explainer.subjects} == {"NC", "MCI", "AD"}
     assert "estimated from 34 sets" in explainer.method
@@ -154,29 +156,27 @@ def test_a_small_budget_samples_yet_repeats_and_adds_up(run, subjects, monkeypat
 
 def test_what_does_not_apply_says_why(run, subjects):
     with pytest.raises(NotApplicableError, match="sees no clinical value"):
-        Shapley.of(refitted_network(run, "image", 0), subjects)
+        Shapley(refitted_network(run, "image", 0), subjects)
     with pytest.raises(NotApplicableError, match="no image network"):
-        GradCam.of(refitted_network(run, "table w/o <scan>", 0), subjects.test[0])
+        GradCam(refitted_network(run, "table w/o <scan>", 0), subjects.test[0].scan)
 
 
 def test_a_users_model_with_the_two_methods_has_gradcam(run, subjects, monkeypatch):
     monkeypatch.chdir(run.store.root + "/..")
-    cam = GradCam.of(refitted_network(run, "split", 0), subjects.test[0])
-    maps = np.stack([cam.maps(subjects.test[0], target) for target in CLASSES])
+    cam = GradCam(refitted_network(run, "split", 0), subjects.test[0].scan)
+    maps = np.stack([cam.maps(subjects.test[0].scan, target) for target in CLASSES])
     assert (cam.cells[0], maps.shape[2:], maps.max()) == (4, (32, 32), 1)
 
 
 def assert_same_as_the_whole_network(model, subjects):
     subject, rows = subjects.test[0], subjects.training_values
-    images = model.images_of(subject.scan)
+    images = model.attribute(subject.scan).images
+    clinical = torch.from_numpy(model.inputs[1].transform(ScanData(rows[[]], table=rows))).float()
     with torch.no_grad():
-        logits = [
-            model.network(images, model.clinical(rows.loc[[row]]).repeat_interleave(len(images), 0))
-            for row in rows.index
-        ]
+        logits = [model.network(images, row[None].repeat_interleave(len(images), 0)) for row in clinical]
     expected = np.stack([model.task.predictions(one).mean(0) for one in logits])
     assert np.ptp(expected, axis=0).max() > 1e-4
-    np.testing.assert_allclose(FixedScan(model, subject.scan).predictions(rows), expected, atol=1e-5)
+    np.testing.assert_allclose(model.attribute(subject.scan).predictions(rows), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("variant", ["fused", "late"])
@@ -186,5 +186,5 @@ def test_reusing_the_image_features_changes_nothing(run, subjects, variant):
 
 @pytest.mark.slow
 def test_reusing_the_layers_before_mgca_changes_nothing(neuronet_run, monkeypatch):
-    monkeypatch.setattr("alzray.explain.fixed_scan.MOST_PIXELS", 16 * 32**2)
+    monkeypatch.setattr("alzray.training.fixed_scan.MOST_PIXELS", 16 * 32**2)
     assert_same_as_the_whole_network(refitted_network(neuronet_run, "full", 0), subjects_of(neuronet_run))

@@ -16,7 +16,6 @@ from alzray.config.recipe import Image
 from alzray.errors import InputError
 from alzray.explain import of_images
 from alzray.explain.gradcam import GradCam
-from alzray.explain.outcomes import outcomes_of
 from alzray.explain.progress import with_progress
 from alzray.explain.subjects import RefitSubjects, cohort_of
 from alzray.explain.tiles import SliceView, VolumeView
@@ -43,7 +42,7 @@ def drawn(monkeypatch):
 
 
 def model_and_subjects(run, variant):
-    return refitted(run, variant)[0].model, RefitSubjects.of(run, cohort_of(run, None, QUIET), seed=0)
+    return refitted(run, variant)[0], RefitSubjects.of(run, cohort_of(run, None, QUIET), seed=0)
 
 
 def assert_shap_adds_up(run, variant):
@@ -65,12 +64,12 @@ def test_gradcam_finds_the_planted_region_in_3d_and_on_the_left(train, drawn, wo
         quick={"training.epochs": 10},
     )
     model, subjects = model_and_subjects(run, "cnn")
-    grid = model.inputs["images"].grid
-    ill = outcomes_of(model.task, subjects)[1]
+    grid = model.inputs[0].grid
+    ill = [subject.scan for subject in subjects.test if subject.label == "AD"]
 
     def mass_over_chance(one):
-        cam = GradCam.of(one, ill.subjects[0])
-        heat = sum(cam.maps(subject, ill.direction)[0] for subject in ill.subjects)
+        cam = GradCam(one, ill[0])
+        heat = sum(cam.maps(scan, np.array([-0.5, 0.5]))[0] for scan in ill)
         region = planted_region_3d(grid)
         return heat[region].sum() / (heat.sum() or 1) / region.mean()
 
@@ -105,7 +104,7 @@ def test_attention_beats_the_average_of_slices_and_points_at_the_one_with_the_si
     cohort = cohort_of(run, None, QUIET)
     planted = dict(zip(cohort.scans.subject, signal_positions(len(cohort.scans), 10), strict=True))
     ill = [subject for subject in subjects.test if subject.label == "AD"]
-    assert np.mean([of_images.attention_over(model, one).argmax() == planted[one.name] for one in ill]) > 0.9
+    assert np.mean([model.attribute(one.scan).attention().argmax() == planted[one.name] for one in ill]) > 0.9
 
     explain_variant(run, "bag", QUIET)
     assert {"figures/attention_bag", f"people/attention_bag_{ill[0].name}"} < set(words)

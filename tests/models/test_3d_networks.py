@@ -10,9 +10,9 @@ from plans import fit_inputs, loop_of, trained
 
 from alzray.config.recipe import Recipe
 from alzray.errors import InputError
-from alzray.models.backbones import backbone_class
 from alzray.models.factory import build_model
 from alzray.models.memory_format import set_memory_format
+from alzray.models.parts import find_part
 from alzray.models.pretrained import backbone_file
 from alzray.models.shape import Shape
 from alzray.models.weights_file import load_weights
@@ -26,7 +26,7 @@ def test_the_inflated_resnet_sees_in_a_coronal_plane_what_the_flat_one_sees_in_t
     file = tmp_path / "model.safetensors"
     safetensors.torch.save_file(timm.create_model("resnet18", zero_init_last=False).state_dict(), file)
     flat, cube = (
-        backbone_class(name)(name, sides).eval()
+        find_part("backbone", name)(name, sides).eval()
         for name, sides in (("resnet18", (17, 17)), ("resnet18_3d", (17, 105, 17)))
     )
     load_weights(flat, file)

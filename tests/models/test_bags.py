@@ -13,8 +13,9 @@ from sweep_fixtures import STILL
 from alzray.cohort.synthetic import synthetic_cohort
 from alzray.config.recipe import Recipe
 from alzray.errors import InputError
-from alzray.inference.predictor import Predictor
-from alzray.inputs.frozen import Extractor
+from alzray.inference.loading import load_model
+from alzray.inputs.frozen import FrozenInput
+from alzray.inputs.samples import ScanData
 from alzray.models.factory import build_model
 from alzray.models.padding import IgnoringPadding
 from alzray.models.pooling import AttentionPooling
@@ -97,14 +98,14 @@ def test_a_saved_model_scores_scans_of_any_length_as_its_fit_did(tmp_path, uneve
     scans = plan.scans[plan.scans.subject.isin(plan.test_subjects)]
     assert len(stored) == len(scans) and stored.p_NC.std() > 1e-4
     for some in (scans, scans[scans.slices == 1]):
-        again = Predictor.load(fit.folder.model()).predict(uneven.pixels, some, uneven.values).set_index("scan")
+        again = load_model(fit.folder.model()).predict(ScanData.of(uneven, some)).set_index("scan")
         pd.testing.assert_frame_equal(again, stored.loc[some.scan], atol=1e-4)
 
 
 def test_a_bag_reads_the_frozen_outputs_that_single_slices_left(tmp_path, uneven, monkeypatch):
     sections = {"model": {"backbone": "test_resnet", "freeze": "all"}, "augmentation": STILL}
     by_slice = fit_inputs(tmp_path, uneven, **sections).train.arrays["images"].values
-    monkeypatch.setattr(Extractor, "run", None)
+    monkeypatch.setattr(FrozenInput, "run", None)
     bags = fit_inputs(tmp_path, uneven, image=BAG, **sections).train.arrays["images"].values
     assert np.array_equal(bags[1, :2], by_slice[1:3]) and not bags[1, 2].any()
     assert not bags[2, 0].any() and by_slice[3].any(), "a black slice is padding, as it is for the saved model"

@@ -6,9 +6,9 @@ from sklearn.linear_model import RidgeClassifier
 from torch import nn
 
 from alzray.config.recipe import Model, Recipe
-from alzray.models.backbones import backbone_class
 from alzray.models.description import backbone_parts, estimator_parts, network_parts
 from alzray.models.factory import build_model
+from alzray.models.parts import find_part
 from alzray.models.shape import Shape
 
 
@@ -39,7 +39,7 @@ def test_a_mostly_frozen_resnet_trains_three_quarters_of_its_weights_and_has_one
     ],
 )
 def test_a_backbone_names_the_true_source_of_its_weights(name, weights, source):
-    backbone = backbone_class(name)(name, (56, 56))
+    backbone = find_part("backbone", name)(name, (56, 56))
     (part,) = backbone_parts(backbone, Model(backbone=name, weights=weights))
     assert part.weights == source
 

@@ -7,12 +7,11 @@ import safetensors.torch
 import torch
 from sweep_fixtures import SWEEPS
 
-from alzray.config.recipe import Recipe
+from alzray.config.recipe import Model, Recipe
 from alzray.config.sweep_file import read_sweep
 from alzray.models import fusions
-from alzray.models.backbones import own_backbones
 from alzray.models.factory import build_model
-from alzray.models.network import MultimodalNetwork
+from alzray.models.parts import built_in_names
 from alzray.models.shape import Shape
 from alzray.models.starting_weights import starting_weights
 from alzray.training.loop import as_safetensors
@@ -21,7 +20,7 @@ LARGE = {"vgg16", "vit_base_patch16_224", "tf_efficientnet_b7", "alexnet", "vgg1
 
 
 def every_model():
-    recipes = [Recipe(model={"backbone": name}) for name in own_backbones()]
+    recipes = [Recipe(model={"backbone": name}) for name in built_in_names("backbone")]
     for fusion in pkgutil.iter_modules(fusions.__path__):
         encoder = "logistic" if fusion.name == "late" else "tokens"
         model, clinical = {"fusion": fusion.name}, {"encoder": encoder}
@@ -92,7 +91,7 @@ def test_pretrained_weights_reach_the_network_with_cbam_between_its_blocks(tmp_p
 
     published = timm.create_model("resnet18").state_dict()
     safetensors.torch.save_file(published, tmp_path / "model.safetensors")
-    start = starting_weights("resnet18", (64, 64), tmp_path / "model.safetensors")
-    net = MultimodalNetwork(Recipe(model={"cbam": True}), Shape(2, 64, 3), start).backbone.net
+    start = starting_weights(Model(), (64, 64), tmp_path / "model.safetensors")
+    net = build_model(Recipe(model={"cbam": True}), Shape(2, 64, 3), start).backbone.net
     torch.testing.assert_close(net.conv1.weight, published["conv1.weight"].sum(1, keepdim=True))
     assert torch.equal(net.layer4[2].conv2.weight, published["layer4.1.conv2.weight"])

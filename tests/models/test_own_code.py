@@ -33,12 +33,12 @@ def model(*lines, value="VALUE"):
 
 
 def find(*files):
-    return OwnCode.find("net:Net", [Path("sweeps"), Path()], files)
+    return OwnCode.find(["net:Net"], [Path("sweeps"), Path()], files)
 
 
 def called(code):
     with code.checked():
-        return code.load()()
+        return code.load("net:Net")()
 
 
 ADDED = "import sys, pathlib; sys.path.insert(0, str(pathlib.Path(__file__).parent / '../extra'))"
@@ -69,8 +69,8 @@ def test_what_a_model_uses_is_in_its_key_and_travels_with_it(case, tmp_path):
         write(others | {edited: f"VALUE = {value}"})
         versions.append(find(*listed))
         assert called(versions[-1]) == value
-        assert find(*listed).fingerprint == versions[-1].fingerprint
-    assert versions[0].fingerprint != versions[1].fingerprint
+        assert find(*listed).digests == versions[-1].digests
+    assert versions[0].digests != versions[1].digests
 
     for folder in [*tmp_path.iterdir(), *COPIES.folder.iterdir()]:  # as on another node
         shutil.rmtree(folder)
@@ -96,7 +96,7 @@ def test_libraries_unused_modules_comments_and_places_are_not_in_the_key(monkeyp
     write({"sweeps/helper.py": "A=1  # one"})
     shutil.copytree("sweeps", "moved/sweeps")
     monkeypatch.chdir("moved")
-    assert find("v.txt").fingerprint == before.fingerprint
+    assert find("v.txt").digests == before.digests
 
 
 @pytest.mark.parametrize(

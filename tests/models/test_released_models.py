@@ -5,7 +5,8 @@ import pytest
 from plans import COHORT
 from sweep_fixtures import ROOT
 
-from alzray.inference.predictor import Predictor
+from alzray.inference.loading import load_model
+from alzray.inputs.samples import ScanData
 from alzray.runs.fit_folder import FitFolder
 from alzray.runs.folder import RunFolder
 
@@ -15,7 +16,7 @@ MODELS = ROOT / "tests/fixtures/models-0.1.0"
 @pytest.mark.parametrize("name", ["logistic", "late", "own"])
 def test_a_released_model_gives_the_probabilities_that_it_gave(name, monkeypatch):
     monkeypatch.chdir(MODELS)
-    predictor = Predictor.load(FitFolder(RunFolder.at(name).store).model())
-    scored = predictor.predict(COHORT.pixels, COHORT.scans[:3].assign(label=None), COHORT.values)
+    predictor = load_model(FitFolder(RunFolder.at(name).store).model())
+    scored = predictor.predict(ScanData.of(COHORT, COHORT.scans[:3].assign(label=None)))
     expected = pd.read_csv(f"{name}/probabilities.csv")
     assert scored[expected.columns].to_numpy() == pytest.approx(expected.to_numpy(), abs=1e-6)

@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 
 from alzray.config.recipe import Model
 from alzray.errors import InputError
-from alzray.models.backbones import backbone_class
+from alzray.models.parts import find_part
 from alzray.models.pretrained import backbone_file
 from alzray.models.starting_weights import starting_weights
 
@@ -18,7 +18,7 @@ SIDES = {"test_resnet": (32, 32), "plain_cnn": (32, 32), "cnn3d": (8, 8, 8)}
 
 
 def trained(name, sides):
-    backbone = backbone_class(name)(name, sides)
+    backbone = find_part("backbone", name)(name, sides)
     state = getattr(backbone, "net", backbone).state_dict()
     return {key: values + torch.rand(values.shape).to(values.dtype) for key, values in state.items()}
 
@@ -29,7 +29,7 @@ def prefixed(prefix, state):
 
 def loaded(tmp_path, name, sides, checkpoint):
     torch.save(checkpoint, tmp_path / "start.pt")
-    weights = starting_weights(name, sides, tmp_path / "start.pt")
+    weights = starting_weights(Model(backbone=name), sides, tmp_path / "start.pt")
     return {key.removeprefix("net."): torch.from_numpy(values) for key, values in weights.items()}
 
 
@@ -81,7 +81,7 @@ def test_a_wrapped_colour_transformer_of_another_size_is_adapted_as_timm_would(t
 
 
 def test_the_3d_resnet_takes_3d_weights_as_they_are(tmp_path):
-    state = backbone_class("resnet18_3d")("resnet18_3d", (8, 8, 8)).net.state_dict()
+    state = find_part("backbone", "resnet18_3d")("resnet18_3d", (8, 8, 8)).net.state_dict()
     found = loaded(tmp_path, "resnet18_3d", (8, 8, 8), {"model": prefixed("backbone.", state)})
     assert all(torch.equal(found[key], values) for key, values in state.items())
 

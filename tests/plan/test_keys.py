@@ -112,7 +112,7 @@ class Network(torch.nn.Linear):
     def forward(self, images, clinical):
         return super().forward(clinical)
 """
-    (tmp_path / "mine.py").write_text(source + "from alzray.models.backbones import backbone_class" * borrows)
+    (tmp_path / "mine.py").write_text(source + "from alzray.models.backbones import Backbone" * borrows)
     plan = plan_of(model={"network": "mine:Network"})
     before = InputBuilder(plan, RunFolder.at(tmp_path)).fingerprints(plan.sweep.base)
     with_edited(monkeypatch, "alzray.models.backbones.plain_cnn")

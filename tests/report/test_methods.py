@@ -16,9 +16,9 @@ from alzray.cohort.read import read_cohort
 from alzray.config.part import Part
 from alzray.config.recipe import Recipe
 from alzray.inference.export import export
-from alzray.models.backbones import backbone_class
 from alzray.models.description import backbone_parts, network_parts
 from alzray.models.factory import build_model
+from alzray.models.parts import find_part
 from alzray.models.shape import Shape
 from alzray.report.methods.sections import as_markdown, methods
 from alzray.report.results import Results
@@ -198,7 +198,9 @@ def test_dinov2_has_no_imagenet_weights(tmp_path, is_recorded, weights):
     settings = {"model": {"backbone": DINO}}
     run = simulate_run(tmp_path, {"full": Simulated(1, settings=settings)})
     if is_recorded:
-        with_parts(run, "full", tuple(backbone_parts(backbone_class(DINO)(DINO, (56, 56)), Recipe(**settings).model)))
+        with_parts(
+            run, "full", tuple(backbone_parts(find_part("backbone", DINO)(DINO, (56, 56)), Recipe(**settings).model))
+        )
     sections = sections_of(run)
     assert settings_of(sections["Model"])["model.weights"] == weights
     assert (weights in sections["Model"].text) == is_recorded

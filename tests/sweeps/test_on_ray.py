@@ -24,8 +24,8 @@ LOOPBACK = {"127.0.0.1", "::1"}
 NOT_IN_THE_DRIVER = """
 import sys
 if sys.orig_argv[1:3] == ["-m", "alzray"]:
-    from alzray.inputs.frozen import Extractor
-    Extractor.run = None
+    from alzray.inputs.frozen import FrozenInput
+    FrozenInput.run = None
 """
 
 

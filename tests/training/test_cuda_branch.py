@@ -21,8 +21,8 @@ from alzray.config.recipe import Recipe
 from alzray.config.sweep_file import read_sweep
 from alzray.inputs.input import input_kinds
 from alzray.inputs.samples import ScanData
-from alzray.models.backbones import own_backbones
 from alzray.models.factory import build_model
+from alzray.models.parts import built_in_names
 from alzray.models.shape import Shape
 from alzray.tasks.classification import Classification
 from alzray.training import capture
@@ -71,7 +71,7 @@ def step_on_the_meta_device(recipe, model=None):
 
 
 def every_recipe():
-    recipes = [Recipe(model={"backbone": name}) for name in own_backbones()]
+    recipes = [Recipe(model={"backbone": name}) for name in built_in_names("backbone")]
     recipes += [variant.written for path in SWEEPS.glob("*.yaml") for variant in read_sweep(path).variants.values()]
     guided = {"cbam": True, "fusion": "mgca", "pooling": "attention"}
     for backbone, kind in (("cnn3d", "volume"), ("resnet18_3d", "volume"), ("test_resnet", "bag")):

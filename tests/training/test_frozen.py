@@ -11,8 +11,9 @@ from sweep_fixtures import STILL
 from alzray.cache import cache_entries
 from alzray.config.recipe import Recipe
 from alzray.errors import InputError
-from alzray.inference.predictor import Predictor
-from alzray.inputs.frozen import Extractor, FrozenInput
+from alzray.inference.loading import load_model
+from alzray.inputs.frozen import FrozenInput
+from alzray.inputs.samples import ScanData
 from alzray.models.factory import build_model
 from alzray.models.shape import Shape
 from alzray.runs.folder import RunFolder
@@ -32,8 +33,8 @@ EXACT = {"training": {"precision": "float32", "lr": 1e-3}}
 def extracted(tmp_path, monkeypatch):
     """The scans that a frozen part has run on."""
     monkeypatch.setenv("ALZRAY_CACHE", str(tmp_path / "cache"))
-    scans, run = [], Extractor.run
-    monkeypatch.setattr(Extractor, "run", lambda self, some: scans.extend(some) or run(self, some))
+    scans, run = [], FrozenInput.run
+    monkeypatch.setattr(FrozenInput, "run", lambda self, some: scans.extend(some) or run(self, some))
     return scans
 
 
@@ -77,7 +78,7 @@ def test_a_saved_model_is_whole_and_reads_images(tmp_path, sections):
     stored = predictions(fit)
     plan = plan_of()
     scans = plan.scans[plan.scans.subject.isin(plan.test_subjects)]
-    again = Predictor.load(fit.folder.model()).predict(COHORT.pixels, scans, COHORT.values)
+    again = load_model(fit.folder.model()).predict(ScanData.of(COHORT, scans))
     pd.testing.assert_frame_equal(again, stored, atol=1e-4)
 
 

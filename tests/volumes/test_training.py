@@ -16,7 +16,7 @@ from volume_fixtures import noise_images, write_volumes
 from alzray.engine.capacity import share_out
 from alzray.engine.nodes import Nodes
 from alzray.errors import InputError
-from alzray.inputs.frozen import FrozenVolumeInput
+from alzray.inputs.frozen import FrozenInput
 from alzray.load import load_cohort
 from alzray.runs.folder import RunFolder
 from alzray.training import batches, volume_memory
@@ -65,7 +65,7 @@ def test_frozen_layers_run_once_per_volume_and_give_what_the_whole_network_gives
     model = CNN | {"freeze": "layer2"}
     cached = fit_inputs(tmp_path, model=model, image=COARSE, augmentation={"views": 1})
     whole = fit_inputs(tmp_path, model=model, image=COARSE)
-    assert isinstance(cached.inputs[0], FrozenVolumeInput) and cached.shape == whole.shape
+    assert isinstance(cached.inputs[0], FrozenInput) and cached.shape == whole.shape
     outputs = torch.from_numpy(cached.train.values("images"))
     images = whole.inputs[0].decode(torch.from_numpy(whole.train.values("images")))
     torch.testing.assert_close(outputs[:, 0], loop_of(whole).model.backbone.frozen_outputs(images))

@@ -1,11 +1,9 @@
 """Image networks. The file `NAME.py` holds the `Backbone` of `backbone: NAME`; other names go to timm."""
 
-import pkgutil
 from collections.abc import Callable, Collection
 
 from torch import Tensor, nn
 
-from alzray.discovery import classes_in_module
 from alzray.errors import InputError
 
 Guide = Callable[[Tensor], Tensor]
@@ -13,7 +11,8 @@ Sides = tuple[int, ...]  # of a slice or a volume
 
 
 class Backbone(nn.Module):
-    """An image network without its head. A subclass sets `width` and implements `forward_features`.
+    """An image network without its head. A subclass sets `width`, and implements `forward_features` or else
+    `stem` and `layers`.
 
     A checkpoint is loaded into its module `net`, if it has one, and otherwise into itself.
 
@@ -66,11 +65,19 @@ class Backbone(nn.Module):
         Returns:
             (batch, channels, *cells), for `pool` and for Grad-CAM.
         """
-        raise NotImplementedError
+        return self.run_layers(self.stem(images), self.layers(), guide)
+
+    def run_layers(self, features: Tensor, layers: dict[str, nn.Module], guide: Guide | None = None) -> Tensor:
+        """Passes a feature map through some of `layers`."""
+        for name, layer in layers.items():
+            if guide is not None and name == self.guided_layer:  # PyTorch 2.11 cannot compile a bare `if guide`
+                features = guide(features)
+            features = layer(features)
+        return features
 
     def pool(self, features: Tensor) -> Tensor:
         """The feature map as (batch, width)."""
-        return features.mean((2, 3))
+        return features.mean(tuple(range(2, features.ndim)))
 
     def pool_slices(self, features: Tensor, real: Tensor) -> Tensor:
         """The same for the slices of some bags. `real` is false for the rows that are padding."""
@@ -91,13 +98,3 @@ class Backbone(nn.Module):
     def guided_pixels(self) -> int:
         """The cells of the feature map that a fusion may guide."""
         raise InputError(f"MGCA needs a ResNet or cnn3d, and the backbone is {self.name}. Set model.fusion: concat.")
-
-
-def own_backbones() -> list[str]:
-    return [module.name for module in pkgutil.iter_modules(__path__) if module.name != "from_timm"]
-
-
-def backbone_class(name: str) -> type[Backbone]:
-    module = name if name in own_backbones() else "from_timm"
-    (backbone,) = classes_in_module(f"{__name__}.{module}", Backbone)
-    return backbone

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
-from alzray.models.backbones import Backbone, Guide, Sides
+from alzray.models.backbones import Backbone, Sides
 from alzray.models.cbam import ResidualCbam
 
 CHANNELS = (8, 16, 32, 64, 128)  # of the first block, and of the four layers
@@ -26,14 +26,6 @@ class Cnn3d(Backbone):
         self.width = CHANNELS[-1] * self._cells_after(len(CHANNELS))
         # Every cell pushes the head the same way, so at full scale the first steps would overshoot by their number.
         nn.init.constant_(blocks[-1].get_parameter("1.weight"), CHANNELS[-1] / self.width)
-
-    def forward_features(self, images: Tensor, guide: Guide | None = None) -> Tensor:
-        features = self.stem(images)
-        for name, layer in self.blocks.items():
-            if guide is not None and name == self.guided_layer:
-                features = guide(features)
-            features = layer(features)
-        return features
 
     def pool(self, features: Tensor) -> Tensor:
         return features.flatten(1)

@@ -12,11 +12,14 @@ from torch import Tensor, nn
 from torch.nn.modules.module import register_module_module_registration_hook
 
 from alzray.errors import InputError, suggest
-from alzray.models.backbones import Backbone, Guide, Sides, own_backbones
+from alzray.models.backbones import Backbone, Guide, Sides
 from alzray.models.cbam import ResidualCbam
+from alzray.models.parts import built_in_names
 
 
 class TimmBackbone(Backbone):
+    guided_layer = "layer4"  # of a ResNet
+
     def __init__(self, name: str, sides: Sides) -> None:
         super().__init__(name, sides)
         config = _config(name)
@@ -26,7 +29,6 @@ class TimmBackbone(Backbone):
         net: Any = self.create()
         self.net = net
         self.is_resnet = isinstance(net, ResNet)
-        self.guided_layer = "layer4" if self.is_resnet else None
         self.width = getattr(net, "head_hidden_size", None) or net.num_features
         self.mean = fmean(config.mean)
         self.spread = fmean(config.std)
@@ -57,8 +59,8 @@ class TimmBackbone(Backbone):
         return adapted
 
     def forward_features(self, images: Tensor, guide: Guide | None = None) -> Tensor:
-        if guide is not None and self.is_resnet:  # PyTorch 2.11 cannot compile a bare `if guide`
-            return self.net.layer4(guide(self._first_three_layers(images)))
+        if self.is_resnet:
+            return super().forward_features(images, guide)
         return self.net.forward_features((images - self.mean) / self.spread)
 
     def stem(self, images: Tensor) -> Tensor:
@@ -96,20 +98,16 @@ class TimmBackbone(Backbone):
     def guided_pixels(self) -> int:
         if not self.is_resnet:
             return super().guided_pixels()
+        net = self.net.eval()  # so that this probe leaves no trace in batch norm
         with torch.no_grad():
-            self.eval()  # so that this probe leaves no trace in batch norm
-            pixels = self._first_three_layers(torch.zeros(1, 1, *self.sides))[0, 0].numel()
-            self.train()
-        return pixels
-
-    def _first_three_layers(self, images: Tensor) -> Tensor:
-        net = self.net
-        return net.layer3(net.layer2(net.layer1(self.stem(images))))
+            features = net.layer3(net.layer2(net.layer1(self.stem(torch.zeros(1, 1, *self.sides)))))
+        self.train()
+        return features[0, 0].numel()
 
 
 def _config(name: str) -> Any:
     if not timm.is_model(name):
-        known = [*own_backbones(), "voxels", *timm.list_models()]
+        known = [*built_in_names("backbone"), "voxels", *timm.list_models()]
         raise InputError(f"unknown backbone {name!r}. {_nearest(name, known)}")
     try:
         return timm.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
@@ -119,4 +117,6 @@ def _config(name: str) -> Any:
 
 def _nearest(name: str, known: list[str]) -> str:
     advice = suggest(name, known)
-    return advice if advice.startswith("Did") else f"Use a timm name, or one of {', '.join(own_backbones())}."
+    if advice.startswith("Did"):
+        return advice
+    return f"Use a timm name, module:Class, or one of {', '.join(built_in_names('backbone'))}."

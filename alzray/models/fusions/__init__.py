@@ -3,7 +3,6 @@
 from torch import Tensor, nn
 
 from alzray.config.recipe import Model
-from alzray.discovery import classes_in_module
 from alzray.models.backbones import Backbone
 from alzray.models.encoders import Tokens
 
@@ -41,8 +40,3 @@ class Fusion(nn.Module):
     def decide(self, logits: Tensor, tokens: Tokens) -> Tensor:
         """Change the head's logits. Returns (batch, classes)."""
         return logits
-
-
-def make_fusion(settings: Model, backbone: Backbone, token_width: int) -> Fusion:
-    (fusion,) = classes_in_module(f"{__name__}.{settings.fusion}", Fusion)
-    return fusion(settings, backbone, token_width)

@@ -1,0 +1,82 @@
+"""Loads a saved model, once its text encoder and the user's code are known to be those that it was trained with."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import safetensors.torch
+from pydantic import ValidationError
+
+from alzray.clinical.table import TableTransform
+from alzray.errors import InputError
+from alzray.inference.exported import ExportFolder
+from alzray.inputs.input import InputState, input_kinds
+from alzray.models.assets import Assets
+from alzray.models.own import NO_CODE, OwnCode
+from alzray.models.pretrained import fingerprint, text_folder
+from alzray.runs.fit_folder import SavedModel
+from alzray.runs.migration import code_fingerprint_of_format_1
+from alzray.tasks.task import load_task
+from alzray.training.baselines import Baseline
+from alzray.training.fitted_model import FittedModel, model_class
+from alzray.training.metadata import NETWORK, ModelCard, NetworkCard
+
+
+def load_model(saved: SavedModel, export: ExportFolder | None = None) -> FittedModel:
+    """Loads a run's model, or with `export` one of that folder."""
+    try:
+        whole = ModelCard.model_validate_json(saved.description)
+    except ValidationError as error:
+        cause = error.errors()[0]["msg"]
+        raise InputError(f"model.json is damaged, or from a newer alzray ({cause}). Upgrade, or restore it.") from None
+    task = replace(load_task(whole.task), calibration=whole.calibration)
+    card = whole.model
+    if isinstance(card, TableTransform):
+        return Baseline.of(task, card)
+
+    assets = Assets(text=_unchanged_text_model(card, export), own=unchanged_code(card, export))
+    tensors = safetensors.torch.load(saved.weights).items()
+    arrays = {name: values.numpy() for name, values in tensors if not name.startswith(NETWORK)}
+    state = InputState(card.table, arrays, layout=card.volumes, cut_from=card.cut_from)
+    inputs = tuple(kind(card.recipe, assets, state) for kind in input_kinds(card.recipe))
+    with assets.own.checked():
+        return model_class(card.recipe).load(task, inputs, card.shape, saved)
+
+
+def unchanged_code(card: NetworkCard, export: ExportFolder | None = None) -> OwnCode:
+    """The user's code and data. Raises InputError unless they are what the model was trained with."""
+    modules = {}
+    for setting, path in card.recipe.model.own_parts.items():
+        module = path.partition(":")[0]
+        if setting != "estimator" or module in dict(card.code_digests or ()):  # or else it is an installed one
+            modules[path] = module
+    if not modules:
+        return NO_CODE
+    folders = [Path(), Path(card.code_folder or "")]
+    if export:
+        # An export runs no other code than that which its recipient can read in it.
+        folders = [(export.path / folders[1]).resolve()]
+        for path, module in modules.items():
+            place = folders[0].joinpath(*module.split("."))
+            is_there = place.with_suffix(".py").is_file() or (place / "__init__.py").is_file()
+            if not is_there or not place.is_relative_to(export.code):
+                raise InputError(f"{export.code} lacks the source of {path}. Copy the folder again, or export it anew.")
+    own = OwnCode.find(modules, folders, card.code_data, is_saved=True)
+    advice = "since this model was trained. Restore it, or sweep again."
+    if card.code_digests is None:
+        if code_fingerprint_of_format_1(module, own.modules[module], own.roots[0]) != card.fingerprints["model code"]:
+            raise InputError(f"{own} has changed {advice}")
+        return replace(own, search=[])
+    changed = {name for name, _ in set(own.digests) ^ set(card.code_digests)}
+    if changed:
+        raise InputError(f"{own}: {', '.join(sorted(changed))} has changed, or is no longer found, {advice}")
+    return own
+
+
+def _unchanged_text_model(card: NetworkCard, export: ExportFolder | None) -> Path | None:
+    if not card.recipe.uses_text:
+        return None
+    name = card.recipe.clinical.text_model
+    folder = export.text_model if export and export.text_model.is_dir() else text_folder(name)
+    if fingerprint(folder) != card.fingerprints["text encoder"]:
+        raise InputError(f"{name} is not the text encoder that this model was trained with.")
+    return folder

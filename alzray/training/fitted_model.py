@@ -1,0 +1,144 @@
+"""What a sweep, `predict`, `export` and `explain` ask of a model, and the one lookup of its class."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from alzray.clinical.table import TableTransform
+from alzray.config.part import Part
+from alzray.config.recipe import Recipe
+from alzray.discovery import classes_in_module
+from alzray.inputs.input import Input, has_sample_per_slice
+from alzray.inputs.samples import Samples, ScanData
+from alzray.models.shape import Shape
+from alzray.runs.fit_folder import SavedModel
+from alzray.tasks.task import Task
+from alzray.training.fit_inputs import FitInputs, SampleArray, SampleSet
+from alzray.training.metadata import NetworkCard, card_json
+
+if TYPE_CHECKING:
+    from alzray.training.device import DeviceStream
+    from alzray.training.events import Report
+    from alzray.training.fixed_scan import FixedScan
+    from alzray.training.ranks import Ranks
+    from alzray.training.try_out import ModelSize, Trial
+    from alzray.training.volume_memory import Step
+
+
+@dataclass(frozen=True, eq=False)
+class FittedModel(ABC):
+    """A model with its preprocessing: a network, an estimator or an automatic baseline.
+
+    A baseline needs no worker and no trial, and is not explained. It leaves out the methods for those.
+
+    Args:
+        task: With the model's own scaling of targets and calibration.
+        inputs: With what they have learnt from the training set, the images first.
+        shape: That of their samples.
+    """
+
+    uses_validation_set: ClassVar[bool] = False  # else it has no epoch to choose, and trains on those subjects too
+
+    task: Task
+    inputs: tuple[Input, ...]
+    shape: Shape
+
+    # Before any training
+
+    @staticmethod
+    def measure(trial: Trial, shape: Shape, arguments: list[Tensor]) -> ModelSize:
+        """Builds what reads the images, and runs it on two stand-in samples. Raises InputError for a bad setting."""
+        raise NotImplementedError
+
+    @staticmethod
+    def try_out(trial: Trial) -> str:
+        """Checks all else that can be checked. Returns a fingerprint of what the user's code computes."""
+        return trial.size.behaviour
+
+    @staticmethod
+    def step(trial: Trial) -> Step:
+        """What a fit holds of its images at once, for the check of memory."""
+        raise NotImplementedError
+
+    @staticmethod
+    def training_inputs(trial: Trial) -> list[Input]:
+        """The inputs that its fits read."""
+        raise NotImplementedError
+
+    # Fitting, saving and loading
+
+    @classmethod
+    def fit(cls, fit: FitInputs, stream: DeviceStream, ranks: Ranks, report: Report) -> Iterator[None]:
+        """Fits one model on a worker, and writes its result. It yields wherever another fit may have a turn.
+
+        The first yield comes once the fit holds all its memory.
+        """
+        raise NotImplementedError
+
+    @abstractmethod
+    def save(self) -> SavedModel:
+        """The model as JSON, safetensors and skops, and never as a pickle."""
+
+    @classmethod
+    def load(cls, task: Task, inputs: tuple[Input, ...], shape: Shape, saved: SavedModel) -> Self:
+        """The reverse of `save`, given what model.json describes."""
+        return cls(task, inputs, shape)
+
+    # Using it
+
+    def predict(self, data: ScanData) -> pd.DataFrame:
+        """A row per sample of some scans. Their values must go by the names of `table.features`."""
+        samples = Samples.of(data.scans, per_slice=has_sample_per_slice(self.inputs))
+        with self.inputs[0].assets.own.refusing_exit():
+            return self.task.with_predictions(samples.table(), self.predictions(self.arrays(data, samples)))
+
+    def arrays(self, data: ScanData, samples: Samples) -> SampleSet:
+        """Some samples of new scans, as a fit has those that it holds out."""
+        return SampleSet({one.name: SampleArray.of(one, data, samples) for one in self.inputs})
+
+    def predictions(self, samples: SampleSet) -> np.ndarray:
+        """(samples, columns), from the inputs' arrays."""
+        raise NotImplementedError
+
+    def attribute(self, scan: ScanData) -> FixedScan:
+        """The model on one scan, as Grad-CAM, SHAP and the maps of weights need it."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def describe(self) -> tuple[Part, ...]:
+        """What was built, for the methods."""
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.inputs[-1].recipe
+
+    @property
+    def table(self) -> TableTransform:
+        return self.inputs[-1].state.table
+
+    @property
+    def card(self) -> str:
+        """The content of model.json."""
+        images = self.inputs[0]
+        record = NetworkCard(
+            recipe=self.recipe,
+            shape=self.shape,
+            table=self.table,
+            fingerprints=images.assets.fingerprints,
+            volumes=images.state.layout,
+            cut_from=images.state.cut_from,
+            **images.assets.code_record,
+        )
+        return card_json(self.task, record)
+
+
+def model_class(recipe: Recipe) -> type[FittedModel]:
+    """The class that fits a recipe. Only its module is imported, so a network's worker is spared scikit-learn."""
+    return classes_in_module(f"alzray.training.{recipe.model.kind}_model", FittedModel)[0]  # type: ignore[type-abstract]
