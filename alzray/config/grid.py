@@ -31,7 +31,7 @@ def read_grid(layer: Layer, recipe: Recipe, searched: Collection[str], check: Ca
         grid[setting] = values
         if size_of(grid) > MAX_CANDIDATES:
             raise InputError(f"{origin}: the grid has over {MAX_CANDIDATES} candidates. Use fewer values.")
-        if setting.startswith("model.options") and not (recipe.model.network or recipe.model.estimator):
+        if setting.startswith("model.options") and not recipe.model.option_takers:
             del grid[setting]  # the built-in network takes none
             continue
         for value in values:

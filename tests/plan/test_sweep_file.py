@@ -124,3 +124,8 @@ def test_the_ablation_has_the_papers_settings():
     full = read_sweep(SWEEPS / "ablation.yaml", cohort=SWEEPS).variants["full"].recipe
     assert (full.image.size, full.training.batch_size, full.training.epochs, full.training.lr) == (224, 16, 200, 1e-3)
     assert (full.model.heads, full.clinical.select, full.clinical.encoder, full.model.cbam) == (4, 5, "text", True)
+
+
+def test_the_options_of_a_users_fusion_can_be_tuned(read):
+    sweep = read("tune: {model.options.width: [2, 4]}\nvariants:\n  stock:\n  own: {model.fusion: 'mine:Gate'}")
+    assert [variant.grid for variant in sweep.variants.values()] == [{}, {"model.options.width": [2, 4]}]
