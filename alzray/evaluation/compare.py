@@ -6,7 +6,7 @@ import pandas as pd
 from alzray.config.sweep import Metric
 from alzray.errors import InputError, suggest
 from alzray.evaluation.difference import Difference
-from alzray.evaluation.predictions import Predictions, counted_in
+from alzray.evaluation.predictions import Predictions
 from alzray.tasks.of_columns import task_of_columns
 from alzray.tasks.task import Task
 
@@ -81,7 +81,9 @@ def _paired(table: pd.DataFrame, task: Task, names: tuple[str, str], split: str)
     if split != "cv" and not _absent(table, names, "cv"):
         development = _paired(table, task, names, "cv")
     cohort = table[table.split.isin(OWN_SPLITS if split in OWN_SPLITS else [split])]
-    counted = counted_in(cohort.assign(label=cohort.target), task)
+    counted = task.counted_groups(
+        cohort[["subject", "target"]].dropna().drop_duplicates().rename(columns={"target": "label"})
+    )
     rows = rows.assign(label=rows.target, **{key: rows[key].factorize(sort=True)[0] for key in ("seed", "fold")})
     return [
         Predictions.of(rows[rows.variant == name], task, counted, development=in_folds)

@@ -1,6 +1,5 @@
 """A sweep's comparisons as a DataFrame: each one's difference, its p-value, its verdict and what limits it."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from enum import StrEnum, auto
 from math import inf, isnan, nan
@@ -12,7 +11,7 @@ from alzray.config.sweep import Metric
 from alzray.evaluation.design import Arm, Contrast, Design, Family, Pair
 from alzray.evaluation.difference import Difference
 from alzray.evaluation.intervals import ALPHA, Estimate, holm
-from alzray.evaluation.predictions import Predictions
+from alzray.evaluation.predictions import ByPlace, Predictions
 from alzray.evaluation.training_state import CUT_SHORT, DID_NOT_TRAIN
 
 MOSTLY_LUCK = 0.5  # the share of the variance from which luck is what limits a comparison
@@ -39,8 +38,7 @@ COLUMNS = [
     "adds",  # what the variant is given and its reference is not: each an `Input`, or a feature's name
     "lacks",  # the reverse
     "has_terms",  # its variance is a sum of terms for the subjects and for luck
-    "more_seeds",
-    "margin_more_seeds",
+    "margin_more_seeds",  # the margin to expect from `more_seeds`
     "margin_no_luck",
     "subjects_needed",
     "gain_ruled_out",  # NaN for a clear difference or a wide interval
@@ -72,8 +70,7 @@ class Limit(StrEnum):
     FAMILY_INCOMPLETE = "its family is incomplete"
     HOLM = auto()
     LUCK = auto()
-    SUBJECTS = auto()
-    SUBJECTS_OR_LUCK = auto()  # one seed cannot tell them apart
+    SUBJECTS = auto()  # or with one seed, luck, which it cannot tell from them
 
 
 class Input(StrEnum):
@@ -83,7 +80,7 @@ class Input(StrEnum):
 
 def comparisons_frame(
     design: Design,
-    predictions: Mapping[tuple[str, str], Predictions],
+    predictions: ByPlace,
     splits: Iterable[str],
     metric: Metric,
     further: Iterable[Pair] = (),
@@ -95,70 +92,82 @@ def comparisons_frame(
     """
     rows = []
     for split in splits:
-        tests = [(one, _test(one, predictions, metric)) for one in design.contrasts(split, further)]
-        families: dict[str, dict[object, Difference]] = defaultdict(dict)
+        tests = [(one, _test(one, predictions, split, metric)) for one in design.contrasts(split, further)]
+        members = {one.key: (one.family, result) for one, result in tests if one.is_planned}
         for contrast, result in tests:
-            if contrast.is_planned and contrast.family != Family.IMAGE_CONTROLS:
-                families[contrast.family][contrast.key] = result
-        for contrast, result in tests:
-            key = contrast.key
-            others = [one for its_key, one in families[contrast.family].items() if its_key != key]
-            rows.append(_row(contrast, result, others, design.arms) | {"metric": metric})
-    return pd.DataFrame(rows, columns=COLUMNS).astype(dict.fromkeys(["is_repeat", "is_clear", "is_tested"], bool))
+            others = [
+                one for key, (family, one) in members.items() if family == contrast.family and key != contrast.key
+            ]
+            rows.append(_row(contrast, result, others, design.arms, split) | {"metric": metric})
+    return pd.DataFrame(rows, columns=COLUMNS).astype({"is_repeat": bool, "is_clear": bool})
 
 
-def _test(contrast: Contrast, predictions: Mapping[tuple[str, str], Predictions], metric: Metric) -> Difference:
-    if any((name, contrast.split) not in predictions for name in contrast.needs):
+def _test(contrast: Contrast, predictions: ByPlace, split: str, metric: Metric) -> Difference:
+    if any((name, split) not in predictions for name in contrast.needs):
         return LACKS_FITS
-    terms = [(weight, predictions[name, contrast.split]) for name, weight in contrast.weights.items()]
-    return Predictions.contrast(terms, metric)
+    return Predictions.contrast(
+        [(weight, predictions[name, split]) for name, weight in contrast.weights.items()], metric
+    )
 
 
-def _row(contrast: Contrast, result: Difference, others: list[Difference], arms: Mapping[str, Arm]) -> dict[str, Any]:
+def _row(
+    contrast: Contrast, result: Difference, others: list[Difference], arms: Mapping[str, Arm], split: str
+) -> dict[str, Any]:
     """Judges one contrast. `others` are the rest of its family."""
-    sides = {name: arm for name, arm in arms.items() if name in contrast.weights and result is not LACKS_FITS}
-    cut_short = [name for name, arm in sides.items() if arm.training == CUT_SHORT]
+    if contrast.family == Family.IMAGE_CONTROLS:
+        others = []
     p_values = [one.p for one in (result, *others)]
     p_holm = holm(p_values + [1] * others.count(LACKS_FITS))[0]
+    sides = {name: arm for name, arm in arms.items() if name in contrast.weights and result is not LACKS_FITS}
+    cut_short = [name for name, arm in sides.items() if arm.training == CUT_SHORT]
     withheld = Limit.NOTHING
     if any(arm.training == DID_NOT_TRAIN for arm in sides.values()):
         withheld = Limit.NOT_TRAINED
         cut_short = []
     elif holm(p_values)[0] < ALPHA <= p_holm:
         withheld = Limit.FAMILY_INCOMPLETE
-
-    selected = contrast.split == "cv" and any(arm.selected for arm in sides.values())
+    selected = split == "cv" and any(arm.selected for arm in sides.values())
     verdict, limit = _verdict(result, p_holm, selected, withheld)
-    if contrast.is_interaction and not limit:
-        verdict = Verdict.POSITIVE if result.difference > 0 else Verdict.NEGATIVE
 
-    more_seeds = 10 if result.seeds <= 5 else 3 * result.seeds
-    row = (
-        {name: getattr(result, name) for name in FROM_DIFFERENCE}
-        | vars(contrast)
-        | {
-            "variant": contrast.added[0],
-            "against": contrast.subtracted[0],
-            "p_holm": p_holm,
-            "verdict": verdict,
-            "is_clear": not limit,
-            "is_tested": not limit or verdict == Verdict.UNCLEAR,
-            "withheld": withheld,
-            "limit": withheld or limit,
-            "cut_short": cut_short,
-            "adds": [],
-            "lacks": [],
-            "has_terms": bool(result.uncertainty),
-            "more_seeds": more_seeds,
-            "margin_more_seeds": result.margin_with(more_seeds),
-            "margin_no_luck": result.margin_with(inf),
-        }
-    )
+    added = [name for name, weight in contrast.weights.items() if weight > 0]
+    subtracted = [name for name in contrast.weights if name not in added]
+    adds: list[str] = []
+    lacks: list[str] = []
+    if contrast.effect and not contrast.effect.is_main:
+        if not limit:
+            verdict = Verdict.POSITIVE if result.difference > 0 else Verdict.NEGATIVE
+    elif sides:
+        # A main effect's combinations pair up, and each pair differs in its factor alone.
+        for one, other in zip(added, subtracted, strict=True):
+            adds, lacks = _only_in(arms[one], arms[other]), _only_in(arms[other], arms[one])
+            if adds or lacks:
+                break
+
+    row = contrast._asdict() | {name: getattr(result, name) for name in FROM_DIFFERENCE}
     if verdict == Verdict.UNCLEAR:
-        row |= {"subjects_needed": result.subjects_needed, **_ruled_out(result)}
-    if sides and not contrast.is_interaction:
-        row |= _other_inputs(contrast, arms)
-    return row
+        row |= _if_unclear(result)
+    return row | {
+        "variant": added[0],
+        "against": subtracted[0],
+        "split": split,
+        "p_holm": p_holm,
+        "verdict": verdict,
+        "is_clear": not limit,
+        "is_tested": not limit or verdict == Verdict.UNCLEAR,
+        "withheld": withheld,
+        "limit": withheld or limit,
+        "cut_short": cut_short,
+        "adds": adds,
+        "lacks": lacks,
+        "has_terms": bool(result.uncertainty),
+        "margin_more_seeds": result.margin_with(more_seeds(result.seeds)),
+        "margin_no_luck": result.margin_with(inf),
+    }
+
+
+def more_seeds(seeds: int) -> int:
+    """The number of seeds that a margin is forecast for."""
+    return 10 if seeds <= 5 else 3 * seeds
 
 
 def _verdict(result: Difference, p_holm: float, selected: bool, withheld: Limit) -> tuple[Verdict, Limit]:
@@ -172,38 +181,21 @@ def _verdict(result: Difference, p_holm: float, selected: bool, withheld: Limit)
         return Verdict.SELECTED, Limit.SELECTED
     if withheld:
         return Verdict.NONE, withheld
-    if p_holm >= ALPHA:
-        return Verdict.UNCLEAR, _why_unclear(result)
-    return Verdict.BETTER if result.gain > 0 else Verdict.WORSE, Limit.NOTHING
-
-
-def _why_unclear(result: Difference) -> Limit:
+    if p_holm < ALPHA:
+        return Verdict.BETTER if result.gain > 0 else Verdict.WORSE, Limit.NOTHING
     if result.p < ALPHA:
-        return Limit.HOLM
-    if result.luck >= MOSTLY_LUCK:
-        return Limit.LUCK
-    return Limit.SUBJECTS if result.seeds > 1 else Limit.SUBJECTS_OR_LUCK
+        return Verdict.UNCLEAR, Limit.HOLM
+    return Verdict.UNCLEAR, Limit.LUCK if result.luck >= MOSTLY_LUCK else Limit.SUBJECTS
 
 
-def _ruled_out(result: Difference) -> dict[str, float]:
-    """The gain and the loss that the interval excludes, where that says something."""
-    ends = [result.high, -result.low]
-    if not result.higher_is_better:
-        ends.reverse()
-    return {
-        name: end
-        for name, end in zip(("gain_ruled_out", "loss_ruled_out"), ends, strict=True)
-        if end > 0 and min(end, result.margin) <= NARROW * result.scale
-    }
-
-
-def _other_inputs(contrast: Contrast, arms: Mapping[str, Arm]) -> dict[str, list[str]]:
-    """How the sides' inputs differ. A main effect's combinations pair up, and each pair differs in its factor alone."""
-    for one, other in zip(contrast.added, contrast.subtracted, strict=True):
-        inputs = {"adds": _only_in(arms[one], arms[other]), "lacks": _only_in(arms[other], arms[one])}
-        if any(inputs.values()):
-            return inputs
-    return {}
+def _if_unclear(result: Difference) -> dict[str, float]:
+    """The subjects that would show the gap, and the gain and the loss that a narrow interval excludes."""
+    row = {"subjects_needed": result.subjects_needed}
+    gain, loss = (result.high, -result.low) if result.higher_is_better else (-result.low, result.high)
+    for name, end in {"gain_ruled_out": gain, "loss_ruled_out": loss}.items():
+        if end > 0 and min(end, result.margin) <= NARROW * result.scale:
+            row[name] = end
+    return row
 
 
 def _only_in(arm: Arm, other: Arm) -> list[str]:

@@ -1,14 +1,14 @@
 """What a sweep compares: the pairs of its tables, what the MRI adds and a factorial's effects, in Holm's families."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from enum import StrEnum
-from itertools import product
+from itertools import chain, product
+from typing import NamedTuple
 
 from alzray.config.factorial import Effect, Factorial
 from alzray.config.sweep import CLINICAL_BASELINES, RowSettings, TableSettings
 
-Pair = tuple[str, str | None]  # a variant and its reference
+Pair = tuple[str, str]  # a variant and its reference, or "" for none
 
 
 class Family(StrEnum):
@@ -21,8 +21,7 @@ class Family(StrEnum):
     MAIN_EFFECTS = "main effects"
 
 
-@dataclass(frozen=True)
-class Arm:
+class Arm(NamedTuple):
     """What a comparison must know of a variant, beside its predictions."""
 
     kind: str
@@ -33,47 +32,26 @@ class Arm:
     training: str | None  # a model's state, from `training_state`
 
 
-@dataclass(frozen=True)
-class Contrast:
+class Contrast(NamedTuple):
     """A weighted sum of variants' scores to test: a pair's difference, or an effect."""
 
-    split: str
     family: str
+    key: object  # the same for a pair whichever way round it stands
     weights: Mapping[str, float]
     needs: Collection[str]  # the variants that must be complete
-    effect: Effect | None = None
+    effect: Effect | None
     is_repeat: bool = False  # an earlier one is this pair the other way round
     is_planned: bool = True  # else it is adjusted as one more of its family, and changes no other p-value
 
-    @property
-    def added(self) -> tuple[str, ...]:
-        return tuple(name for name, weight in self.weights.items() if weight > 0)
 
-    @property
-    def subtracted(self) -> tuple[str, ...]:
-        return tuple(name for name, weight in self.weights.items() if weight < 0)
+class Design(NamedTuple):
+    """What a sweep compares, as plain values."""
 
-    @property
-    def key(self) -> frozenset[tuple[str, ...]]:
-        """The same for a pair whichever way round it stands."""
-        return frozenset([self.added, self.subtracted])
-
-    @property
-    def is_interaction(self) -> bool:
-        return bool(self.effect and not self.effect.is_main)
-
-
-@dataclass(frozen=True)
-class Design:
     arms: Mapping[str, Arm]  # the variants that tables show
-    tables: Mapping[str, Sequence[TableSettings]]  # by split
+    tables: Mapping[str, Iterable[TableSettings]]  # by split
     fused: Sequence[str]
     leading_fused: str | None
     factorial: Factorial | None
-
-    def pairs_of(self, table: TableSettings) -> list[Pair]:
-        """A pair for each of a table's rows. A row that is compared with nothing has None."""
-        return [(row.variant, row.against or table.against) for row in self.rows_of(table)]
 
     def rows_of(self, table: TableSettings) -> list[RowSettings]:
         """A table's own rows, and then the baselines."""
@@ -81,39 +59,36 @@ class Design:
         baselines = [RowSettings(variant=name) for name in self._of_kind("baseline") if name not in named]
         return [row for row in (*table.rows, *baselines) if row.variant in self.arms]
 
+    def pairs_of(self, *tables: TableSettings) -> list[Pair]:
+        """A pair for each row."""
+        return [(row.variant, row.against or table.against or "") for table in tables for row in self.rows_of(table)]
+
     def mri_pairs(self, fused: str) -> list[Pair]:
         """A fused model against the clinical baselines, and the leading one against its image controls too."""
-        references = list(CLINICAL_BASELINES)
-        if fused == self.leading_fused:
-            references += self._of_kind("image_control")
-        return list(product([fused], references))
+        controls = self._of_kind("image_control") if fused == self.leading_fused else []
+        return [(fused, name) for name in (*CLINICAL_BASELINES, *controls)]
 
-    def contrasts(self, split: str, further: Iterable[Pair] = ()) -> Iterator[Contrast]:
+    def contrasts(self, split: str, further: Iterable[Pair]) -> Iterator[Contrast]:
         """All that a split tests, complete or not, in the order of first mention. The effects come last."""
-        asked = [pair for table in self.tables[split] for pair in self.pairs_of(table)]
-        if self.leading_fused:
-            asked += self.mri_pairs(self.leading_fused)
-        planned = [*asked, *product(self.fused, CLINICAL_BASELINES)]
+        asked = self.pairs_of(*self.tables[split]) + self.mri_pairs(self.leading_fused or "")
+        unasked = [pair for pair in product(self.fused, CLINICAL_BASELINES) if pair not in asked]
+        planned = asked + unasked
         # Another split's table may have one of these the other way round.
-        mentioned = [pair for tables in self.tables.values() for table in tables for pair in self.pairs_of(table)]
-        planned += [pair for pair in mentioned if pair[::-1] in planned]
+        turned = [pair for pair in self.pairs_of(*chain(*self.tables.values())) if pair[::-1] in planned]
         possible = {name for name, arm in self.arms.items() if arm.is_possible}
-        pairs = list(dict.fromkeys([*planned, *further]))
-        for place, (variant, against) in enumerate(pairs):
-            if against and variant != against and possible >= {variant, against}:
-                either_way = {(variant, against), (against, variant)}
-                family = self._family(variant, against)
-                if either_way.isdisjoint(asked) and either_way.intersection(planned):
-                    family = Family.OTHER_FUSED
-                weights = {variant: 1, against: -1}
-                is_repeat = (against, variant) in pairs[:place]
-                yield Contrast(split, family, weights, weights, None, is_repeat, (variant, against) in planned)
+        families: dict[object, Family] = {}
+        for pair in dict.fromkeys([*planned, *turned, *further]):
+            key = frozenset(pair)
+            if len(key & possible) == 2:
+                is_repeat = key in families
+                family = families.setdefault(key, Family.OTHER_FUSED if pair in unasked else self._family(pair))
+                yield Contrast(family, key, {pair[0]: 1, pair[1]: -1}, pair, None, is_repeat, pair in planned)
         if self.factorial:
-            for effect in self.factorial.effects():
+            for place, effect in enumerate(self.factorial.effects()):
                 order = Family.MAIN_EFFECTS if effect.is_main else f"interactions of {len(effect.settings)}"
-                yield Contrast(split, order, effect.weights, self.factorial.cells, effect)
+                yield Contrast(order, place, effect.weights, self.factorial.cells, effect)
 
-    def _family(self, *pair: str) -> Family:
+    def _family(self, pair: Pair) -> Family:
         kinds = [self.arms[name].kind for name in pair]
         if "baseline" in kinds:
             return Family.BASELINES

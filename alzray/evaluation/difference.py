@@ -33,7 +33,7 @@ class Difference:
     estimate: Estimate = field(repr=False)
     uncertainty: Uncertainty | None = field(repr=False)  # None where the test does not rest on one
     higher_is_better: bool = field(default=True, repr=False)
-    scale: float = field(default=1, repr=False)  # from `Predictions.scale`
+    scale: float = field(default=1, repr=False)  # what stands for 1 in a metric that has the labels' unit
 
     @property
     def gain(self) -> float:

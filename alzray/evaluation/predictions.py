@@ -17,7 +17,7 @@ from alzray.evaluation.uncertainty import Uncertainty, across_folds, luck_is_kno
 from alzray.evaluation.variation import Variation, centred_ranks
 from alzray.tasks.classification import Classification
 from alzray.tasks.metric_info import METRIC_INFO
-from alzray.tasks.metrics import count_below, counted_classes
+from alzray.tasks.metrics import count_below
 from alzray.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from alzray.config.sweep import Metric
 
 NEGLIGIBLE = 1e-9
+Estimated = tuple[Estimate, Uncertainty | None]  # None where the estimate does not rest on the variance's terms
 
 
 class Score(NamedTuple):
@@ -37,11 +38,6 @@ class Score(NamedTuple):
     low: float
     high: float
     subjects: int
-
-
-def counted_in(rows: pd.DataFrame, task: Task) -> list[int]:
-    """The classes that macro scores average, in a cohort with these subjects and labels."""
-    return counted_classes(list(task.class_sizes(rows).values()))
 
 
 def label_scale(labels: np.ndarray) -> float:
@@ -76,16 +72,16 @@ class Predictions:
     ) -> Predictions:
         """From one variant's rows of one split, laid out like predictions.parquet."""
         return cls(
-            subjects=rows["subject"].to_numpy(str),
-            seeds=rows["seed"].to_numpy(int),
-            folds=rows["fold"].to_numpy(int),
-            labels=task.targets(rows["label"]),
-            predictions=np.column_stack([rows[name].to_numpy(float) for name in task.columns]),
-            counted=counted,
-            cross_validated=rows["split"].iloc[0] == "cv",
-            papers_test=papers_test,
-            development=development,
-            task=type(task),
+            rows.subject.to_numpy(str),
+            rows.seed.to_numpy(int),
+            rows.fold.to_numpy(int),
+            task.targets(rows.label),
+            rows[task.columns].to_numpy(float),
+            counted,
+            rows.split.iloc[0] == "cv",
+            papers_test,
+            development,
+            type(task),
         )
 
     @cached_property
@@ -107,13 +103,9 @@ class Predictions:
         """The classes that have subjects here, and that macro scores leave out."""
         return [index for index, size in enumerate(self.class_sizes) if size and index not in self.counted]
 
-    def by_fit(self, metric: Metric) -> np.ndarray:
-        """The score of each seed and fold. NaN for a fold that lacks a class which the metric needs."""
-        return self._variation(metric).by_fit
-
     def unscored(self, metric: Metric) -> int:
         """How many fits have no score."""
-        return int(np.isnan(self.by_fit(metric)).sum())
+        return int(np.isnan(self._variation(metric).by_fit).sum())
 
     @cached_property
     def scores(self) -> list[Score]:
@@ -121,16 +113,13 @@ class Predictions:
         return [self.score(metric) for metric in self.task.metrics]
 
     def score(self, metric: Metric) -> Score:
-        return Score(metric, self.mean(metric), self.spread(metric), *self.interval(metric), self.size)
+        by_fit = self._variation(metric).scores
+        sd = by_fit.std(ddof=1) if self.cross_validated and len(by_fit) > 1 else math.nan
+        return Score(metric, self.mean(metric), sd, *self.interval(metric), self.size)
 
     def mean(self, metric: Metric) -> float:
         """The score that everything shows: the mean over folds and seeds."""
         return self._variation(metric).mean
-
-    def spread(self, metric: Metric) -> float:
-        """The standard deviation over folds."""
-        scores = self._variation(metric).scores
-        return float(scores.std(ddof=1)) if self.cross_validated and len(scores) > 1 else math.nan
 
     def pooled(self, metric: Metric) -> float:
         """With each seed's folds thrown together, so that AUC also ranks one fit's predictions against another's."""
@@ -166,10 +155,6 @@ class Predictions:
         )
         return float(abs(np.nan_to_num(apart - together).mean()))
 
-    def scale(self, metric: Metric) -> float:
-        """What stands for 1 in a metric that has the labels' unit: the error of predicting their mean."""
-        return label_scale(self.labels) if METRIC_INFO[metric].in_label_units else 1.0
-
     def minus(self, other: Predictions, metric: Metric) -> Difference:
         """The paired difference from another recipe, which was scored on the same subjects, folds and seeds."""
         return Predictions.contrast([(1, self), (-1, other)], metric)
@@ -182,7 +167,8 @@ class Predictions:
         in_folds = Variation.weighted_sum(folds) if len(folds) == len(terms) else None
         info = METRIC_INFO[metric]
         first = terms[0][1]
-        estimate, uncertainty = first._estimate_of_difference(metric, variation, in_folds)
+        scale = label_scale(first.labels) if info.in_label_units else 1  # what stands for 1 in the metric
+        estimate, uncertainty = first._estimate_of_difference(metric, variation, in_folds, scale)
         largest = (info.high - info.low) * sum(weight for weight, _ in terms if weight > 0)
         low = max(estimate.value - estimate.margin, -largest)
         high = min(estimate.value + estimate.margin, largest)
@@ -196,14 +182,13 @@ class Predictions:
             estimate,
             uncertainty,
             info.higher_is_better,
-            first.scale(metric),
+            scale,
         )
 
     def _estimate_of_difference(
-        self, metric: Metric, variation: Variation, in_folds: Variation | None
-    ) -> tuple[Estimate, Uncertainty | None]:
+        self, metric: Metric, variation: Variation, in_folds: Variation | None, scale: float
+    ) -> Estimated:
         estimate, uncertainty = self._estimate(metric, variation, in_folds)
-        scale = self.scale(metric)
         # Near a perfect score a lucky sample shows almost no spread, so allow for one unseen disagreement.
         allowance = (scale / self._worth(metric)) ** 2 + self.fold_bias(metric) ** 2
         if not luck_is_known(variation, in_folds):
@@ -229,7 +214,7 @@ class Predictions:
         return (self.where(self.seeds == seed) for seed in np.unique(self.seeds))
 
     def each_fit(self) -> Iterator[Predictions]:
-        return (self.where(self.layout.fit_of_row == fit) for fit in range(len(self.layout.seed_of_fit)))
+        return (self.where(self.layout.fit_of_row == fit) for fit in np.unique(self.layout.fit))
 
     def of_class(self, index: int) -> Predictions:
         """Whose macro scores are those of one class against the rest."""
@@ -260,9 +245,7 @@ class Predictions:
             predictions = np.column_stack(below) / np.bincount(fits)[fits, None]
         return replace(self, predictions=predictions, folds=0 * fits, cross_validated=False).where(keep)
 
-    def _estimate(
-        self, metric: Metric, variation: Variation, in_folds: Variation | None
-    ) -> tuple[Estimate, Uncertainty | None]:
+    def _estimate(self, metric: Metric, variation: Variation, in_folds: Variation | None) -> Estimated:
         if self.cross_validated and self.papers_test:
             return plain_t(variation.scores), None
         freedom = self._freedom(metric)
@@ -303,7 +286,7 @@ class Predictions:
 
     def _sizes(self, metric: Metric) -> np.ndarray:
         """Of the groups of subjects that a metric weighs alike, in the folds that have a score."""
-        scored = np.isfinite(self.by_fit(metric))[self.layout.fit]
+        scored = np.isfinite(self._variation(metric).by_fit)[self.layout.fit]
         sizes = np.bincount(self.layout.label, scored, len(self.class_sizes))[list(self.counted)] / self.layout.seeds
         if METRIC_INFO[metric].weighs_subjects_alike or not sizes.any():
             return np.array([self.size])
@@ -318,3 +301,6 @@ class Predictions:
         """Welch's degrees of freedom. NaN where a class has one subject, who shows no spread."""
         sizes = self._sizes(metric)
         return float((1 / sizes).sum() ** 2 / (1 / (sizes**2 * (sizes - 1))).sum()) if sizes.min() > 1 else math.nan
+
+
+ByPlace = dict[tuple[str, str], Predictions]  # by variant and split

@@ -1,13 +1,11 @@
 """A sweep's scores, as a DataFrame."""
 
-from collections.abc import Mapping
-
 import pandas as pd
 
-from alzray.evaluation.predictions import Predictions, Score
+from alzray.evaluation.predictions import ByPlace, Score
 
 
-def scores_frame(predictions: Mapping[tuple[str, str], Predictions]) -> pd.DataFrame:
+def scores_frame(predictions: ByPlace) -> pd.DataFrame:
     """A row per `variant`, `split` and `metric`, with `mean`, `sd`, `low`, `high` and `subjects`.
 
     The predictions keep their scores, so those that were scored before cost nothing.

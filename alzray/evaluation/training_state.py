@@ -1,11 +1,10 @@
 """Whether a network trained, from its losses. No held-out score enters this."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 TRAINED = "trained"
 DID_NOT_TRAIN = "did not train"
@@ -14,56 +13,44 @@ LEAST_FIT = 0.03  # the share of the loss of guessing by which a training loss m
 LEAST_GAIN = 0.01  # the share by which both losses fall in the last quarter of a fit that is still improving
 
 
-@dataclass(frozen=True)
-class FitLosses:
-    training: np.ndarray  # by epoch
-    validation: np.ndarray
-    guessing: float  # the best training loss that needs no training; NaN in run folders of format 1 and 2
-    ran_out_of_patience: bool
-    linear: float | None = None  # the training loss of a linear model, if the network reads only the table
+def judge_fit(history: pd.DataFrame, guessing: float, linear: float, ran_out_of_patience: bool) -> dict[str, Any]:
+    """Says how one fit went.
 
-    @property
-    def did_not_train(self) -> bool:
-        # A few columns without signal cannot be memorised as images can, so there is nothing more to fit.
-        if self.linear is not None and self.training.min() < self.linear + LEAST_FIT * abs(self.linear):
-            return False
-        return bool(self.training.min() > self.guessing - LEAST_FIT * abs(self.guessing))
+    Args:
+        history: Its `train_loss` and `stop_loss` in each epoch.
+        guessing: The best training loss that needs no training, or NaN if that is unknown.
+        linear: The training loss of a linear model if the network reads only the table, or else NaN.
+        ran_out_of_patience: Whether early stopping ended it.
+    """
+    training = history.train_loss.to_numpy()
+    validation = history.stop_loss.to_numpy()
+    lowest = training.min()
+    # A few columns without signal cannot be memorised as images can, so there is nothing more to fit.
+    fits_the_table = lowest < linear + LEAST_FIT * abs(linear)
+    return {
+        "not_trained": not fits_the_table and lowest > guessing - LEAST_FIT * abs(guessing),
+        "still_improving": not ran_out_of_patience and _still_falls(training) and _still_falls(validation),
+        "epochs": len(training),
+        "first_loss": training[0],
+        "lowest_loss": lowest,
+        "guessing_loss": guessing,
+        "validation_loss": validation.min(),
+    }
 
-    @property
-    def was_improving(self) -> bool:
-        return not self.ran_out_of_patience and _still_falls(self.training) and _still_falls(self.validation)
 
-
-@dataclass(frozen=True)
-class TrainingSummary:
-    """Of a variant, by most of its fits. The losses are medians over them."""
-
-    state: str
-    fits: int
-    not_trained: int
-    still_improving: int
-    epochs: float
-    first_loss: float
-    lowest_loss: float
-    guessing_loss: float
-    validation_loss: float  # its lowest
-
-    @classmethod
-    def of(cls, fits: Sequence[FitLosses]) -> Self:
-        not_trained = sum(fit.did_not_train for fit in fits)
-        still_improving = sum(fit.was_improving for fit in fits)
-        state = TRAINED
-        if 2 * not_trained > len(fits):
-            state = DID_NOT_TRAIN
-        elif 2 * still_improving > len(fits):
-            state = CUT_SHORT
-        values = [
-            (len(fit.training), fit.training[0], fit.training.min(), fit.guessing, fit.validation.min()) for fit in fits
-        ]
-        return cls(state, len(fits), not_trained, still_improving, *np.median(values, axis=0).tolist())
+def summarise_fits(fits: list[dict[str, Any]]) -> dict[str, Any]:
+    """A network's `state`, which is that of most of its fits, with their counts and their median losses."""
+    medians = {name: np.median([fit[name] for fit in fits]) for name in fits[0]}
+    counts = {name: sum(fit[name] for fit in fits) for name in ("not_trained", "still_improving")}
+    state = TRAINED
+    if 2 * counts["not_trained"] > len(fits):
+        state = DID_NOT_TRAIN
+    elif 2 * counts["still_improving"] > len(fits):
+        state = CUT_SHORT
+    return {"state": state, "fits": len(fits)} | medians | counts
 
 
 def _still_falls(losses: np.ndarray) -> bool:
-    """A single epoch cannot show that it has ended."""
-    before = losses[: len(losses) - math.ceil(len(losses) / 4)]
-    return not len(before) or bool(losses.min() < before.min() - LEAST_GAIN * abs(before.min()))
+    """Whether the last quarter of the epochs lowered the loss. A single epoch cannot show that it has ended."""
+    before = losses[: -math.ceil(len(losses) / 4)]
+    return not len(before) or losses.min() < before.min() - LEAST_GAIN * abs(before.min())

@@ -5,6 +5,7 @@ from alzray.inference.predict import SeedModels
 from alzray.inference.withheld import is_withheld
 from alzray.report import footnotes
 from alzray.report.cells import Panel, marked
+from alzray.report.layout import panels_of, score_headings
 from alzray.report.methods.models import describe
 from alzray.report.methods.sections import as_markdown, methods, sections_of
 from alzray.report.results import Results
@@ -35,12 +36,12 @@ def model_card(results: Results, variant: str, recipe: Recipe | None, models: Se
         for name, row in variant_rows(results, split).items()
         if name in shown and {(name, split), (variant, split)} <= results.predictions.keys()
     ]
-    headings = {"name": "Model", **footnotes.metric_columns(results, results.task.main_metrics, "with_interval")}
+    headings = {"name": "Model", **score_headings(results, results.task.main_metrics, "with_interval")}
     sections = sections_of(
         text,
         Model=[model.table],
         Inputs=[Panel("", ["Feature", "Unit", "In training"], inputs)],
-        Scores=footnotes.split_panels(results, rows, headings),
+        Scores=panels_of(results, rows, headings),
     )
     title = marked(results.label(variant, "test"), results.manifest.marks)
     return "\n\n".join([f"# {markdown_text(title)}", markdown_text(text.about), text.use, as_markdown(sections)])

@@ -2,13 +2,14 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
 Row = dict[str, Any]  # of a table: its values, and some of them as text
+Rows = list[Row]
 ABSENT = "–"
 NUMBER = re.compile(r"[-+−<]?\d([\d.,±()*†\s+−-]|to|e)*")
 PROSE_FROM = 70  # characters; a panel with a longer cell wraps its lines
@@ -27,7 +28,7 @@ class Panel:
         return cls(heading, list(map(str, frame)), [list(map(_cell, row)) for row in frame.itertuples(False)])
 
     @classmethod
-    def select(cls, heading: str, rows: Iterable[Row], columns: Mapping[str, str], digits: int = 3) -> "Panel":
+    def select(cls, heading: str, rows: Rows, columns: Mapping[str, str], digits: int = 3) -> "Panel":
         """Shows the entries that `columns` has headings for. A row's `shortfall` stands in its first empty cell."""
         grid = []
         for row in rows:

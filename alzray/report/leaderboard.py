@@ -4,14 +4,12 @@ import json
 import math
 from typing import Any
 
-import pandas as pd
-
 from alzray.evaluation.comparisons import Verdict
-from alzray.report import footnotes
-from alzray.report.cells import Panel, Row
+from alzray.report.cells import Row, Rows
+from alzray.report.footnotes import folds
+from alzray.report.layout import lay_out
 from alzray.report.results import Results
 from alzray.report.sheet import ReportTable
-from alzray.tasks.metric_info import METRIC_INFO
 
 STATE_ORDER = {"complete": 0, "stopped": 1, "waiting": 1, "failed": 2}
 
@@ -22,7 +20,7 @@ def setting_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def candidate_rows(results: Results) -> list[Row]:
+def candidate_rows(results: Results) -> Rows:
     """A row for each candidate of a search, the winner first.
 
     Then come those that trained longer, since a score after few epochs is no match for one after many.
@@ -48,24 +46,21 @@ def candidate_rows(results: Results) -> list[Row]:
 
     def place(row: Row) -> tuple[bool, int, int, float]:
         reached = 0 if row["state"] == "complete" else row["epochs"]
-        loss = -METRIC_INFO[results.metric].sign * row["score"]
+        loss = -results.info.sign * row["score"]
         return not row["note"], STATE_ORDER[row["state"]], -reached, math.inf if math.isnan(loss) else loss
 
     return sorted(rows, key=place)
 
 
-def leaderboard(results: Results) -> ReportTable | None:
-    rows = [row | row["settings"] | {"rank": rank} for rank, row in enumerate(candidate_rows(results), 1)]
-    if not rows:
-        return None
-    settings = list(rows[0]["settings"])
-    data = pd.DataFrame(rows, columns=["rank", "candidate", *settings, "epochs", "score", "state", "note"])
-    for row in rows:
-        row |= {name: setting_text(row[name]) for name in settings}
-        row |= {"epochs": row["epochs"] or None, "state": row["note"] or row["state"]}
-    shown = {"rank": "Rank"} | {name: name for name in settings}
-    shown |= {"epochs": "Epochs", "score": results.heading(results.metric), "state": "State"}
-    heading = f"Cross-validation: mean over {footnotes.folds(results, of_search=True)}"
-    panel = Panel.select(heading, rows, shown, results.digits())
-    notes = footnotes.notes(results, "leaderboard", len(rows))
-    return ReportTable("Search leaderboard", data.rename(columns={"score": results.metric}), [panel], notes)
+def leaderboard(results: Results) -> ReportTable:
+    rows = candidate_rows(results)
+    settings = rows[0]["settings"] if rows else {}
+    for rank, row in enumerate(rows, 1):
+        row |= row["settings"] | {f"{name}_text": setting_text(value) for name, value in row["settings"].items()}
+        row |= {"rank": rank, results.metric: row["score"], "reached": row["epochs"] or None}
+        row["end"] = row["note"] or row["state"]
+        row["panel"] = f"Cross-validation: mean over {folds(results, of_search=True)}"
+    values = ["rank", "candidate", *settings, "epochs", results.metric, "state", "note"]
+    shown = {"rank": "Rank"} | {f"{name}_text": name for name in settings}
+    shown |= {"reached": "Epochs", "score": results.heading(results.metric), "end": "State"}
+    return lay_out(results, "leaderboard", "Search leaderboard", rows, values, shown)

@@ -2,19 +2,17 @@
 
 import base64
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 from alzray.report import footnotes
 from alzray.report.cells import Panel, Row
 from alzray.report.findings import findings
-from alzray.report.leaderboard import setting_text
 from alzray.report.methods.cohort import study_name
+from alzray.report.methods.models import describe, value_text
 from alzray.report.methods.sections import Sections
 from alzray.report.prose import TEMPLATES, task_words
 from alzray.report.questions import questions
 from alzray.report.results import Results
 from alzray.report.sheet import ReportTable
-from alzray.tasks.metric_info import METRIC_INFO
 
 COHORT_SHEETS = ("cohort", "external_cohort", "flow", "audit")
 OPENING_FIGURES = ("effects", "differences", "controls", "metrics")  # the first of these that the run has
@@ -50,9 +48,8 @@ def page(results: Results, sheets: Mapping[str, ReportTable], captions: Mapping[
         footnotes=footnotes,
         study=study_name(manifest.cohort),
         task=task_words(results.task),
-        metric=METRIC_INFO[results.metric],
         opening=opening,
-        questions=questions(results, own_files),
+        questions=[question for question in questions(results, own_files) if question.lines or question.note],
         notes=dict.fromkeys(manifest.cohort.notes + manifest.notes),
         sheets=sheets,
         of_cohort=COHORT_SHEETS,
@@ -85,28 +82,19 @@ def _figure(results: Results, name: str, caption: str) -> Row:
 
 def _settings(results: Results) -> Iterator[Panel]:
     manifest = results.manifest
-    study = {"task": manifest.task.name, "protocol": manifest.protocol}
-    yield _listing("The whole sweep", study | _dotted({"evaluation": manifest.evaluation.model_dump(mode="json")}))
-    recipes = {
-        name: _dotted(recipe.model_dump(mode="json")) | dict.fromkeys(results.variants[name].tuned, "tuned")
-        for name in dict.fromkeys([*results.fused[:1], *results.of_kind("model", "control")])
-        if (recipe := results.variants[name].recipe)
-    }
-    if recipes:
-        (first, base), *others = recipes.items()
-        yield _listing(f"The variant {first}", {key: value for key, value in base.items() if "control." not in key})
-        rows = [
-            [name, ", ".join(f"{key}: {setting_text(value)}" for key, value in own.items() if base.get(key) != value)]
-            for name, own in others
-        ]
+    evaluation = {f"evaluation.{key}": value for key, value in manifest.evaluation}
+    yield _listing("The whole sweep", {"task": manifest.task.name, "protocol": manifest.protocol} | evaluation)
+    models = {name: describe(results, name) for name in [*results.fused[:1], *results.of_kind("model", "control")]}
+    if models:
+        (first, base), *others = models.items()
+        yield _listing(f"The variant {first}", base.settings)
+        rows = [[name, "; ".join(model.changes(base))] for name, model in others]
         yield Panel(f"How the other variants differ from {first}", ["Variant", "Settings"], rows)
     provenance = {"hardware": results.hardware, "cohort fingerprint": manifest.cohort.fingerprint}
-    yield _listing("Provenance", {key: value for key, value in (provenance | manifest.packages).items() if value})
+    yield _listing("Provenance", provenance | manifest.packages)
 
 
-def _dotted(sections: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
-    return {f"{section}.{key}": value for section, settings in sections.items() for key, value in settings.items()}
-
-
-def _listing(heading: str, settings: Mapping[str, Any]) -> Panel:
-    return Panel(heading, ["Setting", "Value"], [[key, setting_text(value)] for key, value in settings.items()])
+def _listing(heading: str, settings: Row) -> Panel:
+    return Panel(
+        heading, ["Setting", "Value"], [[key, value_text(value)] for key, value in settings.items() if value != ""]
+    )

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from statistics import median
 
 from alzray.config.sweep import TableSettings
-from alzray.evaluation.comparisons import Input, Limit, Verdict
-from alzray.report.cells import Row
+from alzray.evaluation.comparisons import Input, Limit, Verdict, more_seeds
+from alzray.report.cells import Row, Rows, one_line
 from alzray.report.footnotes import words_on
-from alzray.report.prose import paragraphs
 from alzray.report.results import Results, with_note
 from alzray.report.rows import common_reference, effect_rows, mri_pairs, pair_rows, table_rows, where
 
@@ -19,15 +18,18 @@ LACKS_FITS = {"verdict": Verdict.INCOMPLETE, "limit": Limit.LACKS_FITS, "is_clea
 class Question:
     title: str
     table: str  # the file name of the table that has the numbers
-    lines: list[Row]
+    lines: Rows
     against: str = ""  # the reference of all its lines, if they share one
     note: str = ""  # on the verdicts that are not listed
 
 
 def questions(results: Results, files: dict[str, str]) -> list[Question]:
-    """The questions of the main split. `files` has the file name of each of the sweep's own tables."""
-    text = words_on(results, "questions")
-    effects = [row | {"against_label": ""} for row in effect_rows(results, results.main_split)]
+    """The questions of the main split, of which some may have no line. The last is what the MRI adds.
+
+    `files` has the file name of each of the sweep's own tables.
+    """
+    text = words_on(results, "questions", Limit=Limit, more_seeds=more_seeds(results.seeds))
+    effects = effect_rows(results, results.main_split)
     interactions = [row for row in effects if row["order"] > 1]
     unclear = [row["margin"] for row in where(interactions, verdict=Verdict.UNCLEAR)]
     note = text.unclear_interactions(len(unclear), median(unclear)) if unclear else ""
@@ -39,7 +41,7 @@ def questions(results: Results, files: dict[str, str]) -> list[Question]:
     ]
     for name, table in results.manifest.tables.items():
         lines = _lines_of_table(results, table)
-        asked.append(Question(table.title or name, files[name], lines, common_reference(lines)))
+        asked.append(Question(table.title or name, files.get(name, ""), lines, common_reference(lines)))
     asked.append(Question("Does the MRI add to the clinical values?", "mri_adds", _lines_of_mri(results)))
 
     other_splits = [pair_rows(results, split) for split in results.splits[1:]]
@@ -51,11 +53,11 @@ def questions(results: Results, files: dict[str, str]) -> list[Question]:
         for line in shown:
             pair = line["variant"], line.get("reference")
             elsewhere = [rows[pair] for rows in other_splits if pair in rows and _says_more(rows[pair], line)]
-            line["limit_text"] = " ".join(paragraphs(text.limits(line, elsewhere)))
-    return [question for question in asked if question.lines or question.note]
+            line["limit_text"] = one_line(text.limits(line, elsewhere))
+    return asked
 
 
-def _lines_of_table(results: Results, table: TableSettings) -> list[Row]:
+def _lines_of_table(results: Results, table: TableSettings) -> Rows:
     """Its compared rows, without those that were not run or that another question answers."""
     split = results.main_split
     cells = set(results.cells)
@@ -74,7 +76,7 @@ def _lines_of_table(results: Results, table: TableSettings) -> list[Row]:
     return lines
 
 
-def _lines_of_mri(results: Results) -> list[Row]:
+def _lines_of_mri(results: Results) -> Rows:
     lines = mri_pairs(results, results.main_split)
     for line in lines:
         line["name"] = results.label(line["variant"], "test")

@@ -5,17 +5,18 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import cache, cached_property
 
+import numpy as np
 import pandas as pd
 
 from alzray.config.sweep import Metric, TableSettings, fused_models, leading_fused_model
 from alzray.evaluation.comparisons import Verdict, comparisons_frame
 from alzray.evaluation.design import Arm, Design, Pair
-from alzray.evaluation.predictions import Predictions, counted_in, label_scale
+from alzray.evaluation.predictions import ByPlace, Predictions, label_scale
 from alzray.evaluation.scores import scores_frame
-from alzray.evaluation.training_state import DID_NOT_TRAIN, FitLosses, TrainingSummary
+from alzray.evaluation.training_state import DID_NOT_TRAIN, judge_fit, summarise_fits
 from alzray.evaluation.tuning import has_diverged, inner_score
 from alzray.plan.variants import UNTRAINABLE
-from alzray.report.cells import decimals
+from alzray.report.cells import Row, decimals
 from alzray.report.prose import count
 from alzray.runs.fit_folder import FitFolder
 from alzray.runs.folder import RunFolder, Unit
@@ -35,6 +36,7 @@ class Results:
         self.task = manifest.task.load()
         self.classes = list(self.task.classes)
         self.metric = evaluation.metric
+        self.info = METRIC_INFO[self.metric]
         self.main_metrics = [metric for metric in self.task.metrics if metric in self.task.main_metrics]
         self.unit: Unit = "slice" if manifest.protocol == "paper" else "person"
         self.seeds = len(evaluation.seeds)
@@ -69,14 +71,11 @@ class Results:
     def _label_digits(self) -> int:
         return decimals(label_scale(self.subjects.label.to_numpy(float)))
 
-    def labels_of(self, variants: Iterable[str]) -> list[str]:
-        return [self.labels[name] for name in variants]
-
     def of_kind(self, *kinds: str) -> list[str]:
         return [name for kind in kinds for name, variant in self.variants.items() if variant.kind == kind]
 
     @cached_property
-    def predictions(self) -> dict[tuple[str, str], Predictions]:
+    def predictions(self) -> ByPlace:
         """By variant and split, for those that are complete.
 
         From the fits and not from predictions.parquet, which is an earlier sweep's until the present one ends.
@@ -112,8 +111,8 @@ class Results:
                 selected=record.selected,
                 training=self.states.get(name),
             )
-        tables = dict.fromkeys(self.own_splits, tuple(self.manifest.tables.values()))
-        tables["external"] = (self.external_table,)
+        own = self.manifest.tables.values()
+        tables = {"cv": own, "test": own, "external": [self.external_table]}
         return Design(arms, tables, self.fused, self.leading_fused, self.manifest.factorial)
 
     @property
@@ -129,13 +128,13 @@ class Results:
                 return (feature.name,)
         return self.variants[variant].features
 
-    def _read(self, variants: Iterable[str], unit: Unit) -> dict[tuple[str, str], Predictions]:
+    def _read(self, variants: Iterable[str], unit: Unit) -> ByPlace:
         rows = self.run.collect(self.manifest, variants, unit)
         rows = rows[self.task.read_labels(rows.label).notna()]
         papers_test = self.manifest.protocol == "paper"
-        found: dict[tuple[str, str], Predictions] = {}
+        found: ByPlace = {}
         for (variant, split), own in rows.groupby(["variant", "split"]):  # sorted, so `cv` comes first
-            counted = counted_in(own, self.task) if split == "external" else self.counted
+            counted = self.task.counted_groups(own.drop_duplicates("subject")) if split == "external" else self.counted
             found[variant, split] = Predictions.of(own, self.task, counted, papers_test, found.get((variant, "cv")))
         return found
 
@@ -143,7 +142,7 @@ class Results:
     def counted(self) -> list[int]:
         """The classes in macro scores, on the run's own cohort."""
         scored = self.subjects if "cv" in self.splits else self.subjects[self.subjects.test.astype(bool)]
-        return counted_in(scored, self.task)
+        return self.task.counted_groups(scored)
 
     def complete(self, split: str) -> dict[str, Predictions]:
         return {name: self.predictions[name, split] for name in self.ordinary if (name, split) in self.predictions}
@@ -160,11 +159,13 @@ class Results:
     def state(self, variant: str, split: str) -> str:
         if (variant, split) in self.predictions:
             return "complete"
-        failures = (self.run.fit(fit.key).failure() for fit in self.variants[variant].fits)
-        return "incomplete" if self.finished(variant) or any(failures) else "not run"
+        return "incomplete" if self.finished(variant) or self.has_failed(variant) else "not run"
 
-    def finished(self, variant: str, split: str | None = None) -> list[Done]:
-        found = (self._done(fit.key) for fit in self.variants[variant].fits if split in (None, fit.split))
+    def has_failed(self, variant: str) -> bool:
+        return any(self.run.fit(fit.key).failure() for fit in self.variants[variant].fits)
+
+    def finished(self, variant: str) -> list[Done]:
+        found = (self._done(fit.key) for fit in self.variants[variant].fits)
         return list(filter(None, found))
 
     def unfinished(self, state: str) -> list[str]:
@@ -188,37 +189,31 @@ class Results:
         return self.run.per_fit(self.variants[variant], FitFolder.votes)
 
     def main_fits(self, variant: str) -> list[tuple[Done, pd.DataFrame]]:
-        """A complete variant's fits in the main split, each with its history. That of an estimator is empty."""
-        keys = [fit.key for fit in self.variants[variant].fits if fit.split == self.main_split]
+        """A complete model's fits in the main split, each with its history. That of an estimator is empty."""
+        record = self.variants[variant]
+        keys = [fit.key for fit in record.fits if fit.split == self.main_split and record.recipe]
         return [(self._done(key), self.run.fit(key).history()) for key in keys]
 
     @cached_property
-    def training(self) -> dict[str, TrainingSummary]:
-        """How each complete network trained."""
+    def training(self) -> dict[str, Row]:
+        """How each complete network trained. See `evaluation/training_state.py`."""
         summaries = {}
         for name in self.complete(self.main_split):
             recipe = self.variants[name].recipe
-            if not recipe:
-                continue
-            fits = [
-                FitLosses(
-                    history.train_loss.to_numpy(),
-                    history.stop_loss.to_numpy(),
-                    math.nan if done.guessing_loss is None else done.guessing_loss,
-                    done.epochs - done.best_epoch >= (recipe.training.patience or math.inf),
-                    done.linear_loss,
-                )
-                for done, history in self.main_fits(name)
-                if len(history)
-            ]
+            fits = []
+            for done, history in self.main_fits(name):
+                if recipe and len(history):
+                    guessing, linear = np.array([done.guessing_loss, done.linear_loss], float)
+                    patience = recipe.training.patience or math.inf
+                    fits.append(judge_fit(history, guessing, linear, done.epochs - done.best_epoch >= patience))
             if fits:
-                summaries[name] = TrainingSummary.of(fits)
+                summaries[name] = summarise_fits(fits)
         return summaries
 
     @cached_property
     def states(self) -> dict[str, str]:
         """How each model's training ended. An image control may have nothing to learn, and is exempt."""
-        return {name: self.training[name].state for name in self.of_kind("model") if name in self.training}
+        return {name: self.training[name]["state"] for name in self.of_kind("model") if name in self.training}
 
     def in_state(self, state: str) -> list[str]:
         return [name for name, own in self.states.items() if own == state]
@@ -271,6 +266,17 @@ class Results:
     def benchmark(self) -> str | None:
         """The baseline that a model has to beat to be worth a scan."""
         return self._first_complete(["clinical_only", self.best_constant], self.main_split)
+
+    @property
+    def chance_scores(self) -> dict[Metric, float]:
+        """What a model scores that has learnt nothing, in the metrics that controls are drawn with."""
+        scores = {}
+        for metric, chance in self.task.chance_scores(self.counted).items():
+            if chance is None:
+                constant = self.predictions.get((self.task.best_constant(metric), self.main_split))
+                chance = constant.mean(metric) if constant else math.nan
+            scores[metric] = chance
+        return scores
 
     def _first_complete(self, names: Iterable[str | None], split: str) -> str | None:
         return next((name for name in names if (name, split) in self.predictions), None)

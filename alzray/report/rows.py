@@ -4,7 +4,7 @@ Every table, answer and finding shows these rows, so a number is worded in one p
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import pairwise
 
 import pandas as pd
@@ -14,15 +14,27 @@ from alzray.evaluation.comparisons import Verdict
 from alzray.evaluation.design import Family, Pair
 from alzray.evaluation.difference import MOST_SUBJECTS
 from alzray.evaluation.predictions import Score
-from alzray.report import cells
-from alzray.report.cells import Row
+from alzray.report.cells import (
+    ABSENT,
+    Row,
+    Rows,
+    decimals,
+    mean_and_sd,
+    number,
+    p_text,
+    signed,
+    signed_span,
+    span,
+    with_interval,
+)
+from alzray.report.footnotes import difference_heading, mean_heading
 from alzray.report.prose import listed
 from alzray.report.results import Results, with_note
 
 OTHER_INPUTS = "†"
 
 
-def where(rows: Iterable[Row], **values: object) -> list[Row]:
+def where(rows: Iterable[Row], **values: object) -> Rows:
     """The rows that have all these values."""
     return [row for row in rows if values.items() <= row.items()]
 
@@ -38,15 +50,15 @@ def score_cells(results: Results, score: Score, name: str = "") -> Row:
         f"{name}_sd": sd,
         f"{name}_low": low,
         f"{name}_high": high,
-        f"{name}_text": cells.number(mean, digits),
-        f"{name}_with_sd": cells.mean_and_sd(mean, sd, digits),
-        f"{name}_interval": cells.span(low, high, digits),
-        f"{name}_with_interval": cells.with_interval(mean, low, high, digits),
+        f"{name}_text": number(mean, digits),
+        f"{name}_with_sd": mean_and_sd(mean, sd, digits),
+        f"{name}_interval": span(low, high, digits),
+        f"{name}_with_interval": with_interval(mean, low, high, digits),
     }
 
 
 def described(results: Results, variant: str, split: str) -> Row:
-    """What a row says of its variant. `name` is the label with its note."""
+    """What a row says of its variant. `name` is the label with its note, and `panel` the heading to show it under."""
     return {
         "variant": variant,
         "kind": results.variants[variant].kind,
@@ -58,6 +70,7 @@ def described(results: Results, variant: str, split: str) -> Row:
         "unit": results.unit,
         "figure": "mean over folds" if split == "cv" else "pooled",
         "metric": results.metric,
+        "panel": mean_heading(results, split),
     }
 
 
@@ -79,21 +92,21 @@ def pair_rows(results: Results, split: str, comparisons: pd.DataFrame | None = N
     return {(row["variant"], row["against"]): row for row in _worded(results, frame)}
 
 
-def main_pairs(results: Results, split: str) -> list[Row]:
+def main_pairs(results: Results, split: str) -> Rows:
     """Those that the sweep asks for, each once: models against models, and then the automatic rows."""
     rows = pair_rows(results, split).values()
     families = (Family.MODELS, Family.BASELINES, Family.IMAGE_CONTROLS)
     return [row for family in families for row in where(rows, family=family, is_repeat=False)]
 
 
-def mri_pairs(results: Results, split: str, fused: Iterable[str | None] | None = None) -> list[Row]:
-    """What the MRI adds to these fused models, by default the leading one."""
+def mri_pairs(results: Results, split: str, leading: bool = True) -> Rows:
+    """What the MRI adds to the leading fused model, or else to the others."""
     rows = pair_rows(results, split)
-    names = [results.leading_fused] if fused is None else fused
+    names = [name for name in results.fused if (name == results.leading_fused) == leading]
     return [rows[pair] for name in names for pair in results.design.mri_pairs(name) if pair in rows]
 
 
-def effect_rows(results: Results, split: str) -> list[Row]:
+def effect_rows(results: Results, split: str) -> Rows:
     """A factorial's effects, complete or not. `order` is the number of an effect's factors."""
     frame = results.comparisons
     rows = _worded(results, frame[(frame.split == split) & frame.effect.notna()])
@@ -101,6 +114,7 @@ def effect_rows(results: Results, split: str) -> list[Row]:
         effect = row["effect"]
         row |= {
             "name": effect.label,
+            "against_label": "",
             "label": effect.label,
             "order": len(effect.settings),
             "effect": " × ".join(effect.settings),
@@ -111,15 +125,13 @@ def effect_rows(results: Results, split: str) -> list[Row]:
     return rows
 
 
-def leading_effects(results: Results) -> list[Row]:
+def leading_effects(results: Results) -> Rows:
     """The complete effects that pictures show. Of the interactions of three factors or more, only the clear ones."""
     rows = where(effect_rows(results, results.main_split), state="complete")
     return [row for row in rows if row["order"] < 3 or row["is_clear"]]
 
 
-def table_rows(
-    results: Results, table: TableSettings, split: str, comparisons: pd.DataFrame | None = None
-) -> list[Row]:
+def table_rows(results: Results, table: TableSettings, split: str, comparisons: pd.DataFrame | None = None) -> Rows:
     """A table's rows, under its own labels. Each has its `reference`, and its comparison once that is complete."""
     variants = variant_rows(results, split)
     pairs = pair_rows(results, split, comparisons)
@@ -127,7 +139,7 @@ def table_rows(
     labels = results.labels | {line.variant: line.label for line in lines if line.label}
     rows = []
     for line in lines:
-        reference = line.against or table.against
+        reference = line.against or table.against or ""
         label = line.label or results.labels[line.variant]
         row = {"inputs": ""} | pairs.get((line.variant, reference), {}) | variants[line.variant]
         row |= {"label": label, "name": with_note(label, row["note"])}
@@ -135,7 +147,7 @@ def table_rows(
     return rows
 
 
-def common_reference(rows: Sequence[Row]) -> str:
+def common_reference(rows: Rows) -> str:
     """Words that follow "against", and hold for all these rows of a table. Empty if each needs its own."""
     references = [row["against_label"] for row in rows]
     if len(set(references)) == 1:
@@ -145,22 +157,23 @@ def common_reference(rows: Sequence[Row]) -> str:
     return ""
 
 
-def _worded(results: Results, comparisons: pd.DataFrame) -> list[Row]:
+def _worded(results: Results, comparisons: pd.DataFrame) -> Rows:
     digits = results.digits()
     rows = comparisons.to_dict("records")
     for row in rows:
         inputs = ", and ".join(f"{verb} {listed(row[verb])}" for verb in ("adds", "lacks") if row[verb])
         row |= described(results, row["variant"], row["split"]) | {
+            "panel": difference_heading(results, row["split"]),
             "against_label": results.labels[row["against"]],
             "difference_low": row["low"],
             "difference_high": row["high"],
-            "difference_text": cells.signed(row["difference"], digits),
-            "interval_text": cells.signed_span(row["low"], row["high"], digits),
-            "p_text": cells.p_text(row["p_holm"]),
+            "difference_text": signed(row["difference"], digits),
+            "interval_text": signed_span(row["low"], row["high"], digits),
+            "p_text": p_text(row["p_holm"]),
             "verdict_text": f"{row['verdict']} {OTHER_INPUTS}" if inputs else row["verdict"],
             "inputs": inputs,
+            "cut_short": [results.labels[name] for name in row["cut_short"]],
             "rules_out": _rules_out(row),
-            "luck_text": cells.number(100 * row["luck"], 0),
             "needed_text": _subjects_needed(row["subjects_needed"]),
         }
     return rows
@@ -168,10 +181,10 @@ def _worded(results: Results, comparisons: pd.DataFrame) -> list[Row]:
 
 def _rules_out(row: Row) -> str:
     """As in "a gain of more than 0.020". It is rounded up, so that it stays true."""
-    digits = cells.decimals(row["scale"])
+    digits = decimals(row["scale"])
     ends = {side: row[f"{side}_ruled_out"] for side in ("gain", "loss")}
     return " or ".join(
-        f"a {side} of more than {cells.number(math.ceil(end * 10**digits) / 10**digits, digits)}"
+        f"a {side} of more than {number(math.ceil(end * 10**digits) / 10**digits, digits)}"
         for side, end in ends.items()
         if end > 0
     )
@@ -179,5 +192,5 @@ def _rules_out(row: Row) -> str:
 
 def _subjects_needed(needed: float) -> str:
     if math.isnan(needed):
-        return cells.ABSENT
+        return ABSENT
     return f"over {MOST_SUBJECTS:,}" if math.isinf(needed) else f"{needed:,.0f}"

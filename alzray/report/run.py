@@ -22,7 +22,7 @@ from alzray.report.methods.sections import as_plain_text, methods
 from alzray.report.results import Results
 from alzray.report.rows import table_rows
 from alzray.report.sheet import ReportTable
-from alzray.report.tables import EXTRAS, add_extras, summary, variant_frame
+from alzray.report.tables import EXTRAS, add_extras, summary, variant_data
 from alzray.runs.folder import RunFolder
 from alzray.runs.records import Manifest
 from alzray.runs.store import Store
@@ -160,8 +160,8 @@ class Run:
         split = self._split(split)
         metric = self._metric(metric)
         rows = table_rows(results, table, split, results.compare([split], metric, results.design.pairs_of(table)))
-        add_extras(results, rows, list(EXTRAS))
-        return variant_frame(results, rows, EXTRAS).assign(metric=metric)
+        add_extras(results, rows, EXTRAS)
+        return variant_data(results, rows, EXTRAS).assign(metric=metric)
 
     def compare_with(
         self,

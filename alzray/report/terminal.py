@@ -7,15 +7,14 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from alzray.config.sweep import TableSettings
-from alzray.report import comparisons, controls, footnotes
-from alzray.report.cells import ABSENT, Panel, Row, marked, one_line
+from alzray.report import comparisons, controls
+from alzray.report.cells import ABSENT, Panel, Rows, marked, one_line
 from alzray.report.findings import findings
+from alzray.report.footnotes import directed_metric, mean_heading, notes, table_heading
 from alzray.report.leaderboard import leaderboard
-from alzray.report.prose import paragraphs
 from alzray.report.results import Results
 from alzray.report.rows import OTHER_INPUTS, effect_rows, table_rows, variant_rows, where
-from alzray.report.tables import add_extras
+from alzray.report.tables import add_extras, tested_score
 from alzray.tasks.metric_info import METRIC_INFO
 
 LEADERS = 10
@@ -25,77 +24,62 @@ NUMBER_WIDTH = len("+0.000 to +0.000")
 def show_tables(results: Results, console: Console) -> None:
     """Prints each table with its legend below it, and then the findings that a user can act on."""
     marks = results.manifest.marks
-    for title, panel in _panels(results):
-        console.print()
-        console.print(Text(one_line(marked(title, marks)), style="bold"))
-        console.print(_grid(panel))
-        console.print(Text(" ".join(paragraphs(panel.heading)), style="dim"))
+    for title, panel, legend in _tables(results):
+        if panel.rows:
+            console.print(Text(f"\n{one_line(marked(title, marks))}", style="bold"))
+            console.print(_grid(panel))
+            console.print(Text(" ".join(legend), style="dim"))
     found = findings(results)
     of_mri = [marked(text, marks) for text in found["what_the_mri_adds"] if results.fused]
     for paragraph in of_mri + found["in_the_terminal"]:
         console.print(Text(f"\n{paragraph}"))
 
 
-def _panels(results: Results) -> Iterator[tuple[str, Panel]]:
-    """Each table's title and panel. A panel's heading is its legend."""
-    text = footnotes.words_on(results, "notes")
-    metric = results.metric
+def _tables(results: Results) -> Iterator[tuple[str, Panel, list[str]]]:
+    """Each table's title, panel and legend."""
+    split = results.main_split
+    metrics = results.task.main_metrics
+    short = {metric: {f"{metric}_text": METRIC_INFO[metric].short} for metric in metrics}
     # A second score, which says more than how the subjects rank.
-    second = next(one for one in results.task.main_metrics if one != metric and not METRIC_INFO[one].by_rank)
-    second_column = {f"{second}_text": METRIC_INFO[second].short}
+    second = next(short[one] for one in metrics if one != results.metric and not METRIC_INFO[one].by_rank)
 
-    unlisted = results.of_kind("model")
+    listed = set()
     for name, table in results.manifest.tables.items():
-        rows = table_rows(results, table, results.main_split)
-        yield (
-            table.title or name,
-            _variants(results, rows, add_extras(results, rows, table.extras[:1]) or second_column),
-        )
-        unlisted = [variant for variant in unlisted if variant not in [row.variant for row in table.rows]]
-    if unlisted:
-        rows = table_rows(results, TableSettings(rows=unlisted), results.main_split)[: len(unlisted)]
-        yield "Variants in no table", _variants(results, rows, second_column)
+        rows = table_rows(results, table, split)
+        listed |= {row["variant"] for row in rows}
+        yield table.title or name, *_variants(results, rows, add_extras(results, rows, table.extras[:1]) or second)
+    rows = [row for name, row in variant_rows(results, split).items() if name not in listed and row["kind"] == "model"]
+    yield "Variants in no table", *_variants(results, rows, second)
 
-    rows = effect_rows(results, results.main_split)
-    if rows:
-        heading = f"{footnotes.mean_heading(results, results.main_split)}, in {footnotes.directed_metric(results)}."
-        legend = heading + text.effects_meaning + text.effects_caveats(rows)
-        leading = [row for row in rows if row["order"] < 3 or row["is_clear"]]
-        yield comparisons.EFFECTS_TITLE, Panel.select(legend, leading, comparisons.EFFECT)
+    rows = [row for row in effect_rows(results, split) if row["order"] < 3 or row["is_clear"]]
+    legend = notes(results, "effects_legend", rows, f"{mean_heading(results, split)}, in {directed_metric(results)}")
+    yield comparisons.EFFECTS_TITLE, Panel.select("", rows, comparisons.EFFECT), legend
+
     if results.manifest.external:
-        rows = table_rows(results, results.external_table, "external")
-        shown = {"name": "Model", f"{metric}_text": results.heading(metric), f"{metric}_interval": "95% interval"}
-        legend = f"{footnotes.mean_heading(results, 'external')}." + text.small_classes(["external"])
-        yield (
-            f"External validation on {results.manifest.external.name}",
-            Panel.select(legend, rows, shown | second_column),
+        panel = Panel.select(
+            "", table_rows(results, results.external_table, "external"), tested_score(results) | second
         )
-    rows = controls.control_rows(results)
-    if rows:
-        first, *_, last = results.task.main_metrics
-        shown = {"name": "Model", "mistake": "Mistake"} | {
-            f"{one}_text": METRIC_INFO[one].short for one in (last, first)
-        }
-        yield (
-            controls.TITLE,
-            Panel.select(f"{text.controls_meaning} Those that split slices are scored by slice.", rows, shown),
-        )
+        legend = notes(results, "external_legend", mean_heading(results, "external"))
+        yield f"External validation on {results.manifest.external.name}", panel, legend
+
+    shown = {"name": "Model", "mistake": "Mistake"} | short[metrics[-1]] | short[metrics[0]]
+    yield controls.TITLE, Panel.select("", controls.control_rows(results), shown), notes(results, "controls_legend")
+
     sheet = leaderboard(results)
-    if sheet:
+    for whole in sheet.panels:
         # The settings share one column, so that any number of them fits.
-        (whole,) = sheet.panels
         columns, *leaders = (
             [row[0], ", ".join(row[1:-3]), *row[-3:]] for row in (whole.columns, *whole.rows[:LEADERS])
         )
-        legend = f"{whole.heading}. The first {len(leaders)} of {len(whole.rows)} candidates. {sheet.notes[-1]}"
-        yield sheet.title, Panel(legend, columns, leaders)
+        legend = [f"{whole.heading}. The first {len(leaders)} of {len(whole.rows)} candidates.", sheet.notes[-1]]
+        yield sheet.title, Panel("", columns, leaders), legend
 
 
-def _variants(results: Results, rows: list[Row], further: dict[str, str]) -> Panel:
-    """A sweep's table on the main split, with one further column, and with the test's score."""
+def _variants(results: Results, rows: Rows, further: dict[str, str]) -> tuple[Panel, list[str]]:
+    """A sweep's table on the main split, with one further column and with the test's score, and its legend."""
     metric = results.metric
     shown = {"name": "Model", f"{metric}_with_sd": results.heading(metric)} | further
-    references = {results.labels[row["against"]] for row in rows if "against" in row}
+    references = list({results.labels[row["against"]] for row in rows if "against" in row})
     if references:
         shown |= {"difference_text": "Diff.", "p_text": "p"}
         for row in rows:  # a space where there is no mark, so that the digits line up
@@ -103,14 +87,13 @@ def _variants(results: Results, rows: list[Row], further: dict[str, str]) -> Pan
             row["p_text"] = row.get("p_text", ABSENT) + ("*" if row.get("is_clear") else " ")
     test_heading = ""
     if "test" in results.splits[1:]:
-        test_heading = footnotes.mean_heading(results, "test")
+        test_heading = mean_heading(results, "test")
         shown["test"] = "Test"
         tested = variant_rows(results, "test")
         for row in where(rows, state="complete"):
             row["test"] = tested[row["variant"]].get(f"{metric}_text", "incomplete")
-    heading = footnotes.table_heading(results, results.main_split)
-    legend = footnotes.words_on(results, "notes").in_the_terminal(rows, heading, references, test_heading)
-    return Panel.select(legend, rows, shown)
+    heading = table_heading(results, results.main_split)
+    return Panel.select("", rows, shown), notes(results, "variants_legend", rows, heading, references, test_heading)
 
 
 def _grid(panel: Panel) -> Table:

@@ -1,31 +1,66 @@
-"""How each network's fits went."""
+"""How each network's fits went, and a model's score against the number of subjects that it learnt from."""
 
-import pandas as pd
+from collections import defaultdict
+from statistics import fmean
 
-from alzray.report import footnotes
-from alzray.report.cells import Panel
+from pandas import DataFrame
+
+from alzray.report.cells import Panel, Rows, number
+from alzray.report.footnotes import notes
+from alzray.report.layout import lay_out, with_ends
 from alzray.report.results import Results
+from alzray.report.rows import described, score_cells
 from alzray.report.sheet import ReportTable
 
-SHOWN = {
-    "label": "Model",
-    "state": "State",
-    "not_trained": "Not trained",
-    "still_improving": "Improving",
-    "epochs": "Epochs",
-    "first_loss": "First",
-    "lowest_loss": "Lowest",
-    "guessing_loss": "Guessing",
-    "validation_loss": "Validation",
-}
 
-
-def training_table(results: Results) -> ReportTable | None:
-    rows = [{"variant": name, "label": results.labels[name], **vars(one)} for name, one in results.training.items()]
-    if not rows:
-        return None
-    data = pd.DataFrame(rows)
+def training_table(results: Results) -> ReportTable:
+    rows = [{"variant": name, "label": results.labels[name]} | row for name, row in results.training.items()]
+    data = DataFrame(rows)
     for row in rows:
         row |= {name: f"{row[name]} of {row['fits']}" for name in ("not_trained", "still_improving")}
         row["epochs"] = f"{row['epochs']:g}"
-    return ReportTable("How training went", data, [Panel.select("", rows, SHOWN)], footnotes.notes(results, "training"))
+    shown = {"label": "Model", "state": "State", "not_trained": "Not trained", "still_improving": "Improving"}
+    shown["epochs"] = "Epochs"
+    shown |= {f"{loss}_loss": loss.title() for loss in ("first", "lowest", "guessing", "validation")}
+    return ReportTable("How training went", data, [Panel.select("", rows, shown)], notes(results, "training"))
+
+
+def curve_rows(results: Results, split: str) -> Rows:
+    """A row per complete point, by rising fraction.
+
+    A curve's models differ in `training.fraction` alone, and it has the name of the one with the most.
+    """
+    curves: dict[str, dict[float, str]] = defaultdict(dict)
+    for name, record in results.variants.items():
+        if record.kind == "model" and record.recipe:
+            others = record.recipe.model_dump_json(exclude={"training": {"fraction"}})
+            curves[others].setdefault(record.recipe.training.fraction, name)
+    trained_for = "cv" if split == "cv" else "test"
+    rows = []
+    for points in curves.values():
+        for fraction, name in sorted(points.items()):
+            scored = results.predictions.get((name, split))
+            if scored and len(points) > 1:
+                subjects = fmean(fit.subjects for fit in results.variants[name].fits if fit.split == trained_for)
+                row = described(results, name, split) | score_cells(results, scored.score(results.metric), "score")
+                row |= {"curve": points[max(points)], "fraction": fraction, "subjects_per_fit": subjects}
+                rows.append(row | {"fraction_text": f"{fraction:g}", "subjects_text": number(subjects, 0)})
+    return rows
+
+
+def learning_curve_table(results: Results) -> ReportTable:
+    rows = [row for split in results.splits for row in curve_rows(results, split)]
+    values = [
+        "curve",
+        "variant",
+        "label",
+        "split",
+        "fraction",
+        "subjects_per_fit",
+        "metric",
+        *with_ends("score"),
+        "note",
+    ]
+    shown = {"name": "Model", "fraction_text": "Fraction", "subjects_text": "Subjects per fit"}
+    shown |= {"score": results.heading(results.metric), "score_interval": "95% interval"}
+    return lay_out(results, "learning_curve", "Learning curve", rows, values, shown)

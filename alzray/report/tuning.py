@@ -1,6 +1,5 @@
 """What `tune` found: each candidate's score in the inner fits, and which the folds chose."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
@@ -10,16 +9,13 @@ import pandas as pd
 from alzray.config.grid import Values
 from alzray.config.recipe import without_folder
 from alzray.evaluation.design import Family
-from alzray.plan.splits import FEWEST_IN_A_RING
-from alzray.report import footnotes
 from alzray.report.cells import Panel, number
+from alzray.report.footnotes import notes
 from alzray.report.leaderboard import setting_text
-from alzray.report.prose import listed, quoted
+from alzray.report.prose import quoted
 from alzray.report.results import Results
 from alzray.report.rows import main_pairs, where
 from alzray.report.sheet import ReportTable
-from alzray.runs.records import VariantRecord
-from alzray.tasks.metric_info import METRIC_INFO
 
 LEAST_LEAD = 0.01  # in the metric's scale, for one arm to count as ahead of another
 
@@ -33,7 +29,7 @@ def times_chosen(results: Results, variant: str, split: str) -> Counter[int | No
     return Counter(fit.candidate for fit in results.variants[variant].fits if fit.split == split)
 
 
-def tuning_table(results: Results) -> ReportTable | None:
+def tuning_table(results: Results) -> ReportTable:
     rows = []
     cells = defaultdict(list)  # by the tuned settings
     for name, scores in results.inner_scores.items():
@@ -47,44 +43,10 @@ def tuning_table(results: Results) -> ReportTable | None:
             rows.append(row | {"chosen": chosen[place], "folds": chosen.total(), "refits": refits[place]})
             shown = "diverged" if score is None else number(score, results.digits())
             cells[", ".join(values)].append([label, values_text(values), shown, f"{chosen[place]} of {chosen.total()}"])
-    if not rows:
-        return None
     heading = results.heading(results.metric)
     panels = [Panel("", ["Model", settings, heading, "Chosen by"], own) for settings, own in cells.items()]
-    notes = footnotes.notes(results, "tuning", crossings(results), grid_ends(results))
-    return ReportTable("Tuning", pd.DataFrame(rows), panels, notes)
-
-
-def tuning_methods(results: Results) -> str:
-    labels_by_grid: dict[str, list[str]] = {}
-    for record in results.variants.values():
-        if record.candidates:
-            labels_by_grid.setdefault(_grid_text(record), []).append(record.label)
-    if not labels_by_grid:
-        return ""
-    sentences = [f"{quoted(labels, most=math.inf)} chose {grid}." for grid, labels in labels_by_grid.items()]
-    inner = "An inner fit held out a third of a fold's training subjects, and was scored on those."
-    if results.manifest.evaluation.folds >= FEWEST_IN_A_RING:
-        inner = (
-            "The folds were set in a ring. An inner fit left out two neighbouring folds, and its score on each served "
-            "the other's choice."
-        )
-    sentences += [
-        "Each model chose for itself, by nested cross-validation within "
-        f"each seed. {inner} A fold took the candidate with the best mean {footnotes.metric_word(results)} in the "
-        "inner fits that never saw its subjects. A candidate that diverged lost.",
-    ]
-    if results.own_splits == ["cv", "test"]:
-        sentences.append("The refit took the candidate that was best over all inner fits, and their median best epoch.")
-    return " ".join(sentences)
-
-
-def _grid_text(record: VariantRecord) -> str:
-    parts = []
-    for setting in record.tuned:
-        values = dict.fromkeys(values_text({setting: candidate[setting]}) for candidate in record.candidates)
-        parts.append(f"{setting} from {listed(values)}")
-    return ", and ".join(parts)
+    below = notes(results, "tuning", crossings(results), grid_ends(results))
+    return ReportTable("Tuning", pd.DataFrame(rows), panels, below)
 
 
 def crossings(results: Results) -> Iterator[list[str]]:
@@ -96,7 +58,7 @@ def crossings(results: Results) -> Iterator[list[str]]:
         if not scores.keys() >= {one, other} or candidates != results.variants[other].candidates:
             continue
         first, second = np.array([scores[one], scores[other]], float)
-        leads = np.nan_to_num(METRIC_INFO[results.metric].sign * (first - second))
+        leads = np.nan_to_num(results.info.sign * (first - second))
         if min(leads.max(), -leads.min()) > LEAST_LEAD * row["scale"]:
             yield [quoted([row["label"], row["against_label"]])] + [
                 f"by {number(abs(leads[place]), results.digits())} at {values_text(candidates[place])}"
@@ -118,4 +80,4 @@ def grid_ends(results: Results) -> list[str]:
                 folds = sum(chosen[place] for place, value in enumerate(values) if value == end)
                 if end and 2 * folds > chosen.total():
                     labels_by_end[side, setting, f"{end:g}"].append(record.label)
-    return [footnotes.words_on(results, "notes").grid_end(labels, *end) for end, labels in labels_by_end.items()]
+    return notes(results, "grid_ends", labels_by_end)

@@ -33,7 +33,7 @@ def headline(results):
 
 def asked(run):
     results = Results(run)
-    return questions(results, {name: name for name in results.manifest.tables})
+    return [question for question in questions(results, {}) if question.lines or question.note]
 
 
 def test_each_question_has_the_verdict_of_its_table_and_what_limits_it(tmp_path, monkeypatch):

@@ -122,7 +122,7 @@ def test_a_comparison_of_different_inputs_says_so(folder, run):
     sentence = "Against “Images”, “Near” adds the clinical values."
     assert sentence in (folder / "tables/adding.md").read_text() and sentence in " ".join(printed(run).split())
     assert r"better \dag{}" in (folder / "tables/adding.tex").read_text()
-    claim = r"“Near” is better than “Images” \S+ The two have different inputs: the first adds the clinical values"
+    claim = r"“Near” minus “Images” [^“]+: better. Other inputs: it adds the clinical values"
     assert re.search(claim, " ".join(run.findings()))
     assert set(run.table("mri_adds").query("variant == 'full'").inputs) == {"adds the MRI"}
 

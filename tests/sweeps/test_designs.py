@@ -76,7 +76,7 @@ def test_a_main_effect_is_the_mean_difference_of_all_cells_and_is_shown_everywhe
     expected = auc.filter(like="cognitive_true").mean() - auc.filter(like="cognitive_false").mean()
     assert factorial.table("effects").difference[0] == pytest.approx(expected)
     assert f" {expected:+.3f} " in printed(factorial, capsys).partition("Main effects and interactions")[2]
-    assert f"“cognitive: true vs false” ({expected:+.3f})" in factorial.findings()[0]
+    assert f"“cognitive: true vs false” is {expected:+.3f}" in " ".join(factorial.findings())
     assert factorial.figure("effects").axes[0].get_yticklabels()[0].get_text() == "cognitive: true vs false †"
 
 

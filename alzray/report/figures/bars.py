@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 from alzray.config.sweep import Metric
 from alzray.report.cells import number
-from alzray.report.controls import HONEST, chance_scores, control_rows
+from alzray.report.controls import HONEST, control_rows
 from alzray.report.figures.drawing import Drawing
 from alzray.report.figures.layout import annotate_rows, mark_zero, wrapped
 from alzray.report.figures.style import PALE, SKY, VERMILION
@@ -47,7 +47,7 @@ def controls(drawing: Drawing) -> None:
     if is_honest.sum() == 1 and rows.mistake.is_unique:  # so the mistake can name the row
         labels = labels.where(is_honest, list(map(with_note, "With " + rows.mistake, rows.note)))
     kinds = is_honest.map({True: "Honest", False: "Deliberate mistake"})
-    chances = chance_scores(results)
+    chances = results.chance_scores
     for axes, metric in zip(drawing.add_rows(labels, len(chances)), chances, strict=True):
         axes.hlines(rows.index, rows[f"{metric}_low"], rows[f"{metric}_high"], "black", lw=0.8, label="95% interval")
         axes.axvline(chances[metric], color="black", linewidth=0.8, linestyle="--", label="Chance")

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from alzray.config.sweep import FIRST_SEEDS, MOST_SEEDS
+from alzray.plan.splits import FEWEST_IN_A_RING
 from alzray.report import footnotes
 from alzray.report.cells import Panel
 from alzray.report.methods.cohort import cohort_words
 from alzray.report.methods.models import Description, describe, value_text
-from alzray.report.prose import paragraphs
+from alzray.report.prose import listed, paragraphs
 from alzray.report.results import Results
 from alzray.report.sheet import markdown_table, markdown_text
-from alzray.report.tuning import tuning_methods
 
 
 class Section(NamedTuple):
@@ -36,7 +36,6 @@ def methods(results: Results, *, with_statistics: bool = True) -> Sections:
     document = footnotes.words_on(
         results,
         "methods/sections",
-        manifest=manifest,
         footnotes=footnotes,
         unfinished=[results.labels[name] for name in results.of_kind("model") if name in lacking],
         own=cohort_words(results, manifest.cohort),
@@ -46,7 +45,8 @@ def methods(results: Results, *, with_statistics: bool = True) -> Sections:
         values=values,
         controls=_described(results, "control"),
         baselines={name: describe(results, name) for name in results.of_kind("baseline")},
-        tuning=tuning_methods(results),
+        grids=_grids(results),
+        has_ring=manifest.evaluation.folds >= FEWEST_IN_A_RING,
         value_text=value_text,
         with_statistics=with_statistics,
         seed_range=f"{FIRST_SEEDS} to at most {MOST_SEEDS}",
@@ -79,6 +79,16 @@ def as_plain_text(sections: Sections) -> str:
         rows = [" = ".join(row) for panel in panels for row in panel.rows]
         blocks.append("\n- ".join([f"{title}. {text}", *items, *rows]))
     return "\n\n".join(blocks)
+
+
+def _grids(results: Results) -> dict[str, list[str]]:
+    """The labels of the tuned variants, by what they chose from."""
+    labels = defaultdict(list)
+    for record in results.variants.values():
+        choices = {name: dict.fromkeys(value_text(one[name]) for one in record.candidates) for name in record.tuned}
+        if choices:
+            labels[", and ".join(f"{name} from {listed(own)}" for name, own in choices.items())].append(record.label)
+    return labels
 
 
 def _described(results: Results, kind: str) -> list[Description]:
