@@ -39,9 +39,9 @@ def announce(plan: Plan, manifest: Manifest, reasons: Iterable[str], console: Co
     left_out = plan.task.left_out(plan.cohort)
     if left_out:
         console.print(f"Subjects left out: {'; '.join(f'{size} ({why})' for why, size in left_out.items())}.")
-    clinical = [feature.name for feature in plan.features(plan.sweep.base) if not feature.volume]
+    clinical = manifest.variants.get("clinical_only")
     if clinical:
-        console.print(f"The baseline clinical_only is given: {', '.join(clinical)}.")
+        console.print(f"The baseline clinical_only is given: {', '.join(clinical.features)}.")
     if task.small:
         console.print(f"Macro scores leave out {', '.join(task.small)}, with fewer than five subjects.")
     for note in (*manifest.cohort.notes, *manifest.notes, *reasons):

@@ -23,9 +23,9 @@ from alzray.runs.lock import locked
 from alzray.runs.manifest import make_manifest
 from alzray.runs.winners import with_earlier_searches
 from alzray.scheduling.earlier_run import EarlierRun
+from alzray.scheduling.progress import ProgressDisplay
 from alzray.scheduling.recorder import Recorder
 from alzray.scheduling.scheduler import Scheduler
-from alzray.scheduling.status_file import StatusFile
 from alzray.scheduling.stored_scores import StoredScores
 from alzray.sides.assignment import SideAssignment
 from alzray.tasks.task import label_request, make_task
@@ -100,9 +100,10 @@ def run_pipeline(request: "Request", sweep: Sweep, engine: Engine, console: Cons
     with locked(run):
         sides.save(plan)
         earlier.set_aside_damaged()
-        recorder = Recorder(run, plan, scheduler, earlier.resumed, earlier.manifest)
-        with StatusFile(run, variants).kept_fresh() as status:
-            driver = Driver(builder, recorder, status, console)
+        recorder = Recorder(plan, earlier)
+        progress = ProgressDisplay(scheduler, run, console)
+        with progress.kept_fresh():
+            driver = Driver(builder, recorder, progress)
             if scheduler.open:
                 recorder.write(trains=True)
                 driver.fit_estimators_here()
@@ -112,7 +113,7 @@ def run_pipeline(request: "Request", sweep: Sweep, engine: Engine, console: Cons
                 engine.close()
                 console.print("Every fit is done already.")
 
-            status.update(stage="reporting")
+            progress.write_status(stage="reporting")
             if external:
                 external.score([fit for variant in scheduler.variants().values() for fit in variant.fits], run)
             run.write_predictions(recorder.manifest)

@@ -24,7 +24,6 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 Run = Annotated[str, Argument(metavar="RUN", help="A run folder: a path or an s3:// URI.")]
-SweepFile = Annotated[Path, Argument(metavar="SWEEP.yaml", help="The sweep file.")]
 Variant = Annotated[str, Option(metavar="NAME", help="The variant whose refitted model is used.")]
 Overrides = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting; repeatable.")]
 COHORT = "A cohort file, or a folder that holds cohort.yaml."
@@ -32,7 +31,7 @@ COHORT = "A cohort file, or a folder that holds cohort.yaml."
 
 @app.command()
 def sweep(
-    file: SweepFile,
+    file: Annotated[Path, Argument(metavar="SWEEP.yaml", help="The sweep file.")],
     cohort: Annotated[Path | None, Option(help=f"{COHORT} Without one, a synthetic cohort is used.")] = None,
     out: Annotated[
         str | None, Option(metavar="DIR", help="The run folder or s3:// URI. Running again resumes.")

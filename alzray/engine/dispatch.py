@@ -42,7 +42,7 @@ class Dispatch:
         return None
 
     def poll(self) -> None:
-        """Takes the workers' messages, and lets go of each bad GPU that is due for another try."""
+        """Takes the workers' messages."""
         events = []
         faults = []
         for message in self.sender.collect():
@@ -59,8 +59,6 @@ class Dispatch:
         self.driver.on_fit_events(events)
         for fault in faults:
             self._on_gpu_fault(fault)
-        for number in self.health.due_for_another_try():
-            self.sender.drop(number)
 
     def end(self, number: int, error: str | None) -> None:
         """Takes note that a trial has ended, with Tune's `error` or without one."""
@@ -103,5 +101,6 @@ class Dispatch:
         if crash.counts:
             self.sender.drop(fault.job)
         else:
-            self.health.keep_aside(fault)
+            self.health.memory.pop(fault.job, None)
+            self.health.set_aside[fault.job] = fault
         self.driver.on_job_end(self.under_way.pop(fault.job), crash)

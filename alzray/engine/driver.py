@@ -5,10 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 
-from rich.console import Console
 from threadpoolctl import threadpool_limits
 
 from alzray.digest import digest
@@ -27,7 +26,6 @@ from alzray.scheduling.events import (
 from alzray.scheduling.interrupts import Interrupts
 from alzray.scheduling.progress import ProgressDisplay
 from alzray.scheduling.recorder import Recorder
-from alzray.scheduling.status_file import StatusFile
 from alzray.training.baselines import fit_baseline
 from alzray.training.events import FitEvent
 from alzray.training.faults import failure_of
@@ -43,21 +41,20 @@ NO_RESULT = Failure(cause="its worker left no result. Can the workers write to -
 class Driver:
     """Starts the recorder's scheduler, and fits the baselines. Ray, or this process, then asks it for jobs."""
 
-    def __init__(self, builder: InputBuilder, recorder: Recorder, status: StatusFile, console: Console) -> None:
+    def __init__(self, builder: InputBuilder, recorder: Recorder, progress: ProgressDisplay) -> None:
         self.builder = builder
         self.recorder = recorder
         self.scheduler = recorder.scheduler
         self.run = builder.run
-        self.console = console
+        self.progress = progress
+        self.console = progress.console
         self.interrupts = Interrupts(self.run)
         self.gpus = 0  # known once Ray has started
         self._reported_failures: dict[str, Failure] = {}
-        self._best_epoch = cache(self._read_best_epoch)
         self._take_from_neighbours()
         self.scheduler.start(builder.cost)
         self._fit_baselines()
         recorder.update()
-        self.progress = ProgressDisplay(self.scheduler, status, console)
 
     def fit_estimators_here(self) -> None:
         """Fits estimators on the table while nothing else is open, since most take less time than Ray's start."""
@@ -74,7 +71,7 @@ class Driver:
     def next_job(self) -> tuple[Job, list[FitInputs]] | None:
         """Builds the next job's inputs. None while nothing is ready; with no job under way, that is the end."""
         while not self.interrupts.pausing_since:
-            job = self.scheduler.next_job(self.gpus) or self.scheduler.head_start(self._best_epoch)
+            job = self.scheduler.next_job(self.gpus) or self.scheduler.head_start()
             self._follow_scheduler()
             if job is None:
                 if self.scheduler.ready:  # the baselines have just called for another seed
@@ -128,7 +125,7 @@ class Driver:
             with threadpool_limits(1):  # on tables this small, further threads only spin on the workers' cores
                 for fit in fits:
                     fit_baseline(fit, self.builder.plan, self.run.fit(fit.key))
-            self.scheduler.baselines_finished(fit.key for fit in fits)
+            self.scheduler.count_as_done(fit.key for fit in fits)
 
     def _holds_only_table_estimators(self) -> bool:
         fits = self.scheduler.open.values()
@@ -165,10 +162,6 @@ class Driver:
                     self.run.fit(event.key).write_failure(self.scheduler.failures[event.key])
             self.progress.on_scheduler_event(event)
         self._follow_scheduler()
-
-    def _read_best_epoch(self, key: str) -> int:
-        done = self.run.fit(key).done()
-        return done.best_epoch if done else 1
 
     def _compiles(self, fit: Fit) -> bool:
         return bool(self.gpus) and self._samples_by_shape[_shape(fit)] >= COMPILE_PAYS_SAMPLES * self.gpus

@@ -1,6 +1,5 @@
 """What workers report of themselves, and from that, who is to blame when a job crashes. It does not import Ray."""
 
-import time
 from collections import Counter
 from dataclasses import dataclass
 
@@ -20,7 +19,7 @@ class MemoryUse:
 
 @dataclass(frozen=True)
 class GpuFault:
-    """A job's one worker then keeps the GPU until the driver drops the job, so that Ray grants it to no other."""
+    """A job's one worker then keeps the GPU for a while, so that Ray grants it to no other."""
 
     job: int
     gpu: str  # such as "GPU 1 of node7"
@@ -47,7 +46,7 @@ class Health:
         self.slots = slots
         self.memory: dict[int, MemoryUse] = {}  # by job, like the next two
         self.exits: dict[int, WorkerExit] = {}
-        self.set_aside: dict[int, tuple[GpuFault, float]] = {}  # with the time at which it is tried again
+        self.set_aside: dict[int, GpuFault] = {}
         self.first_struck_on: dict[str, str] = {}  # the GPU, by fit
         self.gpu_faults = Counter[str]()  # by fit
 
@@ -89,16 +88,8 @@ class Health:
             return None
         return Crash(f"it needs {job.workers} GPUs, and only {self.usable_slots} can be used. {self._faults()}")
 
-    def keep_aside(self, fault: GpuFault) -> None:
-        self.memory.pop(fault.job, None)
-        self.set_aside[fault.job] = (fault, time.monotonic() + SET_ASIDE_SECONDS)
-
-    def due_for_another_try(self) -> list[int]:
-        return [number for number, (_, until) in self.set_aside.items() if time.monotonic() >= until]
-
     def _faults(self, *more: GpuFault) -> str:
-        faults = [fault for fault, _ in self.set_aside.values()]
-        return ". ".join(map(str, [*faults, *more]))
+        return ". ".join(map(str, [*self.set_aside.values(), *more]))
 
 
 def _takes_more(other: MemoryUse, own: MemoryUse | None) -> bool:

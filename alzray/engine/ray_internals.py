@@ -1,11 +1,11 @@
 """Every reach into Ray's private names, where Ray has no option, hook or variable that would do.
 
+A function that takes a stack changes Ray until that closes.
 `tests/test_ray_internals.py` fails when Ray moves one of them, or stops using it.
 """
 
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from typing import Any
 
 import ray
@@ -29,8 +29,7 @@ def is_on_a_node() -> bool:
     return bool(services.find_node_ids())
 
 
-@contextmanager
-def starting_quickly(dashboard: bool) -> Iterator[None]:
+def start_quickly(stack: ExitStack, dashboard: bool) -> None:
     """Spares `ray.init` a second of waiting, and without a dashboard, the processes that a sweep has no use for."""
     get_node = services.get_node
 
@@ -43,15 +42,13 @@ def starting_quickly(dashboard: bool) -> Iterator[None]:
             time.sleep(0.02)
         return get_node(gcs_address, node_id)
 
-    with ExitStack() as stack:
-        _replace(stack, services, get_node=get_node_once_it_is_up)
-        if not dashboard:
-            # Ray would still start it for the usage statistics, which probe the cloud, and an autoscaler for one node.
-            _replace(stack, Node, start_api_server=lambda node, **_: setattr(node, "_webui_url", ""))
-            _replace(stack, Node, start_monitor=lambda node: None)
-            # The node's agent then loads no dashboard modules, as in Ray's minimal installation.
-            _replace(stack, utils, get_dashboard_dependency_error=ImportError)
-        yield
+    _replace(stack, services, get_node=get_node_once_it_is_up)
+    if not dashboard:
+        # Ray would still start it for the usage statistics, which probe the cloud, and an autoscaler for one node.
+        _replace(stack, Node, start_api_server=lambda node, **_: setattr(node, "_webui_url", ""))
+        _replace(stack, Node, start_monitor=lambda node: None)
+        # The node's agent then loads no dashboard modules, as in Ray's minimal installation.
+        _replace(stack, utils, get_dashboard_dependency_error=ImportError)
 
 
 def shut_down() -> None:
@@ -64,7 +61,7 @@ def shut_down() -> None:
 
 
 def drop_runtime_environment_of_trials(stack: ExitStack) -> None:
-    """Lets trials use a private Ray's waiting workers, which inherit the variables anyway, until the stack closes."""
+    """Lets trials use a private Ray's waiting workers, which inherit the variables anyway."""
     from ray.tune.execution import class_cache
 
     _replace(stack, class_cache, DEFAULT_ENV_VARS={}, ENV_VARS_TO_PROPAGATE=())

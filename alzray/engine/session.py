@@ -12,8 +12,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -74,40 +74,39 @@ class Session:
             time.sleep(0.05)
 
 
-@contextmanager
-def private_ray(chatter: IO[str], dashboard: bool, gpus: int, preload: Sequence[str]) -> Iterator[Session]:
-    """Runs a Ray that listens on loopback alone, asks for a token, and contacts nothing.
+def start_private_ray(
+    stack: ExitStack, chatter: IO[str], dashboard: bool, gpus: int, preload: Sequence[str]
+) -> Session:
+    """Starts a Ray that listens on loopback alone, asks for a token, and contacts nothing.
 
     It gets `gpus`, and counts none itself. With libraries to `preload`, it starts a worker per core at once, and
-    each imports them.
+    each imports them. It ends when the stack closes.
     """
-    with _environment(ALWAYS | PRIVATE), _ray(chatter) as ray, _scratch_folder() as scratch:
-        from alzray.engine import ray_internals
+    ray = _import_ray(stack, chatter, PRIVATE)
+    from alzray.engine import ray_internals
 
-        if not ray_internals.is_confined():
-            raise InputError(
-                "Ray was imported before alzray could confine it to this machine. "
-                "Run the sweep in a new process, or give the address of a cluster."
-            )
-        # Without this file in HOME, a head node asks the cloud metadata addresses where it is.
-        Path(scratch, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-        # Ray opens its temporary folder to all users, so that lies in a private one.
-        variables = {"HOME": scratch, "RAY_TMPDIR": scratch, cleanup.MARK: scratch, "SPT_NOENV": "1"}
-        worker_folder = Path(scratch, "python")
-        variables |= WORKER_ENVIRONMENT | _worker_start(worker_folder, gpus, preload)
-        if not dashboard:
-            variables |= UNWATCHED
-        try:
-            with (
-                _environment(variables),
-                _children_ignoring_sigterm(),
-                ray_internals.starting_quickly(dashboard),
-            ):
-                context = _started(ray, num_cpus=usable_cpus(), num_gpus=gpus, include_dashboard=dashboard)
-            url = f"http://{context.dashboard_url} (token: {TOKEN})" if dashboard else "off (add --ray-dashboard)"
-            yield Session(url, worker_folder if preload else None)
-        finally:
-            ray_internals.shut_down()
+    if not ray_internals.is_confined():
+        raise InputError(
+            "Ray was imported before alzray could confine it to this machine. "
+            "Run the sweep in a new process, or give the address of a cluster."
+        )
+    scratch = _scratch_folder(stack)
+    # Without this file in HOME, a head node asks the cloud metadata addresses where it is.
+    Path(scratch, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    # Ray opens its temporary folder to all users, so that lies in a private one.
+    variables = {"HOME": scratch, "RAY_TMPDIR": scratch, cleanup.MARK: scratch, "SPT_NOENV": "1"}
+    worker_folder = Path(scratch, "python")
+    variables |= WORKER_ENVIRONMENT | _worker_start(worker_folder, gpus, preload)
+    if not dashboard:
+        variables |= UNWATCHED
+    stack.callback(ray_internals.shut_down)
+    with ExitStack() as starting:
+        _set_variables(starting, variables)
+        _shield_children(starting)
+        ray_internals.start_quickly(starting, dashboard)
+        context = _started(ray, num_cpus=usable_cpus(), num_gpus=gpus, include_dashboard=dashboard)
+    url = f"http://{context.dashboard_url} (token: {TOKEN})" if dashboard else "off (add --ray-dashboard)"
+    return Session(url, worker_folder if preload else None)
 
 
 def _worker_start(folder: Path, gpus: int, preload: Sequence[str]) -> dict[str, str]:
@@ -132,29 +131,25 @@ def _worker_start(folder: Path, gpus: int, preload: Sequence[str]) -> dict[str, 
     }
 
 
-@contextmanager
-def _scratch_folder() -> Iterator[str]:
+def _scratch_folder(stack: ExitStack) -> str:
     """Makes a private folder that goes, with the Ray that runs in it, however this process ends."""
     # Ray's sockets go here too, and their paths may not be long, as a user's TMPDIR often is.
     folder = tempfile.mkdtemp(prefix="alzray-", dir=os.getenv("RAY_TMPDIR", "/tmp"))
     command = [sys.executable, "-P", cleanup.__file__, folder]
-    with _children_ignoring_sigterm():
+    with ExitStack() as starting:
+        _shield_children(starting)
         cleaner = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True)
-    with cleaner:
-        yield folder
+    stack.enter_context(cleaner)
+    return folder
 
 
-@contextmanager
-def _children_ignoring_sigterm() -> Iterator[None]:
-    """Keeps Ray up while the fits save themselves, though Slurm and systemd send SIGTERM to every process.
+def _shield_children(stack: ExitStack) -> None:
+    """Blocks SIGTERM for the processes that start until the stack closes, and so for all their descendants.
 
-    A blocked signal stays blocked in all descendants, whatever handlers they install.
+    Slurm and systemd send it to every process, but Ray has to stay up while the fits save themselves.
     """
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+    stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
 
 
 def _started(ray: Any, **options: Any) -> Any:
@@ -168,32 +163,29 @@ def _started(ray: Any, **options: Any) -> Any:
     raise OSError(f"Ray did not start in {START_TRIES} tries: {cause}")
 
 
-@contextmanager
-def joined_cluster(chatter: IO[str], address: str) -> Iterator[Session]:
-    """Connects to a cluster of which this machine is a node."""
+def join_cluster(stack: ExitStack, chatter: IO[str], address: str) -> Session:
+    """Connects to a cluster of which this machine is a node, until the stack closes."""
     if address != "auto":
         _knock(address)
     # Without the override, Ray refuses a job that sets one of the workers' variables too.
     settings = {"RAY_AUTH_MODE": os.getenv("RAY_AUTH_MODE", "token"), "RAY_OVERRIDE_JOB_RUNTIME_ENV": "1"}
-    with _environment(ALWAYS | settings), _ray(chatter) as ray:
-        from alzray.engine.ray_internals import is_on_a_node
+    ray = _import_ray(stack, chatter, settings)
+    from alzray.engine.ray_internals import is_on_a_node
 
-        if not is_on_a_node():
-            raise InputError(
-                f"--address {address}: this machine is not a node of a Ray cluster. "
-                "Run the sweep on the head, or send it there with `ray job submit`."
-            )
-        # The workers run this very source, since that is what the fit keys stand for.
-        runtime = {"env_vars": WORKER_ENVIRONMENT, "py_modules": [str(Path(__file__).parents[1])]}
-        try:
-            context = ray.init(address, runtime_env=runtime, configure_logging=False)
-        except Exception as error:
-            cause = str(error).partition("\n")[0] or type(error).__name__
-            raise InputError(f"--address {address}: {cause} Check the address, and RAY_AUTH_TOKEN.") from None
-        try:
-            yield Session(f"http://{context.dashboard_url}" if context.dashboard_url else "off")
-        finally:
-            ray.shutdown()
+    if not is_on_a_node():
+        raise InputError(
+            f"--address {address}: this machine is not a node of a Ray cluster. "
+            "Run the sweep on the head, or send it there with `ray job submit`."
+        )
+    # The workers run this very source, since that is what the fit keys stand for.
+    runtime = {"env_vars": WORKER_ENVIRONMENT, "py_modules": [str(Path(__file__).parents[1])]}
+    try:
+        context = ray.init(address, runtime_env=runtime, configure_logging=False)
+    except Exception as error:
+        cause = str(error).partition("\n")[0] or type(error).__name__
+        raise InputError(f"--address {address}: {cause} Check the address, and RAY_AUTH_TOKEN.") from None
+    stack.callback(ray.shutdown)
+    return Session(f"http://{context.dashboard_url}" if context.dashboard_url else "off")
 
 
 def _knock(address: str) -> None:
@@ -207,31 +199,26 @@ def _knock(address: str) -> None:
         raise InputError(f"--address {address}: nothing answers ({error}). Check it, and that Ray is up.") from None
 
 
-@contextmanager
-def _ray(chatter: IO[str]) -> Iterator[Any]:
-    """Imports Ray, and sends its log to `chatter`."""
+def _import_ray(stack: ExitStack, chatter: IO[str], settings: dict[str, str]) -> Any:
+    """Imports Ray under these settings, and sends its log to `chatter` until the stack closes."""
+    _set_variables(stack, ALWAYS | settings)
     import ray
 
     if ray.is_initialized():
         raise InputError("Ray is already running in this process. Call ray.shutdown() first.")
     logger = logging.getLogger("ray")
-    excepthook = sys.excepthook
     logger.handlers = [logging.StreamHandler(chatter)]
     logger.propagate = False
-    try:
-        yield ray
-    finally:
-        logger.handlers = [logging.NullHandler()]
-        sys.excepthook = excepthook
+    stack.callback(setattr, logger, "handlers", [logging.NullHandler()])
+    stack.callback(setattr, sys, "excepthook", sys.excepthook)
+    return ray
 
 
-@contextmanager
-def _environment(values: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ[name] for name in values if name in os.environ}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for name in values:
-            os.environ.pop(name, None)
-        os.environ.update(before)
+def _set_variables(stack: ExitStack, values: dict[str, str]) -> None:
+    """Sets environment variables until the stack closes."""
+    for name, value in values.items():
+        if name in os.environ:
+            stack.callback(os.environ.update, {name: os.environ[name]})
+        else:
+            stack.callback(os.environ.pop, name, None)
+        os.environ[name] = value

@@ -11,7 +11,7 @@ from typing import IO, Any, TypeVar
 from alzray.cache import cache_folder
 from alzray.config.recipe import Recipe
 from alzray.config.sweep import Sweep
-from alzray.engine.session import Session, joined_cluster, private_ray
+from alzray.engine.session import Session, join_cluster, start_private_ray
 from alzray.errors import InputError
 from alzray.machine import WORKER_BYTES, nvidia_driver, usable_cpus, usable_gpus, usable_memory
 from alzray.plan.code import FROM_TIMM, backbone_module
@@ -38,7 +38,7 @@ class Engine:
         recipes = [variant.recipe for name, variant in sweep.variants.items() if not only or name in only]
         if self.address or self._gpus is not None or all(recipe.is_table_estimator for recipe in recipes):
             return
-        with suppress(InputError, OSError):
+        try:
             gpus = usable_gpus() if nvidia_driver() else 0  # which spares most machines the wait for PyTorch
             chatter = self._stack.enter_context(tempfile.TemporaryFile("a+", buffering=1, encoding="utf-8"))  # noqa: SIM115
             on_sigterm = signal.getsignal(signal.SIGTERM)
@@ -52,6 +52,8 @@ class Engine:
             from alzray.engine.job_store import Sender
 
             self._sender = Sender()
+        except (InputError, OSError):
+            self.close()
 
     def parallel_map(self, function: Callable[[T], R], items: Sequence[T]) -> Iterator[tuple[int, R | Exception]]:
         """Runs a function on each item, one CPU each, on a private Ray that is started only for them.
@@ -99,12 +101,11 @@ class Engine:
         self._stack.close()
 
     def _start(self, chatter: IO[str], gpus: int, preload: Sequence[str] = ()) -> None:
-        if self.address:
-            ray = joined_cluster(chatter, self.address)
-        else:
-            ray = private_ray(chatter, self.dashboard, gpus, preload)
         with redirect_stdout(chatter), redirect_stderr(chatter):
-            self._session = self._stack.enter_context(ray)
+            if self.address:
+                self._session = join_cluster(self._stack, chatter, self.address)
+            else:
+                self._session = start_private_ray(self._stack, chatter, self.dashboard, gpus, preload)
         self._chatter = chatter
         self._gpus = gpus
 

@@ -10,7 +10,7 @@ from typing import Any
 import psutil
 import ray
 
-from alzray.engine.health import GpuFault, MemoryUse, WorkerExit
+from alzray.engine.health import SET_ASIDE_SECONDS, GpuFault, MemoryUse, WorkerExit
 from alzray.engine.job_store import Receiver
 from alzray.training.events import FitEvent
 
@@ -30,8 +30,9 @@ def trial(config: dict[str, Any]) -> None:
     ending = _train(config, receiver, rank=0)
     if ending:
         receiver.post(ending)
-    # Asking also waits for what was posted. A bad GPU is held until the driver drops the job.
-    while receiver.references() and isinstance(ending, GpuFault):
+    # Asking also waits for what was posted. A bad GPU is held until its time is up, or the driver drops the job.
+    deadline = time.monotonic() + SET_ASIDE_SECONDS
+    while receiver.references() and isinstance(ending, GpuFault) and time.monotonic() < deadline:
         time.sleep(0.5)
     if ending:
         os._exit(1)  # Tune has no other way to be told not to reuse a process

@@ -10,7 +10,6 @@ from alzray.runs.manifest import with_earlier_versions
 from alzray.runs.out_folder import earlier_manifest
 from alzray.runs.records import CohortRecord, Manifest, VariantRecord
 from alzray.runs.repair import damaged_fits, keep_outdated_results, set_aside
-from alzray.scheduling.recorder import with_schedule
 from alzray.scheduling.scheduler import Scheduler
 
 
@@ -27,7 +26,7 @@ class EarlierRun:
     def __init__(self, run: RunFolder, planned: Manifest, scheduler: Scheduler) -> None:
         self.run = run
         self.scheduler = scheduler
-        earlier = earlier_manifest(run, with_schedule(planned, scheduler))
+        earlier = earlier_manifest(run, scheduler.recorded_in(planned))
         if earlier:
             WrittenFiles(run).refuse_users_files(table_files(planned.tables))
         self.manifest = earlier or planned
@@ -38,7 +37,7 @@ class EarlierRun:
         if self.manifest.external and not planned.external:
             resumed = self._with_external(resumed, self.manifest.external)
         resumed = with_earlier_versions(resumed, earlier, scheduler.variants(), scheduler.done)
-        self.resumed = with_schedule(resumed, scheduler)
+        self.resumed = scheduler.recorded_in(resumed)
 
     def why_retrained(self) -> Iterator[str]:
         for problem in self.damaged.values():

@@ -1,6 +1,7 @@
-"""A sweep's progress, for the terminal, the dashboard and TensorBoard. It only observes the scheduler."""
+"""A sweep's progress, for the terminal, `status.json` and TensorBoard. It only observes the scheduler."""
 
 import re
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -11,29 +12,31 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
 from alzray.plan.fits import Fit
-from alzray.runs.records import Epoch
+from alzray.plan.variants import UNTRAINABLE
+from alzray.runs.folder import RunFolder
+from alzray.runs.records import Epoch, Status
 from alzray.scheduling.events import FitFinished, FitPaused, SchedulerEvent
 from alzray.scheduling.scheduler import Scheduler
-from alzray.scheduling.status_file import StatusFile
 from alzray.scheduling.time_left import clock_time, rough_duration, seconds_left
 from alzray.training.events import FitEvent
 
 STATUS_SECONDS = 2
+BEAT_SECONDS = 10  # between writes of `status.json` while the driver is busy with something else
 STALLED_SECONDS = 600
 LINE_SECONDS = 30  # between lines, where the output is a file and not a terminal
 
 
 class ProgressDisplay:
-    """Make it once the scheduler has started."""
+    """Use it inside `kept_fresh`, and tell it events inside `shown`."""
 
-    def __init__(self, scheduler: Scheduler, status: StatusFile, console: Console) -> None:
+    def __init__(self, scheduler: Scheduler, run: RunFolder, console: Console) -> None:
         self.scheduler = scheduler
-        self.status = status
+        self.run = run
         self.console = console
-        self.done = len(scheduler.done & scheduler.fits.keys())  # each rung that a fit reaches counts too
+        left_out = [name for name, one in scheduler.planned.items() if not one.wanted and one.note != UNTRAINABLE]
+        self.status = Status(stage="starting", left_out=left_out, failed_keys=(), updated=0)
+        self.writing = threading.Lock()
         self.last_seen: dict[str, float] = {}  # of each running fit
-        self.stalled: list[str] = []
-        self.seeds = scheduler.seeds.count if scheduler.seeds else 0
         self.remarked: set[str] = set()
         self.writers: dict[str, Any] = {}
         self.line_printed_at = 0.0
@@ -43,10 +46,35 @@ class ProgressDisplay:
         self.task = self.bar.add_task("starting", total=None)
 
     @contextmanager
+    def kept_fresh(self) -> Iterator[None]:
+        """Keeps `status.json` fresh from a thread until the block ends, and then writes how it ended."""
+        ended = threading.Event()
+
+        def beat() -> None:
+            while not ended.wait(BEAT_SECONDS):
+                if time.time() - self.status.updated >= BEAT_SECONDS:
+                    self.write_status(seconds_left=None)
+
+        self.write_status()
+        threading.Thread(target=beat, daemon=True).start()
+        outcome = "interrupted"
+        try:
+            yield
+            outcome = "completed"
+        except Exception:
+            outcome = "error"
+            raise
+        finally:
+            ended.set()
+            self.write_status(ended=True, outcome=outcome)
+
+    @contextmanager
     def shown(self, tensorboard: Path) -> Iterator[None]:
         """Shows the progress while one set of workers trains. The time left is estimated from this block alone."""
         self.tensorboard = tensorboard
-        self.done_before = self.done
+        # Each rung that a fit reaches will count too.
+        self.done = self.done_before = len(self.scheduler.done & self.scheduler.fits.keys())
+        self.seeds = self.scheduler.seeds.count if self.scheduler.seeds else 0
         self.began = 0.0  # when its first fit started
         if self.console.is_terminal:
             self.bar.start()
@@ -60,6 +88,11 @@ class ProgressDisplay:
                 self.bar.stop()
             for writer in self.writers.values():
                 writer.close()
+
+    def write_status(self, **changes: Any) -> None:
+        with self.writing, suppress(OSError):  # a full disk is for the fits to report
+            self.status = self.status.model_copy(update=changes | {"updated": time.time()})
+            self.run.write_status(self.status)
 
     def on_fit_events(self, events: Sequence[FitEvent]) -> None:
         for event in events:
@@ -88,15 +121,15 @@ class ProgressDisplay:
             self.seeds = rule.count
             self.console.print(f"Going on to {rule.count} seeds, since the luck of training still widens an interval.")
         now = self.status_written_at = time.monotonic()
-        self._find_stalled(now)
+        stalled = self._stalled(now)
         failed = len(self.scheduler.failures)
         running = len(self.last_seen)
         to_do = len(self.scheduler.open) + self.scheduler.fits_to_come()
         total = self.done + failed + to_do
         text = f"{self.done}/{total} fits done, {running} running, {failed} failed"
         left = None
-        if self.stalled:
-            text += f", {len(self.stalled)} stalled"
+        if stalled:
+            text += f", {len(stalled)} stalled"
         elif stage == "training" and self.began:
             left = seconds_left(now - self.began, self.done - self.done_before, running, to_do - running)
         if left:
@@ -106,11 +139,11 @@ class ProgressDisplay:
         if not self.console.is_terminal and (now - self.line_printed_at >= LINE_SECONDS or stage != "training"):
             self.line_printed_at = now
             self.console.print(text)
-        self.status.update(
+        self.write_status(
             stage=stage,
             done=self.done,
             running=tuple(self.last_seen),
-            stalled=tuple(self.stalled),
+            stalled=stalled,
             failed=failed,
             failed_keys=tuple(self.scheduler.failures),
             total=total,
@@ -130,16 +163,17 @@ class ProgressDisplay:
             self.remarked.add(fit.variant)
             self.console.print(f"{fit.variant} {event.remark}")
 
-    def _find_stalled(self, now: float) -> None:
-        stalled = [key for key, seen in self.last_seen.items() if now - seen >= STALLED_SECONDS]
+    def _stalled(self, now: float) -> tuple[str, ...]:
+        """Finds the fits that have made no step for long, and names each as it stalls."""
+        stalled = tuple(key for key, seen in self.last_seen.items() if now - seen >= STALLED_SECONDS)
         for key in stalled:
-            if key not in self.stalled:
+            if key not in self.status.stalled:
                 self.console.print(
                     f"Stalled: {self.scheduler.fits[key].name} has made no step for {STALLED_SECONDS // 60} minutes. "
                     "If it hangs, press Ctrl-C; the same command resumes.",
                     style="red",
                 )
-        self.stalled = stalled
+        return stalled
 
     def _plot(self, fit: Fit, epoch: Epoch) -> None:
         from tensorboardX import SummaryWriter

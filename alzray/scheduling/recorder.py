@@ -4,48 +4,34 @@ import yaml
 
 from alzray.plan.fits import Fit, Plan
 from alzray.plan.splits import splits_table
-from alzray.runs.folder import RunFolder
-from alzray.runs.manifest import subjects_table, with_installed_versions, with_variants, with_versions
+from alzray.runs.manifest import subjects_table, with_installed_versions, with_versions
 from alzray.runs.neighbours import Neighbours
 from alzray.runs.outdated import keep_outdated
-from alzray.runs.records import Manifest
 from alzray.runs.winners import winners_nearby, winners_of, with_winners
-from alzray.scheduling.scheduler import Scheduler
+from alzray.scheduling.earlier_run import EarlierRun
 from alzray.scheduling.search import SearchRule
-
-
-def with_schedule(manifest: Manifest, scheduler: Scheduler) -> Manifest:
-    """Adds the variants, the search and the seeds as they are now."""
-    manifest = with_variants(manifest, scheduler.variants())
-    if scheduler.seeds:
-        evaluation = manifest.evaluation.model_copy(update={"seeds": tuple(range(scheduler.seeds.count))})
-        manifest = manifest.model_copy(update={"evaluation": evaluation, "auto_seeds": scheduler.seeds.state})
-    if scheduler.search:
-        manifest = manifest.model_copy(update={"search": scheduler.search.record()})
-    return manifest
 
 
 class Recorder:
     """Writes the manifest and the splits as it is made, so make it with the run folder locked."""
 
-    def __init__(self, run: RunFolder, plan: Plan, scheduler: Scheduler, manifest: Manifest, earlier: Manifest) -> None:
-        self.run = run
+    def __init__(self, plan: Plan, earlier: EarlierRun) -> None:
         self.plan = plan
-        self.scheduler = scheduler
-        self.manifest = manifest
-        self.neighbours = Neighbours(run)
-        self.winners = [*winners_nearby(manifest, self.neighbours.manifests), *winners_of(earlier)]
+        self.run = earlier.run
+        self.scheduler = earlier.scheduler
+        self.manifest = earlier.resumed
+        self.neighbours = Neighbours(self.run)
+        self.winners = [*winners_nearby(self.manifest, self.neighbours.manifests), *winners_of(earlier.manifest)]
         self._abandoned: set[tuple[str, int]] = set()
-        self.write(trains=bool(scheduler.fits_left(baselines=True)))
+        self.write(trains=bool(self.scheduler.fits_left(baselines=True)))
         self._write_splits()
 
     def write(self, *, trains: bool = False, **changes: str) -> None:
         """Writes the manifest. `trains` says that this command makes results, with the installed versions."""
         if trains:
             self.manifest = with_installed_versions(self.manifest)
-        self.manifest = with_winners(
-            with_schedule(self.manifest.model_copy(update=changes), self.scheduler), self.winners
-        )
+        manifest = self.scheduler.recorded_in(self.manifest.model_copy(update=changes))
+        self.manifest = with_winners(manifest, self.winners)
         self.run.write_manifest(self.manifest)
         self._choices = dict(self.scheduler.choices)
 

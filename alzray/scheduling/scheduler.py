@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from alzray.config.sweep import FIRST_SEEDS
 from alzray.plan.fits import Fit, Plan
 from alzray.plan.variants import Fingerprints, Variants, wanted_fits
+from alzray.runs.manifest import with_variants
 from alzray.runs.records import Failure, Manifest
 from alzray.scheduling.events import RETRIES, FitCrashed, FitFailed, FitFinished, FitInterrupted, Job, SchedulerEvent
 from alzray.scheduling.search import SearchRule
@@ -66,14 +67,14 @@ class Scheduler:
         self.seeds = SeedRule(plan, planned, scores) if plan.sweep.auto_seeds else None
         self.choices: dict[str, int | None] = {}  # tuning's: the chosen option's place, by the undecided fit's key
         self._scores = scores
-        self._planned = planned
+        self.planned = planned
         self._queued: Variants = {}  # as they were when their fits were last added
         self._diverged: dict[str, Failure] = {}
         self._waiting: list[OpenFit] = []  # refits, for their folds
 
     def variants(self, more_seeds: int = 0) -> Variants:
         """Gives them as they are now: with a search's candidates and winner, the added seeds and tuning's choices."""
-        variants = dict(self._planned)
+        variants = dict(self.planned)
         if self.search:
             variants |= self.search.variants
         if self.seeds:
@@ -100,6 +101,16 @@ class Scheduler:
             count += self.search.fits_to_come()
         return count
 
+    def recorded_in(self, manifest: Manifest) -> Manifest:
+        """Gives a manifest the variants, the search and the seeds as they are now."""
+        changes: dict[str, object] = {}
+        if self.search:
+            changes["search"] = self.search.record()
+        if self.seeds:
+            changes["evaluation"] = manifest.evaluation.model_copy(update={"seeds": tuple(range(self.seeds.count))})
+            changes["auto_seeds"] = self.seeds.state
+        return with_variants(manifest, self.variants()).model_copy(update=changes)
+
     def resume(self, earlier: Manifest | None, damaged: Collection[str]) -> None:
         """Takes up an earlier command's search and seeds. The `damaged` fits are trained again."""
         if damaged:
@@ -111,13 +122,15 @@ class Scheduler:
             self.seeds.advance(self.variants, self.done)
 
     def count_as_done(self, keys: Iterable[str]) -> None:
-        """Takes note, before `start`, of fits that have come from elsewhere."""
+        """Takes note of fits that no job has trained: baselines, and those from other run folders."""
         self.done.update(keys)
+        if self._queued:  # it has started
+            self._follow_rules()
 
     def start(self, cost: Callable[[Fit], int]) -> None:
         """Queues the fits that are wanted. `cost` orders them."""
         self._cost = cost
-        self._add_wanted()
+        self._queue_wanted()
         self._follow_rules()
 
     def next_job(self, gpus: int = 0) -> Job | None:
@@ -140,11 +153,11 @@ class Scheduler:
         pause_after = {one.fit.key: one.pause_after for one in taken if one.pause_after}
         return Job(name, tuple(one.fit for one in taken), pause_after, new_process=first.alone)
 
-    def head_start(self, best_epoch: Callable[[str], int]) -> Job | None:
-        """Starts a refit early, for when no job is ready. `best_epoch` is asked of finished folds."""
+    def head_start(self) -> Job | None:
+        """Starts a refit early, for when no job is ready."""
         for refit in self._waiting:
             folds = refit.fit.after
-            known = [best_epoch(key) for key in folds if key in self.done]
+            known = [self._scores.best_epoch(key) for key in folds if key in self.done]
             if not refit.can_share or 2 * len(known) <= len(folds):
                 continue
             assert refit.fit.recipe
@@ -174,9 +187,14 @@ class Scheduler:
         self._release()
         self._follow_rules()
 
-    def baselines_finished(self, keys: Iterable[str]) -> None:
-        self.done.update(keys)
-        self._follow_rules()
+    def queue(self, fits: Iterable[Fit], pause_after: int | None = None) -> None:
+        """Opens the fits that are new. It is for the scheduler's own rules."""
+        for fit in fits:
+            self.fits.setdefault(fit.key, fit)
+            if not (fit.key in self.done or fit.key in self.open or fit.key in self.failures):
+                self.open[fit.key] = OpenFit(fit, pause_after)
+                self._waiting.append(self.open[fit.key])
+        self._release()
 
     def _chosen(self, fit: Fit) -> Fit:
         """Gives the option that did best in an undecided fit's inner fits, or until those are done, the fit itself."""
@@ -223,26 +241,17 @@ class Scheduler:
 
     def _follow_rules(self) -> None:
         if self.search:
-            for fits, pause_after in self.search.requests(self):
-                self._add(fits, pause_after)
+            self.search.advance(self)
         if self.seeds:
             self.seeds.advance(self.variants, self.done)
-        self._add_wanted()
+        self._queue_wanted()
 
-    def _add_wanted(self) -> None:
+    def _queue_wanted(self) -> None:
         variants = self.variants()
         if variants != self._queued:  # most events change no variant
             self._queued = variants
             new = [fit for fit in wanted_fits(variants) if fit.recipe and not fit.options and fit.key not in self.fits]
-            self._add(sorted(new, key=lambda fit: 0 if fit.key in self.done else -self._cost(fit)))
-
-    def _add(self, fits: Iterable[Fit], pause_after: int | None = None) -> None:
-        for fit in fits:
-            self.fits.setdefault(fit.key, fit)
-            if not (fit.key in self.done or fit.key in self.open or fit.key in self.failures):
-                self.open[fit.key] = OpenFit(fit, pause_after)
-                self._waiting.append(self.open[fit.key])
-        self._release()
+            self.queue(sorted(new, key=lambda fit: 0 if fit.key in self.done else -self._cost(fit)))
 
     def _release(self) -> None:
         """Makes ready each fit that waits for no fold, and drops a refit of which a fold has failed."""

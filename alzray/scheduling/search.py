@@ -1,6 +1,6 @@
 """The scheduler's rule for a search. It goes by stored scores alone, which is why a search resumes like any sweep."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -17,8 +17,6 @@ from alzray.tasks.metric_info import METRIC_INFO
 if TYPE_CHECKING:
     from alzray.scheduling.scheduler import Scheduler
     from alzray.scheduling.stored_scores import StoredScores
-
-FitRequest = tuple[Sequence[Fit], int | None]  # and the epochs after which they are to pause
 
 
 class SearchRule:
@@ -71,10 +69,10 @@ class SearchRule:
                     rung -= 1
                 candidate.rung = max(candidate.rung, rung)
 
-    def requests(self, scheduler: "Scheduler") -> Iterator[FitRequest]:
-        """Scores what has arrived, and asks for more while nothing is ready. Each is to be queued before the next."""
-        for earlier in self.candidates:
-            yield from self._follow(earlier, scheduler)
+    def advance(self, scheduler: "Scheduler") -> None:
+        """Scores what has arrived, and has the scheduler queue more while nothing is ready."""
+        for one in self.candidates:
+            self._follow(one, scheduler)
         while self.wanted and not scheduler.ready:
             candidate = self._promotable()
             if candidate:
@@ -83,7 +81,7 @@ class SearchRule:
                 candidate = self._enrol(self.space.propose(self.candidates))
             else:
                 break
-            yield from self._follow(candidate, scheduler)
+            self._follow(candidate, scheduler)
         if not self.winner and self._all_are_waiting() and not self._promotable():
             self._conclude()
 
@@ -131,7 +129,7 @@ class SearchRule:
         self.candidates.append(candidate)
         return candidate
 
-    def _follow(self, candidate: Candidate, scheduler: "Scheduler") -> Iterator[FitRequest]:
+    def _follow(self, candidate: Candidate, scheduler: "Scheduler") -> None:
         """Scores a candidate at each rung that all its folds have reached, and asks for the folds that have not."""
         fits = candidate.fits
         while candidate.training and not any(fit.key in scheduler.open for fit in fits):
@@ -142,7 +140,7 @@ class SearchRule:
             missing = [fit for fit in fits if not self._scores.reached(fit, epochs)]
             if missing:
                 if self.wanted:
-                    yield missing, None if epochs == self.rungs[-1] else epochs
+                    scheduler.queue(missing, pause_after=None if epochs == self.rungs[-1] else epochs)
                 return
             candidate.scores.append(self._scores.at_rung(fits, epochs))
 

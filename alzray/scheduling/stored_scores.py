@@ -27,7 +27,13 @@ class StoredScores:
         self.run = run
         self.metric = plan.sweep.settings.evaluation.metric
         self._rows = lru_cache(KEPT_TABLES)(lambda key, split: _placed(run.fit(key).predictions(), split))
+        self._done = lru_cache(KEPT_TABLES)(lambda key: run.fit(key).done())
         self._finished = lru_cache(MAX_CELLS)(lambda fits: self._joined(self._rows(*fit) for fit in fits))
+
+    def best_epoch(self, key: str) -> int:
+        """Gives the epoch that a finished fit kept."""
+        done = self._done(key)
+        return done.best_epoch if done else 1
 
     def reached(self, fit: Fit, epochs: int) -> bool:
         """Tells whether a fit has predictions after that many epochs, or has ended."""

@@ -13,7 +13,6 @@ from alzray.runs.folder import RunFolder
 from alzray.scheduling.events import FitFinished
 from alzray.scheduling.progress import ProgressDisplay
 from alzray.scheduling.scheduler import Scheduler
-from alzray.scheduling.status_file import StatusFile
 from alzray.scheduling.time_left import rough_duration
 from alzray.terminal import make_console
 from alzray.training.events import FitEvent
@@ -36,8 +35,7 @@ class Simulation:
         self.scheduler = Scheduler(plan, variants, no_fingerprints, None, done_keys)
         self.scheduler.start(lambda fit: 1)
         self.run = RunFolder.at(folder)
-        self.status = StatusFile(self.run, variants)
-        self.progress = ProgressDisplay(self.scheduler, self.status, make_console())
+        self.progress = ProgressDisplay(self.scheduler, self.run, make_console())
 
     def status_after(self, seconds, *events):
         self.now += seconds
@@ -85,10 +83,10 @@ def test_a_fit_without_a_step_for_ten_minutes_is_shown_as_stalled_and_ends_the_e
 
 
 def test_the_status_stays_fresh_before_training_and_ends_with_the_command(tmp_path, monkeypatch):
-    monkeypatch.setattr("alzray.scheduling.status_file.BEAT_SECONDS", 0.01)
+    monkeypatch.setattr("alzray.scheduling.progress.BEAT_SECONDS", 0.01)
     variants = {"slow": {"training.lr": 0.1}, "fast": {"training.lr": 0.2}}
     sweep = Simulation(tmp_path, monkeypatch, variants=variants, only=["fast"])
-    with pytest.raises(KeyboardInterrupt), sweep.status.kept_fresh():
+    with pytest.raises(KeyboardInterrupt), sweep.progress.kept_fresh():
         first = sweep.run.status()
         assert (first.stage, first.left_out) == ("starting", ("slow",))
         wait_for(lambda: sweep.run.status().updated > first.updated)

@@ -159,22 +159,23 @@ def test_a_candidate_that_fails_drops_out_and_the_next_best_wins(diverged):
 
 
 def test_an_idle_worker_gives_a_refit_the_epochs_that_it_is_sure_to_need():
-    scheduler = started(plan_of(evaluation={"folds": 5}, training={"epochs": 9}))
+    scores = Workers()
+    scheduler = started(plan_of(evaluation={"folds": 5}, training={"epochs": 9}), scores)
     folds = ready_jobs(scheduler)
-    best_epoch = dict(zip((job.fits[0].key for job in folds), (7, 4, 9, 8, 2), strict=True)).get
+    scores.best_epoch = dict(zip((job.fits[0].key for job in folds), (7, 4, 9, 8, 2), strict=True)).get
 
     def finish(*jobs):
         scheduler.handle(FitFinished(job.fits[0].key) for job in jobs)
 
     finish(*folds[:2])
-    assert scheduler.head_start(best_epoch) is None
+    assert scheduler.head_start() is None
     for fold, least in ((folds[2], 4), (folds[3], 7)):
         finish(fold)
-        job = scheduler.head_start(best_epoch)
+        job = scheduler.head_start()
         (refit,) = job.fits
-        assert job.pause_after == {refit.key: least} and scheduler.head_start(best_epoch) is None
+        assert job.pause_after == {refit.key: least} and scheduler.head_start() is None
         scheduler.handle([FitInterrupted(refit.key)])
-        assert scheduler.next_job() is None and scheduler.head_start(best_epoch) is None
+        assert scheduler.next_job() is None and scheduler.head_start() is None
     finish(folds[4])
     (last,) = ready_jobs(scheduler)
     assert last.fits == (refit,) and not last.pause_after

@@ -60,7 +60,7 @@ class Sweep:
         running = []
         while len(self.trained) < most:
             while baselines := scheduler.fits_left(baselines=True):
-                scheduler.baselines_finished(fit.key for fit in baselines)
+                scheduler.count_as_done(fit.key for fit in baselines)
             running += [job.fits[0] for job in iter(scheduler.next_job, None)]
             if not running:
                 break

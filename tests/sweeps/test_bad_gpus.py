@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from sweep_fixtures import OFFLINE, alzray, write_sweep
 
-from alzray.engine import health
+from alzray.engine import trial
 from alzray.engine.dispatch import Dispatch
 from alzray.engine.health import GpuFault, MemoryUse, WorkerExit
 from alzray.errors import InputError
@@ -56,18 +56,27 @@ class Machine:
         return job
 
 
-def test_a_busy_gpu_is_set_aside_at_no_cost_to_its_fit_and_tried_again_later(monkeypatch):
+def test_a_busy_gpu_is_set_aside_at_no_cost_to_its_fit_and_tried_again_later():
     machine = Machine(gpus=2)
     holder = machine.fault("GPU 0")
     assert not machine.crashes[0].counts and holder not in machine.dropped
     assert machine.warnings[0].startswith(f"GPU 0 cannot be used: {BUSY}")
     assert len(list(iter(machine.dispatch.next_config, None))) == 2, "one to run, and one prepared"
 
-    monkeypatch.setattr(health, "time", SimpleNamespace(monotonic=lambda: float("inf")))
-    machine.dispatch.poll()
-    assert holder in machine.dropped
     machine.dispatch.end(holder, "its process has ended")
     assert len(machine.crashes) == 1 and machine.dispatch.next_config()
+
+
+@pytest.mark.parametrize(("dropped_after", "held"), [(1000, 300), (20, 20)])
+def test_a_worker_holds_a_bad_gpu_for_five_minutes_or_until_its_job_is_dropped(monkeypatch, dropped_after, held):
+    slept, posted = [], []
+    receiver = SimpleNamespace(post=posted.append, references=lambda: sum(slept) < dropped_after)
+    monkeypatch.setattr(trial, "time", SimpleNamespace(monotonic=lambda: sum(slept), sleep=slept.append))
+    monkeypatch.setattr(trial, "os", SimpleNamespace(_exit=posted.append))
+    monkeypatch.setattr(trial, "Receiver", lambda job: receiver)
+    monkeypatch.setattr(trial, "_train", lambda *_, rank: GpuFault(1, "GPU 0", BUSY))
+    trial.trial({"job": 1, "workers": 1})
+    assert sum(slept) == held and posted == [GpuFault(1, "GPU 0", BUSY), 1]
 
 
 def test_a_gpu_that_is_set_aside_does_not_keep_the_sweep_from_ending():
