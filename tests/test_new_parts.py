@@ -17,9 +17,10 @@ from alzray.inputs.samples import ScanData
 from alzray.runs.folder import RunFolder
 from alzray.training.baselines import fit_baseline
 from alzray.training.input_builder import InputBuilder
+from alzray.training.roles import roles_of
 from alzray.training.shared_device import train_fits
 
-# It has no classes, no probabilities and no cross-entropy.
+# It has no classes and no cross-entropy. Its outcome is two columns, and it has more outputs than predictions.
 AGE_TASK = """
 import numpy as np
 from alzray.tasks.audit.numbers import NumberScores
@@ -31,8 +32,10 @@ class Age(Task):
     description = "the age"
     losses = metrics = main_metrics = ("mae",)
     constant_baselines = ("training_mean",)
+    label_columns = ("label", "importance")
     columns = ["prediction"]
-    external_problem = vote_scores = evidence = predicted_evidence = None  # not called here
+    outputs = 3
+    external_problem = vote_scores = evidence = predicted_evidence = chance_scores = None  # not called here
 
     @classmethod
     def from_setting(cls, setting, cohort, origin):
@@ -43,38 +46,35 @@ class Age(Task):
         return cls(record["name"])
 
     def labelled(self, cohort):
-        return cohort.scans.assign(label=cohort.scans["age"])
+        return cohort.scans.assign(label=cohort.scans["age"], importance=cohort.scans["age"] / 75)
 
     def audit_scores(self, development, subjects):
         return NumberScores(development, development["label"], {"age": development["label"]})
 
-    def targets(self, labels):
-        return labels.to_numpy(np.float32)
+    def targets(self, rows):
+        return rows[list(self.label_columns)].to_numpy(np.float32)
 
     def strata(self, first_scans):
         return {scan.subject: (str(scan.label // 10),) for scan in first_scans.itertuples()}
 
     def loss(self, outputs, targets, settings):
-        return (self.predictions(outputs)[:, 0] - targets).abs()
+        return (self.predictions(outputs)[:, 0] - targets[:, 0]).abs() * targets[:, 1]
 
     def sample_scores(self, outputs, targets):
-        return (self.predictions(outputs)[:, 0] - targets).abs() < 5
+        return (self.predictions(outputs)[:, 0] - targets[:, 0]).abs() < 5
 
     def predictions(self, outputs):
-        return 75 + 10 * outputs
-
-    def decisions(self, predictions):
-        return predictions[:, 0]
+        return 75 + 10 * outputs.mean(1, keepdim=True)
 
     def constant_outputs(self, targets):
-        return np.array([[(targets.mean() - 75) / 10]])
+        return np.full((1, 3), (targets[:, 0].mean() - 75) / 10)
 
     def fit_linear(self, values, targets):
-        return np.zeros((1, values.shape[1])), self.constant_outputs(targets)[0]
+        return np.zeros((3, values.shape[1])), self.constant_outputs(targets)[0]
 
     @staticmethod
     def score_fits(metric, fits, targets, predictions, counted):
-        errors, sizes = abs(predictions[:, 0] - targets), np.bincount(fits)
+        errors, sizes = abs(predictions[:, 0] - targets[:, 0]), np.bincount(fits)
         means = np.bincount(fits, errors) / sizes
         return means, (errors - means[fits]) / (sizes[fits] - 1)
 """
@@ -113,7 +113,7 @@ def test_the_architecture_pages_input_and_task_go_from_a_sweep_to_predict(add_fi
     assert again.p_F.to_numpy() == pytest.approx(tested.p_F.to_numpy(), abs=1e-6)
 
 
-def test_a_task_without_classes_is_trained_saved_and_scored(add_file, tmp_path):
+def test_a_task_with_two_label_columns_is_trained_saved_and_scored(add_file, tmp_path):
     add_file("tasks", "age.py", AGE_TASK)
     model = {"backbone": "none", "dropout": 0}
     plan = plan_of(task="age", model=model, training={"epochs": 15}, evaluation={"folds": 1})
@@ -132,3 +132,9 @@ def test_a_task_without_classes_is_trained_saved_and_scored(add_file, tmp_path):
     scans = plan.scans[plan.scans.subject.isin(plan.test_subjects)]
     again = load_model(run.fit(network.key).model()).predict(ScanData.of(COHORT, scans))
     pd.testing.assert_frame_equal(again, run.fit(network.key).slice_predictions(), atol=1e-4)
+
+    control = plan_of(task="age", model=model, variants={"model": {"control.permute_labels": True}})
+    permuted = roles_of(fits_of(control)[0], control, per_slice=False).train.scans
+    assert permuted.importance.equals(permuted.label / 75) and not permuted.label.equals(
+        COHORT.scans.age[permuted.index]
+    )

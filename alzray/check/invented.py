@@ -50,7 +50,7 @@ def invented_fit(folder: Path, size: int, steps_per_epoch: int) -> FitInputs:
             {
                 IMAGES: SampleArray(pixels, np.arange(len(samples)), f"check {size} {steps_per_epoch}"),
                 CLINICAL: SampleArray(states[:scan_count], samples.owner),
-                TARGET: SampleArray(TASK.targets(samples.scans["label"]), samples.owner),
+                TARGET: SampleArray(TASK.targets(samples.scans), samples.owner),
             }
         )
 
@@ -69,7 +69,7 @@ def invented_fit(folder: Path, size: int, steps_per_epoch: int) -> FitInputs:
         train=sample_set(count),
         validation=sample_set(0),
         held_out=sample_set(1),
-        held_out_rows=Samples.of(scans[:1], per_slice=True).table(),
+        held_out_rows=Samples.of(scans[:1], per_slice=True).table(TASK),
     )
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from alzray.tasks.task import kinds
 from alzray.yamlfile import Names, Settings
 
 Width = Annotated[int, Field(ge=1, le=8192)]
@@ -15,7 +16,7 @@ RANDOM = "random"
 HIPPOCAMPI = "hippocampi"
 BACKBONES_3D = ("cnn3d", "resnet18_3d")
 IN_3D = {"resnet18": "resnet18_3d", "resnet18.tv_in1k": "resnet18_3d"}  # what a 2-D backbone means for volumes
-LOSSES = ("cross_entropy", "focal", "mse", "mae")
+LOSSES = dict.fromkeys(loss for kind in kinds().values() for loss in kind.losses)
 IMPORT_PATH = re.compile(r"\w+(\.\w+)*:\w+")
 ImportPath = Annotated[str, Field(pattern=":")]
 # The settings that reach an estimator, by section.

@@ -10,16 +10,18 @@ from pydantic import Field, field_validator, model_validator
 from alzray.config.factorial import Factorial
 from alzray.config.recipe import Count, Recipe
 from alzray.config.task_setting import TaskSetting
+from alzray.tasks.metric_info import Metric as Metric
+from alzray.tasks.task import kinds
 from alzray.yamlfile import Names, Settings
 
-BASELINES = ("majority", "training_mean", "training_median", "age_only", "clinical_only", "clinical_volumes")
+CONSTANT_BASELINES = dict.fromkeys(name for kind in kinds().values() for name in kind.constant_baselines)
+BASELINES = (*CONSTANT_BASELINES, "age_only", "clinical_only", "clinical_volumes")
 SHUFFLED_IMAGES = "shuffled_images"
 WITHOUT_IMAGES = "without_images"
 AUTOMATIC_ROWS = (*BASELINES, SHUFFLED_IMAGES, WITHOUT_IMAGES)
 FIRST_SEEDS = 3  # with `evaluation.seeds: auto`
 MOST_SEEDS = 10
 CLINICAL_BASELINES = ("clinical_only", "clinical_volumes")
-Metric = Literal["auc", "accuracy", "balanced_accuracy", "precision", "recall", "f1", "mae", "r2", "correlation"]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
 Protocol = Literal["strict", "paper"]
 

@@ -75,7 +75,7 @@ class Predictions:
             rows.subject.to_numpy(str),
             rows.seed.to_numpy(int),
             rows.fold.to_numpy(int),
-            task.targets(rows.label),
+            task.targets(rows),
             rows[task.columns].to_numpy(float),
             counted,
             rows.split.iloc[0] == "cv",

@@ -35,4 +35,4 @@ def inner_score(rows: pd.DataFrame, task: Task, counted: Sequence[int], metric: 
 
 def squared_error(rows: pd.DataFrame, task: Task) -> float:
     """The loss to choose by where the metric is undefined. For classes it is the Brier score."""
-    return task.squared_error(task.targets(rows["label"]), rows[task.columns].to_numpy())
+    return task.squared_error(task.targets(rows), rows[task.columns].to_numpy())

@@ -48,7 +48,7 @@ class Explained:
     def evidence(self) -> list[Evidence]:
         """What a map can be evidence for, each with its test subjects."""
         task = self.model.task
-        return task.evidence(task.targets(pd.Series([subject.label for subject in self.subjects.test])))
+        return task.evidence(task.targets(pd.concat(subject.scan.scans for subject in self.subjects.test)))
 
     @property
     def groups(self) -> dict[str, Evidence]:

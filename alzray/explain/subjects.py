@@ -41,7 +41,7 @@ class RefitSubjects:
         splits = run.splits()
         roles = splits[(splits["split"] == "test") & (splits["seed"] == seed)].set_index("subject")["role"]
         scans = task.labelled(cohort).drop_duplicates("subject").join(roles, on="subject")
-        scans = scans.sort_values("label", key=task.targets, kind="stable")
+        scans = scans.iloc[np.lexsort(np.atleast_2d(task.targets(scans).T))]
         test = [
             ScoredSubject(scan["subject"], scan["label"], ScanData.of(cohort, scans.loc[[row]]))
             for row, scan in scans[scans["role"] == "score"].iterrows()

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from alzray.clinical.table import TableTransform
-from alzray.config.recipe import Recipe, without_folder
+from alzray.config.recipe import without_folder
 from alzray.errors import InputError
 from alzray.inference.exported import ExportFolder, ExportRecord
 from alzray.inference.loading import unchanged_code
@@ -21,13 +21,14 @@ from alzray.models.pretrained import TEXT_FILES
 from alzray.report.results import Results
 from alzray.runs.fit_folder import FitFolder
 from alzray.runs.folder import RunFolder
+from alzray.runs.records import CohortRecord
 from alzray.training.metadata import ModelCard, NetworkCard
 
 SHORTEST_NAME = 5  # a shorter one, or one that is a plain number or word, would be found in any text
 
 
 def export(run: RunFolder, variant: str, out: Path, *, with_files: bool = False) -> None:
-    """All or nothing. `with_files` is the user's word that the data in `model.files` are no patient's."""
+    """Writes all of an export, or nothing. `with_files` is the user's word that `model.files` hold no patient data."""
     fits = refits(run, variant)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} exists already. Name a new or an empty folder.")
@@ -46,20 +47,20 @@ def _write(run: RunFolder, variant: str, fits: dict[int, FitFolder], folder: Exp
     results = Results(run)
     cohort = results.manifest.cohort
     for seed, fit in fits.items():
-        if (done := fit.done()) and done.keeps_subjects:
+        done = fit.done()
+        if done and done.keeps_subjects:
             raise InputError(f"it {done.keeps_subjects}")
         saved = fit.model()
         card = ModelCard.model_validate_json(saved.description)
         model: NetworkCard | TableTransform
         if isinstance(card.model, NetworkCard):
-            table = without_rare_values(card.model.table, cohort, as_text=card.model.recipe.uses_text)
-            model = _self_contained(card.model, folder, with_files).model_copy(update={"table": table})
+            model = _self_contained(card.model, cohort, folder, with_files)
         else:
             model = without_rare_values(card.model, cohort, as_text=False)
         description = card.model_copy(update={"model": model}).model_dump_json(indent=1)
         folder.seed(seed).write_model(replace(saved, description=description))
 
-    record = ExportRecord(variant=variant, seeds=tuple(fits), marks=tuple(results.manifest.marks))
+    record = ExportRecord(variant=variant, seeds=tuple(fits), marks=results.manifest.marks)
     folder.record_file.write_text(record.model_dump_json(indent=1), encoding="utf-8")
     models = SeedModels.at(str(folder.path))  # so that one which would not load is never handed over
     recipe = model.recipe if isinstance(model, NetworkCard) else None
@@ -68,35 +69,32 @@ def _write(run: RunFolder, variant: str, fits: dict[int, FitFolder], folder: Exp
     _refuse_identifiers(folder, run.subjects()["subject"])
 
 
-def _self_contained(card: NetworkCard, folder: ExportFolder, with_files: bool) -> NetworkCard:
-    """Copy what the model needs from this machine. The card that comes back names no path outside the export."""
+def _self_contained(card: NetworkCard, cohort: CohortRecord, folder: ExportFolder, with_files: bool) -> NetworkCard:
+    """Copies what the model needs from this machine. Its card comes back without rare values or outside paths."""
     recipe = card.recipe
     own = unchanged_code(card)
     places = _copy_code(own, folder, with_files) if own.parts else {}
-    if recipe.uses_text and Path(recipe.clinical.text_model).is_dir():
+    text_model = Path(recipe.clinical.text_model)
+    if recipe.uses_text and text_model.is_dir():
         folder.text_model.mkdir(parents=True, exist_ok=True)
-        for name in TEXT_FILES:
-            if (file := Path(recipe.clinical.text_model) / name).is_file():
-                shutil.copyfile(file, folder.text_model / name)
-    return card.model_copy(update={"recipe": _without_paths(recipe), **places})
-
-
-def _without_paths(recipe: Recipe) -> Recipe:
+        for file in filter(Path.is_file, map(text_model.joinpath, TEXT_FILES)):
+            shutil.copyfile(file, folder.text_model / file.name)
     files = tuple(Path(name).name for name in recipe.model.files)
-    model = recipe.model.model_copy(update={"weights": without_folder(recipe.model.weights), "files": files})
-    clinical = recipe.clinical.model_copy(update={"text_model": without_folder(recipe.clinical.text_model)})
-    return recipe.model_copy(update={"model": model, "clinical": clinical})
+    sections = {
+        "model": recipe.model.model_copy(update={"weights": without_folder(recipe.model.weights), "files": files}),
+        "clinical": recipe.clinical.model_copy(update={"text_model": without_folder(recipe.clinical.text_model)}),
+    }
+    table = without_rare_values(card.table, cohort, as_text=recipe.uses_text)
+    return card.model_copy(update={"recipe": recipe.model_copy(update=sections), "table": table, **places})
 
 
 def _copy_code(own: OwnCode, folder: ExportFolder, with_files: bool) -> dict[str, object]:
-    """The modules come to lie in one folder, and data files keep their places relative to it."""
-    modules = set(own.modules.values())
-    data = sorted(file for file in own.contents if file not in modules and file.suffix != ".py")
+    """Copies the user's modules into one folder, and their data files to their places relative to it."""
+    data = sorted(file.name for file in own.contents.keys() - own.modules.values() if file.suffix != ".py")
     if data and not with_files:
-        names = ", ".join(file.name for file in data[:5])
         raise InputError(
-            f"it reads {names}, and alzray cannot tell what is in such a file. If model.files holds no patient "
-            "data, add --with-files"
+            f"it reads {', '.join(data[:5])}, and alzray cannot tell what is in such a file. If model.files holds "
+            "no patient data, add --with-files"
         )
     common = Path(os.path.commonpath([own.roots[0], *(entry.parent for entry in own.listed)]))
     root = folder.code / own.roots[0].relative_to(common)
@@ -119,16 +117,17 @@ def _copy_code(own: OwnCode, folder: ExportFolder, with_files: bool) -> dict[str
 
 
 def _refuse_identifiers(folder: ExportFolder, subjects: Iterable[str]) -> None:
-    """In what the user wrote: their code, its data files, and the settings."""
+    """Refuses a subject's name in what the user wrote: their code, its data files, and the settings."""
     names = [name for name in subjects if len(name) >= SHORTEST_NAME and not (name.isdigit() or name.isalpha())]
-    users_files = [file for file in folder.code.rglob("*") if file.is_file()]
+    users_files = filter(Path.is_file, folder.code.rglob("*"))
     for file in [*users_files, folder.model_card, *folder.path.glob("seed-*/model.json")]:
         try:
             text = file.read_text(encoding="utf-8")
         except UnicodeDecodeError:
             continue
-        if found := next((name for name in names if name in text or name in file.name), None):
-            raise InputError(
-                f"{file.relative_to(folder.path)} would hold the identifier {found!r}. Remove it from the "
-                "model's files or settings, and run the sweep again"
-            )
+        for name in names:
+            if name in text or name in file.name:
+                raise InputError(
+                    f"{file.relative_to(folder.path)} would hold the identifier {name!r}. Remove it from the "
+                    "model's files or settings, and run the sweep again"
+                )

@@ -1,6 +1,6 @@
 """External validation: the refitted models on a second cohort, with the first one's preprocessing."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -44,24 +44,24 @@ class ExternalCohort:
             folder = run.fit(fit.key)
             if fit.split.kind == "test" and folder.done() and folder.external_slice_predictions(fingerprint) is None:
                 model = load_model(folder.model())
-                slices = pd.concat(
-                    model.predict(
-                        ScanData(scans, self.cohort.pixels, values.set_axis(scans.index), self.cohort.volumes)
-                    )
-                    for scans, values in self._with_given_images(fit)
-                )
+                slices = pd.concat(map(model.predict, self._with_given_images(fit)))
                 folder.write_external(fingerprint, slices)
 
-    def _with_given_images(self, fit: Fit) -> list[tuple[pd.DataFrame, pd.DataFrame]]:
-        """Scans with their values. A model that was trained without the subjects' own images is scored without them."""
-        if not fit.recipe or fit.recipe.image.given == "own":
-            return [(self.scans, self.values)]
-        names = {column: self.scans[column].to_numpy() for column in ("subject", "scan", "label")}
-        if fit.recipe.image.given == "shuffled":
-            donors = shuffled_within_sites(self.scans, np.random.default_rng(fit.split.seed))
-            return [(donors.assign(**names), self.values)]
-        same = self.scans.iloc[[0] * len(self.scans)].assign(**names)
-        return [(same.iloc[[row]], self.values.iloc[[row]]) for row in range(len(same))]  # a scan may be listed once
+    def _with_given_images(self, fit: Fit) -> Iterator[ScanData]:
+        """The scans with their values. A model that was trained without the subjects' own images is scored without."""
+        given = fit.recipe.image.given if fit.recipe else "own"
+        donors = self.scans
+        parts = [slice(None)]
+        if given == "shuffled":
+            donors = shuffled_within_sites(donors, np.random.default_rng(fit.split.seed))
+        elif given == "constant":
+            donors = donors.iloc[[0] * len(donors)]
+            parts = [slice(row, row + 1) for row in range(len(donors))]  # a scan may be listed once
+        # A scan's index and slices say which image it has.
+        scans = self.scans.set_axis(donors.index).assign(first_slice=donors["first_slice"], slices=donors["slices"])
+        values = self.values.set_axis(donors.index)
+        for part in parts:
+            yield ScanData(scans.iloc[part], self.cohort.pixels, values.iloc[part], self.cohort.volumes)
 
 
 def match_external(
@@ -117,7 +117,7 @@ def match_external(
         notes.append(f"{', '.join(imputed)}: treated as missing here, and imputed from the training subjects.")
     scored = [cohort.fingerprint, sorted(settings.impute), list(scans["scan"]), values.to_csv()]
     if cohort.follow_up is not None:  # the cohort's fingerprint holds nothing of later visits
-        scored.append(list(scans["label"]))
+        scored += [list(scans[name]) for name in plan.task.label_columns]
     if volumes:  # nor more of a volume than its slices
         scored.append(volumes.fingerprint)
     changes = {

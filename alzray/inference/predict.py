@@ -57,12 +57,12 @@ class SeedModels:
 
     def predict(self, cohort: Cohort, impute: Sequence[str] = ()) -> pd.DataFrame:
         """A row per scan, with the mean predictions of its slices and of the seeds' models."""
-        scans = cohort.scans.assign(label="")
+        scans = cohort.scans
         scores = []
         for model in self.by_seed.values():
             values = matched_values(model.table.columns, cohort, scans, self.categories, impute, HOW_TO_IMPUTE)
             samples = model.predict(ScanData(scans, cohort.pixels, values, cohort.volumes))
-            scores.append(per_scan(samples).drop(columns="label"))
+            scores.append(per_scan(samples))
         table = pd.concat(scores).groupby(["subject", "scan"], sort=False).mean()
         table = pd.DataFrame({"prediction": self.task.decisions(table.to_numpy()), **table}).reset_index()
         table["marks"] = ", ".join(self.marks)

@@ -52,7 +52,7 @@ class TrainingSet:
 
     @cached_property
     def targets(self) -> np.ndarray:
-        return self.task.targets(self.data.scans["label"])
+        return self.task.targets(self.data.scans)
 
     @cached_property
     def vote_shares(self) -> pd.Series:
@@ -86,9 +86,9 @@ class Samples:
         first_rows = starts[scans.index.get_indexer(self.scans.index)][self.owner]
         return first_rows + self.position if per_slice else first_rows
 
-    def table(self) -> pd.DataFrame:
+    def table(self, task: Task) -> pd.DataFrame:
         """A row per sample, to which a task adds its predictions."""
-        rows = self.scans[["subject", "scan", "label"]].iloc[self.owner]
+        rows = self.scans.filter(["subject", "scan", *task.label_columns]).iloc[self.owner]
         return rows.reset_index(drop=True).assign(slice=self.position)
 
 

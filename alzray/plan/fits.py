@@ -30,9 +30,7 @@ from alzray.tasks.audit.scores import AuditScores
 from alzray.tasks.task import Strata, Task, make_task
 
 MAX_FITS = 20_000
-SCAN_COLUMNS = ["subject", "scan", "label", "first_slice", "slices"]  # all that a fit is shown of `Cohort.scans`
 AGE = Feature("age", "age", unit="years")  # the cohort's own age column, which need not be one of its features
-MEDIAN = "training_median"
 
 
 @dataclass(frozen=True)
@@ -89,12 +87,17 @@ class Plan:
     sweep: Sweep
     cohort: Cohort
     task: Task
-    scans: pd.DataFrame  # the cohort's that take part in the task, with `label`
+    scans: pd.DataFrame  # the cohort's that take part in the task, with their labels
     test_subjects: frozenset[str]
     splits: list[Split]
     further_splits: list[Split]  # of the seeds that `evaluation.seeds: auto` may add
     evaluation: Evaluation
     _value_digests: dict[Feature, str] = field(default_factory=dict)
+
+    @property
+    def scan_columns(self) -> list[str]:
+        """All that a fit is shown of `scans`."""
+        return ["subject", "scan", *self.task.label_columns, "first_slice", "slices"]
 
     @cached_property
     def first_scans(self) -> pd.DataFrame:
@@ -116,10 +119,6 @@ class Plan:
         if self.audit_scores.repeats_label(self.development_scans["age"].astype(float)):
             return False
         return bool(self.first_scans["age"].notna().any()) and not self.task.gives_label_away(AGE)
-
-    @cached_property
-    def class_sizes(self) -> dict[str, int]:
-        return self.task.class_sizes(self.first_scans)
 
     @cached_property
     def counted_classes(self) -> list[int]:
@@ -206,7 +205,7 @@ class Plan:
     @cached_property
     def _common_key_parts(self) -> dict[str, str]:
         return {
-            "subjects or labels": digest(self.scans[SCAN_COLUMNS].drop(columns="first_slice").to_csv(index=False)),
+            "subjects or labels": digest(self.scans[self.scan_columns].drop(columns="first_slice").to_csv(index=False)),
             "task": digest(self.task.record() | {"name": None}),
             "protocol": self.sweep.settings.protocol,
         }

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from alzray.config.recipe import Recipe
-from alzray.config.sweep import Sweep
+from alzray.config.sweep import CONSTANT_BASELINES, Sweep
 from alzray.errors import InputError
-from alzray.tasks.task import Task, kinds
+from alzray.tasks.task import Task
 
 
 def check_sweep_suits(sweep: Sweep, task: Task) -> None:
@@ -24,7 +24,7 @@ def check_sweep_suits(sweep: Sweep, task: Task) -> None:
         )
     if all(variant.recipe.is_control for variant in sweep.variants.values()):
         return
-    lacking = {name for kind in kinds().values() for name in kind.constant_baselines} - set(task.constant_baselines)
+    lacking = CONSTANT_BASELINES.keys() - task.constant_baselines
     for name, table in settings.tables.items():
         wrong = lacking & {table.against, *(variant for row in table.rows for variant in (row.variant, row.against))}
         if wrong:
@@ -36,7 +36,7 @@ def check_sweep_suits(sweep: Sweep, task: Task) -> None:
 
 def check_folds_suit(metric: str, task: Task, held_out: pd.DataFrame, counted: list[int]) -> None:
     """Refuses folds of which none has a score. `held_out` has each subject's label and `fold`."""
-    targets = task.targets(held_out["label"])
+    targets = task.targets(held_out)
     anything = np.ones((len(targets), len(task.columns)))  # the labels alone decide whether a fold has a score
     scores, _ = task.score_fits(metric, held_out["fold"].to_numpy(), targets, anything, counted)
     if np.isnan(scores).all():

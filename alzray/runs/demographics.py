@@ -11,15 +11,10 @@ ALL = "All"
 
 
 def demographics(subjects: pd.DataFrame, classes: Sequence[str]) -> tuple[Demographics, ...]:
-    """Of each class, and last of all subjects. `subjects` has `label`, `age` and `sex`. Without classes, the label is
-    a number, and is described too.
-    """
-    if not classes:
-        target, target_sd = _mean_and_sd(subjects["label"])
-        return (_described(ALL, len(subjects), subjects).model_copy(update={"target": target, "target_sd": target_sd}),)
+    """Of each class, and last of all subjects. `subjects` has `age`, `sex`, and `label`, which may be a number."""
     groups = {name: subjects[subjects["label"] == name] for name in classes}
     # Small classes stay out of the total too, or subtraction would give their values.
-    large = subjects[subjects["label"].isin([name for name, own in groups.items() if len(own) >= SMALLEST_GROUP])]
+    large = subjects[~subjects["label"].isin([name for name, own in groups.items() if len(own) < SMALLEST_GROUP])]
     return (*(_described(name, len(own), own) for name, own in groups.items()), _described(ALL, len(subjects), large))
 
 
@@ -27,7 +22,10 @@ def _described(group: str, size: int, subjects: pd.DataFrame) -> Demographics:
     age, age_sd = _mean_and_sd(subjects["age"])
     sexes = subjects["sex"].dropna()
     women = float((sexes == "F").mean()) if len(sexes) >= SMALLEST_GROUP else None
-    return Demographics(group=group, subjects=size, age=age, age_sd=age_sd, women=women)
+    target, target_sd = _mean_and_sd(subjects.select_dtypes("number").get("label", pd.Series()))
+    return Demographics(
+        group=group, subjects=size, age=age, age_sd=age_sd, women=women, target=target, target_sd=target_sd
+    )
 
 
 def _mean_and_sd(values: pd.Series) -> tuple[float, float] | tuple[None, None]:

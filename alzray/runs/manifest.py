@@ -38,7 +38,8 @@ def make_manifest(
     notes: Sequence[str],
 ) -> Manifest:
     sweep = plan.sweep
-    sizes = {"classes": plan.class_sizes, "small": small_classes(plan.class_sizes), "subjects": len(plan.first_scans)}
+    classes = plan.task.class_sizes(plan.first_scans)
+    sizes = {"classes": classes, "small": small_classes(classes), "subjects": len(plan.first_scans)}
     cohort = cohort_record(plan.cohort, tuple(_flow(plan)), sweep.settings.cohort)
     return Manifest(
         sweep=sweep.name,

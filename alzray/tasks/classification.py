@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
     from alzray.cohort.cohort import Cohort
     from alzray.config.recipe import Training
-    from alzray.config.sweep import Metric
     from alzray.tasks.audit.scores import AuditScores
+    from alzray.tasks.metric_info import Metric
 
 Groups = dict[str, list[str]]  # each class, and the diagnoses or stages in it
 TASKS: dict[str, Groups] = {
@@ -118,7 +118,7 @@ class Classification(Task):
     @classmethod
     def from_record(cls, record: Record) -> Self:
         if not record.get("groups"):
-            return cls.of_classes(record["classes"], record.get("name", ""))
+            return cls.of_classes(record["classes"], record["name"])
         return cls(record["name"], record["groups"])
 
     def record(self) -> dict[str, Any]:
@@ -159,9 +159,9 @@ class Classification(Task):
             return f"fewer than two of the classes {', '.join(self.classes)} to score"
         return ""
 
-    def targets(self, labels: Series) -> ndarray:
+    def targets(self, rows: DataFrame) -> ndarray:
         index_of = {label: index for index, label in enumerate(self.classes)}
-        return np.array([index_of[label] for label in labels.tolist()], dtype=np.int64)
+        return np.array([index_of[label] for label in rows["label"].tolist()], dtype=np.int64)
 
     def loss(self, outputs: Tensor, targets: Tensor, settings: Training) -> Tensor:
         """The cross-entropy, or the focal loss of Lin and others (2017)."""

@@ -1,13 +1,10 @@
 """What each metric is called, where it ends, and which way is better."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Literal
 
-if TYPE_CHECKING:
-    from alzray.config.sweep import Metric
+Metric = Literal["auc", "accuracy", "balanced_accuracy", "precision", "recall", "f1", "mae", "r2", "correlation"]
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,10 @@
 """Classification metrics of many fits at once, and how much each prediction contributes to them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from alzray.config.sweep import Metric
+from alzray.tasks.metric_info import Metric
 
 METRICS: tuple[Metric, ...] = ("accuracy", "balanced_accuracy", "precision", "recall", "f1", "auc")
 SMALLEST_CLASS = 5
@@ -23,10 +19,8 @@ def small_classes(sizes: Mapping[str, int]) -> tuple[str, ...]:
 def counted_classes(sizes: Sequence[int] | np.ndarray) -> list[int]:
     """The classes that macro scores average, given the subjects per class of the scored cohort.
 
-    Small classes stay out, unless fewer than two classes would be left. Without classes, all are one group.
+    Small classes stay out, unless fewer than two classes would be left.
     """
-    if not len(sizes):
-        return [0]
     large = [index for index, size in enumerate(sizes) if size >= SMALLEST_CLASS]
     return large if len(large) >= 2 else [index for index, size in enumerate(sizes) if size]
 

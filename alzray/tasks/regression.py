@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -15,12 +16,13 @@ from alzray.tasks.ensembles import importances
 from alzray.tasks.task import Evidence, Record, Strata, Task, kind_of, strata_of
 
 if TYPE_CHECKING:
-    from pandas import DataFrame, Series
+    from pandas import DataFrame
     from torch import Tensor
 
     from alzray.cohort.cohort import Cohort, Feature
     from alzray.config.recipe import Training
     from alzray.tasks.audit.scores import AuditScores
+    from alzray.tasks.metric_info import Metric
 
 SETTING = "predict"
 COLUMN = "prediction"
@@ -138,13 +140,15 @@ class Regression(Task):
             )
         return ""
 
-    def for_training(self, labels: Series) -> Self:
-        values = labels.to_numpy(float)
+    def for_training(self, rows: DataFrame) -> Self:
+        values = rows["label"].to_numpy(float)
         return replace(self, mean=float(values.mean()), scale=float(values.std()) if np.ptp(values) else 1.0)
 
-    def targets(self, labels: Series) -> ndarray:
-        values = labels.to_numpy(float)
-        return ((values - self.mean) / self.scale).astype(np.float32) if self.scale else values
+    def targets(self, rows: DataFrame) -> ndarray:
+        values: ndarray = rows["label"].to_numpy(float)
+        if not self.scale:
+            return values
+        return ((values - self.mean) / self.scale).astype(np.float32)
 
     def strata(self, first_scans: DataFrame) -> Strata:
         """Bands of equally many subjects. Finer ones would leave the seeds little to redraw."""
@@ -197,6 +201,9 @@ class Regression(Task):
 
     def predicted_evidence(self, prediction: ndarray) -> int:
         return int(prediction[0] > self.mean)
+
+    def chance_scores(self, counted: Sequence[int]) -> dict[Metric, float | None]:
+        return {"mae": None, "correlation": 0}
 
     def best_constant(self, metric: str) -> str:
         """No constant has a lower absolute error than the median."""

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
     from alzray.cohort.cohort import Cohort, Feature
     from alzray.config.recipe import Training
-    from alzray.config.sweep import Metric
     from alzray.tasks.audit.scores import AuditScores
+    from alzray.tasks.metric_info import Metric
 
 Names = tuple[str, ...]
 Strata = Mapping[str, Names]  # by subject: what folds must balance, the most important first
@@ -76,6 +76,7 @@ class Task(ABC):
     kind: ClassVar[str]  # its name in run.json and model.json
     names: ClassVar[Names] = ()  # it answers to `task: NAME`
     keys: ClassVar[Names] = ()  # and to `task: {KEY: ...}`
+    label_columns: ClassVar[Names] = ("label",)  # its outcome, in every table. Any after `label` are numbers
     protocols: ClassVar[Names] = ("strict",)
     losses: ClassVar[Names]  # the values of `training.loss` that suit it. The first is the default
     options: ClassVar[Names] = ()  # those that it takes of `class_weights` and `label_smoothing`
@@ -136,7 +137,7 @@ class Task(ABC):
 
     @abstractmethod
     def labelled(self, cohort: Cohort) -> DataFrame:
-        """The rows of `cohort.scans` that take part, with the column `label`."""
+        """The rows of `cohort.scans` that take part, with its `label_columns`."""
 
     @property
     def why_unlabelled(self) -> str:
@@ -170,7 +171,7 @@ class Task(ABC):
 
     @property
     def classes(self) -> Names:
-        """Empty for a task that has none."""
+        """The values of `label` by which tables count and describe the subjects. A number has none."""
         return ()
 
     def class_sizes(self, rows: DataFrame) -> dict[str, int]:
@@ -179,17 +180,17 @@ class Task(ABC):
 
     # Fitting
 
-    def for_training(self, labels: Series) -> Self:
-        """The task as a model with these training labels has it, for a kind that scales its targets."""
+    def for_training(self, rows: DataFrame) -> Self:
+        """The task as a model with these training scans has it, for a kind that scales its targets."""
         return self
 
     @abstractmethod
-    def targets(self, labels: Series) -> ndarray:
-        """The target of each label."""
+    def targets(self, rows: DataFrame) -> ndarray:
+        """The target of each row, from its `label_columns`. It may be several numbers."""
 
     @property
     def outputs(self) -> int:
-        """The width of a network's last layer."""
+        """The width of a network's last layer. By default it has an output for each column."""
         return len(self.columns)
 
     @abstractmethod
@@ -228,6 +229,10 @@ class Task(ABC):
         The first rows are those of `constant_baselines`, and one row suits each loss.
         """
 
+    def linear_model(self) -> Any:
+        """The unfitted scikit-learn estimator that `fit_linear` uses, if it uses one. The methods describe it."""
+        return None
+
     @abstractmethod
     def fit_linear(self, values: ndarray, targets: ndarray) -> tuple[ndarray, ndarray]:
         """A linear baseline's weights, (outputs, features), and intercepts. There is at least one feature."""
@@ -259,10 +264,6 @@ class Task(ABC):
         """The label that each row predicts. By default it is the first column."""
         return predictions[:, 0]
 
-    def linear_model(self) -> Any:
-        """The unfitted scikit-learn estimator that `fit_linear` uses, if it uses one. The methods describe it."""
-        return None
-
     @abstractmethod
     def evidence(self, targets: ndarray) -> list[Evidence]:
         """What an explanation can be evidence for, each with its subjects among these."""
@@ -287,7 +288,7 @@ class Task(ABC):
 
     def counted_groups(self, subjects: DataFrame) -> list[int]:
         """Those of `class_indices` that macro scores average, given a row for each scored subject."""
-        return counted_classes(np.bincount(self.class_indices(self.targets(subjects["label"]))))
+        return counted_classes(np.bincount(self.class_indices(self.targets(subjects))))
 
     @staticmethod
     def apart_from_labels(targets: ndarray, predictions: ndarray) -> ndarray:
@@ -315,9 +316,9 @@ class Task(ABC):
 
         return to_numeric(labels, errors="coerce").astype(float).where(np.isfinite)
 
+    @abstractmethod
     def chance_scores(self, counted: Sequence[int]) -> dict[Metric, float | None]:
         """What learning nothing scores, in the metrics that controls show. None stands for `best_constant`'s score."""
-        return {"mae": None, "correlation": 0}
 
     def best_constant(self, metric: Metric) -> str:
         """The baseline that shows what a model scores by learning nothing."""

@@ -42,7 +42,9 @@ class Baseline(FittedModel):
         """A row per slice, so that `protocol: paper` weighs the scans as it does for a network."""
         samples = Samples.of(data.scans, per_slice=True)
         outputs = torch.from_numpy(self.table.transform(data.values))
-        return self.task.with_predictions(samples.table(), self.task.predictions(outputs).numpy()[samples.owner])
+        return self.task.with_predictions(
+            samples.table(self.task), self.task.predictions(outputs).numpy()[samples.owner]
+        )
 
     def describe(self) -> tuple[Part, ...]:
         linear = self.task.linear_model()
@@ -53,15 +55,15 @@ def fit_baseline(fit: Fit, plan: Plan, folder: FitFolder) -> None:
     """Fits one in the driver and writes its result, since it takes milliseconds."""
     started = time.monotonic()
     task = plan.task
-    roles = roles_of(fit, plan.scans, per_slice=False, validates=False)
+    roles = roles_of(fit, plan, per_slice=False, validates=False)
     values = values_for(fit.features, plan.cohort)
     train = roles.train.scans
     parameters = 0
     if fit.features:
-        table = fit_linear(fit.features, values.loc[train.index], task.targets(train["label"]), task)
+        table = fit_linear(fit.features, values.loc[train.index], task.targets(train), task)
         parameters = np.size(table.projection or ()) + task.outputs
     else:  # the prevalence is that among subjects, who are what is scored, and not among visits
-        guesses = task.constant_outputs(task.targets(train.drop_duplicates("subject")["label"]))
+        guesses = task.constant_outputs(task.targets(train.drop_duplicates("subject")))
         table = constant_model(guesses[task.constant_baselines.index(fit.variant)])
     model = Baseline.of(task, table)
     predictions = model.predict(ScanData(roles.held_out.scans, table=values))

@@ -180,11 +180,11 @@ def _trial_rows(trial: Trial, width: int, *, is_whole: bool) -> TrainingRows:
     plan = trial.plan
     first = plan.development_scans  # and not a fold's, since the fingerprint must not depend on the seeds
     if not is_whole:
-        first = first.groupby(plan.task.class_indices(plan.task.targets(first["label"]))).head(TRIED_SUBJECTS)
+        first = first.groupby(plan.task.class_indices(plan.task.targets(first))).head(TRIED_SUBJECTS)
         width = min(width, TRIED_COLUMNS)
     scans = plan.scans[plan.scans["subject"].isin(first["subject"])]
     values = plan.cohort.values.loc[scans.index]
     clinical = TableTransform.fit(trial.everyone.features[: trial.recipe.clinical.select], values).transform(values)
     noise = np.random.default_rng(0).normal(size=(len(scans), width))
-    targets = plan.task.for_training(scans["label"]).targets(scans["label"])
+    targets = plan.task.for_training(scans).targets(scans)
     return TrainingRows(np.hstack([clinical, noise]), targets, scans["subject"].factorize()[0])

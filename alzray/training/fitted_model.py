@@ -97,7 +97,7 @@ class FittedModel(ABC):
         """A row per sample of some scans. Their values must go by the names of `table.features`."""
         samples = Samples.of(data.scans, per_slice=has_sample_per_slice(self.inputs))
         with self.inputs[0].assets.own.refusing_exit():
-            return self.task.with_predictions(samples.table(), self.predictions(self.arrays(data, samples)))
+            return self.task.with_predictions(samples.table(self.task), self.predictions(self.arrays(data, samples)))
 
     def arrays(self, data: ScanData, samples: Samples) -> SampleSet:
         """Some samples of new scans, as a fit has those that it holds out."""

@@ -12,7 +12,7 @@ from alzray.digest import digest
 from alzray.inputs.frozen import FrozenCache, FrozenInput
 from alzray.inputs.input import CLINICAL, IMAGES, Input, InputState, has_sample_per_slice
 from alzray.inputs.samples import ScanData, TrainingSet
-from alzray.plan.fits import SCAN_COLUMNS, Fit, Plan
+from alzray.plan.fits import Fit, Plan
 from alzray.runs.folder import RunFolder
 from alzray.training.fit_inputs import TARGET, FitInputs, SampleArray, SampleSet
 from alzray.training.fitted_model import model_class
@@ -31,20 +31,20 @@ class Fold:
     """A fit's samples by role, which all variants with the same subjects and features share."""
 
     def __init__(self, fit: Fit, plan: Plan, *, per_slice: bool, validates: bool) -> None:
-        roles = roles_of(fit, plan.scans, per_slice=per_slice, validates=validates)
+        roles = roles_of(fit, plan, per_slice=per_slice, validates=validates)
         scans = roles.train.scans
-        task = plan.task.for_training(scans["label"])
+        task = plan.task.for_training(scans)
         self.roles = {IMAGES: with_given_images(roles, fit, plan.scans), CLINICAL: roles}
         self.train = TrainingSet(ScanData.of(plan.cohort, scans), fit.features, task, fit.split.seed)
-        self.targets = [SampleArray(task.targets(role.scans["label"]), role.owner) for role in roles]
-        self.held_out_rows = roles.held_out.table()
+        self.targets = [SampleArray(task.targets(role.scans), role.owner) for role in roles]
+        self.held_out_rows = roles.held_out.table(task)
 
 
 class InputBuilder:
     def __init__(self, plan: Plan, run: RunFolder) -> None:
         self.plan = plan
         self.run = run
-        self._cohort = ScanData.of(plan.cohort, plan.cohort.scans.filter(SCAN_COLUMNS))
+        self._cohort = ScanData.of(plan.cohort, plan.cohort.scans.filter(plan.scan_columns))
         self._made_by_trials: dict[str, Any] = {}
         self._trials: dict[str, Trial] = {}
         self._folds: dict[str, Fold] = {}

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from alzray.inputs.samples import Samples
-from alzray.plan.fits import SCAN_COLUMNS, Fit
+from alzray.plan.fits import Fit, Plan
 
 
 class Roles(NamedTuple):
@@ -16,14 +16,14 @@ class Roles(NamedTuple):
     held_out: Samples
 
 
-def roles_of(fit: Fit, labelled: pd.DataFrame, *, per_slice: bool, validates: bool = True) -> Roles:
+def roles_of(fit: Fit, plan: Plan, *, per_slice: bool, validates: bool = True) -> Roles:
     """Every scan of the training subjects, and the others' first. Unless it `validates`, it trains on both sets."""
     split = fit.split
-    scans = labelled[SCAN_COLUMNS]
+    scans = plan.scans[plan.scan_columns]
     if fit.recipe and fit.recipe.is_control:  # these draw among all of the fit's subjects, and no others
         scans = _of(scans, (*split.train, *split.validation, *split.held_out))
     if fit.recipe and fit.recipe.control.permute_labels:
-        scans = _permuted(scans, split.seed)
+        scans = _permuted(scans, list(plan.task.label_columns), split.seed)
     if fit.recipe and fit.recipe.control.split_slices:
         return _split_by_sample(Samples.of(scans, per_slice=per_slice), fit)
 
@@ -54,7 +54,7 @@ def with_given_images(roles: Roles, fit: Fit, labelled: pd.DataFrame) -> Roles:
             donors = roles.train.scans.iloc[np.zeros(len(samples.scans), int)]
             position = np.zeros_like(samples.position)
         else:
-            donors = shuffled_within_sites(labelled.loc[samples.scans.index], rng)[SCAN_COLUMNS]
+            donors = shuffled_within_sites(labelled.loc[samples.scans.index], rng)[samples.scans.columns]
             position = samples.position % donors["slices"].to_numpy()[samples.owner]
         # A donor may serve twice, and is listed once.
         distinct = donors[~donors.index.duplicated()]
@@ -84,10 +84,10 @@ def _of(scans: pd.DataFrame, subjects: Iterable[str]) -> pd.DataFrame:
     return scans[np.array([subject in wanted for subject in scans["subject"].tolist()], dtype=bool)]
 
 
-def _permuted(scans: pd.DataFrame, seed: int) -> pd.DataFrame:
+def _permuted(scans: pd.DataFrame, labels: list[str], seed: int) -> pd.DataFrame:
     first = scans.drop_duplicates("subject")
-    labels = np.random.default_rng(seed).permutation(first["label"].to_numpy())
-    return scans.assign(label=scans["subject"].map(dict(zip(first["subject"], labels, strict=True))))
+    permuted = first[labels].iloc[np.random.default_rng(seed).permutation(len(first))]
+    return scans.drop(columns=labels).join(permuted.set_axis(first["subject"]), on="subject")
 
 
 def _split_by_sample(samples: Samples, fit: Fit) -> Roles:

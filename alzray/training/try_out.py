@@ -25,7 +25,7 @@ from alzray.models.parts import options_for
 from alzray.models.shape import Shape
 from alzray.models.starting_weights import Weights, is_frozen, starting_weights
 from alzray.plan.code import code_digest, modules_borrowed_by
-from alzray.plan.fits import SCAN_COLUMNS, Plan
+from alzray.plan.fits import Plan
 from alzray.training.fitted_model import model_class
 from alzray.training.probe import repeatable, summary
 
@@ -103,8 +103,8 @@ class Trial:
         """All of the plan's scans, to make stand-ins from. Nothing that is learnt from them is kept."""
         plan = self.plan
         features = plan.features(self.recipe) if self.recipe.uses_clinical else ()
-        task = plan.task.for_training(plan.scans["label"])
-        return TrainingSet(ScanData.of(plan.cohort, plan.scans[SCAN_COLUMNS]), features, task, seed=0)
+        task = plan.task.for_training(plan.scans)
+        return TrainingSet(ScanData.of(plan.cohort, plan.scans[plan.scan_columns]), features, task, seed=0)
 
     def stand_in(self, one: Input) -> Tensor:
         """Two samples of an input, as a network gets them."""

@@ -71,7 +71,7 @@ def test_every_task_and_seed_shares_the_test_subjects_but_not_the_folds():
 def test_all_visits_are_trained_on_but_only_the_first_is_scored():
     plan = plan_of(cohort_of(["NC", "MCI"] * 15, visits=3))
     fit = fits_of(plan)[0]
-    roles = roles_of(fit, plan.scans, per_slice=True)
+    roles = roles_of(fit, plan, per_slice=True)
     assert len(roles.train.scans) == 3 * len(fit.split.train)
     assert Counter(roles.train.scans.label)["AD"] == 2 * len(fit.split.train)
     assert sorted(roles.held_out.scans.scan) == sorted(f"{subject}.0" for subject in fit.split.held_out)
@@ -107,7 +107,8 @@ def test_one_split_of_70_20_10():
 
 
 def test_a_small_class_stays_but_a_task_needs_two_usable_ones():
-    assert small_classes(plan_of(cohort_of(["NC"] * 10 + ["MCI"] * 10 + ["AD"] * 2)).class_sizes) == ("AD",)
+    plan = plan_of(cohort_of(["NC"] * 10 + ["MCI"] * 10 + ["AD"] * 2))
+    assert small_classes(plan.task.class_sizes(plan.first_scans)) == ("AD",)
     with pytest.raises(InputError, match=r"needs two classes of at least 5 subjects.*NC has 10, AD has 4"):
         plan_of(cohort_of(["NC"] * 10 + ["MCI"] * 10 + ["AD"] * 4), task="nc_vs_ad")
 
@@ -116,7 +117,7 @@ def test_the_paper_protocol_stops_on_the_scored_fold_and_takes_cdr():
     for protocol in ("strict", "paper"):
         plan = plan_of(protocol=protocol)
         fit = fits_of(plan)[0]
-        roles = roles_of(fit, plan.scans, per_slice=True)
+        roles = roles_of(fit, plan, per_slice=True)
         assert (set(roles.validation.scans.subject) == set(fit.split.held_out)) == (protocol == "paper")
         assert ("CDR" in [feature.name for feature in fit.features]) == (protocol == "paper")
         assert not set(roles.train.scans.subject) & set(fit.split.held_out)
@@ -126,7 +127,7 @@ def test_controls_make_their_mistake_and_never_meet_the_test_subjects():
     plan = plan_of(control={"permute_labels": True, "split_slices": True})
     fits = fits_of(plan)
     assert [fit.split.kind for fit in fits] == ["cv", "cv"]
-    folds = [roles_of(fit, plan.scans, per_slice=True) for fit in fits]
+    folds = [roles_of(fit, plan, per_slice=True) for fit in fits]
 
     def slices(samples):
         return samples.rows_in(COHORT.scans, per_slice=True)
