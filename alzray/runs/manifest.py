@@ -124,7 +124,7 @@ def subjects_table(plan: Plan) -> pd.DataFrame:
     others = plan.cohort.first_scans[~plan.cohort.first_scans["subject"].isin(in_task["subject"])]
     subjects = pd.concat([in_task, others]).sort_values("subject")
     return subjects.assign(test=subjects["subject"].isin(plan.test_subjects))[
-        ["subject", "label", "test", "age", "sex", "site"]
+        ["subject", *plan.task.label_columns, "test", "age", "sex", "site"]
     ]
 
 
