@@ -14,7 +14,7 @@ from alzray.engine.start import Engine
 from alzray.files import folder_name
 from alzray.load import load_cohort
 from alzray.plan.audit import audit
-from alzray.plan.fits import make_plan, one_of_each_model, refuse_too_many
+from alzray.plan.fits import Plan, one_of_each_model, refuse_too_many
 from alzray.plan.variants import naming_variant, plan_variants
 from alzray.report.terminal import show_tables
 from alzray.report.write import write_report
@@ -53,7 +53,7 @@ def run_pipeline(request: "Request", sweep: Sweep, engine: Engine, console: Cons
     if run.has_manifest():
         sweep = with_earlier_searches(sweep, run.manifest())
     sides = SideAssignment(sweep, cohort, run, write_cache=writes)
-    plan = make_plan(sweep, cohort, sides.places)
+    plan = Plan(sweep, cohort, sides.places)
     other_cohort = load(request.external) if request.external else None
     every_visit = None
     if source and request.external and labels.follow_up:

@@ -18,7 +18,7 @@ import torch
 import alzray
 from alzray.config.sweep_file import read_sweep
 from alzray.machine import usable_cpus
-from alzray.plan.fits import make_plan
+from alzray.plan.fits import Plan
 from alzray.runs.folder import RunFolder
 from alzray.training.batches import network_arguments
 from alzray.training.device import DeviceStream, best_device, has_bfloat16
@@ -42,7 +42,7 @@ def timed_sweep(cohort: Path, out: Path, settings: list[str]) -> float:
 
 def some_steps(cohort: Path, out: Path, precision: str, *, cached: bool) -> tuple[float, float, np.ndarray]:
     """Seconds per slice on one worker, the slices that pass through the network in the sweep, and some predictions."""
-    plan = make_plan(read_sweep(SWEEP, cohort=cohort, overrides=["evaluation.seeds=[0]"]), alzray.read_cohort(cohort))
+    plan = Plan(read_sweep(SWEEP, cohort=cohort, overrides=["evaluation.seeds=[0]"]), alzray.read_cohort(cohort))
     recipe = plan.sweep.variants[VARIANT].recipe
     with patch("alzray.training.try_out.FROZEN_SHARE", float(cached)):
         builder = InputBuilder(plan, RunFolder.at(out))

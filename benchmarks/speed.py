@@ -234,14 +234,14 @@ def compiled_arm(folder: Path, seconds: float) -> dict[str, float]:
     """Five compiled fits on one card, once all have had an epoch. Like the other arms' rates, it has no validation."""
     from alzray.cohort.read import read_cohort
     from alzray.config.sweep_file import read_sweep
-    from alzray.plan.fits import make_plan
+    from alzray.plan.fits import Plan
     from alzray.plan.variants import plan_variants
     from alzray.runs.folder import RunFolder
     from alzray.training.faults import claim_gpu
     from alzray.training.input_builder import InputBuilder
     from alzray.training.shared_device import train_fits
 
-    plan = make_plan(read_sweep(folder / "speed.yaml", overrides=["training.epochs=100000"]), read_cohort(folder))
+    plan = Plan(read_sweep(folder / "speed.yaml", overrides=["training.epochs=100000"]), read_cohort(folder))
     builder = InputBuilder(plan, RunFolder.at(folder / "compiled"))
     variants, _ = plan_variants(plan, builder.fingerprints, ["full"])
     refit = builder.build(replace(variants["full"].fits[-1], after=()), compile=True)

@@ -20,7 +20,7 @@ from scipy.ndimage import gaussian_filter
 
 from alzray.config.sweep_file import read_sweep
 from alzray.load import load_cohort
-from alzray.plan.fits import make_plan
+from alzray.plan.fits import Plan
 from alzray.runs.folder import RunFolder
 from alzray.training.input_builder import InputBuilder
 from alzray.training.shared_device import train_fits
@@ -85,7 +85,7 @@ def time_stages(folder: Path) -> list[float]:
         marks.append(time.process_time())
         cohort.volumes.array(cohort.volumes.layout(SWEEP["image"]["resolution"]))
         marks.append(time.process_time())
-    plan = make_plan(read_sweep(SWEEP, cohort=folder), cohort)
+    plan = Plan(read_sweep(SWEEP, cohort=folder), cohort)
     builder = InputBuilder(plan, RunFolder.at(folder / "here"))
     recipe = plan.sweep.variants["model"].recipe
     fit = builder.build(plan.fits("model", recipe, builder.fingerprints(recipe))[0])

@@ -8,7 +8,8 @@ from sweep_fixtures import write_sweep
 
 from alzray.cohort.synthetic import synthetic_cohort
 from alzray.config.sweep_file import read_sweep
-from alzray.plan.fits import make_plan
+from alzray.plan.fits import Plan
+from alzray.plan.splits import NO_EARLIER_SPLITS
 from alzray.runs.folder import RunFolder
 from alzray.training.device import DeviceStream, wants_mixed_precision
 from alzray.training.input_builder import InputBuilder
@@ -28,9 +29,9 @@ RECIPES = {
 }
 
 
-def plan_of(cohort=COHORT, earlier=None, **sections):
+def plan_of(cohort=COHORT, earlier=NO_EARLIER_SPLITS, **sections):
     with tempfile.TemporaryDirectory() as folder:
-        return make_plan(read_sweep(write_sweep(folder, **sections), cohort=Path(folder)), cohort, earlier)
+        return Plan(read_sweep(write_sweep(folder, **sections), cohort=Path(folder)), cohort, earlier)
 
 
 def fits_of(plan, variant="model"):

@@ -1,6 +1,6 @@
 """The plan: every training that a sweep asks for, each under a key of its content."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from itertools import compress, groupby
@@ -16,6 +16,7 @@ from alzray.errors import InputError, naming
 from alzray.plan.code import code_digest, modules_of
 from alzray.plan.features import offered_features
 from alzray.plan.splits import (
+    NO_EARLIER_SPLITS,
     EarlierSplits,
     Split,
     SplitKind,
@@ -27,8 +28,9 @@ from alzray.plan.splits import (
 )
 from alzray.plan.suitability import check_folds_suit, check_recipe_suits, check_sweep_suits
 from alzray.tasks.audit.scores import AuditScores
-from alzray.tasks.task import Strata, Task, make_task
+from alzray.tasks.task import make_task
 
+Features = tuple[Feature, ...]
 MAX_FITS = 20_000
 AGE = Feature("age", "age", unit="years")  # the cohort's own age column, which need not be one of its features
 
@@ -39,7 +41,7 @@ class Fit:
 
     variant: str
     recipe: Recipe | None  # an automatic baseline has none
-    features: tuple[Feature, ...]
+    features: Features
     split: Split
     protocol: Protocol
     evaluation: Evaluation
@@ -80,34 +82,46 @@ def place_name(seed: int, kind: SplitKind, fold: int, candidate: int | None) -> 
     return f"seed {seed}, {parts[kind]}, candidate {candidate + 1}"
 
 
-@dataclass(frozen=True, eq=False)
 class Plan:
-    """A sweep's task, subjects and splits, from which each recipe gets its fits."""
+    """A sweep's task, subjects and splits, which give each recipe its fits. Subjects keep their `earlier` places."""
 
-    sweep: Sweep
-    cohort: Cohort
-    task: Task
-    scans: pd.DataFrame  # the cohort's that take part in the task, with their labels
-    test_subjects: frozenset[str]
-    splits: list[Split]
-    further_splits: list[Split]  # of the seeds that `evaluation.seeds: auto` may add
-    evaluation: Evaluation
-    _value_digests: dict[Feature, str] = field(default_factory=dict)
+    def __init__(self, sweep: Sweep, cohort: Cohort, earlier: EarlierSplits = NO_EARLIER_SPLITS) -> None:
+        self.sweep = sweep
+        self.evaluation = evaluation = sweep.settings.evaluation
+        self.task = task = make_task(sweep.settings.task, cohort, str(sweep.path))
+        check_sweep_suits(sweep, task)
+        features = tuple(replace(one, defines_label=task.gives_label_away(one)) for one in cohort.features)
+        if features != cohort.features:
+            cohort = replace(cohort, features=features)
+        self.cohort = cohort
 
-    @property
-    def scan_columns(self) -> list[str]:
-        """All that a fit is shown of `scans`."""
-        return ["subject", "scan", *self.task.label_columns, "first_slice", "slices"]
+        self.scans = task.labelled(cohort)
+        self.scan_columns = ["subject", "scan", *task.label_columns, "first_slice", "slices"]  # all that a fit is shown
+        self.first_scans = self.scans.drop_duplicates("subject")  # by which subjects are stratified and scored
+        self.test_subjects = draw_test_set(cohort, evaluation.test_fraction, earlier.in_test, evaluation.test_draw)
+        in_test = self.first_scans["subject"].isin(self.test_subjects)
+        self.development_scans = self.first_scans[~in_test]
+        self._strata = task.strata(self.development_scans)
 
-    @cached_property
-    def first_scans(self) -> pd.DataFrame:
-        """Each subject's first scan in the task, by which they are stratified and scored."""
-        return self.scans.drop_duplicates("subject")
+        scored = self.first_scans
+        if evaluation.folds == 1:
+            scored = scored[in_test]
+        elif evaluation.test == "sealed":
+            scored = self.development_scans
+        self.counted_classes = task.counted_groups(scored)  # in macro scores, as the report will count them
 
-    @cached_property
-    def development_scans(self) -> pd.DataFrame:
-        """The first scans outside the test set."""
-        return self.first_scans[~self.first_scans["subject"].isin(self.test_subjects)]
+        with naming(sweep.path):
+            draw = partial(draw_splits, task, self.first_scans, self._strata, sweep.settings, earlier)
+            self.splits = list(draw(evaluation.seeds))
+            self.further_splits = list(draw(range(FIRST_SEEDS, MOST_SEEDS))) if sweep.auto_seeds else []
+            if evaluation.folds > 1:
+                held_out = splits_table(self.splits[: evaluation.folds]).query("role == 'score'")
+                check_folds_suit(evaluation.metric, task, held_out.merge(scored, on="subject"), self.counted_classes)
+
+        # These take time, and are the same for every variant.
+        self._inner_splits = cache(partial(inner_splits, self._strata, evaluation))
+        self._values_digest = cache(self._digest_of_values)
+        self._scans_digest = digest(self.scans[self.scan_columns].drop(columns="first_slice").to_csv(index=False))
 
     @cached_property
     def audit_scores(self) -> AuditScores:
@@ -120,17 +134,7 @@ class Plan:
             return False
         return bool(self.first_scans["age"].notna().any()) and not self.task.gives_label_away(AGE)
 
-    @cached_property
-    def counted_classes(self) -> list[int]:
-        """Those in macro scores, as the report will count them."""
-        scored = self.first_scans
-        if self.evaluation.folds == 1:
-            scored = scored.drop(self.development_scans.index)
-        elif self.evaluation.test == "sealed":
-            scored = self.development_scans
-        return self.task.counted_groups(scored)
-
-    def features(self, recipe: Recipe) -> tuple[Feature, ...]:
+    def features(self, recipe: Recipe) -> Features:
         """The features that a recipe is offered."""
         return offered_features(recipe, self.sweep, self.cohort)
 
@@ -160,7 +164,7 @@ class Plan:
         """The fits of each automatic baseline."""
         permitted = self.features(self.sweep.base)
         without_scan = tuple(feature for feature in permitted if not feature.volume)
-        inputs: dict[str, tuple[Feature, ...]] = dict.fromkeys(self.task.constant_baselines, ())
+        inputs: dict[str, Features] = dict.fromkeys(self.task.constant_baselines, ())
         if self.age_is_an_input:
             inputs["age_only"] = (AGE,)
         if without_scan:
@@ -193,36 +197,22 @@ class Plan:
         splits = [split for split in self.further_splits if split.seed == seed]
         return self.fits_like(list(candidates.values()) or fits[:1], splits)
 
-    @cached_property
-    def _strata(self) -> Strata:
-        return self.task.strata(self.development_scans)
-
-    @cached_property
-    def _inner_splits(self) -> Callable[[tuple[Split, ...]], list[Split]]:
-        """They are drawn once for a seed's splits, since every tuned variant has the same."""
-        return cache(partial(inner_splits, self._strata, self.evaluation))
-
-    @cached_property
-    def _common_key_parts(self) -> dict[str, str]:
-        return {
-            "subjects or labels": digest(self.scans[self.scan_columns].drop(columns="first_slice").to_csv(index=False)),
+    def _first_fit(self, variant: str, recipe: Recipe | None, features: Features, parts: dict[str, str]) -> Fit:
+        protocol = self.sweep.settings.protocol
+        parts |= {
+            "features": digest(features),
+            "subjects or labels": self._scans_digest,
             "task": digest(self.task.record() | {"name": None}),
-            "protocol": self.sweep.settings.protocol,
+            "protocol": protocol,
+            "training code": code_digest([*modules_of(recipe), type(self.task).__module__]),
         }
-
-    def _first_fit(
-        self, variant: str, recipe: Recipe | None, features: tuple[Feature, ...], parts: dict[str, str]
-    ) -> Fit:
-        parts |= self._common_key_parts
-        parts["features"] = digest(features)
-        parts["training code"] = code_digest([*modules_of(recipe), type(self.task).__module__])
-        for feature in set(features) - self._value_digests.keys():
-            values = values_for((feature,), self.cohort).loc[self.scans.index, feature.name]
-            # Twelve digits, because spreadsheets disturb the last ones.
-            self._value_digests[feature] = digest(values.to_csv(index=False, float_format="%.12g"))
         if features:
-            parts["clinical values"] = digest(*map(self._value_digests.get, features))
-        return Fit(variant, recipe, features, self.splits[0], self.sweep.settings.protocol, self.evaluation, parts)
+            parts["clinical values"] = digest(*map(self._values_digest, features))
+        return Fit(variant, recipe, features, self.splits[0], protocol, self.evaluation, parts)
+
+    def _digest_of_values(self, feature: Feature) -> str:
+        values = values_for((feature,), self.cohort).loc[self.scans.index, feature.name]
+        return digest(values.to_csv(index=False, float_format="%.12g"))  # spreadsheets disturb the last digits
 
     def _tuned(self, candidates: Sequence[Fit], splits: tuple[Split, ...]) -> Iterator[Fit]:
         """One seed's inner fits, and an undecided fit for each of its splits."""
@@ -258,30 +248,7 @@ def in_order(fits: Iterable[Fit]) -> list[Fit]:
     return sorted(fits, key=lambda fit: get_args(SplitKind).index(fit.split.kind))
 
 
-def make_plan(sweep: Sweep, cohort: Cohort, earlier: EarlierSplits | None = None) -> Plan:
-    """Labels the cohort by the sweep's task, and splits its subjects. They keep their `earlier` places."""
-    settings = sweep.settings
-    evaluation = settings.evaluation
-    earlier = earlier or EarlierSplits("", {}, splits_table([]))
-    task = make_task(settings.task, cohort, str(sweep.path))
-    check_sweep_suits(sweep, task)
-    features = tuple(replace(feature, defines_label=task.gives_label_away(feature)) for feature in cohort.features)
-    if features != cohort.features:
-        cohort = replace(cohort, features=features)
-    scans = task.labelled(cohort)
-    test = draw_test_set(cohort, evaluation.test_fraction, earlier.in_test, evaluation.test_draw)
-    draw = partial(draw_splits, task, scans.drop_duplicates("subject"), test, settings, earlier)
-    with naming(sweep.path):
-        plan = Plan(sweep, cohort, task, scans, test, list(draw(evaluation.seeds)), [], evaluation)
-        if sweep.auto_seeds:
-            plan.further_splits.extend(draw(range(FIRST_SEEDS, MOST_SEEDS)))
-        if evaluation.folds > 1:
-            held_out = splits_table(plan.splits[: evaluation.folds]).query("role == 'score'")
-            check_folds_suit(evaluation.metric, task, held_out.merge(plan.first_scans), plan.counted_classes)
-    return plan
-
-
-def values_for(features: tuple[Feature, ...], cohort: Cohort) -> pd.DataFrame:
+def values_for(features: Features, cohort: Cohort) -> pd.DataFrame:
     """The table that a model with these features reads."""
     if features == (AGE,) and AGE not in cohort.features:
         return cohort.scans[["age"]].astype(float)

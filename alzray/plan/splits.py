@@ -95,16 +95,15 @@ def draw_test_set(cohort: Cohort, fraction: float, in_test: Mapping[str, bool], 
 def draw_splits(
     task: Task,
     subjects: pd.DataFrame,
-    test: Set[str],
+    strata: Strata,
     settings: SweepSettings,
     earlier: EarlierSplits,
     seeds: Iterable[int],
 ) -> Iterator[Split]:
-    """Each seed's folds, and then its test split. `subjects` are the first scans of the task."""
+    """Each seed's folds, and then its test split. Of the task's `subjects`, those without `strata` are the test set."""
     evaluation = settings.evaluation
-    development = subjects[~subjects["subject"].isin(test)]
-    strata = task.strata(development)
-    test &= set(subjects["subject"])
+    sites = subjects.set_index("subject")["site"]
+    test = set(sites.index) - strata.keys()
     if len(strata) < evaluation.folds or (evaluation.test == "open" and not test):
         raise InputError(
             f"{len(strata)} subjects for {evaluation.folds} folds and {len(test)} for the test are too few. "
@@ -124,7 +123,7 @@ def draw_splits(
         if evaluation.folds > 1:
             known = earlier.folds(seed, evaluation.folds)
             if evaluation.by_site:
-                fold_of = _folds_by_site(development.set_index("subject")["site"], evaluation.folds, known, seed)
+                fold_of = _folds_by_site(sites.drop(list(test)), evaluation.folds, known, seed)
             else:
                 fold_of = _deal(strata, Counter(list(strata)), evaluation.folds, known, f"folds {seed}")
             for fold in range(evaluation.folds):
@@ -185,6 +184,9 @@ def splits_table(splits: Iterable[Split]) -> pd.DataFrame:
         for subject in subjects
     ]
     return pd.DataFrame(rows, columns=["seed", "split", "fold", "subject", "role"])
+
+
+NO_EARLIER_SPLITS = EarlierSplits("", {}, splits_table([]))
 
 
 def _ordered(subjects: Iterable[str]) -> Names:

@@ -139,14 +139,12 @@ class Classification(Task):
         return cohort.scans.assign(label=cohort.scans[column].astype(object).map(class_of)).dropna(subset="label")
 
     def audit_scores(self, development: DataFrame, subjects: DataFrame) -> AuditScores:
-        from pandas import CategoricalDtype, get_dummies
-
         from alzray.tasks.audit.classes import ClassScores, DiagnosisScores
 
         scans = development[~development["label"].isin(small_classes(self.class_sizes(subjects)))]
-        labels = scans["label"].astype(CategoricalDtype(self.classes)).cat.remove_unused_categories()
+        labels = scans["label"].astype("category").cat.set_categories(self.classes)
         scores = ClassScores if self.request.follow_up else DiagnosisScores
-        return scores(scans, labels, dict(get_dummies(scans["label"])))
+        return scores(scans, labels, {name: labels == name for name in sorted(set(labels))})
 
     def strata(self, first_scans: DataFrame) -> Strata:
         return strata_of(first_scans.set_index("subject")[["label", "diagnosis", "stage"]])

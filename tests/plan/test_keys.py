@@ -74,6 +74,14 @@ def with_edited(monkeypatch, module):
     monkeypatch.setattr(code, "_sources_at_first_use", lambda: sources | {module: sources[module] + "\nEDITED = 1"})
 
 
+@pytest.mark.parametrize("model", [{}, {"backbone": "none", "estimator": "svm"}])
+def test_every_module_that_the_key_names_exists(model):
+    """One that has moved would drop out of the key without a word."""
+    recipe = plan_of(model=model).sweep.base
+    named = {*code.modules_of(None), *code.modules_of(recipe), *code.OBSERVERS, code.FROM_TIMM}
+    assert not named - code._present_sources().keys()
+
+
 def test_the_key_covers_all_code_that_a_fit_runs(tmp_path, monkeypatch):
     """Whatever is called between the plan and the result, as Python's own profiler sees it."""
     model = {"backbone": "test_resnet", "cbam": True, "fusion": "mgca", "embedding": 16, "freeze": "layer2"}

@@ -28,7 +28,9 @@ class ClassScores(AuditScores):
         auc, _, tells = score
         if in_cdr:
             return f"{tells}, being a part of the CDR"
-        return tells if auc >= DETERMINES_LABEL else ""
+        if auc >= DETERMINES_LABEL:
+            return tells
+        return ""
 
     def age(self, ages: Series) -> Score | None:
         groups = ages.groupby(self.labels, observed=True).agg(["mean", "var"]).dropna()

@@ -54,9 +54,11 @@ class NumberScores(AuditScores):
 
     def age(self, ages: Series) -> Score | None:
         strength, notable, text = self.column("Age", ages)
+        if not strength:
+            return None
         if notable:
             text += ". A model can score by age alone, which the age baseline shows"
-        return (strength, notable, f"{text}.") if strength else None
+        return strength, notable, f"{text}."
 
     def sex(self, is_woman: Series) -> Score | None:
         gap = self._gap(is_woman)
