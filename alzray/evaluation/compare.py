@@ -1,7 +1,9 @@
 """The paired comparison, for predictions from anywhere."""
 
+from collections.abc import Sequence
+
 import numpy as np
-import pandas as pd
+from pandas import DataFrame, Series, to_numeric
 
 from alzray.config.sweep import Metric
 from alzray.errors import InputError, suggest
@@ -15,7 +17,7 @@ KEYS = ("variant", "seed", "split", "fold", "subject", "label")
 
 
 def compare(
-    predictions: pd.DataFrame, variant: str, against: str, split: str = "cv", metric: Metric | None = None
+    predictions: DataFrame, variant: str, against: str, split: str = "cv", metric: Metric | None = None
 ) -> Difference:
     """Test whether one recipe scores better than another, allowing for the subjects and for the luck of training.
 
@@ -45,61 +47,61 @@ def compare(
     if metric not in task.metrics:
         raise InputError(f"There is no metric {metric!r} for these predictions. {suggest(str(metric), task.metrics)}")
     names = str(variant), str(against)
-    for key, name in (("variant", names[0]), ("variant", names[1]), ("split", split)):
-        if name not in table[key].array:
-            raise InputError(f"The predictions have no {key} {name!r}. {suggest(name, table[key].unique())}")
-    for name in _absent(table, names, split):
-        raise InputError(f"The variant {name!r} has no predictions in the split {split!r}.")
+    for name in names:
+        for key, value in {"variant": name, "split": split}.items():
+            if value not in table[key].array:
+                raise InputError(f"The predictions have no {key} {value!r}. {suggest(value, table[key].unique())}")
+        if name not in table.variant[table.split == split].array:
+            raise InputError(f"The variant {name!r} has no predictions in the split {split!r}.")
     one, other = _paired(table, task, names, split)
     return one.minus(other, metric)
 
 
-def _read(predictions: pd.DataFrame, task: Task) -> pd.DataFrame:
-    """The columns that matter. Predictions become numbers, and `target` holds the labels that the task can score."""
+def _read(predictions: DataFrame, task: Task) -> DataFrame:
+    """The columns that matter. Predictions become numbers, and a label that the task cannot score is missing."""
     for name in (*KEYS, *task.columns):
         if name not in predictions:
             raise InputError(f"The predictions lack the column {name!r}. They need {', '.join(KEYS)}.")
         if list(predictions).count(name) > 1:
             raise InputError(f"The predictions have two columns named {name!r}. Keep one.")
     table = predictions.reset_index(drop=True)
-    numbers = table[task.columns].apply(pd.to_numeric, errors="coerce").astype(float)
+    numbers = table[task.columns].apply(to_numeric, errors="coerce").astype(float)
     table = table[list(KEYS)].astype({"variant": str, "split": str}).join(numbers)
-    return table.assign(target=task.read_labels(table.label))
+    return table.assign(label=task.read_labels(table.label))
 
 
-def _absent(table: pd.DataFrame, names: tuple[str, str], split: str) -> list[str]:
-    return [name for name in names if name not in table.variant[table.split == split].array]
-
-
-def _paired(table: pd.DataFrame, task: Task, names: tuple[str, str], split: str) -> list[Predictions]:
+def _paired(table: DataFrame, task: Task, names: tuple[str, str], split: str) -> list[Predictions]:
     """Both variants' predictions. Those of a held-out set get their cross-validation too, where the table has it."""
     rows = table[table.variant.isin(names) & (table.split == split)]
+    _check(rows, task, split)
+    places = {key: rows[key].factorize(sort=True)[0] for key in ("seed", "fold")}
+    development: Sequence[Predictions | None] = [None, None]
     if split != "cv":
-        rows = rows.assign(fold=0)
-    _check(rows, task)
-    development: list[Predictions] | list[None] = [None, None]
-    if split != "cv" and not _absent(table, names, "cv"):
-        development = _paired(table, task, names, "cv")
+        places["fold"] = 0
+        if set(names) <= set(table.variant[table.split == "cv"]):
+            development = _paired(table, task, names, "cv")
     cohort = table[table.split.isin(OWN_SPLITS if split in OWN_SPLITS else [split])]
-    counted = task.counted_groups(
-        cohort[["subject", "target"]].dropna().drop_duplicates().rename(columns={"target": "label"})
-    )
-    rows = rows.assign(label=rows.target, **{key: rows[key].factorize(sort=True)[0] for key in ("seed", "fold")})
+    counted = task.counted_groups(cohort[["subject", "label"]].dropna().drop_duplicates())
     return [
-        Predictions.of(rows[rows.variant == name], task, counted, development=in_folds)
+        Predictions.of(rows.assign(**places)[rows.variant == name], task, counted, development=in_folds)
         for name, in_folds in zip(names, development, strict=True)
     ]
 
 
-def _check(rows: pd.DataFrame, task: Task) -> None:
+def _check(rows: DataFrame, task: Task, split: str) -> None:
     """Raises InputError unless both scored the same subjects, once a seed, with the same labels and folds."""
 
-    def refuse(is_bad: pd.Series, problem: str, advice: str) -> None:
+    def refuse(is_bad: Series, problem: str, advice: str) -> None:
         for row in rows[is_bad].itertuples():
             raise InputError(f"{problem}: variant {row.variant}, seed {row.seed}, subject {row.subject}. {advice}")
 
-    for key in KEYS:
+    for key in ("seed", "subject", "fold") if split == "cv" else ("seed", "subject"):
         refuse(rows[key].isna(), f"A row has no {key}", "Fill it in.")
+    refuse(
+        rows.label.isna(),
+        f"A row has no label that {', '.join(task.columns)} can predict",
+        "Each class needs a column of probabilities, such as p_AD, and a regression's label is a number.",
+    )
     for column in task.columns:
         refuse(~np.isfinite(rows[column]), f"{column} is missing or is no number", "Fill it in.")
     refuse(
@@ -115,10 +117,5 @@ def _check(rows: pd.DataFrame, task: Task) -> None:
     )
     for key in ("fold", "label"):
         refuse(places[key].transform("nunique") > 1, f"The two variants differ in the {key}", "Give both the same.")
-    for label in rows.label[rows.target.isna()]:
-        raise InputError(
-            f"The label {label!r} is not one that {', '.join(task.columns)} can predict. Each class needs a column of "
-            "probabilities, such as p_AD, and a regression's label is a number."
-        )
     by_subject = rows.groupby("subject", observed=True)
-    refuse(by_subject.target.transform("nunique") > 1, "A subject's label differs between seeds", "Give it one.")
+    refuse(by_subject.label.transform("nunique") > 1, "A subject's label differs between seeds", "Give it one.")

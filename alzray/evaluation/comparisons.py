@@ -5,7 +5,7 @@ from enum import StrEnum, auto
 from math import inf, isnan, nan
 from typing import Any
 
-import pandas as pd
+from pandas import DataFrame
 
 from alzray.config.sweep import Metric
 from alzray.evaluation.design import Arm, Contrast, Design, Family, Pair
@@ -41,8 +41,7 @@ COLUMNS = [
     "margin_more_seeds",  # the margin to expect from `more_seeds`
     "margin_no_luck",
     "subjects_needed",
-    "gain_ruled_out",  # NaN for a clear difference or a wide interval
-    "loss_ruled_out",
+    "ruled_out",  # the "gain" and the "loss" that an unclear difference's interval excludes, where it is narrow
 ]
 
 
@@ -84,7 +83,7 @@ def comparisons_frame(
     splits: Iterable[str],
     metric: Metric,
     further: Iterable[Pair] = (),
-) -> pd.DataFrame:
+) -> DataFrame:
     """Tests all that a sweep compares, and any further pairs. The result has a row per contrast and split.
 
     `predictions` has the complete variants, by variant and split. A contrast that needs another has NaN for its
@@ -99,7 +98,7 @@ def comparisons_frame(
                 one for key, (family, one) in members.items() if family == contrast.family and key != contrast.key
             ]
             rows.append(_row(contrast, result, others, design.arms, split) | {"metric": metric})
-    return pd.DataFrame(rows, columns=COLUMNS).astype({"is_repeat": bool, "is_clear": bool})
+    return DataFrame(rows, columns=COLUMNS).astype({"is_repeat": bool, "is_clear": bool})
 
 
 def _test(contrast: Contrast, predictions: ByPlace, split: str, metric: Metric) -> Difference:
@@ -131,21 +130,18 @@ def _row(
 
     added = [name for name, weight in contrast.weights.items() if weight > 0]
     subtracted = [name for name in contrast.weights if name not in added]
-    adds: list[str] = []
-    lacks: list[str] = []
+    row = contrast._asdict() | {name: getattr(result, name) for name in FROM_DIFFERENCE}
+    row |= {"adds": [], "lacks": [], "ruled_out": {}}
     if contrast.effect and not contrast.effect.is_main:
         if not limit:
             verdict = Verdict.POSITIVE if result.difference > 0 else Verdict.NEGATIVE
     elif sides:
         # A main effect's combinations pair up, and each pair differs in its factor alone.
         for one, other in zip(added, subtracted, strict=True):
-            adds, lacks = _only_in(arms[one], arms[other]), _only_in(arms[other], arms[one])
-            if adds or lacks:
-                break
-
-    row = contrast._asdict() | {name: getattr(result, name) for name in FROM_DIFFERENCE}
+            if not (row["adds"] or row["lacks"]):
+                row |= {"adds": _only_in(arms[one], arms[other]), "lacks": _only_in(arms[other], arms[one])}
     if verdict == Verdict.UNCLEAR:
-        row |= _if_unclear(result)
+        row |= {"subjects_needed": result.subjects_needed, "ruled_out": _ruled_out(result)}
     return row | {
         "variant": added[0],
         "against": subtracted[0],
@@ -157,8 +153,6 @@ def _row(
         "withheld": withheld,
         "limit": withheld or limit,
         "cut_short": cut_short,
-        "adds": adds,
-        "lacks": lacks,
         "has_terms": bool(result.uncertainty),
         "margin_more_seeds": result.margin_with(more_seeds(result.seeds)),
         "margin_no_luck": result.margin_with(inf),
@@ -188,14 +182,11 @@ def _verdict(result: Difference, p_holm: float, selected: bool, withheld: Limit)
     return Verdict.UNCLEAR, Limit.LUCK if result.luck >= MOSTLY_LUCK else Limit.SUBJECTS
 
 
-def _if_unclear(result: Difference) -> dict[str, float]:
-    """The subjects that would show the gap, and the gain and the loss that a narrow interval excludes."""
-    row = {"subjects_needed": result.subjects_needed}
+def _ruled_out(result: Difference) -> dict[str, float]:
+    """The gain and the loss that a narrow interval excludes."""
     gain, loss = (result.high, -result.low) if result.higher_is_better else (-result.low, result.high)
-    for name, end in {"gain_ruled_out": gain, "loss_ruled_out": loss}.items():
-        if end > 0 and min(end, result.margin) <= NARROW * result.scale:
-            row[name] = end
-    return row
+    ends = {"gain": gain, "loss": loss}
+    return {side: end for side, end in ends.items() if end > 0 and min(end, result.margin) <= NARROW * result.scale}
 
 
 def _only_in(arm: Arm, other: Arm) -> list[str]:

@@ -53,15 +53,16 @@ class Design(NamedTuple):
     leading_fused: str | None
     factorial: Factorial | None
 
-    def rows_of(self, table: TableSettings) -> list[RowSettings]:
-        """A table's own rows, and then the baselines."""
+    def rows_of(self, table: TableSettings) -> list[tuple[str, str, str | None]]:
+        """The variant, the reference and any own label of a table's rows, and then of the other baselines."""
         named = [row.variant for row in table.rows]
-        baselines = [RowSettings(variant=name) for name in self._of_kind("baseline") if name not in named]
-        return [row for row in (*table.rows, *baselines) if row.variant in self.arms]
+        rows = [*table.rows, *(RowSettings(variant=name) for name in self._of_kind("baseline") if name not in named)]
+        return [
+            (row.variant, row.against or table.against or "", row.label) for row in rows if row.variant in self.arms
+        ]
 
     def pairs_of(self, *tables: TableSettings) -> list[Pair]:
-        """A pair for each row."""
-        return [(row.variant, row.against or table.against or "") for table in tables for row in self.rows_of(table)]
+        return [row[:2] for table in tables for row in self.rows_of(table)]
 
     def mri_pairs(self, fused: str) -> list[Pair]:
         """A fused model against the clinical baselines, and the leading one against its image controls too."""

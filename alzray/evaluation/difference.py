@@ -1,7 +1,7 @@
 """The difference between two recipes, and what limits it."""
 
-import math
 from dataclasses import dataclass, field
+from math import inf, nan
 
 from alzray.evaluation.intervals import ALPHA, Estimate
 from alzray.evaluation.uncertainty import Uncertainty
@@ -48,7 +48,7 @@ class Difference:
     @property
     def luck(self) -> float:
         """The share of the variance that is the luck of training, which more seeds remove. It needs two seeds."""
-        return self.uncertainty.luck if self.uncertainty and self.seeds > 1 else math.nan
+        return self.uncertainty.luck if self.uncertainty and self.seeds > 1 else nan
 
     def margin_with(self, seeds: float) -> float:
         """Forecast the margin with more seeds.
@@ -63,7 +63,7 @@ class Difference:
             >>> result.margin_with(10)
         """
         if not self.uncertainty or self.seeds == 1:
-            return math.nan
+            return nan
         forecast = self.uncertainty.estimate(self.difference, seeds).margin
         # In a tiny cohort the degrees of freedom can fall by more than the variance does.
         return min(forecast, self.margin) if seeds > self.seeds else forecast
@@ -75,10 +75,10 @@ class Difference:
         NaN for a gap that is shown already, and infinite for one that no cohort would show.
         """
         if not self.p >= ALPHA:
-            return math.nan
+            return nan
         needed = self.subjects * self.estimate.detectable**2
         if needed >= MOST_SUBJECTS * self.difference**2:
-            return math.inf
+            return inf
         return float(f"{needed / self.difference**2:.2g}")
 
     @property
@@ -88,4 +88,4 @@ class Difference:
         NaN where it has found one, and where no gap could be so large.
         """
         smallest = self.estimate.detectable
-        return smallest if self.p >= ALPHA and 0 < smallest < LARGEST_GAP * self.scale else math.nan
+        return smallest if self.p >= ALPHA and 0 < smallest < LARGEST_GAP * self.scale else nan

@@ -1,8 +1,8 @@
 """Estimates with their intervals and p-values."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from math import isinf, isnan, nan, sqrt
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -11,8 +11,7 @@ ALPHA = 0.05
 POWER = 0.8
 
 
-@dataclass(frozen=True)
-class Estimate:
+class Estimate(NamedTuple):
     """A value with its standard error, which is NaN where the data give none."""
 
     value: float
@@ -40,8 +39,8 @@ class Estimate:
 def plain_t(values: np.ndarray) -> Estimate:
     """The papers' estimate, which takes the folds for independent samples."""
     if len(values) < 2:
-        return Estimate(float(values[0]) if len(values) else math.nan, math.nan, math.nan)
-    return Estimate(float(values.mean()), math.sqrt(values.var(ddof=1) / len(values)), len(values) - 1)
+        return Estimate(float(values[0]) if len(values) else nan, nan, nan)
+    return Estimate(float(values.mean()), sqrt(values.var(ddof=1) / len(values)), len(values) - 1)
 
 
 def clopper_pearson(hits: float, trials: float) -> tuple[float, float]:
@@ -55,8 +54,8 @@ def bounded_interval(estimate: Estimate, subjects: float) -> tuple[float, float]
 
     Unlike value ± margin it does not collapse near 1, where a lucky sample shows almost no spread.
     """
-    if math.isnan(estimate.margin):
-        return math.nan, math.nan
+    if isnan(estimate.margin):
+        return nan, nan
     share = min(estimate.value, 1)
     trials = subjects
     if estimate.margin > 1e-9:
@@ -67,13 +66,13 @@ def bounded_interval(estimate: Estimate, subjects: float) -> tuple[float, float]
 def interval_within(estimate: Estimate, low: float, high: float) -> tuple[float, float]:
     """For any other score with an end. It is symmetric where that end is infinitely far: a logarithm, or Fisher's z."""
     value = estimate.value
-    if math.isnan(estimate.margin):
-        return math.nan, math.nan
+    if isnan(estimate.margin):
+        return nan, nan
     if not low < value < high:
         return value, value
     steps = np.array([-1, 1]) * estimate.margin
-    if math.isinf(high - low):
-        end = high if math.isinf(low) else low
+    if isinf(high - low):
+        end = high if isinf(low) else low
         steps /= value - end
         # Beyond a factor of e it follows the tangent, or two or three sites would give an end in the millions.
         ends = end + (value - end) * np.exp(np.minimum(steps, 1)) * np.maximum(steps, 1)

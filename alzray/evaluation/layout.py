@@ -5,6 +5,7 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
+from numpy import ndarray
 from scipy import special
 
 GROUPED_BELOW = 1e-4  # how unlikely the overlap of two seeds' folds must be, had they been drawn at random
@@ -17,12 +18,12 @@ class Layout:
     """
 
     def __init__(
-        self, subjects: np.ndarray, seeds: np.ndarray, folds: np.ndarray, labels: np.ndarray, counted: Sequence[int]
+        self, subjects: ndarray, seeds: ndarray, folds: ndarray, labels: ndarray, counted: Sequence[int]
     ) -> None:
-        subject, seed, fold = (np.unique(values, return_inverse=True)[1] for values in (subjects, seeds, folds))
+        subject, seed, fold = map(_numbered, (subjects, seeds, folds))
         self.subjects = int(subject.max()) + 1
         self.seeds = int(seed.max()) + 1
-        _, self.fit_of_row = np.unique(seed * (fold.max() + 1) + fold, return_inverse=True)
+        self.fit_of_row = _numbered(seed * (fold.max() + 1) + fold)
         _, rows, self.entry_of_row = np.unique(
             self.fit_of_row * self.subjects + subject, return_index=True, return_inverse=True
         )
@@ -31,7 +32,7 @@ class Layout:
         self.seed = seed[rows]
         self.fit = self.fit_of_row[rows]
         self.label = labels[rows]
-        self.seed_of_fit = self.seed[np.searchsorted(self.fit, np.arange(self.fit.max() + 1))]
+        self.seed_of_fit = self.seed[np.unique(self.fit, return_index=True)[1]]
         self.cell = self.fit * (labels.max() + 1) + self.label
         self.cell_size = np.bincount(self.cell)[self.cell]
         self.is_counted = np.isin(self.label, counted)
@@ -44,13 +45,13 @@ class Layout:
         """Per seed."""
         return len(self.seed_of_fit) / self.seeds
 
-    def by_seed_and_subject(self, values: np.ndarray) -> np.ndarray:
+    def by_seed_and_subject(self, values: ndarray) -> ndarray:
         """The entries' values, summed into a matrix."""
         sums = np.bincount(self.seed * self.subjects + self.subject, values, self.seeds * self.subjects)
         return sums.reshape(self.seeds, self.subjects)
 
     @cached_property
-    def groups(self) -> np.ndarray | None:
+    def groups(self) -> ndarray | None:
         """By subject, the group that it shares a fold with under every seed. None if seeds deal subjects afresh.
 
         Folds by site keep groups together, and so do seeds that change only the weights. What sets such groups
@@ -60,7 +61,7 @@ class Layout:
             return None
         fit_of = np.zeros((self.seeds, self.subjects), int)
         fit_of[self.seed, self.subject] = self.fit
-        fold_of = np.array([np.unique(fits, return_inverse=True)[1] for fits in fit_of])
+        fold_of = list(map(_numbered, fit_of))
         statistic = 0.0
         freedom = 0
         for one, other in pairwise(fold_of):
@@ -74,3 +75,8 @@ class Layout:
         if groups.max() < self.folds or special.chdtrc(freedom, statistic) < GROUPED_BELOW:
             return groups
         return None
+
+
+def _numbered(values: ndarray) -> ndarray:
+    """Each value's place among the distinct ones."""
+    return np.unique(values, return_inverse=True)[1]

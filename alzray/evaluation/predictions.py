@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import isnan, nan, sqrt
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy import ndarray
 
 from alzray.evaluation.difference import Difference
 from alzray.evaluation.intervals import Estimate, bounded_interval, interval_within, plain_t
@@ -40,7 +41,7 @@ class Score(NamedTuple):
     subjects: int
 
 
-def label_scale(labels: np.ndarray) -> float:
+def label_scale(labels: ndarray) -> float:
     """Their mean absolute deviation, or 1 where they do not vary."""
     return float(np.abs(labels - labels.mean()).mean()) if np.ptp(labels) else 1.0
 
@@ -49,11 +50,11 @@ def label_scale(labels: np.ndarray) -> float:
 class Predictions:
     """One recipe's predictions on one split. Each array has a row per seed and scored subject, or slice."""
 
-    subjects: np.ndarray
-    seeds: np.ndarray
-    folds: np.ndarray
-    labels: np.ndarray  # the task's targets, such as class indices
-    predictions: np.ndarray  # the task's columns, such as probabilities
+    subjects: ndarray
+    seeds: ndarray
+    folds: ndarray
+    labels: ndarray  # the task's targets, such as class indices
+    predictions: ndarray  # the task's columns, such as probabilities
     counted: Sequence[int]  # the classes in macro scores
     cross_validated: bool
     papers_test: bool = False  # across folds, use the plain t-test
@@ -89,7 +90,7 @@ class Predictions:
         return Layout(self.subjects, self.seeds, self.folds, self.task.class_indices(self.labels), self.counted)
 
     @cached_property
-    def class_sizes(self) -> np.ndarray:
+    def class_sizes(self) -> ndarray:
         """Subjects per class."""
         return np.bincount(self.layout.label_of_subject, minlength=self.predictions.shape[1])
 
@@ -97,11 +98,6 @@ class Predictions:
     def size(self) -> int:
         """The number of subjects."""
         return self.layout.subjects
-
-    @property
-    def left_out(self) -> list[int]:
-        """The classes that have subjects here, and that macro scores leave out."""
-        return [index for index, size in enumerate(self.class_sizes) if size and index not in self.counted]
 
     def unscored(self, metric: Metric) -> int:
         """How many fits have no score."""
@@ -114,7 +110,7 @@ class Predictions:
 
     def score(self, metric: Metric) -> Score:
         by_fit = self._variation(metric).scores
-        sd = by_fit.std(ddof=1) if self.cross_validated and len(by_fit) > 1 else math.nan
+        sd = by_fit.std(ddof=1) if self.cross_validated and len(by_fit) > 1 else nan
         return Score(metric, self.mean(metric), sd, *self.interval(metric), self.size)
 
     def mean(self, metric: Metric) -> float:
@@ -132,7 +128,7 @@ class Predictions:
         estimate, _ = self._estimate(metric, self._variation(metric), in_folds)
         if self.cross_validated:
             widening = self.task.widening_in_folds(metric, self.labels, self.predictions)
-            estimate = replace(estimate, error=widening * estimate.error)
+            estimate = estimate._replace(error=widening * estimate.error)
         info = METRIC_INFO[metric]
         if (info.low, info.high) == (0, 1):
             low, high = bounded_interval(estimate, self._worth(metric))
@@ -174,15 +170,7 @@ class Predictions:
         high = min(estimate.value + estimate.margin, largest)
         counts = first.size, first.layout.seeds
         return Difference(
-            estimate.value,
-            low,
-            high,
-            estimate.p,
-            *counts,
-            estimate,
-            uncertainty,
-            info.higher_is_better,
-            scale,
+            estimate.value, low, high, estimate.p, *counts, estimate, uncertainty, info.higher_is_better, scale
         )
 
     def _estimate_of_difference(
@@ -192,13 +180,13 @@ class Predictions:
         # Near a perfect score a lucky sample shows almost no spread, so allow for one unseen disagreement.
         allowance = (scale / self._worth(metric)) ** 2 + self.fold_bias(metric) ** 2
         if not luck_is_known(variation, in_folds):
-            return replace(estimate, error=math.nan), None
+            return estimate._replace(error=nan), None
         if estimate.error < NEGLIGIBLE * scale:
             # The same gap everywhere is chance more often than certainty: count it as a share of the subjects.
             gap = round(estimate.value / scale, 9)
             share = min(abs(gap), 0.5)
-            error = math.sqrt(scale**2 * share * (1 - share) / self._worth(metric) + allowance)
-            return replace(estimate, value=gap * scale, error=error), None
+            error = sqrt(scale**2 * share * (1 - share) / self._worth(metric) + allowance)
+            return estimate._replace(value=gap * scale, error=error), None
         if not uncertainty:
             return estimate, None
         if in_folds and self.layout.seeds == 1 and not METRIC_INFO[metric].by_rank:
@@ -206,15 +194,13 @@ class Predictions:
         uncertainty = uncertainty.plus(allowance)
         return uncertainty.estimate(estimate.value), uncertainty
 
-    def where(self, keep: np.ndarray) -> Predictions:
+    def where(self, keep: ndarray) -> Predictions:
         arrays = ("subjects", "seeds", "folds", "labels", "predictions")
         return replace(self, **{name: getattr(self, name)[keep] for name in arrays})
 
-    def each_seed(self) -> Iterator[Predictions]:
-        return (self.where(self.seeds == seed) for seed in np.unique(self.seeds))
-
-    def each_fit(self) -> Iterator[Predictions]:
-        return (self.where(self.layout.fit_of_row == fit) for fit in np.unique(self.layout.fit))
+    def each(self, groups: ndarray) -> list[Predictions]:
+        """Splits them by a value of each row, such as its seed or its fit."""
+        return [self.where(groups == group) for group in np.unique(groups)]
 
     def of_class(self, index: int) -> Predictions:
         """Whose macro scores are those of one class against the rest."""
@@ -231,7 +217,7 @@ class Predictions:
             development=self.development and self.development.of_the_rest(index),
         )
 
-    def of_subgroup(self, keep: np.ndarray, metric: Metric) -> Predictions:
+    def of_subgroup(self, keep: ndarray, metric: Metric) -> Predictions:
         """A subgroup is too small to be cut into folds, so they are pooled.
 
         For AUC a probability first becomes its rank within its fit, since two fits' probabilities differ in scale.
@@ -249,8 +235,8 @@ class Predictions:
         if self.cross_validated and self.papers_test:
             return plain_t(variation.scores), None
         freedom = self._freedom(metric)
-        if math.isnan(variation.mean) or math.isnan(freedom):
-            return Estimate(variation.mean, math.nan, math.nan), None
+        if isnan(variation.mean) or isnan(freedom):
+            return Estimate(variation.mean, nan, nan), None
         if self.cross_validated and variation.folds > 1:
             uncertainty = across_folds(variation, freedom)
         else:
@@ -272,11 +258,11 @@ class Predictions:
         return chance is not None and self.mean(metric) < chance
 
     @cached_property
-    def _ranks(self) -> np.ndarray:
+    def _ranks(self) -> ndarray:
         return centred_ranks(self.layout, self.task.apart_from_labels(self.labels, self.predictions))
 
     @cached_property
-    def _constants(self) -> np.ndarray:
+    def _constants(self) -> ndarray:
         """By row, the best constant prediction: first from its seed's other folds, then from everyone."""
         fits = self.layout.fit_of_row
         seeds = self.layout.seed_of_row
@@ -284,7 +270,7 @@ class Predictions:
         constants = [self.task.constant_prediction(part, self.predictions.shape[1]) for part in (*parts, self.labels)]
         return np.array(constants)[[fits, np.full_like(fits, -1)]]
 
-    def _sizes(self, metric: Metric) -> np.ndarray:
+    def _sizes(self, metric: Metric) -> ndarray:
         """Of the groups of subjects that a metric weighs alike, in the folds that have a score."""
         scored = np.isfinite(self._variation(metric).by_fit)[self.layout.fit]
         sizes = np.bincount(self.layout.label, scored, len(self.class_sizes))[list(self.counted)] / self.layout.seeds
@@ -300,7 +286,7 @@ class Predictions:
     def _freedom(self, metric: Metric) -> float:
         """Welch's degrees of freedom. NaN where a class has one subject, who shows no spread."""
         sizes = self._sizes(metric)
-        return float((1 / sizes).sum() ** 2 / (1 / (sizes**2 * (sizes - 1))).sum()) if sizes.min() > 1 else math.nan
+        return float((1 / sizes).sum() ** 2 / (1 / (sizes**2 * (sizes - 1))).sum()) if sizes.min() > 1 else nan
 
 
 ByPlace = dict[tuple[str, str], Predictions]  # by variant and split

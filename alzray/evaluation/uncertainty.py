@@ -3,8 +3,8 @@
 benchmarks/statistics_simulation.py measures how often the intervals and tests that follow are wrong.
 """
 
-import math
-from dataclasses import dataclass, replace
+from math import inf, sqrt
+from typing import NamedTuple
 
 from scipy import special
 
@@ -12,8 +12,7 @@ from alzray.evaluation.intervals import ALPHA, Estimate
 from alzray.evaluation.variation import Variation
 
 
-@dataclass(frozen=True)
-class Term:
+class Term(NamedTuple):
     """A variance of `lasting + luck / seeds`."""
 
     lasting: float
@@ -24,8 +23,7 @@ class Term:
         return self.lasting + self.luck / seeds
 
 
-@dataclass(frozen=True)
-class Uncertainty:
+class Uncertainty(NamedTuple):
     subjects: Term  # measured between the subjects of a fit
     fits: Term  # what whole fits, seeds or sites differ by beyond that
     seeds: int
@@ -37,7 +35,7 @@ class Uncertainty:
         return (self.subjects.luck + self.fits.luck) / self.seeds / total
 
     def plus(self, lasting: float) -> "Uncertainty":
-        return replace(self, subjects=replace(self.subjects, lasting=self.subjects.lasting + lasting))
+        return self._replace(subjects=self.subjects._replace(lasting=self.subjects.lasting + lasting))
 
     def estimate(self, value: float, seeds: float | None = None) -> Estimate:
         """With Satterthwaite's degrees of freedom. Another number of seeds gives a forecast."""
@@ -45,11 +43,11 @@ class Uncertainty:
         subjects = self.subjects.variance(seeds)
         fits = self.fits.variance(seeds)
         if not fits:
-            return Estimate(value, math.sqrt(subjects), self.subjects.freedom)
+            return Estimate(value, sqrt(subjects), self.subjects.freedom)
         # More seeds are more fits, but not more sites.
         fits_freedom = self.fits.freedom * (1 if self.fits.lasting else seeds / self.seeds)
         freedom = (subjects + fits) ** 2 / (subjects**2 / self.subjects.freedom + fits**2 / fits_freedom)
-        return Estimate(value, math.sqrt(subjects + fits), freedom)
+        return Estimate(value, sqrt(subjects + fits), freedom)
 
 
 def across_folds(variation: Variation, freedom: float) -> Uncertainty:
@@ -91,7 +89,7 @@ def on_held_out(variation: Variation, in_folds: Variation | None, freedom: float
     subjects = Term(lasting * (1 + trained_on) + variation.between_classes, luck, freedom)
 
     # Few seeds may agree by chance, and a refit may be luckier than a fold's fit, so the larger estimate counts.
-    fits = Term(0, 0, math.inf)
+    fits = Term(0, 0, inf)
     if in_folds and in_folds.between_fits > in_folds.between_subjects:
         one_fit = (in_folds.between_fits - in_folds.between_subjects) * in_folds.folds
         fits = Term(0, one_fit, len(in_folds.scores) - 1)
@@ -109,7 +107,7 @@ def with_refit_luck(uncertainty: Uncertainty, variation: Variation, in_folds: Va
     chance = variation.between_subjects + in_folds.between_fits
     departure = (variation.mean - in_folds.mean) ** 2 - chance
     if departure > uncertainty.fits.luck:
-        return replace(uncertainty, fits=Term(0, departure, len(in_folds.scores)))
+        return uncertainty._replace(fits=Term(0, departure, len(in_folds.scores)))
     return uncertainty
 
 

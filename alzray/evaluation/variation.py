@@ -1,17 +1,18 @@
 """How a score, or a difference of two, varies between subjects, fits and seeds."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import nan
 
 import numpy as np
+from numpy import ndarray
 
 from alzray.evaluation.layout import Layout
 from alzray.tasks.metrics import count_below, ratio
 
 
-def centred_ranks(layout: Layout, predictions: np.ndarray) -> np.ndarray:
+def centred_ranks(layout: Layout, predictions: ndarray) -> ndarray:
     """By class probability, seed and subject: its rank within the seed, less the mean rank of the subject's class."""
     everyone = np.ones(len(predictions), bool)
     rows = layout.by_seed_and_subject(np.bincount(layout.entry_of_row))
@@ -30,13 +31,13 @@ class Variation:
     """Unless it says otherwise, a variance here is that of one seed's mean over its folds."""
 
     layout: Layout
-    by_fit: np.ndarray  # the scores; NaN for a fit that has none
-    changes: np.ndarray  # by entry of the layout: its part in its fit's score
-    ranks: np.ndarray  # from `centred_ranks`
+    by_fit: ndarray  # the scores; NaN for a fit that has none
+    changes: ndarray  # by entry of the layout: its part in its fit's score
+    ranks: ndarray  # from `centred_ranks`
     unseen: float = 0  # a variance that the training set causes, and that seeds do not repeat
 
     @classmethod
-    def of(cls, layout: Layout, by_fit: np.ndarray, jackknife: np.ndarray, ranks: np.ndarray) -> "Variation":
+    def of(cls, layout: Layout, by_fit: ndarray, jackknife: ndarray, ranks: ndarray) -> "Variation":
         cell_of_row = layout.cell[layout.entry_of_row]
         rows = np.bincount(cell_of_row)[cell_of_row]
         # Leaving one of n rows out moves a mean n / (n - 1) times as far as that row's own part in it.
@@ -51,13 +52,13 @@ class Variation:
         return cls(terms[0][1].layout, by_fit, changes, ranks, sum(weight**2 * term.unseen for weight, term in terms))
 
     @cached_property
-    def scores(self) -> np.ndarray:
+    def scores(self) -> ndarray:
         """Of the fits that have one."""
         return self.by_fit[np.isfinite(self.by_fit)]
 
     @property
     def mean(self) -> float:
-        return float(self.scores.mean()) if len(self.scores) else math.nan
+        return float(self.scores.mean()) if len(self.scores) else nan
 
     @property
     def folds(self) -> float:
@@ -65,7 +66,7 @@ class Variation:
         return len(self.scores) / self.layout.seeds
 
     @cached_property
-    def by_seed(self) -> np.ndarray:
+    def by_seed(self) -> ndarray:
         sums = np.bincount(self.layout.seed_of_fit, np.nan_to_num(self.by_fit))
         return ratio(sums, np.bincount(self.layout.seed_of_fit, np.isfinite(self.by_fit)))
 
@@ -99,15 +100,15 @@ class Variation:
     @property
     def between_fits(self) -> float:
         """From how the fits' scores differ, for whatever reason."""
-        return float(self.scores.var(ddof=1) / self.folds) if len(self.scores) > 1 else math.nan
+        return float(self.scores.var(ddof=1) / self.folds) if len(self.scores) > 1 else nan
 
     @property
     def between_seeds(self) -> float:
         """From how the seeds' means differ."""
         means = self.by_seed[np.isfinite(self.by_seed)]
-        return float(means.var(ddof=1)) if len(means) > 1 else math.nan
+        return float(means.var(ddof=1)) if len(means) > 1 else nan
 
-    def between_groups(self, groups: np.ndarray) -> float:
+    def between_groups(self, groups: ndarray) -> float:
         """Of the mean over all seeds, where whole groups of subjects are what was sampled."""
         layout = self.layout
         shares = self._shares + self._deviations / np.bincount(layout.fit)[layout.fit]
@@ -130,15 +131,15 @@ class Variation:
         return float(owed / shared) if owed < shared else 1.0
 
     @cached_property
-    def _cell_means(self) -> np.ndarray:
+    def _cell_means(self) -> ndarray:
         return np.bincount(self.layout.cell, self.changes)[self.layout.cell] / self.layout.cell_size
 
     @cached_property
-    def _shares(self) -> np.ndarray:
+    def _shares(self) -> ndarray:
         """By entry: its part in its seed's mean, beside the others of its cell."""
         return (self.changes - self._cell_means) / self.folds
 
     @cached_property
-    def _deviations(self) -> np.ndarray:
+    def _deviations(self) -> ndarray:
         """By entry: its whole fit's part in its seed's mean."""
         return np.nan_to_num(self.by_fit - self.by_seed[self.layout.seed_of_fit])[self.layout.fit] / self.folds

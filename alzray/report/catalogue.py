@@ -1,7 +1,5 @@
 """Every table that a run has, by file name."""
 
-from dataclasses import replace
-
 from alzray.report import breakdowns, cohort_tables, comparisons, controls, leaderboard, tables, training, tuning
 from alzray.report.methods.checklist import checklist
 from alzray.report.results import Results
@@ -48,4 +46,4 @@ def all_sheets(results: Results) -> dict[str, ReportTable]:
         while file.lower() in map(str.lower, [*automatic, *own, "methods"]):
             file += "_table"
         own[file] = tables.variant_table(results, table.title or name, table, results.own_splits)
-    return {name: replace(sheet, marks=results.manifest.marks) for name, sheet in (own | automatic).items()}
+    return {name: sheet._replace(marks=results.manifest.marks) for name, sheet in (own | automatic).items()}

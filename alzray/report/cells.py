@@ -1,10 +1,9 @@
 """Numbers as text, and grids of such text."""
 
-import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from math import ceil, isnan, log10
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -12,11 +11,9 @@ Row = dict[str, Any]  # of a table: its values, and some of them as text
 Rows = list[Row]
 ABSENT = "–"
 NUMBER = re.compile(r"[-+−<]?\d([\d.,±()*†\s+−-]|to|e)*")
-PROSE_FROM = 70  # characters; a panel with a longer cell wraps its lines
 
 
-@dataclass(frozen=True)
-class Panel:
+class Panel(NamedTuple):
     """A grid of text. A table too wide for a page is several of these."""
 
     heading: str
@@ -24,11 +21,11 @@ class Panel:
     rows: Sequence[Sequence[str]]
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, heading: str = "") -> "Panel":
-        return cls(heading, list(map(str, frame)), [list(map(_cell, row)) for row in frame.itertuples(False)])
+    def of(cls, frame: pd.DataFrame) -> "Panel":
+        return cls("", list(map(str, frame)), [list(map(_cell, row)) for row in frame.itertuples(False)])
 
     @classmethod
-    def select(cls, heading: str, rows: Rows, columns: Mapping[str, str], digits: int = 3) -> "Panel":
+    def select(cls, rows: Rows, columns: Mapping[str, str], heading: str = "", digits: int = 3) -> "Panel":
         """Shows the entries that `columns` has headings for. A row's `shortfall` stands in its first empty cell."""
         grid = []
         for row in rows:
@@ -49,14 +46,6 @@ class Panel:
         filled = [set(cells) - {ABSENT} for _, *cells in self.by_column[1:]]
         return [False] + [not cells or any(map(NUMBER.fullmatch, cells)) for cells in filled]
 
-    @property
-    def widths(self) -> list[int]:
-        return [max(map(len, column)) for column in self.by_column]
-
-    @property
-    def is_prose(self) -> bool:
-        return max(self.widths[1:], default=0) > PROSE_FROM
-
 
 def marked(title: str, marks: Sequence[str]) -> str:
     return f"{title} [{', '.join(marks)}]" if marks else title
@@ -64,27 +53,23 @@ def marked(title: str, marks: Sequence[str]) -> str:
 
 def decimals(scale: float) -> int:
     """For scores of about this size: three for those that run to 1, and one fewer for each further digit."""
-    return max(0, 3 - math.ceil(math.log10(scale)))
+    return max(0, 3 - ceil(log10(scale)))
 
 
-def number(value: float, digits: int = 3) -> str:
-    return ABSENT if math.isnan(value) else f"{value:z.{digits}f}".replace("-", "−")
+def number(value: float, digits: int = 3, sign: str = "") -> str:
+    return ABSENT if isnan(value) else f"{value:{sign}z.{digits}f}".replace("-", "−")
 
 
 def signed(value: float, digits: int = 3) -> str:
-    return ABSENT if math.isnan(value) else f"{value:+z.{digits}f}".replace("-", "−")
+    return number(value, digits, "+")
 
 
-def span(low: float, high: float, digits: int = 3) -> str:
-    return ABSENT if math.isnan(low) else f"{number(low, digits)} to {number(high, digits)}"
+def span(low: float, high: float, digits: int = 3, sign: str = "") -> str:
+    return ABSENT if isnan(low) else f"{number(low, digits, sign)} to {number(high, digits, sign)}"
 
 
 def with_interval(value: float, low: float, high: float, digits: int = 3) -> str:
     return f"{number(value, digits)} ({span(low, high, digits)})".removesuffix(f" ({ABSENT})")
-
-
-def signed_span(low: float, high: float, digits: int = 3) -> str:
-    return ABSENT if math.isnan(low) else f"{signed(low, digits)} to {signed(high, digits)}"
 
 
 def mean_and_sd(mean: float, sd: float, digits: int = 3) -> str:

@@ -1,12 +1,12 @@
 """The figures that `alzray explain` leaves in a run folder, and whether they still show its models."""
 
-import hashlib
 import io
-from dataclasses import dataclass
+from itertools import product
 
 from PIL import Image
 
 from alzray.report.figures import FORMATS, STAMP
+from alzray.runs.damage import content_digest
 from alzray.runs.folder import RunFolder
 from alzray.runs.records import Manifest
 
@@ -18,42 +18,36 @@ KINDS = {
 }
 
 
-@dataclass(frozen=True)
-class Explanation:
-    name: str  # of its files, without the suffix
-    caption: str
-    current: bool
-
-
 def fits_stamp(manifest: Manifest, variant: str) -> str:
     """Changes when the variant's models do."""
-    return hashlib.sha256(" ".join(fit.key for fit in manifest.variants[variant].fits).encode()).hexdigest()[:16]
+    return content_digest(" ".join(fit.key for fit in manifest.variants[variant].fits).encode())[:16]
 
 
-def explanations(run: RunFolder, manifest: Manifest) -> list[Explanation]:
-    found = []
+def explanations(run: RunFolder, manifest: Manifest, *, set_aside: bool = False) -> dict[str, str]:
+    """The captions of those that show the present models, by file name without the suffix.
+
+    With `set_aside`, the others go to `outdated/`. They are not removed, because a report cannot make them again.
+    """
+    captions = {}
     names = sorted(file.removesuffix(".png") for file in run.figures.files() if file.endswith(".png"))
-    for prefix, caption in KINDS.items():
-        for name in (name for name in names if name.startswith(prefix)):
-            variant = name.removeprefix(prefix)
-            if variant in manifest.variants:
-                current = _stamp(run, name) in ("", fits_stamp(manifest, variant))
-                found.append(Explanation(name, f"{caption}, for “{manifest.variants[variant].label}”.", current))
-            elif _stamp(run, name):  # without one it is the user's own
-                found.append(Explanation(name, caption, current=False))
-    return found
-
-
-def set_aside(run: RunFolder, name: str) -> None:
-    """Moved and not removed, because a report cannot make it again."""
-    for suffix in FORMATS:
-        if (file := run.figures / f"{name}.{suffix}").exists():
-            (run.figures / "outdated" / f"{name}.{suffix}").write(file.read())
-            file.remove()
+    for (prefix, caption), name in product(KINDS.items(), names):
+        if not name.startswith(prefix):
+            continue
+        variant = name.removeprefix(prefix)
+        stamp = _stamp(run, name)
+        is_known = variant in manifest.variants
+        if is_known and stamp in ("", fits_stamp(manifest, variant)):
+            captions[name] = f"{caption}, for “{manifest.variants[variant].label}”."
+        elif set_aside and (is_known or stamp):  # any other is the user's own
+            for file in (f"{name}.{suffix}" for suffix in FORMATS):
+                if (run.figures / file).exists():
+                    (run.figures / "outdated" / file).write((run.figures / file).read())
+                    (run.figures / file).remove()
+    return captions
 
 
 def _stamp(run: RunFolder, name: str) -> str | None:
     try:
-        return str(Image.open(io.BytesIO((run.figures / f"{name}.png").read())).info.get(STAMP, ""))
+        return Image.open(io.BytesIO((run.figures / f"{name}.png").read())).info.get(STAMP, "")
     except OSError:
         return None

@@ -4,11 +4,12 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from alzray.report.cells import Panel, one_line
+from alzray.report.prose import words
 
 PREAMBLE = r"\usepackage[T1]{fontenc}\usepackage{booktabs,graphicx,longtable}"
+PROSE_FROM = 70  # characters; a table with a longer cell wraps its lines
 PAGE_LINES = 46  # what a float may hold beside its notes
 PANEL_LINES = 4  # what a panel's head takes of that
 OWN_NUMBER = re.compile(r"^\s*Table\s+([A-Z]?\d+(\.\d+)*[a-z]?|[IVX]+)\s*[:.–—-]\s+(?=[^\s\[])", re.IGNORECASE)
@@ -16,45 +17,32 @@ OWN_NUMBER = re.compile(r"^\s*Table\s+([A-Z]?\d+(\.\d+)*[a-z]?|[IVX]+)\s*[:.–�
 
 def latex_table(name: str, caption: str, panels: Sequence[Panel], notes: Sequence[str]) -> str:
     """Its label is `tab:` and the name."""
-    caption = latex_text(_without_number(caption))
-    heading = rf"\caption{{{caption}}}\label{{tab:{_label(name)}}}"
-    note = " ".join(map(latex_text, notes))
-    lines = [f"% Needs {PREAMBLE}"]
-    if any(panel.is_prose for panel in panels):
-        parts = [_long_table(panels[0], heading), *(_long_table(panel) for panel in panels[1:])]
-        return "\n".join(
-            [
-                *lines,
-                r"\begingroup\footnotesize",
-                "\n\\addtocounter{table}{-1}\n".join(parts),
-                rf"\noindent {note}\par\endgroup",
-                "",
-            ]
-        )
-    pages = list(_pages(panels))
-    for index, page in enumerate(pages):
-        lines += [r"\begin{table}[htbp]", r"\centering\footnotesize"]
-        if index == 0:
-            lines.append(heading)
-        else:
-            lines += [r"\addtocounter{table}{-1}", rf"\caption{{{caption} (continued)}}"]
-        lines += [r"\smallskip", *map(_tabular, page)]
-        if index == len(pages) - 1:
-            lines.append(rf"\parbox{{\linewidth}}{{\scriptsize {note}}}")
-        lines.append(r"\end{table}")
-    return "\n".join([*lines, ""])
+    text = words(
+        "table.tex",
+        preamble=PREAMBLE,
+        label=re.sub(r"[^A-Za-z0-9_.-]", lambda sign: f"+{ord(sign[0]):X}", name),  # any other sign by its code point
+        caption=_without_number(caption),
+        notes=" ".join(map(latex_text, notes)),
+        panels=panels,
+        pages=_pages(panels),
+        is_prose=any(len(cell) > PROSE_FROM for panel in panels for column in panel.by_column[1:] for cell in column),
+        braced=lambda text: f"{{{latex_text(str(text))}}}",
+        line=lambda cells: " & ".join(map(latex_text, cells)) + r" \\",
+        wrapping_columns=_wrapping_columns,
+    )
+    return "".join(f"{line}\n" for line in str(text).splitlines() if line)
 
 
 def _without_number(caption: str) -> str:
     """LaTeX numbers it. What follows gains a capital if it is a plain word, and no name such as nWBV or p-tau."""
-    if not (number := OWN_NUMBER.match(caption)):
-        return caption
-    return re.sub(r"^[a-z]+(?![\w-])", lambda word: word[0].capitalize(), caption[number.end() :])
+    rest, found = OWN_NUMBER.subn("", caption)
+    return re.sub(r"^[a-z]+(?![\w-])", lambda word: word[0].capitalize(), rest) if found else caption
 
 
-def _label(name: str) -> str:
-    """A sign that a label cannot hold becomes its code point."""
-    return re.sub(r"[^A-Za-z0-9_.-]", lambda sign: f"+{ord(sign[0]):X}", name)
+def _wrapping_columns(panel: Panel) -> str:
+    shares = [math.sqrt(max(map(len, column))) for column in panel.by_column]
+    columns = "".join(rf"p{{\dimexpr{share / sum(shares):.3f}\linewidth-2\tabcolsep}}" for share in shares)
+    return f"{{{columns}}}"
 
 
 def _pages(panels: Sequence[Panel]) -> Iterator[list[Panel]]:
@@ -63,7 +51,7 @@ def _pages(panels: Sequence[Panel]) -> Iterator[list[Panel]]:
     most = PAGE_LINES - PANEL_LINES
     for panel in panels:
         for start in range(0, len(panel.rows), most):
-            part = replace(panel, rows=panel.rows[start : start + most])
+            part = panel._replace(rows=panel.rows[start : start + most])
             if sum(len(one.rows) + PANEL_LINES for one in (*page, part)) > PAGE_LINES:
                 yield page
                 page = []
@@ -111,28 +99,3 @@ def _latex_character(character: str) -> str:
     accented = character < "\u0180" and unicodedata.normalize("NFD", character)[0].isascii()
     # pdflatex stops at a letter that its fonts lack.
     return character if character <= "ÿ" or accented or character in "łŁœŒ‘’“”…" else f"(U+{ord(character):04X})"
-
-
-def _latex_rows(panel: Panel) -> list[str]:
-    header, *rows = (" & ".join(map(latex_text, row)) + r" \\" for row in (panel.columns, *panel.rows))
-    return [r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
-
-
-def _tabular(panel: Panel) -> str:
-    columns = "".join("r" if numeric else "l" for numeric in panel.numeric)
-    heading = [rf"\textit{{{latex_text(panel.heading)}}}\par\smallskip"] if panel.heading else []
-    shrunk = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
-    return "\n".join(
-        [*heading, shrunk, rf"\begin{{tabular}}{{{columns}}}", *_latex_rows(panel), r"\end{tabular}}\par\medskip"]
-    )
-
-
-def _long_table(panel: Panel, heading: str = "") -> str:
-    shares = [math.sqrt(width) for width in panel.widths]
-    columns = "".join(rf"p{{\dimexpr{share / sum(shares):.3f}\linewidth-2\tabcolsep}}" for share in shares)
-    top = [rf"\begin{{longtable}}{{{columns}}}"]
-    if heading:
-        top.append(rf"{heading} \\")
-    if panel.heading:
-        top.append(rf"\multicolumn{{{len(shares)}}}{{l}}{{\textit{{{latex_text(panel.heading)}}}}} \\")
-    return "\n".join([*top, *_latex_rows(panel), r"\end{longtable}"])

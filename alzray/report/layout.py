@@ -30,13 +30,13 @@ def lay_out(
 def panels_of(results: Results, rows: Rows, shown: dict[str, str]) -> list[Panel]:
     """Shows each row under its `panel`, unless that is None."""
     headings = dict.fromkeys(row["panel"] for row in rows if row["panel"])
-    return [Panel.select(heading, where(rows, panel=heading), shown, results.digits()) for heading in headings]
+    return [Panel.select(where(rows, panel=heading), shown, heading, results.digits()) for heading in headings]
 
 
 def data_of(rows: Rows, values: list[str]) -> DataFrame:
     """The columns of a CSV file. A count of subjects stays whole beside a missing one."""
     data = DataFrame(rows, columns=values)
-    return data.astype({"subjects": "Int64"}) if "state" in data and "subjects" in data else data
+    return data.astype({"subjects": "Int64"}) if "subjects" in data else data
 
 
 def score_headings(results: Results, metrics: Iterable[Metric], form: str) -> dict[str, str]:

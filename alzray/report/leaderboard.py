@@ -1,7 +1,7 @@
 """A search's candidates, ranked."""
 
 import json
-import math
+from math import inf, isnan, nan
 from typing import Any
 
 from alzray.evaluation.comparisons import Verdict
@@ -32,9 +32,9 @@ def candidate_rows(results: Results) -> Rows:
     for candidate in search.candidates:
         name = candidate.name
         epochs = max(candidate.scores, default=0)
-        score = candidate.scores.get(epochs, math.nan)
+        score = candidate.scores.get(epochs, nan)
         if candidate.state == "failed":
-            score = math.nan
+            score = nan
         elif candidate.state == "complete" and name in results.variants:
             scored = results.predictions.get((name, "cv")) or results.scores_by(name, results.unit).get((name, "cv"))
             if scored:  # as the tables would give it, whichever release recorded the search
@@ -47,7 +47,7 @@ def candidate_rows(results: Results) -> Rows:
     def place(row: Row) -> tuple[bool, int, int, float]:
         reached = 0 if row["state"] == "complete" else row["epochs"]
         loss = -results.info.sign * row["score"]
-        return not row["note"], STATE_ORDER[row["state"]], -reached, math.inf if math.isnan(loss) else loss
+        return not row["note"], STATE_ORDER[row["state"]], -reached, inf if isnan(loss) else loss
 
     return sorted(rows, key=place)
 

@@ -4,9 +4,10 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from functools import cache, cached_property
+from typing import cast
 
 import numpy as np
-import pandas as pd
+from pandas import DataFrame
 
 from alzray.config.sweep import Metric, TableSettings, fused_models, leading_fused_model
 from alzray.evaluation.comparisons import Verdict, comparisons_frame
@@ -34,7 +35,7 @@ class Results:
         self.manifest = manifest = with_winners(run.as_reported(manifest or run.manifest()))
         evaluation = manifest.evaluation
         self.task = manifest.task.load()
-        self.classes = list(self.task.classes)
+        self.classes = self.task.classes
         self.metric = evaluation.metric
         self.info = METRIC_INFO[self.metric]
         self.main_metrics = [metric for metric in self.task.metrics if metric in self.task.main_metrics]
@@ -83,34 +84,23 @@ class Results:
         return self._read(self.ordinary, self.unit)
 
     @cached_property
-    def scores(self) -> pd.DataFrame:
+    def scores(self) -> DataFrame:
         """A row per complete variant, split and metric. See `evaluation/scores.py`."""
         return scores_frame(self.predictions)
 
     @cached_property
-    def comparisons(self) -> pd.DataFrame:
+    def comparisons(self) -> DataFrame:
         """A row per planned pair or effect, and split, in the sweep's metric. See `evaluation/comparisons.py`."""
         return self.compare(self.splits, self.metric)
 
-    def compare(self, splits: Iterable[str], metric: Metric, further: Iterable[Pair] = ()) -> pd.DataFrame:
+    def compare(self, splits: Iterable[str], metric: Metric, further: Iterable[Pair] = ()) -> DataFrame:
         """Like `comparisons`, in any metric, and with further pairs that no table of the run has."""
         return comparisons_frame(self.design, self.predictions, splits, metric, further)
 
     @cached_property
     def design(self) -> Design:
         """What the sweep compares."""
-        arms = {}
-        for name in self.ordinary:
-            record = self.variants[name]
-            recipe = record.recipe
-            arms[name] = Arm(
-                kind=record.kind,
-                sees_images=bool(recipe and recipe.uses_images and recipe.image.given == "own"),
-                features=self._features(name),
-                is_possible=record.note != UNTRAINABLE,
-                selected=record.selected,
-                training=self.states.get(name),
-            )
+        arms = {name: self._arm(name) for name in self.ordinary}
         own = self.manifest.tables.values()
         tables = {"cv": own, "test": own, "external": [self.external_table]}
         return Design(arms, tables, self.fused, self.leading_fused, self.manifest.factorial)
@@ -121,12 +111,16 @@ class Results:
         references = [*(table.against for table in self.manifest.tables.values()), "clinical_only", self.best_constant]
         return TableSettings(rows=self.ordinary, against=self._first_complete(references, "external"))
 
-    def _features(self, variant: str) -> tuple[str, ...]:
-        """`age_only` reads the cohort's age, which a feature may hold under another name."""
-        for feature in self.manifest.cohort.features:
-            if variant == "age_only" and feature.meaning == "age":
-                return (feature.name,)
-        return self.variants[variant].features
+    def _arm(self, name: str) -> Arm:
+        record = self.variants[name]
+        recipe = record.recipe
+        sees_images = bool(recipe and recipe.uses_images and recipe.image.given == "own")
+        # `age_only` reads the cohort's age, which a feature may hold under another name.
+        age = [one.name for one in self.manifest.cohort.features if one.meaning == "age" and name == "age_only"]
+        features = age[:1] or record.features
+        return Arm(
+            record.kind, sees_images, features, record.note != UNTRAINABLE, record.selected, self.states.get(name)
+        )
 
     def _read(self, variants: Iterable[str], unit: Unit) -> ByPlace:
         rows = self.run.collect(self.manifest, variants, unit)
@@ -154,7 +148,11 @@ class Results:
     def left_out(self, split: str) -> list[str]:
         """The classes that a split's subjects have, and its macro scores leave out."""
         scored = self.any_complete(split)
-        return [self.classes[index] for index in scored.left_out] if scored else []
+        if not scored:
+            return []
+        return [
+            name for index, name in enumerate(self.classes) if scored.class_sizes[index] and index not in scored.counted
+        ]
 
     def state(self, variant: str, split: str) -> str:
         if (variant, split) in self.predictions:
@@ -165,13 +163,16 @@ class Results:
         return any(self.run.fit(fit.key).failure() for fit in self.variants[variant].fits)
 
     def finished(self, variant: str) -> list[Done]:
-        found = (self._done(fit.key) for fit in self.variants[variant].fits)
-        return list(filter(None, found))
+        return list(filter(None, (self._done(fit.key) for fit in self.variants[variant].fits)))
 
     def unfinished(self, state: str) -> list[str]:
         """The variants that are "incomplete" or "not run" in one of the run's own splits, and could be trained."""
-        names = [name for name in self.ordinary if self.variants[name].note != UNTRAINABLE]
-        return [name for name in names if any(self.state(name, split) == state for split in self.own_splits)]
+        last = self.own_splits[-1]  # a variant that is complete there is so in both
+        return [
+            name
+            for name in self.ordinary
+            if self.variants[name].note != UNTRAINABLE and self.state(name, last) == state
+        ]
 
     @cached_property
     def hardware(self) -> str:
@@ -182,17 +183,17 @@ class Results:
             return next(iter(devices))
         return ", ".join(f"{name} ({count(fits, 'fit')})" for name, fits in devices.most_common())
 
-    def history(self, variant: str) -> pd.DataFrame:
+    def history(self, variant: str) -> DataFrame:
         return self.run.per_fit(self.variants[variant], FitFolder.history)
 
-    def votes(self, variant: str) -> pd.DataFrame:
+    def votes(self, variant: str) -> DataFrame:
         return self.run.per_fit(self.variants[variant], FitFolder.votes)
 
-    def main_fits(self, variant: str) -> list[tuple[Done, pd.DataFrame]]:
+    def main_fits(self, variant: str) -> list[tuple[Done, DataFrame]]:
         """A complete model's fits in the main split, each with its history. That of an estimator is empty."""
         record = self.variants[variant]
         keys = [fit.key for fit in record.fits if fit.split == self.main_split and record.recipe]
-        return [(self._done(key), self.run.fit(key).history()) for key in keys]
+        return [(cast(Done, self._done(key)), self.run.fit(key).history()) for key in keys]
 
     @cached_property
     def training(self) -> dict[str, Row]:
@@ -248,7 +249,7 @@ class Results:
         return with_note(self.labels[variant], self.note(variant, split))
 
     @cached_property
-    def subjects(self) -> pd.DataFrame:
+    def subjects(self) -> DataFrame:
         """The task's subjects, without those of a sealed test."""
         subjects = self.run.subjects().dropna(subset="label")
         return subjects if "test" in self.splits else subjects[~subjects.test.astype(bool)]
@@ -269,13 +270,11 @@ class Results:
 
     @property
     def chance_scores(self) -> dict[Metric, float]:
-        """What a model scores that has learnt nothing, in the metrics that controls are drawn with."""
+        """What the best constant scores, in the metrics that controls are drawn with."""
         scores = {}
-        for metric, chance in self.task.chance_scores(self.counted).items():
-            if chance is None:
-                constant = self.predictions.get((self.task.best_constant(metric), self.main_split))
-                chance = constant.mean(metric) if constant else math.nan
-            scores[metric] = chance
+        for metric in self.task.control_metrics:
+            constant = self.predictions.get((self.task.best_constant(metric), self.main_split))
+            scores[metric] = constant.mean(metric) if constant else math.nan
         return scores
 
     def _first_complete(self, names: Iterable[str | None], split: str) -> str | None:

@@ -7,26 +7,12 @@ import math
 from collections.abc import Iterable
 from itertools import pairwise
 
-import pandas as pd
-
 from alzray.config.sweep import TableSettings
 from alzray.evaluation.comparisons import Verdict
 from alzray.evaluation.design import Family, Pair
 from alzray.evaluation.difference import MOST_SUBJECTS
 from alzray.evaluation.predictions import Score
-from alzray.report.cells import (
-    ABSENT,
-    Row,
-    Rows,
-    decimals,
-    mean_and_sd,
-    number,
-    p_text,
-    signed,
-    signed_span,
-    span,
-    with_interval,
-)
+from alzray.report.cells import ABSENT, Row, Rows, decimals, mean_and_sd, number, p_text, span, with_interval
 from alzray.report.footnotes import difference_heading, mean_heading
 from alzray.report.prose import listed
 from alzray.report.results import Results, with_note
@@ -85,11 +71,10 @@ def variant_rows(results: Results, split: str) -> dict[str, Row]:
     return rows
 
 
-def pair_rows(results: Results, split: str, comparisons: pd.DataFrame | None = None) -> dict[Pair, Row]:
-    """The complete pairs of a split, from `results.comparisons` or from a frame like it."""
-    frame = results.comparisons if comparisons is None else comparisons
-    frame = frame[(frame.split == split) & frame.effect.isna() & (frame.verdict != Verdict.INCOMPLETE)]
-    return {(row["variant"], row["against"]): row for row in _worded(results, frame)}
+def pair_rows(results: Results, split: str) -> dict[Pair, Row]:
+    """The complete pairs of a split."""
+    rows = where(_comparisons(results, split), effect=None, state="complete")
+    return {(row["variant"], row["against"]): row for row in rows}
 
 
 def main_pairs(results: Results, split: str) -> Rows:
@@ -108,8 +93,7 @@ def mri_pairs(results: Results, split: str, leading: bool = True) -> Rows:
 
 def effect_rows(results: Results, split: str) -> Rows:
     """A factorial's effects, complete or not. `order` is the number of an effect's factors."""
-    frame = results.comparisons
-    rows = _worded(results, frame[(frame.split == split) & frame.effect.notna()])
+    rows = [row for row in _comparisons(results, split) if row["effect"]]
     for row in rows:
         effect = row["effect"]
         row |= {
@@ -120,7 +104,6 @@ def effect_rows(results: Results, split: str) -> Rows:
             "effect": " × ".join(effect.settings),
             "level": " × ".join(effect.levels),
             "against": " × ".join(effect.against),
-            "state": "incomplete" if row["verdict"] == Verdict.INCOMPLETE else "complete",
         }
     return rows
 
@@ -131,19 +114,20 @@ def leading_effects(results: Results) -> Rows:
     return [row for row in rows if row["order"] < 3 or row["is_clear"]]
 
 
-def table_rows(results: Results, table: TableSettings, split: str, comparisons: pd.DataFrame | None = None) -> Rows:
+def table_rows(results: Results, table: TableSettings, split: str) -> Rows:
     """A table's rows, under its own labels. Each has its `reference`, and its comparison once that is complete."""
     variants = variant_rows(results, split)
-    pairs = pair_rows(results, split, comparisons)
+    pairs = pair_rows(results, split)
     lines = results.design.rows_of(table)
-    labels = results.labels | {line.variant: line.label for line in lines if line.label}
+    labels = results.labels | {variant: label for variant, _, label in lines if label}
     rows = []
-    for line in lines:
-        reference = line.against or table.against or ""
-        label = line.label or results.labels[line.variant]
-        row = {"inputs": ""} | pairs.get((line.variant, reference), {}) | variants[line.variant]
-        row |= {"label": label, "name": with_note(label, row["note"])}
-        rows.append(row | {"reference": reference, "against_label": labels.get(reference)})
+    for variant, reference, label in lines:
+        row = pairs.get((variant, reference), {"inputs": ""}) | variants[variant]
+        label = label or row["label"]
+        name = with_note(label, row["note"])
+        rows.append(
+            row | {"label": label, "name": name, "reference": reference, "against_label": labels.get(reference)}
+        )
     return rows
 
 
@@ -157,18 +141,19 @@ def common_reference(rows: Rows) -> str:
     return ""
 
 
-def _worded(results: Results, comparisons: pd.DataFrame) -> Rows:
+def _comparisons(results: Results, split: str) -> Rows:
     digits = results.digits()
-    rows = comparisons.to_dict("records")
+    rows = results.comparisons[results.comparisons.split == split].to_dict("records")
     for row in rows:
         inputs = ", and ".join(f"{verb} {listed(row[verb])}" for verb in ("adds", "lacks") if row[verb])
-        row |= described(results, row["variant"], row["split"]) | {
-            "panel": difference_heading(results, row["split"]),
+        row |= described(results, row["variant"], split) | {
+            "panel": difference_heading(results, split),
+            "state": "incomplete" if row["verdict"] == Verdict.INCOMPLETE else "complete",
             "against_label": results.labels[row["against"]],
             "difference_low": row["low"],
             "difference_high": row["high"],
-            "difference_text": signed(row["difference"], digits),
-            "interval_text": signed_span(row["low"], row["high"], digits),
+            "difference_text": number(row["difference"], digits, "+"),
+            "interval_text": span(row["low"], row["high"], digits, "+"),
             "p_text": p_text(row["p_holm"]),
             "verdict_text": f"{row['verdict']} {OTHER_INPUTS}" if inputs else row["verdict"],
             "inputs": inputs,
@@ -182,11 +167,9 @@ def _worded(results: Results, comparisons: pd.DataFrame) -> Rows:
 def _rules_out(row: Row) -> str:
     """As in "a gain of more than 0.020". It is rounded up, so that it stays true."""
     digits = decimals(row["scale"])
-    ends = {side: row[f"{side}_ruled_out"] for side in ("gain", "loss")}
     return " or ".join(
         f"a {side} of more than {number(math.ceil(end * 10**digits) / 10**digits, digits)}"
-        for side, end in ends.items()
-        if end > 0
+        for side, end in row["ruled_out"].items()
     )
 
 

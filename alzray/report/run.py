@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-import pandas as pd
+from pandas import DataFrame
 
 from alzray.config.sweep import Metric, TableSettings
 from alzray.errors import InputError, suggest
@@ -84,9 +85,9 @@ class Run:
     @property
     def explanations(self) -> list[str]:
         """The figures of `alzray explain` that show the present models, by name."""
-        return [one.name for one in explanations(self.folder, self.manifest) if one.current]
+        return list(explanations(self.folder, self.manifest))
 
-    def predictions(self) -> pd.DataFrame:
+    def predictions(self) -> DataFrame:
         """The predictions of every complete variant. They hold identifiers.
 
         Returns:
@@ -97,7 +98,7 @@ class Run:
         """
         return self.folder.collect(self.manifest, self._results.ordinary)
 
-    def summary(self) -> pd.DataFrame:
+    def summary(self) -> DataFrame:
         """Every score of every variant.
 
         Returns:
@@ -108,7 +109,7 @@ class Run:
         """
         return summary(self._results).data
 
-    def table(self, name: str) -> pd.DataFrame:
+    def table(self, name: str) -> DataFrame:
         """One of the run's tables.
 
         Args:
@@ -122,7 +123,7 @@ class Run:
         """
         return self._sheets[self._known(name, self._sheets, "table")].data.copy()
 
-    def per_class(self) -> pd.DataFrame:
+    def per_class(self) -> DataFrame:
         """Each class against the rest.
 
         Returns:
@@ -139,7 +140,7 @@ class Run:
         against: str | None = None,
         split: str | None = None,
         metric: Metric | None = None,
-    ) -> pd.DataFrame:
+    ) -> DataFrame:
         """A table of your own. A pair that the run's tables compare has the same `p` and `p_holm` here.
 
         Args:
@@ -154,14 +155,16 @@ class Run:
         Example:
             >>> run.compare(["no_cbam", "full"], against="full", split="test")
         """
-        results = self._results
-        names = [self._variant(name) for name in variants or results.ordinary]
+        names = list(map(self._variant, variants or self._results.ordinary))
         table = TableSettings(rows=names, against=against and self._variant(against))
         split = self._split(split)
         metric = self._metric(metric)
-        rows = table_rows(results, table, split, results.compare([split], metric, results.design.pairs_of(table)))
+        comparisons = self._results.compare([split], metric, self._results.design.pairs_of(table))
+        results = copy(self._results)
+        results.metric, results.comparisons = metric, comparisons
+        rows = table_rows(results, table, split)
         add_extras(results, rows, EXTRAS)
-        return variant_data(results, rows, EXTRAS).assign(metric=metric)
+        return variant_data(results, rows, EXTRAS)
 
     def compare_with(
         self,
@@ -205,7 +208,7 @@ class Run:
         """
         return self._results.left_out(split)
 
-    def history(self, variant: str) -> pd.DataFrame:
+    def history(self, variant: str) -> DataFrame:
         """A variant's learning curves.
 
         Args:
@@ -219,7 +222,7 @@ class Run:
         """
         return self._results.history(self._known(variant, self.manifest.variants, "variant"))
 
-    def votes(self, variant: str) -> pd.DataFrame:
+    def votes(self, variant: str) -> DataFrame:
         """A variant's feature vote.
 
         Args:
@@ -299,7 +302,8 @@ class Run:
         if name not in self.explanations:
             return False
         for suffix in FORMATS:
-            if (source := self.folder.figures / f"{name}.{suffix}").exists():
+            source = self.folder.figures / f"{name}.{suffix}"
+            if source.exists():
                 (Store.at(out) / f"{file or name}.{suffix}").write(source.read())
         return True
 
@@ -316,7 +320,7 @@ class Run:
             sheet.write(Store.at(out), name)
 
     @cached_property
-    def _sheets(self) -> Mapping[str, ReportTable]:
+    def _sheets(self) -> dict[str, ReportTable]:
         return all_sheets(self._results)
 
     def _variant(self, name: str) -> str:
@@ -335,7 +339,7 @@ class Run:
 
 
 def write_table(
-    frame: pd.DataFrame,
+    frame: DataFrame,
     out: str | Path,
     name: str,
     title: str = "",

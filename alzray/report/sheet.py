@@ -2,20 +2,16 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
 
 from alzray.report.cells import Panel, marked, one_line
 from alzray.report.latex import latex_table
 from alzray.runs.store import Store
 
-SHEET_FORMATS = ("csv", "md", "tex")
 
-
-@dataclass(frozen=True, eq=False)
-class ReportTable:
+class ReportTable(NamedTuple):
     title: str
     data: pd.DataFrame  # unrounded, for the CSV file
     panels: Sequence[Panel]
@@ -23,34 +19,28 @@ class ReportTable:
     marks: Sequence[str] = ()
 
     @property
-    def filled_panels(self) -> list[Panel]:
-        return [panel for panel in self.panels if panel.rows]
-
-    @property
     def caption(self) -> str:
         return marked(self.title, self.marks)
 
     def csv(self) -> str:
         data = self.data.assign(marks=", ".join(self.marks)) if self.marks else self.data.copy()
-        for name in data.columns:
-            if not is_numeric_dtype(data[name]):
-                data[name] = data[name].map(_spreadsheet_text)
-        return str(data.rename(columns=_spreadsheet_text).to_csv(index=False, float_format="%.8g", lineterminator="\n"))
-
-    def markdown(self) -> str:
-        blocks = [f"### {markdown_text(self.caption)}", *map(markdown_table, self.filled_panels)]
-        return "\n\n".join([*blocks, *map(markdown_text, self.notes)]) + "\n"
-
-    def latex(self, name: str) -> str:
-        return latex_table(name, self.caption, self.filled_panels, self.notes)
+        for name in data.select_dtypes(exclude="number"):
+            data[name] = data[name].map(_spreadsheet_text)
+        return data.rename(columns=_spreadsheet_text).to_csv(index=False, float_format="%.8g", lineterminator="\n")
 
     def texts(self, name: str) -> dict[str, str]:
-        """By file suffix."""
-        return dict(zip(SHEET_FORMATS, (self.csv(), self.markdown(), self.latex(name)), strict=True))
+        """The content of its files, by their names."""
+        panels = [panel for panel in self.panels if panel.rows]
+        blocks = [f"### {markdown_text(self.caption)}", *map(markdown_table, panels), *map(markdown_text, self.notes)]
+        return {
+            f"{name}.csv": self.csv(),
+            f"{name}.md": "\n\n".join(blocks) + "\n",
+            f"{name}.tex": latex_table(name, self.caption, panels, self.notes),
+        }
 
     def write(self, folder: Store, name: str) -> None:
-        for suffix, text in self.texts(name).items():
-            (folder / f"{name}.{suffix}").write(text)
+        for file, text in self.texts(name).items():
+            (folder / file).write(text)
 
 
 def markdown_table(panel: Panel) -> str:

@@ -33,7 +33,7 @@ def summary(results: Results) -> ReportTable:
         if scored:
             row |= {name: scored.pooled(metric) for name, metric in pooled.items()}
             for name, (_, measure) in further.items():
-                row[name] = fmean(measure(seed.labels, seed.predictions) for seed in scored.each_seed())
+                row[name] = fmean(measure(seed.labels, seed.predictions) for seed in scored.each(scored.seeds))
     values = ["variant", "split", "subjects", *metrics, *further, "state", "unit", "figure", "label", "note", *pooled]
     shown = {"name": "Model", "subjects": "Subjects"} | score_headings(results, metrics, "text")
     shown |= {name: heading for name, (heading, _) in further.items()}
@@ -56,7 +56,7 @@ def variant_table(results: Results, title: str, table: TableSettings, splits: li
         own = table_rows(results, table, split)
         extras = add_extras(results, own, table.extras)
         shown = scores if rows else scores | extras
-        panels += [Panel.select(table_heading(results, split), own, shown), _differences(results, own, split)]
+        panels += [Panel.select(own, shown, table_heading(results, split)), _differences(results, own, split)]
         rows += own
     below = notes(results, "variant_table", rows, splits, table.extras)
     return ReportTable(title, variant_data(results, rows, table.extras), panels, below)
@@ -104,4 +104,4 @@ def _differences(results: Results, rows: Rows, split: str) -> Panel:
     for row in rows:
         if "against" not in row:
             row |= {"against_label": None, "verdict_text": "reference" if row["variant"] in references else ""}
-    return Panel.select(heading, rows, shown)
+    return Panel.select(rows, shown, heading)

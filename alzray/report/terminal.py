@@ -53,17 +53,15 @@ def _tables(results: Results) -> Iterator[tuple[str, Panel, list[str]]]:
 
     rows = [row for row in effect_rows(results, split) if row["order"] < 3 or row["is_clear"]]
     legend = notes(results, "effects_legend", rows, f"{mean_heading(results, split)}, in {directed_metric(results)}")
-    yield comparisons.EFFECTS_TITLE, Panel.select("", rows, comparisons.EFFECT), legend
+    yield comparisons.EFFECTS_TITLE, Panel.select(rows, comparisons.EFFECT), legend
 
     if results.manifest.external:
-        panel = Panel.select(
-            "", table_rows(results, results.external_table, "external"), tested_score(results) | second
-        )
-        legend = notes(results, "external_legend", mean_heading(results, "external"))
-        yield f"External validation on {results.manifest.external.name}", panel, legend
+        rows = table_rows(results, results.external_table, "external")
+        title = f"External validation on {results.manifest.external.name}"
+        yield title, Panel.select(rows, tested_score(results) | second), notes(results, "external_legend", rows)
 
     shown = {"name": "Model", "mistake": "Mistake"} | short[metrics[-1]] | short[metrics[0]]
-    yield controls.TITLE, Panel.select("", controls.control_rows(results), shown), notes(results, "controls_legend")
+    yield controls.TITLE, Panel.select(controls.control_rows(results), shown), notes(results, "controls_legend")
 
     sheet = leaderboard(results)
     for whole in sheet.panels:
@@ -85,15 +83,14 @@ def _variants(results: Results, rows: Rows, further: dict[str, str]) -> tuple[Pa
         for row in rows:  # a space where there is no mark, so that the digits line up
             row["difference_text"] = row.get("difference_text", ABSENT) + (OTHER_INPUTS if row["inputs"] else " ")
             row["p_text"] = row.get("p_text", ABSENT) + ("*" if row.get("is_clear") else " ")
-    test_heading = ""
+    tested = {}
     if "test" in results.splits[1:]:
-        test_heading = mean_heading(results, "test")
-        shown["test"] = "Test"
         tested = variant_rows(results, "test")
+        shown["test"] = "Test"
         for row in where(rows, state="complete"):
             row["test"] = tested[row["variant"]].get(f"{metric}_text", "incomplete")
     heading = table_heading(results, results.main_split)
-    return Panel.select("", rows, shown), notes(results, "variants_legend", rows, heading, references, test_heading)
+    return Panel.select(rows, shown), notes(results, "variants_legend", rows, heading, references, tested.values())
 
 
 def _grid(panel: Panel) -> Table:

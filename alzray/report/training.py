@@ -22,7 +22,7 @@ def training_table(results: Results) -> ReportTable:
     shown = {"label": "Model", "state": "State", "not_trained": "Not trained", "still_improving": "Improving"}
     shown["epochs"] = "Epochs"
     shown |= {f"{loss}_loss": loss.title() for loss in ("first", "lowest", "guessing", "validation")}
-    return ReportTable("How training went", data, [Panel.select("", rows, shown)], notes(results, "training"))
+    return ReportTable("How training went", data, [Panel.select(rows, shown)], notes(results, "training"))
 
 
 def curve_rows(results: Results, split: str) -> Rows:

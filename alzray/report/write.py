@@ -2,17 +2,17 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
 from itertools import cycle
 from pathlib import Path
+from typing import NamedTuple
 
 from joblib.externals.loky import ProcessPoolExecutor
 
 from alzray.machine import usable_cpus
 from alzray.report.catalogue import all_sheets
-from alzray.report.explanations import explanations, set_aside
+from alzray.report.explanations import explanations
 from alzray.report.methods.sections import as_markdown, methods
 from alzray.report.page import page
 from alzray.report.results import Results
@@ -23,8 +23,7 @@ PACKAGE = Path(__file__).parents[1]
 MOST_RENDERERS = 4
 
 
-@dataclass(frozen=True)
-class DrawnFigure:
+class DrawnFigure(NamedTuple):
     caption: str
     files: Callable[[], dict[str, bytes]]  # renders them, or waits for them; by format
 
@@ -36,32 +35,25 @@ def write_report(run: RunFolder) -> Results:
     run.refuse_lost_fits(results.manifest)
     drawn_from = _digest(results)
     captions = written_files.captions
-    earlier_files = [name for name in written_files.files if name.startswith("tables/")]
+    kept = figure_files(captions)
     figures = {}
-    if drawn_from != written_files.drawn_from or not all(
-        (run.store / name).exists() for name in figure_files(captions)
-    ):
+    if drawn_from != written_files.drawn_from or not all((run.store / name).exists() for name in kept):
         figures = _draw_figures(results)  # first, so that they are rendered while the tables are made
         captions = {name: figure.caption for name, figure in figures.items()}
-        earlier_files += [name for name in written_files.files if name.startswith("figures/")]
+        kept = []
 
     sheets = all_sheets(results)
     sections = methods(results)
     files = {METHODS: as_markdown(sections).encode()}
     for name, sheet in sheets.items():
-        files |= {f"tables/{name}.{suffix}": text.encode() for suffix, text in sheet.texts(name).items()}
+        files |= {f"tables/{file}": text.encode() for file, text in sheet.texts(name).items()}
     for name, figure in figures.items():
         files |= {f"figures/{name}.{suffix}": content for suffix, content in figure.files().items()}
-    written_files.replace(files, remove=earlier_files)
+    written_files.replace(files, remove=written_files.files.keys() - kept)
     written_files.save(captions, drawn_from)
 
-    shown = dict(captions)
-    for explanation in explanations(run, results.manifest):
-        if explanation.current:
-            shown[explanation.name] = explanation.caption
-        else:
-            set_aside(run, explanation.name)
-    run.report.write(page(results, sheets, shown, sections))
+    explained = explanations(run, results.manifest, set_aside=True)
+    run.report.write(page(results, sheets, captions | explained, sections))
     return results
 
 

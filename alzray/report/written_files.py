@@ -1,12 +1,11 @@
 """Which tables and figures the report wrote, so that the next replaces those and nothing of the user's."""
 
-import hashlib
 import json
 from collections.abc import Iterable, Mapping
 
 from alzray.errors import InputError
 from alzray.report.figures import FORMATS
-from alzray.report.sheet import SHEET_FORMATS
+from alzray.runs.damage import content_digest
 from alzray.runs.folder import RunFolder
 from alzray.runs.migration import upgrade_written_files
 from alzray.runs.outdated import keep_outdated
@@ -72,7 +71,7 @@ class WrittenFiles:
 
 
 def table_files(tables: Iterable[str]) -> list[str]:
-    return [f"tables/{name}.{suffix}" for name in tables for suffix in SHEET_FORMATS]
+    return [f"tables/{name}.{suffix}" for name in tables for suffix in ("csv", "md", "tex")]
 
 
 def figure_files(figures: Iterable[str]) -> list[str]:
@@ -80,4 +79,4 @@ def figure_files(figures: Iterable[str]) -> list[str]:
 
 
 def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:20]
+    return content_digest(content)[:20]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from alzray.cohort.cohort import Cohort
     from alzray.config.recipe import Training
     from alzray.tasks.audit.scores import AuditScores
-    from alzray.tasks.metric_info import Metric
 
 Groups = dict[str, list[str]]  # each class, and the diagnoses or stages in it
 TASKS: dict[str, Groups] = {
@@ -54,6 +53,7 @@ class Classification(Task):
     metrics = METRICS
     main_metrics = ("auc", "balanced_accuracy", "accuracy")
     why_unlabelled = "in none of the task's classes"
+    control_metrics = ("auc", "balanced_accuracy")
     constant_baselines = ("majority",)
     figures = ("confusion", "roc", "calibration")
     tables = ("per_class",)
@@ -262,9 +262,6 @@ class Classification(Task):
     def read_labels(self, labels: Series) -> Series:
         names = {f"{name}.0": name for name in self.classes}  # whole numbers that were read as floats
         return labels.astype(str).map(names | {name: name for name in self.classes})
-
-    def chance_scores(self, counted: Sequence[int]) -> dict[Metric, float | None]:
-        return {"auc": 0.5, "balanced_accuracy": 1 / len(counted)}
 
     score_fits = staticmethod(score_fits)
     squared_error = staticmethod(brier_score)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
     from alzray.cohort.cohort import Cohort, Feature
     from alzray.config.recipe import Training
     from alzray.tasks.audit.scores import AuditScores
-    from alzray.tasks.metric_info import Metric
 
 SETTING = "predict"
 COLUMN = "prediction"
@@ -45,6 +43,7 @@ class Regression(Task):
     metrics = ("mae", "r2", "correlation")
     main_metrics = metrics
     fewest_in_fold = regression_metrics.FEWEST_SUBJECTS
+    control_metrics = ("mae", "correlation")
     constant_baselines = ("training_mean", "training_median")
     figures = ("predicted",)
 
@@ -201,9 +200,6 @@ class Regression(Task):
 
     def predicted_evidence(self, prediction: ndarray) -> int:
         return int(prediction[0] > self.mean)
-
-    def chance_scores(self, counted: Sequence[int]) -> dict[Metric, float | None]:
-        return {"mae": None, "correlation": 0}
 
     def best_constant(self, metric: str) -> str:
         """No constant has a lower absolute error than the median."""

@@ -86,6 +86,7 @@ class Task(ABC):
     metrics: ClassVar[tuple[Metric, ...]]  # in the order of a table's columns. `METRIC_INFO` describes each
     main_metrics: ClassVar[tuple[Metric, ...]]  # the most telling. The first is the default
     fewest_in_fold: ClassVar[int] = 1  # subjects of each counted group, for a fold to have every score
+    control_metrics: ClassVar[tuple[Metric, ...]]  # those that controls are drawn with, beside chance
     constant_baselines: ClassVar[Names]  # those that read no input
     # The report's figures and tables that only some tasks have, by file name.
     figures: ClassVar[Names] = ()
@@ -315,10 +316,6 @@ class Task(ABC):
         from pandas import to_numeric
 
         return to_numeric(labels, errors="coerce").astype(float).where(np.isfinite)
-
-    @abstractmethod
-    def chance_scores(self, counted: Sequence[int]) -> dict[Metric, float | None]:
-        """What learning nothing scores, in the metrics that controls show. None stands for `best_constant`'s score."""
 
     def best_constant(self, metric: Metric) -> str:
         """The baseline that shows what a model scores by learning nothing."""

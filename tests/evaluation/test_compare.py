@@ -148,7 +148,7 @@ def test_order_types_and_other_columns_change_nothing():
         (lambda rows: rows.assign(label=rows.label.mask(rows.seed == 1, "AD")), "label differs between seeds"),
         (lambda rows: rows.assign(p_AD=rows.p_AD.mask(rows.index == 7)), "p_AD is missing.*subject cv7"),
         (lambda rows: rows.assign(label=rows.label.mask(rows.index == 7)), "has no label"),
-        (lambda rows: rows.replace({"label": {"AD": "ad"}}), "label 'ad' is not one that p_NC, p_AD can predict"),
+        (lambda rows: rows.replace({"label": {"AD": "ad"}}), "no label that p_NC, p_AD can predict.*subject cv60"),
     ],
 )
 def test_a_table_that_cannot_be_compared_is_refused_with_the_cause(spoil, message):

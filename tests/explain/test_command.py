@@ -67,7 +67,7 @@ def test_a_users_model_without_the_two_methods_gets_shap_alone(run, explain, wor
 @pytest.mark.slow
 def test_the_report_finds_the_figure_of_an_odd_name(run, explain, words):
     explain(run, "--variant", "table w/o <scan>")
-    assert "shap_table w/o <scan>" in [one.name for one in explanations(run, run.manifest()) if one.current]
+    assert "shap_table w/o <scan>" in explanations(run, run.manifest())
     assert "<scan>" not in run.report.read().decode()
 
 

@@ -80,7 +80,7 @@ def _draw_curves(
 def mean_roc(scores: Predictions) -> Curve:
     """The false positive rates, and the sensitivity at each: the mean over classes and then over fits, as AUC is."""
     by_fit = []
-    for fit in scores.each_fit():
+    for fit in scores.each(scores.layout.fit_of_row):
         curves = []
         for k in [1] if len(scores.class_sizes) == 2 else scores.counted:
             positive = fit.labels == k
