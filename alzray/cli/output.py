@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from alzray.errors import InputError
-from alzray.report.sheet import ReportTable
+from alzray.report.formats.sheet import ReportTable
 from alzray.runs.folder import RunFolder
 from alzray.runs.store import Store
 

@@ -13,7 +13,7 @@ from alzray.dashboard.headline import headline, wrote_its_report
 from alzray.dashboard.standings import Standings
 from alzray.dashboard.states import Snapshot, fit_name
 from alzray.report import cells, footnotes
-from alzray.report.leaderboard import setting_text
+from alzray.report.cells import setting_text
 from alzray.report.prose import TEMPLATES
 from alzray.runs.folder import RunFolder
 from alzray.scheduling.time_left import rough_duration

@@ -8,9 +8,9 @@ from alzray.evaluation.comparisons import Verdict
 from alzray.evaluation.difference import Difference
 from alzray.evaluation.predictions import Predictions
 from alzray.report.cells import Row
-from alzray.report.leaderboard import candidate_rows
 from alzray.report.results import Results
 from alzray.report.rows import leading_effects, main_pairs
+from alzray.report.tables.leaderboard import candidate_rows
 from alzray.runs.records import REPORTED
 from alzray.tasks.metric_info import METRIC_INFO
 

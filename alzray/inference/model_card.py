@@ -5,12 +5,12 @@ from alzray.inference.predict import SeedModels
 from alzray.inference.withheld import is_withheld
 from alzray.report import footnotes
 from alzray.report.cells import Panel, marked
-from alzray.report.layout import panels_of, score_headings
+from alzray.report.formats.sheet import markdown_text
 from alzray.report.methods.models import describe
 from alzray.report.methods.sections import as_markdown, methods, sections_of
 from alzray.report.results import Results
 from alzray.report.rows import variant_rows
-from alzray.report.sheet import markdown_text
+from alzray.report.tables.layout import panels_of, score_headings
 
 
 def model_card(results: Results, variant: str, recipe: Recipe | None, models: SeedModels, *, has_code: bool) -> str:

@@ -1,5 +1,6 @@
 """Numbers as text, and grids of such text."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from math import ceil, isnan, log10
@@ -80,6 +81,12 @@ def p_text(p: float) -> str:
     if 0.0495 <= p < 0.05:  # or it would round to the wrong side
         return "<0.050"
     return "<0.001" if p < 0.001 else number(p)
+
+
+def setting_text(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.3g}"
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 def one_line(text: str) -> str:

@@ -4,15 +4,15 @@ import base64
 from collections.abc import Iterator, Mapping, Sequence
 
 from alzray.report import footnotes
+from alzray.report.answers.findings import findings
+from alzray.report.answers.questions import questions
 from alzray.report.cells import Panel, Row
-from alzray.report.findings import findings
+from alzray.report.formats.sheet import ReportTable
 from alzray.report.methods.cohort import study_name
 from alzray.report.methods.models import describe, value_text
 from alzray.report.methods.sections import Sections
 from alzray.report.prose import TEMPLATES, task_words
-from alzray.report.questions import questions
 from alzray.report.results import Results
-from alzray.report.sheet import ReportTable
 
 COHORT_SHEETS = ("cohort", "external_cohort", "flow", "audit")
 OPENING_FIGURES = ("effects", "differences", "controls", "metrics")  # the first of these that the run has

@@ -14,13 +14,12 @@ from alzray.cohort.label_request import LabelRequest
 from alzray.config.sweep import Metric
 from alzray.errors import InputError, suggest
 from alzray.report import footnotes
-from alzray.report.cells import ABSENT, Panel, Row, mean_and_sd, p_text, span
+from alzray.report.cells import ABSENT, Panel, Row, mean_and_sd, p_text, setting_text, span
 from alzray.report.explanations import FORMATS, KINDS
-from alzray.report.leaderboard import setting_text
+from alzray.report.formats.sheet import ReportTable
 from alzray.report.prose import count, listed
 from alzray.report.results import SPLIT_NAMES, with_note
 from alzray.report.run import Run, open_run
-from alzray.report.sheet import ReportTable
 from alzray.runs.store import Store
 from alzray.tasks.metric_info import METRIC_INFO
 from alzray.tasks.metrics import METRICS

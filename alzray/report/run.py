@@ -14,16 +14,16 @@ from alzray.config.sweep import Metric, TableSettings
 from alzray.errors import InputError, suggest
 from alzray.evaluation.difference import Difference
 from alzray.report.across_runs import difference_across_runs
-from alzray.report.catalogue import all_sheets
+from alzray.report.answers.findings import findings
 from alzray.report.cells import Panel
 from alzray.report.explanations import explanations
 from alzray.report.figures import FORMATS
-from alzray.report.findings import findings
+from alzray.report.formats.sheet import ReportTable
 from alzray.report.methods.sections import as_plain_text, methods
 from alzray.report.results import Results
 from alzray.report.rows import table_rows
-from alzray.report.sheet import ReportTable
-from alzray.report.tables import EXTRAS, add_extras, summary, variant_data
+from alzray.report.tables.catalogue import all_sheets
+from alzray.report.tables.variants import EXTRAS, add_extras, summary, variant_data
 from alzray.runs.folder import RunFolder
 from alzray.runs.records import Manifest
 from alzray.runs.store import Store

@@ -7,14 +7,14 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from alzray.report import comparisons, controls
+from alzray.report.answers.findings import findings
 from alzray.report.cells import ABSENT, Panel, Rows, marked, one_line
-from alzray.report.findings import findings
 from alzray.report.footnotes import directed_metric, mean_heading, notes, table_heading
-from alzray.report.leaderboard import leaderboard
 from alzray.report.results import Results
 from alzray.report.rows import OTHER_INPUTS, effect_rows, table_rows, variant_rows, where
-from alzray.report.tables import add_extras, tested_score
+from alzray.report.tables import comparisons, controls
+from alzray.report.tables.leaderboard import leaderboard
+from alzray.report.tables.variants import add_extras, tested_score
 from alzray.tasks.metric_info import METRIC_INFO
 
 LEADERS = 10

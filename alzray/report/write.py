@@ -11,11 +11,11 @@ from typing import NamedTuple
 from joblib.externals.loky import ProcessPoolExecutor
 
 from alzray.machine import usable_cpus
-from alzray.report.catalogue import all_sheets
 from alzray.report.explanations import explanations
 from alzray.report.methods.sections import as_markdown, methods
 from alzray.report.page import page
 from alzray.report.results import Results
+from alzray.report.tables.catalogue import all_sheets
 from alzray.report.written_files import METHODS, WrittenFiles, figure_files
 from alzray.runs.folder import RunFolder
 

@@ -10,9 +10,9 @@ from run_fixtures import BASELINES, IMAGE_ONLY, Simulated, simulate_run
 import alzray
 from alzray.config.factorial import Factorial
 from alzray.evaluation.comparisons import Limit
-from alzray.report.failures import without_data
-from alzray.report.findings import findings
-from alzray.report.questions import questions
+from alzray.report.answers.failures import without_data
+from alzray.report.answers.findings import findings
+from alzray.report.answers.questions import questions
 from alzray.report.results import Results
 from alzray.report.write import write_report
 from alzray.runs.records import Failure, Status
@@ -59,7 +59,7 @@ def test_each_question_has_the_verdict_of_its_table_and_what_limits_it(tmp_path,
 
 
 def test_a_long_table_is_cut_short_but_loses_no_clear_verdict(tmp_path, monkeypatch):
-    monkeypatch.setattr("alzray.report.questions.MOST_LINES", 2)
+    monkeypatch.setattr("alzray.report.answers.questions.MOST_LINES", 2)
     variants = {f"v{number}": Simulated(2) for number in range(5)} | {"bad": Simulated(0.01)}
     run = simulate_run(tmp_path, variants, evaluation=SEALED | {"folds": 2})
     (table,) = asked(run)

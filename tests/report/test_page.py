@@ -14,7 +14,7 @@ from in_process import without_ray
 from run_fixtures import BASELINES, MODELS, Simulated, simulate_run
 
 import alzray
-from alzray.report.latex import PREAMBLE
+from alzray.report.formats.latex import PREAMBLE
 from alzray.report.write import write_report
 
 pytestmark = pytest.mark.slow

@@ -5,11 +5,11 @@ from matplotlib.axes import Axes
 
 from alzray.config.sweep import Metric
 from alzray.report.cells import number
-from alzray.report.controls import HONEST, control_rows
 from alzray.report.figures.drawing import Drawing
 from alzray.report.figures.layout import annotate_rows, mark_zero, wrapped
 from alzray.report.figures.style import PALE, SKY, VERMILION
 from alzray.report.results import with_note
+from alzray.report.tables.controls import HONEST, control_rows
 from alzray.tasks.metric_info import METRIC_INFO
 
 LOWEST_SHOWN = -1  # one diverged model's R² would squeeze the others

@@ -7,11 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from alzray.config.sweep import Range
+from alzray.report.cells import setting_text
 from alzray.report.figures.drawing import Drawing
 from alzray.report.figures.layout import wrapped
 from alzray.report.figures.style import BLUE, GREY, PALE, VERMILION
-from alzray.report.leaderboard import candidate_rows, setting_text
-from alzray.report.tuning import times_chosen, values_text
+from alzray.report.tables.leaderboard import candidate_rows
+from alzray.report.tables.tuning import times_chosen, values_text
 
 MOST_PANELS = 20
 MOST_LEVEL_LETTERS = 24  # of a panel's ticks together; more are slanted

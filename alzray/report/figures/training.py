@@ -5,7 +5,7 @@ import pandas as pd
 from alzray.report.figures.drawing import Drawing
 from alzray.report.figures.layout import wrapped
 from alzray.report.figures.style import BLUE, GREY, LINE_STYLES, VERMILION
-from alzray.report.training import curve_rows
+from alzray.report.tables.training import curve_rows
 
 
 def loss_curves(drawing: Drawing) -> None:

@@ -6,11 +6,11 @@ import pandas as pd
 
 from alzray.report.cells import Panel
 from alzray.report.footnotes import words_on
+from alzray.report.formats.sheet import ReportTable
 from alzray.report.methods.cohort import cohort_words
 from alzray.report.methods.sections import methods, sections_of
 from alzray.report.results import Results
 from alzray.report.rows import mri_pairs
-from alzray.report.sheet import ReportTable
 
 
 def checklist(results: Results) -> ReportTable:

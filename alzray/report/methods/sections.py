@@ -8,11 +8,11 @@ from alzray.config.sweep import FIRST_SEEDS, MOST_SEEDS
 from alzray.plan.splits import FEWEST_IN_A_RING
 from alzray.report import footnotes
 from alzray.report.cells import Panel
+from alzray.report.formats.sheet import markdown_table, markdown_text
 from alzray.report.methods.cohort import cohort_words
 from alzray.report.methods.models import Description, describe, value_text
 from alzray.report.prose import listed, paragraphs
 from alzray.report.results import Results
-from alzray.report.sheet import markdown_table, markdown_text
 
 
 class Section(NamedTuple):

@@ -9,13 +9,12 @@ import pandas as pd
 from alzray.config.grid import Values
 from alzray.config.recipe import without_folder
 from alzray.evaluation.design import Family
-from alzray.report.cells import Panel, number
+from alzray.report.cells import Panel, number, setting_text
 from alzray.report.footnotes import notes
-from alzray.report.leaderboard import setting_text
+from alzray.report.formats.sheet import ReportTable
 from alzray.report.prose import quoted
 from alzray.report.results import Results
 from alzray.report.rows import main_pairs, where
-from alzray.report.sheet import ReportTable
 
 LEAST_LEAD = 0.01  # in the metric's scale, for one arm to count as ahead of another
 

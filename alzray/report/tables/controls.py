@@ -4,11 +4,11 @@ from collections import defaultdict
 
 from alzray.config.recipe import Control
 from alzray.report.cells import Row, Rows
-from alzray.report.layout import lay_out, score_headings, with_ends
+from alzray.report.formats.sheet import ReportTable
 from alzray.report.prose import task_words
 from alzray.report.results import Results
 from alzray.report.rows import described, score_cells
-from alzray.report.sheet import ReportTable
+from alzray.report.tables.layout import lay_out, score_headings, with_ends
 
 TITLE = "Controls: what each mistake would have claimed"
 HONEST = "none"

@@ -9,10 +9,10 @@ import pandas as pd
 from alzray.evaluation.predictions import Predictions
 from alzray.report.cells import Row
 from alzray.report.footnotes import split_name
-from alzray.report.layout import lay_out, score_headings, with_ends
+from alzray.report.formats.sheet import ReportTable
 from alzray.report.results import SMALLEST_SHOWN, Results
 from alzray.report.rows import described, score_cells
-from alzray.report.sheet import ReportTable
+from alzray.report.tables.layout import lay_out, score_headings, with_ends
 from alzray.runs.demographics import SMALLEST_GROUP
 from alzray.tasks.metric_info import METRIC_INFO
 

@@ -5,10 +5,10 @@ from math import inf, nan
 from alzray.evaluation.comparisons import more_seeds
 from alzray.evaluation.intervals import ALPHA
 from alzray.report.cells import number
-from alzray.report.layout import TEST, TEST_VALUES, lay_out
+from alzray.report.formats.sheet import ReportTable
 from alzray.report.results import Results
 from alzray.report.rows import effect_rows, main_pairs, mri_pairs
-from alzray.report.sheet import ReportTable
+from alzray.report.tables.layout import TEST, TEST_VALUES, lay_out
 
 PAIR_VALUES = ["variant", "split", "metric", "against", *TEST_VALUES, "family", "inputs", "withheld"]
 EFFECTS_TITLE = "Main effects and interactions"

@@ -8,10 +8,10 @@ from pandas import DataFrame
 from alzray.config.sweep import TableSettings
 from alzray.report.cells import Panel, Rows, number
 from alzray.report.footnotes import notes, split_name, table_heading
-from alzray.report.layout import TEST, TEST_VALUES, data_of, lay_out, score_headings
+from alzray.report.formats.sheet import ReportTable
 from alzray.report.results import Results
 from alzray.report.rows import table_rows, variant_rows
-from alzray.report.sheet import ReportTable
+from alzray.report.tables.layout import TEST, TEST_VALUES, data_of, lay_out, score_headings
 
 # For each extra column: its heading, its unit and its decimals.
 EXTRAS = {

@@ -7,10 +7,10 @@ from pandas import DataFrame
 
 from alzray.report.cells import Panel, Rows, number
 from alzray.report.footnotes import notes
-from alzray.report.layout import lay_out, with_ends
+from alzray.report.formats.sheet import ReportTable
 from alzray.report.results import Results
 from alzray.report.rows import described, score_cells
-from alzray.report.sheet import ReportTable
+from alzray.report.tables.layout import lay_out, with_ends
 
 
 def training_table(results: Results) -> ReportTable:

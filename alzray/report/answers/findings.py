@@ -10,15 +10,15 @@ from alzray.evaluation.added_value import mri_answer
 from alzray.evaluation.comparisons import Verdict, more_seeds
 from alzray.evaluation.design import Family
 from alzray.evaluation.training_state import CUT_SHORT, DID_NOT_TRAIN
+from alzray.report.answers.failures import failures
+from alzray.report.answers.questions import questions
 from alzray.report.cells import Row
-from alzray.report.controls import control_rows
-from alzray.report.failures import failures
 from alzray.report.footnotes import words_on
 from alzray.report.prose import paragraphs, words
-from alzray.report.questions import questions
 from alzray.report.results import Results
 from alzray.report.rows import effect_rows, main_pairs, variant_rows, where
-from alzray.report.tuning import crossings, grid_ends
+from alzray.report.tables.controls import control_rows
+from alzray.report.tables.tuning import crossings, grid_ends
 from alzray.tasks.metric_info import METRIC_INFO
 
 RATE = "training.lr"

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import pandas as pd
 
 from alzray.report.cells import Panel, mean_and_sd, number
+from alzray.report.formats.sheet import ReportTable
 from alzray.report.methods.cohort import study_name
 from alzray.report.prose import task_words
 from alzray.report.results import Results
-from alzray.report.sheet import ReportTable
 from alzray.runs.demographics import SMALLEST_GROUP, demographics
 from alzray.runs.records import Demographics, FlowStep
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from alzray.report.cells import Panel, marked, one_line
-from alzray.report.latex import latex_table
+from alzray.report.formats.latex import latex_table
 from alzray.runs.store import Store
 
 

@@ -1,23 +1,15 @@
 """A search's candidates, ranked."""
 
-import json
 from math import inf, isnan, nan
-from typing import Any
 
 from alzray.evaluation.comparisons import Verdict
-from alzray.report.cells import Row, Rows
+from alzray.report.cells import Row, Rows, setting_text
 from alzray.report.footnotes import folds
-from alzray.report.layout import lay_out
+from alzray.report.formats.sheet import ReportTable
 from alzray.report.results import Results
-from alzray.report.sheet import ReportTable
+from alzray.report.tables.layout import lay_out
 
 STATE_ORDER = {"complete": 0, "stopped": 1, "waiting": 1, "failed": 2}
-
-
-def setting_text(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:.3g}"
-    return value if isinstance(value, str) else json.dumps(value)
 
 
 def candidate_rows(results: Results) -> Rows:

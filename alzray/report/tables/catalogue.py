@@ -1,25 +1,25 @@
 """Every table that a run has, by file name."""
 
-from alzray.report import breakdowns, cohort_tables, comparisons, controls, leaderboard, tables, training, tuning
+from alzray.report.formats.sheet import ReportTable
 from alzray.report.methods.checklist import checklist
 from alzray.report.results import Results
-from alzray.report.sheet import ReportTable
+from alzray.report.tables import breakdowns, cohort, comparisons, controls, leaderboard, training, tuning, variants
 
 AUTOMATIC = {
-    "cohort": cohort_tables.cohort_table,
-    "external_cohort": cohort_tables.external_cohort_table,
-    "flow": cohort_tables.flow_table,
-    "audit": cohort_tables.audit_table,
+    "cohort": cohort.cohort_table,
+    "external_cohort": cohort.external_cohort_table,
+    "flow": cohort.flow_table,
+    "audit": cohort.audit_table,
     "effects": comparisons.effects_table,
     "learning_curve": training.learning_curve_table,
     "controls": controls.controls_table,
     "tuning": tuning.tuning_table,
     "training": training.training_table,
     "leaderboard": leaderboard.leaderboard,
-    "external": tables.external_table,
+    "external": variants.external_table,
     "mri_adds": comparisons.mri_table,
     "limits": comparisons.limits_table,
-    "summary": tables.summary,
+    "summary": variants.summary,
     "per_class": breakdowns.per_class,
     "subgroups": breakdowns.subgroups,
     "checklist": checklist,
@@ -45,5 +45,5 @@ def all_sheets(results: Results) -> dict[str, ReportTable]:
         # Some file systems ignore case.
         while file.lower() in map(str.lower, [*automatic, *own, "methods"]):
             file += "_table"
-        own[file] = tables.variant_table(results, table.title or name, table, results.own_splits)
+        own[file] = variants.variant_table(results, table.title or name, table, results.own_splits)
     return {name: sheet._replace(marks=results.manifest.marks) for name, sheet in (own | automatic).items()}

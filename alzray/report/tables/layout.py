@@ -7,9 +7,9 @@ from pandas import DataFrame
 from alzray.config.sweep import Metric
 from alzray.report.cells import Panel, Rows
 from alzray.report.footnotes import notes
+from alzray.report.formats.sheet import ReportTable
 from alzray.report.results import Results
 from alzray.report.rows import where
-from alzray.report.sheet import ReportTable
 
 TEST = {
     "difference_text": "Difference",
