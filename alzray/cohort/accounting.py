@@ -7,8 +7,7 @@ from typing import Any
 import pandas as pd
 
 from alzray.cohort.cohort import LeftOut
-from alzray.cohort.grouped import grouped
-from alzray.cohort.names import column_key, natural
+from alzray.cohort.names import column_key, grouped, natural
 from alzray.cohort.selection import ANOTHER_VERSION, usable
 from alzray.cohort.study import Column, Study
 from alzray.cohort.tables.table import SourceColumn, SourceRow

@@ -148,11 +148,15 @@ class CohortFile(Settings):
         return encoding
 
     @property
-    def named_columns(self) -> list[str]:
-        """Every column that the file names."""
+    def named_columns(self) -> list[str | None]:
+        """Every column that the file names, and None for those that it does not."""
         single = (self.scan, self.label.column, self.age, self.sex, self.site)
-        by_column = (name for name in self.missing if name != EVERY_COLUMN)
-        return [*self.subject, *filter(None, single), *self.visit, *(self.features or ()), *self.keep, *by_column]
+        return [*self.subject, *single, *self.visit, *(self.features or ()), *self.keep, *self.missing_by_column]
+
+    @property
+    def missing_by_column(self) -> list[str]:
+        """The columns that have codes of their own under `missing`."""
+        return [name for name in self.missing if name != EVERY_COLUMN]
 
     @property
     def window(self) -> int:

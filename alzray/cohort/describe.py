@@ -55,19 +55,21 @@ def _contents(cohort: Cohort) -> Iterator[str]:
     side = cohort.pixels.shape[-1]
     yield (
         f"{cohort.name}: {_count(len(subjects), 'subject')}, {_count(len(scans), 'scan')}, "
-        f"{_count(int(scans['slices'].sum()), 'slice')} of {side} × {side} pixels"
+        f"{_count(scans.slices.sum(), 'slice')} of {side} × {side} pixels"
     )
     if cohort.volumes:
-        yield f"Volumes of {cohort.volumes.grid}, {'in MNI space' if cohort.volumes.grid.in_mni else 'aligned'}"
+        space = "in MNI space" if cohort.volumes.grid.in_mni else "aligned"
+        yield f"Volumes of {cohort.volumes.grid}, {space}"
     width = max(map(len, (*cohort.classes, *cohort.stages)), default=0)
     for column, names in (("diagnosis", cohort.classes), ("stage", cohort.stages)):
         if names:
             yield f"By {column} (a subject counts by their first scan):"
         for name in names:
-            first = int((subjects[column] == name).sum())
-            every = int((scans[column] == name).sum())
-            yield f"  {name:<{width}}  {_count(first, 'subject'):>12}  {_count(every, 'scan'):>11}"
-    if unlabelled := int(scans["diagnosis"].isna().sum()):
+            first = _count(sum(subjects[column] == name), "subject")
+            every = _count(sum(scans[column] == name), "scan")
+            yield f"  {name:<{width}}  {first:>12}  {every:>11}"
+    unlabelled = scans.diagnosis.isna().sum()
+    if unlabelled:
         yield f"Without a label: {_count(unlabelled, 'scan')}"
 
 
@@ -80,11 +82,13 @@ def _features(cohort: Cohort) -> Iterator[str]:
 
 def _facts(feature: Feature, values: pd.Series) -> Iterator[str]:
     yield f"{feature.meaning} ({feature.unit})" if feature.unit else feature.meaning
-    if values.notna().any():
-        kinds = sorted(values.dropna().unique())
-        yield f"{kinds[0]:g} to {kinds[-1]:g}" if feature.kind == "number" else _some(kinds, " or ")
-    if missing := int(values.isna().sum()):
-        yield f"{missing:,} missing"
+    kinds = sorted(set(values.dropna()))
+    if kinds and feature.kind == "number":
+        yield f"{kinds[0]:g} to {kinds[-1]:g}"
+    elif kinds:
+        yield _some(kinds, " or ")
+    if values.hasnans:
+        yield f"{values.isna().sum():,} missing"
     if feature.volume:
         yield "measured from the scan"
     if feature.defines_label:
@@ -92,8 +96,9 @@ def _facts(feature: Feature, values: pd.Series) -> Iterator[str]:
 
 
 def _some(names: Sequence[str], separator: str) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
-    return separator.join(names[:_NAMES_SHOWN]) + more
+    if len(names) > _NAMES_SHOWN:
+        return f"{separator.join(names[:_NAMES_SHOWN])} and {len(names) - _NAMES_SHOWN:,} more"
+    return separator.join(names)
 
 
 def _left_out(cohort: Cohort) -> Iterator[str]:

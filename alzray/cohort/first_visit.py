@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from alzray.cohort.grouped import grouped
+from alzray.cohort.names import grouped
 from alzray.cohort.study import Reach, ScanRow, Study, VisitRow
 from alzray.cohort.tables.table import SourceRow
 from alzray.cohort.visits.codes import Phase, after_days

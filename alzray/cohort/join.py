@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 import pandas as pd
 
 from alzray.cohort.first_visit import later_rows
-from alzray.cohort.grouped import grouped
 from alzray.cohort.meanings import is_lasting
+from alzray.cohort.names import grouped
 from alzray.cohort.study import Reach, ScanRow, Study, VisitRow
 from alzray.cohort.tables.record import Record, Rows
 from alzray.cohort.visits.times import UNKNOWN

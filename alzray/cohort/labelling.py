@@ -1,22 +1,24 @@
 """Each scan's diagnosis and stage: the usual rules that give them, and those that take them away in every study."""
 
 import re
+from collections.abc import Callable
 
 import pandas as pd
 
 from alzray.cohort.causes import OTHER_DEMENTIA, Cause, cause_in, find_cause
 from alzray.cohort.labels import (
-    CLASS_OF_STAGE,
     MAX_CLASSES,
     STAGE_OF_CDR,
     Label,
     class_named,
+    class_of_rating,
+    classed,
     listed_class,
     stage_named,
     stage_of_rating,
 )
 from alzray.cohort.meanings import CDR, feature_named, is_from_baseline
-from alzray.cohort.names import column_key, one_spelling
+from alzray.cohort.names import column_key, one_spelling, value_key
 from alzray.cohort.study import ScanRow, Study
 from alzray.cohort.tables.table import Cell
 from alzray.cohort.visit_order import number_visits
@@ -47,49 +49,51 @@ def add_labels(study: Study, scans: pd.DataFrame) -> pd.DataFrame:
     is_stale = scans.from_baseline & (scans.index.isin(later) | scans.after_baseline)
     scans.loc[is_stale, ["diagnosis", "stage", "unlabelled"]] = "", "", ONLY_AT_BASELINE
 
-    scans["cause_cell"] = list(map(_cause_cell, scans.itertuples()))
-    is_other = list(map(_has_other_dementia, scans.itertuples()))
+    meant = scans.diagnosis.map(_class_meant)
+    impaired = zip(meant.isin(["AD", "MCI"]), scans.label_cell, scans.record, strict=True)
+    scans["cause_cell"] = [find_cause(cell, record) if cell and asked else None for asked, cell, record in impaired]
+    cause = scans.cause_cell.map(cause_in)
+    is_other = (cause == Cause.OTHER_DEMENTIA) | ((cause == Cause.NOT_ALZHEIMERS) & (meant == "AD"))
     scans.loc[is_other, ["diagnosis", "stage", "unlabelled"]] = "", "", OTHER_DEMENTIA
     return scans
 
 
+def label_of(study: Study, cell: Cell | None, usual: Callable[[Cell], str | None], stage: str, why_none: str) -> Label:
+    """A cell's class by the cohort file's `label.classes`, or else by the study's usual rule."""
+    if not cell:
+        return Label(stage=stage, unlabelled=why_none)
+    by_value = study.files.class_by_value
+    return classed(listed_class(by_value, cell) if by_value else usual(cell), stage, cell.text, cell)
+
+
 def label_by_column(study: Study, scan: ScanRow) -> Label:
     """Without `label.classes`, a CDR and the usual names give NC, MCI and AD, and any other value is a class."""
-    cell = scan.record.cell(*study.label_columns)
-    if not cell:
-        if study.files.labelled or study.files.target:
-            study.tables.require(*study.label_columns)
-        return Label(unlabelled=f"no {''.join(study.label_columns)}")
-    by_value = study.files.class_by_value
-    is_rating = feature_named(cell.column.name).meaning == CDR.meaning
-    stage = stage_named(cell.text)
-    if is_rating or {"0", "0.5"} <= set(by_value) <= set(STAGE_OF_CDR):
-        stage = STAGE_OF_CDR.get(cell.key, "")
-    if by_value:
-        diagnosis = listed_class(by_value, cell)
-    elif is_rating:
-        diagnosis = CLASS_OF_STAGE[stage_of_rating(cell)]
-    else:
-        diagnosis = class_named(cell.text) or cell.spelling
-    return Label(stage=stage).classed(diagnosis, cell)
+    column = "".join(study.label_columns)
+    if study.files.labelled or study.files.target:
+        study.tables.require(column)
+    cell = scan.record.cell(column)
+    text = scan.record.text(column)
+    if feature_named(column).meaning == CDR.meaning or {"0", "0.5"} <= set(study.files.class_by_value) <= set(
+        STAGE_OF_CDR
+    ):
+        return label_of(study, cell, class_of_rating, STAGE_OF_CDR.get(value_key(text), ""), f"no {column}")
+    return label_of(study, cell, lambda cell: class_named(text) or cell.spelling, stage_named(text), f"no {column}")
 
 
 def label_by_rating(study: Study, scan: ScanRow) -> Label:
     """By the study's global CDR, or by the column that the cohort file names instead."""
-    by_value = study.files.class_by_value
-    own = study.settings.label.column
-    if own and not by_value:
+    own = study.settings.label
+    if own.column and not own.classes:
         raise study.files.error(
             "label", "this dataset is labelled by CDR. To use another column, give its `classes` too."
         )
-    cell = scan.record.cell(*study.column("CDR").names)
-    stage = stage_of_rating(cell)
-    if own:
-        cell = scan.record.cell(own)
-    label = Label(stage=stage, unlabelled=f"no {own or 'CDR'}")
-    if not cell:
-        return label
-    return label.classed(listed_class(by_value, cell) if by_value else CLASS_OF_STAGE[stage], cell)
+    cell = scan.record.cell(*own.columns or study.column("CDR").names)
+    return label_of(study, cell, class_of_rating, stage_of(study, scan), f"no {own.column or 'CDR'}")
+
+
+def stage_of(study: Study, scan: ScanRow) -> str:
+    """By the study's global CDR."""
+    return stage_of_rating(scan.record.cell(*study.column("CDR").names))
 
 
 def _is_from_baseline(study: Study, label: Cell, by_visit: set[str]) -> bool:
@@ -97,17 +101,6 @@ def _is_from_baseline(study: Study, label: Cell, by_visit: set[str]) -> bool:
     table = label.row.table
     belongs_to_visit = column_key(label.column.name) in by_visit or table.has(*USUAL_TIMES)
     return is_from_baseline(label.column.name) or (belongs_to_visit and table not in study.tables_by_visit)
-
-
-def _cause_cell(scan: ScanRow) -> Cell | None:
-    if scan.label_cell and _class_meant(scan.diagnosis) in ("AD", "MCI"):
-        return find_cause(scan.label_cell, scan.record)
-    return None
-
-
-def _has_other_dementia(scan: ScanRow) -> bool:
-    cause = cause_in(scan.cause_cell)
-    return cause is Cause.OTHER_DEMENTIA or (cause is Cause.NOT_ALZHEIMERS and _class_meant(scan.diagnosis) == "AD")
 
 
 def _class_meant(name: str) -> str | None:

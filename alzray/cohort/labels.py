@@ -7,7 +7,6 @@ from typing import NamedTuple
 from alzray.cohort.tables.table import Cell
 
 CDR_NOTE = "CDR 0 is read as NC, 0.5 as MCI and 1 or more as AD. CDR 0.5 is not ADNI's clinical diagnosis of MCI."
-NO_CLASS = "the label is in no class"
 MAX_CLASSES = 20
 CLASSES = ("NC", "MCI", "AD")
 STAGES = ("none", "very_mild", "mild", "moderate")
@@ -31,11 +30,12 @@ class Label(NamedTuple):
     unlabelled: str = ""  # why, if there is no diagnosis
     problem: str = ""  # the detail, for the terminal alone
 
-    def classed(self, diagnosis: str | None, cell: Cell) -> "Label":
-        """The same with the class that a cell's value has, or has not."""
-        if diagnosis:
-            return self._replace(diagnosis=diagnosis, label_cell=cell)
-        return self._replace(label_cell=cell, unlabelled=NO_CLASS, problem=repr(cell.text[:40]))
+
+def classed(diagnosis: str | None, stage: str, written: str, cell: Cell | None = None) -> Label:
+    """The label of a scan whose written value has this class, or has none."""
+    if diagnosis:
+        return Label(diagnosis, stage, cell)
+    return Label("", stage, cell, "the label is in no class", repr(written[:40]))
 
 
 def stage_named(name: str) -> str:
@@ -53,6 +53,10 @@ def class_named(name: str) -> str | None:
 
 def class_of_cell(cell: Cell) -> str | None:
     return class_named(cell.text)
+
+
+def class_of_rating(cdr: Cell) -> str:
+    return CLASS_OF_STAGE[stage_of_rating(cdr)]
 
 
 def stage_of_rating(cdr: Cell | None) -> str:

@@ -106,6 +106,6 @@ def is_from_baseline(name: str) -> bool:
 
 
 @lru_cache(maxsize=16384)
-def is_lasting(name: str) -> bool:
+def is_lasting(name: str | None) -> bool:
     """Whether a column is true of a subject at every visit, whenever it was filled in."""
     return bool(_LASTING.fullmatch(column_key(name)))

@@ -1,12 +1,16 @@
-"""When two spellings are the same name, and how names sort."""
+"""When two spellings are the same name, and how things are grouped and sorted by their names."""
 
 import glob
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from typing import TypeVar
+
+Key = TypeVar("Key")
+Item = TypeVar("Item")
 
 _INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b\u200e\u200f"))
 _KEPT_AS_TEXT = re.compile(r"""^(?:="(.*)"|'(\d.*))$""")  # how spreadsheets are made to keep leading zeros
@@ -20,9 +24,9 @@ def tidy(text: str) -> str:
 
 
 @lru_cache(maxsize=16384)
-def column_key(name: str) -> str:
-    """The same for `Subject ID` and `subject_id`."""
-    return re.sub(r"[ _.-]", "", tidy(name).casefold())
+def column_key(name: str | None) -> str:
+    """The same for `Subject ID` and `subject_id`. Empty for a column that was not named."""
+    return re.sub(r"[ _.-]", "", tidy(name or "").casefold())
 
 
 @lru_cache(maxsize=65536)
@@ -32,6 +36,14 @@ def value_key(text: str) -> str:
     if not number:
         return text.casefold()
     return number.expand(r"\1\2.\3").removesuffix(".")
+
+
+def grouped(pairs: Iterable[tuple[Key, Item]]) -> dict[Key, list[Item]]:
+    """The items of each key, in their order. A key that has none gives an empty list."""
+    groups = defaultdict(list)
+    for key, item in pairs:
+        groups[key].append(item)
+    return groups
 
 
 def one_spelling(texts: Sequence[str]) -> list[str]:

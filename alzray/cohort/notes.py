@@ -7,10 +7,9 @@ import pandas as pd
 
 from alzray.cohort.accounting import Usage
 from alzray.cohort.cohort import Feature
-from alzray.cohort.grouped import grouped
 from alzray.cohort.images.scan_files import NOT_PREPARED
 from alzray.cohort.meanings import measure_the_same
-from alzray.cohort.names import column_key
+from alzray.cohort.names import column_key, grouped
 from alzray.cohort.selection import usable
 from alzray.cohort.study import Study
 from alzray.cohort.tables.ranges import IDENTIFIERS

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from alzray.cohort.grouped import grouped
-from alzray.cohort.names import natural, value_key
+from alzray.cohort.names import grouped, natural, value_key
 
 if TYPE_CHECKING:
     from alzray.cohort.cohort_file import CohortFile

@@ -12,7 +12,7 @@ import pandas as pd
 
 from alzray.cohort.accounting import Usage, account, some_usable
 from alzray.cohort.cohort import Cohort, Feature
-from alzray.cohort.cohort_file import EVERY_COLUMN, CohortFile
+from alzray.cohort.cohort_file import CohortFile
 from alzray.cohort.features import choose_columns
 from alzray.cohort.follow_up import FollowUp
 from alzray.cohort.identity.duplicates import same_brains
@@ -88,7 +88,7 @@ def read_cohort(
 
     # The tables come first, since a fault in one should not wait for hours of registration.
     study, scans = add_region_volumes(study, join(study, exclude(study)))
-    study.tables.require(*settings.missing.keys() - {EVERY_COLUMN})
+    study.tables.require(*settings.missing_by_column)
     scans = select(study, add_labels(study, scans))
     kept = some_usable(study, scans)
     columns, notes = choose_columns(study, scans)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from alzray.cohort.grouped import grouped
 from alzray.cohort.images.files import without_suffix
+from alzray.cohort.names import grouped
 from alzray.cohort.study import ScanRow, Study
 from alzray.cohort.study_files import StudyFiles
 from alzray.cohort.tables.region_volumes import file_column, read_aseg_stats
@@ -61,7 +61,7 @@ def add_region_volumes(study: Study, scans: pd.DataFrame) -> tuple[Study, pd.Dat
 
 
 def _session(scan: ScanRow) -> tuple[str, str]:
-    return scan.subject, scan.session or scan.name
+    return scan.subject, scan.session
 
 
 def _inner_path(files: StudyFiles, path: Path) -> str:

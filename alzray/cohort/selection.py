@@ -7,8 +7,7 @@ from functools import partial
 
 import pandas as pd
 
-from alzray.cohort.grouped import grouped
-from alzray.cohort.names import value_key
+from alzray.cohort.names import grouped, value_key
 from alzray.cohort.study import ScanRow, Study
 from alzray.cohort.visit_order import number_visits
 from alzray.errors import suggest
@@ -55,8 +54,7 @@ def select(study: Study, scans: pd.DataFrame) -> pd.DataFrame:
     kept = usable(scans)
     if study.settings.first_visit_only:
         scans.loc[kept.index[kept.duplicated("subject")], "left_out"] = "not the first visit"
-    is_version = kept.duplicated(["subject", "session"]) & (kept.session != "")
-    scans.loc[kept.index[is_version], "left_out"] = ANOTHER_VERSION
+    scans.loc[kept.index[kept.duplicated(["subject", "session"])], "left_out"] = ANOTHER_VERSION
     return scans
 
 

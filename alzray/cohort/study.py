@@ -30,7 +30,7 @@ class Scan(NamedTuple):
     name: str
     images: Sequence[ImageFile] = ()
     time: VisitTime = VisitTime()
-    session: str = ""  # a subject's scans that share one are versions of one scan
+    session: str = ""  # a subject's scans that share one are versions of one scan. By default its name.
     kind: ImageKind = ImageKind()  # of the versions, the least is used
     left_out: str = ""  # why; the report shows it, so it quotes no cell and no path
     problem: str = ""  # the detail, for the terminal alone
@@ -77,7 +77,7 @@ class Column:
         """All that can give it a value."""
         return (*self.sources, *self.names)
 
-    def goes_by(self, *names: str) -> bool:
+    def goes_by(self, *names: str | None) -> bool:
         return not set(map(column_key, self.names)).isdisjoint(map(column_key, names))
 
     def changed(self, **changes: Any) -> "Column":
@@ -187,4 +187,5 @@ def known_column(name: str, *also: str, unit: str = "", **fields: Any) -> Column
 
 def frames(scans: Iterable[Scan], visits: Iterable[Visit] = ()) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A study's two tables."""
+    scans = (scan._replace(session=scan.session or scan.name) for scan in scans)
     return pd.DataFrame(scans, columns=Scan._fields), pd.DataFrame(visits, columns=Visit._fields)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from alzray.cohort.causes import records_cause
 from alzray.cohort.cohort import Feature
@@ -58,9 +59,9 @@ class StudyFiles:
     def error(self, key: str, problem: str) -> InputError:
         return InputError(f"{self.source.where(key.split('.'))}: {problem}")
 
-    def excludes(self, *names: str) -> bool:
-        """Whether `exclude` has any of these names of a scan or its subject. A fault in its rows then stops nothing."""
-        return not set(names).isdisjoint(self.settings.exclude)
+    def wants(self, scan: Any) -> bool:
+        """Whether a `Scan`'s rows matter. A fault in any other's stops nothing."""
+        return bool(scan.images) and not scan.left_out and {scan.name, scan.subject}.isdisjoint(self.settings.exclude)
 
     @cached_property
     def root(self) -> Path:
@@ -120,7 +121,7 @@ class StudyFiles:
         return by_value
 
     def read_tables(
-        self, expected: Iterable[str], paths: Sequence[Path] | None = None, *, as_adni: bool = False
+        self, expected: Iterable[str | None], paths: Sequence[Path] | None = None, *, as_adni: bool = False
     ) -> "Tables":
         """Read the cohort file's tables, or else the given ones.
 
@@ -132,8 +133,8 @@ class StudyFiles:
         settings = self.settings
         if paths is None and not settings.table:
             raise self.error("table", "'table' is missing. Add the path of the clinical table.")
-        needed = [*(feature.name for feature in self.needed), *filter(None, [self.target])]
-        request = self._request([*expected, *settings.named_columns, *needed])
+        names = (*expected, *settings.named_columns, *(feature.name for feature in self.needed), self.target)
+        request = self._request(list(filter(None, names)))
         chosen = dict.fromkeys(self.listed if paths is None else paths)
         tables = [self.adopt(read_table(path, request), as_adni) for path in chosen if path.suffix != ".stats"]
         listed = [table for table in tables if table.path in self.listed]
@@ -141,7 +142,7 @@ class StudyFiles:
             if not table.rows:
                 raise InputError(f"{table.path} has a header but no rows. Check `table:` in the cohort file.")
         failed = sum(len(erase_failed_measures(table)) for table in tables)
-        merged_with = [*settings.label.columns, *filter(None, [settings.scan]), *settings.visit]
+        merged_with = (settings.label.column, settings.scan, *settings.visit)
         regions = [
             table
             for table in tables
@@ -209,12 +210,12 @@ class Tables:
         """The headers of columns that hold a global CDR."""
         return sorted(name for name in self.headers if feature_named(name).meaning == CDR.meaning)
 
-    def has(self, *names: str) -> bool:
+    def has(self, *names: str | None) -> bool:
         """Whether some table has a column of any of these names."""
         return any(table.has(*names) for table in self.all)
 
-    def require(self, *names: str, otherwise: str = "") -> None:
-        for name in names:
+    def require(self, *names: str | None, otherwise: str = "") -> None:
+        for name in filter(None, names):
             if not self.all:
                 raise self.files.error("table", f"the column {name!r} is named, but there is no table. Add `table:`.")
             if not self.has(name):

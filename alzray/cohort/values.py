@@ -90,8 +90,7 @@ def mark_scan_measures(study: Study, features: Sequence[Feature]) -> tuple[Featu
 
 def is_stale_target(study: Study, scans: pd.DataFrame, target: Column) -> pd.Series:
     """Whether each scan is a later one, and a regression's target was measured at baseline or is given once."""
-    visits = {(scan.subject, scan.session or scan.name) for scan in study.scans.itertuples()}
-    has_repeated_scans = len(visits) > study.scans.subject.nunique()
+    has_repeated_scans = any(study.scans.groupby("subject").session.nunique() > 1)
     by_visit = study.tables_by_visit.union(study.tables.regions)
 
     def is_given_once(cell: Cell | None) -> bool:
@@ -109,7 +108,7 @@ def _read(study: Study, scans: pd.DataFrame, column: Column) -> tuple[Feature, p
         return feature, _texts(scans, _sexes(study, scans))
     cells = cells_of(scans, *column.names)
     is_known = column.is_studys or is_known_number(feature.name) or feature.meaning == AGE.meaning
-    is_listed = column.goes_by(*study.settings.categories, study.settings.site or "")
+    is_listed = column.goes_by(*study.settings.categories, study.settings.site)
     if is_listed or feature.kind == "category" or (not is_known and _are_categories(list(filter(None, cells)))):
         return replace(feature, kind="category"), _texts(scans, _categories(cells))
     if column.derive:

@@ -5,8 +5,7 @@ from itertools import pairwise
 
 import pandas as pd
 
-from alzray.cohort.grouped import grouped
-from alzray.cohort.names import natural
+from alzray.cohort.names import grouped, natural
 from alzray.cohort.study import ScanRow, Study
 from alzray.cohort.visits.codes import codes_in_names, sort_keys
 
@@ -17,11 +16,11 @@ def number_visits(study: Study, scans: pd.DataFrame) -> dict[int, int]:
     They come by subject and then by visit. The versions of a scan share a number, and the best comes first.
     """
     ranked = sorted(scans.itertuples(), key=lambda scan: (scan.subject, scan.kind, natural(scan.name)))
-    visits = grouped(((scan.subject, scan.session or scan.name), scan) for scan in ranked if not scan.left_out)
+    visits = grouped(((scan.subject, scan.session), scan) for scan in ranked if not scan.left_out)
     numbers: dict[int, int] = {}
     for firsts in grouped((subject, versions[0]) for (subject, _), versions in visits.items()).values():
         for number, first in enumerate(_in_order(study, firsts)):
-            numbers |= {scan.Index: number for scan in visits[first.subject, first.session or first.name]}
+            numbers |= {scan.Index: number for scan in visits[first.subject, first.session]}
     return numbers
 
 

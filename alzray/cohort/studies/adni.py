@@ -1,14 +1,16 @@
 """ADNI as the LONI archive gives it: folders of images, a table per form, lists of scans, and ADNIMERGE."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
-from alzray.cohort.grouped import grouped
 from alzray.cohort.images.choice import OTHER_KIND, kind_described
 from alzray.cohort.images.files import ImageFile
-from alzray.cohort.labels import CLASSES, Label, class_named, class_of_cell, listed_class, stage_of_rating
+from alzray.cohort.labelling import label_of, stage_of
+from alzray.cohort.labels import CLASSES, Label, class_named, class_of_cell, classed
 from alzray.cohort.meanings import is_from_baseline
-from alzray.cohort.names import column_key
+from alzray.cohort.names import column_key, grouped
 from alzray.cohort.studies import adni_tables as adni
 from alzray.cohort.studies.adni_tables import DATE, DESCRIPTION, DIAGNOSIS, ENROLMENT, IMAGE, SUBJECT, VISIT
 from alzray.cohort.studies.adni_values import COLUMNS, FURTHER_SOURCES
@@ -26,7 +28,7 @@ CREDIT = (
 
 # DXCHANGE's 4 to 9 are conversions and reversions, and count as where they lead.
 _CODES = {"1": "CN", "2": "MCI", "3": "AD", "4": "MCI", "5": "AD", "6": "AD", "7": "CN", "8": "MCI", "9": "CN"}
-_SYNONYMS: dict[str | None, tuple[str, ...]] = {"NC": ("cn", "nl", "nc"), "MCI": ("mci",), "AD": ("ad", "dementia")}
+_SYNONYMS = {"NC": ("cn", "nl", "nc"), "MCI": ("mci",), "AD": ("ad", "dementia")}
 _FINER = {"smc", "emci", "lmci"}
 
 
@@ -50,7 +52,7 @@ def read(files: StudyFiles) -> Study:
         own = by_subject[roster_id]
         for name in images:
             scan = Scan(subject, name, images[name])
-            if not files.excludes(subject, name):
+            if files.wants(scan):
                 for row in by_image[name]:
                     if roster_ids.get(row, roster_id) != roster_id:
                         owner = row.text(*SUBJECT)
@@ -62,10 +64,9 @@ def read(files: StudyFiles) -> Study:
             visits += [Visit(subject, row, Reach.NONE, scan=name) for row in by_image[name] if row not in roster_ids]
         visits += adni.visits_of(subject, own)
 
-    found = {scan.name for scan in scans}
-    for name, own in by_image.items():
-        listed = [row for row in own if adni.lists_scans(row.table)]
-        if listed and name not in found:
+    for name in sorted(by_image.keys() - {scan.name for scan in scans}):
+        listed = [row for row in by_image[name] if adni.lists_scans(row.table)]
+        if listed:
             scans.append(Scan(listed[0].text(*SUBJECT), name))
             visits += [Visit(scans[-1].subject, row, Reach.NONE, scan=name) for row in listed]
     notes = [
@@ -87,9 +88,14 @@ def read(files: StudyFiles) -> Study:
         credit=CREDIT,
         starts_at_baseline=True,
     )
-    if _names_one_of(study, *DIAGNOSIS, *ENROLMENT) or not files.settings.label.column:
-        return replace(study, label=_label_by_diagnosis, diagnoses=DIAGNOSIS, class_of=_visit_class)
-    return study
+    named = column_key(files.settings.label.column or "DX")
+    if named in map(column_key, DIAGNOSIS):
+        label = partial(_label_by_diagnosis, DIAGNOSIS, ENROLMENT)
+    elif named in map(column_key, ENROLMENT):
+        label = partial(_label_by_diagnosis, (), [named])
+    else:
+        return study
+    return replace(study, label=label, diagnoses=DIAGNOSIS, class_of=_visit_class)
 
 
 def _check_diagnoses(tables: Tables) -> None:
@@ -140,56 +146,40 @@ def _described(scan: Scan, rows: Rows) -> Scan:
     return scan
 
 
-def _names_one_of(study: Study, *columns: str) -> bool:
-    """Whether the cohort file's label is one of these columns."""
-    return column_key(study.settings.label.column or "") in map(column_key, columns)
-
-
 def _is_at_baseline(scan: ScanRow) -> bool:
     """By the code of the nearest row that has one."""
     codes = filter(None, (row.text(*VISIT) for row in scan.record.rows))
-    return bool(adni.BASELINE.fullmatch(next(codes, "")))
-
-
-def _unlabelled(study: Study, scan: ScanRow, column: str) -> Label:
-    stage = stage_of_rating(scan.record.cell(*study.column("CDR").names))
-    return Label(stage=stage, unlabelled=f"no {column} within {study.settings.window} days")
+    return bool(adni.BASELINE.match(next(codes, "")))
 
 
 def _label_by_column(study: Study, scan: ScanRow) -> Label:
     """By another column than ADNI's diagnoses."""
     (column,) = study.settings.label.columns
-    label = _unlabelled(study, scan, column)
     cell = scan.record.cell(column)
-    if not cell or (is_from_baseline(column) and not _is_at_baseline(scan)):
-        return label
-    by_value = study.files.class_by_value
-    return label.classed(listed_class(by_value, cell) if by_value else class_of_cell(cell), cell)
+    if is_from_baseline(column) and not _is_at_baseline(scan):
+        cell = None
+    why_none = f"no {column} within {study.settings.window} days"
+    return label_of(study, cell, class_of_cell, stage_of(study, scan), why_none)
 
 
-def _label_by_diagnosis(study: Study, scan: ScanRow) -> Label:
+def _label_by_diagnosis(at_visits: Sequence[str], groups: Sequence[str], study: Study, scan: ScanRow) -> Label:
     """By the diagnosis at the nearest visit, or else, at baseline, by the group at enrolment."""
-    label = _unlabelled(study, scan, "diagnosis")
-    if _names_one_of(study, *ENROLMENT):
-        group = scan.record.cell(*study.settings.label.columns)
-        at_visit = None
-    else:
-        group = scan.record.cell(*ENROLMENT)
-        at_visit = scan.record.cell(*DIAGNOSIS)
-    if not at_visit and not (group and _is_at_baseline(scan)):
-        if _names_one_of(study, *ENROLMENT) or not study.tables.has(*DIAGNOSIS):
-            return label._replace(unlabelled="the group at enrolment labels only the baseline scan")
-        return label
-    cell = at_visit or group
-    diagnosis = _visit_class(cell) if at_visit else class_of_cell(cell)
+    group = scan.record.cell(*groups)
+    cell = scan.record.cell(*at_visits)
+    usual = _visit_class if cell else class_of_cell
+    if not cell and _is_at_baseline(scan):
+        cell = group
+    why_none = "the group at enrolment labels only the baseline scan"
+    if study.tables.has(*at_visits):
+        why_none = f"no diagnosis within {study.settings.window} days"
     by_value = study.files.class_by_value
-    if not by_value:
-        return label.classed(diagnosis, cell)
+    if not (cell and by_value):
+        return label_of(study, cell, usual, stage_of(study, scan), why_none)
+    keys = [cell.key, *_SYNONYMS.get(usual(cell) or "", ())]
     # Classes that name any of the finer groups are after those, for as long as the diagnosis agrees.
-    if group and group.key in _FINER and _FINER & set(by_value) and class_of_cell(group) == diagnosis:
-        return label.classed(by_value.get(group.key), group)._replace(label_cell=cell)
-    spellings = [cell.key, *_SYNONYMS.get(diagnosis, ())]
-    return label.classed(next(filter(None, map(by_value.get, spellings)), None), cell)
+    if group and group.key in _FINER and _FINER & set(by_value) and class_of_cell(group) == usual(cell):
+        keys = [group.key]
+    return classed(next(filter(None, map(by_value.get, keys)), None), stage_of(study, scan), cell.text, cell)
 
 
 def _visit_class(cell: Cell) -> str:

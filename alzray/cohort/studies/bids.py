@@ -5,14 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
-from alzray.cohort.grouped import grouped
 from alzray.cohort.images.choice import kind_of
 from alzray.cohort.images.files import ImageFile
 from alzray.cohort.labelling import label_by_column
 from alzray.cohort.meanings import AGE, feature_named, is_recognised
-from alzray.cohort.names import column_key, value_key
+from alzray.cohort.names import column_key, grouped, value_key
 from alzray.cohort.study import Column, Reach, Scan, ScanRow, Study, Visit, frames
 from alzray.cohort.study_files import StudyFiles
 from alzray.cohort.tables.files import TableRequest, read_table
@@ -27,6 +25,9 @@ DATE = ("acq_time", "examination_date", "date")
 AGE_AT_BASELINE = "age_bl"  # Clinica's
 # The first that is there.
 LABELS = ("diagnosis", "dx", "label", "cdr_global", "cdr", "group", "diagnosis_bl", "diagnosis_sc")
+
+# A row, the code of its session, and its time by its other columns: None if it has neither a session nor dates.
+Row = tuple[SourceRow, VisitCode | None, VisitTime | None]
 
 _BIDS = r"(sub-[^/]+)/(?:(ses-[^/]+)/)?anat/[^/]*_T1w\.nii(?:\.gz)?"
 _CAPS = r"(?:subjects/)?(sub-[^/]+)/(ses-[^/]+)/t1_linear/[^/]*space-MNI[^/]*_T1w\.nii(?:\.gz)?"
@@ -75,17 +76,14 @@ def _read(files: StudyFiles, layout: str, example: str, paths: list[Path]) -> St
     visits: list[Visit] = []
     times = {}
     for subject in images:
-        own = _Subject(subject, images[subject], rows[_subject_key(subject)])
-        scans += own.scans(is_caps=layout == _CAPS)
-        visits += own.visits()
-        times[subject] = list(own.times.values())
+        own_scans, own_visits, times[subject] = _sessions(subject, images[subject], rows[_subject_key(subject)])
+        scans += own_scans
+        visits += own_visits
 
     headers = sorted(
         filter(is_recognised, (name for table in tables.clinical for name in table.header)), key=column_key
     )
-    usual = {
-        meaning: names[0] for meaning, names in grouped((feature_named(name).meaning, name) for name in headers).items()
-    }
+    usual = {feature_named(name).meaning: name for name in reversed(headers)}
     columns = []
     if AGE.meaning not in usual and tables.has(AGE_AT_BASELINE):
         usual[AGE.meaning] = AGE_AT_BASELINE
@@ -103,13 +101,7 @@ def _subject_key(name: str) -> str:
     return value_key(re.sub(r"(?i)^sub-", "", name))
 
 
-class _Row(NamedTuple):
-    row: SourceRow
-    session: VisitCode | None
-    time: VisitTime | None  # by its other columns; None if it has neither a session nor dates
-
-
-def _rows(files: StudyFiles, table: SourceTable, scanned: set[str]) -> Iterator[tuple[str, _Row]]:
+def _rows(files: StudyFiles, table: SourceTable, scanned: set[str]) -> Iterator[tuple[str, Row]]:
     """The scanned subjects' rows, by their keys."""
     settings = files.settings
     columns = VisitColumns(table, settings.visit or DATE, numbers_are_days=settings.window_days is not None)
@@ -124,62 +116,57 @@ def _rows(files: StudyFiles, table: SourceTable, scanned: set[str]) -> Iterator[
             raise no_such_column(SUBJECT, [table])
     is_participants = table.path.name == "participants.tsv"
     for row in table.rows:
-        subject = _subject_key((key and row.text(key)) or owner)
-        session = row.text(SESSION[0]) if is_participants else row.text(*SESSION)
-        if subject not in scanned:
-            continue
-        if session:
-            yield subject, _Row(row, visit_code(session), columns.time_of(row))
-        elif columns.has_dates and not is_participants:
-            yield subject, _Row(row, None, columns.time_of(row))
-        else:
-            yield subject, _Row(row, None, None)
+        subject = _subject_key(row.text(key) or owner)
+        if subject in scanned:
+            session = row.text(SESSION[0]) if is_participants else row.text(*SESSION)
+            is_timed = session or (columns.has_dates and not is_participants)
+            yield subject, (row, _code(session), columns.time_of(row) if is_timed else None)
 
 
-class _Subject:
-    """One subject's images and rows, by session. A subject without sessions has the session None."""
+def _code(session: str) -> VisitCode | None:
+    return visit_code(session) if session else None
 
-    def __init__(self, name: str, images: Sequence[tuple[str, ImageFile]], rows: Sequence[_Row]) -> None:
-        self._name = name
-        self._rows = rows
-        self._images = grouped((visit_code(folder) if folder else None, (folder, image)) for folder, image in images)
-        self._names = {session: f"{name}_{own[0][0]}".rstrip("_") for session, own in self._images.items()}
-        self._in_tables = grouped((row.session, row.time) for row in rows if row.session and row.time)
-        self._has_dated_rows = any(row.time and not row.session for row in rows)
-        self.times = {session: self._time(session) for session in [*self._images, *self._in_tables]}
-        self._scan_times = {session: self.times[session] for session in self._images}
-        for session, time in self._scan_times.items():
-            if time.date is None and (self._has_dated_rows or len(self._images) > 1):
-                self._scan_times[session] = replace(time, date=_acquired(self._images[session][0][1]))
 
-    def _time(self, session: VisitCode | None) -> VisitTime:
-        """What the tables say comes before the session's name."""
-        if not session:
-            return VisitTime()
-        times = [*self._in_tables.get(session, ()), VisitTime(session.date, session)]
-        date = next((time.date for time in times if time.date), None)
-        return VisitTime(date, next((time.code for time in times if time.code), None))
+def _sessions(
+    subject: str, images: Sequence[tuple[str, ImageFile]], rows: Sequence[Row]
+) -> tuple[list[Scan], list[Visit], list[VisitTime]]:
+    """A subject's scans, visits and the times of their sessions, from their images by folder and their rows."""
+    folders = grouped((_code(folder), (folder, image)) for folder, image in images)
+    in_tables = grouped((session, time) for _, session, time in rows if session and time)
+    times: dict[VisitCode | None, VisitTime] = {None: VisitTime()}
+    for session in filter(None, [*folders, *in_tables]):  # what the tables say comes before the session's name
+        stated = in_tables.get(session, [])
+        date = next((time.date for time in stated if time.date), session.date)
+        times[session] = VisitTime(date, next((time.code for time in stated if time.code), session))
 
-    def scans(self, *, is_caps: bool) -> Iterator[Scan]:
-        """A scan for each image. Those of one session are versions of one scan."""
-        for session, name in self._names.items():
-            for _, image in self._images[session]:
-                kind = kind_of(image)
-                if is_caps and "desc-Crop" in image.stem:  # Clinica writes each scan twice, and means this for models
-                    kind = replace(kind, corrections=kind.corrections - 1)
-                yield Scan(self._name, name, [image], self._scan_times[session], name, kind, kind.unusable)
+    # Each image is a scan, and those of one session are its versions.
+    scans = []
+    names = {}
+    needs_dates = len(folders) > 1 or any(time and not session for _, session, time in rows)
+    for code, own in folders.items():
+        folder, first = own[0]
+        names[code] = f"{subject}_{folder}".rstrip("_")
+        scanned = times[code]
+        if needs_dates and not scanned.date:
+            scanned = replace(scanned, date=_acquired(first))
+        for _, image in own:
+            kind = kind_of(image)
+            if image.fits("*t1_linear/*desc-Crop*"):  # Clinica writes each scan twice, and means this one for models
+                kind = replace(kind, corrections=kind.corrections - 1)
+            scans.append(Scan(subject, names[code], [image], scanned, kind=kind, left_out=kind.unusable))
 
-    def visits(self) -> Iterator[Visit]:
-        # Where the scans have no sessions and the tables have one, or the one scan has no date, only it can be meant.
-        only_scan = self._names.get(None, "") if len(self._in_tables) == 1 else ""
-        is_undated = [time.date for time in self._scan_times.values()] == [None]
-        for row, session, time in self._rows:
-            if session:
-                yield Visit(self._name, row, Reach.WINDOW, self.times[session], self._names.get(session, only_scan))
-            elif time:
-                yield Visit(self._name, row, Reach.ALL if is_undated else Reach.WINDOW, time)
-            else:  # a test's own `age` gives way to that of participants.tsv
-                yield Visit(self._name, row, rank=1 + _is_phenotype(row.table))
+    # Where the scans have no sessions and the tables have one, or the one scan has no date, only it can be meant.
+    only_scan = names.get(None, "") if len(in_tables) == 1 else ""
+    reach = Reach.ALL if len(folders) == 1 and not scans[0].time.date else Reach.WINDOW
+    visits = []
+    for row, code, time in rows:
+        if code:
+            visits.append(Visit(subject, row, Reach.WINDOW, times[code], names.get(code, only_scan)))
+        elif time:
+            visits.append(Visit(subject, row, reach, time))
+        else:  # a test's own `age` gives way to that of participants.tsv
+            visits.append(Visit(subject, row, rank=1 + _is_phenotype(row.table)))
+    return scans, visits, list(times.values())
 
 
 def _acquired(image: ImageFile) -> float | None:

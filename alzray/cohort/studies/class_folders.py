@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from alzray.cohort.grouped import grouped
 from alzray.cohort.identity.unnamed_subjects import MAX_IMAGES, RecoveredSubjects, recover_subjects
 from alzray.cohort.images.choice import ImageKind, best_images
 from alzray.cohort.images.files import without_suffix
 from alzray.cohort.images.pixels import file_digest
 from alzray.cohort.images.slices import is_volume
-from alzray.cohort.labels import CDR_NOTE, NO_CLASS, Label, class_named, stage_named
-from alzray.cohort.names import natural, value_key
+from alzray.cohort.labels import CDR_NOTE, Label, class_named, classed, stage_named
+from alzray.cohort.names import grouped, natural, value_key
 from alzray.cohort.studies.folder_names import STUDY_ID, FiledImage, Owner, named_owners, sort_into_classes
 from alzray.cohort.study import Scan, ScanRow, Study, frames
 from alzray.cohort.study_files import StudyFiles, Tables
@@ -67,12 +66,8 @@ def _with_several(pairs: set[tuple[str, str]]) -> int:
 
 def _label(study: Study, scan: ScanRow) -> Label:
     by_value = study.files.class_by_value
-    label = Label(class_named(scan.folder) or scan.folder, stage_named(scan.folder))
-    if not by_value:
-        return label
-    if value_key(scan.folder) in by_value:
-        return label._replace(diagnosis=by_value[value_key(scan.folder)])
-    return Label("", label.stage, None, NO_CLASS, repr(scan.folder[:40]))
+    usual = class_named(scan.folder) or scan.folder
+    return classed(by_value.get(value_key(scan.folder)) if by_value else usual, stage_named(scan.folder), scan.folder)
 
 
 def _recovered_owners(files: StudyFiles, copies: dict[str, list[FiledImage]]) -> dict[Owner, list[FiledImage]]:

@@ -1,7 +1,7 @@
 """What the paths in a folder without a table say: each image's class, subject and visit."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,7 +9,7 @@ from alzray.cohort.images.choice import kind_described
 from alzray.cohort.images.files import ImageFile, without_suffix
 from alzray.cohort.images.slices import is_volume
 from alzray.cohort.labels import MAX_CLASSES, class_named
-from alzray.cohort.names import value_key
+from alzray.cohort.names import grouped, value_key
 from alzray.cohort.study_files import StudyFiles
 from alzray.cohort.visits.codes import visit_code, visit_in_path
 
@@ -17,7 +17,7 @@ _SPLIT = re.compile(r"(train|test|val|valid|validation|eval)(ing)?([ _-]?(set|da
 _AUGMENTED = re.compile(r"(?<!un)(?<!non)(?<!non[ _-])augment", re.IGNORECASE)
 STUDY_ID = re.compile(r"OAS[12]_\d{4}|OAS3\d{4}|\d{3}_S_\d{4,5}|miriad_\d+|NACC\d{6}", re.IGNORECASE)
 _SUBJECT = re.compile(
-    rf"{STUDY_ID.pattern}|(?<![a-z])(sub-[a-z0-9]+|(subj(ect)?|patient|participant|person)[ _-]?\d+)", re.IGNORECASE
+    rf"({STUDY_ID.pattern}|(?<![a-z])(sub-[a-z0-9]+|(subj(ect)?|patient|participant|person)[ _-]?\d+))", re.IGNORECASE
 )
 _VISIT = re.compile(r"(?<=[_/])(MR\d+|MR_d\d+|ses-[a-zA-Z0-9]+|I\d{3,})(?![a-zA-Z0-9])")
 _REPEAT = re.compile(r"(?:mpr|run)-(\d+)")
@@ -52,19 +52,20 @@ def sort_into_classes(files: StudyFiles) -> list[FiledImage]:
     filed = []
     for image, path in paths.items():
         split = next((part for part in image.parts if _SPLIT.fullmatch(part)), "")
-        depth = next((depth for depth in reversed(range(len(path) - 1)) if path[:depth] in parents), None)
-        if depth is None:
-            shared = min((len(parent) for parent in parents if path[: len(parent)] == parent), default=0)
-            filed.append(FiledImage(image, split, "", path[shared:] or path))
-        else:
+        depths = [depth for depth in range(len(path)) if path[:depth] in parents]
+        in_class = [depth for depth in depths if depth < len(path) - 1]
+        if in_class:
+            depth = in_class[-1]
             filed.append(FiledImage(image, split, path[depth], path[depth + 1 :], reasons[path[:depth]]))
+        else:
+            filed.append(FiledImage(image, split, "", path[min(depths, default=0) :]))
 
     labels = {one.label for one in filed if one.label}
     are_classes = 0 < len(labels) <= MAX_CLASSES and not any(map(_SUBJECT.search, labels))
     if not files.labelled:
         if are_classes and (files.class_by_value or all(map(class_named, labels))):
             return filed
-        return [replace(one, label="", inside=(one.label, *one.inside)) if one.label else one for one in filed]
+        return [replace(one, label="", inside=tuple(filter(None, (one.label, *one.inside)))) for one in filed]
     if not are_classes:
         raise files.error(
             "table",
@@ -83,9 +84,7 @@ def _wrappers_left_out(parents: set[Folders]) -> dict[Folders, str]:
     augmented = {parent for parent in parents if any(map(_AUGMENTED.search, parent))}
     originals = parents - augmented
     shared = {name for parent in originals for name in parent if all(name in other for other in originals)}
-    reasons = {}
-    for parent in originals:
-        reasons[parent] = kind_described(" ".join(name for name in parent if name not in shared)).unusable
+    reasons = {own: kind_described(" ".join(name for name in own if name not in shared)).unusable for own in originals}
     if all(reasons.values()):
         reasons = dict.fromkeys(originals, "")
     return reasons | dict.fromkeys(augmented, "in a folder of augmented copies")
@@ -93,15 +92,15 @@ def _wrappers_left_out(parents: set[Folders]) -> dict[Folders, str]:
 
 def _parents_of_classes(files: StudyFiles, folders: set[Folders]) -> set[Folders]:
     """The folders whose subfolders are classes."""
-    children: dict[Folders, set[str]] = defaultdict(set)
-    for folder in folders:
-        for depth, name in enumerate(folder):
-            children[folder[:depth]].add(name)
+    children = grouped({(folder[:depth], name) for folder in folders for depth, name in enumerate(folder)})
 
     def is_class(name: str) -> bool:
-        return value_key(name) in files.class_by_value if files.class_by_value else bool(class_named(name))
+        if files.class_by_value:
+            return value_key(name) in files.class_by_value
+        return bool(class_named(name))
 
-    if known := _deepest_with_classes(children, is_class):
+    known = _deepest_with_classes(children, is_class)
+    if known:
         return known
     top: Folders = ()
     while len(children[top]) == 1 and top not in folders:
@@ -109,18 +108,17 @@ def _parents_of_classes(files: StudyFiles, folders: set[Folders]) -> set[Folders
         if not children[below] or below in folders or is_class(below[-1]):
             break
         top = below
-    inner = [children[(*top, name)] for name in sorted(children[top])]
-    names_repeat = len(inner) > 1 and len(inner[0]) > 1 and all(names == inner[0] for names in inner)
-    if files.labelled and names_repeat and not any(re.search(r"\d", name) for name in inner[0]):
+    inner = [sorted(children[(*top, name)]) for name in sorted(children[top])]
+    if files.labelled and len(inner) > 1 and _may_be_classes(inner[0]) and all(names == inner[0] for names in inner):
         raise files.error(
             "images",
-            f"either {', '.join(sorted(children[top])[:4])} or {', '.join(sorted(inner[0])[:4])} could be the classes "
+            f"either {', '.join(sorted(children[top])[:4])} or {', '.join(inner[0][:4])} could be the classes "
             f"in {files.root}. Name their folders under `label: {{classes: …}}`, or point `images:` further in.",
         )
     return {top}
 
 
-def _deepest_with_classes(children: dict[Folders, set[str]], is_class: Callable[[str], bool]) -> set[Folders]:
+def _deepest_with_classes(children: dict[Folders, list[str]], is_class: Callable[[str], bool]) -> set[Folders]:
     """An archive may itself be called Alzheimer, so a lone folder with a class's name counts only if none is in it."""
     named = {parent: set(filter(is_class, names)) for parent, names in children.items()}
     parents = {parent for parent, names in named.items() if names}
@@ -130,22 +128,26 @@ def _deepest_with_classes(children: dict[Folders, set[str]], is_class: Callable[
     found = several | (parents - above_classes - inside_a_class)
     # Subjects' folders numbered 0, 1 and 2 are not the classes 0, 1 and 2.
     found -= {parent for parent in inside_a_class if all(map(str.isdecimal, named[parent]))}
-    is_lone_wrapper = len(found) == 1 and not several and len(children[min(found)]) == 1
-    if is_lone_wrapper:
-        wrapper = (*min(found), *children[min(found)])
-        inner = children.get(wrapper, set())
-        if len(inner) > 1 and len(inner) <= MAX_CLASSES and not any(re.search(r"\d", name) for name in inner):
+    if len(found) == 1 and not several:
+        lone = min(found)
+        wrapper = (*lone, *children[lone])
+        if len(children[lone]) == 1 and _may_be_classes(children[wrapper]) and len(children[wrapper]) <= MAX_CLASSES:
             return {wrapper}
     return found
 
 
-def named_owners(files: StudyFiles, filed: Sequence[FiledImage]) -> dict[FiledImage, Owner] | None:
-    """Whose each image is, by an ID in its path, or else by the folder or volume that it is in. None if not known."""
+def _may_be_classes(names: Sequence[str]) -> bool:
+    return len(names) > 1 and not re.search(r"\d", "".join(names))
+
+
+def named_owners(files: StudyFiles, filed: Sequence[FiledImage]) -> dict[FiledImage, Owner]:
+    """Whose each image is, by an ID in its path, or else by the folder or volume that it is in. Empty if unknown."""
     pattern = files.settings.subject_pattern
     subjects = {}
     for one in filed:
-        if found := re.search(pattern or _SUBJECT, "/".join(one.inside)):
-            subjects[one] = found[1 if pattern else 0] or found[0]
+        found = re.search(pattern or _SUBJECT, "/".join(one.inside))
+        if found:
+            subjects[one] = found[1] or found[0]
         elif pattern:
             raise files.error("subject_pattern", f"{pattern!r} finds no subject in {one.image}. Correct it.")
     spellings = {subject.casefold(): subject for subject in sorted(subjects.values())}
@@ -153,26 +155,23 @@ def named_owners(files: StudyFiles, filed: Sequence[FiledImage]) -> dict[FiledIm
     has_ids = len(subjects) == len(filed)
     if not has_ids:
         if not all(len(one.inside) > 1 or is_volume(one.image) for one in filed):
-            return None
-        names = {one: one.inside[0] if len(one.inside) > 1 else one.image.stem for one in filed}
+            return {}
         if files.labelled and _are_wrappers(filed):
             unwrapped = {replace(one, inside=one.inside[1:]): one for one in filed}
-            inner = named_owners(files, list(unwrapped))
-            return None if inner is None else {unwrapped[one]: owner for one, owner in inner.items()}
-        subjects = _without_visits(names)
+            return {unwrapped[one]: owner for one, owner in named_owners(files, list(unwrapped)).items()}
+        subjects = _without_visits({one: one.inside[0] if len(one.inside) > 1 else one.image.stem for one in filed})
 
     owners = _with_visits(subjects, has_ids=has_ids)
     if has_ids and (pattern or any(STUDY_ID.fullmatch(name) or name.startswith("sub-") for name in subjects.values())):
         return owners
     # Informal names may start again in every class: AD/1 is not NC/1, but AD/1_m24 is MCI/1_bl two years on.
     places = {(one.label, owner.subject, owner.visit) for one, owner in owners.items()}
-    if max(Counter((subject, visit) for _, subject, visit in places).values()) == 1:
-        return owners
-    classes = Counter(subject for _, subject in {(label, subject) for label, subject, _ in places})
-    return {
-        one: replace(owner, subject=f"{one.label}/{owner.subject}") if classes[owner.subject] > 1 else owner
-        for one, owner in owners.items()
-    }
+    if len({place[1:] for place in places}) < len(places):
+        classes = grouped((subject, label) for label, subject, _ in places)
+        for one, owner in owners.items():
+            if len(set(classes[owner.subject])) > 1:
+                owners[one] = replace(owner, subject=f"{one.label}/{owner.subject}")
+    return owners
 
 
 def _are_wrappers(filed: Sequence[FiledImage]) -> bool:
@@ -192,9 +191,8 @@ def _without_visits(names: dict[FiledImage, str]) -> dict[FiledImage, str]:
     subjects = {}
     for stem in stems:
         visit = visit_in_path(stem)
-        before_visit = stem[: stem.index(visit)].rstrip(" _-.") if visit else ""
-        numbered = stem[: ends[stem][shared]] if ends[stem] else stem
-        subjects[stem] = before_visit or numbered
+        before_visit = stem[: stem.find(visit)].rstrip(" _-.")
+        subjects[stem] = before_visit or (stem[: ends[stem][shared]] if ends[stem] else stem)
     sizes = Counter(subjects.values())
     is_one_series = len(sizes) == 1 and not any(map(visit_in_path, stems))
     if max(sizes.values()) > _MOST_VISITS or is_one_series:
@@ -205,17 +203,17 @@ def _without_visits(names: dict[FiledImage, str]) -> dict[FiledImage, str]:
 
 def _with_visits(subjects: dict[FiledImage, str], *, has_ids: bool) -> dict[FiledImage, Owner]:
     owners = {}
-    spellings: dict[str, dict[object, str]] = defaultdict(dict)
+    spellings: dict[tuple[str, object], str] = {}
     for one, subject in subjects.items():
         path = without_suffix("/".join(one.inside))
-        formal = _VISIT.search(path) if has_ids else None
+        formal = has_ids and _VISIT.search(path)
         without_subject = re.sub(rf"(?<![^\W_]){re.escape(subject)}(?![^\W_])", " ", path, count=1)
         visit = formal[1] if formal else visit_in_path(without_subject)
-        visit = spellings[subject].setdefault(visit_code(visit), visit)
-        repeat = _REPEAT.search(path)
-        owners[one] = Owner(subject, visit, int(repeat[1]) if repeat else 0)
+        repeat = next(map(int, _REPEAT.findall(path)), 0)
+        owners[one] = Owner(subject, spellings.setdefault((subject, visit_code(visit)), visit), repeat)
+    visits = Counter(subject for subject, _ in spellings)
     for one, owner in owners.items():
         is_part_of_id = has_ids and _VISIT.search(f"_{owner.visit}")
-        if len(spellings[owner.subject]) == 1 and not is_part_of_id:  # a lone visit needs no name
+        if visits[owner.subject] == 1 and not is_part_of_id:  # a lone visit needs no name
             owners[one] = replace(owner, visit="")
     return owners

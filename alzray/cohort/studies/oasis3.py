@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Iterator
 from functools import partial
 
 from alzray.cohort.causes import OTHER_DEMENTIA, Cause, cause_in, find_cause
-from alzray.cohort.grouped import grouped
 from alzray.cohort.images.choice import kind_of
 from alzray.cohort.labelling import label_by_rating
 from alzray.cohort.labels import CDR_NOTE, CLASSES, Label
+from alzray.cohort.names import grouped
 from alzray.cohort.studies.units import KG_PER_POUND, apoe4_alleles
 from alzray.cohort.study import Reach, Scan, ScanRow, Study, Visit, frames, known_column
 from alzray.cohort.study_files import StudyFiles

@@ -1,7 +1,7 @@
 """Any study whose cohort file names the columns itself."""
 
-from alzray.cohort.studies.further_tables import KeyColumns
 from alzray.cohort.studies.listed import read_listed
+from alzray.cohort.studies.listed_keys import Keys
 from alzray.cohort.study import Study
 from alzray.cohort.study_files import StudyFiles
 
@@ -17,4 +17,4 @@ def read(files: StudyFiles) -> Study:
             "`task: {predict: COLUMN}` in the sweep file, needs none.",
         )
     scan = None if settings.scan in settings.subject else settings.scan
-    return read_listed(files.read_tables([]), KeyColumns(settings.subject, scan, settings.label.column))
+    return read_listed(files.read_tables([]), Keys(files, settings.subject, scan, settings.label.column))

@@ -31,12 +31,12 @@ class Record(HasCells):
     def all_rows(self) -> list[SourceRow]:
         return [row for rows in (*self.near, *self.far) for row in rows]
 
-    def places(self, names: Sequence[str]) -> Iterator[tuple[Rows, str]]:
+    def places(self, names: Sequence[str | None]) -> Iterator[tuple[Rows, str | None]]:
         """Where a value that goes by these names is looked for, in order."""
         yield from ((rows, name) for rows in self.near for name in names if rows[0].table.has(name))
         yield from ((rows, name) for rows in self.far for name in filter(is_lasting, names))
 
-    def cells(self, *names: str) -> Iterator[Cell]:
+    def cells(self, *names: str | None) -> Iterator[Cell]:
         """Each group's values in these columns."""
         for rows, name in self.places(names):
             cells = list(filter(None, (row.cell(name) for row in rows)))
@@ -45,7 +45,7 @@ class Record(HasCells):
                     raise contradiction(cells[0].row, other.row, "one visit", column_key(name))
             yield from cells[:1]
 
-    def cell(self, *names: str) -> Cell | None:
+    def cell(self, *names: str | None) -> Cell | None:
         return next(self.cells(*names), None)
 
 

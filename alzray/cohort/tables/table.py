@@ -9,8 +9,7 @@ from difflib import get_close_matches
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from alzray.cohort.grouped import grouped
-from alzray.cohort.names import column_key, tidy, value_key
+from alzray.cohort.names import column_key, grouped, tidy, value_key
 from alzray.cohort.scan_measures import may_be_derived
 from alzray.cohort.tables.notation import date_order, decimal_mark, parse_day, parse_number
 from alzray.cohort.tables.ranges import AGES, NEGATIVE_CODES, ValidRange, has_sign, looks_like_a_code, range_named
@@ -45,7 +44,7 @@ class SourceTable:
     @cached_property
     def columns(self) -> tuple[str, ...]:
         """The same for tables that differ only in their rows."""
-        return tuple(sorted(filter(None, self.positions)))
+        return tuple(sorted(self.contents))
 
     @cached_property
     def usual_mark(self) -> str | None:
@@ -53,11 +52,11 @@ class SourceTable:
 
     @cached_property
     def contents(self) -> dict[str, "SourceColumn"]:
-        return {key: SourceColumn(self, own[0], self.header[own[0]]) for key, own in self.positions.items()}
+        return {key: SourceColumn(self, own[0], self.header[own[0]]) for key, own in self.positions.items() if key}
 
-    def has(self, *names: str) -> bool:
+    def has(self, *names: str | None) -> bool:
         """Whether it has a column of any of these names."""
-        return not self.positions.keys().isdisjoint(map(column_key, names))
+        return not self.contents.keys().isdisjoint(map(column_key, names))
 
     def require(self, *names: str) -> None:
         for name in names:
@@ -172,18 +171,18 @@ class HasCells(ABC):
     __slots__ = ()
 
     @abstractmethod
-    def cell(self, *names: str) -> "Cell | None":
-        """The first of these columns that has a value here."""
+    def cell(self, *names: str | None) -> "Cell | None":
+        """The first of these columns that has a value here. None stands for a column that was not named."""
 
-    def text(self, *names: str) -> str:
+    def text(self, *names: str | None) -> str:
         cell = self.cell(*names)
         return cell.text if cell else ""
 
-    def number(self, *names: str) -> float | None:
+    def number(self, *names: str | None) -> float | None:
         cell = self.cell(*names)
         return cell.number() if cell else None
 
-    def day(self, *names: str) -> float | None:
+    def day(self, *names: str | None) -> float | None:
         cell = self.cell(*names)
         return cell.day() if cell else None
 
@@ -206,12 +205,13 @@ class SourceRow(HasCells):
         """The text in the column with this key, even if it means missing."""
         return tidy(self.texts[self.table.positions[key][0]])
 
-    def cell(self, *names: str) -> "Cell | None":
+    def cell(self, *names: str | None) -> "Cell | None":
         for name in names:
-            column = self.table.contents.get(column_key(name))
-            if not column:
+            key = column_key(name)
+            if key not in self.table.contents:
                 continue
-            if len({tidy(self.texts[position]) for position in self.table.positions[column_key(name)]}) > 1:
+            column = self.table.contents[key]
+            if len({tidy(self.texts[position]) for position in self.table.positions[key]}) > 1:
                 raise InputError(f"{self}: two columns are called {name!r}, and they differ. Rename one.")
             text = column.stated(self)
             if text and not column.rules_out(text):

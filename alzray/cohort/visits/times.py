@@ -74,8 +74,7 @@ class VisitTime:
 class VisitColumns:
     """Which of the named columns a table has, and what each holds: a date, a part of one, a time or a code."""
 
-    def __init__(self, table: SourceTable, names: Sequence[str], *, numbers_are_days: bool = False) -> None:
-        self.path = table.path
+    def __init__(self, table: SourceTable, names: Sequence[str], numbers_are_days: bool = False) -> None:
         present = list(filter(table.has, names))
         self._parts = _date_parts(table, present)
         # The first values of each column show what it holds.
