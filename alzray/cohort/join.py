@@ -17,7 +17,7 @@ def join(study: Study, scans: pd.DataFrame) -> pd.DataFrame:
 
     - `record`: its rows
     - `later`: for progression, the rows after it, which its record lacks, and how many days after, or `UNKNOWN`
-    - `after_baseline`: its time shows it to be of a later visit, even if the subject has no earlier scan
+    - `after_baseline`: it is of a later visit, even if the subject has no earlier scan
     """
     # Rows that are equally near are taken in the order of their content, so that their order in a file decides nothing.
     visits = sorted(study.visits.itertuples(), key=lambda visit: visit.row.content)
@@ -33,6 +33,8 @@ def join(study: Study, scans: pd.DataFrame) -> pd.DataFrame:
             later = later_rows(study, scan, own)
         record = _record(study, scan, [visit for visit in own if visit.row not in later])
         after_baseline = scan.time.is_after_baseline(filter(None, times[scan.subject]), study.settings.window)
+        if study.is_after_baseline:
+            after_baseline = study.is_after_baseline(record)
         joined.append((record, later, after_baseline))
     return scans.join(pd.DataFrame(joined, columns=["record", "later", "after_baseline"]))
 
@@ -46,31 +48,32 @@ def _record(study: Study, scan: ScanRow, visits: Sequence[VisitRow]) -> Record:
     always = [visit for visit in visits if visit.reach is Reach.ALL]
     others = [visit for visit in visits if visit.time and visit.scan != scan.name and visit.reach is not Reach.ALL]
     gaps = {visit.row: scan.time.days_until(visit.time, by_elapsed=visit.reach is Reach.WINDOW) for visit in others}
-    others.sort(key=lambda visit: (abs(gaps[visit.row]), gaps[visit.row]))
     shared = [visit for visit in others if visit.reach is not Reach.NONE]
-    near = [visit for visit in shared if abs(gaps[visit.row]) <= study.settings.window]
+    nearest = sorted(shared, key=lambda visit: (abs(gaps[visit.row]), gaps[visit.row]))
+    near = [visit for visit in nearest if abs(gaps[visit.row]) <= study.settings.window]
     codes = scan.time.codes or next(filter(None, (visit.time.codes for visit in near)), scan.time.codes)
     same = [visit for visit in shared if gaps[visit.row] == UNKNOWN and codes & visit.time.codes]
 
+    def occasion(visit: VisitRow) -> object:
+        """The same for the rows of a table that must agree. Those of two other scans need not."""
+        if visit.row not in gaps:
+            return visit.scan == scan.name
+        if gaps[visit.row] == UNKNOWN:
+            return visit.scan, visit.time.code
+        return visit.scan, gaps[visit.row]
+
     def by_visit(visits: Iterable[VisitRow]) -> list[Rows]:
-        pairs = []
-        for visit in visits:
-            when = gaps.get(visit.row)
-            if when == UNKNOWN:
-                when = visit.time.code
-            pairs.append(((visit.row.table.columns, visit.scan, when), visit.row))
-        return list(grouped(pairs).values())
+        return list(grouped(((visit.row.table.columns, occasion(visit)), visit.row) for visit in visits).values())
 
     groups = by_visit(sorted([*own, *near, *same, *always], key=lambda visit: visit.rank))
-    if study.files.follows_up:
-        shared = others
-    elif not study.fills_lasting:
-        shared = []
-    return Record(groups, _with_new_lasting(groups, by_visit(shared)))
+    far = {"nearest": nearest, "any": shared, "none": []}[study.lasting_from]
+    if study.files.follows_up:  # any earlier row may give a lasting value
+        far = others
+    return Record(groups, _with_new_lasting(groups, by_visit(far)))
 
 
 def _with_new_lasting(near: Sequence[Rows], far: Sequence[Rows]) -> list[Rows]:
-    """The far visits that give a lasting value, such as sex, which no nearer one does."""
+    """The far visits that give a lasting value, such as sex, which none before them does."""
     found: set[str] = set()
     giving = []
     for rows in [*near, *far]:

@@ -89,6 +89,7 @@ def read_cohort(
     # The tables come first, since a fault in one should not wait for hours of registration.
     study, scans = add_region_volumes(study, join(study, exclude(study)))
     study.tables.require(*settings.missing_by_column)
+    some_usable(study, scans)
     scans = select(study, add_labels(study, scans))
     kept = some_usable(study, scans)
     columns, notes = choose_columns(study, scans)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import pandas as pd
 
@@ -16,6 +16,7 @@ from alzray.cohort.labels import Label, class_of_cell
 from alzray.cohort.meanings import AGE, SEX, feature_named
 from alzray.cohort.names import column_key
 from alzray.cohort.study_files import StudyFiles, Tables
+from alzray.cohort.tables.record import Record
 from alzray.cohort.tables.table import Cell, SourceRow, SourceTable
 from alzray.cohort.visits.times import VisitTime
 
@@ -110,7 +111,9 @@ class Study:
 
     joined_by: Mapping[SourceTable, str] = field(default_factory=dict)  # the key columns of a user's further tables
     repeats: Collection[SourceRow] = ()  # rows that say what another does
-    fills_lasting: bool = True  # sex, education and genotype are taken from visits outside the window too
+    # Which visit outside the window gives sex, education and genotype. Fingerprints depend on it.
+    lasting_from: Literal["nearest", "any", "none"] = "nearest"
+    is_after_baseline: Callable[[Record], bool] | None = None  # where a scan's rows say so, and not its time
     names_give_order: bool = False  # of a subject's scans, where nothing else does
     preferred_files: Sequence[str] = ()  # patterns, for a scan with several volumes
     in_mni: bool = False

@@ -219,3 +219,14 @@ def test_digits_that_as_dates_have_another_order_are_refused(tmp_path, times):
 )
 def test_visit_numbers_days_and_months_are_no_such_dates(tmp_path, column, times):
     assert labels(two_visits(tmp_path, column, times)) == [("b", "NC"), ("a", "AD")]
+
+
+@pytest.mark.parametrize("rows", ["P,2015-01-01,12|P,2018-01-01,14", "P,2018-01-01,14|P,2015-01-01,12"])
+def test_a_lasting_value_from_outside_the_window_does_not_depend_on_the_order_of_rows(tmp_path, rows):
+    study = study_of(tmp_path, "ID,Scan,Date,DX|P,a,2020-01-01,AD", f"ID,Date,EDUC|{rows}", features="EDUC")
+    assert column_of(read_with(study), "EDUC") == {"a": 12}
+
+
+def test_visits_without_any_scan_are_no_cohort(tmp_path):
+    with pytest.raises(InputError, match="no scan can be used"):
+        read_with(study_of(tmp_path, "ID,Scan,DX|P,,AD|Q,,CN"))

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from alzray.cohort.join import join
-from alzray.cohort.study import Reach, Scan, Visit, frames
+from alzray.cohort.study import Reach, Scan, Study, Visit, frames
 from alzray.cohort.tables.notation import parse_day, parse_number
 from alzray.cohort.tables.table import SourceRow, SourceTable
 from alzray.cohort.visits.times import VisitTime
@@ -19,8 +19,8 @@ def joined_days(scan, visits, window):
     table = SourceTable(Path("visits.csv"), ["Day"])
     rows = [Visit("P", SourceRow(table, 0, [str(day)]), Reach.VISIT, VisitTime(day)) for day in visits]
     scans, visits = frames([Scan("P", "a", ["a.png"], VisitTime(scan))], rows)
-    files = SimpleNamespace(follows_up=False)
-    study = SimpleNamespace(visits=visits, files=files, settings=SimpleNamespace(window=window), fills_lasting=True)
+    files = SimpleNamespace(follows_up=False, settings=SimpleNamespace(window=window))
+    study = Study(SimpleNamespace(files=files), scans, visits, label=None)
     return [row.number("Day") for row in join(study, scans).record[0].rows]
 
 

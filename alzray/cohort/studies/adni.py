@@ -49,20 +49,19 @@ def read(files: StudyFiles) -> Study:
     visits: list[Visit] = []
     for subject, images in _images(files).items():
         roster_id = int(subject.rpartition("_")[2])
-        own = by_subject[roster_id]
         for name in images:
             scan = Scan(subject, name, images[name])
             if files.wants(scan):
+                scan = _described(scan, by_image[name])
                 for row in by_image[name]:
                     if roster_ids.get(row, roster_id) != roster_id:
-                        owner = row.text(*SUBJECT)
+                        path = scan.images[0].path
                         raise InputError(
-                            f"{row} gives the image {name} to {owner}, but it lies at {scan.images[0].path}."
+                            f"{row} gives the image {name} to {row.text(*SUBJECT)}, but it lies at {path}."
                         )
-                scan = _described(scan, by_image[name])
             scans.append(scan)
             visits += [Visit(subject, row, Reach.NONE, scan=name) for row in by_image[name] if row not in roster_ids]
-        visits += adni.visits_of(subject, own)
+        visits += adni.visits_of(subject, by_subject[roster_id])
 
     for name in sorted(by_image.keys() - {scan.name for scan in scans}):
         listed = [row for row in by_image[name] if adni.lists_scans(row.table)]
@@ -86,6 +85,7 @@ def read(files: StudyFiles) -> Study:
         site_of=lambda subject: subject[:3],
         notes=notes,
         credit=CREDIT,
+        is_after_baseline=_is_after_baseline,
         starts_at_baseline=True,
     )
     named = column_key(files.settings.label.column or "DX")
@@ -112,8 +112,10 @@ def _images(files: StudyFiles) -> dict[str, dict[str, list[ImageFile]]]:
     """By subject, and then by image ID."""
     found = []
     for image in files.images:
-        for subject in re.findall(r"\d{3}_S_\d{4,5}", str(image))[:1]:
-            found += [(subject, (name, image)) for name in _image_ids(image)[-1:]]
+        subject = re.search(r"\d{3}_S_\d{4,5}", str(image))
+        names = _image_ids(image)
+        if subject and names:
+            found.append((subject[0], (names[-1], image)))
     if not found:
         raise files.misnamed("holds an ADNI subject and image ID, as in 002_S_0295/…/I45108")
     return {subject: grouped(images) for subject, images in grouped(found).items()}
@@ -146,17 +148,17 @@ def _described(scan: Scan, rows: Rows) -> Scan:
     return scan
 
 
-def _is_at_baseline(scan: ScanRow) -> bool:
-    """By the code of the nearest row that has one."""
-    codes = filter(None, (row.text(*VISIT) for row in scan.record.rows))
-    return bool(adni.BASELINE.match(next(codes, "")))
+def _is_after_baseline(record: Record) -> bool:
+    """By the code of the nearest row that has one. Without any, it may be."""
+    codes = filter(None, (row.text(*VISIT) for row in record.rows))
+    return not adni.BASELINE.match(next(codes, ""))
 
 
 def _label_by_column(study: Study, scan: ScanRow) -> Label:
     """By another column than ADNI's diagnoses."""
     (column,) = study.settings.label.columns
     cell = scan.record.cell(column)
-    if is_from_baseline(column) and not _is_at_baseline(scan):
+    if is_from_baseline(column) and scan.after_baseline:
         cell = None
     why_none = f"no {column} within {study.settings.window} days"
     return label_of(study, cell, class_of_cell, stage_of(study, scan), why_none)
@@ -167,7 +169,7 @@ def _label_by_diagnosis(at_visits: Sequence[str], groups: Sequence[str], study: 
     group = scan.record.cell(*groups)
     cell = scan.record.cell(*at_visits)
     usual = _visit_class if cell else class_of_cell
-    if not cell and _is_at_baseline(scan):
+    if not cell and not scan.after_baseline:
         cell = group
     why_none = "the group at enrolment labels only the baseline scan"
     if study.tables.has(*at_visits):

@@ -49,12 +49,11 @@ def _birthday(record: Record) -> float | None:
 
 
 def _year_and_month(cell: Cell) -> tuple[str, str]:
-    for month, century, year in re.findall(
-        r"^(\d\d?|[a-z]{3})[ /.-](\d\d)?(\d\d)$", cell.key
-    ):  # a spreadsheet's Jan-50
-        return (century or "19") + year, month
-    for year, month in re.findall(r"^(\d{4})(?:[/-](\d\d?))?$", cell.key):
-        return year, month
+    found = re.fullmatch(r"(\d\d?|[a-z]{3})[ /.-](\d\d)?(\d\d)", cell.key)  # a spreadsheet writes Jan-50
+    if found:
+        return (found[2] or "19") + found[3], found[1]
+    if re.fullmatch(r"\d{4}([/-]\d\d?)?", cell.key):
+        return cell.key[:4], cell.key[5:]
     if not is_date(cell.text):
         raise cell.error("which is not a month and a year such as 01/1950. Correct it, or list it under `missing:`.")
     born = date.fromordinal(int(cell.day()))

@@ -90,7 +90,7 @@ def _read(files: StudyFiles, layout: str, example: str, paths: list[Path]) -> St
         age = replace(AGE, name=AGE_AT_BASELINE)
         columns.append(Column(age, derive=partial(_age, times), sources=[AGE_AT_BASELINE]))
     features = [usual[meaning] for meaning in sorted(usual)]
-    return Study(tables, *frames(scans, visits), label_by_column, label, columns, features, fills_lasting=False)
+    return Study(tables, *frames(scans, visits), label_by_column, label, columns, features, lasting_from="none")
 
 
 def _is_phenotype(table: SourceTable) -> bool:

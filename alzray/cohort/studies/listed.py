@@ -69,6 +69,7 @@ def read_listed(tables: Tables, keys: Keys) -> Study:
         also_read=[keys.subject],
         joined_by=joined_by,
         repeats=repeats,
+        lasting_from="any",
         names_give_order=not keys.settings.visit,
     )
 
