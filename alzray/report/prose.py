@@ -40,8 +40,9 @@ def paragraphs(text: str) -> list[str]:
     return list(filter(None, dict.fromkeys(map(cells.one_line, text.split("¶")))))
 
 
+# Most templates are rendered once, so they are not worth optimising.
 TEMPLATES = Environment(
-    loader=PackageLoader("alzray.report"), autoescape=select_autoescape(), undefined=StrictUndefined
+    loader=PackageLoader("alzray.report"), autoescape=select_autoescape(), undefined=StrictUndefined, optimized=False
 )
 TEMPLATES.filters.update(count=count, listed=listed, quoted=quoted, paragraphs=paragraphs)
 TEMPLATES.filters.update(number=cells.number, signed=cells.signed, p_text=cells.p_text)

@@ -5,6 +5,7 @@ Every table, answer and finding shows these rows, so a number is worded in one p
 
 import math
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import pairwise
 
 from alzray.config.sweep import TableSettings
@@ -60,8 +61,9 @@ def described(results: Results, variant: str, split: str) -> Row:
     }
 
 
+@lru_cache(3)
 def variant_rows(results: Results, split: str) -> dict[str, Row]:
-    """A row for each variant of the tables, with all its scores or else with its `shortfall`."""
+    """A row for each variant of the tables, with all its scores or else with its `shortfall`. Do not change it."""
     rows = {name: described(results, name, split) for name in results.ordinary}
     for name, row in rows.items():
         if (name, split) not in results.predictions:
@@ -74,7 +76,7 @@ def variant_rows(results: Results, split: str) -> dict[str, Row]:
 def pair_rows(results: Results, split: str) -> dict[Pair, Row]:
     """The complete pairs of a split."""
     rows = where(_comparisons(results, split), effect=None, state="complete")
-    return {(row["variant"], row["against"]): row for row in rows}
+    return {(row["variant"], row["against"]): dict(row) for row in rows}
 
 
 def main_pairs(results: Results, split: str) -> Rows:
@@ -93,7 +95,7 @@ def mri_pairs(results: Results, split: str, leading: bool = True) -> Rows:
 
 def effect_rows(results: Results, split: str) -> Rows:
     """A factorial's effects, complete or not. `order` is the number of an effect's factors."""
-    rows = [row for row in _comparisons(results, split) if row["effect"]]
+    rows = [dict(row) for row in _comparisons(results, split) if row["effect"]]
     for row in rows:
         effect = row["effect"]
         row |= {
@@ -141,7 +143,9 @@ def common_reference(rows: Rows) -> str:
     return ""
 
 
+@lru_cache(3)
 def _comparisons(results: Results, split: str) -> Rows:
+    """Words a split's comparisons, once. Those who select from them take copies."""
     digits = results.digits()
     rows = results.comparisons[results.comparisons.split == split].to_dict("records")
     for row in rows:

@@ -48,7 +48,7 @@ def _tables(results: Results) -> Iterator[tuple[str, Panel, list[str]]]:
         rows = table_rows(results, table, split)
         listed |= {row["variant"] for row in rows}
         yield table.title or name, *_variants(results, rows, add_extras(results, rows, table.extras[:1]) or second)
-    rows = [row for name, row in variant_rows(results, split).items() if name not in listed and row["kind"] == "model"]
+    rows = [dict(variant_rows(results, split)[name]) for name in results.of_kind("model") if name not in listed]
     yield "Variants in no table", *_variants(results, rows, second)
 
     rows = [row for row in effect_rows(results, split) if row["order"] < 3 or row["is_clear"]]

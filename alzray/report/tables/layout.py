@@ -36,7 +36,7 @@ def panels_of(results: Results, rows: Rows, shown: dict[str, str]) -> list[Panel
 def data_of(rows: Rows, values: list[str]) -> DataFrame:
     """The columns of a CSV file. A count of subjects stays whole beside a missing one."""
     data = DataFrame(rows, columns=values)
-    return data.astype({"subjects": "Int64"}) if "subjects" in data else data
+    return data.astype({"subjects": "Int64"}) if {"state", "subjects"} <= set(values) else data
 
 
 def score_headings(results: Results, metrics: Iterable[Metric], form: str) -> dict[str, str]:

@@ -26,8 +26,7 @@ def summary(results: Results) -> ReportTable:
     metrics = results.task.metrics
     further = results.task.further_scores
     pooled = {f"pooled_{metric}": metric for metric in metrics}
-    by_split = [variant_rows(results, split) for split in results.splits]
-    rows = [own[name] for name in results.ordinary for own in by_split]
+    rows = [dict(variant_rows(results, split)[name]) for name in results.ordinary for split in results.splits]
     for row in rows:
         scored = results.predictions.get((row["variant"], row["split"]))
         if scored:
