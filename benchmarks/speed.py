@@ -220,6 +220,7 @@ def trained_fits(folder: Path) -> list[tuple[int, int, Done]]:
 def alzray_arm(folder: Path, size: Size) -> dict[str, float]:
     command = [sys.executable, "-m", "alzray.sweep", str(folder / "speed.yaml"), "--out", str(folder / "run")]
     seconds, peak, _ = measured([*command, "--only", ",".join(size.variants)], folder)
+    print(f"alzray's sweep: {seconds:.0f} s", flush=True)
     fits = trained_fits(folder)
     # Of the training steps, like the other arms' rates, summed over the fits that run side by side.
     threads = max(1, usable_cpus() // len(fits))
@@ -268,13 +269,16 @@ def in_own_process(arm: str, folder: Path, size: Size) -> dict[str, float]:
     _, peak, printed = measured([sys.executable, __file__, "--arm", arm, str(folder), str(size.timed_seconds)], folder)
     for note in {line for line in printed.splitlines() if line.startswith(NOTE)}:
         print(note)
-    return json.loads(next(line for line in printed.splitlines() if line.startswith("{"))) | peak
+    result = json.loads(next(line for line in printed.splitlines() if line.startswith("{")))
+    print(f"{arm}: {result['slices_per_second']:,.0f} slices a second", flush=True)
+    return result | peak
 
 
 def main(
     json_file: Annotated[Path | None, typer.Option("--json", help="Also write the results here.")] = None,
     backbone: Annotated[str, typer.Option(help="Another backbone, such as tf_efficientnet_b7.")] = "resnet18",
     float32: Annotated[bool, typer.Option("--float32", help="As on a device without bfloat16.")] = False,
+    variants: Annotated[int | None, typer.Option(help="Only the first so many.")] = None,
     arm: Annotated[tuple[str, Path, float] | None, typer.Option(hidden=True)] = None,
 ) -> None:
     if arm:
@@ -285,6 +289,7 @@ def main(
     device = torch.cuda.get_device_name() if torch.cuda.is_available() else f"{usable_cpus()} CPU cores"
     if backbone != size.backbone:
         size = Size(size.subjects, size.side, 3, ["full"], size.timed_seconds, backbone)
+    size = replace(size, variants=size.variants[:variants])
     if float32:
         size = replace(size, precision="float32")
     with tempfile.TemporaryDirectory() as scratch:

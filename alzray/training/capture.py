@@ -4,8 +4,10 @@ import gc
 import pickle
 import random
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -52,8 +54,12 @@ def speed_up(step: TrainingStep, batches: Batches, fit: FitInputs) -> str | None
 
 def compile_model(step: TrainingStep) -> None:
     torch._dynamo.config.recompile_limit = 256  # one process meets every shape of a sweep
-    # Compiled dropout would otherwise draw other numbers than eager dropout.
-    step.forward = torch.compile(step.model, dynamic=False, options={"fallback_random": True})
+    options: dict[str, Any] = {
+        "fallback_random": True,  # compiled dropout would otherwise draw other numbers than eager dropout
+        # A maximum's gradient goes to the values that equal it. Computed again without rounding, none does: 0 / 0.
+        "emulate_precision_casts": True,
+    }
+    step.forward = torch.compile(step.model, dynamic=False, options=options)
 
 
 def _proven_capture(step: TrainingStep, batches: Batches, fit: FitInputs) -> str | None:
@@ -118,7 +124,8 @@ def _warm_up(step: TrainingStep, inputs: Batch) -> str | None:
     held = step.tensors()
     attributes = python_state(step.model)
     # Waiting for the device inside a capture would spoil the stream, so find it out beforehand.
-    torch.cuda.set_sync_debug_mode("error")
+    with warnings.catch_warnings(action="ignore"):  # that this mode is a prototype
+        torch.cuda.set_sync_debug_mode("error")
     try:
         for _ in range(WARM_UP_STEPS):
             step.eager(inputs)
