@@ -80,7 +80,7 @@ def run_pipeline(request: "Request", sweep: Sweep, engine: Engine, console: Cons
     for fit in one_of_each_model(scheduler.fits_left()) + searched:
         assert fit.recipe
         with naming_variant(plan, fit.variant):
-            refuse_too_large(fit.recipe, builder, trains_here=not engine.address)
+            refuse_too_large(builder.trial(fit.recipe), trains_here=not engine.address)
             builder.try_out(fit.recipe)
     external = None
     if other_cohort:

@@ -1,5 +1,6 @@
 """Plans and single fits, made without a command."""
 
+import copy
 import tempfile
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from sweep_fixtures import write_sweep
 
 from alzray.cohort.synthetic import synthetic_cohort
 from alzray.config.sweep_file import read_sweep
+from alzray.models.factory import build_model
 from alzray.plan.fits import Plan
 from alzray.plan.splits import NO_EARLIER_SPLITS
 from alzray.runs.folder import RunFolder
@@ -57,6 +59,12 @@ def trained(loop, epochs=None):
             if not loop.finished:
                 list(loop.epoch())
         return {name: values.cpu().clone() for name, values in loop.model.state_dict().items()}
+
+
+def untrained_copy(model, seed):
+    other = copy.copy(model)
+    other.network = build_model(model.recipe, model.shape, seed=seed).eval()
+    return other
 
 
 def same(one, other):

@@ -48,7 +48,7 @@ def invented_fit(folder: Path, size: int, steps_per_epoch: int) -> FitInputs:
         samples = Samples.of(scans[:scan_count], per_slice=True)
         return SampleSet(
             {
-                IMAGES: SampleArray(pixels, np.arange(len(samples)), f"check {size} {steps_per_epoch}"),
+                IMAGES: SampleArray(pixels, np.arange(len(samples.owner)), f"check {size} {steps_per_epoch}"),
                 CLINICAL: SampleArray(states[:scan_count], samples.owner),
                 TARGET: SampleArray(TASK.targets(samples.scans), samples.owner),
             }

@@ -10,7 +10,7 @@ import torch
 from ray.exceptions import RayError
 
 from alzray.engine.capacity import Capacity
-from alzray.inputs.frozen import FrozenCache, FrozenInput, Scans
+from alzray.inputs.frozen import FrozenInput, Scans
 from alzray.scheduling.progress import LINE_SECONDS
 from alzray.training import faults
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:  # the workers import this file
 CPU_SLICES = 40
 GPU_SLICES = 1000
 
-Chunk = tuple[FrozenCache, ray.ObjectRef, Scans]  # with the cache's frozen input, as Ray stores it
+Chunk = tuple[FrozenInput, ray.ObjectRef, Scans]  # with the input as Ray stores it too
 
 
 class ExtractionWorker:
@@ -41,14 +41,12 @@ def fill_caches(driver: "Driver", capacity: Capacity) -> None:
     What a bad GPU or a lost node leaves undone, the driver computes itself when a fit needs it.
     """
     chunks: deque[Chunk] = deque()
-    for cache in driver.builder.frozen_caches(
-        one.fit.recipe for one in driver.scheduler.open.values() if one.fit.recipe
-    ):
-        missing = cache.missing()
+    recipes = (one.fit.recipe for one in driver.scheduler.open.values())
+    for frozen, missing in driver.builder.uncached(filter(None, recipes)):
         if missing:
-            driver.console.print(f"Running the frozen layers once, on {len(missing):,} scans: {cache.description}.")
-            frozen = ray.put(cache.frozen)
-            chunks.extend((cache, frozen, scans) for scans in _split(missing, capacity))
+            driver.console.print(f"Running the frozen layers once, on {len(missing):,} scans: {frozen.description}.")
+            stored = ray.put(frozen)
+            chunks.extend((frozen, stored, scans) for scans in _split(missing, capacity))
     actor: Any = ray.remote(num_cpus=capacity.cpus, num_gpus=capacity.gpus)(ExtractionWorker)
     workers = [actor.remote() for _ in range(min(capacity.slots, len(chunks)))]
     # A worker gets its first chunk once it has started, since its node may still have to be launched.

@@ -70,7 +70,7 @@ def _demand(driver: Driver) -> tuple[int, int, float]:
         planned = search.planned_fits
         widths += [recipe.training.workers for recipe in search.space.extremes]
         recipes += search.space.extremes
-    return planned, max(widths), max((step_bytes(recipe, driver.builder) for recipe in recipes), default=0)
+    return planned, max(widths), max((step_bytes(driver.builder.trial(recipe)) for recipe in recipes), default=0)
 
 
 @contextmanager

@@ -67,7 +67,8 @@ class Explained:
 
     def images(self, subject: ScoredSubject) -> np.ndarray:
         """(slices, size, size) or (1, X, Y, Z), as the model gets them."""
-        return self.model.attribute(subject.scan).images.reshape(-1, *self.model.inputs[0].sides).cpu().numpy()
+        source = self.model.images
+        return source.tensor(source.transform(subject.scan)).reshape(-1, *source.sides).numpy()
 
     def say(self, text: str) -> None:
         self.console.print(one_line(text), soft_wrap=True)

@@ -4,6 +4,7 @@ import inspect
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -29,14 +30,13 @@ class GradCam:
     def __init__(self, model: FittedModel, example: ScanData) -> None:
         recipe = model.recipe
         name = recipe.model.network or recipe.model.backbone
-        scan = model.attribute(example)
+        network, images, clinical = model.attribute(example).differentiable()
         self.model = model
-        self.network = scan.network
-        self.axes = len(model.inputs[0].sides)
+        self.axes = len(model.images.sides)
         if not recipe.uses_images:
             raise NotApplicableError("No Grad-CAM: the model has no image network.")
         try:
-            for method in (self.network.forward_features, self.network.forward_head):
+            for method in (network.forward_features, network.forward_head):
                 inspect.signature(method).bind(None, None)
         except (AttributeError, TypeError):
             raise NotApplicableError(
@@ -46,9 +46,9 @@ class GradCam:
 
         stages: dict[str, nn.Module] = {}
         if recipe.model.stock_backbone:  # ours build their stages as sequences. Of a user's, that is not known
-            stages = {place: one for place, one in self.network.backbone.named_modules() if type(one) is nn.Sequential}
+            stages = {place: one for place, one in network.backbone.named_modules() if type(one) is nn.Sequential}
         with torch.no_grad(), _outputs_of(stages) as outputs:
-            last = self._cells_of(self.network.forward_features(scan.images[:1], scan.clinical[:1]))
+            last = self._cells_of(network.forward_features(images[:1], clinical[:1]))
         fine = [place for place, output in outputs.items() if max(self._cells_of(output)) >= FINE_ENOUGH]
         self.cells = last
         self.stages = {}
@@ -73,22 +73,22 @@ class GradCam:
 
     def maps(self, data: ScanData, direction: np.ndarray) -> np.ndarray:
         """One for each slice of a scan, or for its volume, with a peak of 1. `direction` weights the outputs."""
-        scan = self.model.attribute(data)
-        batches = zip(scan.images.split(BATCH), scan.clinical.split(BATCH), strict=True)
-        maps = torch.cat([self._evidence(*batch, direction) for batch in batches]).cpu().numpy()
-        for side in scan.images.shape[-self.axes :]:  # each product moves the axis that it has smoothed to the end
+        network, images, clinical = self.model.attribute(data).differentiable()
+        batches = zip(images.split(BATCH), clinical.split(BATCH), strict=True)
+        maps = torch.cat([self._evidence(network, *batch, direction) for batch in batches]).cpu().numpy()
+        for side in images.shape[-self.axes :]:  # each product moves the axis that it has smoothed to the end
             maps = np.tensordot(maps, self._smoothing(maps.shape[1], side), axes=(1, 0))
         return maps / (maps.max() or 1)
 
-    def _evidence(self, images: Tensor, clinical: Tensor, direction: np.ndarray) -> Tensor:
+    def _evidence(self, network: Any, images: Tensor, clinical: Tensor, direction: np.ndarray) -> Tensor:
         if self.stages:
             with _outputs_of(self.stages) as outputs:
-                logits = self.network(images.clone().requires_grad_(), clinical)  # or frozen layers record nothing
+                logits = network(images.clone().requires_grad_(), clinical)  # or frozen layers record nothing
             (features,) = outputs.values()
         else:
             with torch.no_grad():
-                features = self.network.forward_features(images, clinical)
-            logits = self.network.forward_head(features.requires_grad_().clone(), clinical)
+                features = network.forward_features(images, clinical)
+            logits = network.forward_head(features.requires_grad_().clone(), clinical)
         (gradient,) = torch.autograd.grad((logits @ logits.new_tensor(direction)).sum(), features)
         # Where gradients vary from cell to cell, as before the last layer or under cnn3d's head, their mean points at
         # places that the network does not use (Draelos and Carin, 2020). Under average pooling the two forms are one.
@@ -99,7 +99,7 @@ class GradCam:
 
     def _cells_of(self, output: object) -> tuple[int, ...]:
         """A feature map's sides. (0,) for what is none, such as a transformer's tokens."""
-        shape = getattr(output, "shape", [])
+        shape: tuple[int, ...] = getattr(output, "shape", ())
         if len(shape) < 2 + self.axes or (self.axes == 2 and shape[-1] != shape[-2]):
             return (0,)
         return shape[-self.axes :]

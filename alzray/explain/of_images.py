@@ -1,7 +1,8 @@
 """What a model uses in the image: Grad-CAM, a linear model's weights, or the attention over a bag."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -26,7 +27,6 @@ FULL_COLOUR = 99.9  # the percentile of the weights' sizes
 
 def draw_gradcam(explained: Explained) -> None:
     scan = explained.subject.scan
-    test = explained.subjects.test
     view = explained.view
     own = GradCam(explained.model, scan)
     notes = [own.resolution, view.note]
@@ -40,8 +40,8 @@ def draw_gradcam(explained: Explained) -> None:
         labels = (f"“{explained.manifest.variants[name].label}”" for name, _ in pair)
         notes.append(f"The models are {' and '.join(labels)}.")
 
-    if explained.can_share(test):
-        anatomy = np.asarray(sum(view.means(explained.images(subject)) for subject in test)) / len(test)
+    if explained.can_share(explained.subjects.test):
+        anatomy = _mean_image(explained, view.means)
         rows = [row for name, cam in cams.items() for row in _mean_rows(explained, name, cam, anatomy)]
         about = f"{explained.words.mean_evidence(explained.evidence)}, averaged, on their mean image."
         explained.share(
@@ -82,7 +82,7 @@ def draw_weights(explained: Explained) -> None:
     notes += ["A weight may also serve to cancel noise elsewhere.", view.note]
 
     weights = np.mean([model.attribute(one.scan).weights(directions) for one in explained.each(sample, "Weights")], 0)
-    sides = model.inputs[0].sides
+    sides = model.images.sides
     if settings.backbone == "grey_matter":
         weights = interpolate(torch.from_numpy(weights).view(-1, 1, *CELLS), sides, mode="nearest-exact").numpy()
     if weights.any():
@@ -90,18 +90,13 @@ def draw_weights(explained: Explained) -> None:
     weights = weights.reshape(len(evidence), -1, *sides)
 
     count = weights.shape[1]  # above 1 for the slices of a bag, which lie side by side
-    images = map(explained.images, test)
-    anatomy = sum(spread_over(one, count) if count > 1 else one.mean(0, keepdims=True) for one in images)
-    anatomy = np.asarray(anatomy) / len(test)
-    rows = []
-    for one, maps in zip(evidence, weights, strict=True):
-        if isinstance(view, VolumeView):
-            tiles = view.of_means(anatomy[0], maps[0])
-        elif count > 1:
-            tiles = view.of_slices(anatomy, maps, evenly(count, MOST_SLICES))
-        else:
-            tiles = [view.tile("", anatomy[0], maps[0], view.only_plane)]
-        rows.append((f"For {one.name}", tiles))
+    if count > 1 and isinstance(view, SliceView):
+        anatomy = _mean_image(explained, partial(spread_over, count=count))
+        tiles = [view.of_slices(anatomy, maps, evenly(count, MOST_SLICES)) for maps in weights]
+    else:
+        anatomy = _mean_image(explained, view.means)
+        tiles = [view.of_means(anatomy, maps.reshape(anatomy.shape)) for maps in weights]
+    rows = [(f"For {one.name}", own) for one, own in zip(evidence, tiles, strict=True)]
     figure = heat_grid(_arranged(rows), "Relative weight", explained.text("Weights", *notes), signed=True)
     explained.share(figure, "weights")
 
@@ -127,6 +122,12 @@ def draw_attention(explained: Explained) -> None:
     figure_text = explained.subject_text("Attention", f"Above are the {len(tiles)} slices that count most.", view.note)
     names = [view.heading(index) for index in range(len(own))]
     explained.keep_private(attention_bars(own, names, tiles, figure_text), "attention")
+
+
+def _mean_image(explained: Explained, reduced: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """The test subjects' mean, after each one's images are reduced to the same shape."""
+    test = explained.subjects.test
+    return np.divide(sum(reduced(explained.images(subject)) for subject in test), len(test))
 
 
 def _largest(shares: np.ndarray, most: int) -> np.ndarray:

@@ -33,13 +33,6 @@ class SliceView:
     def note(self) -> str:
         return _note(self.knows_sides and bool(self.planes), "sagittal" in self.planes)
 
-    @property
-    def only_plane(self) -> str:
-        """The plane that all slices are known to have, or else an empty name."""
-        if len(set(self.planes)) == 1:
-            return self.planes[0]
-        return ""
-
     def heading(self, index: int) -> str:
         if len(set(self.planes)) < 2:
             return f"Slice {index + 1}"

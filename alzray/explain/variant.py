@@ -40,11 +40,10 @@ def explain_variant(
     seed = manifest.evaluation.seeds[0]
     model = refitted(run, variant)[seed]
     record = manifest.variants[variant]
-    images = model.inputs[0]
     trained_on = cohort_of(run, cohort, console)
     view: SliceView | VolumeView = SliceView(model.recipe.image, trained_on.slice_planes, trained_on.left_is_known)
-    if images.state.layout:
-        view = VolumeView(images.state.layout.grid, trained_on.left_is_known)
+    if model.images.layout:
+        view = VolumeView(model.images.layout.grid, trained_on.left_is_known)
         if trained_on.volumes and trained_on.volumes.fingerprint != record.key_parts["images"]:
             raise InputError(
                 f"The cohort's volumes are not those that {run} was trained on. Restore them, or sweep again."
@@ -59,7 +58,7 @@ def explain_variant(
     if shap:
         methods.append(draw_shap)
     reasons = []
-    with figure_style(), images.assets.own.refusing_exit():
+    with figure_style(), model.own.refusing_exit():
         for draw in methods:
             try:
                 draw(explained)

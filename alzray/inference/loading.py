@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from alzray.clinical.table import TableTransform
 from alzray.errors import InputError
 from alzray.inference.exported import ExportFolder
-from alzray.inputs.input import InputState, input_kinds
+from alzray.inputs.input import input_kinds
 from alzray.models.assets import Assets
 from alzray.models.own import NO_CODE, OwnCode
 from alzray.models.pretrained import fingerprint, text_folder
@@ -31,15 +31,17 @@ def load_model(saved: SavedModel, export: ExportFolder | None = None) -> FittedM
     task = replace(load_task(whole.task), calibration=whole.calibration)
     card = whole.model
     if isinstance(card, TableTransform):
-        return Baseline.of(task, card)
+        return Baseline(task, card)
 
+    recipe = card.recipe
     assets = Assets(text=_unchanged_text_model(card, export), own=unchanged_code(card, export))
     tensors = safetensors.torch.load(saved.weights).items()
     arrays = {name: values.numpy() for name, values in tensors if not name.startswith(NETWORK)}
-    state = InputState(card.table, arrays, layout=card.volumes, cut_from=card.cut_from)
-    inputs = tuple(kind(card.recipe, assets, state) for kind in input_kinds(card.recipe))
+    inputs = [kind(recipe, assets, card.table, arrays, card.volumes, card.cut_from) for kind in input_kinds(recipe)]
+    model = model_class(recipe)(task, inputs, card.shape)
     with assets.own.checked():
-        return model_class(card.recipe).load(task, inputs, card.shape, saved)
+        model.load(saved)
+    return model
 
 
 def unchanged_code(card: NetworkCard, export: ExportFolder | None = None) -> OwnCode:

@@ -23,8 +23,8 @@ def augment(images: Tensor, settings: Augmentation) -> Tensor:
 
     # affine_grid copies its base from the host, which a CUDA graph cannot record.
     centres = torch.linspace(1 / side - 1, 1 - 1 / side, side, device=images.device)
-    x = centres.view(1, 1, side)
-    y = centres.view(1, side, 1)
+    x = centres
+    y = centres[:, None]
     if settings.horizontal_flip:
         x = torch.where(flip_x < 0, -x, x)
     if settings.vertical_flip:
@@ -55,13 +55,10 @@ def augment_volumes(volumes: Tensor, settings: Augmentation, spacing: Sequence[f
         return volumes
     matrices = _rotations(draws[:, 3:6] * math.radians(settings.rotation))
     matrices = matrices / (1 + draws[:, 6, None, None] * settings.zoom)
-    return move_volumes(volumes, matrices, draws[:, 7:] * 2 * settings.shift, spacing)
+    shifts = draws[:, 7:] * 2 * settings.shift  # 2 is a whole side
 
-
-def move_volumes(volumes: Tensor, matrices: Tensor, shifts: Tensor, spacing: Sequence[float]) -> Tensor:
-    """Each voxel is read from where a matrix sends it, in millimetres from the centre. A shift of 2 is a whole side."""
-    count = len(volumes)
-    sides = volumes.shape[2:]
+    # Each voxel is read from where its matrix sends it, in millimetres from the centre.
+    count, _, *sides = volumes.shape
     halves = [side * size / 2 for side, size in zip(sides, spacing, strict=True)]
     # grid_sample counts each axis from -1 to 1, and takes the axes in reverse order.
     to_grid = torch.stack([matrices[:, axis] / halves[axis] for axis in (2, 1, 0)], dim=1)
@@ -81,9 +78,9 @@ def _rotations(angles: Tensor) -> Tensor:
     """(batch, 3) → (batch, 3, 3): about X, then Y, then Z."""
     cos_x, cos_y, cos_z = angles.cos().unbind(1)
     sin_x, sin_y, sin_z = angles.sin().unbind(1)
-    rows = [
-        [cos_y * cos_z, sin_x * sin_y * cos_z - cos_x * sin_z, cos_x * sin_y * cos_z + sin_x * sin_z],
-        [cos_y * sin_z, sin_x * sin_y * sin_z + cos_x * cos_z, cos_x * sin_y * sin_z - sin_x * cos_z],
-        [-sin_y, sin_x * cos_y, cos_x * cos_y],
+    entries = [
+        *(cos_y * cos_z, sin_x * sin_y * cos_z - cos_x * sin_z, cos_x * sin_y * cos_z + sin_x * sin_z),
+        *(cos_y * sin_z, sin_x * sin_y * sin_z + cos_x * cos_z, cos_x * sin_y * sin_z - sin_x * cos_z),
+        *(-sin_y, sin_x * cos_y, cos_x * cos_y),
     ]
-    return torch.stack([torch.stack(row, dim=1) for row in rows], dim=1)
+    return torch.stack(entries, dim=1).view(-1, 3, 3)

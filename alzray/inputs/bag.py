@@ -1,12 +1,10 @@
 """A scan's slices as one sample: (slices, size, size), filled up with slices of zeros to the longest scan's number."""
 
-from dataclasses import replace
-
 import numpy as np
 from torch import Tensor
 
 from alzray.config.recipe import Recipe
-from alzray.inputs.samples import Samples, ScanData, TrainingSet
+from alzray.inputs.samples import Samples, ScanData
 from alzray.inputs.slice import SliceInput
 
 
@@ -21,16 +19,6 @@ class BagInput(SliceInput):
     def transform(self, data: ScanData) -> np.ndarray:
         return as_bags(super().transform(data), data)
 
-    def stand_in(self, train: TrainingSet) -> np.ndarray:
-        scans = train.data.scans
-        return self.transform(replace(train.data, scans=scans.iloc[[scans["slices"].argmax()]]))
-
-    def shape(self, array: np.ndarray) -> tuple[int, ...]:
-        return (array.shape[1], 1, *array.shape[2:])
-
-    def decode(self, rows: Tensor) -> Tensor:
-        return rows[:, :, None] / 255
-
     def augment(self, batch: Tensor) -> Tensor:
         """Each slice by itself. Padding stays zero."""
         return super().augment(batch.flatten(0, 1)).unflatten(0, batch.shape[:2])
@@ -44,7 +32,7 @@ def spread_over(bag: np.ndarray, count: int) -> np.ndarray:
 
 def as_bags(by_slice: np.ndarray, data: ScanData) -> np.ndarray:
     """From a row per slice of these scans to (scans, slices, …)."""
-    samples = Samples.of(data.scans, per_slice=True)
+    _, owner, position = Samples.of(data.scans, per_slice=True)
     bags = np.zeros((len(data.scans), data.scans["slices"].max(), *by_slice.shape[1:]), by_slice.dtype)
-    bags[samples.owner, samples.position] = by_slice
+    bags[owner, position] = by_slice
     return bags

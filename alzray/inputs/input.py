@@ -1,8 +1,8 @@
 """What training and inference ask of an input."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -23,17 +23,6 @@ NAMES = (IMAGES, CLINICAL)  # in the order of a network's arguments
 
 
 @dataclass(frozen=True, eq=False)
-class InputState:
-    """What an input has learnt from a fit's training set. A saved model keeps all but `votes`."""
-
-    table: TableTransform = field(default_factory=TableTransform)
-    arrays: dict[str, np.ndarray] = field(default_factory=dict)
-    votes: pd.DataFrame | None = None  # the feature vote, for the run folder
-    layout: VolumeLayout | None = None  # of volumes. It comes from the cohort's headers, so all folds have the same
-    cut_from: SliceOrigin | None = None  # likewise, for slices that were cut from volumes
-
-
-@dataclass(frozen=True, eq=False)
 class Input(ABC):
     """One named array of a sample.
 
@@ -43,7 +32,11 @@ class Input(ABC):
     Args:
         recipe: The variant's settings.
         assets: Its pretrained weights and text model.
-        state: What `fit` has learnt.
+        table: What `fit` has learnt of the clinical values. A saved model keeps this and the next three.
+        arrays: What else it has learnt.
+        layout: That of volumes. It comes from the cohort's headers, so all folds have the same.
+        cut_from: Likewise, for slices that were cut from volumes.
+        votes: The feature vote, for the run folder.
 
     Example:
         >>> class Negative(SliceInput):
@@ -64,7 +57,11 @@ class Input(ABC):
 
     recipe: Recipe
     assets: Assets = field(default_factory=Assets)
-    state: InputState = field(default_factory=InputState)
+    table: TableTransform = field(default_factory=TableTransform)
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+    layout: VolumeLayout | None = None
+    cut_from: SliceOrigin | None = None
+    votes: pd.DataFrame | None = None
 
     @classmethod
     def serves(cls, recipe: Recipe) -> bool:
@@ -72,7 +69,7 @@ class Input(ABC):
         return False
 
     def for_cohort(self, data: ScanData) -> Self:
-        """A copy with the `state` that the cohort's form decides, such as its volumes' grid. It reads no values."""
+        """A copy with what the cohort's form decides, such as its volumes' grid. It reads no values."""
         return self
 
     def check_cohort(self, data: ScanData) -> None:  # noqa: B027
@@ -83,7 +80,7 @@ class Input(ABC):
         """The settings and assets that decide its array. Variants that agree on them share it."""
 
     def fit(self, train: TrainingSet) -> Self:
-        """A copy with the `state` that it learns. It is called only if `is_fitted`."""
+        """A copy with what it learns. It is called only if `is_fitted`."""
         return self
 
     @abstractmethod
@@ -91,24 +88,15 @@ class Input(ABC):
         """A row per scan, or per slice, in the smallest type that holds it."""
 
     def stand_in(self, train: TrainingSet) -> np.ndarray:
-        """At least one row like those of a real fit, made cheaply, with which a model is tried before training."""
-        return self.fit(train).transform(replace(train.data, scans=train.data.scans[:1]))
-
-    @property
-    def source(self) -> "Input":
-        """The input that it stands for. Only a frozen part's outputs stand for another."""
-        return self
+        """If `is_fitted`: a row like those of a real fit, made cheaply, with which a model is tried before training."""
+        return self.fit(train).transform(train.data)
 
     @property
     def sides(self) -> tuple[int, ...]:
         """Those of an image input's slices, or of its volumes."""
-        if self.state.layout:
-            return self.state.layout.grid.shape
+        if self.layout:
+            return self.layout.grid.shape
         return (self.recipe.image.size,) * 2
-
-    def shape(self, array: np.ndarray) -> tuple[int, ...]:
-        """Of one sample, as the network gets it."""
-        return array.shape[1:]
 
     def decode(self, rows: Tensor) -> Tensor:
         """A batch of the array's rows, as the network gets it."""
@@ -135,6 +123,11 @@ def input_kinds(recipe: Recipe) -> list[type[Input]]:
         (kind,) = [kind for kind in named if kind.serves(recipe)] or [kind for kind in named if kind.is_default]
         chosen.append(kind)
     return chosen
+
+
+def under(prefix: str, arrays: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a saved model's arrays that have a prefix, without it."""
+    return {name.removeprefix(prefix): values for name, values in arrays.items() if name.startswith(prefix)}
 
 
 def has_sample_per_slice(inputs: Sequence[Input]) -> bool:

@@ -1,8 +1,8 @@
 """Scans as inputs read them, and the samples that they give."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,13 +15,12 @@ if TYPE_CHECKING:  # a worker is spared the image libraries
     from alzray.cohort.images.cohort_volumes import Volumes
 
 
-@dataclass(frozen=True, eq=False)
-class ScanData:
+class ScanData(NamedTuple):
     """Some scans of a cohort. Each input reads the part that it needs."""
 
     scans: pd.DataFrame  # rows of `Cohort.scans`; in a fit, only the columns that are in its key
-    pixels: np.ndarray = field(default_factory=lambda: np.empty((0, 0, 0), np.uint8))  # of the whole cohort
-    table: pd.DataFrame = field(default_factory=pd.DataFrame)  # `Cohort.values`
+    pixels: np.ndarray = np.empty(0)  # of the whole cohort
+    table: pd.DataFrame = pd.DataFrame()  # `Cohort.values`
     volumes: "Volumes | None" = None  # of the whole cohort. A scan's index is its row there
 
     @classmethod
@@ -38,7 +37,7 @@ class ScanData:
     def slice_rows(self) -> np.ndarray:
         """Where each scan's slices lie in `pixels`, one scan after the other."""
         samples = Samples.of(self.scans, per_slice=True)
-        return self.scans["first_slice"].to_numpy(dtype=np.int64)[samples.owner] + samples.position
+        return self.scans["first_slice"].to_numpy(int)[samples.owner] + samples.position
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +59,7 @@ class TrainingSet:
         return vote(self.features, self.data.values, self.targets, self.task, self.seed)
 
 
-@dataclass(frozen=True, eq=False)
-class Samples:
+class Samples(NamedTuple):
     """What a network is shown one at a time: each scan, or each of its slices."""
 
     scans: pd.DataFrame
@@ -70,31 +68,19 @@ class Samples:
 
     @classmethod
     def of(cls, scans: pd.DataFrame, *, per_slice: bool) -> "Samples":
-        counts = _rows_per_scan(scans, per_slice)
-        owner = np.repeat(np.arange(len(scans)), counts)
-        return cls(scans, owner, np.arange(len(owner)) - _starts(counts)[owner])
-
-    def __len__(self) -> int:
-        return len(self.owner)
-
-    def subset(self, indices: np.ndarray) -> "Samples":
-        return replace(self, owner=self.owner[indices], position=self.position[indices])
+        owner = np.arange(len(scans))
+        if per_slice:
+            owner = owner.repeat(scans["slices"].to_numpy(int))
+        return cls(scans, owner, np.arange(len(owner)) - owner.searchsorted(owner))
 
     def rows_in(self, scans: pd.DataFrame, *, per_slice: bool) -> np.ndarray:
         """Each sample's row in an array that was made from `scans`, which include these."""
-        starts = _starts(_rows_per_scan(scans, per_slice))
-        first_rows = starts[scans.index.get_indexer(self.scans.index)][self.owner]
-        return first_rows + self.position if per_slice else first_rows
+        rows = scans.index.get_indexer(self.scans.index)[self.owner]
+        if per_slice:
+            return self.of(scans, per_slice=True).owner.searchsorted(rows) + self.position
+        return rows
 
     def table(self, task: Task) -> pd.DataFrame:
         """A row per sample, to which a task adds its predictions."""
         rows = self.scans.filter(["subject", "scan", *task.label_columns]).iloc[self.owner]
         return rows.reset_index(drop=True).assign(slice=self.position)
-
-
-def _rows_per_scan(scans: pd.DataFrame, per_slice: bool) -> np.ndarray:
-    return scans["slices"].to_numpy(dtype=np.int64) if per_slice else np.ones(len(scans), np.int64)
-
-
-def _starts(counts: np.ndarray) -> np.ndarray:
-    return np.cumsum(counts) - counts

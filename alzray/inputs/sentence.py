@@ -1,6 +1,6 @@
 """The clinical values as a sentence, through frozen BERT: (tokens, width), padded with tokens of zeros."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
@@ -9,6 +9,7 @@ import numpy as np
 
 from alzray.clinical.text import StateScaler, TextEncoder
 from alzray.config.recipe import Recipe
+from alzray.inputs.input import under
 from alzray.inputs.samples import ScanData, TrainingSet
 from alzray.inputs.table import TableInput
 from alzray.models.pretrained import fingerprint
@@ -31,15 +32,14 @@ class SentenceInput(TableInput):
         return super().key(), self.assets.text
 
     def fit(self, train: TrainingSet) -> Self:
-        state = super().fit(train).state
-        scaler = StateScaler.fit(self.encoder.encode(state.table.sentences(train.data.values)))
-        arrays = {PREFIX + name: values for name, values in asdict(scaler).items()}
-        return replace(self, state=replace(state, arrays=arrays))
+        fitted = super().fit(train)
+        scaler = StateScaler.fit(self.encoder.encode(fitted.table.sentences(train.data.values)))
+        return replace(fitted, arrays={PREFIX + name: values for name, values in vars(scaler).items()})
 
     def transform(self, data: ScanData) -> np.ndarray:
-        saved = self.state.arrays.items()
-        scaler = StateScaler(**{name.removeprefix(PREFIX): values for name, values in saved if name.startswith(PREFIX)})
-        return scaler.transform(self.encoder.encode(self.state.table.sentences(data.values)))
+        return StateScaler(**under(PREFIX, self.arrays)).transform(
+            self.encoder.encode(self.table.sentences(data.values))
+        )
 
     def stand_in(self, train: TrainingSet) -> np.ndarray:
         """As long as the longest sentence, so that one over the limit is refused now."""

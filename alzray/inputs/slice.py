@@ -19,35 +19,28 @@ class SliceInput(Input):
     per_slice = True
 
     def for_cohort(self, data: ScanData) -> Self:
-        if not data.volumes:
-            return self
-        return replace(self, state=replace(self.state, cut_from=data.volumes.slice_origin))
+        return replace(self, cut_from=data.volumes.slice_origin) if data.volumes else self
 
     def check_cohort(self, data: ScanData) -> None:
-        source = self.state.cut_from
-        if source and data.volumes and (problem := source.mismatch(data.volumes.slice_origin)):
+        problem = self.cut_from and data.volumes and self.cut_from.mismatch(data.volumes.slice_origin)
+        if problem:
             raise InputError(problem)
 
     def key(self) -> Any:
-        return self.recipe.image.model_dump(exclude={"given"})
+        return self.recipe.image.size, self.recipe.image.crop
 
     def transform(self, data: ScanData) -> np.ndarray:
         self.check_cohort(data)
         size = self.recipe.image.size
-        left, top, right, bottom = (edge * data.pixels.shape[-1] for edge in self.recipe.image.crop or (0, 0, 1, 1))
+        box: Any = [edge * data.pixels.shape[-1] for edge in self.recipe.image.crop or (0, 0, 1, 1)]
         rows = data.slice_rows
-        slices = np.empty((len(rows), size, size), dtype=np.uint8)
+        slices: Any = np.empty((len(rows), size, size), np.uint8)
         for index, row in enumerate(rows):
-            picture = Image.fromarray(np.asarray(data.pixels[row]))
-            resized = picture.resize((size, size), Image.Resampling.BILINEAR, (left, top, right, bottom))
-            slices[index] = np.asarray(resized)
+            slices[index] = Image.fromarray(data.pixels[row]).resize((size, size), Image.Resampling.BILINEAR, box)
         return slices
 
-    def shape(self, array: np.ndarray) -> tuple[int, ...]:
-        return (1, *array.shape[1:])
-
     def decode(self, rows: Tensor) -> Tensor:
-        return rows[:, None] / 255
+        return rows.unsqueeze(-3) / 255
 
     def augment(self, batch: Tensor) -> Tensor:
         return augment(batch, self.recipe.augmentation)

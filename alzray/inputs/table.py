@@ -9,7 +9,7 @@ import pandas as pd
 from alzray.clinical.table import TableTransform
 from alzray.cohort.cohort import Feature
 from alzray.errors import require_extra
-from alzray.inputs.input import CLINICAL, Input, InputState
+from alzray.inputs.input import CLINICAL, Input
 from alzray.inputs.samples import ScanData, TrainingSet
 
 
@@ -28,18 +28,18 @@ class TableInput(Input):
         if not features:
             return self
         votes = None
-        if count := self.recipe.clinical.select:
+        if self.recipe.clinical.select:
             shares = train.vote_shares
-            kept = np.arange(len(shares)) < count
+            kept = np.arange(len(shares)) < self.recipe.clinical.select
             votes = pd.DataFrame({"feature": shares.index, "vote": shares.to_numpy(), "kept": kept})
             features = tuple(feature for feature in features if feature.name in shares.index[kept])
-        return replace(self, state=InputState(self.fit_table(features, train), votes=votes))
+        return replace(self, table=self.fit_table(features, train), votes=votes)
 
     def fit_table(self, features: tuple[Feature, ...], train: TrainingSet) -> TableTransform:
         return TableTransform.fit(features, train.data.values, self.recipe.clinical.pca)
 
     def transform(self, data: ScanData) -> np.ndarray:
-        return self.state.table.transform(data.values).astype(np.float32)
+        return self.table.transform(data.values).astype(np.float32)
 
     def stand_in(self, train: TrainingSet) -> np.ndarray:
         return self.table_without_vote(train).transform(train.data.values[:1]).astype(np.float32)

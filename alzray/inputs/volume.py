@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from alzray.cohort.images.cohort_volumes import Volumes
-from alzray.cohort.images.grid import Grid
 from alzray.cohort.images.layout import VolumeLayout
 from alzray.config.recipe import Recipe
 from alzray.errors import InputError
@@ -19,29 +18,20 @@ from alzray.inputs.samples import ScanData
 
 class VolumeInput(Input):
     name = IMAGES
+    layout: VolumeLayout  # from `for_cohort`, or from a saved model
 
     @classmethod
     def serves(cls, recipe: Recipe) -> bool:
         return recipe.uses_volumes
 
-    @property
-    def layout(self) -> VolumeLayout:
-        assert self.state.layout, "it comes from `for_cohort`, or from a saved model"
-        return self.state.layout
-
-    @property
-    def grid(self) -> Grid:
-        """Where the voxels lie: see its `affine` and `in_mni`."""
-        return self.layout.grid
-
     def for_cohort(self, data: ScanData) -> Self:
         image = self.recipe.image
-        layout = volumes_of(data).layout(image.resolution, image.crop)
-        return replace(self, state=replace(self.state, layout=layout))
+        return replace(self, layout=_volumes_of(data).layout(image.resolution, image.crop))
 
     def check_cohort(self, data: ScanData) -> None:
-        volumes = volumes_of(data)
-        if problem := self.layout.mismatch(volumes.grid, volumes.scale, volumes.has_skull):
+        volumes = _volumes_of(data)
+        problem = self.layout.mismatch(volumes.grid, volumes.scale, volumes.has_skull)
+        if problem:
             raise InputError(problem)
 
     def key(self) -> Any:
@@ -49,19 +39,16 @@ class VolumeInput(Input):
 
     def transform(self, data: ScanData) -> np.ndarray:
         self.check_cohort(data)
-        return volumes_of(data).rows(self.layout, data.scans.index.to_numpy())
-
-    def shape(self, array: np.ndarray) -> tuple[int, ...]:
-        return (1, *array.shape[1:])
+        return _volumes_of(data).rows(self.layout, data.scans.index.to_numpy())
 
     def decode(self, rows: Tensor) -> Tensor:
         return rows[:, None] / 255 if rows.dtype == torch.uint8 else rows[:, None].float()
 
     def augment(self, batch: Tensor) -> Tensor:
-        return augment_volumes(batch, self.recipe.augmentation, self.grid.spacing)
+        return augment_volumes(batch, self.recipe.augmentation, self.layout.grid.spacing)
 
 
-def volumes_of(data: ScanData) -> Volumes:
+def _volumes_of(data: ScanData) -> Volumes:
     if data.volumes is None:
         raise InputError(
             "The model takes volumes, and some or all of this cohort's scans are slices. Point `images:` in the "

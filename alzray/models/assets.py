@@ -1,9 +1,8 @@
 """What a recipe takes from outside the sweep file: pretrained weights, a text encoder, the user's own code."""
 
-from dataclasses import dataclass, field
 from os.path import relpath
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from alzray.config.recipe import Recipe
 from alzray.digest import digest
@@ -12,13 +11,12 @@ from alzray.models.own_modules import is_installed
 from alzray.models.pretrained import backbone_file, fingerprint, text_folder
 
 
-@dataclass(frozen=True)
-class Assets:
+class Assets(NamedTuple):
     weights: Path | None = None
     text: Path | None = None
     own: OwnCode = NO_CODE
-    fingerprints: dict[str, str] = field(default_factory=dict)  # for the fit's key
-    code_record: dict[str, Any] = field(default_factory=dict)  # by which a saved model finds and checks its code
+    fingerprints: dict[str, str] = {}  # noqa: RUF012  # for the fit's key
+    code_record: dict[str, Any] = {}  # noqa: RUF012  # by which a saved model finds and checks its code
 
     @classmethod
     def find(cls, recipe: Recipe, sweep_folder: Path, *, download: bool = True) -> Self:

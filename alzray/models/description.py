@@ -39,10 +39,10 @@ def backbone_parts(backbone: Backbone, settings: Model) -> Iterator[Part]:
         class_name=_class_name(getattr(whole, "net", whole)),
         name=settings.backbone,
         weights=_weights_source(settings),
-        frozen_layers=tuple(getattr(backbone, "frozen_layers", ())),
+        frozen_layers=getattr(backbone, "frozen_layers", ()),
         **_counts(backbone),
     )
-    for name, layer in whole.layers().items():
+    for name, layer in whole.layers.items():
         yield from (_module_part("cbam", one, place=name) for one in layer.modules() if isinstance(one, Cbam))
 
 

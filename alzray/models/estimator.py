@@ -1,6 +1,5 @@
 """Builds and fits a scikit-learn estimator, built-in or the user's, as the kind that a task needs."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -15,7 +14,7 @@ from alzray.config.part import Part
 from alzray.config.recipe import Model, Recipe
 from alzray.errors import InputError, suggest
 from alzray.models.description import estimator_parts
-from alzray.models.inner_folds import folds_by_subject, has_inner_folds
+from alzray.models.inner_folds import folds_by_subject, params_named
 from alzray.models.own import OwnCode
 from alzray.models.parts import find_part, options_for
 from alzray.tasks.task import Task
@@ -29,9 +28,9 @@ class TrainingRows(NamedTuple):
     subjects: np.ndarray  # numbers that are equal for one subject's scans
 
 
-@dataclass(frozen=True, eq=False)
-class FittedEstimator(ABC):
-    """An estimator, with what it takes to read its outputs. Each `Task.estimator_kind` has a subclass."""
+@dataclass
+class FittedEstimator:
+    """An estimator, with what it takes to read its outputs. By itself it is a regressor."""
 
     estimator: Any
     classes: np.ndarray  # the task's output for each of a classifier's, since a training set may lack a class
@@ -39,13 +38,11 @@ class FittedEstimator(ABC):
 
     @classmethod
     def fit(cls, recipe: Recipe, task: Task, own: OwnCode, rows: TrainingRows, seed: int) -> Self:
-        estimator = _build(recipe.model, task, own)
-        estimator = cls.suited(estimator, recipe.model.parts["estimator"])
-        unseeded = [
-            key for key, value in estimator.get_params().items() if key.endswith("random_state") and value is None
-        ]
-        estimator.set_params(**dict.fromkeys(unseeded, seed))
-        classes, rows = cls.encoded(rows, has_inner_folds=has_inner_folds(estimator))
+        estimator = cls.suited(_build(recipe.model, task, own), recipe.model.parts["estimator"])
+        for key, value in estimator.get_params().items():
+            if key.endswith("random_state") and value is None:
+                estimator.set_params(**{key: seed})
+        classes, rows = cls.encoded(rows, has_inner_folds=bool(params_named(estimator, "cv")))
         arguments = {}
         if recipe.training.class_weights == "balanced":
             arguments = _balance(estimator, rows.targets)
@@ -62,18 +59,23 @@ class FittedEstimator(ABC):
         return task.estimator_predictions(outputs)
 
     @staticmethod
-    @abstractmethod
     def suited(estimator: Any, name: str) -> Any:
         """The estimator as it is to be fitted. Raises InputError if it is not of this kind."""
+        if isinstance(estimator, BaseEstimator) and hasattr(estimator, "predict") and not is_classifier(estimator):
+            return estimator
+        raise InputError(
+            f"{name} is not a scikit-learn regressor, which this task needs: a BaseEstimator with `fit` and "
+            "`predict`, such as sklearn.linear_model:ElasticNet."
+        )
 
     @staticmethod
-    @abstractmethod
     def encoded(rows: TrainingRows, *, has_inner_folds: bool) -> tuple[np.ndarray, TrainingRows]:
         """`classes`, and the rows as its `fit` takes them."""
+        return np.empty(0, np.int64), rows._replace(targets=rows.targets.astype(float))
 
-    @abstractmethod
     def outputs(self, values: np.ndarray, count: int) -> np.ndarray:
         """(rows, count), for `Task.estimator_predictions`."""
+        return np.asarray(self.estimator.predict(values), float).reshape(-1, count)
 
 
 class Classifier(FittedEstimator):
@@ -103,25 +105,7 @@ class Classifier(FittedEstimator):
         return probabilities
 
 
-class Regressor(FittedEstimator):
-    @staticmethod
-    def suited(estimator: Any, name: str) -> Any:
-        if isinstance(estimator, BaseEstimator) and hasattr(estimator, "predict") and not is_classifier(estimator):
-            return estimator
-        raise InputError(
-            f"{name} is not a scikit-learn regressor, which this task needs: a BaseEstimator with `fit` and "
-            "`predict`, such as sklearn.linear_model:ElasticNet."
-        )
-
-    @staticmethod
-    def encoded(rows: TrainingRows, *, has_inner_folds: bool) -> tuple[np.ndarray, TrainingRows]:
-        return np.empty(0, np.int64), rows._replace(targets=rows.targets.astype(float))
-
-    def outputs(self, values: np.ndarray, count: int) -> np.ndarray:
-        return np.asarray(self.estimator.predict(values), float).reshape(len(values), count)
-
-
-KINDS: dict[str, type[FittedEstimator]] = {"classifier": Classifier, "regressor": Regressor}
+KINDS = {"regressor": FittedEstimator, "classifier": Classifier}  # by `Task.estimator_kind`
 
 
 def _build(settings: Model, task: Task, own: OwnCode) -> Any:
@@ -149,7 +133,7 @@ def _build(settings: Model, task: Task, own: OwnCode) -> Any:
 
 def _balance(estimator: Any, targets: np.ndarray) -> dict[str, np.ndarray]:
     """Gives each class the same total weight. Returns the arguments that `fit` needs for that."""
-    weighted = {key: value for key, value in estimator.get_params().items() if key.endswith("class_weight")}
+    weighted = params_named(estimator, "class_weight")
     if any(weighted.values()):
         raise InputError("`class_weight` in model.options and training.class_weights would both apply. Keep one.")
     if has_fit_parameter(estimator, "sample_weight"):

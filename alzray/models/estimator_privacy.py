@@ -1,5 +1,6 @@
 """Whether a fitted estimator holds something of single training subjects, so that it must not be exported."""
 
+import re
 from collections.abc import Iterator, Mapping
 from types import ModuleType
 from typing import Any
@@ -58,15 +59,14 @@ def _parts(value: Any, name: str, seen: dict[int, Any]) -> Iterator[tuple[str, A
     seen[id(value)] = value  # kept, so that its id is not used again
     yield name, value
     if isinstance(value, Mapping):
-        children = [(name, child) for child in value.values()]
-    elif isinstance(value, list | tuple | set):
-        children = [(name, child) for child in value]
-    elif isinstance(value, np.ndarray):
-        children = [(name, child) for child in value.flat] if value.dtype == object else []
-    else:
-        children = list(getattr(value, "__dict__", {}).items())
-    for own_name, child in children:
-        yield from _parts(child, own_name, seen)
+        value = list(value.values())
+    elif isinstance(value, np.ndarray) and value.dtype == object:
+        value = list(value.flat)
+    if isinstance(value, list | tuple | set):
+        for child in value:
+            yield from _parts(child, name, seen)
+    for attribute, child in getattr(value, "__dict__", {}).items():
+        yield from _parts(child, attribute, seen)
 
 
 def _has_one_of(training: set[bytes], part: Any, width: int) -> bool:
@@ -76,24 +76,22 @@ def _has_one_of(training: set[bytes], part: Any, width: int) -> bool:
         part = np.array(part)
     if not isinstance(part, np.ndarray) or part.dtype.kind != "f" or width not in part.shape:
         return False
-    rows = np.moveaxis(part, part.ndim - 1 - part.shape[::-1].index(width), -1).reshape(-1, width)
+    rows = np.moveaxis(part, -1 - part.shape[::-1].index(width), -1).reshape(-1, width)
     with np.errstate(over="ignore"):
         return any(row.tobytes() in training for row in rows.astype(np.float32))
 
 
 def _smallest_leaf(part: Any, values: np.ndarray) -> tuple[float, str]:
     """Its training scans, and the option that raises them. Types go by name, so that no library need be imported."""
-    kind = (type(part).__module__.partition(".")[0], type(part).__name__)
-    if kind == ("sklearn", "Tree"):
-        return part.n_node_samples.min(), "min_samples_leaf"
-    if kind == ("sklearn", "TreePredictor"):
-        return part.nodes["count"].min(), "min_samples_leaf"
-    if kind == ("lightgbm", "Booster"):
-        lines = (line.partition("=") for line in part.model_to_string().splitlines())
-        counts = [int(count) for key, _, listed in lines if key == "leaf_count" for count in listed.split()]
-        return min(filter(None, counts), default=np.inf), "min_child_samples"
-    is_xgboost = kind in (("xgboost", "XGBClassifier"), ("xgboost", "XGBRegressor"))
-    if is_xgboost and getattr(part, "n_features_in_", None) == values.shape[1]:
-        leaves = pd.DataFrame(part.apply(values))  # its trees do not record their counts
-        return min(leaves[tree].value_counts().min() for tree in leaves), "min_child_weight"
+    match type(part).__module__.partition(".")[0], type(part).__name__:
+        case "sklearn", "Tree":
+            return part.n_node_samples.min(), "min_samples_leaf"
+        case "sklearn", "TreePredictor":
+            return part.nodes["count"].min(), "min_samples_leaf"
+        case "lightgbm", "Booster":
+            counts = " ".join(re.findall("^leaf_count=(.*)", part.model_to_string(), re.MULTILINE)).split()
+            return min(filter(None, map(int, counts)), default=np.inf), "min_child_samples"
+        case "xgboost", "XGBClassifier" | "XGBRegressor" if getattr(part, "n_features_in_", 0) == values.shape[1]:
+            leaves = pd.DataFrame(part.apply(values))  # its trees do not record their counts
+            return leaves.melt().value_counts().min(), "min_child_weight"
     return np.inf, ""

@@ -30,19 +30,18 @@ def build_model(
 
 
 def count_flops(model: nn.Module, *arguments: Tensor) -> int:
-    """Of one more sample in a forward pass, with a multiply-add as two. Frozen BERT is not part of it."""
+    """Those of one more sample in a forward pass, with a multiply-add as two. Frozen BERT is not part of it."""
     one_sample = [batch[:1] for batch in arguments]
     with torch.no_grad():
         model.eval()(*one_sample)  # lazy layers take their shape
-    two_samples = [torch.cat([sample, sample]) for sample in one_sample]
-    return flops_of(model, *two_samples) - flops_of(model, *one_sample)
+    return flops_of(model, *(batch[[0, 0]] for batch in arguments)) - flops_of(model, *one_sample)
 
 
 def flops_of(function: Callable[..., object], *arguments: Tensor) -> int:
     # The counter does not see into fused attention kernels.
     with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), _FlopCounter() as counter:
         function(*arguments)
-    return int(counter.flops)
+    return counter.flops
 
 
 class _FlopCounter(TorchDispatchMode):

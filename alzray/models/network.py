@@ -27,7 +27,6 @@ class MultimodalNetwork(nn.Module):
     pooling: Any
     encoder: Any
     fusion: Any
-    shortcut: Tensor | None  # the weight with which a regression's logits pass by the head
 
     def __init__(self, recipe: Recipe, shape: Shape, pretrained: Weights, own: OwnCode) -> None:
         super().__init__()
@@ -36,7 +35,7 @@ class MultimodalNetwork(nn.Module):
         sides = shape.image[-3:] if recipe.uses_volumes else shape.image[-2:]
         self.backbone = make_backbone(recipe, sides, pretrained, own)
         if settings.cbam:
-            self.backbone.add_cbam()
+            self.backbone.add_cbam(self.backbone.layers)
         self.pooling = self.encoder = self.fusion = None
         if recipe.uses_images and recipe.image.input == "bag":
             self.pooling = POOLINGS[settings.pooling](self.backbone.width)
@@ -59,7 +58,8 @@ class MultimodalNetwork(nn.Module):
         if has_regression or (has_fixed_features and not settings.hidden):
             for weight in self.head[-1].parameters():
                 nn.init.zeros_(weight)
-        self.register_buffer("shortcut", torch.ones(()) if has_regression and settings.fusion != "late" else None)
+        # The weight with which the regression's logits pass by the head.
+        self.shortcut = nn.Buffer(torch.ones(())) if has_regression and settings.fusion != "late" else None
 
     def forward(self, images: Tensor, clinical: Tensor) -> Tensor:
         tokens = self.tokens(clinical)
@@ -91,7 +91,7 @@ class MultimodalNetwork(nn.Module):
             return self._bag_vector(self._features(images, tokens), real)
 
     def classify(self, pooled: Tensor, tokens: Tokens | None) -> Tensor:
-        if not (self.fusion and tokens):
+        if not tokens:
             return self.head(pooled)
         logits = self.fusion.decide(self.head(self.fusion.join(pooled, tokens)), tokens)
         if self.shortcut is None:
@@ -103,7 +103,7 @@ class MultimodalNetwork(nn.Module):
         if self.pooling:
             tokens = tokens and tokens.repeated(images.shape[1])
             images = images.flatten(0, 1)
-        return self.backbone.forward_features(images, partial(self._guide, tokens) if tokens else None)
+        return self.backbone(images, partial(self._guide, tokens) if tokens else None)
 
     def _guide(self, tokens: Tokens, features: Tensor) -> Tensor:
         copies = len(tokens.values) // len(features)

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from alzray.config.recipe import Model
 from alzray.errors import InputError
-from alzray.models.backbones import Backbone, Guide, Sides
+from alzray.models.backbones import Backbone, Sides
 from alzray.models.encoders import Tokens
 from alzray.models.fusions import Fusion
 from alzray.models.own import OwnCode
@@ -26,7 +26,7 @@ class OwnBackbone(Backbone):
         expected = f"a feature map of (batch, channels, and {len(sides)} sides)"
         self.width = _output_width(self.name, self.net, expected, 2 + len(sides), images=shape.image)
 
-    def forward_features(self, images: Tensor, guide: Guide | None = None) -> Tensor:
+    def stem(self, images: Tensor) -> Tensor:
         return self.net(images)
 
 

@@ -2,19 +2,19 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
 import torch
 
+from alzray.cache import streamed_digest
 from alzray.config.recipe import RANDOM, Model
 from alzray.errors import InputError
 from alzray.models.parts import find_part
 
 WEIGHTS_FILE = "model.safetensors"
 OFFLINE = "For a machine with no internet, see `alzray fetch`."
-TEXT_FILES = (
+TEXT_FILES = [
     "config.json",
     WEIGHTS_FILE,
     "tokenizer.json",
@@ -22,7 +22,7 @@ TEXT_FILES = (
     "vocab.txt",
     "vocab.json",
     "merges.txt",
-)
+]
 
 
 def weights_source(settings: Model) -> str:
@@ -59,15 +59,14 @@ def text_folder(name: str, *, download: bool = True) -> Path | None:
 def fingerprint(path: Path | None) -> str:
     if path is None:
         return RANDOM
-    files = [path] if path.is_file() else [path / name for name in TEXT_FILES if (path / name).is_file()]
+    files = filter(Path.is_file, [path, *(path / name for name in TEXT_FILES)])
     digests = "".join(_file_digest(file, file.stat().st_mtime_ns) for file in files)
     return hashlib.sha256(digests.encode()).hexdigest()[:20]
 
 
 @cache
 def _file_digest(file: Path, modified: int) -> str:
-    with file.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()
+    return streamed_digest(file)
 
 
 def _own_cache() -> str | None:
@@ -75,7 +74,7 @@ def _own_cache() -> str | None:
     return os.environ.get("ALZRAY_WEIGHTS") or None
 
 
-def _folder(name: str, files: Sequence[str], download: bool, fix: str) -> Path:
+def _folder(name: str, files: list[str], download: bool, fix: str) -> Path:
     if Path(name).is_absolute() or Path(name).is_dir():
         if not (Path(name) / WEIGHTS_FILE).is_file():
             raise InputError(f"{name} holds no {WEIGHTS_FILE}. {fix}")
@@ -85,14 +84,13 @@ def _folder(name: str, files: Sequence[str], download: bool, fix: str) -> Path:
 
     cache_dir = _own_cache()
     try:
-        cached = [try_to_load_from_cache(name, file, cache_dir) for file in files]
-        found = {file: Path(path) for file, path in zip(files, cached, strict=True) if isinstance(path, str)}
-        has_vocabulary = found.keys() & {"tokenizer.json", "vocab.txt", "vocab.json"} and "config.json" in found
-        if WEIGHTS_FILE in found and (len(files) == 1 or has_vocabulary):
-            return found[WEIGHTS_FILE].parent
-        if len(files) > 1:
-            snapshot_download(name, allow_patterns=list(files), cache_dir=cache_dir, local_files_only=not download)
-        return Path(hf_hub_download(name, WEIGHTS_FILE, cache_dir=cache_dir, local_files_only=not download)).parent
+        found = {file for file in files if isinstance(try_to_load_from_cache(name, file, cache_dir), str)}
+        has_tokenizer = found & {"tokenizer.json", "vocab.txt", "vocab.json"} and "config.json" in found
+        is_whole = WEIGHTS_FILE in found and (len(files) == 1 or bool(has_tokenizer))
+        offline = is_whole or not download
+        if len(files) > 1 and not is_whole:
+            snapshot_download(name, allow_patterns=files, cache_dir=cache_dir, local_files_only=offline)
+        return Path(hf_hub_download(name, WEIGHTS_FILE, cache_dir=cache_dir, local_files_only=offline)).parent
     except Exception as error:  # the hub's client raises errors of many libraries
         raise InputError(f"the weights {name} cannot be had ({type(error).__name__}). {fix} {OFFLINE}") from None
 

@@ -1,7 +1,7 @@
 """Fill a backbone from a checkpoint, whatever wrapped the network when it was saved."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,8 @@ def load_weights(backbone: Backbone, file: Path) -> None:
     given = backbone.adapt_weights(_unwrapped(file, shapes))
     fitting = {name: values for name, values in given.items() if values.shape == shapes.get(name)}
     fix = "Name that network in model.backbone, or another file in model.weights."
-    if unfilled := net.load_state_dict(fitting, strict=False).missing_keys:
+    unfilled = net.load_state_dict(fitting, strict=False).missing_keys
+    if unfilled:
         raise InputError(
             f"{file} is not a checkpoint of {backbone.name}: it lacks {len(unfilled)} of that backbone's tensors, or "
             f"has them in other shapes. The first is {unfilled[0]}, of the shape {list(shapes[unfilled[0]])}. {fix}"
@@ -44,7 +45,7 @@ def _unwrapped(file: Path, names: Collection[str]) -> dict[str, Tensor]:
     from timm.models import load_state_dict
 
     with safe_globals(BESIDE_WEIGHTS):
-        tensors = _flattened(load_state_dict(str(file), use_ema=False, weights_only=True))
+        tensors = dict(_flattened(load_state_dict(str(file), use_ema=False, weights_only=True)))
     counts = Counter(key.removesuffix(name) for key in tensors for name in names if key.endswith(name))
     prefix, *others = [prefix for prefix, count in counts.items() if count > len(names) / 2] or [""]
     if others:
@@ -52,12 +53,10 @@ def _unwrapped(file: Path, names: Collection[str]) -> dict[str, Tensor]:
     return {key.removeprefix(prefix): values for key, values in tensors.items() if key.startswith(prefix)}
 
 
-def _flattened(checkpoint: dict[str, object], prefix: str = "") -> dict[str, Tensor]:
-    """The keys of nested dictionaries become prefixes."""
-    tensors: dict[str, Tensor] = {}
+def _flattened(checkpoint: dict[str, object], prefix: str = "") -> Iterator[tuple[str, Tensor]]:
+    """Its tensors by name. The keys of nested dictionaries become prefixes."""
     for key, value in checkpoint.items():
         if isinstance(value, dict):
-            tensors |= _flattened(value, f"{prefix}{key}.")
+            yield from _flattened(value, f"{prefix}{key}.")
         elif isinstance(value, Tensor):
-            tensors[f"{prefix}{key}"] = value
-    return tensors
+            yield f"{prefix}{key}", value

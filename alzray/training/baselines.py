@@ -10,12 +10,8 @@ import torch
 from alzray.clinical.linear import constant_model, fit_linear
 from alzray.clinical.table import TableTransform
 from alzray.config.part import Part
-from alzray.config.recipe import Clinical, Model, Recipe
-from alzray.inputs.input import InputState
-from alzray.inputs.linear_outputs import LinearOutputsInput
 from alzray.inputs.samples import Samples, ScanData
 from alzray.models.description import estimator_parts
-from alzray.models.shape import Shape
 from alzray.plan.fits import Fit, Plan, values_for
 from alzray.runs.fit_folder import FitFolder, SavedModel
 from alzray.runs.records import Done
@@ -24,16 +20,13 @@ from alzray.training.fitted_model import FittedModel
 from alzray.training.metadata import card_json
 from alzray.training.roles import roles_of
 
-ONLY_LOGITS = Recipe(model=Model(backbone="none"), clinical=Clinical(encoder="logistic"))
-
 
 class Baseline(FittedModel):
-    """Its one input gives the task's outputs, as it does for `clinical.encoder: logistic`."""
+    """It has no recipe and no inputs: its table's transform gives the task's outputs."""
 
-    @classmethod
-    def of(cls, task: Task, table: TableTransform) -> "Baseline":
-        outputs = LinearOutputsInput(ONLY_LOGITS, state=InputState(table))
-        return cls(task, (outputs,), Shape(task.outputs, 1, task.outputs))
+    def __init__(self, task: Task, table: TableTransform) -> None:
+        self.task = task
+        self.table = table
 
     def save(self) -> SavedModel:
         return SavedModel(card_json(self.task, self.table), safetensors.numpy.save({}))
@@ -65,7 +58,7 @@ def fit_baseline(fit: Fit, plan: Plan, folder: FitFolder) -> None:
     else:  # the prevalence is that among subjects, who are what is scored, and not among visits
         guesses = task.constant_outputs(task.targets(train.drop_duplicates("subject")))
         table = constant_model(guesses[task.constant_baselines.index(fit.variant)])
-    model = Baseline.of(task, table)
+    model = Baseline(task, table)
     predictions = model.predict(ScanData(roles.held_out.scans, table=values))
     done = Done(
         split=fit.split.kind,

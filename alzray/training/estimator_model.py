@@ -3,10 +3,10 @@
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import safetensors.numpy
 from torch import Tensor
 
@@ -14,24 +14,25 @@ from alzray.clinical.table import TableTransform
 from alzray.config.part import Part
 from alzray.config.recipe import Recipe
 from alzray.errors import InputError
+from alzray.inputs.bag import spread_over
 from alzray.inputs.frozen import FrozenInput
-from alzray.inputs.input import CLINICAL, Input
+from alzray.inputs.input import CLINICAL, IMAGES, Input, under
 from alzray.inputs.samples import ScanData
+from alzray.machine import usable_memory
 from alzray.models.description import backbone_parts, estimator_parts
 from alzray.models.estimator import KINDS, FittedEstimator, TrainingRows
 from alzray.models.estimator_privacy import forget_sample_weights, subjects_kept
+from alzray.models.feature_scaler import FeatureScaler
 from alzray.models.own import OwnCode, cause_of
-from alzray.models.shape import Shape
 from alzray.models.starting_weights import is_frozen, make_backbone
 from alzray.models.voxel_model import fit_on_voxels
 from alzray.runs.fit_folder import SavedModel
 from alzray.tasks.task import Task
 from alzray.training.device import DeviceStream, best_device
-from alzray.training.estimator_inputs import FeatureScaler, image_features, refuse_too_many_pixels
 from alzray.training.events import FitEvent, Report
 from alzray.training.fit_inputs import TARGET, FitInputs, SampleSet
 from alzray.training.fitted_model import FittedModel
-from alzray.training.fixed_scan import EstimatorOnScan, FixedScan
+from alzray.training.fixed_scan import EstimatorOnScan
 from alzray.training.probe import repeatable, summary
 from alzray.training.ranks import Ranks
 from alzray.training.try_out import ModelSize, Trial
@@ -40,6 +41,8 @@ from alzray.training.volume_memory import Step
 TRIED_SUBJECTS = 20  # of each class
 TRIED_COLUMNS = 100  # of the image's
 VOXEL_BYTES = 32  # of a scan, for the copies of its matrix in float64
+PIXEL_BYTES = 16  # four copies in float32, while the rows are scaled and joined to the clinical values
+MEMORY_SHARE = 0.5
 # In model.safetensors.
 CLASSES = "estimator/classes"
 MEAN = "estimator/mean"
@@ -47,21 +50,18 @@ SCALE = "estimator/scale"
 BACKBONE = "backbone/"
 
 
-@dataclass(frozen=True, eq=False)
 class EstimatorModel(FittedModel):
     fitted: FittedEstimator
     scaler: FeatureScaler
     backbone_parts: tuple[Part, ...] = ()  # as the trial built it. A loaded model lacks them
 
-    @staticmethod
-    def measure(trial: Trial, shape: Shape, arguments: list[Tensor]) -> ModelSize:
-        recipe = trial.recipe
-        if recipe.model.backbone == "voxels":
-            return ModelSize(frozen_bytes=arguments[0][0].nbytes)
+    def measure(self, trial: Trial, arguments: list[Tensor]) -> ModelSize:
+        if self.recipe.model.backbone == "voxels":
+            return ModelSize(self.shape, frozen_bytes=arguments[0][0].nbytes)
         with trial.probing():
-            backbone = make_backbone(recipe, trial.inputs[0].sides, trial.pretrained, trial.assets.own)
-            size = trial.size_of_frozen(backbone.eval())
-        return replace(size, backbone_parts=tuple(backbone_parts(backbone, recipe.model)))
+            backbone = make_backbone(self.recipe, self.images.sides, trial.pretrained, self.own)
+            size = trial.size_of_frozen(self.shape, backbone)
+        return size._replace(backbone_parts=tuple(backbone_parts(backbone, self.recipe.model)))
 
     @staticmethod
     def try_out(trial: Trial) -> str:
@@ -69,10 +69,10 @@ class EstimatorModel(FittedModel):
         recipe = trial.recipe
         own = trial.assets.own
         name = recipe.model.parts["estimator"]
-        width = trial.size.frozen_bytes // np.dtype(np.float32).itemsize
+        width = trial.size.frozen_bytes // 4  # float32
         # Volumes have a check of their own, which comes too late for a class that is fitted for its key.
         if recipe.model.backbone == "voxels" and (":" in name or not recipe.uses_volumes):
-            refuse_too_many_pixels(len(trial.plan.scans), width)
+            _refuse_too_many_pixels(len(trial.plan.scans), width)
         # A class that we do not know gets all subjects and columns, since it may need as many as a fit has.
         rows = _trial_rows(trial, width, is_whole=":" in name)
         task = trial.plan.task
@@ -97,43 +97,34 @@ class EstimatorModel(FittedModel):
 
     @staticmethod
     def step(trial: Trial) -> Step:
-        voxels = 0
-        if trial.recipe.uses_volumes and trial.recipe.model.backbone == "voxels":
-            voxels = math.prod(trial.inputs[0].sides)
-        return Step("fitting the estimator", len(trial.plan.scans), VOXEL_BYTES * voxels)
+        if not (trial.recipe.uses_volumes and trial.recipe.model.backbone == "voxels"):
+            return Step()
+        return Step("fitting the estimator", len(trial.plan.scans), VOXEL_BYTES * math.prod(trial.images.sides))
 
     @staticmethod
-    def training_inputs(trial: Trial) -> list[Input]:
-        if is_frozen(trial.recipe.model):
-            return [trial.frozen_input("Use a narrower backbone."), *trial.inputs[1:]]
-        return trial.inputs
+    def training_images(trial: Trial) -> Input:
+        return trial.frozen_input("Use a narrower backbone.") if is_frozen(trial.recipe.model) else trial.images
 
-    @classmethod
-    def fit(cls, fit: FitInputs, stream: DeviceStream, ranks: Ranks, report: Report) -> Iterator[None]:
+    def fit(self, fit: FitInputs, stream: DeviceStream, ranks: Ranks, report: Report) -> Iterator[None]:
         report(FitEvent(fit.key))
         yield
         started = time.monotonic()
         clinical = fit.train.arrays[CLINICAL].values
-        features = image_features(fit.inputs[0], fit.shape, fit.train)
-        if fit.recipe.model.backbone == "voxels":
-            scaler = FeatureScaler.of_voxels(features, fit.train_subjects, clinical.shape[1])
+        features = self.features(fit.train)
+        if self.recipe.model.backbone == "voxels":
+            self.scaler = FeatureScaler.of_voxels(features, fit.train_subjects, clinical.shape[1])
         else:
-            scaler = FeatureScaler.of_features(features)
-        train = TrainingRows(scaler.rows(clinical, features), fit.train.arrays[TARGET].values, fit.train_subjects)
-        fitted = _fit(fit.recipe, fit.task, fit.own, train, seed=fit.entropy[0])
-        seconds = time.monotonic() - started
-
-        model = cls(fit.task, fit.inputs, fit.shape, fitted, scaler, fit.backbone_parts)
-        predictions = model.predictions(fit.held_out)
+            self.scaler = FeatureScaler.of_features(features)
+        train = TrainingRows(self.scaler.rows(clinical, features), fit.train.arrays[TARGET].values, fit.train_subjects)
+        self.fitted = _fit(self.recipe, self.task, self.own, train, seed=fit.entropy[0])
+        self.backbone_parts = fit.backbone_parts
+        facts = {"epochs": 1, "best_epoch": 1, "seconds": time.monotonic() - started, "parts": self.describe()}
         saved = None
-        kept = ""
         if fit.saves_model:
-            forget_sample_weights(fitted.estimator)
-            saved = model.save()
-            kept = subjects_kept(fitted.estimator, train)
-        fit.finish(
-            predictions, saved, epochs=1, best_epoch=1, seconds=seconds, keeps_subjects=kept, parts=model.describe()
-        )
+            forget_sample_weights(self.fitted.estimator)
+            saved = self.save()
+            facts["keeps_subjects"] = subjects_kept(self.fitted.estimator, train)
+        fit.finish(self.predictions(fit.held_out), saved, (), **facts)
 
     def save(self) -> SavedModel:
         from alzray.models.estimator_file import dump_estimator  # skops takes seconds to import, which a fold is spared
@@ -142,27 +133,43 @@ class EstimatorModel(FittedModel):
         arrays |= {BACKBONE + name: values.copy() for name, values in getattr(self.inputs[0], "weights", {}).items()}
         return SavedModel(self.card, safetensors.numpy.save(arrays), dump_estimator(self.fitted.estimator))
 
-    @classmethod
-    def load(cls, task: Task, inputs: tuple[Input, ...], shape: Shape, saved: SavedModel) -> Self:
+    def load(self, saved: SavedModel) -> None:
         from alzray.models.estimator_file import load_estimator
 
-        images, clinical = inputs
-        recipe = images.recipe
-        estimator = load_estimator(saved.estimator or b"", recipe.model.parts["estimator"], images.assets.own)
-        arrays = images.state.arrays
-        if is_frozen(recipe.model):
-            weights = {key.removeprefix(BACKBONE): values for key, values in arrays.items() if key.startswith(BACKBONE)}
-            images = FrozenInput(recipe, images.assets, images.state, weights=weights, device=best_device())
-        fitted = KINDS[task.estimator_kind](estimator, arrays[CLASSES], estimator_parts(estimator))
-        return cls(task, (images, clinical), shape, fitted, FeatureScaler(arrays[MEAN], arrays[SCALE]))
+        images, clinical = self.inputs
+        estimator = load_estimator(saved.estimator or b"", self.recipe.model.parts["estimator"], self.own)
+        self.fitted = KINDS[self.task.estimator_kind](estimator, images.arrays[CLASSES], estimator_parts(estimator))
+        self.scaler = FeatureScaler(images.arrays[MEAN], images.arrays[SCALE])
+        if is_frozen(self.recipe.model):
+            weights = under(BACKBONE, images.arrays)
+            frozen = FrozenInput(self.recipe, images.assets, source=images, weights=weights, device=best_device())
+            self.inputs = (frozen, clinical)
+
+    def features(self, samples: SampleSet) -> np.ndarray:
+        """The image's columns, in training and after it: for each scan, its samples' mean frozen features or voxels.
+
+        A bag's slices lie side by side. If it has more or fewer than `shape` says, some are left out or repeated.
+        """
+        images, rows, _ = samples.arrays[IMAGES]
+        clinical, owner, _ = samples.arrays[CLINICAL]
+        if not self.recipe.uses_images:
+            return np.empty((len(clinical), 0))
+        if self.recipe.model.backbone != "voxels":
+            return np.asarray(pd.DataFrame(images[rows, 0], dtype=float).groupby(owner).mean())
+        voxels = np.empty((len(clinical), math.prod(self.shape.image)), np.float32)
+        for scan in range(len(voxels)):
+            image = self.images.tensor(images[rows[owner == scan]]).mean(0).numpy()
+            if self.recipe.image.input == "bag":
+                image = spread_over(image, self.shape.image[0])
+            voxels[scan] = image.ravel()
+        return voxels
 
     def predictions(self, samples: SampleSet) -> np.ndarray:
         """A scan's slices each get its prediction, so that `protocol: paper` weighs scans as it does for a network."""
-        clinical = samples.arrays[CLINICAL]
-        rows = self.scaler.rows(clinical.values, image_features(self.inputs[0], self.shape, samples))
-        return self.fitted.predictions(rows, self.task)[clinical.rows]
+        clinical, owner, _ = samples.arrays[CLINICAL]
+        return self.fitted.predictions(self.scaler.rows(clinical, self.features(samples)), self.task)[owner]
 
-    def attribute(self, scan: ScanData) -> FixedScan:
+    def attribute(self, scan: ScanData) -> EstimatorOnScan:
         return EstimatorOnScan(self, scan)
 
     def describe(self) -> tuple[Part, ...]:
@@ -188,3 +195,14 @@ def _trial_rows(trial: Trial, width: int, *, is_whole: bool) -> TrainingRows:
     noise = np.random.default_rng(0).normal(size=(len(scans), width))
     targets = plan.task.for_training(scans).targets(scans)
     return TrainingRows(np.hstack([clinical, noise]), targets, scans["subject"].factorize()[0])
+
+
+def _refuse_too_many_pixels(scans: int, width: int) -> None:
+    needed = PIXEL_BYTES * scans * width
+    allowed = MEMORY_SHARE * usable_memory()
+    if needed > allowed:
+        raise InputError(
+            f"an estimator on {width:,} pixels of {scans:,} scans would take {needed / 2**30:.1f} GB, and this "
+            f"machine allows {allowed / 2**30:.1f}, or {int(width * allowed / needed):,} pixels. Lower image.size, "
+            "or for volumes raise image.resolution."
+        )

@@ -3,8 +3,8 @@
 import socket
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -25,8 +25,7 @@ from alzray.tasks.task import Task
 TARGET = "target"
 
 
-@dataclass(frozen=True, eq=False)
-class SampleArray:
+class SampleArray(NamedTuple):
     """One named array of many samples. Several samples may have the same row, as a scan's slices have its age."""
 
     values: np.ndarray
@@ -37,7 +36,7 @@ class SampleArray:
     def of(cls, one: Input, data: ScanData, samples: Samples) -> Self:
         """An input's array of some samples' scans, which are among those of `data`."""
         scans = samples.scans
-        return cls(one.transform(replace(data, scans=scans)), samples.rows_in(scans, per_slice=one.per_slice))
+        return cls(one.transform(data._replace(scans=scans)), samples.rows_in(scans, per_slice=one.per_slice))
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,15 +90,13 @@ class FitInputs:
     def own(self) -> OwnCode:
         return self.inputs[0].assets.own
 
-    def finish(
-        self, predictions: np.ndarray, saved: SavedModel | None, history: Sequence[Epoch] = (), **facts: Any
-    ) -> None:
+    def finish(self, predictions: np.ndarray, saved: SavedModel | None, history: Sequence[Epoch], **facts: Any) -> None:
         """Writes its result. `facts` are the fields of `Done` that only the model knows."""
         done = Done(
             split=self.split, configuration=self.configuration, node=socket.gethostname(), finished=time.time(), **facts
         )
         table = self.task.with_predictions(self.held_out_rows, predictions)
-        self.folder.finish(done, table, tuple(history), self.inputs[-1].state.votes, saved)
+        self.folder.finish(done, table, tuple(history), self.inputs[-1].votes, saved)
 
     def seed(self, *purpose: int) -> int:
         return int(np.random.SeedSequence([*self.entropy, *purpose]).generate_state(1)[0])

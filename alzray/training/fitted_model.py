@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Self
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from alzray.clinical.table import TableTransform
 from alzray.config.part import Part
 from alzray.config.recipe import Recipe
 from alzray.discovery import classes_in_module
@@ -32,9 +29,8 @@ if TYPE_CHECKING:
     from alzray.training.volume_memory import Step
 
 
-@dataclass(frozen=True, eq=False)
-class FittedModel(ABC):
-    """A model with its preprocessing: a network, an estimator or an automatic baseline.
+class FittedModel:
+    """A model with its preprocessing: a network, an estimator or an automatic baseline. `fit` or `load` fills it.
 
     A baseline needs no worker and no trial, and is not explained. It leaves out the methods for those.
 
@@ -44,16 +40,20 @@ class FittedModel(ABC):
         shape: That of their samples.
     """
 
-    uses_validation_set: ClassVar[bool] = False  # else it has no epoch to choose, and trains on those subjects too
+    uses_validation_set = False  # else it has no epoch to choose, and trains on those subjects too
 
-    task: Task
-    inputs: tuple[Input, ...]
-    shape: Shape
+    def __init__(self, task: Task, inputs: Sequence[Input], shape: Shape) -> None:
+        self.task = task
+        self.inputs = inputs
+        self.shape = shape
+        self.images: Input = getattr(inputs[0], "source", inputs[0])  # and not a frozen part's outputs
+        self.recipe = inputs[-1].recipe
+        self.table = inputs[-1].table
+        self.own = self.images.assets.own
 
     # Before any training
 
-    @staticmethod
-    def measure(trial: Trial, shape: Shape, arguments: list[Tensor]) -> ModelSize:
+    def measure(self, trial: Trial, arguments: list[Tensor]) -> ModelSize:
         """Builds what reads the images, and runs it on two stand-in samples. Raises InputError for a bad setting."""
         raise NotImplementedError
 
@@ -68,39 +68,52 @@ class FittedModel(ABC):
         raise NotImplementedError
 
     @staticmethod
-    def training_inputs(trial: Trial) -> list[Input]:
-        """The inputs that its fits read."""
+    def training_images(trial: Trial) -> Input:
+        """The image input as its fits read it."""
         raise NotImplementedError
 
     # Fitting, saving and loading
 
-    @classmethod
-    def fit(cls, fit: FitInputs, stream: DeviceStream, ranks: Ranks, report: Report) -> Iterator[None]:
-        """Fits one model on a worker, and writes its result. It yields wherever another fit may have a turn.
+    def fit(self, fit: FitInputs, stream: DeviceStream, ranks: Ranks, report: Report) -> Iterator[None]:
+        """Fits it on a worker, and writes the result. It yields wherever another fit may have a turn.
 
         The first yield comes once the fit holds all its memory.
         """
         raise NotImplementedError
 
-    @abstractmethod
     def save(self) -> SavedModel:
         """The model as JSON, safetensors and skops, and never as a pickle."""
+        raise NotImplementedError
 
-    @classmethod
-    def load(cls, task: Task, inputs: tuple[Input, ...], shape: Shape, saved: SavedModel) -> Self:
-        """The reverse of `save`, given what model.json describes."""
-        return cls(task, inputs, shape)
+    def load(self, saved: SavedModel) -> None:
+        """Reads what `save` wrote beside model.json."""
+
+    @property
+    def card(self) -> str:
+        """The content of model.json."""
+        assets = self.images.assets
+        record = NetworkCard(
+            recipe=self.recipe,
+            shape=self.shape,
+            table=self.table,
+            fingerprints=assets.fingerprints,
+            volumes=self.images.layout,
+            cut_from=self.images.cut_from,
+            **assets.code_record,
+        )
+        return card_json(self.task, record)
 
     # Using it
 
     def predict(self, data: ScanData) -> pd.DataFrame:
         """A row per sample of some scans. Their values must go by the names of `table.features`."""
         samples = Samples.of(data.scans, per_slice=has_sample_per_slice(self.inputs))
-        with self.inputs[0].assets.own.refusing_exit():
-            return self.task.with_predictions(samples.table(self.task), self.predictions(self.arrays(data, samples)))
+        with self.own.refusing_exit():
+            return self.task.with_predictions(samples.table(self.task), self.predictions(self.arrays(data)))
 
-    def arrays(self, data: ScanData, samples: Samples) -> SampleSet:
-        """Some samples of new scans, as a fit has those that it holds out."""
+    def arrays(self, data: ScanData) -> SampleSet:
+        """The samples of new scans, as a fit has those that it holds out."""
+        samples = Samples.of(data.scans, per_slice=has_sample_per_slice(self.inputs))
         return SampleSet({one.name: SampleArray.of(one, data, samples) for one in self.inputs})
 
     def predictions(self, samples: SampleSet) -> np.ndarray:
@@ -111,34 +124,11 @@ class FittedModel(ABC):
         """The model on one scan, as Grad-CAM, SHAP and the maps of weights need it."""
         raise NotImplementedError
 
-    @abstractmethod
     def describe(self) -> tuple[Part, ...]:
         """What was built, for the methods."""
-
-    @property
-    def recipe(self) -> Recipe:
-        return self.inputs[-1].recipe
-
-    @property
-    def table(self) -> TableTransform:
-        return self.inputs[-1].state.table
-
-    @property
-    def card(self) -> str:
-        """The content of model.json."""
-        images = self.inputs[0]
-        record = NetworkCard(
-            recipe=self.recipe,
-            shape=self.shape,
-            table=self.table,
-            fingerprints=images.assets.fingerprints,
-            volumes=images.state.layout,
-            cut_from=images.state.cut_from,
-            **images.assets.code_record,
-        )
-        return card_json(self.task, record)
+        raise NotImplementedError
 
 
 def model_class(recipe: Recipe) -> type[FittedModel]:
     """The class that fits a recipe. Only its module is imported, so a network's worker is spared scikit-learn."""
-    return classes_in_module(f"alzray.training.{recipe.model.kind}_model", FittedModel)[0]  # type: ignore[type-abstract]
+    return classes_in_module(f"alzray.training.{recipe.model.kind}_model", FittedModel)[0]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
+from torch.autograd.functional import jacobian
 
-from alzray.inputs.samples import Samples, ScanData
+from alzray.inputs.samples import ScanData
 from alzray.models.fusions import Fusion
 from alzray.models.padding import real_slices
-from alzray.training.estimator_inputs import image_features
 
 if TYPE_CHECKING:
     from alzray.training.estimator_model import EstimatorModel
@@ -31,88 +31,82 @@ class NotApplicableError(Exception):
     """One kind of explanation does not suit a model. The message is a sentence that says why."""
 
 
-class FixedScan(ABC):
+class FixedScan:
     """What the clinical values cannot change is computed once, and not again for each row."""
 
     def __init__(self, model: Any, scan: ScanData) -> None:
         self.model = model
         self.scan = scan
 
-    @abstractmethod
     def predictions(self, values: pd.DataFrame) -> np.ndarray:
         """(rows, columns): the scan's predictions, were each row of the table this subject's."""
+        raise NotImplementedError
 
-    @abstractmethod
     def weights(self, directions: np.ndarray) -> np.ndarray:
         """(directions, cells): for each weighting of the outputs, its slope in each voxel or cell of the image."""
+        raise NotImplementedError
 
-    @property
-    def network(self) -> Any:
-        """The module, whose gradients Grad-CAM needs."""
+    def differentiable(self) -> tuple[Any, Tensor, Tensor]:
+        """The network, with its two arguments for each of the scan's samples."""
         raise NotApplicableError("No Grad-CAM: an estimator has no gradient.")
-
-    @cached_property
-    def images(self) -> Tensor:
-        """The scan's samples, as a network gets them."""
-        source = self.model.inputs[0].source
-        return source.tensor(source.transform(self.scan), getattr(self.model, "device", None))
-
-    @cached_property
-    def clinical(self) -> Tensor:
-        """The subject's own values, once for each of `images`."""
-        return self._tensor(self.scan.values).repeat_interleave(len(self.images), 0)
-
-    def _array(self, values: pd.DataFrame) -> np.ndarray:
-        rows = values.reset_index(drop=True)
-        return self.model.inputs[-1].transform(ScanData(rows[[]], table=rows))
-
-    def _tensor(self, values: pd.DataFrame) -> Tensor:
-        return self.model.inputs[-1].tensor(self._array(values), self.images.device)
 
     @torch.no_grad()
     def attention(self) -> np.ndarray:
         """Each slice's share of a bag."""
-        network = self.network
-        vectors = network.backbone.pool(network.forward_features(self.images, self.clinical)[0])
-        return network.pooling.shares(vectors[None], real_slices(self.images))[0].cpu().numpy()
+        network, images, clinical = self.differentiable()
+        vectors = network.backbone.pool(network.forward_features(images, clinical)[0])
+        return network.pooling.shares(vectors[None], real_slices(images))[0].cpu().numpy()
+
+    def _clinical(self, values: pd.DataFrame, size: int) -> Iterator[np.ndarray]:
+        """The rows as the model gets them, so many at a time."""
+        for start in range(0, len(values), size):
+            rows = values[start : start + size].reset_index(drop=True)
+            yield self.model.inputs[-1].transform(ScanData(rows, table=rows))
 
 
 class NetworkOnScan(FixedScan):
     model: NetworkModel
 
-    @property
-    def network(self) -> Any:
-        return self.model.network
-
     @torch.no_grad()
     def predictions(self, values: pd.DataFrame) -> np.ndarray:
-        logits = torch.cat([self._logits(self._tensor(part)) for part in _parts(values, MOST_ROWS)])
+        logits = torch.cat([self._logits(self._tensor(rows)) for rows in self._clinical(values, MOST_ROWS)])
         return self.model.task.predictions(logits).unflatten(0, (len(values), -1)).mean(1).cpu().numpy()
 
     def weights(self, directions: np.ndarray) -> np.ndarray:
-        features = self.network.forward_features(self.images, self.clinical).detach().requires_grad_()
-        scores = features.new_tensor(directions) @ self.network.forward_head(features, self.clinical).mean(0)
-        slopes = torch.stack([torch.autograd.grad(score, features, retain_graph=True)[0] for score in scores])
-        return slopes.flatten(-2).flatten(1, -2).sum(1).cpu().numpy()
+        network, images, clinical = self.differentiable()
+        features = network.forward_features(images, clinical).detach()
+        slopes = jacobian(lambda features: network.forward_head(features, clinical).mean(0), features)
+        return directions @ slopes.flatten(-2).flatten(1, -2).sum(1).cpu().numpy()
+
+    def differentiable(self) -> tuple[Any, Tensor, Tensor]:
+        clinical = self._tensor(self.model.inputs[-1].transform(self.scan))
+        return self.model.network, self._images, clinical.repeat_interleave(len(self._images), 0)
 
     def _logits(self, clinical: Tensor) -> Tensor:
         """For each row in turn, those of every sample."""
-        network = self.network
-        images = self.images
+        network: Any = self.model.network
+        images = self._images
+        count = len(images)
         batches = clinical.split(max(1, MOST_PIXELS // images.numel()))
         if self.model.recipe.model.network:  # the user's, of which nothing can be computed once
-            pairs = ((torch.cat([images] * len(rows)), rows.repeat_interleave(len(images), 0)) for rows in batches)
-            return torch.cat([network(*pair) for pair in pairs])
+            logits = [network(torch.cat([images] * len(rows)), rows.repeat_interleave(count, 0)) for rows in batches]
+            return torch.cat(logits)
         if type(network.fusion).guide is Fusion.guide:
-            return network.classify(
-                self._pooled.repeat(len(clinical), 1), network.tokens(clinical).repeated(len(images))
-            )
-        tokens = (network.tokens(rows).repeated(len(images)) for rows in batches)
+            return network.classify(self._pooled.repeat(len(clinical), 1), network.tokens(clinical).repeated(count))
+        tokens = (network.tokens(rows).repeated(count) for rows in batches)
         return torch.cat([network.classify(network.image_vector(images, some), some) for some in tokens])
+
+    def _tensor(self, clinical: np.ndarray) -> Tensor:
+        return self.model.inputs[-1].tensor(clinical, self.model.device)
+
+    @cached_property
+    def _images(self) -> Tensor:
+        return self.model.images.tensor(self.model.images.transform(self.scan), self.model.device)
 
     @cached_property
     def _pooled(self) -> Tensor:
-        return self.network.image_vector(self.images, None)
+        network: Any = self.model.network
+        return network.image_vector(self._images, None)
 
 
 class EstimatorOnScan(FixedScan):
@@ -120,11 +114,9 @@ class EstimatorOnScan(FixedScan):
 
     def predictions(self, values: pd.DataFrame) -> np.ndarray:
         fitted, features = self._with_features
-        predictions = []
-        for part in _parts(values, max(1, MOST_PIXELS // max(1, features.size))):
-            rows = np.hstack([self._array(part), features.repeat(len(part), axis=0)])
-            predictions.append(fitted.predictions(rows, self.model.task))
-        return np.concatenate(predictions)
+        parts = self._clinical(values, max(1, MOST_PIXELS // max(1, features.size)))
+        rows = (np.hstack([part, features.repeat(len(part), axis=0)]) for part in parts)
+        return np.concatenate([fitted.predictions(some, self.model.task) for some in rows])
 
     def weights(self, directions: np.ndarray) -> np.ndarray:
         fitted = self.model.fitted
@@ -144,17 +136,12 @@ class EstimatorOnScan(FixedScan):
     def _with_features(self) -> tuple[Any, np.ndarray]:
         """The estimator, and the scan's scaled columns. A linear one takes the voxels into its intercept instead."""
         model = self.model
-        samples = Samples.of(self.scan.scans, per_slice=model.inputs[0].per_slice)
-        features = image_features(model.inputs[0], model.shape, model.arrays(self.scan, samples))
+        features = model.features(model.arrays(self.scan))
         features = model.scaler.rows(features[:, :0], features)
         if not model.recipe.model.is_linear_on_voxels:
             return model.fitted, features
         linear = copy.copy(model.fitted.estimator)
         linear.coef_, of_voxels = np.split(linear.coef_, [-features.size], axis=1)
         linear.intercept_ = linear.intercept_ + of_voxels @ features[0]
-        linear.n_features_in_ = linear.coef_.shape[1]
+        linear.n_features_in_ -= features.size
         return replace(model.fitted, estimator=linear), features[:, :0]
-
-
-def _parts(values: pd.DataFrame, rows: int) -> list[pd.DataFrame]:
-    return [values.iloc[start : start + rows] for start in range(0, len(values), rows)]

@@ -1,6 +1,6 @@
 """A Fit → its FitInputs. What fits share is made once: pretrained weights, folds, and each input's arrays."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from statistics import geometric_mean
 from typing import Any
@@ -9,9 +9,10 @@ import numpy as np
 
 from alzray.config.recipe import Recipe
 from alzray.digest import digest
-from alzray.inputs.frozen import FrozenCache, FrozenInput
-from alzray.inputs.input import CLINICAL, IMAGES, Input, InputState, has_sample_per_slice
+from alzray.inputs.frozen import FrozenInput, Scans
+from alzray.inputs.input import CLINICAL, IMAGES, Input, has_sample_per_slice, input_kinds
 from alzray.inputs.samples import ScanData, TrainingSet
+from alzray.plan.code import code_digest, modules_borrowed_by
 from alzray.plan.fits import Fit, Plan
 from alzray.runs.folder import RunFolder
 from alzray.training.fit_inputs import TARGET, FitInputs, SampleArray, SampleSet
@@ -24,7 +25,7 @@ from alzray.training.try_out import Trial
 KEPT_FITTED_BYTES = 2 * 2**30
 KEPT_SHARED_ARRAYS = 4
 
-Built = tuple[InputState, list[SampleArray]]  # what an input has learnt, and its array for each role
+Built = tuple[Input, list[SampleArray]]  # an input, fitted if it learns, and its array for each role
 
 
 class Fold:
@@ -57,16 +58,12 @@ class InputBuilder:
         split = fit.split
         trial = self.trial(recipe)
         fold = self._fold(fit, trial)
-        inputs = []
-        arrays = {}
-        for one in trial.training_inputs:
-            state, arrays[one.name] = self._fit(one, fold) if one.is_fitted else self._share(one, fold)
-            inputs.append(replace(one, state=state))
-        arrays[TARGET] = fold.targets
+        unfitted = [trial.training_images, *trial.inputs[1:]]
+        built = [self._fit(one, fold) if one.is_fitted else self._share(one, fold) for one in unfitted]
         train, validation, held_out = (
-            SampleSet(dict(zip(arrays, role, strict=True))) for role in zip(*arrays.values(), strict=True)
+            SampleSet({one.name: arrays[role] for one, arrays in built} | {TARGET: targets})
+            for role, targets in enumerate(fold.targets)
         )
-
         folds = list(filter(None, (self.run.fit(key).done() for key in fit.after)))
         epochs = recipe.training.epochs
         if folds and not pause_after:
@@ -78,8 +75,8 @@ class InputBuilder:
             run=self.run,
             recipe=recipe,
             task=fold.train.task,
-            inputs=tuple(inputs),
-            shape=trial.shape_of(*(one.shape(train.arrays[one.name].values) for one in inputs)),
+            inputs=tuple(one for one, _ in built),
+            shape=replace(trial.size.shape, clinical=train.arrays[CLINICAL].values.shape[-1]),
             entropy=(split.seed, ("cv", "test", "inner").index(split.kind), split.fold),
             epochs=epochs,
             monitor="accuracy" if fit.protocol == "paper" else "loss",
@@ -106,18 +103,29 @@ class InputBuilder:
         return self._trials[key]
 
     def fingerprints(self, recipe: Recipe, download: bool = True) -> dict[str, str]:
-        return self.trial(recipe, download).fingerprints
+        """For the fits' keys: those of what a recipe takes from outside the sweep file."""
+        trial = self.trial(recipe, download)
+        own = trial.assets.own
+        input_code = code_digest(kind.__module__ for kind in input_kinds(recipe))
+        fingerprints = trial.assets.fingerprints | {"input code": input_code}
+        borrowed = modules_borrowed_by(own.sources)
+        if borrowed:
+            fingerprints["code that yours imports"] = code_digest(borrowed)
+        # scikit-learn's version is no part of a key.
+        if own.parts or not all(name.startswith("sklearn.") for name in recipe.model.own_parts.values()):
+            fingerprints["your code's outputs"] = trial.behaviour
+        return fingerprints
 
-    def try_out(self, recipe: Recipe) -> object:
-        """Raises InputError for a bad setting, before any training."""
+    def try_out(self, recipe: Recipe) -> tuple[str, Input]:
+        """Makes what the recipe's fits will need of its trial, so that a bad setting is refused before any training."""
         trial = self.trial(recipe)
-        return trial.behaviour, trial.training_inputs
+        return trial.behaviour, trial.training_images
 
-    def frozen_caches(self, recipes: Iterable[Recipe]) -> list[FrozenCache]:
-        """Those that the recipes' fits will read, each once."""
-        images = (self.trial(recipe).training_inputs[0] for recipe in recipes)
+    def uncached(self, recipes: Iterable[Recipe]) -> Iterator[tuple[FrozenInput, Scans]]:
+        """Each frozen part whose outputs the recipes' fits will read, with the scans that its cache lacks."""
+        images = (self.trial(recipe).training_images for recipe in recipes)
         frozen = {digest(one.settings, one.assets.weights): one for one in images if isinstance(one, FrozenInput)}
-        return [FrozenCache(one, self._cohort) for one in frozen.values()]
+        return ((one, one.missing(self._cohort)) for one in frozen.values())
 
     def expected_samples(self, fit: Fit) -> int:
         """Roughly how many a fit trains on. It is the same for all of a variant's fits."""
@@ -137,7 +145,7 @@ class InputBuilder:
             return 0
         trial = self.trial(fit.recipe)
         flops = trial.size.flops
-        if isinstance(trial.training_inputs[0], FrozenInput):
+        if isinstance(trial.training_images, FrozenInput):
             flops = max(0, flops - trial.size.frozen_flops)
         return self.expected_samples(fit) * flops
 
@@ -158,8 +166,9 @@ class InputBuilder:
             while sum(one.values.nbytes for _, kept in self._fitted.values() for one in kept) > KEPT_FITTED_BYTES:
                 del self._fitted[next(iter(self._fitted))]
             arrays = [SampleArray.of(fitted, self._cohort, role) for role in fold.roles[fitted.name]]
-            self._fitted[key] = (fitted.state, arrays)
-        return self._fitted[key]
+            self._fitted[key] = (fitted, arrays)
+        fitted, arrays = self._fitted[key]
+        return replace(fitted, recipe=unfitted.recipe, assets=unfitted.assets), arrays  # it may be another variant's
 
     def _share(self, shared: Input, fold: Fold) -> Built:
         """Makes one array of the whole cohort, and finds each role's rows in it."""
@@ -169,4 +178,4 @@ class InputBuilder:
         if len(self._shared) > KEPT_SHARED_ARRAYS:
             del self._shared[next(iter(self._shared))]
         rows = [role.rows_in(self._cohort.scans, per_slice=shared.per_slice) for role in fold.roles[shared.name]]
-        return shared.state, [SampleArray(values, own, key) for own in rows]
+        return shared, [SampleArray(values, own, key) for own in rows]

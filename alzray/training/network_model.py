@@ -1,9 +1,8 @@
 """A PyTorch network, ours or the user's: tried out, trained by the loop, saved and used."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
-from typing import Self
 
 import numpy as np
 import safetensors.torch
@@ -13,20 +12,18 @@ from torch import Tensor, nn
 from alzray.config.part import Part
 from alzray.config.recipe import NO_AUGMENTATION
 from alzray.errors import InputError
-from alzray.inputs.input import IMAGES, Input
+from alzray.inputs.input import IMAGES, Input, under
 from alzray.inputs.samples import ScanData
 from alzray.models.description import network_parts
 from alzray.models.factory import build_model, count_flops
-from alzray.models.shape import Shape
-from alzray.models.starting_weights import has_fixed_frozen_outputs, is_frozen
+from alzray.models.starting_weights import has_fixed_frozen_outputs
 from alzray.runs.fit_folder import SavedModel
-from alzray.tasks.task import Task
 from alzray.training.checkpoint import Checkpoints, in_writer_thread
 from alzray.training.device import CPU, DeviceStream, best_device
 from alzray.training.events import FitEvent, Report
 from alzray.training.fit_inputs import FitInputs, SampleSet
 from alzray.training.fitted_model import FittedModel
-from alzray.training.fixed_scan import FixedScan, NetworkOnScan
+from alzray.training.fixed_scan import NetworkOnScan
 from alzray.training.heartbeat import Heartbeat
 from alzray.training.loop import DivergedError, TrainingLoop, as_safetensors
 from alzray.training.loss import TrainingLoss
@@ -41,39 +38,35 @@ BATCH = 64
 BATCH_PIXELS = BATCH * 256**2  # so that a batch of bags or volumes is no larger than one of slices
 
 
-@dataclass(frozen=True, eq=False)
 class NetworkModel(FittedModel):
     uses_validation_set = True
 
     network: nn.Module
-    device: torch.device
-    set_aside: dict[str, Tensor] = field(default_factory=dict)  # the frozen weights that it was trained without
+    device = CPU
+    set_aside: Mapping[str, Tensor] = {}  # the frozen weights that it was trained without
 
-    @staticmethod
-    def measure(trial: Trial, shape: Shape, arguments: list[Tensor]) -> ModelSize:
-        recipe = trial.recipe
-        own = trial.assets.own
+    def measure(self, trial: Trial, arguments: list[Tensor]) -> ModelSize:
+        recipe = self.recipe
+        classes = self.shape.classes
         pretrained = trial.pretrained
-        train = trial.everyone
         behaviour = ""
         with trial.probing():
-            network = build_model(recipe, shape, pretrained, own)
+            network = build_model(recipe, self.shape, pretrained, self.own)
             flops = count_flops(network, *arguments)
             with torch.no_grad():
-                if getattr(network(*arguments), "shape", None) != (2, shape.classes):
-                    raise InputError(
-                        f"{recipe.model.network} must return logits of the shape (batch, {shape.classes})."
-                    )
-            size = trial.size_of_frozen(getattr(network, "backbone", None))
+                if getattr(network(*arguments), "shape", None) != (2, classes):
+                    raise InputError(f"{recipe.model.network} must return logits of the shape (batch, {classes}).")
+            size = trial.size_of_frozen(self.shape, getattr(network, "backbone", None))
             if recipe.training.backbone_lr:
                 backbone_weights(network)
             if recipe.model.own_parts:
-                behaviour = probe_network(network, " or ".join(recipe.model.own_parts.values()), arguments)
+                behaviour = probe_network(network, " or ".join(recipe.model.own_parts.values()), *arguments)
             if recipe.training.own_loss:
-                loss = TrainingLoss(recipe.training, train.task, train.targets, CPU, own)
-                logits = torch.randn(len(train.targets), shape.classes, generator=torch.Generator())
-                behaviour += summary(loss.summed(logits, torch.from_numpy(train.targets)).detach())
-        return replace(size, flops=flops, behaviour=behaviour)
+                targets = trial.everyone.targets
+                loss = TrainingLoss(recipe.training, self.task, targets, CPU, self.own)
+                logits = torch.randn(len(targets), classes, generator=torch.Generator())
+                behaviour += summary(loss.summed(logits, torch.tensor(targets)).detach())
+        return size._replace(flops=flops, behaviour=behaviour)
 
     @staticmethod
     def step(trial: Trial) -> Step:
@@ -82,22 +75,22 @@ class NetworkModel(FittedModel):
         return Step("a training step", batch, activation_bytes(trial, batch), 2 * training.workers, uses_gpu=True)
 
     @staticmethod
-    def training_inputs(trial: Trial) -> list[Input]:
+    def training_images(trial: Trial) -> Input:
         """Frozen outputs that memory cannot hold are computed at each step, which gives the same answer."""
         recipe = trial.recipe
-        images, *others = trial.inputs
         if has_fixed_frozen_outputs(recipe) and (recipe.augmentation.view_count > 1 or not trial.frozen_excess):
             smaller = "raise image.resolution" if recipe.uses_volumes else "lower image.size"
-            images = trial.frozen_input(f"Freeze more layers, {smaller}, or set augmentation.views to null.")
-        elif recipe.augmentation.views == 0 and is_frozen(recipe.model):
-            images = replace(images, recipe=recipe.model_copy(update={"augmentation": NO_AUGMENTATION}))
-        return [images, *others]
+            return trial.frozen_input(f"Freeze more layers, {smaller}, or set augmentation.views to null.")
+        if has_fixed_frozen_outputs(recipe):
+            return replace(trial.images, recipe=recipe.model_copy(update={"augmentation": NO_AUGMENTATION}))
+        return trial.images
 
-    @classmethod
-    def fit(cls, fit: FitInputs, stream: DeviceStream, ranks: Ranks, report: Report) -> Iterator[None]:
+    def fit(self, fit: FitInputs, stream: DeviceStream, ranks: Ranks, report: Report) -> Iterator[None]:
         """Runs from the fit's checkpoint to its result, or to its next checkpoint."""
         report(FitEvent(fit.key))
         loop = TrainingLoop(fit, stream, ranks)
+        self.network = loop.model
+        self.set_aside = loop.frozen_weights
         checkpoints = Checkpoints(fit.folder, fit.recipe.training.checkpoint_seconds)
         checkpoints.restore(loop.restore, fit.epochs)
         if ranks.leads:
@@ -108,7 +101,7 @@ class NetworkModel(FittedModel):
         heartbeat.exchange_now()
         yield
         try:
-            for _ in _train_and_score(loop, checkpoints, heartbeat, report):
+            for _ in self._train_and_score(loop, checkpoints, heartbeat, report):
                 heartbeat.beat_if_due()
                 yield
         except DivergedError:
@@ -117,92 +110,84 @@ class NetworkModel(FittedModel):
             if ranks.leads:  # it is a result like any other, by which its candidate loses
                 heartbeat.stop()
                 checkpoints.wait()
-                _write_result(loop, np.full((len(fit.held_out), fit.task.outputs), np.nan), None)
+                self._write_result(loop, np.full((len(fit.held_out), fit.task.outputs), np.nan), None)
         finally:
             heartbeat.stop()
             checkpoints.wait()
 
     def save(self) -> SavedModel:
-        tensors = {NETWORK + name: values for name, values in (self.set_aside | self.network.state_dict()).items()}
-        tensors |= {name: torch.tensor(values) for one in self.inputs for name, values in one.state.arrays.items()}
+        tensors = {NETWORK + name: values for name, values in {**self.set_aside, **self.network.state_dict()}.items()}
+        tensors |= {name: torch.tensor(values) for one in self.inputs for name, values in one.arrays.items()}
         return SavedModel(self.card, as_safetensors(tensors))
 
-    @classmethod
-    def load(cls, task: Task, inputs: tuple[Input, ...], shape: Shape, saved: SavedModel) -> Self:
-        network = build_model(inputs[0].recipe, shape, own=inputs[0].assets.own)
-        tensors = safetensors.torch.load(saved.weights).items()
-        network.load_state_dict({name.removeprefix(NETWORK): one for name, one in tensors if name.startswith(NETWORK)})
-        device = best_device()
-        return cls(task, inputs, shape, network.to(device).eval(), device)
+    def load(self, saved: SavedModel) -> None:
+        self.device = best_device()
+        self.network = build_model(self.recipe, self.shape, own=self.own)
+        self.network.load_state_dict(under(NETWORK, safetensors.torch.load(saved.weights)))
+        self.network.to(self.device).eval()
 
     @torch.no_grad()
     def predictions(self, samples: SampleSet) -> np.ndarray:
-        images = samples.arrays[IMAGES]
-        size = int(np.clip(BATCH_PIXELS // images.values[0].size, 1, BATCH))
+        size = min(BATCH, max(1, BATCH_PIXELS // samples.arrays[IMAGES].values[0].size))
         outputs = []
-        for start in range(0, len(images.rows), size):
+        for start in range(0, len(samples.arrays[IMAGES].rows), size):
             rows = {name: array.values[array.rows[start : start + size]] for name, array in samples.arrays.items()}
             outputs.append(self.network(*(one.tensor(rows[one.name], self.device) for one in self.inputs)))
         return self.task.predictions(torch.cat(outputs)).cpu().numpy()
 
-    def attribute(self, scan: ScanData) -> FixedScan:
+    def attribute(self, scan: ScanData) -> NetworkOnScan:
         return NetworkOnScan(self, scan)
 
     def describe(self) -> tuple[Part, ...]:
         return network_parts(self.network, self.recipe.model)
 
+    def _train_and_score(
+        self, loop: TrainingLoop, checkpoints: Checkpoints, heartbeat: Heartbeat, report: Report
+    ) -> Iterator[None]:
+        fit = loop.fit
+        leads = loop.ranks.leads
+        while not loop.finished and len(loop.history) < (fit.pause_after or fit.epochs):
+            if loop.ranks.anyone(heartbeat.asked_to_pause, loop.stream.device):
+                if leads:
+                    yield from checkpoints.save(loop.state())
+                    heartbeat.exchange_now()
+                return
+            if leads:
+                yield from checkpoints.save_if_due(loop.state())
+            yield from loop.epoch()
+            report(FitEvent(fit.key, epoch=loop.history[-1]))
 
-def _model_of(loop: TrainingLoop) -> NetworkModel:
-    return NetworkModel(loop.task, loop.fit.inputs, loop.fit.shape, loop.model, loop.stream.device, loop.frozen_weights)
-
-
-def _train_and_score(
-    loop: TrainingLoop, checkpoints: Checkpoints, heartbeat: Heartbeat, report: Report
-) -> Iterator[None]:
-    fit = loop.fit
-    ranks = loop.ranks
-    while not loop.finished and len(loop.history) < (fit.pause_after or fit.epochs):
-        if ranks.anyone(heartbeat.asked_to_pause, loop.stream.device):
-            if ranks.leads:
-                yield from checkpoints.save(loop.state())
-                heartbeat.exchange_now()
+        if leads and not loop.finished:
+            yield from checkpoints.save(loop.state())
+        if fit.split == "test" and not loop.finished:  # a head start, which must not look at the test set
+            heartbeat.stop()
+            fit.folder.forget_attempt()
             return
-        if ranks.leads:
-            yield from checkpoints.save_if_due(loop.state())
-        yield from loop.epoch()
-        report(FitEvent(fit.key, epoch=loop.history[-1]))
+        predictions = yield from loop.predictions()
+        self.task = loop.task  # now calibrated
+        if leads:
+            saved = self.save() if fit.saves_model else None
+            heartbeat.stop()
+            yield from in_writer_thread(partial(self._write_result, loop, predictions, saved))
 
-    if ranks.leads and not loop.finished:
-        yield from checkpoints.save(loop.state())
-    if fit.split == "test" and not loop.finished:  # a head start, which must not look at the test set
-        heartbeat.stop()
-        fit.folder.forget_attempt()
-        return
-    predictions = yield from loop.predictions()
-    if ranks.leads:
-        saved = _model_of(loop).save() if fit.saves_model else None
-        heartbeat.stop()
-        yield from in_writer_thread(partial(_write_result, loop, predictions, saved))
-
-
-def _write_result(loop: TrainingLoop, predictions: np.ndarray, saved: SavedModel | None) -> None:
-    fit = loop.fit
-    if fit.pause_after and not loop.finished:
-        fit.folder.write_interim(fit.pause_after, fit.task.with_predictions(fit.held_out_rows, predictions))
-        fit.folder.forget_attempt()
-        return
-    fit.finish(
-        predictions,
-        saved,
-        loop.history,
-        epochs=len(loop.history),
-        best_epoch=loop.best_epoch,
-        seconds=loop.seconds,
-        parameters=loop.parameters,
-        flops=fit.flops,
-        device=loop.stream.description,
-        guessing_loss=loop.guessing_loss(),
-        linear_loss=loop.linear_loss(),
-        slope=loop.task.calibration.slope if loop.task.calibration else 1,
-        parts=_model_of(loop).describe(),
-    )
+    def _write_result(self, loop: TrainingLoop, predictions: np.ndarray, saved: SavedModel | None) -> None:
+        fit = loop.fit
+        if fit.pause_after and not loop.finished:
+            fit.folder.write_interim(fit.pause_after, fit.task.with_predictions(fit.held_out_rows, predictions))
+            fit.folder.forget_attempt()
+            return
+        fit.finish(
+            predictions,
+            saved,
+            loop.history,
+            epochs=len(loop.history),
+            best_epoch=loop.best_epoch,
+            seconds=loop.seconds,
+            parameters=loop.parameters,
+            flops=fit.flops,
+            device=loop.stream.description,
+            guessing_loss=loop.guessing_loss(),
+            linear_loss=loop.linear_loss(),
+            slope=self.task.calibration.slope if self.task.calibration else 1,
+            parts=self.describe(),
+        )

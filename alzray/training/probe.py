@@ -4,7 +4,7 @@ Its source alone would not show a change to a file that it reads, or to a packag
 """
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -44,7 +44,7 @@ def summary(values: Any) -> str:
     return f"{values @ np.random.default_rng(0).normal(size=len(values)):.4e}"
 
 
-def probe_network(model: nn.Module, name: str, arguments: Sequence[Tensor]) -> str:
+def probe_network(model: nn.Module, name: str, images: Tensor, clinical: Tensor) -> str:
     """A fingerprint of the numbers that a model holds and of its outputs. Call it in `repeatable`. It spoils the model.
 
     Raises InputError if its outputs are probabilities, or if a step leaves a weight that has a gradient as it was.
@@ -62,7 +62,8 @@ def probe_network(model: nn.Module, name: str, arguments: Sequence[Tensor]) -> s
         if not weight.any():  # it would hide the layers before it
             nn.init.uniform_(weight, -0.1, 0.1)
     optimizer = make_optimizer(model, Training(), CPU)
-    images, clinical = torch.rand_like(arguments[0]), torch.randn_like(arguments[1])
+    images = torch.rand_like(images)
+    clinical = torch.randn_like(clinical)
     clinical[1] *= OUTLIER
     with torch.no_grad():
         scored = model.eval()(images, clinical)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from alzray.config.recipe import Recipe
 from alzray.inputs.samples import Samples
 from alzray.plan.fits import Fit, Plan
 
@@ -19,12 +20,15 @@ class Roles(NamedTuple):
 def roles_of(fit: Fit, plan: Plan, *, per_slice: bool, validates: bool = True) -> Roles:
     """Every scan of the training subjects, and the others' first. Unless it `validates`, it trains on both sets."""
     split = fit.split
+    control = (fit.recipe or Recipe()).control
     scans = plan.scans[plan.scan_columns]
-    if fit.recipe and fit.recipe.is_control:  # these draw among all of the fit's subjects, and no others
+    if control.permute_labels or control.split_slices:  # these draw among all of the fit's subjects, and no others
         scans = _of(scans, (*split.train, *split.validation, *split.held_out))
-    if fit.recipe and fit.recipe.control.permute_labels:
-        scans = _permuted(scans, list(plan.task.label_columns), split.seed)
-    if fit.recipe and fit.recipe.control.split_slices:
+    if control.permute_labels:
+        first = scans.drop_duplicates("subject")
+        labels = first[list(plan.task.label_columns)].iloc[np.random.default_rng(split.seed).permutation(len(first))]
+        scans = scans.drop(columns=labels.columns).join(labels.set_axis(first["subject"]), on="subject")
+    if control.split_slices:
         return _split_by_sample(Samples.of(scans, per_slice=per_slice), fit)
 
     train = split.train
@@ -35,11 +39,8 @@ def roles_of(fit: Fit, plan: Plan, *, per_slice: bool, validates: bool = True) -
     elif fit.protocol == "paper" and split.kind == "cv":
         validation = split.held_out
     first = scans.drop_duplicates("subject")
-    return Roles(
-        train=Samples.of(_of(scans, train), per_slice=per_slice),
-        validation=Samples.of(_of(first, validation), per_slice=per_slice),
-        held_out=Samples.of(_of(first, split.held_out), per_slice=per_slice),
-    )
+    by_role = (_of(scans, train), _of(first, validation), _of(first, split.held_out))
+    return Roles(*(Samples.of(some, per_slice=per_slice) for some in by_role))
 
 
 def with_given_images(roles: Roles, fit: Fit, labelled: pd.DataFrame) -> Roles:
@@ -49,16 +50,13 @@ def with_given_images(roles: Roles, fit: Fit, labelled: pd.DataFrame) -> Roles:
         return roles
     rng = np.random.default_rng([fit.split.seed, fit.split.fold])
     dealt = []
-    for samples in roles:
+    for scans, owner, position in roles:
         if fit.recipe.image.given == "constant":
-            donors = roles.train.scans.iloc[np.zeros(len(samples.scans), int)]
-            position = np.zeros_like(samples.position)
+            dealt.append(Samples(roles.train.scans[:1], 0 * owner, 0 * position))
         else:
-            donors = shuffled_within_sites(labelled.loc[samples.scans.index], rng)[samples.scans.columns]
-            position = samples.position % donors["slices"].to_numpy()[samples.owner]
-        # A donor may serve twice, and is listed once.
-        distinct = donors[~donors.index.duplicated()]
-        dealt.append(Samples(distinct, distinct.index.get_indexer(donors.index)[samples.owner], position))
+            donors = shuffled_within_sites(labelled.loc[scans.index], rng)[scans.columns].iloc[owner]
+            distinct = donors[~donors.index.duplicated()]  # a donor may serve twice, and is listed once
+            dealt.append(Samples(distinct, donors.index.factorize()[0], position % donors["slices"].to_numpy()))
     return Roles(*dealt)
 
 
@@ -79,25 +77,16 @@ def shuffled_within_sites(scans: pd.DataFrame, rng: np.random.Generator) -> pd.D
 
 
 def _of(scans: pd.DataFrame, subjects: Iterable[str]) -> pd.DataFrame:
-    """`isin` would make an Arrow scalar of each name, which takes longer than a baseline's whole fit."""
-    wanted = set(subjects)
-    return scans[np.array([subject in wanted for subject in scans["subject"].tolist()], dtype=bool)]
-
-
-def _permuted(scans: pd.DataFrame, labels: list[str], seed: int) -> pd.DataFrame:
-    first = scans.drop_duplicates("subject")
-    permuted = first[labels].iloc[np.random.default_rng(seed).permutation(len(first))]
-    return scans.drop(columns=labels).join(permuted.set_axis(first["subject"]), on="subject")
+    """Some subjects' scans. On Arrow's strings, `isin` would take longer than a baseline's whole fit."""
+    return scans[scans["subject"].astype(object).isin(subjects)]
 
 
 def _split_by_sample(samples: Samples, fit: Fit) -> Roles:
     """The mistake behind many published accuracies, kept only as a control."""
-    order = np.random.default_rng(fit.split.seed).permutation(len(samples))
-    held_out = np.arange(len(samples)) % fit.evaluation.folds == fit.split.fold
+    scans, owner, position = samples
+    order = np.random.default_rng(fit.split.seed).permutation(len(owner))
+    held_out = np.arange(len(owner)) % fit.evaluation.folds == fit.split.fold
     others = order[~held_out]
     validation_size = max(1, round(len(others) * fit.evaluation.stop_fraction))
-    return Roles(
-        train=samples.subset(np.sort(others[validation_size:])),
-        validation=samples.subset(np.sort(others[:validation_size])),
-        held_out=samples.subset(np.sort(order[held_out])),
-    )
+    by_role = map(np.sort, (others[validation_size:], others[:validation_size], order[held_out]))
+    return Roles(*(Samples(scans, owner[some], position[some]) for some in by_role))

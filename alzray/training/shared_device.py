@@ -71,7 +71,8 @@ class SharedDevice:
             return
         self.waiting.popleft()
         self.started.add(fit.key)
-        turns = model_class(fit.recipe).fit(fit, stream, self.ranks, self.report)
+        # Only the generator holds the model, so its memory is free once the fit has ended.
+        turns = model_class(fit.recipe)(fit.task, fit.inputs, fit.shape).fit(fit, stream, self.ranks, self.report)
         self.running.append(ActiveFit(fit, stream, turns))
         self._turn(self.running[-1])
         if stream.cuda:

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -24,7 +23,6 @@ from alzray.models.own import cause_of
 from alzray.models.parts import options_for
 from alzray.models.shape import Shape
 from alzray.models.starting_weights import Weights, is_frozen, starting_weights
-from alzray.plan.code import code_digest, modules_borrowed_by
 from alzray.plan.fits import Plan
 from alzray.training.fitted_model import model_class
 from alzray.training.probe import repeatable, summary
@@ -33,10 +31,10 @@ T = TypeVar("T")
 FROZEN_SHARE = 1 / 8  # of the memory, for one frozen part's outputs: the driver and Ray each hold them
 
 
-@dataclass(frozen=True)
-class ModelSize:
+class ModelSize(NamedTuple):
     """What running a model on one sample shows."""
 
+    shape: Shape  # a fold's clinical values may have another width
     flops: int = 0  # of the forward pass
     frozen_flops: int = 0  # its frozen part's share
     frozen_bytes: int = 0  # of that part's outputs
@@ -64,20 +62,6 @@ class Trial:
         find = partial(Assets.find, recipe, plan.sweep.path.parent, download=download)
         self.assets = self._once(find, named, recipe.training.own_loss)
 
-    @property
-    def fingerprints(self) -> dict[str, str]:
-        """For the fits' keys: those of what the recipe takes from outside the sweep file."""
-        own = self.assets.own
-        input_code = code_digest(kind.__module__ for kind in input_kinds(self.recipe))
-        fingerprints = self.assets.fingerprints | {"input code": input_code}
-        borrowed = modules_borrowed_by(own.sources)
-        if borrowed:
-            fingerprints["code that yours imports"] = code_digest(borrowed)
-        # scikit-learn's version is no part of a key.
-        if own.parts or not all(name.startswith("sklearn.") for name in self.recipe.model.own_parts.values()):
-            fingerprints["your code's outputs"] = self.behaviour
-        return fingerprints
-
     @cached_property
     def behaviour(self) -> str:
         return model_class(self.recipe).try_out(self)
@@ -91,12 +75,18 @@ class Trial:
 
     @cached_property
     def inputs(self) -> list[Input]:
-        cohort = ScanData.of(self.plan.cohort)
-        return [kind(self.recipe, self.assets).for_cohort(cohort) for kind in input_kinds(self.recipe)]
+        return [
+            kind(self.recipe, self.assets).for_cohort(ScanData.of(self.plan.cohort))
+            for kind in input_kinds(self.recipe)
+        ]
+
+    @property
+    def images(self) -> Input:
+        return self.inputs[0]
 
     @cached_property
-    def training_inputs(self) -> list[Input]:
-        return model_class(self.recipe).training_inputs(self)
+    def training_images(self) -> Input:
+        return model_class(self.recipe).training_images(self)
 
     @cached_property
     def everyone(self) -> TrainingSet:
@@ -104,15 +94,16 @@ class Trial:
         plan = self.plan
         features = plan.features(self.recipe) if self.recipe.uses_clinical else ()
         task = plan.task.for_training(plan.scans)
-        return TrainingSet(ScanData.of(plan.cohort, plan.scans[plan.scan_columns]), features, task, seed=0)
+        return TrainingSet(ScanData.of(plan.cohort, plan.scans), features, task, seed=0)
 
     def stand_in(self, one: Input) -> Tensor:
-        """Two samples of an input, as a network gets them."""
-        return one.tensor(one.stand_in(self.everyone)[[0, 0]])
-
-    def shape_of(self, image: tuple[int, ...], clinical: tuple[int, ...]) -> Shape:
-        is_padded = self.recipe.image.input == "bag" and self.plan.cohort.scans["slices"].nunique() > 1
-        return Shape(self.plan.task.outputs, image[-1], clinical[-1], image, is_padded)
+        """Two samples of an input, as a network gets them. A bag is as long as the cohort's longest."""
+        cohort = self.plan.cohort
+        if one.is_fitted:
+            rows = one.stand_in(self.everyone)
+        else:
+            rows = one.transform(ScanData.of(cohort, cohort.scans.nlargest(1, "slices")))
+        return one.tensor(rows[[0, 0]])
 
     @contextmanager
     def probing(self) -> Iterator[None]:
@@ -128,28 +119,27 @@ class Trial:
         file = self.assets.weights
         if not file and not is_frozen(settings):
             return {}
-        sides = self.inputs[0].sides
+        sides = self.images.sides
         with self.probing() if ":" in settings.backbone else nullcontext():
             make = partial(starting_weights, settings, sides, file, self.assets.own)
             return self._once(make, settings.backbone, sides, file, self._backbone_code)
 
-    def size_of_frozen(self, backbone: nn.Module | None) -> ModelSize:
+    def size_of_frozen(self, shape: Shape, backbone: nn.Module | None) -> ModelSize:
         """Runs a backbone's frozen part on one sample of noise, if it has one."""
         if not isinstance(backbone, FrozenBackbone):
-            return ModelSize()
-        count = self.plan.scans["slices"].max() if self.recipe.image.input == "bag" else 1
-        images = torch.rand(count, 1, *backbone.sides, generator=torch.Generator())
+            return ModelSize(shape)
+        images = torch.rand(shape.image, generator=torch.Generator()).view(-1, 1, *backbone.sides)
         with torch.no_grad():
             outputs = backbone.frozen_outputs(images)
         flops = flops_of(backbone.frozen_outputs, images)
         behaviour = self._backbone_code + summary(outputs) if self._backbone_code else ""
-        return ModelSize(flops, flops, outputs.nbytes, backbone_behaviour=behaviour)
+        return ModelSize(shape, flops, flops, outputs.nbytes, backbone_behaviour=behaviour)
 
     @property
     def frozen_excess(self) -> str:
         """By how much the frozen layers' outputs exceed the memory, as a sentence. Empty if they fit."""
-        samples = Samples.of(self.plan.cohort.scans, per_slice=self.inputs[0].per_slice)
-        needed = self.size.frozen_bytes * self.recipe.augmentation.view_count * len(samples) / 2**30
+        samples = Samples.of(self.plan.cohort.scans, per_slice=self.images.per_slice)
+        needed = self.size.frozen_bytes * self.recipe.augmentation.view_count * len(samples.owner) / 2**30
         allowed = FROZEN_SHARE * usable_memory() / 2**30
         if needed <= allowed:
             return ""
@@ -160,7 +150,7 @@ class Trial:
         if self.frozen_excess:
             raise InputError(f"{self.frozen_excess} {fix}")
         behaviour = self.size.backbone_behaviour
-        return FrozenInput(self.recipe, self.assets, self.inputs[0].state, weights=self.pretrained, behaviour=behaviour)
+        return FrozenInput(self.recipe, self.assets, source=self.images, weights=self.pretrained, behaviour=behaviour)
 
     @property
     def _backbone_code(self) -> str:
@@ -180,11 +170,13 @@ class Trial:
     def _measure(self) -> ModelSize:
         recipe = self.recipe
         self._refuse_unsuited_slices()
-        layout = self.inputs[0].state.layout
+        layout = self.images.layout
         try:
             arguments = [self.stand_in(one) for one in self.inputs]
-            shape = self.shape_of(*(batch.shape[1:] for batch in arguments))
-            return model_class(recipe).measure(self, shape, arguments)
+            image, clinical = (batch.shape[1:] for batch in arguments)
+            is_padded = recipe.image.input == "bag" and self.plan.cohort.scans["slices"].nunique() > 1
+            shape = Shape(self.plan.task.outputs, image[-1], clinical[-1], image, is_padded)
+            return model_class(recipe)(self.everyone.task, self.inputs, shape).measure(self, arguments)
         except InputError:
             raise
         except Exception as error:  # from timm or a weights file

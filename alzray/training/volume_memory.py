@@ -15,7 +15,6 @@ from alzray.models.factory import build_model
 from alzray.models.shape import Shape
 from alzray.models.starting_weights import has_fixed_frozen_outputs
 from alzray.training.fitted_model import model_class
-from alzray.training.input_builder import InputBuilder
 from alzray.training.probe import MOST_BYTES
 from alzray.training.try_out import Trial
 
@@ -37,16 +36,16 @@ class Step(NamedTuple):
     uses_gpu: bool = False
 
 
-def refuse_too_large(recipe: Recipe, builder: InputBuilder, *, trains_here: bool) -> None:
+def refuse_too_large(trial: Trial, *, trains_here: bool) -> None:
     """Raises InputError with what would fit. A cluster's steps are not checked, since they do not run here."""
-    trial = builder.trial(recipe)
+    recipe = trial.recipe
     step = model_class(recipe).step(trial) if trains_here else Step()
     device, limit, sample = _room(recipe, step)
     needed = step.samples * sample
     samples = "bags of slices"
     fixes = ["a smaller `image.size`"]
     if recipe.uses_volumes:
-        layout = trial.inputs[0].state.layout
+        layout = trial.images.layout
         volumes = trial.plan.cohort.volumes
         assert layout and volumes, "the input refuses a cohort without volumes"
         scans = len(trial.plan.cohort.scans)
@@ -79,20 +78,20 @@ def refuse_too_large(recipe: Recipe, builder: InputBuilder, *, trains_here: bool
         )
 
 
-def step_bytes(recipe: Recipe, builder: InputBuilder) -> float:
+def step_bytes(trial: Trial) -> float:
     """What volumes or bags add to the memory of a worker on a CPU."""
-    step = model_class(recipe).step(builder.trial(recipe))
-    return step.samples * step.sample_bytes / recipe.training.workers
+    step = model_class(trial.recipe).step(trial)
+    return step.samples * step.sample_bytes / trial.recipe.training.workers
 
 
 def activation_bytes(trial: Trial, batch: int) -> float:
     """What one volume or bag takes of a network's step. It is measured on a small one, since it may not fit."""
     recipe = trial.recipe
     if recipe.uses_volumes:
-        image = (1, *trial.inputs[0].sides)
+        image = (1, *trial.images.sides)
         small = tuple(min(side, PROBE_SIDE) for side in image)
     elif recipe.image.input == "bag" and recipe.uses_images and not has_fixed_frozen_outputs(recipe):
-        small = (2, 1, *trial.inputs[0].sides)
+        small = (2, 1, *trial.images.sides)
         image = (int(trial.plan.cohort.scans["slices"].max()), *small[1:])
     else:  # slices, and frozen layers that run once, leave a step little to hold
         return 0

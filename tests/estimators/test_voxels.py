@@ -131,7 +131,7 @@ def test_what_few_subjects_have_in_their_images_is_not_in_a_saved_model(tmp_path
     ],
 )
 def test_what_cannot_be_fitted_is_refused_before_training(tmp_path, monkeypatch, options, memory, message):
-    monkeypatch.setattr("alzray.training.estimator_inputs.usable_memory", lambda: memory)
+    monkeypatch.setattr("alzray.training.estimator_model.usable_memory", lambda: memory)
     plan = plan_of(model=VOXELS | {"estimator": "logistic", "options": options})
     with pytest.raises(InputError, match=message):
         InputBuilder(plan, RunFolder.at(tmp_path)).try_out(plan.sweep.base)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from plans import untrained_copy
 from volume_fixtures import planted_region
 
 from alzray.cohort.synthetic import PLANTED_COLUMN
@@ -18,10 +19,10 @@ from alzray.explain.subjects import RefitSubjects, cohort_of
 from alzray.inference.predict import refitted
 from alzray.inputs.input import input_kinds
 from alzray.inputs.samples import ScanData
-from alzray.models.factory import build_model
 from alzray.models.shape import Shape
 from alzray.terminal import make_console
 from alzray.training.fixed_scan import NotApplicableError
+from alzray.training.network_model import NetworkModel
 
 CLASSES = np.eye(3) - 1 / 3
 
@@ -54,8 +55,7 @@ def mass_over_chance(model, subjects):
 
 def trained_and_randomised(run):
     model, subjects = refitted_network(run, "image", 0), subjects_of(run)
-    shape = Shape(classes=3, size=model.recipe.image.size, clinical=0)
-    untrained = [replace(model, network=build_model(model.recipe, shape, seed=seed).eval()) for seed in range(5)]
+    untrained = [untrained_copy(model, seed) for seed in range(5)]
     return mass_over_chance(model, subjects), np.mean([mass_over_chance(other, subjects) for other in untrained])
 
 
@@ -72,8 +72,8 @@ def test_gradcam_of_a_pooled_linear_head_is_its_class_activation_map(run, subjec
     monkeypatch.setattr("alzray.explain.gradcam.FINE_ENOUGH", 2)
     model, subject = refitted_network(run, "image", 0), subjects.test[-1]
     with torch.no_grad():
-        scan = model.attribute(subject.scan)
-        features = model.network.forward_features(scan.images, scan.clinical)
+        network, *arguments = model.attribute(subject.scan).differentiable()
+        features = network.forward_features(*arguments)
         weights = model.network.head[-1].weight
         evidence = torch.einsum("kc,schw->kshw", weights - weights.mean(0), features).relu()
     target = int(evidence.sum((1, 2, 3)).argmax())  # another class may have no evidence at all
@@ -93,9 +93,10 @@ def test_a_coarse_last_layer_gives_way_to_an_earlier_one_and_says_so(run, subjec
 @pytest.mark.parametrize(("backbone", "side"), [("resnet18", 8), ("efficientnet_b0", 8), ("vgg16_pooled", 2)])
 def test_the_papers_backbones_give_maps_at_the_quick_size(run, subjects, backbone, side):
     recipe = Recipe(image={"size": 64}, model={"backbone": backbone, "fusion": "none"})
-    network = build_model(recipe, Shape(classes=3, size=64, clinical=0)).eval()
     inputs = tuple(kind(recipe) for kind in input_kinds(recipe))
-    cam = GradCam(replace(refitted_network(run, "image", 0), network=network, inputs=inputs), subjects.test[0].scan)
+    cam = GradCam(
+        untrained_copy(NetworkModel(run.manifest().task.load(), inputs, Shape(3, 64, 0)), 0), subjects.test[0].scan
+    )
     maps = np.stack([cam.maps(subjects.test[0].scan, target) for target in CLASSES])
     assert (cam.cells[0], maps.shape[2:], maps.max()) == (side, (64, 64), 1)
 
@@ -136,7 +137,7 @@ def test_a_missing_value_is_explained_as_what_it_is_imputed_with(run, subjects):
     fill = next(column.fill for column in model.table.columns if column.feature.name == "Education")
     explainer = Shapley(model, subjects)
     missing, filled = (
-        explainer.explain(replace(subject, scan=replace(subject.scan, table=subject.values.assign(Education=v))))
+        explainer.explain(replace(subject, scan=subject.scan._replace(table=subject.values.assign(Education=v))))
         for v in (np.nan, fill)
     )
     pd.testing.assert_frame_equal(missing.values, filled.values, atol=1e-6)
@@ -170,7 +171,7 @@ def test_a_users_model_with_the_two_methods_has_gradcam(run, subjects, monkeypat
 
 def assert_same_as_the_whole_network(model, subjects):
     subject, rows = subjects.test[0], subjects.training_values
-    images = model.attribute(subject.scan).images
+    images = model.attribute(subject.scan).differentiable()[1]
     clinical = torch.from_numpy(model.inputs[1].transform(ScanData(rows[[]], table=rows))).float()
     with torch.no_grad():
         logits = [model.network(images, row[None].repeat_interleave(len(images), 0)) for row in clinical]

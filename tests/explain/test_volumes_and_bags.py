@@ -1,11 +1,11 @@
 """The explanations of 3-D networks, bags, linear models and regressions find what was planted."""
 
 import io
-from dataclasses import replace
 from itertools import count
 
 import numpy as np
 import pytest
+from plans import untrained_copy
 from rich.console import Console
 from sklearn.metrics import roc_auc_score
 from volume_fixtures import planted_region, planted_region_3d
@@ -22,8 +22,6 @@ from alzray.explain.tiles import SliceView, VolumeView
 from alzray.explain.variant import explain_variant
 from alzray.inference.export import export
 from alzray.inference.predict import SeedModels, refitted
-from alzray.models.factory import build_model
-from alzray.models.shape import Shape
 from alzray.runs.damage import read_parquet
 from alzray.terminal import make_console
 
@@ -64,7 +62,7 @@ def test_gradcam_finds_the_planted_region_in_3d_and_on_the_left(train, drawn, wo
         quick={"training.epochs": 10},
     )
     model, subjects = model_and_subjects(run, "cnn")
-    grid = model.inputs[0].grid
+    grid = model.images.layout.grid
     ill = [subject.scan for subject in subjects.test if subject.label == "AD"]
 
     def mass_over_chance(one):
@@ -73,8 +71,7 @@ def test_gradcam_finds_the_planted_region_in_3d_and_on_the_left(train, drawn, wo
         region = planted_region_3d(grid)
         return heat[region].sum() / (heat.sum() or 1) / region.mean()
 
-    shape = Shape(2, grid.shape[-1], 0, (1, *grid.shape))
-    untrained = [replace(model, network=build_model(model.recipe, shape, seed=seed).eval()) for seed in range(3)]
+    untrained = [untrained_copy(model, seed) for seed in range(3)]
     assert mass_over_chance(model) > 5
     assert np.mean([mass_over_chance(other) for other in untrained]) < 2.5, "that of the whole brain"
 

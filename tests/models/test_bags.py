@@ -117,8 +117,8 @@ def test_a_step_that_memory_cannot_hold_is_refused_with_the_batch_that_fits(tmp_
     def check(batch_size):
         plan = plan_of(image=BAG, training={"batch_size": batch_size})
         builder = InputBuilder(plan, RunFolder.at(tmp_path))
-        volume_memory.refuse_too_large(plan.sweep.base, builder, trains_here=True)
-        return volume_memory.step_bytes(plan.sweep.base, builder)
+        volume_memory.refuse_too_large(builder.trial(plan.sweep.base), trains_here=True)
+        return volume_memory.step_bytes(builder.trial(plan.sweep.base))
 
     with pytest.raises(InputError, match=r"64 bags of slices .* `training.batch_size: \d+`") as refusal:
         check(64)

@@ -53,7 +53,7 @@ def step_on_the_meta_device(recipe, model=None):
     sides = {"slice": (size, size), "bag": (3, size, size), "volume": (20, 24, 8)}[recipe.image.input]
     rows = np.zeros((2, *sides) if recipe.uses_images else (2, 1, 1, 1), np.uint8)
     inputs = [kind(recipe).for_cohort(ScanData.of(COHORT)) for kind in input_kinds(recipe)]
-    shape = Shape(3, rows.shape[-1], 3, inputs[0].shape(rows), padded=recipe.image.input == "bag")
+    shape = Shape(3, rows.shape[-1], 3, inputs[0].tensor(rows).shape[1:], padded=recipe.image.input == "bag")
     with META:
         model = model or build_model(recipe, shape)
         batch = {

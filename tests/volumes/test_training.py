@@ -76,7 +76,7 @@ def refusal(tmp_path, trains_here=True, **sections):
     plan = plan_of(**{"model": CNN} | sections)
     builder = InputBuilder(plan, RunFolder.at(tmp_path))
     try:
-        volume_memory.refuse_too_large(plan.sweep.variants["model"].recipe, builder, trains_here=trains_here)
+        volume_memory.refuse_too_large(builder.trial(plan.sweep.variants["model"].recipe), trains_here=trains_here)
     except InputError as error:
         return str(error)
     return None

@@ -1,19 +1,20 @@
 """Image networks. The file `NAME.py` holds the `Backbone` of `backbone: NAME`; other names go to timm."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Container
+from typing import Any
 
 from torch import Tensor, nn
 
 from alzray.errors import InputError
 
-Guide = Callable[[Tensor], Tensor]
 Sides = tuple[int, ...]  # of a slice or a volume
+GUIDED_LAYER = "layer4"  # whose input a fusion may guide
 
 
 class Backbone(nn.Module):
-    """An image network without its head. A subclass sets `width`, and implements `forward_features` or else
-    `stem` and `layers`.
+    """An image network without its head: a `stem`, then any `layers`, and `pool`.
 
+    A subclass makes its modules in `build`, and sets `width`. Only one with `layers` can be frozen in part.
     A checkpoint is loaded into its module `net`, if it has one, and otherwise into itself.
 
     Args:
@@ -24,17 +25,15 @@ class Backbone(nn.Module):
         >>> class Patches(Backbone):
         ...     width = 32
         ...
-        ...     def __init__(self, name, sides):
-        ...         super().__init__(name, sides)
+        ...     def build(self):
         ...         self.conv = nn.Conv2d(1, self.width, 8, stride=8)
         ...
-        ...     def forward_features(self, images, guide=None):
+        ...     def stem(self, images):
         ...         return self.conv(images).relu()
     """
 
     width: int  # of what `pool` returns
     dimensions: tuple[int, ...] = (2,)  # 2 if it takes slices, and 3 if it takes volumes
-    guided_layer: str | None = None  # the one of `layers` whose input a fusion may guide
 
     def __init__(self, name: str, sides: Sides) -> None:
         super().__init__()
@@ -45,6 +44,11 @@ class Backbone(nn.Module):
             )
         self.name = name
         self.sides = sides
+        self.layers: dict[str, Any] = {}  # in order. A plain dict, so that the state dict names each weight once
+        self.build()
+
+    def build(self) -> None:
+        """Makes its modules."""
 
     @classmethod
     def imagenet_source(cls, name: str) -> str | None:
@@ -55,22 +59,15 @@ class Backbone(nn.Module):
         """A checkpoint's tensors, in the names and shapes that this backbone has."""
         return tensors
 
-    def forward_features(self, images: Tensor, guide: Guide | None = None) -> Tensor:
-        """The last feature map.
+    def stem(self, images: Tensor) -> Tensor:
+        """From (batch, 1, *sides), between 0 and 1, to what the first of `layers` gets, or else to the last map."""
+        raise NotImplementedError
 
-        Args:
-            images: (batch, 1, *sides), from 0 to 1.
-            guide: A fusion's change to an inner feature map. Only a backbone with `guided_pixels` applies it.
-
-        Returns:
-            (batch, channels, *cells), for `pool` and for Grad-CAM.
-        """
-        return self.run_layers(self.stem(images), self.layers(), guide)
-
-    def run_layers(self, features: Tensor, layers: dict[str, nn.Module], guide: Guide | None = None) -> Tensor:
-        """Passes a feature map through some of `layers`."""
-        for name, layer in layers.items():
-            if guide is not None and name == self.guided_layer:  # PyTorch 2.11 cannot compile a bare `if guide`
+    def forward(self, images: Tensor, guide: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+        """The last feature map, (batch, channels, *cells). `guide` is a fusion's change to an inner one."""
+        features = self.stem(images)
+        for name, layer in self.layers.items():
+            if guide is not None and name == GUIDED_LAYER:  # PyTorch 2.11 cannot compile a bare `if guide`
                 features = guide(features)
             features = layer(features)
         return features
@@ -83,16 +80,8 @@ class Backbone(nn.Module):
         """The same for the slices of some bags. `real` is false for the rows that are padding."""
         return self.pool(features)
 
-    def stem(self, images: Tensor) -> Tensor:
-        """What the first of `layers` gets."""
-        raise NotImplementedError
-
-    def layers(self) -> dict[str, nn.Module]:
-        """The rest of `forward_features`, in order, where it is a plain sequence. Else it freezes only as a whole."""
-        return {}
-
-    def add_cbam(self, layers: Collection[str] | None = None) -> None:
-        """To these of its `layers`, or to all."""
+    def add_cbam(self, layers: Container[str]) -> None:
+        """Adds one to each of these of its `layers`."""
         raise InputError(f"CBAM needs a ResNet or cnn3d, and the backbone is {self.name}. Set model.cbam: false.")
 
     def guided_pixels(self) -> int:

@@ -3,7 +3,7 @@
 from torch import Tensor
 from torchvision.models import AlexNet, AlexNet_Weights
 
-from alzray.models.backbones import Backbone, Guide, Sides
+from alzray.models.backbones import Backbone
 
 # ImageNet's, over its three channels.
 MEAN = 0.449
@@ -13,8 +13,7 @@ SPREAD = 0.226
 class AlexNetBackbone(Backbone):
     width = 4096
 
-    def __init__(self, name: str, sides: Sides) -> None:
-        super().__init__(name, sides)
+    def build(self) -> None:
         self.net = AlexNet()
         del self.net.classifier[-1]
 
@@ -22,7 +21,7 @@ class AlexNetBackbone(Backbone):
     def imagenet_source(cls, name: str) -> str | None:
         return str(AlexNet_Weights.IMAGENET1K_V1.url)
 
-    def forward_features(self, images: Tensor, guide: Guide | None = None) -> Tensor:
+    def stem(self, images: Tensor) -> Tensor:
         return self.net.features(((images - MEAN) / SPREAD).expand(-1, 3, -1, -1))
 
     def pool(self, features: Tensor) -> Tensor:

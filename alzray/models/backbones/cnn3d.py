@@ -1,12 +1,12 @@
 """A 3-D CNN that is small enough for a few hundred scans: the convolutions of Conv5_FC3 (Wen and others, 2020)."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Container
 from itertools import pairwise
 
 from torch import Tensor, nn
 
-from alzray.models.backbones import Backbone, Sides
+from alzray.models.backbones import Backbone
 from alzray.models.cbam import ResidualCbam
 
 CHANNELS = (8, 16, 32, 64, 128)  # of the first block, and of the four layers
@@ -16,16 +16,14 @@ class Cnn3d(Backbone):
     """The head reads each cell of the last map, and not their mean: in aligned scans, place matters."""
 
     dimensions = (3,)
-    guided_layer = "layer4"
 
-    def __init__(self, name: str, sides: Sides) -> None:
-        super().__init__(name, sides)
+    def build(self) -> None:
         self.first = _block(1, CHANNELS[0])
-        blocks = [_block(inputs, outputs) for inputs, outputs in pairwise(CHANNELS)]
-        self.blocks = nn.ModuleDict({f"layer{number}": block for number, block in enumerate(blocks, 1)})
+        self.layers = {f"layer{number}": _block(*pair) for number, pair in enumerate(pairwise(CHANNELS), 1)}
+        self.blocks = nn.ModuleDict(self.layers)
         self.width = CHANNELS[-1] * self._cells_after(len(CHANNELS))
         # Every cell pushes the head the same way, so at full scale the first steps would overshoot by their number.
-        nn.init.constant_(blocks[-1].get_parameter("1.weight"), CHANNELS[-1] / self.width)
+        nn.init.constant_(self.layers["layer4"][1].weight, CHANNELS[-1] / self.width)
 
     def pool(self, features: Tensor) -> Tensor:
         return features.flatten(1)
@@ -33,14 +31,11 @@ class Cnn3d(Backbone):
     def stem(self, images: Tensor) -> Tensor:
         return self.first(images)
 
-    def layers(self) -> dict[str, nn.Module]:
-        return dict(self.blocks.items())
-
-    def add_cbam(self, layers: Collection[str] | None = None) -> None:
-        for (name, layer), channels in zip(self.blocks.items(), CHANNELS[1:], strict=True):
-            if layers is None or name in layers:
+    def add_cbam(self, layers: Container[str]) -> None:
+        for name, layer in self.layers.items():
+            if name in layers:
                 # The usual sixteenth of so few channels would be a single unit, which is dead in half of the fits.
-                layer.add_module("cbam", ResidualCbam(channels, reduction=2, dimensions=3))
+                layer.add_module("cbam", ResidualCbam(layer[0].out_channels, reduction=2, dimensions=3))
 
     def guided_pixels(self) -> int:
         return self._cells_after(len(CHANNELS) - 1)

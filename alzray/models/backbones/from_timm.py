@@ -1,6 +1,6 @@
 """Any timm model, with the places that CBAM and MGCA need where it is a ResNet."""
 
-from collections.abc import Collection
+from collections.abc import Container
 from functools import partial
 from statistics import fmean
 from typing import Any
@@ -12,35 +12,41 @@ from torch import Tensor, nn
 from torch.nn.modules.module import register_module_module_registration_hook
 
 from alzray.errors import InputError, suggest
-from alzray.models.backbones import Backbone, Guide, Sides
+from alzray.models.backbones import GUIDED_LAYER, Backbone
 from alzray.models.cbam import ResidualCbam
 from alzray.models.parts import built_in_names
 
 
 class TimmBackbone(Backbone):
-    guided_layer = "layer4"  # of a ResNet
+    timm_name = ""  # of the model that a subclass changes
 
-    def __init__(self, name: str, sides: Sides) -> None:
-        super().__init__(name, sides)
+    def build(self) -> None:
+        name = self.timm_name or self.name
         config = _config(name)
-        options: dict[str, Any] = {"img_size": sides[0]} if config.fixed_input_size else {}
+        size: Any = self.sides[0] if config.fixed_input_size else None  # timm ignores an option that is None
         # With one channel timm sums the first filters over red, green and blue: a grey image for a third of the work.
-        self.create = partial(timm.create_model, name, in_chans=1, num_classes=0, **options)
+        self.create = partial(timm.create_model, name, in_chans=1, num_classes=0, img_size=size)
         net: Any = self.create()
         self.net = net
-        self.is_resnet = isinstance(net, ResNet)
         self.width = getattr(net, "head_hidden_size", None) or net.num_features
         self.mean = fmean(config.mean)
         self.spread = fmean(config.std)
+        if isinstance(net, ResNet):
+            self.layers = {name: getattr(net, name) for name in ("layer1", "layer2", "layer3", "layer4")}
+        elif type(net) in (VisionTransformer, EfficientNet):
+            *blocks, last = net.blocks
+            ending = [net.norm] if type(net) is VisionTransformer else [net.conv_head, net.bn2]
+            blocks.append(nn.Sequential(last, *ending))
+            self.layers = {f"blocks.{index}": block for index, block in enumerate(blocks)}
 
     @classmethod
     def imagenet_source(cls, name: str) -> str | None:
-        config = _config(name)
-        if not config.hf_hub_id:
-            others = [other for other in timm.list_pretrained() if name in other]
-            advice = f"Use {others[0]}, which has some" if others else "Name a folder in model.weights"
+        source = _config(cls.timm_name or name).hf_hub_id
+        if not source:
+            others = (f"Use {other}, which has some" for other in timm.list_pretrained() if name in other)
+            advice = next(others, "Name a folder in model.weights")
             raise InputError(f"timm has no weights for {name}. {advice}, or set model.weights: random.")
-        return str(config.hf_hub_id)
+        return source
 
     def adapt_weights(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
         """timm renames old keys, and resizes the first filters and the position embeddings, only while it loads."""
@@ -58,45 +64,29 @@ class TimmBackbone(Backbone):
                 self.create(pretrained=True, pretrained_cfg_overlay={"state_dict": tensors})
         return adapted
 
-    def forward_features(self, images: Tensor, guide: Guide | None = None) -> Tensor:
-        if self.is_resnet:
-            return super().forward_features(images, guide)
-        return self.net.forward_features((images - self.mean) / self.spread)
-
     def stem(self, images: Tensor) -> Tensor:
         net = self.net
         images = (images - self.mean) / self.spread
-        if self.is_resnet:
+        if isinstance(net, ResNet):
             return net.maxpool(net.act1(net.bn1(net.conv1(images))))
         if type(net) is VisionTransformer:
             return net.norm_pre(net.patch_drop(net._pos_embed(net.patch_embed(images))))
-        return net.bn1(net.conv_stem(images))
-
-    def layers(self) -> dict[str, nn.Module]:
-        net = self.net
-        if self.is_resnet:
-            return {name: getattr(net, name) for name in ("layer1", "layer2", "layer3", "layer4")}
-        if type(net) not in (VisionTransformer, EfficientNet):
-            return {}
-        blocks = {f"blocks.{index}": block for index, block in enumerate(net.blocks)}
-        ending = [net.norm] if type(net) is VisionTransformer else [net.conv_head, net.bn2]
-        last = next(reversed(blocks))
-        return blocks | {last: nn.Sequential(blocks[last], *ending)}
+        if type(net) is EfficientNet:
+            return net.bn1(net.conv_stem(images))
+        return net.forward_features(images)
 
     def pool(self, features: Tensor) -> Tensor:
         return self.net.forward_head(features, pre_logits=True)
 
-    def add_cbam(self, layers: Collection[str] | None = None) -> None:
-        if not self.is_resnet:
-            return super().add_cbam()
-        for info in self.net.feature_info[1:]:
-            if layers is None or info["module"] in layers:
-                first, *others = getattr(self.net, info["module"])
-                cbam = ResidualCbam(info["num_chs"], dimensions=len(self.sides))
-                setattr(self.net, info["module"], nn.Sequential(first, cbam, *others))
+    def add_cbam(self, layers: Container[str]) -> None:
+        if GUIDED_LAYER not in self.layers:  # it is no ResNet
+            super().add_cbam(layers)
+        for (name, layer), info in zip(self.layers.items(), self.net.feature_info[1:], strict=True):
+            if name in layers:
+                layer.insert(1, ResidualCbam(info["num_chs"], dimensions=len(self.sides)))
 
     def guided_pixels(self) -> int:
-        if not self.is_resnet:
+        if GUIDED_LAYER not in self.layers:
             return super().guided_pixels()
         net = self.net.eval()  # so that this probe leaves no trace in batch norm
         with torch.no_grad():

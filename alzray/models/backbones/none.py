@@ -2,12 +2,12 @@
 
 from torch import Tensor
 
-from alzray.models.backbones import Backbone, Guide
+from alzray.models.backbones import Backbone
 
 
 class NoBackbone(Backbone):
     width = 0
     dimensions = (2, 3)
 
-    def forward_features(self, images: Tensor, guide: Guide | None = None) -> Tensor:
+    def stem(self, images: Tensor) -> Tensor:
         return images.new_zeros(len(images), 0, 1, 1)

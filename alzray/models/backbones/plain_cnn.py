@@ -4,14 +4,13 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
-from alzray.models.backbones import Backbone, Guide, Sides
+from alzray.models.backbones import Backbone
 
 
 class PlainCnn(Backbone):
     width = 128
 
-    def __init__(self, name: str, sides: Sides) -> None:
-        super().__init__(name, sides)
+    def build(self) -> None:
         self.blocks = nn.Sequential(
             *(
                 nn.Sequential(nn.Conv2d(a, b, 3, padding=1, bias=False), nn.BatchNorm2d(b), nn.ReLU(), nn.MaxPool2d(2))
@@ -19,5 +18,5 @@ class PlainCnn(Backbone):
             )
         )
 
-    def forward_features(self, images: Tensor, guide: Guide | None = None) -> Tensor:
+    def stem(self, images: Tensor) -> Tensor:
         return self.blocks(images)

@@ -5,18 +5,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from alzray.models.backbones import Sides
 from alzray.models.backbones.from_timm import TimmBackbone
-
-IN_2D = "resnet18.tv_in1k"
 
 
 class InflatedResNet18(TimmBackbone):
+    timm_name = "resnet18.tv_in1k"
     dimensions = (3,)
 
-    def __init__(self, name: str, sides: Sides) -> None:
-        super().__init__(IN_2D, sides)
-        self.name = name
+    def build(self) -> None:
+        super().build()
         for place, layer in list(self.net.named_modules()):
             if isinstance(layer, nn.Conv2d):
                 self.net.set_submodule(place, _cubic(layer))
@@ -25,10 +22,6 @@ class InflatedResNet18(TimmBackbone):
                 norm.load_state_dict(layer.state_dict(), assign=True)
                 self.net.set_submodule(place, norm)
         self.net.maxpool = nn.MaxPool3d(3, stride=2, padding=1)
-
-    @classmethod
-    def imagenet_source(cls, name: str) -> str | None:
-        return super().imagenet_source(IN_2D)
 
     def adapt_weights(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
         """A 2-D filter stands upright in the coronal plane, and averages from back to front. A 3-D one stays."""
@@ -47,8 +40,7 @@ class InflatedResNet18(TimmBackbone):
 
 
 def _cubic(flat: Any) -> nn.Conv3d:
-    side = flat.kernel_size[0]
-    settings = {"stride": flat.stride[0], "padding": flat.padding[0], "bias": False, "device": flat.weight.device}
-    cube: Any = nn.utils.skip_init(nn.Conv3d, flat.in_channels, flat.out_channels, side, **settings)
+    sizes = (flat.in_channels, flat.out_channels, flat.kernel_size[0], flat.stride[0], flat.padding[0])
+    cube: Any = nn.utils.skip_init(nn.Conv3d, *sizes, bias=False, device=flat.weight.device)
     nn.init.kaiming_uniform_(cube.weight, mode="fan_out", nonlinearity="relu")
     return cube

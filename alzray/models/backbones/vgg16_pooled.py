@@ -2,16 +2,13 @@
 
 from torch import nn
 
-from alzray.models.backbones import Sides
 from alzray.models.backbones.from_timm import TimmBackbone
 
 
 class PooledVgg16(TimmBackbone):
-    def __init__(self, name: str, sides: Sides) -> None:
-        super().__init__("vgg16", sides)
+    timm_name = "vgg16"
+
+    def build(self) -> None:
+        super().build()
         self.net.pre_logits = nn.Identity()
         self.width = self.net.num_features
-
-    @classmethod
-    def imagenet_source(cls, name: str) -> str | None:
-        return super().imagenet_source("vgg16")
