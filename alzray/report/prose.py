@@ -47,6 +47,7 @@ TEMPLATES = Environment(
 TEMPLATES.filters.update(count=count, listed=listed, quoted=quoted, paragraphs=paragraphs)
 TEMPLATES.filters.update(number=cells.number, signed=cells.signed, p_text=cells.p_text)
 TEMPLATES.filters.update(percent="{:.0%}".format, thousands="{:,}".format)
+TEMPLATE_NAMES = TEMPLATES.list_templates()
 
 
 def words(template: str, **values: Any) -> Any:
@@ -59,6 +60,6 @@ def task_words(task: Task) -> Any:
     found: dict[str, Any] = {}
     for base in reversed(type(task).__mro__):
         template = f"tasks/{vars(base).get('kind')}"
-        if f"{template}.jinja" in TEMPLATES.list_templates():
+        if f"{template}.jinja" in TEMPLATE_NAMES:
             found |= vars(words(template, task=task))
     return SimpleNamespace(**found)

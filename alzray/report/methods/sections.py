@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from alzray.config.sweep import FIRST_SEEDS, MOST_SEEDS
@@ -24,6 +25,7 @@ class Section(NamedTuple):
 Sections = dict[str, Section]  # by title
 
 
+@lru_cache(1)  # the checklist quotes them
 def methods(results: Results, *, with_statistics: bool = True) -> Sections:
     """The sections that apply to this run. That on statistics needs all comparisons, which take time."""
     manifest = results.manifest
