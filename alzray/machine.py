@@ -33,7 +33,7 @@ def usable_cpus() -> int:
     """Counts the cores within `taskset` and a container's limit. Ray's own number ignores the first."""
     from joblib import cpu_count
 
-    return int(cpu_count())
+    return cpu_count()
 
 
 def usable_memory() -> int:
@@ -48,7 +48,7 @@ def usable_memory() -> int:
         for folder, file in product([group, *group.parents], LIMIT_FILES):
             with suppress(OSError, ValueError):  # it is absent, or says "max"
                 limits.append(int(Path(file.format(folder)).read_text()))
-    return int(min(limits))
+    return min(limits)
 
 
 def gpu_properties() -> list[Any]:

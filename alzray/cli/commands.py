@@ -93,7 +93,7 @@ def prepare(
     slicing = validate(Slicing, {"plane": plane, "count": count}, lambda _: "alzray prepare")
     if not out.is_file():  # which is refused below
         make_private(out)
-    raise typer.Exit(prepare_scans(scans, out, slicing, Engine().parallel_map, make_console()))
+    sys.exit(prepare_scans(scans, out, slicing, Engine().parallel_map, make_console()))
 
 
 @app.command()
@@ -193,7 +193,7 @@ def check() -> None:
     from alzray.check.run import check_machine
 
     if not check_machine(make_console()):
-        raise typer.Exit(FAILED)
+        sys.exit(FAILED)
 
 
 @app.command()

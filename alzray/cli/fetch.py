@@ -15,15 +15,15 @@ def fetch_weights(sweeps: Sequence[Path], folder: Path, overrides: Sequence[str]
     from alzray.models.pretrained import backbone_file, text_folder
 
     os.environ["ALZRAY_WEIGHTS"] = str(folder.resolve())
-    problems: dict[str, None] = {}
+    problems = set()
     for recipe in [recipe for path in sweeps for recipe in _recipes(path, overrides)]:
         try:
             backbone_file(recipe.model)
             if recipe.uses_text:
                 text_folder(recipe.clinical.text_model)
         except InputError as error:
-            problems[str(error)] = None
-    return list(problems)
+            problems.add(str(error))
+    return sorted(problems)
 
 
 def _recipes(path: Path, overrides: Sequence[str]) -> Iterator[Recipe]:

@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass, replace
 
-from alzray.engine.nodes import Nodes, find_nodes, size
+from alzray.engine.nodes import Nodes, size
 from alzray.errors import InputError
-from alzray.machine import WORKER_BYTES, usable_memory
+from alzray.machine import WORKER_BYTES
 
 
 @dataclass(frozen=True)
@@ -20,15 +20,6 @@ class Capacity:
         if count == 1:
             return f"1 {unit}"
         return f"{count} {unit}s"
-
-
-def measure(planned_workers: int, widest: int, step_bytes: float = 0) -> Capacity:
-    """Divides the cluster that this process is in among workers, as `share_out` does."""
-    cluster = find_nodes()
-    if len(cluster.certain) == 1:  # this machine, of which Ray would count more than a Slurm job may use
-        (node,) = cluster.certain
-        node["memory"] = min(node.get("memory", math.inf), usable_memory())
-    return share_out(cluster, planned_workers, widest, step_bytes)
 
 
 def share_out(cluster: Nodes, planned_workers: int, widest: int, step_bytes: float = 0) -> Capacity:

@@ -20,7 +20,7 @@ def clean_up(folder: str) -> None:
     # One that is being killed may just have started another. A dead one has no variables, so it is not found again.
     deadline = time.monotonic() + MOST_SECONDS
     while time.monotonic() < deadline:
-        processes = [process for process in _marked(folder) if process not in spared]
+        processes = _marked(folder) - spared
         if not processes:
             break
         for process in processes:
@@ -30,9 +30,9 @@ def clean_up(folder: str) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def _marked(folder: str) -> list[psutil.Process]:
+def _marked(folder: str) -> set[psutil.Process]:
     processes = psutil.process_iter(["environ"], ad_value={})
-    return [process for process in processes if (process.info["environ"] or {}).get(MARK) == folder]
+    return {process for process in processes if (process.info["environ"] or {}).get(MARK) == folder}
 
 
 if __name__ == "__main__":

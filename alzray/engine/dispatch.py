@@ -89,9 +89,10 @@ class Dispatch:
         crash = self.health.judge_gpu_fault(fault, job)
         if not crash.counts and fault.gpu not in self.warned_of:
             self.warned_of.add(fault.gpu)
-            minutes = SET_ASIDE_SECONDS // 60
-            warning = f"{fault}. Its fits go to other GPUs, and it is tried again every {minutes} minutes."
-            self.driver.console.print(warning, style="yellow")
+            self.driver.console.print(
+                f"{fault}. Its fits go to other GPUs, and it is tried again every {SET_ASIDE_SECONDS // 60} minutes.",
+                style="yellow",
+            )
         if job.workers > 1:
             # A trainer lets all its GPUs go. Empty jobs take them, and the one that gets the bad GPU keeps it.
             self.trainer_crashes[fault.job] = crash

@@ -128,8 +128,7 @@ class Driver:
             self.scheduler.count_as_done(fit.key for fit in fits)
 
     def _holds_only_table_estimators(self) -> bool:
-        fits = self.scheduler.open.values()
-        return bool(fits) and all(one.fit.recipe and one.fit.recipe.is_table_estimator for one in fits)
+        return all(one.fit.recipe and one.fit.recipe.is_table_estimator for one in self.scheduler.open.values())
 
     def _follow_scheduler(self) -> None:
         """Does what its rules may have called for: the baselines of a further seed, and a new record."""

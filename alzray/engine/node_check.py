@@ -19,15 +19,16 @@ ADVICE = "Give --out a path that every node mounts, or an s3:// URI that every n
 
 
 class NodeCheck:
-    """Writes a file for each node, which a task on that node must read and write."""
+    """Writes a file for each node, which a task on that node must read and write.
+
+    Making it waits for the answers of the present nodes.
+    """
 
     def __init__(self, folder: Store) -> None:
         self.folder = folder
         self.asked: set[str] = set()
         self.waiting: dict[str, tuple[str, ray.ObjectRef, float]] = {}  # by node: its address, answer and deadline
-
-    def check_present_nodes(self) -> None:
-        if "/runtime_resources/working_dir_files/" in self.folder.root:
+        if "/runtime_resources/working_dir_files/" in folder.root:
             raise InputError(f"{self.folder} is in the job's working directory, which Ray deletes. {ADVICE}")
         self.look()
         while self.waiting:
@@ -38,7 +39,7 @@ class NodeCheck:
         """Asks the new nodes, and takes the answers that have come. It does not wait."""
         for node in ray.nodes():
             if node["Alive"] and node["Resources"].get("CPU") and node["NodeID"] not in self.asked:
-                self._ask(node["NodeID"], node["NodeManagerAddress"], bool(usable(node["Resources"]).get("GPU")))
+                self._ask(node["NodeID"], node["NodeManagerAddress"], "GPU" in usable(node["Resources"]))
         for node, (address, answer, deadline) in list(self.waiting.items()):
             try:
                 fault = ray.get(answer, timeout=0)

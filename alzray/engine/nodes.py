@@ -1,5 +1,6 @@
 """The nodes that a cluster has, and those that its autoscaler will bring."""
 
+import math
 import re
 import time
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ import ray
 import yaml
 
 from alzray.errors import InputError
+from alzray.machine import usable_memory
 
 Resources = dict[str, float]
 HEAD = "node:__internal_head__"
@@ -24,18 +26,20 @@ class Nodes:
 
 
 def find_nodes() -> Nodes:
+    """Looks at the cluster that this process is in."""
     cluster_file = _cluster_file()
-    deadline = time.monotonic() + JOIN_SECONDS
-    while True:
+    for _ in range(JOIN_SECONDS):
         nodes = foresee([usable(node["Resources"]) for node in ray.nodes() if node["Alive"]], cluster_file)
+        if len(nodes.certain) == 1:  # this machine, of which Ray would count more than a Slurm job may use
+            (node,) = nodes.certain
+            node["memory"] = min(node.get("memory", math.inf), usable_memory())
         # Until a GPU is seen, any machine that is still to join may bring the first.
         if not nodes.awaited or any(node.get("GPU") for node in nodes.certain):
             return nodes
-        if time.monotonic() > deadline:
-            if len(nodes.certain) > 1:
-                return nodes
-            raise InputError("No worker has joined the cluster. Run the sweep again once `ray status` lists one.")
         time.sleep(1)
+    if len(nodes.certain) > 1:
+        return nodes
+    raise InputError("No worker has joined the cluster. Run the sweep again once `ray status` lists one.")
 
 
 def usable(resources: Resources) -> Resources:
@@ -78,5 +82,5 @@ def _read_on_head() -> dict[str, Any] | None:
     for process in psutil.process_iter(["cmdline"]):
         options = dict(argument.split("=", 1) for argument in process.info["cmdline"] or () if "=" in argument)
         if "--autoscaling-config" in options and options.get("--gcs-address", "").endswith(f":{port}"):
-            return dict(yaml.safe_load(Path(options["--autoscaling-config"]).expanduser().read_bytes()))
+            return yaml.safe_load(Path(options["--autoscaling-config"]).expanduser().read_bytes())
     return None

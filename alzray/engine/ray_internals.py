@@ -44,7 +44,7 @@ def start_quickly(stack: ExitStack, dashboard: bool) -> None:
 
     _replace(stack, services, get_node=get_node_once_it_is_up)
     if not dashboard:
-        # Ray would still start it for the usage statistics, which probe the cloud, and an autoscaler for one node.
+        # Ray would still start its server, for the usage statistics that probe the cloud, and an autoscaler.
         _replace(stack, Node, start_api_server=lambda node, **_: setattr(node, "_webui_url", ""))
         _replace(stack, Node, start_monitor=lambda node: None)
         # The node's agent then loads no dashboard modules, as in Ray's minimal installation.

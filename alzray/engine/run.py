@@ -27,18 +27,16 @@ def train_on_ray(driver: Driver, engine: Engine) -> None:
     torch.set_num_threads(min(torch.get_num_threads(), usable_cpus()))
     gpus = 0 if engine.address else usable_gpus()
     with _local_outputs(run) as (log, tensorboard), engine.session(log, gpus) as session, driver.interrupts.caught():
-        from alzray.engine.capacity import measure
+        from alzray.engine.capacity import share_out
         from alzray.engine.extraction import fill_caches
         from alzray.engine.node_check import NodeCheck
+        from alzray.engine.nodes import find_nodes
         from alzray.engine.ray_tune import run_jobs
 
         planned, widest, largest_step = _demand(driver)
-        capacity = measure(planned, widest, largest_step)
+        capacity = share_out(find_nodes(), planned, widest, largest_step)
         driver.gpus = capacity.slots * capacity.gpus
-        node_check = None
-        if engine.address:
-            node_check = NodeCheck(run.store)
-            node_check.check_present_nodes()
+        node_check = NodeCheck(run.store) if engine.address else None
         driver.recorder.write(hardware=f"{capacity}, {platform.system()} {platform.machine()}")
         console.print(
             f"Training on {capacity}.\n"

@@ -90,20 +90,23 @@ def start_private_ray(
             "Ray was imported before alzray could confine it to this machine. "
             "Run the sweep in a new process, or give the address of a cluster."
         )
-    scratch = _scratch_folder(stack)
-    # Without this file in HOME, a head node asks the cloud metadata addresses where it is.
-    Path(scratch, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-    # Ray opens its temporary folder to all users, so that lies in a private one.
-    variables = {"HOME": scratch, "RAY_TMPDIR": scratch, cleanup.MARK: scratch, "SPT_NOENV": "1"}
-    worker_folder = Path(scratch, "python")
-    variables |= WORKER_ENVIRONMENT | _worker_start(worker_folder, gpus, preload)
-    if not dashboard:
-        variables |= UNWATCHED
-    stack.callback(ray_internals.shut_down)
     with ExitStack() as starting:
+        # Slurm and systemd send SIGTERM to every process, but Ray has to stay up while the fits save themselves.
+        # A blocked signal stays blocked in all descendants, whatever handlers they install.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+        starting.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
+        scratch = _scratch_folder(stack)
+        # Without this file in HOME, a head node asks the cloud metadata addresses where it is.
+        Path(scratch, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+        # Ray opens its temporary folder to all users, so that lies in a private one.
+        variables = {"HOME": scratch, "RAY_TMPDIR": scratch, cleanup.MARK: scratch, "SPT_NOENV": "1"}
+        worker_folder = Path(scratch, "python")
+        variables |= WORKER_ENVIRONMENT | _worker_start(worker_folder, gpus, preload)
+        if not dashboard:
+            variables |= UNWATCHED
         _set_variables(starting, variables)
-        _shield_children(starting)
         ray_internals.start_quickly(starting, dashboard)
+        stack.callback(ray_internals.shut_down)
         context = _started(ray, num_cpus=usable_cpus(), num_gpus=gpus, include_dashboard=dashboard)
     url = f"http://{context.dashboard_url} (token: {TOKEN})" if dashboard else "off (add --ray-dashboard)"
     return Session(url, worker_folder if preload else None)
@@ -136,20 +139,9 @@ def _scratch_folder(stack: ExitStack) -> str:
     # Ray's sockets go here too, and their paths may not be long, as a user's TMPDIR often is.
     folder = tempfile.mkdtemp(prefix="alzray-", dir=os.getenv("RAY_TMPDIR", "/tmp"))
     command = [sys.executable, "-P", cleanup.__file__, folder]
-    with ExitStack() as starting:
-        _shield_children(starting)
-        cleaner = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True)
+    cleaner = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True)
     stack.enter_context(cleaner)
     return folder
-
-
-def _shield_children(stack: ExitStack) -> None:
-    """Blocks SIGTERM for the processes that start until the stack closes, and so for all their descendants.
-
-    Slurm and systemd send it to every process, but Ray has to stay up while the fits save themselves.
-    """
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
-    stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
 
 
 def _started(ray: Any, **options: Any) -> Any:
@@ -158,7 +150,7 @@ def _started(ray: Any, **options: Any) -> Any:
         try:
             return ray.init("local", configure_logging=False, **options)
         except Exception as error:
-            cause = str(error)
+            cause = error
             ray.shutdown()
     raise OSError(f"Ray did not start in {START_TRIES} tries: {cause}")
 

@@ -19,7 +19,7 @@ from alzray.plan.code import FROM_TIMM, backbone_module
 T = TypeVar("T")
 R = TypeVar("R")
 TASK_BYTES = 3 * 2**30
-LIBRARIES = ("ray.tune", "torch", "torch._dynamo", "pydantic.main", "pandas", "pyarrow.parquet")  # every fit needs
+LIBRARIES = ["ray.tune", "torch", "torch._dynamo", "pydantic.main", "pandas", "pyarrow.parquet"]  # every fit needs
 FEW_CORES = 16  # on no more, workers that get no fit cost little
 
 
@@ -33,7 +33,7 @@ class Engine:
         self._gpus: int | None = None  # of the Ray that is running
         self._sender: object = None  # Ray ends an actor that nobody holds
 
-    def start_early(self, sweep: Sweep, only: Sequence[str] = ()) -> None:
+    def start_early(self, sweep: Sweep, only: Sequence[str]) -> None:
         """Starts a private Ray, and changes no file of the run. `session` says what went wrong, if Ray is needed."""
         recipes = [variant.recipe for name, variant in sweep.variants.items() if not only or name in only]
         if self.address or self._gpus is not None or all(recipe.is_table_estimator for recipe in recipes):
@@ -118,4 +118,6 @@ def _preload(recipes: Sequence[Recipe], folds: int) -> list[str]:
     if any(recipe.training.workers > 1 for recipe in recipes):  # Ray Train starts processes of its own
         return []
     backbones = {backbone_module(recipe.model.backbone) for recipe in recipes if not recipe.model.network}
-    return [*LIBRARIES, "timm"] if FROM_TIMM in backbones else list(LIBRARIES)
+    if FROM_TIMM in backbones:
+        return [*LIBRARIES, "timm"]
+    return LIBRARIES

@@ -41,11 +41,12 @@ def trial(config: dict[str, Any]) -> None:
 def _train_rank(config: dict[str, Any]) -> None:
     receiver = Receiver(config["job"])
     ending = _train(config, receiver, ray.train.get_context().get_world_rank())
-    if ending and ending.cause:
+    cause = ending and ending.cause
+    if cause:
         receiver.post(ending)
     receiver.references()  # waits for what was posted
-    if ending and ending.cause:
-        raise RuntimeError(ending.cause)
+    if cause:
+        raise RuntimeError(cause)
 
 
 def _train(config: dict[str, Any], receiver: Receiver, rank: int) -> GpuFault | WorkerExit | None:
@@ -93,7 +94,7 @@ def _train(config: dict[str, Any], receiver: Receiver, rank: int) -> GpuFault | 
 def _own_bytes() -> int:
     """Measures this process, without the slices and weights in Ray's shared memory where the system can tell."""
     memory = psutil.Process().memory_info()
-    return int(memory.rss - getattr(memory, "shared", 0))
+    return memory.rss - getattr(memory, "shared", 0)
 
 
 def _logged(error: Exception) -> str:

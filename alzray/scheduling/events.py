@@ -1,6 +1,5 @@
 """What the scheduler is told, and what it answers."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from alzray.plan.fits import Fit
@@ -16,7 +15,7 @@ class Job:
     name: str
     fits: tuple[Fit, ...]
     # Epochs, by the key of a fit that is to stop at a rung.
-    pause_after: Mapping[str, int] = field(default_factory=dict)
+    pause_after: dict[str, int] = field(default_factory=dict)
     new_process: bool = False  # so that nothing which an earlier fit left behind can be the cause of a crash
 
     @property

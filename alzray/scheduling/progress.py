@@ -37,7 +37,7 @@ class ProgressDisplay:
         self.status = Status(stage="starting", left_out=left_out, failed_keys=(), updated=0)
         self.writing = threading.Lock()
         self.last_seen: dict[str, float] = {}  # of each running fit
-        self.remarked: set[str] = set()
+        self.remarked: set[str] = set()  # variants
         self.writers: dict[str, Any] = {}
         self.line_printed_at = 0.0
         self.status_written_at = 0.0
@@ -110,8 +110,6 @@ class ProgressDisplay:
             self.console.print(f"Failed: {self.scheduler.fits[key].name}: {cause}", style="red")
         elif isinstance(event, FitFinished | FitPaused):
             self.done += 1
-        else:
-            return  # it will start again
         if key in self.writers:
             self.writers.pop(key).close()
 

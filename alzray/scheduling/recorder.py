@@ -26,7 +26,7 @@ class Recorder:
         self.write(trains=bool(self.scheduler.fits_left(baselines=True)))
         self._write_splits()
 
-    def write(self, *, trains: bool = False, **changes: str) -> None:
+    def write(self, *, trains: bool = False, **changes: object) -> None:
         """Writes the manifest. `trains` says that this command makes results, with the installed versions."""
         if trains:
             self.manifest = with_installed_versions(self.manifest)
@@ -40,10 +40,9 @@ class Recorder:
         packages = self.neighbours.take(fit)
         if packages is None:
             return False
-        manifest = with_versions(self.manifest, packages)
-        if manifest.packages != self.manifest.packages:
-            self.manifest = manifest
-            self.write()
+        packages = with_versions(self.manifest, packages).packages
+        if packages != self.manifest.packages:
+            self.write(packages=packages)
         return True
 
     def update(self) -> None:

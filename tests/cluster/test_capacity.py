@@ -61,4 +61,4 @@ def test_a_run_folder_that_ray_would_delete_is_refused(tmp_path):
     from alzray.runs.store import Store
 
     with pytest.raises(InputError, match="which Ray deletes"):
-        NodeCheck(Store.at(tmp_path / "runtime_resources/working_dir_files/_ray_pkg_1/runs/a")).check_present_nodes()
+        NodeCheck(Store.at(tmp_path / "runtime_resources/working_dir_files/_ray_pkg_1/runs/a"))
