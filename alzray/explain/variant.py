@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 from rich.console import Console
 
 from alzray.errors import InputError
@@ -10,7 +11,7 @@ from alzray.explain.of_images import draw_attention, draw_gradcam, draw_weights
 from alzray.explain.of_table import draw_shap
 from alzray.explain.subjects import RefitSubjects, cohort_of
 from alzray.explain.tiles import SliceView, VolumeView
-from alzray.inference.predict import refitted
+from alzray.inference.predict import refits, refitted
 from alzray.report.cells import marked
 from alzray.report.figures.style import figure_style
 from alzray.report.write import write_report
@@ -18,6 +19,7 @@ from alzray.runs.folder import RunFolder
 from alzray.runs.records import Manifest
 from alzray.training.fixed_scan import NotApplicableError
 
+TOLERANCE = 1e-3  # of the largest prediction. Another device rounds differently
 UNEXPLAINED = {
     "baseline": "an automatic baseline, which has no network",
     "image_control": "an automatic row, which lacks the subjects' own images",
@@ -44,12 +46,10 @@ def explain_variant(
     view: SliceView | VolumeView = SliceView(model.recipe.image, trained_on.slice_planes, trained_on.left_is_known)
     if model.images.layout:
         view = VolumeView(model.images.layout.grid, trained_on.left_is_known)
-        if trained_on.volumes and trained_on.volumes.fingerprint != record.key_parts["images"]:
-            raise InputError(
-                f"The cohort's volumes are not those that {run} was trained on. Restore them, or sweep again."
-            )
     subjects = RefitSubjects.of(run, trained_on, seed)
     explained = Explained(run, manifest, variant, seed, model, view, subjects, subjects.chosen(subject, run), console)
+    if model.images.layout:
+        _refuse_other_volumes(explained)
     explained.say(marked(f"Explaining {record.label} on {len(subjects.test)} test subjects", manifest.marks))
 
     methods = [draw_weights if model.recipe.model.stock_backbone in ("voxels", "grey_matter") else draw_gradcam]
@@ -71,6 +71,20 @@ def explain_variant(
     write_report(run)
     explained.say(f"What is under {run.subject_files} shows single subjects: keep it with the cohort.")
     explained.say(f"Report: {run.report}")
+
+
+def _refuse_other_volumes(explained: Explained) -> None:
+    """The cohort's fingerprint covers only a volume's slices, so the model must also repeat its test predictions."""
+    columns = explained.model.task.columns
+    stored = refits(explained.run, explained.variant)[explained.seed].predictions().set_index("subject")[columns]
+    tolerance = TOLERANCE * stored.abs().max(axis=None)
+    for subject in explained.subjects.test:
+        again = explained.model.predict(subject.scan)[columns]
+        if not np.allclose(again, stored.loc[subject.name], atol=tolerance):
+            raise InputError(
+                f"The cohort's volumes are not those that {explained.run} was trained on: the model does not repeat "
+                f"its prediction for {subject.name}. Restore them, or sweep again."
+            )
 
 
 def _refuse_unsuitable(run: RunFolder, manifest: Manifest, variant: str) -> None:

@@ -140,6 +140,12 @@ def test_other_volumes_with_the_same_slices_are_refused(linear_run, monkeypatch)
         explain_variant(linear_run, "volume", QUIET)
 
 
+def test_a_run_is_explained_after_the_code_that_resamples_was_edited(linear_run, drawn, monkeypatch):
+    monkeypatch.setattr("alzray.cohort.images.cohort_volumes._resampling_code", lambda: "of a later release")
+    explain_variant(linear_run, "volume", QUIET)
+    assert drawn
+
+
 @pytest.mark.parametrize("variant", ["bag", "grey", "grey_ridge"])
 def test_the_weights_on_slices_are_strongest_at_the_planted_region(linear_run, drawn, variant):
     explain_variant(linear_run, variant, QUIET)

@@ -53,6 +53,7 @@ class Volumes:
 
     @cached_property
     def fingerprint(self) -> str:
+        """For the keys of fits and of the cache. It changes with our code, so it cannot tell that the data differ."""
         return digest([source.key for source in self.sources], self.scale, _resampling_code())
 
     @cached_property
@@ -136,9 +137,6 @@ def _decode(source: VolumeSource, layout: VolumeLayout) -> np.ndarray:
 
 @cache
 def _resampling_code() -> str:
-    """A digest of the code that resamples, which decides what a network is shown as much as the files do.
-
-    Any change to that code, even a rename, makes `alzray explain` refuse the volumes of earlier runs.
-    """
+    """A digest of the code that resamples, which decides what a network is shown as much as the files do."""
     files = [Path(__file__).with_name(f"{name}.py") for name in ("brightness", "cohort_volumes", "grid", "layout")]
     return digest([without_documentation(file.read_text(encoding="utf-8")) for file in files])
