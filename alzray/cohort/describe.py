@@ -1,13 +1,12 @@
 """A Cohort in words: what was read and left out, and the table of `--export`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import pandas as pd
 
 from alzray.cohort.cohort import Cohort, Feature
 from alzray.cohort.images.scan_files import NOT_PREPARED
-
-_NAMES_SHOWN = 3
+from alzray.cohort.names import count, first_few
 
 
 def describe(cohort: Cohort) -> str:
@@ -22,7 +21,10 @@ def describe(cohort: Cohort) -> str:
     Example:
         `print(describe(read_cohort(path)))`
     """
-    sections = [_contents(cohort), _features(cohort), _left_out(cohort), _closing(cohort)]
+    closing = [f"Note: {note}" for note in cohort.notes]
+    if cohort.credit:
+        closing.append(f"Credit: {cohort.credit}")
+    sections = [_contents(cohort), _features(cohort), _left_out(cohort), closing]
     text = "\n\n".join(filter(None, ("\n".join(lines) for lines in sections)))
     # Names come from users' files, and must not steer the terminal.
     return "".join(letter if letter.isprintable() or letter == "\n" else repr(letter)[1:-1] for letter in text)
@@ -45,17 +47,13 @@ def export_table(cohort: Cohort) -> pd.DataFrame:
     return table.join(permitted.rename(columns={name: f"{name}_feature" for name in table}))
 
 
-def _count(number: int, noun: str) -> str:
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
-
-
 def _contents(cohort: Cohort) -> Iterator[str]:
     scans = cohort.scans
     subjects = cohort.first_scans
     side = cohort.pixels.shape[-1]
     yield (
-        f"{cohort.name}: {_count(len(subjects), 'subject')}, {_count(len(scans), 'scan')}, "
-        f"{_count(scans.slices.sum(), 'slice')} of {side} × {side} pixels"
+        f"{cohort.name}: {count(len(subjects), 'subject')}, {count(len(scans), 'scan')}, "
+        f"{count(scans.slices.sum(), 'slice')} of {side} × {side} pixels"
     )
     if cohort.volumes:
         space = "in MNI space" if cohort.volumes.grid.in_mni else "aligned"
@@ -65,12 +63,12 @@ def _contents(cohort: Cohort) -> Iterator[str]:
         if names:
             yield f"By {column} (a subject counts by their first scan):"
         for name in names:
-            first = _count(sum(subjects[column] == name), "subject")
-            every = _count(sum(scans[column] == name), "scan")
+            first = count(sum(subjects[column] == name), "subject")
+            every = count(sum(scans[column] == name), "scan")
             yield f"  {name:<{width}}  {first:>12}  {every:>11}"
     unlabelled = scans.diagnosis.isna().sum()
     if unlabelled:
-        yield f"Without a label: {_count(unlabelled, 'scan')}"
+        yield f"Without a label: {count(unlabelled, 'scan')}"
 
 
 def _features(cohort: Cohort) -> Iterator[str]:
@@ -86,19 +84,13 @@ def _facts(feature: Feature, values: pd.Series) -> Iterator[str]:
     if kinds and feature.kind == "number":
         yield f"{kinds[0]:g} to {kinds[-1]:g}"
     elif kinds:
-        yield _some(kinds, " or ")
+        yield first_few(kinds, separator=" or ")
     if values.hasnans:
         yield f"{values.isna().sum():,} missing"
     if feature.volume:
         yield "measured from the scan"
     if feature.defines_label:
         yield "defines the label: not an input"
-
-
-def _some(names: Sequence[str], separator: str) -> str:
-    if len(names) > _NAMES_SHOWN:
-        return f"{separator.join(names[:_NAMES_SHOWN])} and {len(names) - _NAMES_SHOWN:,} more"
-    return separator.join(names)
 
 
 def _left_out(cohort: Cohort) -> Iterator[str]:
@@ -112,13 +104,7 @@ def _left_out(cohort: Cohort) -> Iterator[str]:
                 yield f"  {len(group.names):>6,}  {group.reason}"
                 yield from (f"            {name}" for name in group.names if what == "images")
             else:
-                yield f"  {len(group.names):>6,}  {group.reason}: {_some(group.names, '; ')}"
+                yield f"  {len(group.names):>6,}  {group.reason}: {first_few(group.names, separator='; ')}"
     if cohort.same_brain:
         yield "The same brain under several names, each now one subject:"
         yield from (f"  {' = '.join(names)}" for names in cohort.same_brain)
-
-
-def _closing(cohort: Cohort) -> Iterator[str]:
-    yield from (f"Note: {note}" for note in cohort.notes)
-    if cohort.credit:
-        yield f"Credit: {cohort.credit}"

@@ -1,13 +1,13 @@
 """Which of a study's columns become features."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from alzray.cohort.accounting import Usage
+from alzray.cohort.cohort import Feature
 from alzray.cohort.labels import STAGE_OF_CDR
-from alzray.cohort.meanings import CDR, feature_called, feature_named, is_recognised
+from alzray.cohort.meanings import CDR, feature_called, feature_named, is_recognised, measure_the_same
 from alzray.cohort.names import column_key, fits_column, spaced, value_key
 from alzray.cohort.scan_measures import is_scan_measure
 from alzray.cohort.selection import usable
@@ -15,8 +15,9 @@ from alzray.cohort.study import Column, Study
 from alzray.cohort.tables.notation import is_date
 from alzray.cohort.tables.ranges import IDENTIFIERS
 from alzray.cohort.tables.region_volumes import regions_in
-from alzray.cohort.values import MOST_BANDS, cells_of
+from alzray.cohort.usage import Usage
 
+MOST_BANDS = 10  # categories such as 60-69 or 3/4
 _KEY_NAME = (
     r"(.* )?(u?id|guid|mrn|dob|path|dir|folder|file|filename|(exam|scan|visit|birth|user)?date( bl)?)|date of .*|"
     r"(subj|subject|pat|patient|participant|case|record|study|image|scan|mri|series|session|visit|row|accession) ?"
@@ -27,14 +28,23 @@ _ENDS_LIKE_AN_ID = r"((?<![opcu])id|no|nr|num|number)$"  # not amyloid, lipid, a
 _ABOUT_THE_TOOL = re.compile(r"surfaceholes|qc$|version|toetiv$")
 
 
-def choose_columns(study: Study, scans: pd.DataFrame) -> tuple[list[Column], list[str]]:
-    """The columns of the features, and a note if a pattern under `features` skips any."""
+def choose_columns(study: Study, scans: pd.DataFrame, kept: pd.DataFrame) -> tuple[list[Column], list[str]]:
+    """The columns of the features, and a note if a pattern under `features` skips any.
+
+    Args:
+        study: Its cohort file may list them.
+        scans: All of its scans, as the tables select them.
+        kept: The usable ones, perhaps less some whose images have failed.
+    """
     settings = study.settings
-    kept = usable(scans)
     listed = study.usual_features if settings.features is None else settings.features
     patterns = [name for name in listed or () if "*" in name and not study.tables.has(name)]
     fitting = {pattern: [name for name in study.tables.headers if fits_column(name, pattern)] for pattern in patterns}
-    skipped = {name for names in fitting.values() for name in names if _is_key(study, name) or _identifies(name, kept)}
+    skipped = {
+        name
+        for name in set().union(*fitting.values())
+        if _is_key(study, name) or _identifies(name, usable(scans)) or _identifies(name, kept)
+    }
     if listed is None:
         named = {column.feature.meaning: column for column in study.demographics}
         columns = [named.get(column.feature.meaning, column) for column in study.present()] or study.demographics
@@ -46,10 +56,10 @@ def choose_columns(study: Study, scans: pd.DataFrame) -> tuple[list[Column], lis
 
     columns = _with_labels(study, kept, columns)
     if settings.features is None:
-        for column in map(study.column, _further(study, scans, Usage(study, scans, columns))):
+        for column in map(study.column, _further(study, scans, columns)):
             if not any(one.goes_by(*column.names) or one.feature.meaning == column.feature.meaning for one in columns):
                 columns.append(column)
-    columns = _with_target(study, _with_needed(study, columns))
+    _add_what_the_task_needs(study, columns)
     for key in ("volumes", "not_volumes", "categories"):
         for name in getattr(settings, key):
             if not any(column.goes_by(name) for column in columns):
@@ -79,7 +89,7 @@ def _identifies(name: str, scans: pd.DataFrame) -> bool:
     """Whether a column holds dates, or else text or serial numbers that few subjects share."""
     if is_recognised(name) or is_scan_measure(name):
         return False
-    cells = {subject: cell for subject, cell in zip(scans.subject, cells_of(scans, name), strict=True) if cell}.values()
+    cells = {scan.subject: cell for scan in scans.itertuples() if (cell := scan.record.cell(name))}.values()
     if 2 * sum(is_date(cell.text) for cell in cells) > len(cells):
         return True
     keys = {cell.key for cell in cells}
@@ -91,16 +101,15 @@ def _identifies(name: str, scans: pd.DataFrame) -> bool:
     return high - low < 1.5 * len(keys) or low > 1e7 or bool(re.search(_ENDS_LIKE_AN_ID, column_key(name)))
 
 
-def _with_labels(study: Study, scans: pd.DataFrame, columns: Sequence[Column]) -> list[Column]:
+def _with_labels(study: Study, scans: pd.DataFrame, columns: list[Column]) -> list[Column]:
     """Carry a numeric label along for `protocol: paper`, mark the label's columns, and keep each column once."""
     labels = [*study.label_columns, *study.settings.label.columns]
     ratings = [column for column in study.columns if column.feature.meaning == CDR.meaning]
-    numeric = []
     for column in [*ratings, *map(study.column, labels)]:
-        if {cell.is_number for cell in cells_of(scans, *column.names) if cell} == {True}:
-            numeric.append(column)
+        if {cell.is_number for record in scans.record if (cell := record.cell(*column.names))} == {True}:
+            columns.append(column)
     chosen: list[Column] = []
-    for column in [*columns, *numeric]:
+    for column in columns:
         if column.goes_by(*labels):
             stages = [STAGE_OF_CDR.get(value_key(record.text(*column.names)), "") for record in scans.record]
             if any(stages) and stages == list(scans.stage):  # it is the CDR, whatever it is called
@@ -111,22 +120,15 @@ def _with_labels(study: Study, scans: pd.DataFrame, columns: Sequence[Column]) -
     return chosen
 
 
-def _further(study: Study, scans: pd.DataFrame, usage: Usage) -> Iterator[str]:
-    """The further tables' columns that hold numbers. Stray text among those is an error later, as in any feature."""
-    rows = [row for record in usable(scans).record for row in record.rows]
-    for name in dict.fromkeys(_offered(study, {table.columns for table in usage.tables})):
-        cells = list(filter(None, (row.cell(name) for row in rows)))
-        if 2 * sum(cell.is_number for cell in cells) > len(cells) and not _ABOUT_THE_TOOL.search(column_key(name)):
-            yield name
-
-
-def _offered(study: Study, used: Collection[tuple[str, ...]]) -> Iterator[str]:
+def _further(study: Study, scans: pd.DataFrame, chosen: Sequence[Column]) -> Iterator[str]:
     """Region volumes, measures from the scan, and the well-known columns of a table that would otherwise add nothing.
 
     Their order does not follow from the order of the tables.
     """
+    offered = []
     for table in sorted(study.tables.regions, key=lambda table: table.columns):
-        yield from regions_in(table)
+        offered += regions_in(table)
+    used = {table.columns for table in Usage(study, scans, chosen).tables}
     for table in sorted(study.tables.optional, key=lambda table: table.columns):
         is_idle = table.columns not in used and table not in study.tables.regions
         is_further = (study.columns or table in study.joined_by) and not table.has(*study.label_columns)
@@ -134,12 +136,18 @@ def _offered(study: Study, used: Collection[tuple[str, ...]]) -> Iterator[str]:
             is_usual = is_idle and study.columns and is_recognised(name) and not feature_named(name).defines_label
             is_wanted = is_idle or is_further or re.match(r"ST\d", name)  # ADNI's code of a FreeSurfer measure
             if is_usual or (is_wanted and is_scan_measure(name)):
-                yield name
+                offered.append(name)
+
+    # Only numbers. Stray text among them is an error later, as in any feature.
+    rows = [row for record in usable(scans).record for row in record.rows]
+    for name in dict.fromkeys(offered):
+        cells = list(filter(None, (row.cell(name) for row in rows)))
+        if 2 * sum(cell.is_number for cell in cells) > len(cells) and not _ABOUT_THE_TOOL.search(column_key(name)):
+            yield name
 
 
-def _with_needed(study: Study, chosen: Sequence[Column]) -> list[Column]:
-    """A saved model's features are found by name, or else by meaning. Its categories may be written as numbers."""
-    columns = list(chosen)
+def _add_what_the_task_needs(study: Study, columns: list[Column]) -> None:
+    """Add a saved model's features and a regression's target. Each is found by its name, or else by its meaning."""
     others = [*study.demographics, *study.present(study.tables.headers)]
     for feature in study.files.needed:
         named = [column for column in columns + others if column.goes_by(feature.name)]
@@ -147,24 +155,46 @@ def _with_needed(study: Study, chosen: Sequence[Column]) -> list[Column]:
         for column in (named or alike)[:1]:
             if column in columns:
                 columns.remove(column)
-            if feature.kind == "category":
+            if feature.kind == "category":  # although it may be written as numbers
                 column = column.changed(kind="category")
             if named:
                 column = column.changed(name=feature.name)
             columns.append(column)
-    return columns
+
+    target = study.files.target
+    if not target or column_key(target) in (column_key(column.feature.name) for column in columns):
+        return
+    known = {column.feature: column for column in reversed(columns + others)}  # the first of each feature
+    meant = feature_called(target, (column.feature for column in columns + others))
+    if study.tables.has(target) or not meant:
+        columns.append(_as_listed(study, target))
+    elif known[meant] not in columns:
+        columns.append(known[meant])
 
 
-def _with_target(study: Study, chosen: list[Column]) -> list[Column]:
-    """A regression's target is read as a feature is. It is found by its header, or else by its meaning."""
-    name = study.files.target
-    if not name or column_key(name) in (column_key(column.feature.name) for column in chosen):
-        return chosen
-    known = [*chosen, *study.demographics, *study.present(study.tables.headers)]
-    features = [column.feature for column in known]
-    alike = feature_called(name, features)
-    if study.tables.has(name) or not alike:
-        return [*chosen, _as_listed(study, name)]
-    if features.index(alike) < len(chosen):
-        return chosen
-    return [*chosen, known[features.index(alike)]]
+def label_notes(study: Study, features: Sequence[Feature]) -> Iterator[str]:
+    """Tell the user which features are no inputs, because of the label."""
+    files = study.files
+    if not (study.needs_labels or files.request or files.settings.label.column or files.settings.dataset):
+        yield "The cohort file names no `label`, so a sweep can only predict a number: `task: {predict: COLUMN}`."
+    defining = [feature for feature in features if feature.defines_label]
+    if files.target:
+        ratings = ", ".join(feature.name for feature in defining if not measure_the_same(feature, files.target))
+        others = f", and neither is {ratings}, which defines the diagnosis" if ratings else ""
+        yield f"{files.target} is the target, so it is no input under any name{others}."
+        return
+    if files.follows_up:
+        yield "Each subject's first scan is used, with what was known by then. Later visits give only the label."
+        for feature in defining:
+            yield f"{feature.name} may tell of later visits, so it is left out of the inputs."
+        return
+    if any(feature.meaning == "CDR" for feature in defining) or study.tables.has("CDRSB"):
+        yield (
+            "CDR defines the label, or nearly so, so it and its relatives are left out of the inputs, "
+            "unless `protocol: paper` or `allow` lets them in."
+        )
+    for feature in defining:
+        if feature.meaning != "CDR":
+            yield f"{feature.name} defines the label, so it is left out of the inputs."
+        if column_key(feature.name) in map(column_key, files.settings.features or ()):
+            yield f"{feature.name} is listed under `features`, but is an input only under `protocol: paper`."

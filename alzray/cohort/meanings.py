@@ -94,9 +94,8 @@ def is_part_of_cdr(name: str) -> bool:
     return bool(_PART_OF_CDR.fullmatch(spaced(name))) and not is_recognised(name)
 
 
-def is_known_number(name: str) -> bool:
+def is_known_number(feature: Feature) -> bool:
     """Whether text in this column is a mistake, even if there is no number beside it."""
-    feature = feature_named(name)
     return feature.volume or feature.meaning in ("age", "MMSE", "MoCA", "FAQ", "CDR", "weight")
 
 

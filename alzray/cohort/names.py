@@ -69,6 +69,18 @@ def natural(name: str) -> tuple[tuple[str | int, ...], str]:
     return tuple(int(part) if index % 2 else part for index, part in enumerate(parts)), name
 
 
+def count(number: int, noun: str) -> str:
+    """Such as "1 scan" and "1,200 scans"."""
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def first_few(names: Sequence[str], most: int = 3, separator: str = ", ") -> str:
+    """List the first of many names, and count the others."""
+    if len(names) > most:
+        return f"{separator.join(names[:most])} and {len(names) - most:,} more"
+    return separator.join(names)
+
+
 def fits_column(name: str, pattern: str) -> bool:
     """`*` in the pattern is any text."""
     return fnmatchcase(column_key(name), glob.escape(column_key(pattern)).replace("[*]", "*"))

@@ -10,10 +10,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from alzray.cohort.accounting import Usage, account, some_usable
 from alzray.cohort.cohort import Cohort, Feature
 from alzray.cohort.cohort_file import CohortFile
-from alzray.cohort.features import choose_columns
+from alzray.cohort.features import label_notes
 from alzray.cohort.follow_up import FollowUp
 from alzray.cohort.identity.duplicates import same_brains
 from alzray.cohort.identity.shared_rows import repeated_in_table
@@ -25,17 +24,16 @@ from alzray.cohort.join import join
 from alzray.cohort.label_request import LabelRequest
 from alzray.cohort.labelling import add_labels
 from alzray.cohort.labels import STAGES, in_order
-from alzray.cohort.meanings import feature_called
-from alzray.cohort.names import column_key
-from alzray.cohort.notes import merge_notes, reading_notes
+from alzray.cohort.names import column_key, count
 from alzray.cohort.provenance import provenance_of
 from alzray.cohort.region_rows import add_region_volumes
-from alzray.cohort.selection import exclude, select, usable
+from alzray.cohort.selection import account, exclude, select, some_usable, usable
 from alzray.cohort.sources import ImageSources, image_sources
 from alzray.cohort.studies import READERS, class_folders, own_study
 from alzray.cohort.study import Study
 from alzray.cohort.study_files import StudyFiles
-from alzray.cohort.values import is_stale_target, mark_scan_measures, read_features, read_scans, read_unused
+from alzray.cohort.usage import Usage
+from alzray.cohort.values import ClinicalData, mark_scan_measures
 from alzray.errors import InputError, suggest
 from alzray.yamlfile import read_yaml, validate
 
@@ -85,51 +83,32 @@ def read_cohort(
         settings = settings.model_copy(update={"first_visit_only": True})
     files = StudyFiles(source, settings, labelled, CohortCache(write_cache), needed, request)
     dataset, study = _read_study(files)
+    study, selected = _select_scans(study)
 
     # The tables come first, since a fault in one should not wait for hours of registration.
-    study, scans = add_region_volumes(study, join(study, exclude(study)))
-    study.tables.require(*settings.missing_by_column)
-    some_usable(study, scans)
-    scans = select(study, add_labels(study, scans))
+    clinical = ClinicalData(study, selected, some_usable(study, selected))
+    follow_up = FollowUp(study, clinical.kept) if follows_up else None
+    scans, sources = _choose_images(study, selected, slicer)
     kept = some_usable(study, scans)
-    columns, notes = choose_columns(study, scans)
-    table = read_scans(study, kept)
-    features, values = read_features(study, kept, columns)
-    follow_up = None
-    if follows_up:
-        follow_up = FollowUp(study, kept)
-        features = follow_up.inputs(features, values)
-
-    scans, sources = _choose_images(study, scans, slicer)
-    kept = some_usable(study, scans)
+    if len(kept) < len(clinical.kept):  # a scan that has failed must not decide a column's kind or spelling
+        clinical = ClinicalData(study, selected, kept)
+    features = follow_up.inputs(clinical.features, clinical.values) if follow_up else clinical.features
     pixels = load_pixels(sources.usable, files.cache)
-    table = table.loc[kept.index].assign(first_slice=pixels.starts[:-1], slices=np.diff(pixels.starts))
-    unused = read_unused(study, kept, features)
-
-    known = pd.concat([values.loc[kept.index], *unused.values()], axis=1, ignore_index=True)
-    linked = repeated_in_table(table.reset_index(drop=True), known.reset_index(drop=True))
-    same_brain = same_brains(list(table.subject), pixels, files.cache, linked)
-    table["subject"] = table.subject.replace({name: names[0] for names in same_brain for name in names})
+    same_brain = _merge_subjects(clinical, pixels)
     if study.may_hold_copies and labelled:
-        _refuse_turned_copies(files, list(table.subject), list(kept.images), pixels)
-    target = feature_called(files.target, features)
-    if files.target and target:
-        stale = kept.index[is_stale_target(study, kept, study.column(target.name))]
-        if len(stale):
-            values.loc[stale, target.name] = None
-            notes.append(f"{target.name} is given for the first visit alone, so {len(stale):,} later scans have none.")
-    usage = Usage(study, scans, [*columns, *(study.column(feature.name) for feature in unused)])
-    notes = [*reading_notes(study, scans, features, usage), *sources.notes, *merge_notes(table, same_brain), *notes]
+        _refuse_turned_copies(files, list(clinical.scans.subject), kept, pixels)
+    clinical.erase_stale_targets()
 
-    order = list(table.subject.argsort(kind="stable"))  # merged subjects come together
+    order = list(clinical.scans.subject.argsort(kind="stable"))  # merged subjects come together
 
     def in_final_order(frame: pd.DataFrame) -> pd.DataFrame:
-        return frame.loc[kept.index[order]].reset_index(drop=True)
+        return frame.iloc[order].reset_index(drop=True)
 
-    table = in_final_order(table)
-    values = in_final_order(values)
+    table = in_final_order(clinical.scans.assign(first_slice=pixels.starts[:-1], slices=np.diff(pixels.starts)))
+    values = in_final_order(clinical.values)
     digests = tuple(pixels.digests[index] for index in order)
     classes = in_order(table.diagnosis.dropna(), settings.label.classes or study.classes)
+    reading_notes = Usage(study, scans, clinical.columns).notes(values.columns)
     return Cohort(
         name=path.resolve().parent.name if path.name == "cohort.yaml" else path.stem,
         dataset=dataset,
@@ -149,13 +128,13 @@ def read_cohort(
         rows_read=sum(len(table.rows) for table in study.tables.all),
         images_read=len(study.files.found.images),
         left_out=account(study, scans),
-        notes=tuple(notes),
+        notes=(*study.notes, *label_notes(study, features), *reading_notes, *sources.notes, *clinical.notes),
         credit=study.credit,
         same_brain=same_brain,
         scans_left_out=dict(Counter(filter(None, scans.left_out.sort_index())).most_common()),
-        follow_up=follow_up and in_final_order(follow_up.table),
+        follow_up=follow_up and in_final_order(follow_up.table.loc[kept.index]),
         provenance=provenance_of(settings, dataset, scans, same_brain, sources.planes),
-        unused_values={feature: in_final_order(column) for feature, column in unused.items()},
+        unused_values={feature: in_final_order(column) for feature, column in clinical.unused_values.items()},
     )
 
 
@@ -178,6 +157,14 @@ def _read_study(files: StudyFiles) -> tuple[str | None, Study]:
     return None, class_folders.read(files)
 
 
+def _select_scans(study: Study) -> tuple[Study, pd.DataFrame]:
+    """Join, label and filter the scans. The study gains the aseg.stats files that belong to them."""
+    study, scans = add_region_volumes(study, join(study, exclude(study)))
+    study.tables.require(*study.settings.missing_by_column)
+    some_usable(study, scans)
+    return study, select(study, add_labels(study, scans))
+
+
 def _choose_images(study: Study, scans: pd.DataFrame, slicer: Slicer | None) -> tuple[pd.DataFrame, ImageSources]:
     """The scans with the images that are used, without those whose images cannot be, and where their slices are."""
     kept = usable(scans)
@@ -190,13 +177,31 @@ def _choose_images(study: Study, scans: pd.DataFrame, slicer: Slicer | None) -> 
     return scans, sources
 
 
-def _refuse_turned_copies(
-    files: StudyFiles, subjects: Sequence[str], images: Sequence[Sequence[object]], pixels: Pixels
-) -> None:
+def _merge_subjects(clinical: ClinicalData, pixels: Pixels) -> tuple[tuple[str, ...], ...]:
+    """Give one name to the subjects whom the images or the table show to be one, and return the groups of names."""
+    table = clinical.scans
+    known = pd.concat([clinical.values, *clinical.unused_values.values()], axis=1, ignore_index=True)
+    same_brain = same_brains(list(table.subject), pixels, clinical.study.files.cache, repeated_in_table(table, known))
+    merged = {name: names[0] for names in same_brain for name in names}
+    table["subject"] = table.subject.replace(merged)
+    if merged:
+        clinical.notes.append(
+            f"The images or the table show that {len(merged)} names belong to {count(len(same_brain), 'subject')}. "
+            "A subject stays on one side of every split."
+        )
+    disputed = sum(table[table.subject.isin(merged)].groupby("subject").diagnosis.nunique() > 1)
+    if disputed:
+        clinical.notes.append(
+            f"For {disputed} of them the diagnoses differ. Check that this is a change over time, and not a mix-up."
+        )
+    return same_brain
+
+
+def _refuse_turned_copies(files: StudyFiles, subjects: Sequence[str], scans: pd.DataFrame, pixels: Pixels) -> None:
     """Merging them would not do: where only some classes were enlarged, a turned head gives its class away."""
     pair = files.cache.remember(f"turned {subjects} {pixels.digests}", lambda: find_turned_copy(subjects, pixels))
     if pair:
-        one, other = (images[index][len(images[index]) // 2] for index in pair)
+        one, other = (images[len(images) // 2] for images in scans.images.iloc[pair])
         raise files.error(
             "images",
             f"the scans that hold {one} and {other} pass for two subjects, but one is a mirrored, rotated or shifted "
@@ -219,12 +224,11 @@ def _fingerprint(
         return str(value).casefold()
 
     features = sorted(features, key=lambda feature: column_key(feature.name))
-    columns = [scans.drop(columns="first_slice"), values[[feature.name for feature in features]]]
-    rows = pd.concat(columns, axis=1).itertuples(index=False, name=None)
+    rows = np.column_stack([scans.drop(columns="first_slice"), values[[feature.name for feature in features]], pixels])
     content = [
         [[column_key(feature.name), *map(plain, astuple(feature)[1:])] for feature in features],
         list(classes),
         list(scans["subject"]),
-        [[*map(plain, row), digest] for row, digest in zip(rows, pixels, strict=True)],
+        [list(map(plain, row)) for row in rows],
     ]
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()

@@ -7,10 +7,11 @@ from functools import partial
 
 import pandas as pd
 
-from alzray.cohort.names import grouped, value_key
+from alzray.cohort.cohort import LeftOut
+from alzray.cohort.names import grouped, natural, value_key
 from alzray.cohort.study import ScanRow, Study
 from alzray.cohort.visit_order import number_visits
-from alzray.errors import suggest
+from alzray.errors import InputError, suggest
 
 ANOTHER_VERSION = "another version of a scan that counts once"
 
@@ -81,3 +82,45 @@ def _why_filtered(study: Study, scan: ScanRow) -> str:
 def _is_among(text: str, patterns: Sequence[str]) -> bool:
     expression = "|".join(re.escape(value_key(pattern)).replace(r"\*", ".*") for pattern in patterns)
     return bool(text and re.fullmatch(expression, value_key(text)))
+
+
+def account(study: Study, scans: pd.DataFrame) -> tuple[LeftOut, ...]:
+    """Every row and image that no usable scan draws on, under the first reason that applies."""
+    rows = {row: ("", "") for record in usable(scans).record for row in record.all_rows}  # the reason, and a name
+    images = {image: ("", "") for own in usable(scans).images for image in own}
+    for later in usable(scans).later:
+        for row in later:
+            rows.setdefault(row, ("a later visit, which gives no input", f"{row.table.path.name}, line {row.line}"))
+    for scan in sorted(scans.sort_index().itertuples(), key=lambda scan: natural(scan.name)):
+        detail = f": {scan.problem}" if scan.problem else ""
+        for row in scan.record.all_rows:
+            rows.setdefault(row, (scan.left_out, scan.name + detail))
+        for image in scan.images:
+            images.setdefault(image, (scan.left_out, f"{image}{detail}"))
+        images |= {image: (ANOTHER_VERSION, str(image)) for image in scan.other_images}
+    for table in study.tables.all:
+        for row in table.rows:
+            reason = "repeats another row" if row in study.repeats else "belongs to no scan"
+            rows.setdefault(row, (reason, f"{table.path.name}, line {row.line}"))
+    for image in study.files.images:
+        images.setdefault(image, ("not the image of any scan", str(image)))
+    for image in study.files.found.images:
+        images.setdefault(image, ("does not fit `files`", str(image)))
+
+    groups = [LeftOut("rows", reason, tuple(own)) for reason, own in grouped(rows.values()).items() if reason]
+    groups += [LeftOut("images", reason, tuple(own)) for reason, own in grouped(images.values()).items() if reason]
+    return tuple(sorted(groups, key=lambda group: (group.what != "rows", -len(group.names), group.reason)))
+
+
+def some_usable(study: Study, scans: pd.DataFrame) -> pd.DataFrame:
+    """The usable scans. Raises InputError, with the reasons, if there is none."""
+    if len(usable(scans)):
+        return usable(scans)
+    reasons = "; ".join(
+        f"{len(group.names)} {group.what}: {group.reason} (such as {group.names[0]})"
+        for group in account(study, scans)[:8]
+    )
+    raise InputError(
+        f"{study.files.source.path}: no scan can be used. {reasons}. Check that the table's names are those of the "
+        "image files or folders, and the cohort file's label and filters."
+    )

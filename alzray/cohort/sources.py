@@ -1,6 +1,6 @@
 """Where each scan's slices and volume come from: its picture files, or its 3-D scan by way of the slicer."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -48,10 +48,17 @@ class ImageSources:
         return all(source.verdict.oriented for source in self.usable)
 
     @property
-    def notes(self) -> list[str]:
-        if self.scale == "t1":
-            return []
-        return [f"The aligned volumes are {scale_in_words(self.scale)}. The cohort file's `brightness` changes that."]
+    def notes(self) -> Iterator[str]:
+        failed = sum(scan.left_out == NOT_PREPARED for scan in self.scans)
+        if failed:
+            yield (
+                f"{failed} of the 3-D scans could not be prepared and were left out. "
+                "`alzray cohort` lists them and why."
+            )
+        if any(image.path.suffix == ".hdr" for scan in self.scans if not scan.left_out for image in scan.images):
+            yield "An Analyze header does not settle left and right, so these scans may be mirrored."
+        if self.scale != "t1":
+            yield f"The aligned volumes are {scale_in_words(self.scale)}. The cohort file's `brightness` changes that."
 
 
 def image_sources(

@@ -8,7 +8,8 @@ from dataclasses import replace
 import pandas as pd
 
 from alzray.cohort.cohort import Feature
-from alzray.cohort.meanings import AGE, is_from_baseline, is_known_number, is_lasting, is_recognised
+from alzray.cohort.features import MOST_BANDS, choose_columns
+from alzray.cohort.meanings import feature_called, is_from_baseline, is_known_number, is_lasting, is_recognised
 from alzray.cohort.names import column_key, one_spelling, value_key
 from alzray.cohort.scan_measures import is_scan_measure
 from alzray.cohort.study import Column, Study
@@ -16,59 +17,110 @@ from alzray.cohort.tables.region_volumes import regions_in
 from alzray.cohort.tables.table import Cell
 from alzray.errors import InputError
 
-MOST_BANDS = 10  # categories such as 60-69 or 3/4
 _SEXES = dict.fromkeys(("f", "female", "woman", "w"), "F") | dict.fromkeys(("m", "male", "man"), "M")
 _NO_SEX = ("x", "u", "o", "other", "unknown", "diverse")
 
 
-def cells_of(scans: pd.DataFrame, *names: str) -> list[Cell | None]:
-    return [record.cell(*names) for record in scans.record]
+class ClinicalData:
+    """What a study's tables say of the scans that are kept. It takes the arguments of `choose_columns`.
 
+    `scans`, `features`, `values` and `unused_values` are as in a `Cohort`, before any subjects are merged.
+    `columns` are those that were read.
+    """
 
-def read_scans(study: Study, scans: pd.DataFrame) -> pd.DataFrame:
-    """The columns of `Cohort.scans` that the tables give."""
-    sites: Iterable[str] = ()
-    if study.settings.site:
-        study.tables.require(study.settings.site)
-        sites = _categories(cells_of(scans, study.settings.site))
-    elif study.site_of:
-        sites = map(study.site_of, scans.subject)
-    return pd.DataFrame(
-        {
-            "subject": scans.subject.astype("str"),
-            "scan": _texts(scans, scans.name),
-            "diagnosis": _texts(scans, scans.diagnosis),
-            "stage": _texts(scans, scans.stage),
-            "age": pd.Series(map(study.age_at, scans.itertuples()), scans.index, float),
-            "sex": _texts(scans, _sexes(study, scans)),
-            "site": _texts(scans, sites),
-        }
-    )
+    def __init__(self, study: Study, scans: pd.DataFrame, kept: pd.DataFrame) -> None:
+        self.study = study
+        self.kept = kept
+        self.columns, self.notes = choose_columns(study, scans, kept)
+        self.scans = pd.DataFrame(
+            {
+                "subject": _texts(kept.subject),
+                "scan": _texts(kept.name),
+                "diagnosis": _texts(kept.diagnosis),
+                "stage": _texts(kept.stage),
+                "age": pd.Series(map(study.age_at, kept.itertuples()), dtype=float),
+                "sex": _texts(self._sexes()),
+                "site": self._sites(),
+            }
+        )
 
+        self.features: list[Feature] = []
+        values = {}
+        for column in self.columns:
+            feature, values[column.feature.name] = self._read(column)
+            if any(feature.meaning == other.meaning for other in self.features):
+                feature = replace(feature, meaning=feature.name)
+            self.features.append(replace(feature, volume=feature.volume or column.goes_by(*study.settings.volumes)))
+        self.values = pd.DataFrame(values, self.scans.index)
 
-def read_features(study: Study, scans: pd.DataFrame, columns: Sequence[Column]) -> tuple[list[Feature], pd.DataFrame]:
-    """Each column's feature, and their values."""
-    features: list[Feature] = []
-    values = {}
-    for column in columns:
-        feature, found = _read(study, scans, column)
-        if any(feature.meaning == other.meaning for other in features):
-            feature = replace(feature, meaning=feature.name)
-        features.append(replace(feature, volume=feature.volume or column.goes_by(*study.settings.volumes)))
-        values[feature.name] = found
-    return features, pd.DataFrame(values, scans.index)
+        meanings = {feature.meaning for feature in self.features}
+        self.unused_values: dict[Feature, pd.Series] = {}
+        for column in study.present(sorted(filter(is_recognised, study.tables.headers))):
+            if column.feature.meaning not in meanings:
+                meanings.add(column.feature.meaning)
+                with suppress(InputError):  # no one asked for it
+                    self.unused_values.update([self._read(column)])
+                    self.columns.append(column)
 
+    def erase_stale_targets(self) -> None:
+        """Take a regression's target from the later scans, where it was measured at baseline or is given once."""
+        study = self.study
+        feature = study.files.target and feature_called(study.files.target, self.features)
+        if not feature:
+            return
+        target = study.column(feature.name)
+        has_repeated_scans = any(study.scans.groupby("subject").session.nunique() > 1)
+        by_visit = study.tables_by_visit.union(study.tables.regions)
 
-def read_unused(study: Study, scans: pd.DataFrame, features: Sequence[Feature]) -> dict[Feature, pd.Series]:
-    """The well-known columns that are not among the features. One that cannot be read is passed over."""
-    meanings = {feature.meaning for feature in features}
-    unused: dict[Feature, pd.Series] = {}
-    for column in study.present(sorted(filter(is_recognised, study.tables.headers))):
-        if column.feature.meaning not in meanings:
-            meanings.add(column.feature.meaning)
-            with suppress(InputError):
-                unused.update([_read(study, scans, column)])
-    return unused
+        def is_given_once(cell: Cell | None) -> bool:
+            if not cell or is_lasting(cell.column.name) or study.tables.has(*target.sources):
+                return False
+            return is_from_baseline(cell.column.name) or (has_repeated_scans and cell.row.table not in by_visit)
+
+        is_later = (self.kept.visit_number > 0) | self.kept.after_baseline
+        stale = is_later.to_numpy() & list(map(is_given_once, self._cells(*target.names)))
+        if any(stale):
+            self.values.loc[stale, feature.name] = None
+            self.notes.append(
+                f"{feature.name} is given for the first visit alone, so {sum(stale):,} later scans have none."
+            )
+
+    def _cells(self, *names: str | None) -> list[Cell | None]:
+        return [record.cell(*names) for record in self.kept.record]
+
+    def _read(self, column: Column) -> tuple[Feature, pd.Series]:
+        """A column's feature, as numbers or as categories, and its values."""
+        study = self.study
+        feature = column.feature
+        if study.sex and column.goes_by(*study.sex.names) and self.scans.sex.count():
+            return feature, self.scans.sex
+        cells = self._cells(*column.names)
+        is_known = column.is_studys or is_known_number(feature)
+        is_listed = column.goes_by(*study.settings.categories, study.settings.site)
+        if is_listed or feature.kind == "category" or (not is_known and _are_categories(cells)):
+            return replace(feature, kind="category"), _categories(cells)
+        if column.derive:
+            return feature, pd.Series(map(column.derive, self.kept.itertuples()), dtype=float)
+        return feature, pd.Series([cell and cell.number() for cell in cells], dtype=float)
+
+    def _sexes(self) -> list[str]:
+        """F or M. Numbers say nothing until the study or the cohort file gives their meaning."""
+        study = self.study
+        own = {value_key(code): sex for sex, code in study.settings.sex_codes.items()}
+        codes = {**_SEXES, **(own or study.sex_codes)}
+        cells = self._cells(*study.sex.names if study.sex else ())
+        if codes != _SEXES or not all(cell.is_number for cell in cells if cell):
+            for cell in cells:
+                if cell and cell.key not in codes and cell.key not in _NO_SEX:
+                    raise cell.error("which is neither F nor M. Correct it, or add `sex_codes: {F: …, M: …}`.")
+        return [codes.get(cell.key, "") if cell else "" for cell in cells]
+
+    def _sites(self) -> pd.Series:
+        named = self.study.settings.site
+        self.study.tables.require(named)
+        if self.study.site_of and not named:
+            return _texts(map(self.study.site_of, self.kept.subject))
+        return _categories(self._cells(named))
 
 
 def mark_scan_measures(study: Study, features: Sequence[Feature]) -> tuple[Feature, ...]:
@@ -88,59 +140,16 @@ def mark_scan_measures(study: Study, features: Sequence[Feature]) -> tuple[Featu
     return tuple(marked)
 
 
-def is_stale_target(study: Study, scans: pd.DataFrame, target: Column) -> pd.Series:
-    """Whether each scan is a later one, and a regression's target was measured at baseline or is given once."""
-    has_repeated_scans = any(study.scans.groupby("subject").session.nunique() > 1)
-    by_visit = study.tables_by_visit.union(study.tables.regions)
-
-    def is_given_once(cell: Cell | None) -> bool:
-        if not cell or is_lasting(cell.column.name) or study.tables.has(*target.sources):
-            return False
-        return is_from_baseline(cell.column.name) or (has_repeated_scans and cell.row.table not in by_visit)
-
-    is_later = (scans.visit_number > 0) | scans.after_baseline
-    return is_later & pd.Series(map(is_given_once, cells_of(scans, *target.names)), scans.index)
+def _are_categories(cells: Sequence[Cell | None]) -> bool:
+    """Whether they hold text alone. But many values such as `72 kg` or `<0.5` are numbers that cannot be read."""
+    with_number = {cell.key for cell in cells if cell and re.match(r"\W*\d", cell.text)}
+    return {cell.is_number for cell in cells if cell} == {False} and len(with_number) <= MOST_BANDS
 
 
-def _read(study: Study, scans: pd.DataFrame, column: Column) -> tuple[Feature, pd.Series]:
-    feature = column.feature
-    if study.sex and column.goes_by(*study.sex.names) and any(_sexes(study, scans)):
-        return feature, _texts(scans, _sexes(study, scans))
-    cells = cells_of(scans, *column.names)
-    is_known = column.is_studys or is_known_number(feature.name) or feature.meaning == AGE.meaning
-    is_listed = column.goes_by(*study.settings.categories, study.settings.site)
-    if is_listed or feature.kind == "category" or (not is_known and _are_categories(list(filter(None, cells)))):
-        return replace(feature, kind="category"), _texts(scans, _categories(cells))
-    if column.derive:
-        return feature, pd.Series(map(column.derive, scans.itertuples()), scans.index, float)
-    return feature, pd.Series([cell and cell.number() for cell in cells], scans.index, float)
+def _categories(cells: Sequence[Cell | None]) -> pd.Series:
+    return _texts(one_spelling([cell.spelling if cell else "" for cell in cells]))
 
 
-def _sexes(study: Study, scans: pd.DataFrame) -> list[str]:
-    """F or M. Numbers say nothing until the study or the cohort file gives their meaning."""
-    if not study.sex:
-        return []
-    own = {value_key(code): sex for sex, code in study.settings.sex_codes.items()}
-    codes = {**_SEXES, **(own or study.sex_codes)}
-    cells = cells_of(scans, *study.sex.names)
-    if codes == _SEXES and all(cell.is_number for cell in cells if cell):
-        return []
-    for cell in cells:
-        if cell and cell.key not in codes and cell.key not in _NO_SEX:
-            raise cell.error("which is neither F nor M. Correct it, or add `sex_codes: {F: …, M: …}`.")
-    return [codes.get(cell.key, "") if cell else "" for cell in cells]
-
-
-def _are_categories(cells: Sequence[Cell]) -> bool:
-    """Many values such as `72 kg` or `<0.5` are numbers that cannot be read."""
-    with_number = {cell.key for cell in cells if re.match(r"\W*\d", cell.text)}
-    return {cell.is_number for cell in cells} == {False} and len(with_number) <= MOST_BANDS
-
-
-def _categories(cells: Sequence[Cell | None]) -> list[str]:
-    return one_spelling([cell.spelling if cell else "" for cell in cells])
-
-
-def _texts(scans: pd.DataFrame, texts: Iterable[str]) -> pd.Series:
-    """A column in which an empty text is missing, and so are all if none is given."""
-    return pd.Series([text or None for text in texts] or [None] * len(scans), scans.index, "str")
+def _texts(texts: Iterable[str]) -> pd.Series:
+    """A column in which an empty text is missing."""
+    return pd.Series([text or None for text in texts], dtype="str")

@@ -20,6 +20,8 @@ from study_fixtures import (
     set_cells,
     source_of,
     two_slices,
+    write_cohort_file,
+    write_files,
     write_oasis2,
     write_own_study,
     write_rows,
@@ -269,6 +271,21 @@ def test_the_fingerprint_follows_the_content(study, cells):
 def test_the_order_of_the_listed_features_is_not_content(study):
     orders = (["Age", "Sex", "MMSE", "BrainVolume"], ["BrainVolume", "MMSE", "Sex", "Age"])
     assert len({read_cohort(edit_settings(study, features=order)).fingerprint for order in orders}) == 1
+
+
+def test_a_volume_that_fails_decides_nothing_about_the_features(tmp_path):
+    rows = "ID,DX,Town,Rating|a,AD,Ulm,|b,CN,ULM,|c,AD,ULM,high|d,CN,ULM,low"
+    write_files(tmp_path, "a.nii", "b.nii", "c.nii", "d.nii", t=rows)
+    study = write_cohort_file(
+        tmp_path, table="t.csv", subject="ID", label="DX", site="Town", features=["Town", "Rating"]
+    )
+
+    def slicer(volumes, slicing):
+        return [*two_slices(volumes[:2], slicing), *(refused_source("truncated") for _ in volumes[2:])]
+
+    cohort = read_cohort(study, slicer=slicer)
+    assert list(cohort.scans["site"]) == list(cohort.values["Town"]) == ["Ulm", "Ulm"]
+    assert cohort.fingerprint == read_cohort(edit_settings(study, exclude=["c", "d"]), slicer=slicer).fingerprint
 
 
 def test_volumes_go_to_the_slicer_once_and_a_failed_one_is_listed(study):

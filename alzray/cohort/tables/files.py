@@ -62,7 +62,7 @@ def read_table(path: Path, request: TableRequest) -> SourceTable:
     _check_limit(path, width, MAX_COLUMNS, "columns")
     is_small = reading.height * width <= MAX_CELLS
     kept = [is_small or position == 0 or request.may_be_used(name) for position, name in enumerate(header)]
-    table = SourceTable(path, list(compress(header, kept)), header)
+    table = SourceTable(path, list(compress(header, kept)), list(filter(None, header)))
 
     short = []
     writes_empty_ends = False
