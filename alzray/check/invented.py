@@ -69,6 +69,7 @@ def invented_fit(folder: Path, size: int, steps_per_epoch: int) -> FitInputs:
         train=sample_set(count),
         validation=sample_set(0),
         held_out=sample_set(1),
+        train_subjects=np.arange(count),
         held_out_rows=Samples.of(scans[:1], per_slice=True).table(TASK),
     )
 

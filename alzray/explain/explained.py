@@ -1,9 +1,7 @@
 """The variant that is being explained, and where its figures go."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from pathlib import Path
 from urllib.parse import quote
 
 import numpy as np
@@ -13,57 +11,54 @@ from rich.console import Console
 
 from alzray.explain.figures import FigureText
 from alzray.explain.progress import with_progress
-from alzray.explain.subjects import RefitSubjects, ScoredSubject
+from alzray.explain.subjects import RefitSubjects, ScoredSubject, cohort_of
 from alzray.explain.tiles import SliceView, VolumeView
-from alzray.inference.predict import refits
+from alzray.inference.predict import refits, refitted
 from alzray.report.cells import one_line
 from alzray.report.explanations import fits_stamp
 from alzray.report.figures.saving import save_figure
 from alzray.report.prose import task_words
 from alzray.runs.demographics import SMALLEST_GROUP
 from alzray.runs.folder import RunFolder
-from alzray.runs.records import Manifest
 from alzray.runs.store import Store
-from alzray.tasks.task import Evidence
-from alzray.training.fitted_model import FittedModel
 
 
-@dataclass(frozen=True, eq=False)
 class Explained:
-    run: RunFolder
-    manifest: Manifest
-    variant: str
-    seed: int
-    model: FittedModel
-    view: SliceView | VolumeView
-    subjects: RefitSubjects
-    subject: ScoredSubject  # the one who gets figures of their own
-    console: Console
+    """A variant's first refitted model, on its test subjects.
 
-    @property
-    def words(self) -> Any:
-        return task_words(self.model.task)
+    Attributes:
+        subject: The one who gets figures of their own.
+        predictions: The run's own, by test subject.
+        prediction: That of `subject`.
+        evidence: What a map can be evidence for, each with its test subjects.
+        groups: The same, by the heading of those subjects.
+        view: How the model's images lie in the head.
+    """
 
-    @cached_property
-    def evidence(self) -> list[Evidence]:
-        """What a map can be evidence for, each with its test subjects."""
-        task = self.model.task
-        return task.evidence(task.targets(pd.concat(subject.scan.scans for subject in self.subjects.test)))
+    def __init__(
+        self, run: RunFolder, variant: str, console: Console, moved_to: Path | None, subject: str | None
+    ) -> None:
+        self.run = run
+        self.variant = variant
+        self.console = console
+        self.manifest = run.manifest()
+        self.seed = self.manifest.evaluation.seeds[0]
+        self.model = model = refitted(run, variant)[self.seed]
+        self.record = self.manifest.variants[variant]
+        self.words = task_words(model.task)
+        self.has_attention = model.recipe.in_use().get("model.pooling") == "attention"
 
-    @property
-    def groups(self) -> dict[str, Evidence]:
-        """The same, by the heading of its subjects."""
-        return {f"{one.group} (n = {len(one.members)})": one for one in self.evidence}
-
-    @property
-    def has_attention(self) -> bool:
-        return self.model.recipe.in_use().get("model.pooling") == "attention"
-
-    @cached_property
-    def prediction(self) -> np.ndarray:
-        """The run's own, for the subject."""
-        rows = refits(self.run, self.variant)[self.seed].predictions().set_index("subject")
-        return np.asarray(rows.loc[self.subject.name, self.model.task.columns], float)
+        cohort = cohort_of(run, moved_to, console)
+        self.view: SliceView | VolumeView = SliceView(model.recipe.image, cohort.slice_planes, cohort.left_is_known)
+        if model.images.layout:
+            self.view = VolumeView(model.images.layout.grid, cohort.left_is_known)
+        self.subjects = RefitSubjects.of(run, cohort, self.seed)
+        self.test = self.subjects.test
+        self.subject = self.subjects.chosen(subject, run)
+        self.evidence = model.task.evidence(model.task.targets(pd.concat(one.scan.scans for one in self.test)))
+        self.groups = {f"{one.group} (n = {len(one.members)})": one for one in self.evidence}
+        self.predictions = refits(run, variant)[self.seed].predictions().set_index("subject")[model.task.columns]
+        self.prediction = self.predictions.loc[self.subject.name].to_numpy()
 
     def images(self, subject: ScoredSubject) -> np.ndarray:
         """(slices, size, size) or (1, X, Y, Z), as the model gets them."""
@@ -77,12 +72,11 @@ class Explained:
         return with_progress(subjects, title, self.console)
 
     def text(self, title: str, *notes: str) -> FigureText:
-        record = self.manifest.variants[self.variant]
-        if record.note:
-            notes += (f"Training began with: {record.note}.",)
+        if self.record.note:
+            notes += (f"Training began with: {self.record.note}.",)
         if len(self.manifest.evaluation.seeds) > 1:
             notes += (f"The model is that of seed {self.seed}.",)
-        return FigureText(f"{title}: {record.label}", self.manifest.marks, notes)
+        return FigureText(f"{title}: {self.record.label}", self.manifest.marks, notes)
 
     def subject_text(self, kind: str, *notes: str) -> FigureText:
         truth = self.words.truth(self.subject.label, self.prediction)

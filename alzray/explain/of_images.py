@@ -40,7 +40,7 @@ def draw_gradcam(explained: Explained) -> None:
         labels = (f"“{explained.manifest.variants[name].label}”" for name, _ in pair)
         notes.append(f"The models are {' and '.join(labels)}.")
 
-    if explained.can_share(explained.subjects.test):
+    if explained.can_share(explained.test):
         anatomy = _mean_image(explained, view.means)
         rows = [row for name, cam in cams.items() for row in _mean_rows(explained, name, cam, anatomy)]
         about = f"{explained.words.mean_evidence(explained.evidence)}, averaged, on their mean image."
@@ -67,7 +67,7 @@ def draw_gradcam(explained: Explained) -> None:
 def draw_weights(explained: Explained) -> None:
     model = explained.model
     settings = model.recipe.model
-    test = explained.subjects.test
+    test = explained.test
     view = explained.view
     if not explained.can_share(test):
         raise NotApplicableError("No map of weights: it is drawn on the mean of the test subjects.")
@@ -105,7 +105,7 @@ def draw_attention(explained: Explained) -> None:
     view = explained.view
     assert isinstance(view, SliceView)
     model = explained.model
-    test = explained.subjects.test
+    test = explained.test
     if explained.can_share(test):
         shares = pd.DataFrame(model.attribute(one.scan).attention() for one in explained.each(test, "Attention"))
         means = {
@@ -126,7 +126,7 @@ def draw_attention(explained: Explained) -> None:
 
 def _mean_image(explained: Explained, reduced: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """The test subjects' mean, after each one's images are reduced to the same shape."""
-    test = explained.subjects.test
+    test = explained.test
     return np.divide(sum(reduced(explained.images(subject)) for subject in test), len(test))
 
 
@@ -137,7 +137,7 @@ def _largest(shares: np.ndarray, most: int) -> np.ndarray:
 
 def _twin(explained: Explained) -> str | None:
     """The refitted variant that differs only in `model.cbam`. Without one, it says how to get it."""
-    recipe = explained.manifest.variants[explained.variant].recipe
+    recipe = explained.record.recipe
     if not recipe or not recipe.model.stock_backbone:
         return None
     cbam = not recipe.model.cbam
@@ -160,9 +160,7 @@ def _mean_rows(explained: Explained, name: str, cam: GradCam, anatomy: np.ndarra
     for group, one in explained.groups.items():
         heat = None
         if len(one.members) >= SMALLEST_SHOWN:
-            members = explained.each(
-                [explained.subjects.test[index] for index in one.members], f"Grad-CAM, {one.group}"
-            )
+            members = explained.each([explained.test[index] for index in one.members], f"Grad-CAM, {one.group}")
             total = np.asarray(sum(view.means(cam.maps(subject.scan, one.direction)) for subject in members))
             heat = total / (total.max() or 1)
         rows.append((group, view.of_means(anatomy, heat)))

@@ -14,13 +14,11 @@ from alzray.tasks.classification import COLUMN_PREFIX
 def draw_shap(explained: Explained) -> None:
     model = explained.model
     shapley = Shapley(model, explained.subjects)
-    dropped = [
-        name for name in explained.manifest.variants[explained.variant].features if name not in shapley.background
-    ]
+    dropped = [name for name in explained.record.features if name not in shapley.background]
     notes = [shapley.method]
     if dropped:
         notes.append(f"Dropped by the vote, so without effect: {', '.join(dropped)}.")
-    about = f"Over {len(shapley.subjects)} of {len(explained.subjects.test)} test subjects."
+    about = f"Over {len(shapley.subjects)} of {len(explained.test)} test subjects."
     explained.say(f"SHAP. {about} {' '.join(notes)}")
     subjects = list(dict.fromkeys([*shapley.subjects, explained.subject]))
     found = {subject: shapley.explain(subject) for subject in explained.each(subjects, "SHAP")}

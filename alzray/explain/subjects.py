@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -28,8 +29,7 @@ class ScoredSubject:
         return self.scan.values
 
 
-@dataclass(frozen=True, eq=False)
-class RefitSubjects:
+class RefitSubjects(NamedTuple):
     """Both sets are in the order of the task's classes, or of their values."""
 
     test: list[ScoredSubject]
@@ -38,16 +38,14 @@ class RefitSubjects:
     @classmethod
     def of(cls, run: RunFolder, cohort: Cohort, seed: int) -> "RefitSubjects":
         task = run.manifest().task.load()
-        splits = run.splits()
-        roles = splits[(splits["split"] == "test") & (splits["seed"] == seed)].set_index("subject")["role"]
+        roles = run.splits().set_index("subject").groupby(["split", "seed"])["role"].get_group(("test", seed))
         scans = task.labelled(cohort).drop_duplicates("subject").join(roles, on="subject")
         scans = scans.iloc[np.lexsort(np.atleast_2d(task.targets(scans).T))]
         test = [
             ScoredSubject(scan["subject"], scan["label"], ScanData.of(cohort, scans.loc[[row]]))
             for row, scan in scans[scans["role"] == "score"].iterrows()
         ]
-        training_values = cohort.values.loc[scans.index[scans["role"] == "train"]]
-        return cls(test, training_values)
+        return cls(test, cohort.values.loc[scans.index[scans["role"] == "train"]])
 
     def chosen(self, name: str | None, run: RunFolder) -> ScoredSubject:
         """Unless one is named, the first of the last class or highest value, whatever the model makes of them."""

@@ -9,14 +9,10 @@ from alzray.errors import InputError
 from alzray.explain.explained import Explained
 from alzray.explain.of_images import draw_attention, draw_gradcam, draw_weights
 from alzray.explain.of_table import draw_shap
-from alzray.explain.subjects import RefitSubjects, cohort_of
-from alzray.explain.tiles import SliceView, VolumeView
-from alzray.inference.predict import refits, refitted
 from alzray.report.cells import marked
 from alzray.report.figures.style import figure_style
 from alzray.report.write import write_report
 from alzray.runs.folder import RunFolder
-from alzray.runs.records import Manifest
 from alzray.training.fixed_scan import NotApplicableError
 
 TOLERANCE = 1e-3  # of the largest prediction. Another device rounds differently
@@ -37,20 +33,13 @@ def explain_variant(
     *,
     shap: bool = True,
 ) -> None:
-    manifest = run.manifest()
-    _refuse_unsuitable(run, manifest, variant)
-    seed = manifest.evaluation.seeds[0]
-    model = refitted(run, variant)[seed]
-    record = manifest.variants[variant]
-    trained_on = cohort_of(run, cohort, console)
-    view: SliceView | VolumeView = SliceView(model.recipe.image, trained_on.slice_planes, trained_on.left_is_known)
-    if model.images.layout:
-        view = VolumeView(model.images.layout.grid, trained_on.left_is_known)
-    subjects = RefitSubjects.of(run, trained_on, seed)
-    explained = Explained(run, manifest, variant, seed, model, view, subjects, subjects.chosen(subject, run), console)
+    _refuse_unsuitable(run, variant)
+    explained = Explained(run, variant, console, cohort, subject)
+    model = explained.model
     if model.images.layout:
         _refuse_other_volumes(explained)
-    explained.say(marked(f"Explaining {record.label} on {len(subjects.test)} test subjects", manifest.marks))
+    title = f"Explaining {explained.record.label} on {len(explained.test)} test subjects"
+    explained.say(marked(title, explained.manifest.marks))
 
     methods = [draw_weights if model.recipe.model.stock_backbone in ("voxels", "grey_matter") else draw_gradcam]
     if explained.has_attention:
@@ -75,11 +64,10 @@ def explain_variant(
 
 def _refuse_other_volumes(explained: Explained) -> None:
     """The cohort's fingerprint covers only a volume's slices, so the model must also repeat its test predictions."""
-    columns = explained.model.task.columns
-    stored = refits(explained.run, explained.variant)[explained.seed].predictions().set_index("subject")[columns]
+    stored = explained.predictions
     tolerance = TOLERANCE * stored.abs().max(axis=None)
-    for subject in explained.subjects.test:
-        again = explained.model.predict(subject.scan)[columns]
+    for subject in explained.test:
+        again = explained.model.predict(subject.scan)[stored.columns]
         if not np.allclose(again, stored.loc[subject.name], atol=tolerance):
             raise InputError(
                 f"The cohort's volumes are not those that {explained.run} was trained on: the model does not repeat "
@@ -87,10 +75,11 @@ def _refuse_other_volumes(explained: Explained) -> None:
             )
 
 
-def _refuse_unsuitable(run: RunFolder, manifest: Manifest, variant: str) -> None:
-    record = manifest.variants.get(variant)
+def _refuse_unsuitable(run: RunFolder, variant: str) -> None:
+    variants = run.manifest().variants
+    record = variants.get(variant)
     if record and record.kind != "model":
-        models = ", ".join(name for name, other in manifest.variants.items() if other.kind == "model")
+        models = ", ".join(name for name, other in variants.items() if other.kind == "model")
         raise InputError(f"{run}: {variant!r} is {UNEXPLAINED[record.kind]}. Explain one of: {models}.")
     # The report finds a figure by its variant's very name, so a slash in that makes a folder below figures/.
     if record and ({"", ".", ".."} & set(variant.split("/")[1:]) or not variant.isprintable()):

@@ -12,6 +12,7 @@ from alzray.inference.exported import ExportFolder
 from alzray.inputs.input import input_kinds
 from alzray.models.assets import Assets
 from alzray.models.own import NO_CODE, OwnCode
+from alzray.models.own_modules import module_file
 from alzray.models.pretrained import fingerprint, text_folder
 from alzray.runs.fit_folder import SavedModel
 from alzray.runs.migration import code_fingerprint_of_format_1
@@ -58,9 +59,8 @@ def unchanged_code(card: NetworkCard, export: ExportFolder | None = None) -> Own
         # An export runs no other code than that which its recipient can read in it.
         folders = [(export.path / folders[1]).resolve()]
         for path, module in modules.items():
-            place = folders[0].joinpath(*module.split("."))
-            is_there = place.with_suffix(".py").is_file() or (place / "__init__.py").is_file()
-            if not is_there or not place.is_relative_to(export.code):
+            file = module_file(module, folders)
+            if not file or not file.is_relative_to(export.code):
                 raise InputError(f"{export.code} lacks the source of {path}. Copy the folder again, or export it anew.")
     own = OwnCode.find(modules, folders, card.code_data, is_saved=True)
     advice = "since this model was trained. Restore it, or sweep again."

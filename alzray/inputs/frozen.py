@@ -104,8 +104,9 @@ class FrozenInput(Input):
         recipe = self.recipe
         single = self.single
         outputs = {}
+        self.assets.own.install()
         with torch.random.fork_rng(devices=[]), torch.no_grad():
-            backbone: Any = make_backbone(recipe, single.sides, self.weights, self.assets.own).to(device).eval()
+            backbone: Any = make_backbone(recipe, single.sides, self.weights).to(device).eval()
             if device == CPU and recipe.model.stock_backbone:
                 set_memory_format(backbone, torch.channels_last)
             for name, slices in scans.items():
@@ -131,8 +132,7 @@ class FrozenInput(Input):
     @property
     def description(self) -> str:
         recipe = self.recipe
-        size = self.source.layout.grid if self.source.layout else f"{recipe.image.size} px"
-        text = f"{recipe.model.backbone}, frozen: {recipe.model.freeze}, {size}"
+        text = f"{recipe.model.backbone}, frozen: {recipe.model.freeze}, {self.source.extent}"
         if recipe.augmentation.view_count > 1:
             text += f", views: {recipe.augmentation.views}"
         return text

@@ -98,6 +98,11 @@ class Input(ABC):
             return self.layout.grid.shape
         return (self.recipe.image.size,) * 2
 
+    @property
+    def extent(self) -> str:
+        """The same in words."""
+        return str(self.layout.grid) if self.layout else f"{self.recipe.image.size} px"
+
     def decode(self, rows: Tensor) -> Tensor:
         """A batch of the array's rows, as the network gets it."""
         return rows.float()

@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from alzray.clinical.table import TableTransform
 from alzray.cohort.cohort import Feature
@@ -29,10 +28,9 @@ class TableInput(Input):
             return self
         votes = None
         if self.recipe.clinical.select:
-            shares = train.vote_shares
-            kept = np.arange(len(shares)) < self.recipe.clinical.select
-            votes = pd.DataFrame({"feature": shares.index, "vote": shares.to_numpy(), "kept": kept})
-            features = tuple(feature for feature in features if feature.name in shares.index[kept])
+            votes = train.vote_shares.rename_axis("feature").reset_index(name="vote")
+            votes["kept"] = votes.index < self.recipe.clinical.select
+            features = tuple(one for one in features if one.name in train.vote_shares[: self.recipe.clinical.select])
         return replace(self, table=self.fit_table(features, train), votes=votes)
 
     def fit_table(self, features: tuple[Feature, ...], train: TrainingSet) -> TableTransform:

@@ -15,7 +15,6 @@ from alzray.config.recipe import Model, Recipe
 from alzray.errors import InputError, suggest
 from alzray.models.description import estimator_parts
 from alzray.models.inner_folds import folds_by_subject, params_named
-from alzray.models.own import OwnCode
 from alzray.models.parts import find_part, options_for
 from alzray.tasks.task import Task
 
@@ -37,8 +36,8 @@ class FittedEstimator:
     parts: tuple[Part, ...]
 
     @classmethod
-    def fit(cls, recipe: Recipe, task: Task, own: OwnCode, rows: TrainingRows, seed: int) -> Self:
-        estimator = cls.suited(_build(recipe.model, task, own), recipe.model.parts["estimator"])
+    def fit(cls, recipe: Recipe, task: Task, rows: TrainingRows, seed: int) -> Self:
+        estimator = cls.suited(_build(recipe.model, task), recipe.model.parts["estimator"])
         for key, value in estimator.get_params().items():
             if key.endswith("random_state") and value is None:
                 estimator.set_params(**{key: seed})
@@ -108,10 +107,10 @@ class Classifier(FittedEstimator):
 KINDS = {"regressor": FittedEstimator, "classifier": Classifier}  # by `Task.estimator_kind`
 
 
-def _build(settings: Model, task: Task, own: OwnCode) -> Any:
+def _build(settings: Model, task: Task) -> Any:
     name = settings.parts["estimator"]
-    part = find_part("estimator", name, own)
-    options = options_for("estimator", settings, own)
+    part = find_part("estimator", name)
+    options = options_for("estimator", settings)
     weights = options.get("class_weight")
     if isinstance(weights, dict):  # a sweep file's keys are all text
         options["class_weight"] = {int(key) if str(key).isdecimal() else key: value for key, value in weights.items()}

@@ -7,7 +7,7 @@ import skops.io
 from sklearn.base import BaseEstimator
 
 from alzray.errors import InputError, require_extra
-from alzray.models.own import OwnCode, cause_of
+from alzray.models.own import OwnCode, as_input_error
 from alzray.models.parts import find_part
 
 # Beside what skops trusts itself: scikit-learn's estimators, and NumPy's and Python's plain types.
@@ -52,24 +52,21 @@ def load_estimator(content: bytes, name: str, own: OwnCode) -> Any:
     if name == "xgboost":
         require_extra("xgboost", "To load a saved XGBoost model", "xgboost")
     trusted = set(TRUSTED_TYPES)
-    named = ":" in name and find_part("estimator", name, own)
+    named = ":" in name and find_part("estimator", name)
     if isinstance(named, type) and issubclass(named, BaseEstimator):
         trusted.add(f"{named.__module__}.{named.__name__}")
     modules = {*TRUSTED_MODULES, *own.modules}
-    try:
+    with as_input_error(
+        f"A saved {name} cannot be loaded. Install the versions of skops and its library that saved it."
+    ):
         found = skops.io.get_untrusted_types(data=content)
         refused = [kind for kind in found if kind not in trusted and not _is_defined_in(modules, kind)]
-        if not refused:
-            return skops.io.loads(content, trusted=found)
-    except Exception as error:  # from skops, or from the estimator's library
-        raise InputError(
-            f"A saved {name} cannot be loaded ({cause_of(error)}). Install the versions of skops and of its library "
-            "that trained it."
-        ) from None
-    raise InputError(
-        f"A saved {name} holds {', '.join(refused)}, which cannot be loaded safely. An estimator may keep "
-        "numbers, text, arrays, scikit-learn's objects, and classes and functions of your own modules."
-    )
+        if refused:
+            raise InputError(
+                f"A saved {name} holds {', '.join(refused)}, which cannot be loaded safely. An estimator may keep "
+                "numbers, text, arrays, scikit-learn's objects, and classes and functions of your own modules."
+            )
+        return skops.io.loads(content, trusted=found)
 
 
 def _is_defined_in(modules: set[str], kind: str) -> bool:

@@ -20,13 +20,12 @@ from alzray.models.starting_weights import Weights
 def build_model(
     recipe: Recipe, shape: Shape, pretrained: Weights | None = None, own: OwnCode = NO_CODE, seed: int = 0
 ) -> nn.Module:
-    for path in own.parts:  # what a module draws as it is imported must not change the weights
-        own.load(path)
+    own.install()  # before the seed, so that what a module draws as it is imported does not change the weights
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         if recipe.model.network:
-            return build_own_part("network", recipe.model, own, shape=shape)
-        return MultimodalNetwork(recipe, shape, pretrained or {}, own)
+            return build_own_part("network", recipe.model, shape=shape)
+        return MultimodalNetwork(recipe, shape, pretrained or {})
 
 
 def count_flops(model: nn.Module, *arguments: Tensor) -> int:

@@ -14,7 +14,6 @@ from torch import Tensor, nn
 
 from alzray.config.recipe import Recipe
 from alzray.models.encoders import ENCODERS, Logits, Tokens
-from alzray.models.own import OwnCode
 from alzray.models.own_parts import OwnFusion
 from alzray.models.padding import IgnoringPadding, real_slices
 from alzray.models.parts import find_part
@@ -28,12 +27,12 @@ class MultimodalNetwork(nn.Module):
     encoder: Any
     fusion: Any
 
-    def __init__(self, recipe: Recipe, shape: Shape, pretrained: Weights, own: OwnCode) -> None:
+    def __init__(self, recipe: Recipe, shape: Shape, pretrained: Weights) -> None:
         super().__init__()
         settings = recipe.model
         self.padded = shape.padded
         sides = shape.image[-3:] if recipe.uses_volumes else shape.image[-2:]
-        self.backbone = make_backbone(recipe, sides, pretrained, own)
+        self.backbone = make_backbone(recipe, sides, pretrained)
         if settings.cbam:
             self.backbone.add_cbam(self.backbone.layers)
         self.pooling = self.encoder = self.fusion = None
@@ -41,7 +40,7 @@ class MultimodalNetwork(nn.Module):
             self.pooling = POOLINGS[settings.pooling](self.backbone.width)
         if recipe.uses_clinical:
             self.encoder = ENCODERS[recipe.clinical.encoder](shape.clinical, recipe)
-            fusion = partial(OwnFusion, own=own) if ":" in settings.fusion else find_part("fusion", settings.fusion)
+            fusion = OwnFusion if ":" in settings.fusion else find_part("fusion", settings.fusion)
             self.fusion = fusion(settings, self.backbone, self.encoder.width)
 
         widths = ((self.fusion or self.backbone).width, *settings.hidden, shape.classes)
@@ -50,16 +49,16 @@ class MultimodalNetwork(nn.Module):
             self.head.extend([nn.Dropout(settings.dropout), nn.Linear(*pair), nn.ReLU()])
         del self.head[-1]
 
-        # A random head would scramble a fitted regression. So the answer starts as the regression's, and the head
-        # learns what to add to it. Late fusion adds the two itself.
-        has_regression = isinstance(self.encoder, Logits)
+        # A random head would scramble a fitted regression. So the answer starts as the regression's, whose logits pass
+        # by the head, and the head learns what to add to it.
+        self.shortcut = None
+        if isinstance(self.encoder, Logits):
+            self.shortcut = nn.Buffer(torch.ones(()), persistent=settings.fusion != "late")  # as saved models have it
         # A linear head on fixed features has no symmetry to break, and would take epochs to forget a random start.
         has_fixed_features = recipe.uses_images and not any(one.requires_grad for one in self.backbone.parameters())
-        if has_regression or (has_fixed_features and not settings.hidden):
+        if self.shortcut is not None or (has_fixed_features and not settings.hidden):
             for weight in self.head[-1].parameters():
                 nn.init.zeros_(weight)
-        # The weight with which the regression's logits pass by the head.
-        self.shortcut = nn.Buffer(torch.ones(())) if has_regression and settings.fusion != "late" else None
 
     def forward(self, images: Tensor, clinical: Tensor) -> Tensor:
         tokens = self.tokens(clinical)
@@ -93,7 +92,7 @@ class MultimodalNetwork(nn.Module):
     def classify(self, pooled: Tensor, tokens: Tokens | None) -> Tensor:
         if not tokens:
             return self.head(pooled)
-        logits = self.fusion.decide(self.head(self.fusion.join(pooled, tokens)), tokens)
+        logits = self.head(self.fusion.join(pooled, tokens))
         if self.shortcut is None:
             return logits
         return logits + self.shortcut * tokens.pooled()

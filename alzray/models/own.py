@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from os.path import normpath
+from os.path import normpath, realpath
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -26,7 +26,7 @@ class OwnCode:
     """All of a recipe's parts that are the user's, with their modules and data files. It may have none.
 
     Example:
-        `OwnCode.find(["gated:Gated"], [Path("sweeps")], ["prior.npy"]).load("gated:Gated")` is the class.
+        After `OwnCode.find(["gated:Gated"], [Path("sweeps")], ["prior.npy"]).install()`, `find_part` finds the class.
     """
 
     parts: dict[str, dict[str, Path]]  # by `module:name`: its module, and the user's own that it imports
@@ -90,11 +90,15 @@ class OwnCode:
     def sources(self) -> list[str]:
         return [self._source(file) for file in self.modules.values() if file.suffix == ".py"]
 
-    def load(self, path: str) -> Any:
-        """Imports one of the parts from the very files that were fingerprinted, whatever has happened to them since."""
-        COPIES.install(digest(self.digests, sorted(self.contents)), self.contents, self.modules)
-        module, name = path.split(":")
-        return getattr(importlib.import_module(module), name)
+    def install(self) -> None:
+        """Imports the parts' modules from the very files that were fingerprinted, whatever has happened to them since.
+
+        Call it in each process, before `find_part`.
+        """
+        if self.parts:
+            COPIES.install(digest(self.digests, sorted(self.contents)), self.contents, self.modules)
+        for path in self.parts:
+            importlib.import_module(_module_of(path))
 
     @contextmanager
     def refusing_exit(self) -> Iterator[None]:
@@ -111,18 +115,15 @@ class OwnCode:
 
     @contextmanager
     def checked(self) -> Iterator[None]:
-        """Surrounds a first use. Raises InputError for any error, and for a module or file outside the fingerprint."""
+        """Installs it for a first use. Raises InputError for any error, and for a module or file that it lacks."""
         if not self.parts:
             yield
             return
         imported = set(sys.modules)
         try:
-            with self.refusing_exit(), noting_reads() as read:
+            with as_input_error(f"{self} does not run."), self.refusing_exit(), noting_reads() as read:
+                self.install()
                 yield
-        except InputError:
-            raise
-        except Exception as error:
-            raise InputError(f"{self} does not run. {cause_of(error)}") from None
         finally:
             unseen = sorted(filter(self._is_unseen, sys.modules.keys() - imported))
             unimport(unseen)
@@ -154,9 +155,8 @@ class OwnCode:
         before = list(sys.path)
         sys.path[:] = map(str, self.search)
         try:
-            for path in self.parts:
-                with suppress(InputError), self.checked():  # it may well fail, while its imports are not all copied
-                    self.load(path)
+            with suppress(InputError), self.checked():  # it may well fail, while its imports are not all copied
+                pass
             return [COPIES.original(Path(entry).resolve()) for entry in sys.path]
         finally:
             # What a library added on its first import has to stay.
@@ -176,16 +176,22 @@ class OwnCode:
 NO_CODE = OwnCode({}, [], [], {}, [])
 
 
-def cause_of(error: Exception) -> str:
-    """An error of a library or of the user's code on one line, with the user's paths in place of the copy's."""
-    text = str(error)
-    if isinstance(error, SyntaxError):
-        text = f"{error.filename}, line {error.lineno}: {error.msg}"
-    text, from_copy = re.subn(rf"{re.escape(str(COPIES.folder))}/\w+", "", " ".join(text.split()))
-    cause = f"{type(error).__name__}: {text[:300]}"
-    if from_copy and isinstance(error, OSError):
-        return f"{cause}. The model runs from a copy of its files: list those that it reads in model.files."
-    return cause
+@contextmanager
+def as_input_error(problem: str) -> Iterator[None]:
+    """Turns a library's or the user's error into one line, with the user's paths in place of the copy's."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        text = str(error)
+        if isinstance(error, SyntaxError):
+            text = f"{error.filename}, line {error.lineno}: {error.msg}"
+        text, from_copy = re.subn(rf"{re.escape(str(COPIES.folder))}/\w+", "", " ".join(text.split()))
+        problem += f" {type(error).__name__}: {text[:300]}"
+        if from_copy and isinstance(error, OSError):
+            problem += ". The model runs from a copy of its files: list those that it reads in model.files."
+        raise InputError(problem) from None
 
 
 def _module_of(path: str) -> str:
@@ -195,7 +201,7 @@ def _module_of(path: str) -> str:
 def _file_of_part(path: str, folders: Sequence[Path]) -> Path:
     file = module_file(_module_of(path), search_path(folders))
     if not file:
-        places = " or ".join({str(folder.resolve()): None for folder in folders})
+        places = " or ".join(sorted(set(map(realpath, folders))))
         raise InputError(f"{path} names the module {_module_of(path)}, which is not in {places}, nor installed.")
     return file
 

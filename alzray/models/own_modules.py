@@ -6,7 +6,6 @@ import sys
 import sysconfig
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache, partial
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
@@ -55,14 +54,13 @@ def own_modules(module: str, scripts: Sequence[Path], search: Sequence[Path]) ->
         if script.parent in search:
             waiting.add(script.stem)
 
-    is_own_here = cache(partial(is_own, search=search))
     files = {}
     seen = {""}
     while waiting:
         name = waiting.pop()
         seen.add(name)
         first = name.partition(".")[0]
-        if first == top or (first and is_own_here(first)):  # the part's package counts even where it is installed
+        if first == top or (first and is_own(first, search)):  # the part's package counts even where it is installed
             parent = name.rpartition(".")[0]
             waiting.add(parent)
             file = module_file(name, search)

@@ -8,7 +8,7 @@ from alzray.errors import InputError
 from alzray.models.backbones import Backbone, Sides
 from alzray.models.encoders import Tokens
 from alzray.models.fusions import Fusion
-from alzray.models.own import OwnCode
+from alzray.models.own import as_input_error
 from alzray.models.parts import build_own_part
 from alzray.models.shape import Shape
 
@@ -18,11 +18,11 @@ class OwnBackbone(Backbone):
 
     dimensions = (2, 3)
 
-    def __init__(self, settings: Model, sides: Sides, own: OwnCode) -> None:
+    def __init__(self, settings: Model, sides: Sides) -> None:
         super().__init__(settings.backbone, sides)
         # It is told nothing of the task or the table, so that all fits can share its frozen outputs.
         shape = Shape(classes=0, size=sides[-1], clinical=0, image=(1, *sides))
-        self.net = build_own_part("backbone", settings, own, shape=shape)
+        self.net = build_own_part("backbone", settings, shape=shape)
         expected = f"a feature map of (batch, channels, and {len(sides)} sides)"
         self.width = _output_width(self.name, self.net, expected, 2 + len(sides), images=shape.image)
 
@@ -33,9 +33,9 @@ class OwnBackbone(Backbone):
 class OwnFusion(Fusion):
     """`Class(image_width, clinical_width, **options)`, whose `forward(image, clinical)` returns one vector."""
 
-    def __init__(self, settings: Model, backbone: Backbone, token_width: int, own: OwnCode) -> None:
+    def __init__(self, settings: Model, backbone: Backbone, token_width: int) -> None:
         super().__init__(settings, backbone, token_width)
-        self.net = build_own_part("fusion", settings, own, image_width=self.width, clinical_width=token_width)
+        self.net = build_own_part("fusion", settings, image_width=self.width, clinical_width=token_width)
         self.width = _output_width(
             settings.fusion, self.net, "(batch, width)", 2, image=(self.width,), clinical=(token_width,)
         )
@@ -48,10 +48,8 @@ class OwnFusion(Fusion):
 def _output_width(name: str, module: nn.Module, expected: str, axes: int, **shapes: tuple[int, ...]) -> int:
     """Calls a part on two samples of these shapes. Raises InputError unless it returns a tensor with so many axes."""
     call = f"forward({', '.join(shapes)})"
-    try:
+    with as_input_error(f"{name} does not run as {call}."):
         output = module.eval()(*(torch.ones(2, *shape) for shape in shapes.values()))
-    except TypeError as error:
-        raise InputError(f"{name} cannot be called as {call}: {error}") from None
     module.train()
     if not isinstance(output, Tensor) or output.ndim != axes or len(output) != 2:
         found = getattr(output, "shape", type(output))

@@ -10,7 +10,7 @@ from torch import nn
 from alzray.config.recipe import Model
 from alzray.discovery import classes_in_module
 from alzray.errors import InputError, suggest
-from alzray.models.own import NO_CODE, OwnCode
+from alzray.models.own import as_input_error
 
 FROM_TIMM = "from_timm"  # the backbone of every name that has no file
 
@@ -21,21 +21,16 @@ def built_in_names(setting: str) -> list[str]:
     return [module.name for module in pkgutil.iter_modules(package.__path__) if module.name != FROM_TIMM]
 
 
-def find_part(setting: str, name: str, own: OwnCode = NO_CODE) -> Any:
-    """What a setting names: the user's class or function, an installed one, or else our class or module.
+def find_part(setting: str, name: str) -> Any:
+    """What a setting names: another's class or function, or else our class or module.
 
     Args:
         setting: `backbone`, `fusion`, `estimator`, `network` or `loss`.
-        name: Its value.
-        own: The recipe's code, from whose copy the user's parts are imported.
+        name: Its value. For a part of the user's, `OwnCode.install` comes first.
     """
-    if name in own.parts:
-        return own.load(name)
     if ":" in name:
-        try:
+        with as_input_error(f"{name} does not run, since it cannot be imported. Correct the {setting}, or install it."):
             return pkgutil.resolve_name(name)
-        except (ImportError, AttributeError) as error:
-            raise InputError(f"{name} cannot be imported ({error}). Correct model.{setting}, or install it.") from None
     names = built_in_names(setting)
     if name not in names:
         if setting != "backbone":
@@ -47,29 +42,24 @@ def find_part(setting: str, name: str, own: OwnCode = NO_CODE) -> Any:
     return next(iter(classes_in_module(module, nn.Module)), import_module(module))
 
 
-def options_for(setting: str, settings: Model, own: OwnCode) -> dict[str, Any]:
+def options_for(setting: str, settings: Model) -> dict[str, Any]:
     """One part's share of `model.options`: those that its constructor names, and for the last part all the rest."""
-    if len(settings.option_takers) == 1:
-        return dict(settings.options)
-    named = {
-        one: inspect.signature(find_part(one, name, own)).parameters.keys() for one, name in settings.own_parts.items()
+    is_last = setting == settings.option_takers[-1]  # it refuses an option that it does not know
+    named = {one: inspect.signature(find_part(one, name)).parameters for one, name in settings.own_parts.items()}
+    return {
+        option: value
+        for option, value in settings.options.items()
+        if option in named.get(setting, ()) or (is_last and option not in named.get("backbone", ()))
     }
-    taken = set(named.get(setting, ()))
-    if setting == settings.option_takers[-1]:  # it refuses those that it does not know
-        taken |= settings.options.keys() - set().union(*named.values())
-    return {option: value for option, value in settings.options.items() if option in taken}
 
 
-def build_own_part(setting: str, settings: Model, own: OwnCode, **arguments: Any) -> nn.Module:
+def build_own_part(setting: str, settings: Model, **arguments: Any) -> nn.Module:
     """Builds the user's backbone, fusion or network. `arguments` are passed by position, and named in an error."""
     name = settings.parts[setting]
-    part = find_part(setting, name, own)
-    options = options_for(setting, settings, own)
-    try:
+    part = find_part(setting, name)
+    options = options_for(setting, settings)
+    with as_input_error(f"{name} must take ({', '.join(arguments)}), and then its model.options."):
         inspect.signature(part).bind(*arguments.values(), **options)
-    except TypeError as error:
-        call = f"{name.partition(':')[2]}({', '.join([*arguments, *(f'{option}=…' for option in options)])})"
-        raise InputError(f"{name} cannot be built as {call}: {error}. Correct it, or model.options.") from None
     module = part(*arguments.values(), **options)
     if not isinstance(module, nn.Module):
         raise InputError(f"{name} is no torch.nn.Module, which model.{setting} must be.")

@@ -12,7 +12,7 @@ from alzray.config.recipe import RANDOM, Model, Recipe
 from alzray.errors import InputError
 from alzray.models.backbones import Backbone, Sides
 from alzray.models.frozen import FrozenBackbone
-from alzray.models.own import NO_CODE, OwnCode
+from alzray.models.own import as_input_error
 from alzray.models.own_parts import OwnBackbone
 from alzray.models.parts import find_part
 from alzray.models.pretrained import weights_source
@@ -33,34 +33,36 @@ def has_fixed_frozen_outputs(recipe: Recipe) -> bool:
     return is_frozen(recipe.model) and (augmentation.views is not None or not augmentation.changes_images)
 
 
-def make_backbone(recipe: Recipe, sides: Sides, pretrained: Weights, own: OwnCode) -> Backbone:
+def make_backbone(recipe: Recipe, sides: Sides, pretrained: Weights) -> Backbone:
     """Builds a recipe's backbone. Without `pretrained`, it draws its weights."""
     settings = recipe.model
     name = settings.backbone
     if name == "voxels":
         raise InputError("`model.backbone: voxels` is read by an estimator. Set model.estimator: ridge, or another.")
-    if pretrained or ":" in name:
-        backbone = _unloaded(settings, sides, own)
+    if pretrained:
+        backbone = _unloaded(settings, sides)
+        backbone.load_state_dict({name: torch.tensor(values) for name, values in pretrained.items()})
+    elif ":" in name:
+        backbone = OwnBackbone(settings, sides)
     else:
         backbone = find_part("backbone", name)(name, sides)
-    if pretrained:
-        backbone.load_state_dict({name: torch.tensor(values) for name, values in pretrained.items()})
     if settings.freeze and is_frozen(settings):
         return FrozenBackbone(backbone, settings.freeze, in_float32=has_fixed_frozen_outputs(recipe))
     return backbone
 
 
-def starting_weights(settings: Model, sides: Sides, file: Path | None, own: OwnCode = NO_CODE) -> Weights:
+def starting_weights(settings: Model, sides: Sides, file: Path | None) -> Weights:
     """A file's weights. Without one they are random: always the same for ours, and as seeded for a user's."""
-    backbone = _unloaded(settings, sides, own)
+    backbone = _unloaded(settings, sides)
     if file:
-        load_weights(backbone, file)
+        with as_input_error(f"{settings.backbone} does not run with these weights."):
+            load_weights(backbone, file)
     return {name: values.numpy() for name, values in backbone.state_dict().items()}
 
 
-def _unloaded(settings: Model, sides: Sides, own: OwnCode) -> Backbone:
+def _unloaded(settings: Model, sides: Sides) -> Backbone:
     if ":" in settings.backbone:
-        return OwnBackbone(settings, sides, own)
+        return OwnBackbone(settings, sides)
     return copy.deepcopy(_seeded(settings.backbone, sides))  # drawing weights takes longer than copying them
 
 

@@ -4,12 +4,15 @@ Under an L2 penalty the weights lie in the span of the training rows. So each fi
 span, of which there are no more than scans, and gives exactly the model that it would give on the voxels.
 """
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
+from sklearn.model_selection import PredefinedSplit
 from sklearn.svm import SVR, LinearSVC
 from sklearn.utils.class_weight import compute_sample_weight
 
@@ -100,11 +103,10 @@ def _span(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return vectors[:, kept] * lengths, (vectors[:, kept] / lengths).T
 
 
-def _even_folds(targets: np.ndarray, subjects: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+def _even_folds(targets: np.ndarray, subjects: np.ndarray) -> list[Any]:
     """Subjects are dealt out in the order of their targets, so that each fold has the whole range."""
     ranks = pd.Series(targets).groupby(subjects).mean().rank(method="first")
-    folds = ranks[subjects].to_numpy() % FOLDS
-    return [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in np.unique(folds)]
+    return list(PredefinedSplit(ranks[subjects] % FOLDS).split())
 
 
 def _losses(model: object, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -16,14 +15,14 @@ from alzray.config.recipe import Recipe
 from alzray.errors import InputError
 from alzray.inputs.bag import spread_over
 from alzray.inputs.frozen import FrozenInput
-from alzray.inputs.input import CLINICAL, IMAGES, Input, under
+from alzray.inputs.input import CLINICAL, IMAGES, under
 from alzray.inputs.samples import ScanData
 from alzray.machine import usable_memory
 from alzray.models.description import backbone_parts, estimator_parts
 from alzray.models.estimator import KINDS, FittedEstimator, TrainingRows
 from alzray.models.estimator_privacy import forget_sample_weights, subjects_kept
 from alzray.models.feature_scaler import FeatureScaler
-from alzray.models.own import OwnCode, cause_of
+from alzray.models.own import as_input_error
 from alzray.models.starting_weights import is_frozen, make_backbone
 from alzray.models.voxel_model import fit_on_voxels
 from alzray.runs.fit_folder import SavedModel
@@ -58,9 +57,8 @@ class EstimatorModel(FittedModel):
     def measure(self, trial: Trial, arguments: list[Tensor]) -> ModelSize:
         if self.recipe.model.backbone == "voxels":
             return ModelSize(self.shape, frozen_bytes=arguments[0][0].nbytes)
-        with trial.probing():
-            backbone = make_backbone(self.recipe, self.images.sides, trial.pretrained, self.own)
-            size = trial.size_of_frozen(self.shape, backbone)
+        backbone = make_backbone(self.recipe, self.images.sides, trial.pretrained)
+        size = trial.size_of_frozen(self.shape, backbone)
         return size._replace(backbone_parts=tuple(backbone_parts(backbone, self.recipe.model)))
 
     @staticmethod
@@ -76,23 +74,18 @@ class EstimatorModel(FittedModel):
         # A class that we do not know gets all subjects and columns, since it may need as many as a fit has.
         rows = _trial_rows(trial, width, is_whole=":" in name)
         task = trial.plan.task
-        problem = f"{name} does not run with these model.options."
-        with repeatable(), own.checked():
-            try:
-                fitted = _fit(recipe, task, own, rows, seed=0)
-                predictions = again = fitted.predictions(rows.values, task)
-                if ":" in name:
-                    from alzray.models.estimator_file import dump_estimator, load_estimator
+        with repeatable(), own.checked(), as_input_error(f"{name} does not run with these model.options."):
+            fitted = _fit(recipe, task, rows, seed=0)
+            predictions = fitted.predictions(rows.values, task)
+            if ":" in name:
+                from alzray.models.estimator_file import dump_estimator, load_estimator
 
-                    problem = f"{name} cannot be saved with skops, and alzray writes no pickle."
-                    loaded = load_estimator(dump_estimator(fitted.estimator), name, own)
-                    again = replace(fitted, estimator=loaded).predictions(rows.values, task)
-            except InputError:
-                raise
-            except Exception as error:  # each library has its own
-                raise InputError(f"{problem} {cause_of(error)}") from None
-        if not np.allclose(again, predictions, atol=1e-6):
-            raise InputError(f"{name} predicts otherwise after saving and loading. Keep all its state in attributes.")
+                with as_input_error(f"{name} cannot be saved with skops, and alzray writes no pickle."):
+                    fitted.estimator = load_estimator(dump_estimator(fitted.estimator), name, own)
+                    if not np.allclose(fitted.predictions(rows.values, task), predictions, atol=1e-6):
+                        raise InputError(
+                            f"{name} predicts otherwise after saving and loading. Keep all its state in attributes."
+                        )
         return trial.size.backbone_behaviour + summary(predictions)
 
     @staticmethod
@@ -102,12 +95,13 @@ class EstimatorModel(FittedModel):
         return Step("fitting the estimator", len(trial.plan.scans), VOXEL_BYTES * math.prod(trial.images.sides))
 
     @staticmethod
-    def training_images(trial: Trial) -> Input:
-        return trial.frozen_input("Use a narrower backbone.") if is_frozen(trial.recipe.model) else trial.images
+    def fix_for_frozen_outputs(recipe: Recipe) -> str:
+        return "Use a narrower backbone."
 
     def fit(self, fit: FitInputs, stream: DeviceStream, ranks: Ranks, report: Report) -> Iterator[None]:
         report(FitEvent(fit.key))
         yield
+        self.own.install()
         started = time.monotonic()
         clinical = fit.train.arrays[CLINICAL].values
         features = self.features(fit.train)
@@ -116,7 +110,7 @@ class EstimatorModel(FittedModel):
         else:
             self.scaler = FeatureScaler.of_features(features)
         train = TrainingRows(self.scaler.rows(clinical, features), fit.train.arrays[TARGET].values, fit.train_subjects)
-        self.fitted = _fit(self.recipe, self.task, self.own, train, seed=fit.entropy[0])
+        self.fitted = _fit(self.recipe, self.task, train, seed=fit.entropy[0])
         self.backbone_parts = fit.backbone_parts
         facts = {"epochs": 1, "best_epoch": 1, "seconds": time.monotonic() - started, "parts": self.describe()}
         saved = None
@@ -176,10 +170,10 @@ class EstimatorModel(FittedModel):
         return self.fitted.parts + self.backbone_parts
 
 
-def _fit(recipe: Recipe, task: Task, own: OwnCode, rows: TrainingRows, seed: int) -> FittedEstimator:
+def _fit(recipe: Recipe, task: Task, rows: TrainingRows, seed: int) -> FittedEstimator:
     if recipe.model.is_linear_on_voxels:
         return fit_on_voxels(recipe, task, rows)
-    return KINDS[task.estimator_kind].fit(recipe, task, own, rows, seed)
+    return KINDS[task.estimator_kind].fit(recipe, task, rows, seed)
 
 
 def _trial_rows(trial: Trial, width: int, *, is_whole: bool) -> TrainingRows:

@@ -3,7 +3,7 @@
 import socket
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -11,7 +11,7 @@ import pandas as pd
 
 from alzray.config.part import Part
 from alzray.config.recipe import Recipe
-from alzray.inputs.input import Input
+from alzray.inputs.input import CLINICAL, Input
 from alzray.inputs.samples import Samples, ScanData
 from alzray.models.own import OwnCode
 from alzray.models.shape import Shape
@@ -46,7 +46,7 @@ class SampleSet:
     arrays: dict[str, SampleArray]  # by each input's name, and TARGET
 
     def __len__(self) -> int:
-        return len(self.arrays[TARGET].rows)
+        return len(self.arrays[CLINICAL].rows)
 
     def values(self, name: str) -> np.ndarray:
         """A copy of one array, with a row per sample."""
@@ -70,9 +70,7 @@ class FitInputs:
     validation: SampleSet
     held_out: SampleSet
     held_out_rows: pd.DataFrame  # what each held-out sample is, for its predictions
-    train_subjects: np.ndarray = field(
-        default_factory=lambda: np.empty(0)
-    )  # a number per training scan, equal for one subject's
+    train_subjects: np.ndarray  # a number per training scan, equal for one subject's
     pretrained: Weights | None = None
     flops: int = 0  # of one sample forward, through the whole network
     backbone_parts: tuple[Part, ...] = ()  # of an estimator, whose worker never builds its backbone

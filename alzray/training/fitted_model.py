@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
     from alzray.training.volume_memory import Step
 
 
-class FittedModel:
+class FittedModel(ABC):
     """A model with its preprocessing: a network, an estimator or an automatic baseline. `fit` or `load` fills it.
 
     A baseline needs no worker and no trial, and is not explained. It leaves out the methods for those.
@@ -68,8 +69,8 @@ class FittedModel:
         raise NotImplementedError
 
     @staticmethod
-    def training_images(trial: Trial) -> Input:
-        """The image input as its fits read it."""
+    def fix_for_frozen_outputs(recipe: Recipe) -> str:
+        """What to do if memory cannot hold the frozen layers' outputs. Empty if it computes them at each step."""
         raise NotImplementedError
 
     # Fitting, saving and loading
@@ -81,12 +82,13 @@ class FittedModel:
         """
         raise NotImplementedError
 
+    @abstractmethod
     def save(self) -> SavedModel:
         """The model as JSON, safetensors and skops, and never as a pickle."""
-        raise NotImplementedError
 
     def load(self, saved: SavedModel) -> None:
         """Reads what `save` wrote beside model.json."""
+        raise NotImplementedError
 
     @property
     def card(self) -> str:
@@ -124,11 +126,11 @@ class FittedModel:
         """The model on one scan, as Grad-CAM, SHAP and the maps of weights need it."""
         raise NotImplementedError
 
+    @abstractmethod
     def describe(self) -> tuple[Part, ...]:
         """What was built, for the methods."""
-        raise NotImplementedError
 
 
 def model_class(recipe: Recipe) -> type[FittedModel]:
     """The class that fits a recipe. Only its module is imported, so a network's worker is spared scikit-learn."""
-    return classes_in_module(f"alzray.training.{recipe.model.kind}_model", FittedModel)[0]
+    return classes_in_module(f"alzray.training.{recipe.model.kind}_model", FittedModel)[0]  # type: ignore[type-abstract]

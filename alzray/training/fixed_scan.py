@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -34,9 +33,7 @@ class NotApplicableError(Exception):
 class FixedScan:
     """What the clinical values cannot change is computed once, and not again for each row."""
 
-    def __init__(self, model: Any, scan: ScanData) -> None:
-        self.model = model
-        self.scan = scan
+    model: Any
 
     def predictions(self, values: pd.DataFrame) -> np.ndarray:
         """(rows, columns): the scan's predictions, were each row of the table this subject's."""
@@ -65,7 +62,11 @@ class FixedScan:
 
 
 class NetworkOnScan(FixedScan):
-    model: NetworkModel
+    def __init__(self, model: NetworkModel, scan: ScanData) -> None:
+        self.model = model
+        self.scan = scan
+        self.network: Any = model.network
+        self.images = model.images.tensor(model.images.transform(scan), model.device)
 
     @torch.no_grad()
     def predictions(self, values: pd.DataFrame) -> np.ndarray:
@@ -80,12 +81,12 @@ class NetworkOnScan(FixedScan):
 
     def differentiable(self) -> tuple[Any, Tensor, Tensor]:
         clinical = self._tensor(self.model.inputs[-1].transform(self.scan))
-        return self.model.network, self._images, clinical.repeat_interleave(len(self._images), 0)
+        return self.network, self.images, clinical.repeat_interleave(len(self.images), 0)
 
     def _logits(self, clinical: Tensor) -> Tensor:
         """For each row in turn, those of every sample."""
-        network: Any = self.model.network
-        images = self._images
+        network = self.network
+        images = self.images
         count = len(images)
         batches = clinical.split(max(1, MOST_PIXELS // images.numel()))
         if self.model.recipe.model.network:  # the user's, of which nothing can be computed once
@@ -100,23 +101,28 @@ class NetworkOnScan(FixedScan):
         return self.model.inputs[-1].tensor(clinical, self.model.device)
 
     @cached_property
-    def _images(self) -> Tensor:
-        return self.model.images.tensor(self.model.images.transform(self.scan), self.model.device)
-
-    @cached_property
     def _pooled(self) -> Tensor:
-        network: Any = self.model.network
-        return network.image_vector(self._images, None)
+        return self.network.image_vector(self.images, None)
 
 
 class EstimatorOnScan(FixedScan):
-    model: EstimatorModel
+    def __init__(self, model: EstimatorModel, scan: ScanData) -> None:
+        self.model = model
+        self.fitted = model.fitted
+        features = model.features(model.arrays(scan))
+        self.features = model.scaler.rows(features[:, :0], features)
+        if model.recipe.model.is_linear_on_voxels:  # the image goes into the intercept, and not into every row
+            self.fitted = copy.deepcopy(model.fitted)
+            linear = self.fitted.estimator
+            linear.coef_, of_voxels = np.split(linear.coef_, [-features.size], axis=1)
+            linear.intercept_ = linear.intercept_ + of_voxels @ self.features[0]
+            linear.n_features_in_ -= features.size
+            self.features = features[:, :0]
 
     def predictions(self, values: pd.DataFrame) -> np.ndarray:
-        fitted, features = self._with_features
-        parts = self._clinical(values, max(1, MOST_PIXELS // max(1, features.size)))
-        rows = (np.hstack([part, features.repeat(len(part), axis=0)]) for part in parts)
-        return np.concatenate([fitted.predictions(some, self.model.task) for some in rows])
+        parts = self._clinical(values, max(1, MOST_PIXELS // max(1, self.features.size)))
+        rows = (np.hstack([part, self.features.repeat(len(part), axis=0)]) for part in parts)
+        return np.concatenate([self.fitted.predictions(some, self.model.task) for some in rows])
 
     def weights(self, directions: np.ndarray) -> np.ndarray:
         fitted = self.model.fitted
@@ -131,17 +137,3 @@ class EstimatorOnScan(FixedScan):
         slopes = np.atleast_2d(estimator.coef_)[:, -len(self.model.scaler.mean) :]
         outputs = list(fitted.classes[-len(slopes) :]) or [0]  # of two classes, only the second has weights
         return directions[:, outputs] @ slopes
-
-    @cached_property
-    def _with_features(self) -> tuple[Any, np.ndarray]:
-        """The estimator, and the scan's scaled columns. A linear one takes the voxels into its intercept instead."""
-        model = self.model
-        features = model.features(model.arrays(self.scan))
-        features = model.scaler.rows(features[:, :0], features)
-        if not model.recipe.model.is_linear_on_voxels:
-            return model.fitted, features
-        linear = copy.copy(model.fitted.estimator)
-        linear.coef_, of_voxels = np.split(linear.coef_, [-features.size], axis=1)
-        linear.intercept_ = linear.intercept_ + of_voxels @ features[0]
-        linear.n_features_in_ -= features.size
-        return replace(model.fitted, estimator=linear), features[:, :0]

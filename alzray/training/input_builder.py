@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from statistics import geometric_mean
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from alzray.training.fit_inputs import TARGET, FitInputs, SampleArray, SampleSet
 from alzray.training.fitted_model import model_class
 from alzray.training.refit import refit_epochs
 from alzray.training.roles import roles_of, with_given_images
-from alzray.training.try_out import Trial
+from alzray.training.try_out import Memo, Trial
 
 # Beyond these, the arrays that were used longest ago are made again when they are needed.
 KEPT_FITTED_BYTES = 2 * 2**30
@@ -46,9 +46,7 @@ class InputBuilder:
         self.plan = plan
         self.run = run
         self._cohort = ScanData.of(plan.cohort, plan.cohort.scans.filter(plan.scan_columns))
-        self._made_by_trials: dict[str, Any] = {}
-        self._trials: dict[str, Trial] = {}
-        self._folds: dict[str, Fold] = {}
+        self._made = Memo()
         self._fitted: dict[str, Built] = {}
         self._shared: dict[str, np.ndarray] = {}
 
@@ -97,10 +95,7 @@ class InputBuilder:
         )
 
     def trial(self, recipe: Recipe, download: bool = True) -> Trial:
-        key = recipe.model_dump_json()
-        if key not in self._trials:
-            self._trials[key] = Trial(recipe, self.plan, self._made_by_trials, download)
-        return self._trials[key]
+        return self._made.once(partial(Trial, recipe, self.plan, self._made, download), recipe.model_dump_json())
 
     def fingerprints(self, recipe: Recipe, download: bool = True) -> dict[str, str]:
         """For the fits' keys: those of what a recipe takes from outside the sweep file."""
@@ -153,10 +148,10 @@ class InputBuilder:
         recipe = trial.recipe
         per_slice = has_sample_per_slice(trial.inputs)
         validates = model_class(recipe).uses_validation_set
-        key = digest(fit.split.fingerprint, fit.features, recipe.control, recipe.image.given, validates, per_slice)
-        if key not in self._folds:
-            self._folds[key] = Fold(fit, self.plan, per_slice=per_slice, validates=validates)
-        return self._folds[key]
+        make = partial(Fold, fit, self.plan, per_slice=per_slice, validates=validates)
+        return self._made.once(
+            make, fit.split.fingerprint, fit.features, recipe.control, recipe.image.given, make.keywords
+        )
 
     def _fit(self, unfitted: Input, fold: Fold) -> Built:
         """Fits an input on the fold's training set, and makes an array for each role."""

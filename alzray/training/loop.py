@@ -90,7 +90,7 @@ class TrainingLoop:
         with torch.no_grad():  # lazy layers make their weights at this first call
             model.eval()(*(batch[:1] for batch in network_arguments(fit.inputs, sample)))
         self.model = model.train()
-        loss = TrainingLoss(fit.recipe.training, fit.task, fit.train.values(TARGET), stream.device, fit.own)
+        loss = TrainingLoss(fit.recipe.training, fit.task, fit.train.values(TARGET), stream.device)
         self.step = TrainingStep(model, fit.recipe, loss, fit.inputs, stream, self.ranks, self.batch_size)
 
     @property

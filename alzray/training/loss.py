@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 from alzray.config.recipe import Training
 from alzray.errors import InputError
-from alzray.models.own import NO_CODE, OwnCode
 from alzray.models.parts import find_part
 from alzray.tasks.classification import balanced_weights
 from alzray.tasks.task import Task
@@ -17,12 +16,10 @@ from alzray.tasks.task import Task
 class TrainingLoss:
     """The validation set is judged by it too, so that early stopping wants what training does."""
 
-    def __init__(
-        self, settings: Training, task: Task, targets: np.ndarray, device: torch.device, own: OwnCode = NO_CODE
-    ) -> None:
+    def __init__(self, settings: Training, task: Task, targets: np.ndarray, device: torch.device) -> None:
         self.task = task
         self.settings = settings
-        self.own = _own_function(settings.loss, own, device) if settings.own_loss else None
+        self.own = _own_function(settings.loss, device) if settings.own_loss else None
         self.class_weights = None
         if settings.class_weights == "balanced":
             self.class_weights = torch.tensor(balanced_weights(targets, task.outputs)).to(device, torch.float32)
@@ -47,9 +44,9 @@ class TrainingLoss:
         return result.expand(count)
 
 
-def _own_function(name: str, own: OwnCode, device: torch.device) -> Any:
+def _own_function(name: str, device: torch.device) -> Any:
     """The user's function, or an instance of their class."""
-    function = find_part("loss", name, own)
+    function = find_part("loss", name)
     if isinstance(function, type):
         function = function()
     if isinstance(function, nn.Module):

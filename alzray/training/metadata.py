@@ -11,9 +11,7 @@ from alzray.models.shape import Shape
 from alzray.runs.records import FORMAT
 from alzray.tasks.task import Calibration, Task
 
-NETWORK = (
-    "model/"  # the prefix of a network's tensors in model.safetensors. The others are its inputs' or an estimator's
-)
+NETWORK = "model/"  # the prefix of a network's tensors in model.safetensors
 
 
 class NetworkCard(BaseModel, frozen=True):

@@ -1,7 +1,6 @@
 """A PyTorch network, ours or the user's: tried out, trained by the loop, saved and used."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,14 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from alzray.config.part import Part
-from alzray.config.recipe import NO_AUGMENTATION
+from alzray.config.recipe import Recipe
 from alzray.errors import InputError
-from alzray.inputs.input import IMAGES, Input, under
+from alzray.inputs.input import IMAGES, under
 from alzray.inputs.samples import ScanData
 from alzray.models.description import network_parts
 from alzray.models.factory import build_model, count_flops
-from alzray.models.starting_weights import has_fixed_frozen_outputs
 from alzray.runs.fit_folder import SavedModel
+from alzray.training.batches import BatchSource, network_arguments
 from alzray.training.checkpoint import Checkpoints, in_writer_thread
 from alzray.training.device import CPU, DeviceStream, best_device
 from alzray.training.events import FitEvent, Report
@@ -48,24 +47,22 @@ class NetworkModel(FittedModel):
     def measure(self, trial: Trial, arguments: list[Tensor]) -> ModelSize:
         recipe = self.recipe
         classes = self.shape.classes
-        pretrained = trial.pretrained
+        network = build_model(recipe, self.shape, trial.pretrained)
+        flops = count_flops(network, *arguments)
+        with torch.no_grad():
+            if getattr(network(*arguments), "shape", None) != (2, classes):
+                raise InputError(f"{recipe.model.network} must return logits of the shape (batch, {classes}).")
+        size = trial.size_of_frozen(self.shape, getattr(network, "backbone", None))
+        if recipe.training.backbone_lr:
+            backbone_weights(network)
         behaviour = ""
-        with trial.probing():
-            network = build_model(recipe, self.shape, pretrained, self.own)
-            flops = count_flops(network, *arguments)
-            with torch.no_grad():
-                if getattr(network(*arguments), "shape", None) != (2, classes):
-                    raise InputError(f"{recipe.model.network} must return logits of the shape (batch, {classes}).")
-            size = trial.size_of_frozen(self.shape, getattr(network, "backbone", None))
-            if recipe.training.backbone_lr:
-                backbone_weights(network)
-            if recipe.model.own_parts:
-                behaviour = probe_network(network, " or ".join(recipe.model.own_parts.values()), *arguments)
-            if recipe.training.own_loss:
-                targets = trial.everyone.targets
-                loss = TrainingLoss(recipe.training, self.task, targets, CPU, self.own)
-                logits = torch.randn(len(targets), classes, generator=torch.Generator())
-                behaviour += summary(loss.summed(logits, torch.tensor(targets)).detach())
+        if recipe.model.own_parts:
+            behaviour = probe_network(network, " or ".join(recipe.model.own_parts.values()), *arguments)
+        if recipe.training.own_loss:
+            targets = trial.everyone.targets
+            loss = TrainingLoss(recipe.training, self.task, targets, CPU)
+            logits = torch.randn(len(targets), classes, generator=torch.Generator())
+            behaviour += summary(loss.summed(logits, torch.tensor(targets)).detach())
         return size._replace(flops=flops, behaviour=behaviour)
 
     @staticmethod
@@ -75,15 +72,11 @@ class NetworkModel(FittedModel):
         return Step("a training step", batch, activation_bytes(trial, batch), 2 * training.workers, uses_gpu=True)
 
     @staticmethod
-    def training_images(trial: Trial) -> Input:
-        """Frozen outputs that memory cannot hold are computed at each step, which gives the same answer."""
-        recipe = trial.recipe
-        if has_fixed_frozen_outputs(recipe) and (recipe.augmentation.view_count > 1 or not trial.frozen_excess):
-            smaller = "raise image.resolution" if recipe.uses_volumes else "lower image.size"
-            return trial.frozen_input(f"Freeze more layers, {smaller}, or set augmentation.views to null.")
-        if has_fixed_frozen_outputs(recipe):
-            return replace(trial.images, recipe=recipe.model_copy(update={"augmentation": NO_AUGMENTATION}))
-        return trial.images
+    def fix_for_frozen_outputs(recipe: Recipe) -> str:
+        if recipe.augmentation.view_count == 1:  # each step then gives the same outputs
+            return ""
+        smaller = "raise image.resolution" if recipe.uses_volumes else "lower image.size"
+        return f"Freeze more layers, {smaller}, or set augmentation.views to null."
 
     def fit(self, fit: FitInputs, stream: DeviceStream, ranks: Ranks, report: Report) -> Iterator[None]:
         """Runs from the fit's checkpoint to its result, or to its next checkpoint."""
@@ -122,17 +115,16 @@ class NetworkModel(FittedModel):
 
     def load(self, saved: SavedModel) -> None:
         self.device = best_device()
-        self.network = build_model(self.recipe, self.shape, own=self.own)
+        self.network = build_model(self.recipe, self.shape)
         self.network.load_state_dict(under(NETWORK, safetensors.torch.load(saved.weights)))
         self.network.to(self.device).eval()
 
     @torch.no_grad()
     def predictions(self, samples: SampleSet) -> np.ndarray:
         size = min(BATCH, max(1, BATCH_PIXELS // samples.arrays[IMAGES].values[0].size))
-        outputs = []
-        for start in range(0, len(samples.arrays[IMAGES].rows), size):
-            rows = {name: array.values[array.rows[start : start + size]] for name, array in samples.arrays.items()}
-            outputs.append(self.network(*(one.tensor(rows[one.name], self.device) for one in self.inputs)))
+        source = BatchSource(samples, self.device)
+        batches = map(source.batch, np.split(np.arange(len(samples)), range(size, len(samples), size)))
+        outputs = [self.network(*network_arguments(self.inputs, batch)) for batch in batches]
         return self.task.predictions(torch.cat(outputs)).cpu().numpy()
 
     def attribute(self, scan: ScanData) -> NetworkOnScan:

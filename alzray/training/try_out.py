@@ -1,7 +1,7 @@
 """A recipe on a plan's cohort. Its model is built and called before any training, so a bad setting shows at once."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from alzray.config.part import Part
-from alzray.config.recipe import Recipe
+from alzray.config.recipe import NO_AUGMENTATION, Recipe
 from alzray.digest import digest
 from alzray.errors import InputError
 from alzray.inputs.frozen import FrozenInput
@@ -19,10 +19,10 @@ from alzray.machine import usable_memory
 from alzray.models.assets import Assets
 from alzray.models.factory import flops_of
 from alzray.models.frozen import FrozenBackbone
-from alzray.models.own import cause_of
+from alzray.models.own import as_input_error
 from alzray.models.parts import options_for
 from alzray.models.shape import Shape
-from alzray.models.starting_weights import Weights, is_frozen, starting_weights
+from alzray.models.starting_weights import Weights, has_fixed_frozen_outputs, is_frozen, starting_weights
 from alzray.plan.fits import Plan
 from alzray.training.fitted_model import model_class
 from alzray.training.probe import repeatable, summary
@@ -43,6 +43,15 @@ class ModelSize(NamedTuple):
     backbone_parts: tuple[Part, ...] = ()  # of an estimator
 
 
+class Memo(dict[str, Any]):
+    def once(self, make: Callable[[], T], *key: object) -> T:
+        """What `make` gave when this key was first asked for."""
+        name = digest(key)
+        if name not in self:
+            self[name] = make()
+        return self[name]
+
+
 class Trial:
     """What a recipe needs of a plan, whatever the fold. Each thing is made when it is first asked for.
 
@@ -53,14 +62,14 @@ class Trial:
         download: Whether weights that this machine lacks may be fetched.
     """
 
-    def __init__(self, recipe: Recipe, plan: Plan, shared: dict[str, Any], download: bool) -> None:
+    def __init__(self, recipe: Recipe, plan: Plan, shared: Memo, download: bool) -> None:
         self.recipe = recipe
         self.plan = plan
         self.shared = shared
         model = recipe.model
         named = (model.parts, model.weights, model.files, recipe.uses_text, recipe.clinical.text_model)
         find = partial(Assets.find, recipe, plan.sweep.path.parent, download=download)
-        self.assets = self._once(find, named, recipe.training.own_loss)
+        self.assets = shared.once(find, named, recipe.training.own_loss)
 
     @cached_property
     def behaviour(self) -> str:
@@ -71,7 +80,7 @@ class Trial:
         recipe = self.recipe
         training = recipe.training
         loss = (training.loss, training.class_weights, bool(training.label_smoothing), bool(training.backbone_lr))
-        return self._once(self._measure, recipe.model, recipe.clinical, recipe.image, recipe.control, loss)
+        return self.shared.once(self._measure, recipe.model, recipe.clinical, recipe.image, recipe.control, loss)
 
     @cached_property
     def inputs(self) -> list[Input]:
@@ -86,7 +95,25 @@ class Trial:
 
     @cached_property
     def training_images(self) -> Input:
-        return model_class(self.recipe).training_images(self)
+        """The images as fits read them: as the frozen layers' outputs, where those are fixed and memory holds them."""
+        recipe = self.recipe
+        images = self.images
+        if not has_fixed_frozen_outputs(recipe):
+            return images
+        size = self.size
+        samples = Samples.of(self.plan.cohort.scans, per_slice=images.per_slice)
+        needed = size.frozen_bytes * recipe.augmentation.view_count * len(samples.owner) / 2**30
+        allowed = FROZEN_SHARE * usable_memory() / 2**30
+        if needed <= allowed:
+            return FrozenInput(
+                recipe, self.assets, source=images, weights=self.pretrained, behaviour=size.backbone_behaviour
+            )
+        fix = model_class(recipe).fix_for_frozen_outputs(recipe)
+        if fix:
+            raise InputError(
+                f"the frozen layers' outputs would take {needed:.1f} GB, and this machine allows {allowed:.1f}. {fix}"
+            )
+        return replace(images, recipe=recipe.model_copy(update={"augmentation": NO_AUGMENTATION}))
 
     @cached_property
     def everyone(self) -> TrainingSet:
@@ -105,13 +132,6 @@ class Trial:
             rows = one.transform(ScanData.of(cohort, cohort.scans.nlargest(1, "slices")))
         return one.tensor(rows[[0, 0]])
 
-    @contextmanager
-    def probing(self) -> Iterator[None]:
-        """Surrounds what may run the user's code, to check it and to make it repeatable."""
-        own = self.assets.own
-        with repeatable() if own.parts else nullcontext(), own.checked():  # a built-in model keeps all threads
-            yield
-
     @cached_property
     def pretrained(self) -> Weights:
         """The backbone's starting weights, where its fits do not each draw their own."""
@@ -119,71 +139,32 @@ class Trial:
         file = self.assets.weights
         if not file and not is_frozen(settings):
             return {}
-        sides = self.images.sides
-        with self.probing() if ":" in settings.backbone else nullcontext():
-            make = partial(starting_weights, settings, sides, file, self.assets.own)
-            return self._once(make, settings.backbone, sides, file, self._backbone_code)
+        make = partial(starting_weights, settings, self.images.sides, file)
+        return self.shared.once(make, settings.stock_backbone or settings, self.images.sides, file)
 
     def size_of_frozen(self, shape: Shape, backbone: nn.Module | None) -> ModelSize:
         """Runs a backbone's frozen part on one sample of noise, if it has one."""
         if not isinstance(backbone, FrozenBackbone):
             return ModelSize(shape)
         images = torch.rand(shape.image, generator=torch.Generator()).view(-1, 1, *backbone.sides)
-        with torch.no_grad():
-            outputs = backbone.frozen_outputs(images)
+        outputs = backbone.frozen_outputs(images)
         flops = flops_of(backbone.frozen_outputs, images)
-        behaviour = self._backbone_code + summary(outputs) if self._backbone_code else ""
+        behaviour = ""
+        if ":" in backbone.name:
+            code = self.assets.own.only([backbone.name]).digests
+            behaviour = digest(code, options_for("backbone", self.recipe.model), summary(outputs))
         return ModelSize(shape, flops, flops, outputs.nbytes, backbone_behaviour=behaviour)
-
-    @property
-    def frozen_excess(self) -> str:
-        """By how much the frozen layers' outputs exceed the memory, as a sentence. Empty if they fit."""
-        samples = Samples.of(self.plan.cohort.scans, per_slice=self.images.per_slice)
-        needed = self.size.frozen_bytes * self.recipe.augmentation.view_count * len(samples.owner) / 2**30
-        allowed = FROZEN_SHARE * usable_memory() / 2**30
-        if needed <= allowed:
-            return ""
-        return f"the frozen layers' outputs would take {needed:.1f} GB, and this machine allows {allowed:.1f}."
-
-    def frozen_input(self, fix: str) -> FrozenInput:
-        """The frozen layers' outputs, in the images' place. Raises InputError with `fix` if they exceed the memory."""
-        if self.frozen_excess:
-            raise InputError(f"{self.frozen_excess} {fix}")
-        behaviour = self.size.backbone_behaviour
-        return FrozenInput(self.recipe, self.assets, source=self.images, weights=self.pretrained, behaviour=behaviour)
-
-    @property
-    def _backbone_code(self) -> str:
-        """A fingerprint of the code and the options of a user's backbone. Empty for ours."""
-        settings = self.recipe.model
-        own = self.assets.own
-        if settings.backbone not in own.parts:
-            return ""
-        return digest(own.only([settings.backbone]).digests, options_for("backbone", settings, own))
-
-    def _once(self, make: Callable[[], T], *key: object) -> T:
-        name = digest(key)
-        if name not in self.shared:
-            self.shared[name] = make()
-        return self.shared[name]
 
     def _measure(self) -> ModelSize:
         recipe = self.recipe
         self._refuse_unsuited_slices()
-        layout = self.images.layout
-        try:
+        with as_input_error(f"{recipe.model.backbone} does not run with these weights at {self.images.extent}."):
             arguments = [self.stand_in(one) for one in self.inputs]
             image, clinical = (batch.shape[1:] for batch in arguments)
             is_padded = recipe.image.input == "bag" and self.plan.cohort.scans["slices"].nunique() > 1
             shape = Shape(self.plan.task.outputs, image[-1], clinical[-1], image, is_padded)
-            return model_class(recipe)(self.everyone.task, self.inputs, shape).measure(self, arguments)
-        except InputError:
-            raise
-        except Exception as error:  # from timm or a weights file
-            size = f"on {layout.grid}" if layout else f"at {recipe.image.size} px"
-            raise InputError(
-                f"{recipe.model.backbone} does not run with these weights {size}. {cause_of(error)}"
-            ) from None
+            with repeatable(threads=1 if recipe.model.own_parts else None), self.assets.own.checked():
+                return model_class(recipe)(self.everyone.task, self.inputs, shape).measure(self, arguments)
 
     def _refuse_unsuited_slices(self) -> None:
         """A model with a weight for each place needs slices in which a place means one thing."""

@@ -116,7 +116,6 @@ def _room(recipe: Recipe, step: Step) -> tuple[str, float, float]:
 
 def _kept_bytes(trial: Trial, image: tuple[int, ...]) -> float:
     """What a sample keeps for the backward pass or, with frozen layers, the most that it holds on its way."""
-    own = trial.assets.own
     clinical = trial.stand_in(trial.inputs[-1])
     kept = {}
     outputs = [0]
@@ -128,8 +127,8 @@ def _kept_bytes(trial: Trial, image: tuple[int, ...]) -> float:
     def note(module: nn.Module, arguments: object, output: object) -> None:
         outputs.append(getattr(output, "nbytes", 0))
 
-    with own.checked(), torch.random.fork_rng(devices=[]):
-        model = build_model(trial.recipe, Shape(trial.plan.task.outputs, image[-1], clinical.shape[-1], image), own=own)
+    with trial.assets.own.checked(), torch.random.fork_rng(devices=[]):
+        model = build_model(trial.recipe, Shape(trial.plan.task.outputs, image[-1], clinical.shape[-1], image))
         for module in model.train().modules():
             module.register_forward_hook(note)
         with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):

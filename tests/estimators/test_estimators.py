@@ -244,9 +244,7 @@ def test_a_booster_obeys_its_options_under_any_of_their_names(name, options, ref
     values = np.random.default_rng(2).normal(size=(150, 3))
     rows = TrainingRows(values, (values.sum(1) > 0).astype(int), np.arange(150))
     task = Classification.of_classes("ab")
-    fitted = Classifier.fit(
-        Recipe(model={"backbone": "none", "estimator": name, "options": options}), task, NO_CODE, rows, 0
-    )
+    fitted = Classifier.fit(Recipe(model={"backbone": "none", "estimator": name, "options": options}), task, rows, 0)
     expected = reference.set_params(n_jobs=1).fit(values, rows.targets).predict_proba(values)
     assert fitted.predictions(values, task) == pytest.approx(expected)
 
@@ -280,7 +278,7 @@ def test_a_class_that_training_lacks_or_has_once_is_no_failure(name):
     rows = TrainingRows(np.random.default_rng(0).normal(targets[:, None], 0.1, (13, 2)), targets, np.arange(13))
     recipe = Recipe.model_validate({"model": {"backbone": "none", "estimator": name}})
     task = Classification.of_classes("abcd")
-    predictions = Classifier.fit(recipe, task, NO_CODE, rows, 0).predictions(rows.values[:2], task)
+    predictions = Classifier.fit(recipe, task, rows, 0).predictions(rows.values[:2], task)
     assert list(predictions.argmax(1)) == [0, 3] and not predictions[:, 2].any()
 
 

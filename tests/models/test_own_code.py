@@ -12,6 +12,7 @@ import pytest
 from alzray.errors import InputError
 from alzray.models.own import OwnCode
 from alzray.models.own_copy import COPIES
+from alzray.models.parts import find_part
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +39,7 @@ def find(*files):
 
 def called(code):
     with code.checked():
-        return code.load("net:Net")()
+        return find_part("network", "net:Net")()
 
 
 ADDED = "import sys, pathlib; sys.path.insert(0, str(pathlib.Path(__file__).parent / '../extra'))"

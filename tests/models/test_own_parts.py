@@ -138,12 +138,12 @@ def test_the_key_sees_a_parts_code_and_what_it_computes(model, file):
 @pytest.mark.parametrize(
     ("model", "change", "message"),
     [
-        (FUSION, ("image_width, clinical_width, hidden=5", "shape"), r"Gate\(image_width, clinical_width\)"),
+        (FUSION, ("image_width, clinical_width, hidden=5", "shape"), r"must take \(image_width, clinical_width\)"),
         (FUSION, ("self, image, clinical", "self, image"), r"forward\(image, clinical\)"),
         (FUSION, ("], 1))", "], 1))[:, None]"), r"must return \(batch, width\)"),
         (FUSION, ("], 1))", "], 1)), image"), r"returns .*tuple"),
         (FUSION, ("self.gate = nn.Linear(clinical_width, image_width)", "self.gate = nn.Linear(1, 1)"), "does not run"),
-        (BACKBONE, ("shape, channels=6", "shape, channels"), r"Patches\(shape\): missing .*'channels'"),
+        (BACKBONE, ("shape, channels=6", "shape, channels"), r"must take \(shape\).*missing .*'channels'"),
         (BACKBONE, (".view_as(features)", ""), "must return a feature map"),
         (BACKBONE | {"options": {"hidden": 1}}, None, "unexpected keyword argument 'hidden'"),
         (BACKBONE | FUSION | {"options": {"chanels": 1}}, None, "unexpected keyword argument 'chanels'"),

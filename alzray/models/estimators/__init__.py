@@ -1,4 +1,6 @@
-"""A file per built-in estimator, named as in `model.estimator`. Its `classifier()` and `regressor()` build it.
+"""A file per built-in estimator, named as in `model.estimator`.
+
+Calling its `classifier` or `regressor` builds it.
 
 `further_options(options)` may name options that are not arguments of the classes, each with the name to pass it by.
 """

@@ -1,15 +1,12 @@
 """Gradient-boosted trees by LightGBM (Ke and others, 2017)."""
 
+from functools import partial
+
 from lightgbm import LGBMClassifier, LGBMRegressor
 from lightgbm.basic import _ConfigAliases
 
-
-def classifier() -> LGBMClassifier:
-    return LGBMClassifier(n_jobs=1, verbose=-1)  # fits run side by side, a core each
-
-
-def regressor() -> LGBMRegressor:
-    return LGBMRegressor(n_jobs=1, verbose=-1)
+classifier = partial(LGBMClassifier, n_jobs=1, verbose=-1)  # fits run side by side, a core each
+regressor = partial(LGBMRegressor, n_jobs=1, verbose=-1)
 
 
 def further_options(options: object) -> dict[str, str]:

@@ -2,10 +2,5 @@
 
 from sklearn.linear_model import Ridge, RidgeClassifier
 
-
-def classifier() -> RidgeClassifier:
-    return RidgeClassifier()
-
-
-def regressor() -> Ridge:
-    return Ridge()
+classifier = RidgeClassifier
+regressor = Ridge

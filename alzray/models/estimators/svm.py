@@ -2,10 +2,5 @@
 
 from sklearn.svm import SVC, SVR
 
-
-def classifier() -> SVC:
-    return SVC()
-
-
-def regressor() -> SVR:
-    return SVR()
+classifier = SVC
+regressor = SVR

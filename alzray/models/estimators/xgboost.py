@@ -1,6 +1,7 @@
 """Gradient-boosted trees by XGBoost (Chen and Guestrin, 2016)."""
 
 import warnings
+from functools import partial
 from typing import Any
 
 from alzray.errors import require_extra
@@ -18,14 +19,9 @@ ALIASES = {
     "nthread": "n_jobs",
 }
 
-
-def classifier() -> XGBClassifier:
-    return XGBClassifier(n_jobs=1)  # fits run side by side, a core each
-
-
-def regressor() -> XGBRegressor:
-    # With XGBoost's default of 1, a regression's leaves describe single subjects.
-    return XGBRegressor(n_jobs=1, min_child_weight=5)
+classifier = partial(XGBClassifier, n_jobs=1)  # fits run side by side, a core each
+# With XGBoost's default of 1, a regression's leaves describe single subjects.
+regressor = partial(XGBRegressor, n_jobs=1, min_child_weight=5)
 
 
 def further_options(options: dict[str, Any]) -> dict[str, str]:

@@ -8,7 +8,7 @@ from alzray.models.encoders import Tokens
 
 
 class Fusion(nn.Module):
-    """By itself it passes the image through. A subclass overrides any of `guide`, `join` and `decide`.
+    """By itself it passes the image through. A subclass overrides `guide`, `join` or both.
 
     Args:
         settings: The recipe's `model` section.
@@ -36,7 +36,3 @@ class Fusion(nn.Module):
     def join(self, pooled: Tensor, tokens: Tokens) -> Tensor:
         """Make the head's input from the pooled image features. Returns (batch, width)."""
         return pooled
-
-    def decide(self, logits: Tensor, tokens: Tokens) -> Tensor:
-        """Change the head's logits. Returns (batch, classes)."""
-        return logits
