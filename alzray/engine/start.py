@@ -117,7 +117,7 @@ def _preload(recipes: Sequence[Recipe], folds: int) -> list[str]:
         return []
     if any(recipe.training.workers > 1 for recipe in recipes):  # Ray Train starts processes of its own
         return []
-    backbones = {backbone_module(recipe.model.backbone) for recipe in recipes if not recipe.model.network}
+    backbones = {backbone_module(recipe.model.backbone) for recipe in recipes if recipe.model.stock_backbone}
     if FROM_TIMM in backbones:
         return [*LIBRARIES, "timm"]
     return LIBRARIES

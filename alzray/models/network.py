@@ -26,6 +26,7 @@ class MultimodalNetwork(nn.Module):
     pooling: Any
     encoder: Any
     fusion: Any
+    shortcut: Tensor | None
 
     def __init__(self, recipe: Recipe, shape: Shape, pretrained: Weights) -> None:
         super().__init__()
@@ -51,12 +52,11 @@ class MultimodalNetwork(nn.Module):
 
         # A random head would scramble a fitted regression. So the answer starts as the regression's, whose logits pass
         # by the head, and the head learns what to add to it.
-        self.shortcut = None
-        if isinstance(self.encoder, Logits):
-            self.shortcut = nn.Buffer(torch.ones(()), persistent=settings.fusion != "late")  # as saved models have it
+        shortcut = torch.ones(()) if isinstance(self.encoder, Logits) else None
+        self.register_buffer("shortcut", shortcut, persistent=settings.fusion != "late")  # as saved models have it
         # A linear head on fixed features has no symmetry to break, and would take epochs to forget a random start.
         has_fixed_features = recipe.uses_images and not any(one.requires_grad for one in self.backbone.parameters())
-        if self.shortcut is not None or (has_fixed_features and not settings.hidden):
+        if shortcut is not None or (has_fixed_features and not settings.hidden):
             for weight in self.head[-1].parameters():
                 nn.init.zeros_(weight)
 

@@ -1,14 +1,12 @@
 """Which modules are the user's own: all that their parts import, but Python's and the installed ones."""
 
-import ast
-import importlib.util
 import sys
 import sysconfig
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
+from alzray.digest import imported_names
 from alzray.models.own_copy import COPIES
 
 # alzray runs on these itself, so even a checkout of one cannot be swapped for a copy.
@@ -50,7 +48,7 @@ def own_modules(module: str, scripts: Sequence[Path], search: Sequence[Path]) ->
     top = module.partition(".")[0]
     waiting = {module, *_package_modules(top, search)}
     for script in scripts:
-        waiting.update(_imported_names(script, package=""))
+        waiting.update(imported_names(script.read_bytes()))
         if script.parent in search:
             waiting.add(script.stem)
 
@@ -66,7 +64,7 @@ def own_modules(module: str, scripts: Sequence[Path], search: Sequence[Path]) ->
             file = module_file(name, search)
             if file:
                 files[name] = file
-                waiting.update(_imported_names(file, package=name if file.stem == "__init__" else parent))
+                waiting.update(imported_names(file.read_bytes(), name if file.stem == "__init__" else parent))
         waiting -= seen
     return files
 
@@ -98,19 +96,3 @@ def _package_modules(top: str, search: Sequence[Path]) -> Iterator[str]:
     if file and file.stem == "__init__":
         for inside in file.parent.rglob("*.py"):
             yield ".".join([top, *inside.relative_to(file.parent).with_suffix("").parts]).removesuffix(".__init__")
-
-
-def _imported_names(file: Path, package: str) -> Iterator[str]:
-    """Those of imports at any depth, in a function too. `from a import b` gives a and a.b, since b may be a module."""
-    with suppress(SyntaxError, ValueError):  # a compiled module, or a mistake that importing it will report
-        for node in ast.walk(ast.parse(file.read_bytes())):
-            match node:
-                case ast.Import(names):
-                    yield from (alias.name for alias in names)
-                case ast.ImportFrom(module, names, level):
-                    with suppress(ImportError):
-                        base = importlib.util.resolve_name("." * level + (module or ""), package)
-                        yield from (f"{base}.{alias.name}" for alias in names)  # the base follows, as their parent
-                case ast.Call(function, [ast.Constant(str(name)), *_]):
-                    if ast.unparse(function).endswith(("import_module", "__import__")):
-                        yield name

@@ -1,6 +1,5 @@
 """A fingerprint of the source code that a fit runs: some modules, and all that they import of the training code."""
 
-import ast
 import inspect
 import re
 import sys
@@ -10,7 +9,7 @@ from pathlib import Path
 from textwrap import dedent
 
 from alzray.config.recipe import Recipe
-from alzray.digest import digest, without_documentation
+from alzray.digest import digest, imported_names, without_documentation
 from alzray.errors import InputError
 
 PACKAGE = Path(__file__).parents[1]
@@ -43,7 +42,7 @@ def code_digest(modules: Iterable[str]) -> str:
         source = _source(name)
         if source and name not in OBSERVERS:
             code[name] = without_documentation(source)
-            waiting |= _imports(source) - code.keys()
+            waiting |= imported_names(source) - code.keys()
     return digest(code, _meaning_of_settings())
 
 
@@ -109,15 +108,3 @@ def _present_sources() -> dict[str, str]:
 
 
 _sources_at_first_use = cache(_present_sources)
-
-
-@cache
-def _imports(source: str) -> set[str]:
-    """The modules that a source may import. alzray has no relative import, which ruff holds."""
-    names = set()
-    for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.Import):
-            names |= {alias.name for alias in node.names}
-        elif isinstance(node, ast.ImportFrom):
-            names |= {str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)}
-    return names

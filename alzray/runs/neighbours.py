@@ -43,7 +43,7 @@ class Neighbours:
 
     def _source(self, fit: Fit) -> tuple[FitFolder, Packages] | None:
         recipe = fit.recipe
-        if recipe and fit.split.kind == "test" and (recipe.model.network or ":" in (recipe.model.estimator or "")):
+        if recipe and fit.split.kind == "test" and recipe.model.own_parts:
             return None  # a saved model says where its code lies, and the neighbour's may be another copy
         needs_votes = bool(recipe and recipe.uses_clinical and recipe.clinical.select)
         for other, manifest in self._others:

@@ -16,7 +16,7 @@ from alzray.cohort.label_request import LabelRequest
 from alzray.cohort.read import read_cohort
 from alzray.config.recipe import Recipe
 from alzray.errors import InputError
-from alzray.models.estimator import Regressor, TrainingRows
+from alzray.models.estimator import FittedEstimator, TrainingRows
 from alzray.models.estimator_file import dump_estimator, load_estimator
 from alzray.models.estimator_privacy import subjects_kept
 from alzray.models.own import NO_CODE
@@ -150,7 +150,7 @@ def test_every_estimator_regresses_and_is_saved(name):
     rows = TrainingRows(values, values[:, 0].astype(np.float32), np.arange(120) // 2)
     options = {"n_estimators": 30} if name in ("random_forest", "xgboost", "lightgbm") else {}
     recipe = Recipe(model={"estimator": name, "backbone": "none", "options": options})
-    fitted = Regressor.fit(recipe, Regression("a number"), rows, 0)
+    fitted = FittedEstimator.fit(recipe, Regression("a number"), rows, 0)
     loaded = replace(fitted, estimator=load_estimator(dump_estimator(fitted.estimator), name, NO_CODE))
     assert np.abs(loaded.predictions(values, Regression("a number")) - values[:, :1]).mean() < 0.25
     assert bool(subjects_kept(fitted.estimator, rows)) == (name == "svm")
@@ -159,7 +159,7 @@ def test_every_estimator_regresses_and_is_saved(name):
 def test_a_classifier_is_refused_for_a_number():
     recipe = Recipe(model={"estimator": "sklearn.svm:LinearSVC", "backbone": "none"})
     with pytest.raises(InputError, match="not a scikit-learn regressor"):
-        Regressor.fit(recipe, Regression("a number"), TrainingRows(np.eye(3), np.arange(3.0), np.arange(3)), 0)
+        FittedEstimator.fit(recipe, Regression("a number"), TrainingRows(np.eye(3), np.arange(3.0), np.arange(3)), 0)
 
 
 def test_a_cohort_needs_no_classes_and_its_target_need_not_be_a_feature(tmp_path):
