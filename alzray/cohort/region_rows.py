@@ -55,7 +55,7 @@ def add_region_volumes(study: Study, scans: pd.DataFrame) -> tuple[Study, pd.Dat
     for scan in scans.itertuples():
         # The closest name comes first. The volumes of one version of a scan hold for those that have none.
         rows = by_scan[scan.Index] or by_scan[first_versions.get(_session(scan))]
-        records.append(replace(scan.record, near=[*scan.record.near, *grouped(rows).values()]))
+        records.append(replace(scan.record, groups=[*scan.record.groups, *grouped(rows).values()]))
     tables = replace(tables, all=[*tables.all, *read], regions=[*tables.regions, *read])
     return replace(study, tables=tables), scans.assign(record=records)
 

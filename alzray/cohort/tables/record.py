@@ -19,22 +19,24 @@ class Record(HasCells):
     only when a value is asked for, so a clash that touches no scan's values stops nothing.
     """
 
-    near: Sequence[Rows] = ()
-    far: Sequence[Rows] = ()  # of other visits, which give only sex, education, genotype and the like
+    groups: Sequence[Rows] = ()
+    far: Sequence[Rows] = ()  # the groups of other visits, which give only sex, education, genotype and the like
 
     @property
     def rows(self) -> list[SourceRow]:
         """Those that hold for the scan in every column."""
-        return [row for rows in self.near for row in rows]
+        return [row for rows in self.groups if rows not in self.far for row in rows]
 
     @property
     def all_rows(self) -> list[SourceRow]:
-        return [row for rows in (*self.near, *self.far) for row in rows]
+        return [row for rows in self.groups for row in rows]
 
     def places(self, names: Sequence[str | None]) -> Iterator[tuple[Rows, str | None]]:
         """Where a value that goes by these names is looked for, in order."""
-        yield from ((rows, name) for rows in self.near for name in names if rows[0].table.has(name))
-        yield from ((rows, name) for rows in self.far for name in filter(is_lasting, names))
+        for rows in self.groups:
+            for name in names:
+                if rows[0].table.has(name) and (rows not in self.far or is_lasting(name)):
+                    yield rows, name
 
     def cells(self, *names: str | None) -> Iterator[Cell]:
         """Each group's values in these columns."""
