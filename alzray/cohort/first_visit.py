@@ -24,8 +24,8 @@ def later_rows(study: Study, scan: ScanRow, visits: Sequence[VisitRow]) -> Days:
     at_scan = {visit.row: 0.0 for visit in untimed if visit.scan == scan.name or visit.reach is Reach.ALL}
     days = _days_after(scan.time, times)
     firsts = _first_ratings(study, days, at_scan)
-    if study.starts_at_baseline:
-        firsts += [days[row] for row in times if times[row].elapsed == 0]
+    if study.is_baseline:  # such a study's baseline visit counts as the first, although it follows the first scan
+        firsts += [days[row] for row in times if study.is_baseline([row])]
     start = max([0, *(day for day in firsts if day <= study.settings.window)])
     # In whole days, so that the visit of month 24 is on day 730.
     later = {row: round(day - start, 2) // 1 for row, day in days.items() if start < day < UNKNOWN}

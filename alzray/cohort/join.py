@@ -1,5 +1,6 @@
 """The one join: each scan takes the rows of its subject that hold at its time."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import pandas as pd
@@ -33,8 +34,8 @@ def join(study: Study, scans: pd.DataFrame) -> pd.DataFrame:
             later = later_rows(study, scan, own)
         record = _record(study, scan, [visit for visit in own if visit.row not in later])
         after_baseline = scan.time.is_after_baseline(filter(None, times[scan.subject]), study.settings.window)
-        if study.is_after_baseline:
-            after_baseline = study.is_after_baseline(record)
+        if study.is_baseline:
+            after_baseline = not study.is_baseline(record.rows)
         joined.append((record, later, after_baseline))
     return scans.join(pd.DataFrame(joined, columns=["record", "later", "after_baseline"]))
 
@@ -47,39 +48,43 @@ def _record(study: Study, scan: ScanRow, visits: Sequence[VisitRow]) -> Record:
     own = [visit for visit in visits if visit.scan == scan.name]
     always = [visit for visit in visits if visit.reach is Reach.ALL]
     others = [visit for visit in visits if visit.time and visit.scan != scan.name and visit.reach is not Reach.ALL]
-    gaps = {visit.row: scan.time.days_until(visit.time, by_elapsed=visit.reach is Reach.WINDOW) for visit in others}
     shared = [visit for visit in others if visit.reach is not Reach.NONE]
+    gaps = {visit.row: _days_until(scan, visit) for visit in shared}
     nearest = sorted(shared, key=lambda visit: (abs(gaps[visit.row]), gaps[visit.row]))
-    near = [visit for visit in nearest if abs(gaps[visit.row]) <= study.settings.window]
-    codes = scan.time.codes or next(filter(None, (visit.time.codes for visit in near)), scan.time.codes)
-    same = [visit for visit in shared if gaps[visit.row] == UNKNOWN and codes & visit.time.codes]
-
-    def occasion(visit: VisitRow) -> object:
-        """The same for the rows of a table that must agree. Those of two other scans need not."""
-        if visit.row not in gaps:
-            return visit.scan == scan.name
-        if gaps[visit.row] == UNKNOWN:
-            return visit.scan, visit.time.code
-        return visit.scan, gaps[visit.row]
+    within = [visit for visit in nearest if abs(gaps[visit.row]) <= study.settings.window]
+    codes = {scan.time.code, *next((visit.codes for visit in own + within if visit.codes), ())} - {None}
+    same = [v for v in shared if gaps[v.row] == UNKNOWN and codes.intersection(v.codes or [v.time.code])]
 
     def by_visit(visits: Iterable[VisitRow]) -> list[Rows]:
-        return list(grouped(((visit.row.table.columns, occasion(visit)), visit.row) for visit in visits).values())
+        """The rows of each table and time, which must agree. Those of two other scans need not."""
+        groups = defaultdict(list)
+        for visit in visits:
+            occasion = (visit.scan, gaps[visit.row]) if visit.row in gaps else visit.scan == scan.name
+            groups[visit.row.table.columns, occasion].append(visit.row)
+        return list(groups.values())
 
-    groups = by_visit(sorted([*own, *near, *same, *always], key=lambda visit: visit.rank))
-    far = {"nearest": nearest, "any": shared, "none": []}[study.lasting_from]
+    near = by_visit(sorted(own + within + same + always, key=lambda visit: visit.rank))
     if study.files.follows_up:  # any earlier row may give a lasting value
-        far = others
-    return Record(groups, _with_new_lasting(groups, by_visit(far)))
+        return _with_lasting(near, near + [[visit.row] for visit in others])
+    far = {"nearest": by_visit(nearest), "any": [[visit.row] for visit in shared], "none": []}[study.lasting_from]
+    ranks = {visit.row: visit.rank for visit in visits}
+    return _with_lasting(near, sorted(near + far, key=lambda rows: ranks[rows[0]]))
 
 
-def _with_new_lasting(near: Sequence[Rows], far: Sequence[Rows]) -> list[Rows]:
-    """The far visits that give a lasting value, such as sex, which none before them does."""
+def _days_until(scan: ScanRow, visit: VisitRow) -> float:
+    if visit.reach is Reach.DATE:  # every date is far from an undated scan, and the earliest least so
+        return visit.time.date - (scan.time.date or 0)
+    return scan.time.days_until(visit.time, by_elapsed=visit.reach is Reach.WINDOW)
+
+
+def _with_lasting(near: Sequence[Rows], groups: Sequence[Rows]) -> Record:
+    """Keep the near groups, and each other that is the first to give a lasting value, such as sex."""
     found: set[str] = set()
-    giving = []
-    for rows in [*near, *far]:
+    kept = []
+    for rows in groups:
         lacking = set(filter(is_lasting, rows[0].table.columns)) - found
         new = {key for key in lacking for row in rows if row.cell(key)}
         found |= new
-        if new and rows not in near:
-            giving.append(rows)
-    return giving
+        if new or (rows in near and rows not in kept):
+            kept.append(rows)
+    return Record(kept, [rows for rows in kept if rows not in near])

@@ -16,7 +16,7 @@ from alzray.cohort.labels import Label, class_of_cell
 from alzray.cohort.meanings import AGE, SEX, feature_named
 from alzray.cohort.names import column_key
 from alzray.cohort.study_files import StudyFiles, Tables
-from alzray.cohort.tables.record import Record
+from alzray.cohort.tables.record import Rows
 from alzray.cohort.tables.table import Cell, SourceRow, SourceTable
 from alzray.cohort.visits.times import VisitTime
 
@@ -43,7 +43,8 @@ class Reach(Enum):
     """For which of its subject's scans a row holds, beside the one that it describes."""
 
     NONE = "none"
-    VISIT = "those dated within the window, or else with its visit's code"
+    DATE = "those dated within the window"
+    VISIT = "the same, or else those with its visit's code"
     WINDOW = "the same, and those whose days since baseline are within the window"
     ALL = "all"
 
@@ -57,6 +58,7 @@ class Visit(NamedTuple):
     time: VisitTime | None = None  # None in a table that has no visits
     scan: str = ""  # the name of the scan that it describes
     rank: int = 0  # a row of a lower rank speaks first, however near the others are
+    codes: Sequence[str] = ()  # in a study that has several for one visit, they are matched in place of `time.code`
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,7 @@ class Study:
     repeats: Collection[SourceRow] = ()  # rows that say what another does
     # Which visit outside the window gives sex, education and genotype. Fingerprints depend on it.
     lasting_from: Literal["nearest", "any", "none"] = "nearest"
-    is_after_baseline: Callable[[Record], bool] | None = None  # where a scan's rows say so, and not its time
+    is_baseline: Callable[[Rows], bool] | None = None  # where a scan's rows say so, and not its time
     names_give_order: bool = False  # of a subject's scans, where nothing else does
     preferred_files: Sequence[str] = ()  # patterns, for a scan with several volumes
     in_mni: bool = False
@@ -122,7 +124,6 @@ class Study:
     # For progression.
     diagnoses: Sequence[str] = ()  # the columns of a study that codes each visit's diagnosis in a way of its own
     class_of: Callable[[Cell], str | None] = class_of_cell  # how a diagnosis reads as NC, MCI or AD
-    starts_at_baseline: bool = False  # its baseline visit counts as the first, although it follows the first scan
 
     @property
     def files(self) -> StudyFiles:
@@ -145,7 +146,7 @@ class Study:
     @cached_property
     def tables_by_visit(self) -> set[SourceTable]:
         """Those whose rows belong to a visit or a scan, and not to a subject alone."""
-        return {row.table for row in self.visits.row[self.visits.reach != Reach.ALL]}
+        return {visit.row.table for visit in self.visits.itertuples() if visit.scan or visit.reach is not Reach.ALL}
 
     @cached_property
     def age(self) -> Column | None:

@@ -60,8 +60,12 @@ def read(files: StudyFiles) -> Study:
                             f"{row} gives the image {name} to {row.text(*SUBJECT)}, but it lies at {path}."
                         )
             scans.append(scan)
-            visits += [Visit(subject, row, Reach.NONE, scan=name) for row in by_image[name] if row not in roster_ids]
-        visits += adni.visits_of(subject, by_subject[roster_id])
+            visits += [
+                adni.visit_of(subject, row)._replace(reach=Reach.NONE, time=None, scan=name)
+                for row in by_image[name]
+                if row not in roster_ids
+            ]
+        visits += [adni.visit_of(subject, row) for row in by_subject[roster_id]]
 
     for name in sorted(by_image.keys() - {scan.name for scan in scans}):
         listed = [row for row in by_image[name] if adni.lists_scans(row.table)]
@@ -85,8 +89,7 @@ def read(files: StudyFiles) -> Study:
         site_of=lambda subject: subject[:3],
         notes=notes,
         credit=CREDIT,
-        is_after_baseline=_is_after_baseline,
-        starts_at_baseline=True,
+        is_baseline=adni.is_baseline,
     )
     named = column_key(files.settings.label.column or "DX")
     if named in map(column_key, DIAGNOSIS):
@@ -146,12 +149,6 @@ def _described(scan: Scan, rows: Rows) -> Scan:
     if kind.unusable or (description and kind.unnamed and listed.text("series_type").casefold() not in ("t1", "t1w")):
         return scan._replace(left_out=kind.unusable or OTHER_KIND, problem=description[:60])
     return scan
-
-
-def _is_after_baseline(record: Record) -> bool:
-    """By the code of the nearest row that has one. Without any, it may be."""
-    codes = filter(None, (row.text(*VISIT) for row in record.rows))
-    return not adni.BASELINE.match(next(codes, ""))
 
 
 def _label_by_column(study: Study, scan: ScanRow) -> Label:

@@ -1,11 +1,12 @@
 """ADNI's tables → visits: whose each row is, of which image, and when."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from alzray.cohort.names import value_key
 from alzray.cohort.study import Reach, Visit
 from alzray.cohort.tables.keys import find_key
+from alzray.cohort.tables.record import Rows
 from alzray.cohort.tables.table import HasCells, SourceRow, SourceTable, no_such_column
 from alzray.cohort.visits.codes import visit_code
 from alzray.cohort.visits.times import VisitTime
@@ -21,7 +22,7 @@ ENROLMENT = ("DX_bl", "Research Group", "Group", "entry_research_group")
 
 _SEARCH_SCORES = ("Weight", "APOE A1", "Global CDR", "MMSE Total Score", "FAQ Total Score", "GDSCALE Total Score")
 _SUBJECT = re.compile(r"(?:\d{3}_s_)?(\d{1,6})")
-BASELINE = re.compile(r"(?i)^((4_)?(sc|scmri|bl)|m0+|v0[123]|[12]|.*(screening|baseline).*)$")
+_BASELINE = re.compile(r"^((4_)?(sc|scmri|bl)|m0+|v0[123]|[12]|.*(screening|baseline).*)$")
 
 
 def lists_scans(table: SourceTable) -> bool:
@@ -48,21 +49,31 @@ def roster_ids(table: SourceTable, aliases: Sequence[str]) -> dict[SourceRow, in
     return {cell.row: int(found[1]) for cell, found in matches.items() if found}
 
 
+def _codes(row: HasCells) -> list[str]:
+    """Screening and baseline are one visit, on day 0: the scan is taken at the first, and many forms at the second.
+
+    The codes are matched as text. `y1` is not `m12`, since it counts from the start of a later phase.
+    """
+    return [_BASELINE.sub("bl", text.casefold()) for text in map(row.text, VISIT) if text]
+
+
+def is_baseline(rows: Rows) -> bool:
+    """Whether the first of these rows that has a visit's code is of screening or baseline."""
+    return next((code for row in rows for code in _codes(row)), "") == "bl"
+
+
 def time_of(day: float | None, row: HasCells) -> VisitTime:
-    """Screening and baseline are one visit, on day 0: the scan is taken at the first, and many forms at the second."""
-    codes = [visit_code(BASELINE.sub("bl", text)) for text in map(row.text, VISIT) if text]
-    return VisitTime(day, next(iter(codes), None), tuple(codes))
+    return VisitTime(day, next(map(visit_code, _codes(row)), None))
 
 
-def visits_of(subject: str, rows: Sequence[SourceRow]) -> Iterator[Visit]:
-    for row in rows:
-        table = row.table
-        is_list = lists_scans(table)
-        # ADNIMERGE has a row for each visit, whatever its image.
-        scan = image_in(row) if is_list or not table.has(*DIAGNOSIS) else ""
-        if is_list and not table.has(*_SEARCH_SCORES, *DIAGNOSIS):  # it says nothing about other scans
-            yield Visit(subject, row, Reach.NONE, scan=scan)
-        elif table.has(*DATE) or row.cell(*VISIT):
-            yield Visit(subject, row, Reach.VISIT, time_of(row.day(*DATE), row), scan)
-        else:
-            yield Visit(subject, row, scan=scan)
+def visit_of(subject: str, row: SourceRow) -> Visit:
+    table = row.table
+    is_list = lists_scans(table)
+    # ADNIMERGE has a row for each visit, whatever its image.
+    visit = Visit(subject, row, scan=image_in(row) if is_list or not table.has(*DIAGNOSIS) else "", codes=_codes(row))
+    if is_list and not table.has(*_SEARCH_SCORES, *DIAGNOSIS):  # it says nothing about other scans
+        return visit._replace(reach=Reach.NONE)
+    if table.has(*DATE) or visit.codes:
+        day = row.day(*DATE)
+        return visit._replace(reach=Reach.DATE if day else Reach.VISIT, time=time_of(day, row))
+    return visit

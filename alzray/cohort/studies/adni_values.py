@@ -3,7 +3,7 @@
 import re
 from datetime import date
 
-from alzray.cohort.studies.adni_tables import BASELINE, VISIT, image_in, lists_scans
+from alzray.cohort.studies.adni_tables import image_in, is_baseline, lists_scans
 from alzray.cohort.studies.units import KG_PER_POUND, apoe4_alleles
 from alzray.cohort.study import ScanRow, known_column
 from alzray.cohort.tables.notation import is_date
@@ -23,7 +23,7 @@ def _age(scan: ScanRow) -> float | None:
         years = cell.row.number("Years_bl")
         if years is not None:
             return round(cell.number() + years, 6)
-        if BASELINE.fullmatch(cell.row.text(*VISIT)):
+        if is_baseline([cell.row]):
             return cell.number()
     born = scan.time.date and _birthday(scan.record)
     if born and 0 < (scan.time.date - born) / 365.25 <= 120:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from functools import partial
 
 from alzray.cohort.causes import OTHER_DEMENTIA, Cause, cause_in, find_cause
@@ -40,16 +41,17 @@ def read(files: StudyFiles) -> Study:
         known_column("Age", "age at visit", derive=_age, sources=["AgeatEntry"]),
         known_column("Sex", "GENDER", "M/F"),
         known_column("Education", "EDUC", unit="years"),
-        known_column("APOE4", "APOE", derive=_apoe4),
-        known_column("Weight", unit="kg", derive=_weight),
+        known_column("APOE4", "APOE", derive=_apoe4, sources=["APOE"]),
+        known_column("Weight", unit="kg", derive=_weight, sources=["WEIGHT"]),
         known_column("MMSE"),
-        known_column("FAQ", derive=partial(_nearest_total, "FAQ", "BILLS", _faq), sources=["BILLS"]),
+        known_column("FAQ", derive=partial(_nearest_total, "BILLS", _faq), sources=["BILLS"]),
         known_column("GDS"),
-        known_column("NPI-Q", derive=partial(_nearest_total, "NPI-Q", "DELSEV", _npiq), sources=["DELSEV"]),
+        known_column("NPI-Q", derive=partial(_nearest_total, "DELSEV", _npiq), sources=["DELSEV"]),
         known_column("CDR", "CDRTOT"),
     ]
     names = [name for column in columns for name in column.headers]
     tables = files.read_tables([SUBJECT, DAY, SESSION, "subject_id", "Subject", "dx1", *names, *FAQ_ITEMS, *SYMPTOMS])
+    columns = [column if tables.has(*column.sources) else replace(column, derive=None) for column in columns]
     settings = files.settings
     if files.labelled:
         needed = settings.label.columns or [next(filter(tables.has, RATING), "CDRTOT"), "dx1"]
@@ -140,19 +142,16 @@ def _weight(scan: ScanRow) -> float | None:
 
 def _apoe4(scan: ScanRow) -> float | None:
     genotype = scan.record.cell("APOE")
-    return apoe4_alleles(genotype) if genotype else scan.record.number("APOE4")
+    return genotype and apoe4_alleles(genotype)
 
 
-def _nearest_total(
-    name: str, first_item: str, items_of: Callable[[Record], list[float | None]], scan: ScanRow
-) -> float | None:
-    """The sum of a form's items at the nearest visit that has them all, or else the column that holds the sum."""
-    for rows in scan.record.near:
-        if rows[0].table.has(first_item):
-            items = items_of(Record([rows]))
-            if None not in items:
-                return sum(filter(None, items))
-    return scan.record.number(name)
+def _nearest_total(first_item: str, items_of: Callable[[Record], list[float | None]], scan: ScanRow) -> float | None:
+    """The sum of a form's items at the nearest visit that has them all."""
+    for rows, _ in scan.record.places([first_item]):
+        items = items_of(Record([rows]))
+        if None not in items:
+            return sum(filter(None, items))
+    return None
 
 
 def _item(visit: Record, name: str) -> float | None:

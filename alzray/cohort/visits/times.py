@@ -34,16 +34,11 @@ class VisitTime:
 
     date: float | None = None  # as a count of days
     code: VisitCode | None = None
-    aliases: tuple[VisitCode, ...] = ()  # in a study that has several codes for one visit
 
     @property
     def elapsed(self) -> float | None:
         """Days since baseline."""
         return self.code.elapsed if self.code else None
-
-    @property
-    def codes(self) -> set[VisitCode]:
-        return {*filter(None, [self.code]), *self.aliases}
 
     def days_until(self, other: "VisitTime", *, by_elapsed: bool = True) -> float:
         """By the dates, or else by the days since baseline, or else `UNKNOWN`."""
