@@ -10,7 +10,7 @@ from alzray.machine import usable_cpus, usable_gpus
 from alzray.plan.fits import Plan
 from alzray.report.prose import count
 from alzray.runs.folder import RunFolder
-from alzray.runs.neighbours import Neighbours
+from alzray.runs.neighbours import neighbour_with, neighbours_of
 from alzray.runs.records import Manifest
 from alzray.scheduling.scheduler import Scheduler
 from alzray.scheduling.time_left import HOUR, rough_duration
@@ -25,16 +25,15 @@ def announce(plan: Plan, manifest: Manifest, reasons: Iterable[str], console: Co
     evaluation = manifest.evaluation
     title = f"{manifest.sweep} on {manifest.cohort.name}"
     console.print(_with_details(title, manifest.marks), style="bold")
-    subjects = len(plan.first_scans)
-    held_out = int(plan.first_scans["subject"].isin(plan.test_subjects).sum())
-    counted = _with_details(f"{subjects} subjects", [f"{size} {name}" for name, size in task.classes.items()])
+    development = len(plan.development_scans)
+    counted = _with_details(f"{task.subjects} subjects", [f"{size} {name}" for name, size in task.classes.items()])
     folds = f"{evaluation.folds} folds" if evaluation.folds > 1 else "one split"
     seeds = count(len(evaluation.seeds), "seed")
     if manifest.auto_seeds == "undecided":
         seeds = f"{len(evaluation.seeds)} to {MOST_SEEDS} seeds"
     console.print(
-        f"{task.name}: {counted}; {folds} of {subjects - held_out}, {seeds}; "
-        f"{held_out} test subjects, {evaluation.test}."
+        f"{task.name}: {counted}; {folds} of {development}, {seeds}; "
+        f"{task.subjects - development} test subjects, {evaluation.test}."
     )
     left_out = plan.task.left_out(plan.cohort)
     if left_out:
@@ -70,7 +69,8 @@ def show_plan(scheduler: Scheduler, run: RunFolder, console: Console) -> None:
             f"The {search.settings.method} search tries {search.space.size} candidates, compared after {rungs} epochs."
         )
     lacking = scheduler.fits_left()
-    elsewhere = sum(map(Neighbours(run).has, lacking))
+    neighbours = neighbours_of(run)
+    elsewhere = sum(1 for fit in lacking if neighbour_with(fit, neighbours))
     if elsewhere:
         console.print(f"{elsewhere} finished fits will be taken from the run folders beside this one.")
     if scheduler.seeds and scheduler.seeds.state == "undecided":
@@ -99,6 +99,4 @@ def warn_if_slow(scheduler: Scheduler, builder: InputBuilder, console: Console) 
 
 
 def _with_details(text: str, details: Sequence[str]) -> str:
-    if not details:
-        return text
-    return f"{text} ({', '.join(details)})"
+    return f"{text} ({', '.join(details)})" if details else text

@@ -105,7 +105,6 @@ def run_pipeline(request: "Request", sweep: Sweep, engine: Engine, console: Cons
         with progress.kept_fresh():
             driver = Driver(builder, recorder, progress)
             if scheduler.open:
-                recorder.write(trains=True)
                 driver.fit_estimators_here()
                 if scheduler.open:
                     train_on_ray(driver, engine)

@@ -21,7 +21,7 @@ def write_epochs(run, key, train, validation):
         Epoch(epoch=epoch, train_loss=loss, train_accuracy=0.5, stop_loss=stop_loss)
         for epoch, (loss, stop_loss) in enumerate(zip(train, validation, strict=True), 1)
     ]
-    run.fit(key).write_progress(Progress(history=history, most_epochs=9, seconds=1, updated=time.time(), node="n"))
+    run.fit(key).write_progress(Progress(history=history, node="n"))
 
 
 def simulate_search(folder):

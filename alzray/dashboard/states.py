@@ -2,8 +2,6 @@
 
 import time
 from collections import Counter
-from dataclasses import dataclass
-from typing import Any
 
 from alzray.plan.fits import place_name
 from alzray.runs.folder import RunFolder
@@ -12,13 +10,14 @@ from alzray.runs.records import FitRecord
 SILENT_SECONDS = 120  # far above the seconds between a sweep's writes, since two machines' clocks may differ
 
 
-@dataclass(frozen=True)
 class ListedRun(RunFolder):
     """A run folder as one listing found it. In a bucket, each further listing would take seconds."""
 
-    listing: dict[Any, set[str]]
+    def __init__(self, run: RunFolder) -> None:
+        super().__init__(run.store)
+        self.listing = run.keys_by_state()
 
-    def keys_by_state(self) -> dict[Any, set[str]]:
+    def keys_by_state(self) -> dict[str, set[str]]:
         return self.listing
 
 
@@ -29,7 +28,7 @@ class Snapshot:
         # The status first: what is read after it can only be newer, so an ended sweep lacks no fit.
         self.status = run.status()
         self.manifest = run.manifest()
-        self.run = ListedRun(run.store, run.keys_by_state())
+        self.run = ListedRun(run)
 
         self.silence = 0.0  # seconds since the status was written
         self.live = None  # the status, while its command runs

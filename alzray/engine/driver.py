@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from alzray.digest import digest
 from alzray.plan.fits import Fit
+from alzray.runs.manifest import installed_versions
 from alzray.runs.records import Failure
 from alzray.scheduling.events import (
     Crash,
@@ -55,6 +56,8 @@ class Driver:
         self.scheduler.start(builder.cost)
         self._fit_baselines()
         recorder.update()
+        if self.scheduler.open:
+            recorder.add_versions(installed_versions())
 
     def fit_estimators_here(self) -> None:
         """Fits estimators on the table while nothing else is open, since most take less time than Ray's start."""
@@ -122,6 +125,7 @@ class Driver:
     def _fit_baselines(self) -> None:
         """Fits those that are left. Their scores may call for another seed, which needs them again."""
         while fits := self.scheduler.fits_left(baselines=True):
+            self.recorder.add_versions(installed_versions())
             with threadpool_limits(1):  # on tables this small, further threads only spin on the workers' cores
                 for fit in fits:
                     fit_baseline(fit, self.builder.plan, self.run.fit(fit.key))

@@ -37,7 +37,8 @@ def train_on_ray(driver: Driver, engine: Engine) -> None:
         capacity = share_out(find_nodes(), planned, widest, largest_step)
         driver.gpus = capacity.slots * capacity.gpus
         node_check = NodeCheck(run.store) if engine.address else None
-        driver.recorder.write(hardware=f"{capacity}, {platform.system()} {platform.machine()}")
+        driver.recorder.manifest.hardware = f"{capacity}, {platform.system()} {platform.machine()}"
+        driver.recorder.write()
         console.print(
             f"Training on {capacity}.\n"
             f"  Watch it:         alzray dashboard {shlex.quote(str(run))}\n"

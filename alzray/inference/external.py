@@ -123,10 +123,11 @@ def match_external(
     changes = {
         "fingerprint": digest(*scored),
         "people": len(scans),
+        "flow": tuple(flow),
         "notes": tuple(notes),
         "demographics": demographics(scans, plan.task.classes),
     }
-    return ExternalCohort(cohort, scans, values, cohort_record(cohort, tuple(flow)).model_copy(update=changes))
+    return ExternalCohort(cohort, scans, values, cohort_record(cohort).model_copy(update=changes))
 
 
 def _with_classes_of(training: Cohort, cohort: Cohort) -> Cohort:

@@ -8,7 +8,6 @@ from alzray.report.figures import FORMATS
 from alzray.runs.damage import content_digest
 from alzray.runs.folder import RunFolder
 from alzray.runs.migration import upgrade_written_files
-from alzray.runs.outdated import keep_outdated
 from alzray.runs.records import Record
 
 WRITTEN = "tables/.written.json"
@@ -53,7 +52,7 @@ class WrittenFiles:
         self.refuse_users_files(changed)
         for name in changed:
             if _digest(present[name]) != self.files.get(name):
-                keep_outdated(self.run.store / name)
+                (self.run.store / name).keep_outdated()
         for name in remove:
             (self.run.store / name).remove()
             self.files.pop(name, None)

@@ -11,7 +11,7 @@ ALL = "All"
 
 
 def demographics(subjects: pd.DataFrame, classes: Sequence[str]) -> tuple[Demographics, ...]:
-    """Of each class, and last of all subjects. `subjects` has `age`, `sex`, and `label`, which may be a number."""
+    """Describes each class, and last all subjects. `subjects` has `age`, `sex`, and `label`, which may be a number."""
     groups = {name: subjects[subjects["label"] == name] for name in classes}
     # Small classes stay out of the total too, or subtraction would give their values.
     large = subjects[~subjects["label"].isin([name for name, own in groups.items() if len(own) < SMALLEST_GROUP])]
@@ -19,15 +19,14 @@ def demographics(subjects: pd.DataFrame, classes: Sequence[str]) -> tuple[Demogr
 
 
 def _described(group: str, size: int, subjects: pd.DataFrame) -> Demographics:
-    age, age_sd = _mean_and_sd(subjects["age"])
-    sexes = subjects["sex"].dropna()
-    women = float((sexes == "F").mean()) if len(sexes) >= SMALLEST_GROUP else None
-    target, target_sd = _mean_and_sd(subjects.select_dtypes("number").get("label", pd.Series()))
-    return Demographics(
-        group=group, subjects=size, age=age, age_sd=age_sd, women=women, target=target, target_sd=target_sd
-    )
-
-
-def _mean_and_sd(values: pd.Series) -> tuple[float, float] | tuple[None, None]:
-    known = values.dropna().astype(float)
-    return (float(known.mean()), float(known.std())) if len(known) >= SMALLEST_GROUP else (None, None)
+    columns = {
+        "age": subjects["age"],
+        "women": subjects["sex"].dropna() == "F",
+        "target": subjects.select_dtypes("number").get("label", pd.Series()),
+    }
+    statistics: dict[str, float] = {}
+    for name, values in columns.items():
+        known = values.dropna().astype(float)
+        if len(known) >= SMALLEST_GROUP:
+            statistics |= {name: known.mean(), f"{name}_sd": known.std()}  # the record keeps no SD of a share
+    return Demographics(group=group, subjects=size, **statistics)

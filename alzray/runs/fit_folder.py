@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
+from alzray.config.recipe import Recipe
 from alzray.runs.damage import DamagedFileError, check_safetensors, content_digest, read_checked, read_parquet
 from alzray.runs.migration import upgrade_model
 from alzray.runs.records import Done, Epoch, Failure, Progress, Record
@@ -19,6 +20,7 @@ R = TypeVar("R", bound=Record)
 DONE = "done.json"
 FAILED = "failed.json"
 PROGRESS = "progress.json"
+VOTES = "votes.parquet"
 CARD = "model.json"
 WEIGHTS = "model.safetensors"
 ESTIMATOR = "estimator.skops"
@@ -52,43 +54,31 @@ class FitFolder:
         return self._record(PROGRESS, Progress)
 
     def predictions(self) -> pd.DataFrame:
-        """A row per scored subject: `subject`, `scan`, `label` and the task's columns."""
+        """Reads a row per scored subject: `subject`, `scan`, `label` and the task's columns."""
         return self._table("predictions.parquet")
 
     def slice_predictions(self) -> pd.DataFrame:
-        """The same with a row per sample, and its position in the scan as `slice`."""
+        """Reads the same with a row per sample, and its position in the scan as `slice`."""
         return self._table("slices.parquet")
 
     def external_slice_predictions(self, cohort_fingerprint: str) -> pd.DataFrame | None:
-        """None if they are missing or damaged: the saved model can score that cohort again."""
+        """Reads them, or gives None if they are missing or damaged: the saved model can score that cohort again."""
         try:
             return read_parquet(self._external(cohort_fingerprint))
         except DamagedFileError:
             return None
 
-    def has_interim_predictions(self, epochs: int) -> bool:
-        return self._interim(epochs).exists() or self.done() is not None
-
-    def interim_predictions(self, epochs: int) -> pd.DataFrame:
-        """Slice predictions at a search's rung. A fit that stopped before the rung has its final ones."""
-        if self._interim(epochs).exists():
-            return read_parquet(self._interim(epochs))
-        return self.slice_predictions()
-
-    def ran_past(self, epochs: int) -> bool:
-        """Whether it was trained beyond a rung without being scored there."""
-        done = self.done()
-        return bool(done and done.epochs > epochs and not self._interim(epochs).exists())
+    def interim(self, epochs: int) -> Store:
+        """Gives the file of its slice predictions at a search's rung. A fit that ended before the rung has none."""
+        return self.store / f"after-{epochs}-epochs.parquet"
 
     def history(self) -> pd.DataFrame:
-        """A row per epoch, with the fields of `Epoch`. A baseline's is empty."""
+        """Reads a row per epoch, with the fields of `Epoch`. A baseline's is empty."""
         return self._table("history.parquet")
 
     def votes(self) -> pd.DataFrame | None:
-        """The feature vote, where there was one: `feature`, `vote` and `kept`."""
-        if not (self.store / "votes.parquet").exists():
-            return None
-        return self._table("votes.parquet")
+        """Reads the feature vote, where there was one: `feature`, `vote` and `kept`."""
+        return self._table(VOTES) if (self.store / VOTES).exists() else None
 
     def model(self, *, with_weights: bool = True) -> SavedModel:
         """Reads the saved model. Without its weights, only their length is checked."""
@@ -101,7 +91,7 @@ class FitFolder:
             return SavedModel(description, b"", estimator)
         return SavedModel(*upgrade_model(description, self._read(WEIGHTS)), estimator)
 
-    def check(self, files: Collection[str], *, needs_votes: bool, needs_model: bool) -> None:
+    def check(self, files: Collection[str], recipe: Recipe | None, *, needs_model: bool) -> None:
         """Raises DamagedFileError for a file that a finished fit lacks, or that cannot be read.
 
         `files` is the folder's listing. A damaged checkpoint is left to the worker that reads it.
@@ -112,8 +102,8 @@ class FitFolder:
             if not done:
                 raise DamagedFileError(self.store / DONE)
             tables |= {"predictions.parquet", "slices.parquet", "history.parquet"}
-            if needs_votes or "votes.parquet" in files:
-                tables.add("votes.parquet")
+            if VOTES in files or (recipe and recipe.uses_clinical and recipe.clinical.select):
+                tables.add(VOTES)
             if needs_model and done.split == "test":
                 self.model(with_weights=self.store.is_local)  # in a bucket, they are checked when they are loaded
         for name in sorted(tables):
@@ -129,9 +119,6 @@ class FitFolder:
     def write_failure(self, failure: Failure) -> None:
         (self.store / FAILED).write(failure.model_dump_json(indent=1))
 
-    def write_interim(self, epochs: int, slices: pd.DataFrame) -> None:
-        self._interim(epochs).write_table(slices)
-
     def write_external(self, cohort_fingerprint: str, slices: pd.DataFrame) -> None:
         self._external(cohort_fingerprint).write_table(slices)
 
@@ -140,12 +127,9 @@ class FitFolder:
             (self.store / name).write(content)
 
     def forget_attempt(self) -> None:
-        """Before a new attempt, so that the last one's failure or progress is not shown as the present."""
+        """Removes the last attempt's failure and progress, which would be shown as the present."""
         for name in (FAILED, PROGRESS):
             (self.store / name).remove()
-
-    def drop_checkpoint(self) -> None:
-        self.checkpoint.remove()
 
     def finish(
         self,
@@ -155,54 +139,45 @@ class FitFolder:
         votes: pd.DataFrame | None = None,
         model: SavedModel | None = None,
     ) -> None:
+        """Writes a fit's result, unless it has one."""
         if self.done():
             return
-        tables = {"slices.parquet": slices, "predictions.parquet": per_scan(slices), "votes.parquet": votes}
+        tables = {"slices.parquet": slices, "predictions.parquet": per_scan(slices), VOTES: votes}
         files = {name: table.to_parquet(index=False) for name, table in tables.items() if table is not None}
         files["history.parquet"] = _history_file(history)
         if model:
-            self._remove_external_predictions()
             files |= model.files()
+        done = done.model_copy(update={"digests": {name: content_digest(content) for name, content in files.items()}})
+        self._write_result(files, done.model_dump_json(indent=1))
+
+    def copy_from(self, finished: Store) -> None:
+        """Takes the result of the same fit in another run folder."""
+        names = [name for name in finished.files() if name.endswith(".parquet") or name in (CARD, WEIGHTS, ESTIMATOR)]
+        self._write_result({name: (finished / name).read() for name in names}, (finished / DONE).read())
+
+    def _write_result(self, files: dict[str, bytes], done: bytes | str) -> None:
+        """Writes `done.json` last, so that a result which breaks off does not count."""
+        if CARD in files:
+            for name in self.store.files():
+                if name.startswith("external-"):  # an earlier model's, whose done.json was lost
+                    (self.store / name).remove()
         for name, content in files.items():
             (self.store / name).write(content)
-        done = done.model_copy(update={"digests": {name: content_digest(content) for name, content in files.items()}})
-        (self.store / DONE).write(done.model_dump_json(indent=1))
+        (self.store / DONE).write(done)
         self.forget_attempt()
-        self.drop_checkpoint()
-
-    def copy_to(self, other: "FitFolder") -> None:
-        """A finished fit. `done.json` goes last, so that a copy which breaks off does not count."""
-        other._remove_external_predictions()
-        results = [
-            name for name in self.store.files() if name.endswith(".parquet") or name in (CARD, WEIGHTS, ESTIMATOR)
-        ]
-        for name in [*results, DONE]:
-            (other.store / name).write((self.store / name).read())
-        other.forget_attempt()
-        other.drop_checkpoint()
-
-    def _remove_external_predictions(self) -> None:
-        """They are an earlier model's, whose done.json was lost."""
-        for name in self.store.files():
-            if name.startswith("external-"):
-                (self.store / name).remove()
+        self.checkpoint.remove()
 
     @cached_property
     def _digests(self) -> dict[str, str]:
         """Of a finished fit's files. An export has none."""
         done = self.done()
-        if not done:
-            return {}
-        return done.digests
+        return done.digests if done else {}
 
     def _read(self, name: str) -> bytes:
         return read_checked(self.store / name, self._digests.get(name))
 
     def _table(self, name: str) -> pd.DataFrame:
         return read_parquet(self.store / name, self._digests.get(name))
-
-    def _interim(self, epochs: int) -> Store:
-        return self.store / f"after-{epochs}-epochs.parquet"
 
     def _external(self, cohort_fingerprint: str) -> Store:
         return self.store / f"external-{cohort_fingerprint[:16]}.parquet"
@@ -217,11 +192,11 @@ class FitFolder:
 @lru_cache(maxsize=1)  # every baseline's is the empty one
 def _history_file(history: tuple[Epoch, ...]) -> bytes:
     epochs = pd.DataFrame([epoch.model_dump() for epoch in history], columns=list(Epoch.model_fields), dtype=float)
-    return bytes(epochs.astype({"epoch": int}).to_parquet(index=False))
+    return epochs.astype({"epoch": int}).to_parquet(index=False)
 
 
 def per_scan(slices: pd.DataFrame) -> pd.DataFrame:
-    """A scan's predictions are the mean of its samples'."""
+    """Averages the predictions of each scan's samples."""
     scan, _ = pd.factorize(slices["scan"])
     first = np.unique(scan, return_index=True)[1]
     scans = slices.iloc[first].drop(columns="slice").reset_index(drop=True)

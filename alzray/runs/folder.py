@@ -2,28 +2,41 @@
 
 import json
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 import pandas as pd
 
+from alzray.config.sweep import FIRST_SEEDS
 from alzray.errors import InputError
 from alzray.runs.damage import DamagedFileError, read_parquet
-from alzray.runs.finished_seeds import on_finished_seeds
 from alzray.runs.fit_folder import CHECKPOINT, DONE, FAILED, FitFolder, per_scan
 from alzray.runs.migration import upgrade_manifest, upgrade_status
 from alzray.runs.records import FORMAT, REPORTED, FitRecord, Manifest, Status, VariantRecord
 from alzray.runs.store import Store
 
 Unit = Literal["person", "slice"]  # what is scored, as the column `unit` of a table says it
-ROW_COLUMNS = ["variant", "seed", "split", "fold", "subject", "scan", "label"]  # a task's own follow them
+PLACE_COLUMNS = ["variant", "seed", "split", "fold"]
+ROW_COLUMNS = [*PLACE_COLUMNS, "subject", "scan", "label"]  # a task's own follow them
 READERS = {"person": FitFolder.predictions, "slice": FitFolder.slice_predictions}
+STATE_FILES = {"done": DONE, "failed": FAILED, "paused": CHECKPOINT}
 
 
-@dataclass(frozen=True)
 class RunFolder:
-    store: Store
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.manifest_file = store / "run.json"
+        self.predictions_file = store / "predictions.parquet"
+        self.tables = store / "tables"
+        self.figures = store / "figures"
+        self.report = store / "report.html"
+        self.subject_files = store / "people"  # for what shows single subjects, and must not be passed around
+        self.winner = store / "winner.yaml"
+        self.tune_storage = store / "tune"
+        self.tensorboard = store / "tensorboard"
+        self.ray_log = store / "ray.log"
+        self.lock_file = store / ".lock"
+        self.pause_request = store / ".pause"  # while it exists, fits save themselves after their epoch and end
 
     @classmethod
     def at(cls, location: str | Path) -> "RunFolder":
@@ -36,23 +49,17 @@ class RunFolder:
         return FitFolder(self.store / "fits" / key)
 
     def has_manifest(self) -> bool:
-        return (self.store / "run.json").exists()
-
-    def would_overwrite(self) -> bool:
-        """Whether files that no sweep wrote stand where a sweep writes."""
-        names: tuple[str, ...] = ("splits.parquet", "predictions.parquet", "report.html", "tables", "figures")
-        names += ("people/people.parquet", "winner.yaml", "status.json", "ray.log")
-        return any((self.store / name).exists() for name in names) and not self.has_manifest() and not self.done_keys()
+        return self.manifest_file.exists()
 
     def owns(self, file: Path) -> bool:
-        """Whether a file below this folder is one of a sweep's results."""
+        """Tells whether a file below this folder is one of a sweep's results."""
         top = file.resolve().relative_to(self.store.root).parts[0]
         return self.has_manifest() and (
             top in ("splits.parquet", "predictions.parquet", "fits", "damaged", "outdated") or file.stem == "people"
         )
 
     def manifest(self) -> Manifest:
-        file = self.store / "run.json"
+        file = self.manifest_file
         if not file.exists():
             raise InputError(f"{self} is not a run folder: it has no run.json. Name the folder that a sweep wrote.")
         try:
@@ -68,22 +75,32 @@ class RunFolder:
             raise InputError(f"{file} is damaged ({cause}). Remove it and run the sweep again.") from None
 
     def as_reported(self, manifest: Manifest) -> Manifest:
-        """Without the automatic seeds that are still in training."""
+        """Leaves out the automatic seeds that are still in training.
+
+        Those begin at the first that some variant lacks, unless it lacks one of the first seeds too.
+        """
         if not manifest.auto_seeds:
             return manifest
-        return on_finished_seeds(manifest, self.done_keys())
+        done = self.done_keys()
+        unfinished = []
+        for variant in manifest.variants.values():
+            for split in ("cv", "test"):
+                lacking = [fit.seed for fit in variant.fits if fit.split == split and fit.key not in done]
+                if lacking and min(lacking) >= FIRST_SEEDS:
+                    unfinished += lacking
+        return manifest.on_first_seeds(min(unfinished)) if unfinished else manifest
 
     def splits(self) -> pd.DataFrame:
-        """`seed`, `split`, `fold`, `subject`, `role`."""
+        """Reads `seed`, `split`, `fold`, `subject` and `role`."""
         return read_parquet(self.store / "splits.parquet")
 
     def subjects(self) -> pd.DataFrame:
-        """A row per subject: `subject`, `label` (missing outside the task), `test`, `age`, `sex`, `site`."""
-        return read_parquet(self.store / "people" / "people.parquet")
+        """Reads a row per subject: `subject`, `label` (missing outside the task), `test`, `age`, `sex`, `site`."""
+        return read_parquet(self.subject_files / "people.parquet")
 
     def predictions(self) -> pd.DataFrame:
-        """`predictions.parquet`: every complete variant, without controls and a search's candidates."""
-        return read_parquet(self.store / "predictions.parquet")
+        """Reads those of every complete variant, without controls and a search's candidates."""
+        return read_parquet(self.predictions_file)
 
     def status(self) -> Status | None:
         try:
@@ -94,14 +111,21 @@ class RunFolder:
     def done_keys(self) -> set[str]:
         return self.keys_by_state()["done"]
 
-    def keys_by_state(self) -> dict[Literal["done", "failed", "paused"], set[str]]:
-        """From one listing, which matters in a bucket."""
-        files = [name.partition("/") for name in (self.store / "fits").files()]
-        done, failed, paused = ({key for key, _, name in files if name == sign} for sign in (DONE, FAILED, CHECKPOINT))
-        return {"done": done, "failed": failed, "paused": paused}
+    def keys_by_state(self) -> dict[str, set[str]]:
+        """Finds the fits that are `done`, `failed` and `paused`."""
+        files = self.files_by_fit()
+        return {state: {key for key in files if name in files[key]} for state, name in STATE_FILES.items()}
+
+    def files_by_fit(self) -> dict[str, set[str]]:
+        """Lists each fit's files with one request, which matters in a bucket."""
+        files: dict[str, set[str]] = {}
+        for path in (self.store / "fits").files():
+            key, _, name = path.partition("/")
+            files.setdefault(key, set()).add(name)
+        return files
 
     def has_lost_fits(self, manifest: Manifest) -> bool:
-        """Whether the last report or `predictions.parquet` holds results that no fit can give again."""
+        """Tells whether the last report or `predictions.parquet` holds results that no fit can give again."""
         done = self.done_keys()
         if not done and self.report.exists():
             return True
@@ -109,8 +133,8 @@ class RunFolder:
             stored = self.predictions()
         except DamagedFileError:
             return False
-        fits = {(name, f.seed, f.split, f.fold): f.key for name, v in manifest.variants.items() for f in v.fits}
-        places = stored[stored["split"] != "external"].groupby(["variant", "seed", "split", "fold"])
+        fits = {(name, *fit.place): fit.key for name, one in manifest.variants.items() for fit in one.fits}
+        places = stored[stored["split"] != "external"].groupby(PLACE_COLUMNS)
         unexplained = {_as_bytes(rows) for place, rows in places if fits.get(place) not in done}
         for key in done:  # after an interrupted sweep they are those of earlier settings, whose fits remain
             if not unexplained:
@@ -126,9 +150,8 @@ class RunFolder:
             )
 
     def collect(self, manifest: Manifest, variants: Iterable[str], unit: Unit = "person") -> pd.DataFrame:
-        """Predictions from the fits themselves. A variant's split is there whole or not at all."""
+        """Reads predictions from the fits themselves. A variant's split is there whole or not at all."""
         done = self.done_keys()
-        read = READERS[unit]
         parts = []
         for name in variants:
             for split in ("cv", "test"):
@@ -136,88 +159,46 @@ class RunFolder:
                 if not all(fit.key in done for fit in fits):
                     break
                 if fits:
-                    parts.append(_placed([read(self.fit(fit.key)) for fit in fits], name, fits))
+                    parts.append(self.predictions_of(name, fits, unit))
                 if fits and split == "test" and manifest.external:
                     parts += self._external(name, fits, manifest.external.fingerprint, unit)
         if not parts:
             return pd.DataFrame(columns=[*ROW_COLUMNS, *manifest.task.load().columns])
         return pd.concat(parts, ignore_index=True)
 
-    def predictions_of(self, variant: str, fits: list[FitRecord]) -> pd.DataFrame:
-        """Those of some finished fits, laid out like predictions.parquet."""
-        return _placed([self.fit(fit.key).predictions() for fit in fits], variant, fits)
+    def predictions_of(self, variant: str, fits: list[FitRecord], unit: Unit = "person") -> pd.DataFrame:
+        """Reads those of some finished fits, laid out like predictions.parquet."""
+        return _placed([READERS[unit](self.fit(fit.key)) for fit in fits], variant, fits)
 
     def per_fit(self, variant: VariantRecord, read: Callable[[FitFolder], pd.DataFrame | None]) -> pd.DataFrame:
-        """One kind of table (`FitFolder.history`, `FitFolder.votes`) of a variant's finished folds and refits."""
+        """Stacks one kind of table, such as `FitFolder.history`, of a variant's finished folds and refits."""
         fits = (fit for fit in variant.fits if fit.split != "inner")
         tables = ((fit, read(self.fit(fit.key))) for fit in fits if self.fit(fit.key).done())
         parts = [rows.assign(seed=fit.seed, split=fit.split, fold=fit.fold) for fit, rows in tables if rows is not None]
         return pd.concat(parts or [pd.DataFrame()], ignore_index=True)
 
     def configurations_tested(self) -> int:
-        """How many networks were ever scored on this folder's test subjects, by this sweep or an earlier one."""
+        """Counts the networks ever scored on this folder's test subjects, by this sweep or an earlier one."""
         finished = (self.fit(key).done() for key in self.done_keys())
         return len({done.configuration for done in finished if done and done.split == "test" and done.epochs})
 
     def write_manifest(self, manifest: Manifest) -> None:
-        (self.store / "run.json").write(manifest.model_dump_json(indent=1))
+        self.manifest_file.write(manifest.model_dump_json(indent=1))
 
     def write_status(self, status: Status) -> None:
         (self.store / "status.json").write(status.model_dump_json())
 
     def write_splits(self, splits: pd.DataFrame, subjects: pd.DataFrame) -> None:
         (self.store / "splits.parquet").write_table(splits)
-        (self.store / "people" / "people.parquet").write_table(subjects)
+        (self.subject_files / "people.parquet").write_table(subjects)
 
     def write_predictions(self, manifest: Manifest) -> None:
         self.refuse_lost_fits(manifest)
         shown = [name for name, variant in manifest.variants.items() if variant.kind in REPORTED]
-        (self.store / "predictions.parquet").write_table(self.collect(self.as_reported(manifest), shown))
-
-    @property
-    def tables(self) -> Store:
-        return self.store / "tables"
-
-    @property
-    def figures(self) -> Store:
-        return self.store / "figures"
-
-    @property
-    def subject_files(self) -> Store:
-        """For outputs that show one subject, which must not be passed around."""
-        return self.store / "people"
-
-    @property
-    def report(self) -> Store:
-        return self.store / "report.html"
-
-    @property
-    def winner(self) -> Store:
-        return self.store / "winner.yaml"
-
-    @property
-    def tune_storage(self) -> Store:
-        return self.store / "tune"
-
-    @property
-    def tensorboard(self) -> Store:
-        return self.store / "tensorboard"
-
-    @property
-    def pause_request(self) -> Store:
-        """While this file exists, fits save themselves after their epoch and end."""
-        return self.store / ".pause"
-
-    @property
-    def ray_log(self) -> Store:
-        return self.store / "ray.log"
-
-    @property
-    def lock_file(self) -> Store:
-        return self.store / ".lock"
+        self.predictions_file.write_table(self.collect(self.as_reported(manifest), shown))
 
     def _external(self, name: str, fits: list[FitRecord], fingerprint: str, unit: Unit) -> list[pd.DataFrame]:
-        """The refits' predictions on the external cohort, if all have them."""
+        """Reads the refits' predictions on the external cohort, if all have them."""
         parts = [self.fit(fit.key).external_slice_predictions(fingerprint) for fit in fits]
         if any(rows is None for rows in parts):
             return []
@@ -227,11 +208,10 @@ class RunFolder:
 
 
 def _as_bytes(rows: pd.DataFrame) -> bytes:
-    return bytes(rows.drop(columns=ROW_COLUMNS, errors="ignore").to_numpy(dtype=float).tobytes())
+    return rows.drop(columns=ROW_COLUMNS, errors="ignore").to_numpy(dtype=float).tobytes()
 
 
 def _placed(tables: list[pd.DataFrame], variant: str, fits: list[FitRecord]) -> pd.DataFrame:
-    """The fits' tables, stacked, with each row's place in front."""
-    places = pd.DataFrame([{"variant": variant, "seed": f.seed, "split": f.split, "fold": f.fold} for f in fits])
-    repeated = places.loc[places.index.repeat([len(table) for table in tables])].reset_index(drop=True)
-    return pd.concat([repeated, pd.concat(tables, ignore_index=True)], axis=1)
+    """Stacks the fits' tables, with each row's place in front."""
+    stacked = pd.concat(tables, keys=[(variant, *fit.place) for fit in fits], names=PLACE_COLUMNS)
+    return stacked.reset_index(PLACE_COLUMNS).reset_index(drop=True)

@@ -1,6 +1,6 @@
 """A plan → what its run folder is told about it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from importlib import metadata
 
 import pandas as pd
@@ -40,14 +40,14 @@ def make_manifest(
     sweep = plan.sweep
     classes = plan.task.class_sizes(plan.first_scans)
     sizes = {"classes": classes, "small": small_classes(classes), "subjects": len(plan.first_scans)}
-    cohort = cohort_record(plan.cohort, tuple(_flow(plan)), sweep.settings.cohort)
+    origin = {"flow": tuple(_flow(plan)), "source": sweep.settings.cohort, "synthetic": sweep.settings.synthetic}
     return Manifest(
         sweep=sweep.name,
         quick=sweep.quick,
         protocol=sweep.settings.protocol,
-        evaluation=sweep.settings.evaluation,
+        evaluation=plan.evaluation,
         task=TaskRecord.model_validate(plan.task.record() | sizes),
-        cohort=cohort.model_copy(update={"synthetic": sweep.settings.synthetic}),
+        cohort=cohort_record(plan.cohort).model_copy(update=origin),
         test_fingerprint=digest(sorted(plan.test_subjects)),
         sides_record=sides_record,
         variants={},
@@ -56,38 +56,18 @@ def make_manifest(
         external=external,
         audit=tuple(findings),
         notes=(*notes, *plan.task.notes),
-        packages=_installed_versions(),
+        packages=installed_versions(),
     )
 
 
-def with_earlier_versions(manifest: Manifest, earlier: Manifest | None, variants: Variants, done: set[str]) -> Manifest:
-    """Where finished fits are used again, the package versions remain those that made them."""
-    if earlier and any(fit.key in done for variant in variants.values() for fit in variant.fits):
-        return manifest.model_copy(update={"packages": earlier.packages})
-    return manifest
-
-
-def with_installed_versions(manifest: Manifest) -> Manifest:
-    """For a command that trains."""
-    return with_versions(manifest, _installed_versions())
-
-
-def with_versions(manifest: Manifest, added: Mapping[str, str]) -> Manifest:
-    """A package of which several versions made the results has them all: `1.0 / 1.1`."""
-    packages = dict(manifest.packages)
-    for name, versions in added.items():
-        both = f"{packages.get(name, versions)} / {versions}"
-        packages[name] = " / ".join(dict.fromkeys(both.split(" / ")))
-    return manifest.model_copy(update={"packages": packages})
-
-
 def with_variants(manifest: Manifest, variants: Variants) -> Manifest:
-    """They are apart from the rest, because a search adds to them as it goes."""
+    """Gives a copy with these variants. They are apart from the rest, because a search adds to them as it goes."""
     records = {name: _variant_record(variant) for name, variant in variants.items()}
     return manifest.model_copy(update={"variants": records, "weights": dict(_weights(variants))})
 
 
-def cohort_record(cohort: Cohort, flow: tuple[FlowStep, ...] = (), source: str | None = None) -> CohortRecord:
+def cohort_record(cohort: Cohort) -> CohortRecord:
+    slices = cohort.scans["slices"]
     return CohortRecord(
         name=cohort.name,
         dataset=cohort.dataset,
@@ -95,16 +75,14 @@ def cohort_record(cohort: Cohort, flow: tuple[FlowStep, ...] = (), source: str |
         scans_fingerprint=cohort.scans_fingerprint,
         people=len(cohort.first_scans),
         scans=len(cohort.scans),
-        slices=int(cohort.scans["slices"].sum()),
+        slices=slices.sum(),
         features=cohort.features,
         categories=cohort.categories,
         common_values=dict(_common_values(cohort)),
-        flow=flow,
         notes=cohort.notes,
         credit=cohort.credit,
-        source=source,
         provenance=cohort.provenance,
-        slices_per_scan=(int(cohort.scans["slices"].min()), int(cohort.scans["slices"].max())),
+        slices_per_scan=(slices.min(), slices.max()),
     )
 
 
@@ -120,20 +98,18 @@ def _common_values(cohort: Cohort) -> Iterator[tuple[str, tuple[str, ...]]]:
 
 
 def subjects_table(plan: Plan) -> pd.DataFrame:
-    in_task = plan.first_scans
-    others = plan.cohort.first_scans[~plan.cohort.first_scans["subject"].isin(in_task["subject"])]
-    subjects = pd.concat([in_task, others]).sort_values("subject")
+    """Lists every subject of the cohort, with a label for those of the task."""
+    subjects = pd.concat([plan.first_scans, plan.cohort.first_scans]).drop_duplicates("subject").sort_values("subject")
     return subjects.assign(test=subjects["subject"].isin(plan.test_subjects))[
         ["subject", *plan.task.label_columns, "test", "age", "sex", "site"]
     ]
 
 
-def _installed_versions() -> dict[str, str]:
+def installed_versions() -> dict[str, str]:
     return {found.name: found.version for name in PACKAGES for found in metadata.distributions(name=name)}
 
 
 def _variant_record(variant: PlannedVariant) -> VariantRecord:
-    first = variant.fits[0] if variant.fits else None
     models = one_of_each_model(variant.fits)
     return VariantRecord(
         label=variant.label,
@@ -142,7 +118,7 @@ def _variant_record(variant: PlannedVariant) -> VariantRecord:
         note=variant.note,
         features=tuple(dict.fromkeys(feature.name for fit in models for feature in fit.features)),
         fits=tuple(map(_fit_record, variant.fits)),
-        key_parts=dict(first.key_parts) if first else {},
+        key_parts=dict(variant.fits[0].key_parts) if variant.fits else {},
         selected=variant.selected,
         searched=variant.searched,
         candidates=tuple(variant.candidates),
@@ -168,24 +144,22 @@ def _weights(variants: Variants) -> Iterator[tuple[str, str]]:
 
 
 def flow_to_task(cohort: Cohort, task: Task) -> Iterator[FlowStep]:
-    """The study's scans, and then its subjects. Rows would not add up: a scan has one in each joined table."""
-    listed = len(cohort.scans) + sum(cohort.scans_left_out.values())
-    yield FlowStep(text="in the study", count=listed, unit="scans")
-    for reason, count in cohort.scans_left_out.items():
-        yield FlowStep(text=reason, count=count, unit="scans", left_out=True)
-    yield FlowStep(text="usable", count=len(cohort.scans), unit="scans")
-    left_out = cohort.provenance.subjects_left_out if cohort.provenance else {}
-    yield FlowStep(text="in the study", count=len(cohort.first_scans) + sum(left_out.values()), unit="people")
-    for reason, count in left_out.items():
-        yield FlowStep(text=reason, count=count, unit="people", left_out=True)
-    yield FlowStep(text="with a usable scan", count=len(cohort.first_scans), unit="people")
+    """Counts the study's scans, and then its subjects. Rows would not add up: a scan has one in each joined table."""
+    subjects_left_out = cohort.provenance.subjects_left_out if cohort.provenance else {}
+    for unit, left_out, text, kept in (
+        ("scans", cohort.scans_left_out, "usable", cohort.scans),
+        ("people", subjects_left_out, "with a usable scan", cohort.first_scans),
+    ):
+        yield FlowStep(text="in the study", count=len(kept) + sum(left_out.values()), unit=unit)
+        for reason, count in left_out.items():
+            yield FlowStep(text=reason, count=count, unit=unit, left_out=True)
+        yield FlowStep(text=text, count=len(kept), unit=unit)
     for reason, count in task.left_out(cohort).items():
         yield FlowStep(text=reason, count=count, unit="people", left_out=True)
 
 
 def _flow(plan: Plan) -> Iterator[FlowStep]:
-    subjects = plan.first_scans
     yield from flow_to_task(plan.cohort, plan.task)
-    held_out = int(subjects["subject"].isin(plan.test_subjects).sum())
-    yield FlowStep(text="for training and validation", count=len(subjects) - held_out, unit="people")
-    yield FlowStep(text="held out for the test", count=held_out, unit="people")
+    development = len(plan.development_scans)
+    yield FlowStep(text="for training and validation", count=development, unit="people")
+    yield FlowStep(text="held out for the test", count=len(plan.first_scans) - development, unit="people")

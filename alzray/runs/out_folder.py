@@ -5,22 +5,31 @@ from collections.abc import Iterator
 from alzray.config.sweep import FIRST_SEEDS
 from alzray.config.sweep_file import changed
 from alzray.errors import InputError
-from alzray.runs.finished_seeds import on_first_seeds
 from alzray.runs.folder import RunFolder
 from alzray.runs.records import Manifest, VariantRecord
+
+WRITTEN = (
+    "splits.parquet",
+    "predictions.parquet",
+    "report.html",
+    "tables",
+    "figures",
+    "people/people.parquet",
+    "winner.yaml",
+    "status.json",
+    "ray.log",
+)
 
 
 def earlier_manifest(run: RunFolder, new: Manifest) -> Manifest | None:
     """Refuses a folder whose results would not be comparable, or where the sweep would overwrite another's."""
     if not run.has_manifest():
-        if run.would_overwrite():
+        if any((run.store / name).exists() for name in WRITTEN) and not run.done_keys():
             raise InputError(f"{run} holds files that a sweep would overwrite, and no run.json. Choose another --out.")
         return None
     old = run.manifest()
     _refuse_other_data(run, old, new)
-    if old.sweep == new.sweep:
-        return old
-    replaced = list(_replaced(old, new, run.done_keys()))
+    replaced = [] if old.sweep == new.sweep else list(_replaced(old, new, run.done_keys()))
     if replaced:
         raise InputError(
             f"{run} holds the sweep {old.sweep!r}, and {new.sweep!r} would remove or replace its "
@@ -51,9 +60,9 @@ def _refuse_other_data(run: RunFolder, old: Manifest, new: Manifest) -> None:
 
 
 def _replaced(old: Manifest, new: Manifest, done: set[str]) -> Iterator[str]:
-    """The finished variants of one sweep file, and its tables, that would not be there after another's."""
+    """Names the finished variants of one sweep file, and its tables, that would not be there after another's."""
     if old.auto_seeds and new.auto_seeds:  # the same results will call for the further seeds again
-        old = on_first_seeds(old, FIRST_SEEDS)
+        old = old.on_first_seeds(FIRST_SEEDS)
     finished = [
         name
         for name, variant in old.variants.items()
@@ -86,12 +95,9 @@ def _keeps_search(new: Manifest, old: Manifest) -> bool:
 
 
 def _includes(new: VariantRecord, old: VariantRecord) -> bool:
-    """The same model, on the same seeds and folds or more. An upgrade of alzray is no doing of the sweep file's."""
-    same_settings = bool(new.recipe and old.recipe and new.recipe.effective() == old.recipe.effective())
-    same_model = (
-        same_settings
-        and new.candidates == old.candidates
+    """Tells whether it is the same model, on the same seeds and folds or more, whatever alzray's version."""
+    return (
+        new.model == old.model
         and all(new.key_parts.get(part) == old.key_parts.get(part) for part in ("features", "protocol"))
+        and new.places >= old.places
     )
-    old_places, new_places = ({(fit.seed, fit.split, fit.fold) for fit in variant.fits} for variant in (old, new))
-    return same_model and old_places <= new_places

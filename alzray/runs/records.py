@@ -33,6 +33,10 @@ class FitRecord(Record):
     subjects: int = 0  # in its training and validation sets
     candidate: int | None = None  # its place in a tuned variant's `candidates`; None for a fold that is yet to choose
 
+    @property
+    def place(self) -> tuple[int, SplitKind, int]:
+        return self.seed, self.split, self.fold
+
 
 class VariantRecord(Record):
     label: str
@@ -50,6 +54,15 @@ class VariantRecord(Record):
     def tuned(self) -> list[str]:
         """The dotted settings that it chooses for itself."""
         return list(dict.fromkeys(setting for values in self.candidates for setting in values))
+
+    @property
+    def model(self) -> tuple[object, ...]:
+        """The settings that make it this model, under any name."""
+        return self.recipe and self.recipe.effective(), self.candidates
+
+    @property
+    def places(self) -> set[tuple[int, SplitKind, int]]:
+        return {fit.place for fit in self.fits}
 
 
 class FlowStep(Record):
@@ -117,11 +130,6 @@ class TaskRecord(Record):
     groups: dict[str, list[str]] = {}
     subjects: int  # who take part, those of the test set included
 
-    @property
-    def size(self) -> int:
-        """How many subjects take part, those of the test set included."""
-        return self.subjects
-
     def load(self) -> Task:
         return load_task(self.model_dump())
 
@@ -144,8 +152,8 @@ class SearchRecord(Record):
     winner: str | None = None
 
 
-class Manifest(Record):
-    """`run.json`."""
+class Manifest(BaseModel):
+    """`run.json`. A sweep fills it in as it goes."""
 
     format: int = FORMAT
     sweep: str
@@ -180,6 +188,15 @@ class Manifest(Record):
         }
         return [mark for mark, holds in applies.items() if holds]
 
+    def on_first_seeds(self, count: int) -> "Manifest":
+        """Gives a copy without the later automatic seeds, which are 0, 1, 2 and so on."""
+        variants = {
+            name: variant.model_copy(update={"fits": tuple(fit for fit in variant.fits if fit.seed < count)})
+            for name, variant in self.variants.items()
+        }
+        evaluation = self.evaluation.model_copy(update={"seeds": tuple(range(count))})
+        return self.model_copy(update={"variants": variants, "evaluation": evaluation, "auto_seeds": "undecided"})
+
 
 class Epoch(Record):
     epoch: int  # from 1
@@ -193,9 +210,6 @@ class Progress(Record):
     """`progress.json`: a fit under way."""
 
     history: tuple[Epoch, ...]
-    most_epochs: int
-    seconds: float
-    updated: float  # Unix time
     node: str
 
 

@@ -1,10 +1,12 @@
 """Bytes in a local folder or a bucket."""
 
 import os
+import posixpath
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -39,27 +41,29 @@ class Store:
         return isinstance(self.filesystem, fs.LocalFileSystem)
 
     def __str__(self) -> str:
-        if self.is_local:
-            return self.root
-        return f"s3://{self.root}"
+        return self.root if self.is_local else f"s3://{self.root}"
 
     def __truediv__(self, name: str) -> "Store":
         return Store(self.filesystem, f"{self.root}/{name}")
 
+    @property
+    def parent(self) -> "Store":
+        return Store(self.filesystem, posixpath.dirname(self.root))
+
     def exists(self) -> bool:
-        return bool(self.filesystem.get_file_info(self.root).type != fs.FileType.NotFound)
+        return self.filesystem.get_file_info(self.root).type != fs.FileType.NotFound
 
     def files(self) -> list[str]:
-        """Every file below this folder, relative to it."""
+        """Lists every file below this folder, relative to it."""
         found = self.filesystem.get_file_info(fs.FileSelector(self.root, allow_not_found=True, recursive=True))
         return [info.path.removeprefix(f"{self.root}/") for info in found if info.is_file]
 
     def read(self) -> bytes:
         with self.filesystem.open_input_stream(self.root, compression=None) as stream:
-            return bytes(stream.read())
+            return stream.read()
 
     def write(self, content: bytes | str, *, private: bool = False) -> None:
-        """All or nothing, so that a kill or a full disk leaves the earlier file as it was."""
+        """Writes all or nothing, so that a kill or a full disk leaves the earlier file as it was."""
         if isinstance(content, str):
             content = content.encode()
         if self.is_local:
@@ -70,7 +74,7 @@ class Store:
 
     @contextmanager
     def path_to_read(self) -> Iterator[Path]:
-        """For a file too large to hold in memory twice."""
+        """Gives a local path, for a file too large to hold in memory twice."""
         if self.is_local:
             yield Path(self.root)
             return
@@ -81,7 +85,7 @@ class Store:
 
     @contextmanager
     def path_to_write(self) -> Iterator[Path]:
-        """The same for writing. It too is all or nothing."""
+        """Gives a local path, whose file then takes this one's place, whole or not at all."""
         if self.is_local:
             with replacing(Path(self.root)) as partial:
                 yield partial
@@ -93,6 +97,16 @@ class Store:
 
     def write_table(self, table: pd.DataFrame, *, private: bool = False) -> None:
         self.write(table.to_parquet(index=False, write_page_checksum=True), private=private)
+
+    def keep_outdated(self) -> None:
+        """Copies a file that is to be replaced into the folder `outdated` beside it, and over nothing that is there."""
+        path = Path(self.root)
+        content = self.read()
+        copy = self.parent / "outdated" / path.name
+        numbers = count(2)
+        while copy.exists() and copy.read() != content:
+            copy = copy.parent / f"{path.stem}-{next(numbers)}{path.suffix}"
+        copy.write(content)
 
     def remove(self) -> None:
         if self.exists():

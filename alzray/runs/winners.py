@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any
 
 from alzray.config.sweep import Sweep
 from alzray.config.sweep_file import with_searched
@@ -11,7 +10,7 @@ from alzray.runs.records import Manifest, VariantRecord
 
 
 def with_earlier_searches(sweep: Sweep, earlier: Manifest) -> Sweep:
-    """While the sweep file has a search, its unchanged variants keep what the folder's earlier searches chose."""
+    """Gives unchanged variants what the folder's earlier searches chose, while the sweep file has a search."""
     search = sweep.settings.search
     variants = dict(sweep.variants)
     notes = list(sweep.notes)
@@ -35,29 +34,26 @@ def winners_of(manifest: Manifest) -> list[VariantRecord]:
 
 
 def winners_nearby(manifest: Manifest, others: Iterable[Manifest]) -> Iterator[VariantRecord]:
-    """Those of other runs on the same subjects and task, unless the search only confirmed what it started from."""
+    """Yields those of other runs on the same subjects and task, unless a search only confirmed its start."""
     for other in others:
         if other.cohort.has_scans_of(manifest.cohort) and other.task.definition == manifest.task.definition:
             yield from (one for one in winners_of(other) if one.searched.recipe not in ("", digest(one.recipe)))
 
 
 def with_winners(manifest: Manifest, earlier: Iterable[VariantRecord] = ()) -> Manifest:
-    """The manifest, with every variant marked that is the same model as one of its own winners or an earlier one.
+    """Marks every variant that is the same model as one of the manifest's own winners, or as an earlier one.
 
     More seeds or newer code do not clear the mark, since the same subjects chose the model.
     """
-    winners: list[VariantRecord] = []
+    winners: dict[str, VariantRecord] = {}
     for record in (*earlier, *winners_of(manifest)):
-        if _model(record) not in map(_model, winners):
-            winners.append(record.model_copy(update={"fits": ()}))
-    models = [_model(winner) for winner in winners]
+        winners.setdefault(_identity(record), record.model_copy(update={"fits": ()}))
     variants = dict(manifest.variants)
-    for name, record in manifest.variants.items():
-        if record.kind == "model" and _model(record) in models:
+    for name, record in variants.items():
+        if winners and record.kind == "model" and _identity(record) in winners:
             variants[name] = record.model_copy(update={"selected": True})
-    return manifest.model_copy(update={"variants": variants, "winners": tuple(winners)})
+    return manifest.model_copy(update={"variants": variants, "winners": tuple(winners.values())})
 
 
-def _model(record: VariantRecord) -> tuple[Any, ...]:
-    pretrained = [record.key_parts.get(part) for part in ("weights", "text encoder")]
-    return record.recipe and record.recipe.effective(), record.candidates, record.features, pretrained
+def _identity(record: VariantRecord) -> str:
+    return digest(record.model, record.features, record.key_parts.get("weights"), record.key_parts.get("text encoder"))

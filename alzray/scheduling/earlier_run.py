@@ -1,15 +1,17 @@
 """What an earlier command left in the run folder, and what of it this one keeps."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 from alzray.config.recipe import Recipe
 from alzray.plan.variants import wanted_fits
 from alzray.report.written_files import WrittenFiles, table_files
+from alzray.runs.damage import DamagedFileError
+from alzray.runs.fit_folder import DONE
 from alzray.runs.folder import RunFolder
-from alzray.runs.manifest import with_earlier_versions
 from alzray.runs.out_folder import earlier_manifest
 from alzray.runs.records import CohortRecord, Manifest, VariantRecord
-from alzray.runs.repair import damaged_fits, keep_outdated_results, set_aside
 from alzray.scheduling.scheduler import Scheduler
 
 
@@ -31,13 +33,14 @@ class EarlierRun:
             WrittenFiles(run).refuse_users_files(table_files(planned.tables))
         self.manifest = earlier or planned
         self.damaged = damaged_fits(run, self._recipes_by_key())  # what is wrong, by key
-        scheduler.resume(earlier, self.damaged)
-        # Until this command trains something itself, the hardware remains what it was.
-        resumed = planned.model_copy(update={"hardware": self.manifest.hardware})
+        scheduler.resume(self.manifest, self.damaged)
+        self.resumed = scheduler.recorded_in(planned)
+        # Until this command trains something itself, the hardware and the versions remain those that made the fits.
+        self.resumed.hardware = self.manifest.hardware
+        if any(fit.key in scheduler.done for variant in self.resumed.variants.values() for fit in variant.fits):
+            self.resumed.packages = self.manifest.packages
         if self.manifest.external and not planned.external:
-            resumed = self._with_external(resumed, self.manifest.external)
-        resumed = with_earlier_versions(resumed, earlier, scheduler.variants(), scheduler.done)
-        self.resumed = scheduler.recorded_in(resumed)
+            self._keep_external(self.manifest.external)
 
     def why_retrained(self) -> Iterator[str]:
         for problem in self.damaged.values():
@@ -52,11 +55,19 @@ class EarlierRun:
             yield f"Training again, because {reason} changed: {', '.join(names)}."
 
     def set_aside_damaged(self) -> None:
-        """Call it with the folder locked, before anything is written."""
+        """Moves damaged fits to `damaged/`, and keeps results whose fits are lost. Call it with the folder locked."""
+        run = self.run
         for key in self.damaged:
-            set_aside(self.run, key)
-        if self.run.has_lost_fits(self.manifest):
-            keep_outdated_results(self.run)
+            source = run.fit(key).store
+            target = run.store / "damaged" / f"{key}-{time.strftime('%Y%m%d-%H%M%S')}"
+            for name in sorted(source.files(), key=lambda name: name == DONE):  # so a move that breaks off is noticed
+                (target / name).write((source / name).read())
+                (source / name).remove()
+        if run.has_lost_fits(self.manifest):
+            for file in (run.predictions_file, run.report):  # the page holds every table and figure
+                if file.exists():
+                    file.keep_outdated()
+            run.predictions_file.remove()
 
     def _recipes_by_key(self) -> dict[str, Recipe | None]:
         """Lists the fits that this command answers for.
@@ -71,30 +82,45 @@ class EarlierRun:
                 recipes = {fit.key: variant.recipe for fit in variant.fits} | recipes
         return recipes
 
-    def _with_external(self, manifest: Manifest, external: CohortRecord) -> Manifest:
+    def _keep_external(self, external: CohortRecord) -> None:
         """Keeps an earlier command's --external in the results while some present network was scored on it."""
         lacking = []
         for name, variant in self.scheduler.variants().items():
             refits = [self.run.fit(fit.key) for fit in variant.fits if fit.recipe and fit.split.kind == "test"]
             is_scored = all(one.external_slice_predictions(external.fingerprint) is not None for one in refits)
             if refits and is_scored:
-                manifest = manifest.model_copy(update={"external": external})
+                self.resumed.external = external
             elif refits and variant.wanted:
                 lacking.append(name)
-        if not lacking:
-            return manifest
-        note = f"Not scored on {external.name}: {', '.join(lacking)}. Give --external again for that."
-        return manifest.model_copy(update={"notes": (*manifest.notes, note)})
+        if lacking:
+            note = f"Not scored on {external.name}: {', '.join(lacking)}. Give --external again for that."
+            self.resumed.notes += (note,)
+
+
+def damaged_fits(run: RunFolder, wanted: Mapping[str, Recipe | None]) -> dict[str, str]:
+    """Says what is wrong with each fit that cannot be read, by key.
+
+    Only the `wanted` fits, whose recipes are given by key, need their saved model: older ones may do without.
+    """
+    files = run.files_by_fit()
+
+    def problem(key: str) -> str | None:
+        try:
+            run.fit(key).check(files[key], wanted.get(key), needs_model=key in wanted)
+        except DamagedFileError as error:
+            return error.problem.removeprefix(f"{run}/")
+        return None
+
+    with ThreadPoolExecutor() as threads:  # a bucket is slow to answer each request
+        return {key: found for key, found in zip(files, threads.map(problem, files), strict=True) if found}
 
 
 def _replaces_finished_fits(variant: VariantRecord, before: VariantRecord, done: set[str]) -> bool:
     keys = {fit.key for fit in variant.fits}
     if not variant.recipe or keys <= done:
         return False
-    places = {(fit.seed, fit.split, fit.fold) for fit in variant.fits}
-    return any(
-        fit.key in done and fit.key not in keys and (fit.seed, fit.split, fit.fold) in places for fit in before.fits
-    )
+    replaced = [fit for fit in before.fits if fit.key in done and fit.key not in keys]
+    return not variant.places.isdisjoint(fit.place for fit in replaced)
 
 
 def _changes(variant: VariantRecord, before: VariantRecord) -> list[str]:

@@ -4,9 +4,8 @@ import yaml
 
 from alzray.plan.fits import Fit, Plan
 from alzray.plan.splits import splits_table
-from alzray.runs.manifest import subjects_table, with_installed_versions, with_versions
-from alzray.runs.neighbours import Neighbours
-from alzray.runs.outdated import keep_outdated
+from alzray.runs.manifest import subjects_table
+from alzray.runs.neighbours import neighbour_with, neighbours_of
 from alzray.runs.winners import winners_nearby, winners_of, with_winners
 from alzray.scheduling.earlier_run import EarlierRun
 from alzray.scheduling.search import SearchRule
@@ -20,29 +19,37 @@ class Recorder:
         self.run = earlier.run
         self.scheduler = earlier.scheduler
         self.manifest = earlier.resumed
-        self.neighbours = Neighbours(self.run)
-        self.winners = [*winners_nearby(self.manifest, self.neighbours.manifests), *winners_of(earlier.manifest)]
+        self.neighbours = neighbours_of(self.run)
+        self.winners = [*winners_nearby(self.manifest, self.neighbours.values()), *winners_of(earlier.manifest)]
         self._abandoned: set[tuple[str, int]] = set()
-        self.write(trains=bool(self.scheduler.fits_left(baselines=True)))
+        self.write()
         self._write_splits()
 
-    def write(self, *, trains: bool = False, **changes: object) -> None:
-        """Writes the manifest. `trains` says that this command makes results, with the installed versions."""
-        if trains:
-            self.manifest = with_installed_versions(self.manifest)
-        manifest = self.scheduler.recorded_in(self.manifest.model_copy(update=changes))
-        self.manifest = with_winners(manifest, self.winners)
+    def write(self) -> None:
+        self.manifest = with_winners(self.scheduler.recorded_in(self.manifest), self.winners)
         self.run.write_manifest(self.manifest)
         self._choices = dict(self.scheduler.choices)
 
-    def take_from_neighbours(self, fit: Fit) -> bool:
-        """Copies a fit that a run folder beside this one has finished, and records the versions that made it."""
-        packages = self.neighbours.take(fit)
-        if packages is None:
-            return False
-        packages = with_versions(self.manifest, packages).packages
+    def add_versions(self, added: dict[str, str]) -> None:
+        """Records versions that made results. A package of which several did has them all: `1.0 / 1.1`."""
+        packages = dict(self.manifest.packages)
+        for name, versions in added.items():
+            both = f"{packages.get(name, versions)} / {versions}"
+            packages[name] = " / ".join(dict.fromkeys(both.split(" / ")))
         if packages != self.manifest.packages:
-            self.write(packages=packages)
+            self.manifest.packages = packages
+            self.write()
+
+    def take_from_neighbours(self, fit: Fit) -> bool:
+        """Copies a fit that a run folder beside this one has finished, so that each is whole without the other."""
+        other = neighbour_with(fit, self.neighbours)
+        if not other:
+            return False
+        try:
+            self.run.fit(fit.key).copy_from(other.fit(fit.key).store)
+        except FileNotFoundError:  # the neighbour is being removed
+            return False
+        self.add_versions(self.neighbours[other].packages)
         return True
 
     def update(self) -> None:
@@ -68,14 +75,14 @@ class Recorder:
 
     def _drop_checkpoints(self, search: SearchRule) -> None:
         for key, rung in set(search.abandoned_fits()) - self._abandoned:
-            self.run.fit(key).drop_checkpoint()
+            self.run.fit(key).checkpoint.remove()
             self._abandoned.add((key, rung))
 
     def _write_winner(self, search: SearchRule) -> None:
         file = self.run.winner
         winner = _winner_as_yaml(search)
         if file.exists() and file.read() != winner.encode():
-            keep_outdated(file)
+            file.keep_outdated()
         if winner:
             file.write(winner)
         else:

@@ -102,21 +102,21 @@ class Scheduler:
         return count
 
     def recorded_in(self, manifest: Manifest) -> Manifest:
-        """Gives a manifest the variants, the search and the seeds as they are now."""
-        changes: dict[str, object] = {}
+        """Copies a manifest, with the variants, the search and the seeds as they are now."""
+        manifest = with_variants(manifest, self.variants())
         if self.search:
-            changes["search"] = self.search.record()
+            manifest.search = self.search.record()
         if self.seeds:
-            changes["evaluation"] = manifest.evaluation.model_copy(update={"seeds": tuple(range(self.seeds.count))})
-            changes["auto_seeds"] = self.seeds.state
-        return with_variants(manifest, self.variants()).model_copy(update=changes)
+            manifest.evaluation = manifest.evaluation.model_copy(update={"seeds": tuple(range(self.seeds.count))})
+            manifest.auto_seeds = self.seeds.state
+        return manifest
 
-    def resume(self, earlier: Manifest | None, damaged: Collection[str]) -> None:
+    def resume(self, earlier: Manifest, damaged: Collection[str]) -> None:
         """Takes up an earlier command's search and seeds. The `damaged` fits are trained again."""
         if damaged:
             self.done -= set(damaged)
             self.choices.clear()
-        if self.search and earlier:
+        if self.search:
             self.search.replay(earlier, damaged)
         if self.seeds:
             self.seeds.advance(self.variants, self.done)

@@ -12,7 +12,7 @@ from alzray.evaluation.predictions import Predictions
 from alzray.evaluation.tuning import best_candidate, has_diverged, inner_score, squared_error
 from alzray.plan.fits import Fit, Plan
 from alzray.plan.splits import Split
-from alzray.runs.damage import DamagedFileError
+from alzray.runs.damage import DamagedFileError, read_parquet
 from alzray.runs.fit_folder import per_scan
 from alzray.runs.folder import RunFolder
 
@@ -25,9 +25,9 @@ class StoredScores:
     def __init__(self, plan: Plan, run: RunFolder) -> None:
         self.plan = plan
         self.run = run
-        self.metric = plan.sweep.settings.evaluation.metric
+        self.metric = plan.evaluation.metric
         self._rows = lru_cache(KEPT_TABLES)(lambda key, split: _placed(run.fit(key).predictions(), split))
-        self._done = lru_cache(KEPT_TABLES)(lambda key: run.fit(key).done())
+        self._done = lru_cache(KEPT_TABLES)(lambda key: run.fit(key).done())  # ask it only of a finished fit
         self._finished = lru_cache(MAX_CELLS)(lambda fits: self._joined(self._rows(*fit) for fit in fits))
 
     def best_epoch(self, key: str) -> int:
@@ -37,17 +37,22 @@ class StoredScores:
 
     def reached(self, fit: Fit, epochs: int) -> bool:
         """Tells whether a fit has predictions after that many epochs, or has ended."""
-        return self.run.fit(fit.key).has_interim_predictions(epochs)
+        folder = self.run.fit(fit.key)
+        return folder.interim(epochs).exists() or folder.done() is not None
 
     def ran_past(self, fit: Fit, epochs: int) -> bool:
         """Tells whether a fit was trained beyond a rung without being scored there."""
-        return self.run.fit(fit.key).ran_past(epochs)
+        folder = self.run.fit(fit.key)
+        done = folder.done()
+        return bool(done and done.epochs > epochs and not folder.interim(epochs).exists())
 
     def at_rung(self, fits: Sequence[Fit], epochs: int) -> float:
         """Scores a search's candidate after that many epochs, as the mean over its folds."""
         parts = []
         for fit in fits:
-            rows = self.run.fit(fit.key).interim_predictions(epochs)
+            folder = self.run.fit(fit.key)
+            interim = folder.interim(epochs)
+            rows = read_parquet(interim) if interim.exists() else folder.slice_predictions()
             if fit.protocol != "paper":
                 rows = per_scan(rows)
             parts.append(_placed(rows, fit.split))

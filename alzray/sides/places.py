@@ -15,7 +15,7 @@ from alzray.errors import InputError
 from alzray.runs.damage import read_parquet
 from alzray.runs.folder import RunFolder
 from alzray.runs.manifest import cohort_record
-from alzray.runs.neighbours import parent_of, run_folders_in
+from alzray.runs.neighbours import run_folders_in
 from alzray.runs.store import Store
 from alzray.sides.record import RecordedSubject, Sides
 
@@ -93,7 +93,7 @@ def sides_nearby(
     Runs with this test fraction come first, then those of the cohort as it is now, and then the oldest.
     """
     found = []
-    parents = {parent.root: parent for parent in (Store.at("runs"), parent_of(run))}
+    parents = {parent.root: parent for parent in (Store.at("runs"), run.store.parent)}
     for other in chain(*map(run_folders_in, parents.values())):
         with suppress(*UNREADABLE):
             manifest = other.manifest()

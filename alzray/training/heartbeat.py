@@ -50,13 +50,7 @@ class Heartbeat:
     def _start_exchange(self) -> None:
         loop = self.loop
         if loop.ranks.leads:
-            progress = Progress(
-                history=tuple(loop.history),
-                most_epochs=loop.fit.epochs,
-                seconds=loop.seconds,
-                updated=time.time(),
-                node=socket.gethostname(),
-            )
+            progress = Progress(history=tuple(loop.history), node=socket.gethostname())
             self.exchange = _small_files.submit(self._exchange, progress)
 
     def _exchange(self, progress: Progress) -> None:

@@ -165,7 +165,7 @@ class NetworkModel(FittedModel):
     def _write_result(self, loop: TrainingLoop, predictions: np.ndarray, saved: SavedModel | None) -> None:
         fit = loop.fit
         if fit.pause_after and not loop.finished:
-            fit.folder.write_interim(fit.pause_after, fit.task.with_predictions(fit.held_out_rows, predictions))
+            fit.folder.interim(fit.pause_after).write_table(fit.task.with_predictions(fit.held_out_rows, predictions))
             fit.folder.forget_attempt()
             return
         fit.finish(

@@ -38,7 +38,7 @@ from alzray.models.own import NO_CODE
 from alzray.plan import code
 from alzray.plan.code import code_digest, modules_of
 from alzray.runs.folder import RunFolder
-from alzray.runs.repair import damaged_fits
+from alzray.scheduling.earlier_run import damaged_fits
 from alzray.tasks.classification import Classification
 from alzray.training.input_builder import InputBuilder
 from alzray.training.shared_device import train_fits

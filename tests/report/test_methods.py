@@ -89,8 +89,8 @@ def test_the_methods_say_who_was_included_and_how_classes_and_slices_are_defined
 
 def test_the_flow_counts_subjects_and_adds_up(run):
     flow = run.table("flow").query("unit == 'people' and cohort == @run.manifest.cohort.name")
-    assert flow["count"].iloc[0] == 56 == flow["count"][flow.left_out].sum() + run.manifest.task.size
-    assert flow["count"].iloc[-2:].sum() == run.manifest.task.size
+    assert flow["count"].iloc[0] == 56 == flow["count"][flow.left_out].sum() + run.manifest.task.subjects
+    assert flow["count"].iloc[-2:].sum() == run.manifest.task.subjects
 
 
 def test_the_external_cohort_has_its_own_demographics(run, cohorts):

@@ -1,6 +1,7 @@
 """`evaluation.seeds: auto`, with no Ray, no training and no run folder."""
 
 import math
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -38,7 +39,7 @@ class Sweep:
         self.trained = []
         variants, _ = plan_variants(plan, no_fingerprints, only)
         self.scheduler = Scheduler(plan, variants, no_fingerprints, self, done)
-        self.scheduler.resume(None, ())
+        self.scheduler.resume(SimpleNamespace(search=None), ())
         self.scheduler.start(lambda fit: 1)
 
     def difference(self, terms):

@@ -12,7 +12,7 @@ from alzray.errors import InputError
 from alzray.report.write import DrawnFigure, write_report
 from alzray.report.written_files import WrittenFiles
 from alzray.runs.folder import RunFolder
-from alzray.runs.repair import damaged_fits
+from alzray.scheduling.earlier_run import damaged_fits
 
 
 def fit_of(run, variant, index=-1):

@@ -109,3 +109,29 @@ def test_pruning_the_cache_loses_no_result_and_no_file_of_the_users(cohort, comm
     assert "Every fit is done already" in command("sweep", path, "--out", tmp_path / "run")
     assert snapshot(tmp_path / "run/fits") == fits
     pd.testing.assert_frame_equal(RunFolder.at(tmp_path / "run").predictions(), predictions)
+
+
+OWN_FUSION = """
+import torch
+
+class Sum(torch.nn.Module):
+    def __init__(self, image_width, clinical_width):
+        super().__init__()
+        self.widen = torch.nn.Linear(clinical_width, image_width)
+
+    def forward(self, image, clinical):
+        return image + self.widen(clinical)
+"""
+
+
+def test_the_refit_of_an_own_fusion_is_not_taken_since_it_names_its_codes_folder(cohort, command, tmp_path):
+    sweeps = []
+    for name in ("first", "second"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "summing.py").write_text(OWN_FUSION)
+        sweeps.append(write_sweep(tmp_path / name, cohort=str(cohort), model={"fusion": "summing:Sum"}))
+    command("sweep", sweeps[0], "--out", tmp_path / "runs/first")
+    assert "Took 2 finished fits" in command("sweep", sweeps[1], "--out", tmp_path / "runs/second")
+    shutil.rmtree(tmp_path / "first")
+    out = tmp_path / "new.parquet"
+    command("predict", tmp_path / "runs/second", "--variant", "model", "--cohort", cohort, "--out", out)

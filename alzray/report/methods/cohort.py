@@ -27,7 +27,7 @@ def cohort_words(results: Results, cohort: CohortRecord) -> Any:
     """What `templates/methods/cohort.jinja` says of the run's own cohort, or of the external one."""
     provenance = cohort.provenance or Provenance()
     task = results.manifest.task
-    groups, size, sizes = demographics(results.subjects, results.classes), task.size, task.classes
+    groups, size, sizes = demographics(results.subjects, results.classes), task.subjects, task.classes
     if cohort is results.manifest.external:
         groups, size = cohort.demographics, cohort.people
         sizes = {group.group: group.subjects for group in groups[:-1]}

@@ -28,10 +28,10 @@ def cohort_table(results: Results) -> ReportTable:
     task = results.manifest.task
     subjects = results.subjects
     development = subjects[~subjects.test.astype(bool)]
-    sizes = pd.Series([*task.classes.values(), task.size])  # with the subjects of a sealed test
+    sizes = pd.Series([*task.classes.values(), task.subjects])  # with the subjects of a sealed test
     pool = [*results.task.class_sizes(development).values(), len(development)]
     notes = []
-    if len(subjects) < task.size:
+    if len(subjects) < task.subjects:
         notes.append("The test set is sealed, so all but the counts describe only the development set.")
     groups = demographics(subjects, results.classes)
     title = task_words(results.task).subjects_title
