@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from alzray.errors import InputError
-from alzray.report.formats.sheet import ReportTable
+from alzray.report.formats.sheet import csv_text
 from alzray.runs.folder import RunFolder
 from alzray.runs.store import Store
 
@@ -32,6 +32,6 @@ def check_output(path: Path, *suffixes: str) -> None:
 def write_output(path: Path, table: pd.DataFrame) -> None:
     """Writes a table as CSV or Parquet, for its owner alone."""
     if path.suffix.lower() == ".csv":
-        Store.at(path).write(ReportTable("", table, []).csv(), private=True)
+        Store.at(path).write(csv_text(table), private=True)
     else:
         Store.at(path).write_table(table, private=True)

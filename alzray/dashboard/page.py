@@ -12,7 +12,7 @@ from alzray.dashboard.failures import failures
 from alzray.dashboard.headline import headline, wrote_its_report
 from alzray.dashboard.standings import Standings
 from alzray.dashboard.states import Snapshot, fit_name
-from alzray.report import cells, footnotes
+from alzray.report import cells
 from alzray.report.cells import setting_text
 from alzray.report.prose import TEMPLATES
 from alzray.runs.folder import RunFolder
@@ -25,7 +25,6 @@ ENVIRONMENT.globals = TEMPLATES.globals | {
     "cells": cells,
     "fit_name": fit_name,
     "fmean": fmean,
-    "footnotes": footnotes,
     "isfinite": isfinite,
     "median": median,
     "rough_duration": rough_duration,

@@ -9,7 +9,6 @@ from alzray.evaluation.difference import Difference
 from alzray.evaluation.predictions import Predictions
 from alzray.report.cells import Row
 from alzray.report.results import Results
-from alzray.report.rows import leading_effects, main_pairs
 from alzray.report.tables.leaderboard import candidate_rows
 from alzray.runs.records import REPORTED
 from alzray.tasks.metric_info import METRIC_INFO
@@ -61,8 +60,8 @@ class Standings:
             return []
         # A gap to a constant is so large that it would shrink the others to dots.
         constants = set(self.results.task.constant_baselines)
-        rows = leading_effects(self.results) or [
-            row for row in main_pairs(self.results, SPLIT) if constants.isdisjoint([row["variant"], row["against"]])
+        rows = self.results.main.leading_effects or [
+            row for row in self.results.main.main_pairs if constants.isdisjoint([row["variant"], row["against"]])
         ]
         for row in rows:
             row["mean"] = row["difference"]

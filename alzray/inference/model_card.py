@@ -3,23 +3,19 @@
 from alzray.config.recipe import Recipe
 from alzray.inference.predict import SeedModels
 from alzray.inference.withheld import is_withheld
-from alzray.report import footnotes
 from alzray.report.cells import Panel, marked
 from alzray.report.formats.sheet import markdown_text
 from alzray.report.methods.models import describe
 from alzray.report.methods.sections import as_markdown, methods, sections_of
 from alzray.report.results import Results
-from alzray.report.rows import variant_rows
 from alzray.report.tables.layout import panels_of, score_headings
 
 
 def model_card(results: Results, variant: str, recipe: Recipe | None, models: SeedModels, *, has_code: bool) -> str:
     """Returns the card as Markdown. `recipe` is the exported one, and None for a baseline."""
     model = describe(results, variant, recipe)
-    text = footnotes.words_on(
-        results,
-        "methods/model_card",
-        footnotes=footnotes,
+    text = results.words(
+        "methods/model_card.jinja",
         methods=methods(results, with_statistics=False),
         variant=variant,
         model=model,
@@ -33,8 +29,8 @@ def model_card(results: Results, variant: str, recipe: Recipe | None, models: Se
     rows = [
         row
         for split in results.splits
-        for name, row in variant_rows(results, split).items()
-        if name in shown and {(name, split), (variant, split)} <= results.predictions.keys()
+        for name, row in split.variants.items()
+        if name in shown and {name, variant} <= split.predictions.keys()
     ]
     headings = {"name": "Model", **score_headings(results, results.task.main_metrics, "with_interval")}
     sections = sections_of(
@@ -43,5 +39,5 @@ def model_card(results: Results, variant: str, recipe: Recipe | None, models: Se
         Inputs=[Panel("", ["Feature", "Unit", "In training"], inputs)],
         Scores=panels_of(results, rows, headings),
     )
-    title = marked(results.label(variant, "test"), results.manifest.marks)
+    title = marked(results.label(variant), results.manifest.marks)
     return "\n\n".join([f"# {markdown_text(title)}", markdown_text(text.about), text.use, as_markdown(sections)])

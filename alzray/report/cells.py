@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import ceil, isnan, log10
 from typing import Any, NamedTuple
 
@@ -46,6 +46,11 @@ class Panel(NamedTuple):
         """Which columns hold numbers, and so align right."""
         filled = [set(cells) - {ABSENT} for _, *cells in self.by_column[1:]]
         return [False] + [not cells or any(map(NUMBER.fullmatch, cells)) for cells in filled]
+
+
+def where(rows: Iterable[Row], **values: object) -> Rows:
+    """Copies of the rows that have all these values."""
+    return [dict(row) for row in rows if values.items() <= row.items()]
 
 
 def marked(title: str, marks: Sequence[str]) -> str:

@@ -3,16 +3,14 @@
 import base64
 from collections.abc import Iterator, Mapping, Sequence
 
-from alzray.report import footnotes
 from alzray.report.answers.findings import findings
 from alzray.report.answers.questions import questions
 from alzray.report.cells import Panel, Row
-from alzray.report.formats.sheet import ReportTable
 from alzray.report.methods.cohort import study_name
 from alzray.report.methods.models import describe, value_text
-from alzray.report.methods.sections import Sections
-from alzray.report.prose import TEMPLATES, task_words
+from alzray.report.methods.sections import Sections, hardware
 from alzray.report.results import Results
+from alzray.report.tables.layout import ReportTable
 
 COHORT_SHEETS = ("cohort", "external_cohort", "flow", "audit")
 OPENING_FIGURES = ("effects", "differences", "controls", "metrics")  # the first of these that the run has
@@ -41,13 +39,10 @@ def page(results: Results, sheets: Mapping[str, ReportTable], captions: Mapping[
     figures = {name: _figure(results, name, caption) for name, caption in captions.items()}
     opening = next((figures.pop(name) for name in OPENING_FIGURES if name in figures), None)
     own_files = dict(zip(manifest.tables, sheets, strict=False))  # the sweep's own tables come first
-    return TEMPLATES.get_template("report.html").render(
-        findings(results),
-        results=results,
-        manifest=manifest,
-        footnotes=footnotes,
+    document = results.words(
+        "report.html",
+        **findings(results),
         study=study_name(manifest.cohort),
-        task=task_words(results.task),
         opening=opening,
         questions=[question for question in questions(results, own_files) if question.lines or question.note],
         notes=dict.fromkeys(manifest.cohort.notes + manifest.notes),
@@ -58,6 +53,7 @@ def page(results: Results, sheets: Mapping[str, ReportTable], captions: Mapping[
         settings=_settings(results),
         least_width=least_width,
     )
+    return str(document)
 
 
 def least_width(panel: Panel, numeric: Sequence[bool]) -> int:
@@ -82,7 +78,7 @@ def _figure(results: Results, name: str, caption: str) -> Row:
 
 def _settings(results: Results) -> Iterator[Panel]:
     manifest = results.manifest
-    evaluation = {f"evaluation.{key}": value for key, value in manifest.evaluation}
+    evaluation = {f"evaluation.{key}": value for key, value in results.evaluation}
     yield _listing("The whole sweep", {"task": manifest.task.name, "protocol": manifest.protocol} | evaluation)
     models = {name: describe(results, name) for name in [*results.fused[:1], *results.of_kind("model", "control")]}
     if models:
@@ -90,7 +86,7 @@ def _settings(results: Results) -> Iterator[Panel]:
         yield _listing(f"The variant {first}", base.settings)
         rows = [[name, "; ".join(model.changes(base))] for name, model in others]
         yield Panel(f"How the other variants differ from {first}", ["Variant", "Settings"], rows)
-    provenance = {"hardware": results.hardware, "cohort fingerprint": manifest.cohort.fingerprint}
+    provenance = {"hardware": hardware(results), "cohort fingerprint": manifest.cohort.fingerprint}
     yield _listing("Provenance", provenance | manifest.packages)
 
 

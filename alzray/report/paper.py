@@ -13,13 +13,12 @@ from pydantic import AfterValidator
 from alzray.cohort.label_request import LabelRequest
 from alzray.config.sweep import Metric
 from alzray.errors import InputError, suggest
-from alzray.report import footnotes
 from alzray.report.cells import ABSENT, Panel, Row, mean_and_sd, p_text, setting_text, span
 from alzray.report.explanations import FORMATS, KINDS
-from alzray.report.formats.sheet import ReportTable
-from alzray.report.prose import count, listed
-from alzray.report.results import SPLIT_NAMES, with_note
+from alzray.report.prose import MARKS, count, listed, with_note
 from alzray.report.run import Run, open_run
+from alzray.report.split import SPLIT_NAMES
+from alzray.report.tables.layout import ReportTable
 from alzray.runs.store import Store
 from alzray.tasks.metric_info import METRIC_INFO
 from alzray.tasks.metrics import METRICS
@@ -152,7 +151,7 @@ class Paper(Settings):
         notes = [f"{source.capitalize()}: {setting}." for _, source, _, setting in ours]
         if command:
             notes.append(f"To make what is missing: {command}")
-        notes += filter(None, [credit, table.note, *map(footnotes.MARKS.get, _marks(runs))])
+        notes += filter(None, [credit, table.note, *map(MARKS.get, _marks(runs))])
         return ReportTable(table.title, data, [Panel.of(shown)], notes, _marks(runs))
 
 

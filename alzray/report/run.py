@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from copy import copy
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -18,11 +17,11 @@ from alzray.report.answers.findings import findings
 from alzray.report.cells import Panel
 from alzray.report.explanations import explanations
 from alzray.report.figures import FORMATS
-from alzray.report.formats.sheet import ReportTable
 from alzray.report.methods.sections import as_plain_text, methods
 from alzray.report.results import Results
-from alzray.report.rows import table_rows
+from alzray.report.split import Split
 from alzray.report.tables.catalogue import all_sheets
+from alzray.report.tables.layout import ReportTable
 from alzray.report.tables.variants import EXTRAS, add_extras, summary, variant_data
 from alzray.runs.folder import RunFolder
 from alzray.runs.records import Manifest
@@ -75,7 +74,7 @@ class Run:
     @property
     def splits(self) -> list[str]:
         """Those of `cv`, `test` and `external` that the run scores."""
-        return self._results.splits
+        return [split.name for split in self._results.splits]
 
     @property
     def table_names(self) -> list[str]:
@@ -157,12 +156,10 @@ class Run:
         """
         names = list(map(self._variant, variants or self._results.ordinary))
         table = TableSettings(rows=names, against=against and self._variant(against))
-        split = self._split(split)
-        metric = self._metric(metric)
-        comparisons = self._results.compare([split], metric, self._results.design.pairs_of(table))
-        results = copy(self._results)
-        results.metric, results.comparisons = metric, comparisons
-        rows = table_rows(results, table, split)
+        results = self._results
+        rows = Split(results, self._split(split), self._metric(metric), results.design.pairs_of(table)).table_rows(
+            table
+        )
         add_extras(results, rows, EXTRAS)
         return variant_data(results, rows, EXTRAS)
 
@@ -206,7 +203,7 @@ class Run:
         Example:
             >>> run.small_classes("cv")
         """
-        return self._results.left_out(split)
+        return Split(self._results, split, self._results.metric).left_out
 
     def history(self, variant: str) -> DataFrame:
         """A variant's learning curves.

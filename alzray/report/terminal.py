@@ -9,9 +9,8 @@ from rich.text import Text
 
 from alzray.report.answers.findings import findings
 from alzray.report.cells import ABSENT, Panel, Rows, marked, one_line
-from alzray.report.footnotes import directed_metric, mean_heading, notes, table_heading
 from alzray.report.results import Results
-from alzray.report.rows import OTHER_INPUTS, effect_rows, table_rows, variant_rows, where
+from alzray.report.split import OTHER_INPUTS
 from alzray.report.tables import comparisons, controls
 from alzray.report.tables.leaderboard import leaderboard
 from alzray.report.tables.variants import add_extras, tested_score
@@ -37,7 +36,7 @@ def show_tables(results: Results, console: Console) -> None:
 
 def _tables(results: Results) -> Iterator[tuple[str, Panel, list[str]]]:
     """Each table's title, panel and legend."""
-    split = results.main_split
+    split = results.main
     metrics = results.task.main_metrics
     short = {metric: {f"{metric}_text": METRIC_INFO[metric].short} for metric in metrics}
     # A second score, which says more than how the subjects rank.
@@ -45,23 +44,22 @@ def _tables(results: Results) -> Iterator[tuple[str, Panel, list[str]]]:
 
     listed = set()
     for name, table in results.manifest.tables.items():
-        rows = table_rows(results, table, split)
+        rows = split.table_rows(table)
         listed |= {row["variant"] for row in rows}
         yield table.title or name, *_variants(results, rows, add_extras(results, rows, table.extras[:1]) or second)
-    rows = [dict(variant_rows(results, split)[name]) for name in results.of_kind("model") if name not in listed]
+    rows = [dict(split.variants[name]) for name in results.models if name not in listed]
     yield "Variants in no table", *_variants(results, rows, second)
 
-    rows = [row for row in effect_rows(results, split) if row["order"] < 3 or row["is_clear"]]
-    legend = notes(results, "effects_legend", rows, f"{mean_heading(results, split)}, in {directed_metric(results)}")
-    yield comparisons.EFFECTS_TITLE, Panel.select(rows, comparisons.EFFECT), legend
+    rows = [row for row in split.effects if row["order"] < 3 or row["is_clear"]]
+    yield comparisons.EFFECTS_TITLE, Panel.select(rows, comparisons.EFFECT), results.notes("effects_legend", rows)
 
     if results.manifest.external:
-        rows = table_rows(results, results.external_table, "external")
+        rows = results.splits[-1].table_rows(results.external_table)
         title = f"External validation on {results.manifest.external.name}"
-        yield title, Panel.select(rows, tested_score(results) | second), notes(results, "external_legend", rows)
+        yield title, Panel.select(rows, tested_score(results) | second), results.notes("external_legend")
 
     shown = {"name": "Model", "mistake": "Mistake"} | short[metrics[-1]] | short[metrics[0]]
-    yield controls.TITLE, Panel.select(controls.control_rows(results), shown), notes(results, "controls_legend")
+    yield controls.TITLE, Panel.select(controls.control_rows(results), shown), results.notes("controls_legend")
 
     sheet = leaderboard(results)
     for whole in sheet.panels:
@@ -75,22 +73,19 @@ def _tables(results: Results) -> Iterator[tuple[str, Panel, list[str]]]:
 
 def _variants(results: Results, rows: Rows, further: dict[str, str]) -> tuple[Panel, list[str]]:
     """A sweep's table on the main split, with one further column and with the test's score, and its legend."""
-    metric = results.metric
-    shown = {"name": "Model", f"{metric}_with_sd": results.heading(metric)} | further
+    shown = {"name": "Model", f"{results.metric}_with_sd": results.heading()} | further
     references = list({results.labels[row["against"]] for row in rows if "against" in row})
     if references:
         shown |= {"difference_text": "Diff.", "p_text": "p"}
         for row in rows:  # a space where there is no mark, so that the digits line up
             row["difference_text"] = row.get("difference_text", ABSENT) + (OTHER_INPUTS if row["inputs"] else " ")
             row["p_text"] = row.get("p_text", ABSENT) + ("*" if row.get("is_clear") else " ")
-    tested = {}
-    if "test" in results.splits[1:]:
-        tested = variant_rows(results, "test")
+    for test in results.own_splits[1:]:
         shown["test"] = "Test"
-        for row in where(rows, state="complete"):
-            row["test"] = tested[row["variant"]].get(f"{metric}_text", "incomplete")
-    heading = table_heading(results, results.main_split)
-    return Panel.select(rows, shown), notes(results, "variants_legend", rows, heading, references, tested.values())
+        for row in rows:
+            if "shortfall" not in row:
+                row["test"] = test.variants[row["variant"]].get(f"{results.metric}_text", "incomplete")
+    return Panel.select(rows, shown), results.notes("variants_legend", rows, references)
 
 
 def _grid(panel: Panel) -> Table:

@@ -211,7 +211,7 @@ def test_dinov2_has_no_imagenet_weights(tmp_path, is_recorded, weights):
 def test_the_methods_name_each_family_of_the_runs_comparisons(tmp_path, others, families):
     run = simulate_run(tmp_path, MODELS | others | BASELINES)
     holm = re.search(r"Holm's adjustment (.*?)\.", sections_of(run)["Statistics"].text)[1]
-    assert holm.count(" over ") == Results(run).comparisons.family.nunique() == families
+    assert holm.count(" over ") == len({row["family"] for row in Results(run).main.comparisons}) == families
 
 
 def test_a_tuned_setting_has_its_candidates_and_sets_a_variant_apart(cohorts, tmp_path):

@@ -7,16 +7,14 @@ from pandas import DataFrame
 
 from alzray.config.sweep import CLINICAL_BASELINES
 from alzray.evaluation.added_value import mri_answer
-from alzray.evaluation.comparisons import Verdict, more_seeds
+from alzray.evaluation.comparisons import Verdict
 from alzray.evaluation.design import Family
 from alzray.evaluation.training_state import CUT_SHORT, DID_NOT_TRAIN
 from alzray.report.answers.failures import failures
 from alzray.report.answers.questions import questions
-from alzray.report.cells import Row
-from alzray.report.footnotes import words_on
+from alzray.report.cells import Row, where
 from alzray.report.prose import paragraphs, words
 from alzray.report.results import Results
-from alzray.report.rows import effect_rows, main_pairs, variant_rows, where
 from alzray.report.tables.controls import control_rows
 from alzray.report.tables.tuning import crossings, grid_ends
 from alzray.tasks.metric_info import METRIC_INFO
@@ -28,10 +26,9 @@ OVERSHOOT = 1.5  # a first epoch's loss of this many times that of guessing says
 
 def findings(results: Results) -> dict[str, list[str]]:
     """The paragraphs of each part of the findings, by its name in the template."""
-    split = results.main_split
-    variants = variant_rows(results, split)
+    variants = results.main.variants
     complete = where(variants.values(), state="complete")
-    pairs = main_pairs(results, split)
+    pairs = results.main.main_pairs
     *asked, mri = questions(results, {})
 
     unclear = where(pairs, verdict=Verdict.UNCLEAR, has_terms=True)
@@ -42,25 +39,24 @@ def findings(results: Results) -> dict[str, list[str]]:
     networks = [results.variants[name] for name in results.training if name in compared or name in results.cells]
     untuned = [one.label for one in networks if not one.selected and RATE not in one.tuned]
 
+    answer = mri_answer({row["against"]: row["verdict"] for row in mri.lines})
     bounded = next(metric for metric in results.task.main_metrics if METRIC_INFO[metric].high == 1)
-    text = words_on(
-        results,
-        "findings",
+    text = results.words(
+        "findings.jinja",
         asked=asked,
         mri=mri,
-        mri_answer=getattr(words("mri_answers"), mri_answer({row["against"]: row["verdict"] for row in mri.lines})),
+        mri_answer=getattr(words("mri_answers.jinja"), answer),
         mri_needs=[variants[name] for name in (results.leading_fused, *CLINICAL_BASELINES) if name in variants],
-        main_effects=where(effect_rows(results, split), state="complete", order=1),
+        main_effects=where(results.main.effects, state="complete", order=1),
         pairs=pairs,
         typical=dict(DataFrame(unclear).median(numeric_only=True)),
         nearest=min(sized, key=lambda row: row["subjects_needed"], default=None),
-        more_seeds=more_seeds(results.seeds),
-        three_seeds=list(dict.fromkeys([*results.manifest.evaluation.seeds, 0, 1, 2]))[:3],
+        three_seeds=list(dict.fromkeys([*results.evaluation.seeds, 0, 1, 2]))[:3],
         untuned=untuned,
         all_are_untuned=len(untuned) == len(networks),
         suspicious=[row["label"] for row in complete if row[bounded] >= SUSPICIOUS],
         suspicious_score=f"{METRIC_INFO[bounded].name} of {SUSPICIOUS}",
-        lead=[variant_rows(results, own)[results.lead] for own in results.splits if results.lead],
+        lead=[split.variants[results.lead] for split in results.splits if results.lead],
         of_cells=[row[results.metric] for row in complete if row["variant"] in results.cells],
         baselines=where(complete, kind="baseline"),
         controls=where(control_rows(results), state="complete"),
@@ -72,7 +68,6 @@ def findings(results: Results) -> dict[str, list[str]]:
         not_trained=_not_trained(results),
         not_run=_unfinished(results, "not run"),
         incomplete=_unfinished(results, "incomplete"),
-        where=where,
     )
     return {part: paragraphs(value) for part, value in vars(text).items() if isinstance(value, str)}
 

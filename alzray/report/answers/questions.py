@@ -1,14 +1,14 @@
 """The run's questions, each with a line for each verdict. The report opens with these."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from statistics import median
 
 from alzray.config.sweep import TableSettings
-from alzray.evaluation.comparisons import Input, Limit, Verdict, more_seeds
-from alzray.report.cells import Row, Rows, one_line
-from alzray.report.footnotes import words_on
-from alzray.report.results import Results, with_note
-from alzray.report.rows import common_reference, effect_rows, mri_pairs, pair_rows, table_rows, where
+from alzray.evaluation.comparisons import Input, Limit, Verdict
+from alzray.report.cells import Row, Rows, one_line, where
+from alzray.report.prose import with_note
+from alzray.report.results import Results
 
 MOST_LINES = 12  # of one question; beyond these, only the clear ones are listed
 LACKS_FITS = {"verdict": Verdict.INCOMPLETE, "limit": Limit.LACKS_FITS, "is_clear": False}
@@ -28,8 +28,8 @@ def questions(results: Results, files: dict[str, str]) -> list[Question]:
 
     `files` has the file name of each of the sweep's own tables.
     """
-    text = words_on(results, "questions", Limit=Limit, more_seeds=more_seeds(results.seeds))
-    effects = effect_rows(results, results.main_split)
+    text = results.words("questions.jinja", Limit=Limit)
+    effects = results.main.effects
     interactions = [row for row in effects if row["order"] > 1]
     unclear = [row["margin"] for row in where(interactions, verdict=Verdict.UNCLEAR)]
     note = text.unclear_interactions(len(unclear), median(unclear)) if unclear else ""
@@ -44,7 +44,7 @@ def questions(results: Results, files: dict[str, str]) -> list[Question]:
         asked.append(Question(table.title or name, files.get(name, ""), lines, common_reference(lines)))
     asked.append(Question("Does the MRI add to the clinical values?", "mri_adds", _lines_of_mri(results)))
 
-    other_splits = [pair_rows(results, split) for split in results.splits[1:]]
+    other_splits = [split.pairs for split in results.splits[1:]]
     for question in asked:
         shown = [line for place, line in enumerate(question.lines) if place < MOST_LINES or line["is_clear"]]
         if len(shown) < len(question.lines):
@@ -57,31 +57,41 @@ def questions(results: Results, files: dict[str, str]) -> list[Question]:
     return asked
 
 
+def common_reference(rows: Rows) -> str:
+    """Words that follow "against", and hold for all these rows of a table. Empty if each needs its own."""
+    references = [row["against_label"] for row in rows]
+    if len(set(references)) == 1:
+        return references[0]
+    if rows and all(row["reference"] == above["variant"] for above, row in pairwise(rows)):
+        return f"{references[0]}, and then the row above"
+    return ""
+
+
 def _lines_of_table(results: Results, table: TableSettings) -> Rows:
     """Its compared rows, without those that were not run or that another question answers."""
-    split = results.main_split
+    split = results.main
     cells = set(results.cells)
     wanted = {row.variant for row in table.rows} | {results.benchmark}
-    if cells <= wanted and cells <= results.complete(split).keys():  # the effects answer for a table of them all
+    if cells <= wanted and cells <= split.predictions.keys():  # the effects answer for a table of them all
         wanted -= cells
-    of_mri = [{row["variant"], row["against"]} for row in mri_pairs(results, split)]
+    of_mri = [{row["variant"], row["against"]} for row in split.mri_pairs(results.leading_fused)]
     lines = []
-    for row in table_rows(results, table, split):
+    for row in split.table_rows(table):
         variant = row["variant"]
         sides = {variant, row["reference"] or variant}
         if len(sides) == 1 or variant not in wanted or (sides in of_mri and row["kind"] == "baseline"):
             continue
-        if all(results.state(side, split) != "not run" for side in sides):
-            lines.append(LACKS_FITS | row | {"name": with_note(row["label"], results.note(variant, "test"))})
+        if all(split.variants[side]["state"] != "not run" for side in sides):
+            lines.append(LACKS_FITS | row | {"name": with_note(row["label"], results.note(variant))})
     return lines
 
 
 def _lines_of_mri(results: Results) -> Rows:
-    lines = mri_pairs(results, results.main_split)
+    lines = results.main.mri_pairs(results.leading_fused)
     for line in lines:
-        line["name"] = results.label(line["variant"], "test")
+        line["name"] = results.label(line["variant"])
         line["reference"] = line["against"]
-        line["against_label"] = results.label(line["against"], "test")
+        line["against_label"] = results.label(line["against"])
         if line["adds"] == [Input.IMAGES] and not line["lacks"]:  # that is the question
             line["inputs"] = ""
     return lines

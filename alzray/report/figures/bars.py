@@ -4,11 +4,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from alzray.config.sweep import Metric
-from alzray.report.cells import number
+from alzray.report.cells import where
 from alzray.report.figures.drawing import Drawing
 from alzray.report.figures.layout import annotate_rows, mark_zero, wrapped
 from alzray.report.figures.style import PALE, SKY, VERMILION
-from alzray.report.results import with_note
 from alzray.report.tables.controls import HONEST, control_rows
 from alzray.tasks.metric_info import METRIC_INFO
 
@@ -22,36 +21,30 @@ STYLES: dict[str, dict] = {
 
 
 def metrics(drawing: Drawing) -> None:
-    results = drawing.results
-    baselines = drawing.complete("baseline")
-    names = drawing.first(drawing.complete("model"), "models") + baselines
-    if not names:
+    complete = where(drawing.split.variants.values(), state="complete")
+    rows = pd.DataFrame(drawing.first(where(complete, kind="model"), "models") + where(complete, kind="baseline"))
+    if rows.empty:
         return
-    kinds = pd.Series(["Baseline" if name in baselines else "Model" for name in names])
-    scores = results.scores[results.scores.split == drawing.split].set_index("variant").loc[names]
-    shown = [metric for metric in results.task.metrics if metric != "balanced_accuracy"]  # which equals recall
-    for axes, metric in zip(drawing.add_rows(list(map(drawing.label, names)), len(shown)), shown, strict=True):
-        rows = scores[scores.metric == metric].reset_index()
-        axes.hlines(rows.index, rows["mean"] - rows.sd, rows["mean"] + rows.sd, "black", linewidth=0.7)
-        _draw_scores(drawing, axes, metric, rows["mean"], kinds)
+    shown = [metric for metric in drawing.results.task.metrics if metric != "balanced_accuracy"]  # which equals recall
+    for axes, metric in zip(drawing.add_rows(rows.name, len(shown)), shown, strict=True):
+        axes.errorbar(rows[metric], rows.index, xerr=rows[f"{metric}_sd"], fmt="none", color="black", linewidth=0.7)
+        _draw_scores(drawing, axes, metric, rows[metric], rows.kind.str.title())
     drawing.add_legend()
 
 
 def controls(drawing: Drawing) -> None:
-    results = drawing.results
-    rows = pd.DataFrame(row for row in control_rows(results) if row["state"] == "complete")
-    if rows.empty or set(rows.mistake) == {HONEST}:
+    complete = where(control_rows(drawing.results), state="complete")
+    if not where(complete, kind="control"):
         return
+    rows = pd.DataFrame(complete)
     is_honest = rows.mistake == HONEST
-    labels = rows.name
-    if is_honest.sum() == 1 and rows.mistake.is_unique:  # so the mistake can name the row
-        labels = labels.where(is_honest, list(map(with_note, "With " + rows.mistake, rows.note)))
+    labels = rows.name.where(is_honest, rows.name + "\nwith " + rows.mistake)
     kinds = is_honest.map({True: "Honest", False: "Deliberate mistake"})
-    chances = results.chance_scores
+    chances = drawing.results.chance_scores
     for axes, metric in zip(drawing.add_rows(labels, len(chances)), chances, strict=True):
         axes.hlines(rows.index, rows[f"{metric}_low"], rows[f"{metric}_high"], "black", lw=0.8, label="95% interval")
         axes.axvline(chances[metric], color="black", linewidth=0.8, linestyle="--", label="Chance")
-        annotate_rows(axes, [number(score, results.digits(metric)) for score in rows[metric]])
+        annotate_rows(axes, rows[f"{metric}_text"])
         _draw_scores(drawing, axes, metric, rows[metric], kinds)
     drawing.add_legend()
 
@@ -71,13 +64,13 @@ def _draw_scores(drawing: Drawing, axes: Axes, metric: Metric, scores: pd.Series
 
 def feature_votes(drawing: Drawing) -> None:
     """Draws the vote of the leading model, or else of the first that has one."""
-    for name in sorted(drawing.complete("model"), key=lambda name: name != drawing.results.lead):
+    for name in drawing.models:
         votes = drawing.results.votes(name)
         if len(votes):
             break
     else:
         return
-    votes = votes[votes.split == drawing.split]
+    votes = votes[votes.split == drawing.split.name]
     fits = votes.groupby(["seed", "fold"]).ngroups
     totals = votes.groupby("feature").agg({"vote": "mean", "kept": "sum"})
     totals = drawing.first(totals.sort_values("vote", ascending=False, kind="stable"), "features")

@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from alzray.evaluation.predictions import Predictions
-from alzray.report import footnotes
 from alzray.report.figures.layout import PAGE_WIDTH, add_rows, new_figure, wrapped
 from alzray.report.figures.style import LINE_STYLES
 from alzray.report.results import Results
@@ -26,28 +25,27 @@ class Drawing:
     def __init__(self, results: Results, name: str) -> None:
         self.results = results
         self.name = name
-        self.split = results.main_split
+        self.split = results.main
         self.figure = Figure()
         self.notes: list[str] = []  # for the caption
 
     @cached_property
     def words(self) -> Any:
         """`templates/figures/NAME.jinja`, which sets the `title` and the axes' labels. Its text is the caption."""
-        heading = self.results.heading(self.results.metric)
-        return footnotes.words_on(
-            self.results, f"figures/{self.name}", split=self.split, heading=heading, footnotes=footnotes
-        )
+        return self.results.words(f"figures/{self.name}.jinja", heading=self.results.heading())
 
     @property
     def caption(self) -> str:
         return " ".join([*str(self.words).split(), *self.notes])
 
     def label(self, variant: str) -> str:
-        return self.results.label(variant, self.split)
+        return self.results.label(variant, self.split.name)
 
-    def complete(self, kind: str) -> list[str]:
-        """The variants of a kind that have all their fits."""
-        return [name for name in self.results.of_kind(kind) if (name, self.split) in self.results.predictions]
+    @property
+    def models(self) -> list[str]:
+        """The complete models, the leading one first."""
+        names = [name for name in self.results.models if name in self.split.predictions]
+        return sorted(names, key=lambda name: (name != self.results.lead, name != "image_only"))
 
     def first(self, items: Any, noun: str, most: int = MOST_ROWS) -> Any:
         """Cuts a list or a table to what a figure has room for, and notes that in the caption."""
@@ -57,14 +55,14 @@ class Drawing:
 
     def featured(self) -> dict[str, Predictions]:
         """The predictions of as many models as can be told apart, the leading one first, then the benchmark's."""
-        models = sorted(self.complete("model"), key=lambda name: (name != self.results.lead, name != "image_only"))
+        models = self.models
         most = len(LINE_STYLES)
         if len(models) > most:
             self.notes.append(
                 f"Shown are {most} of {len(models)} models, chosen by their place in the sweep and not by score."
             )
         names = filter(None, [*models[:most], self.results.benchmark])
-        return {name: self.results.predictions[name, self.split] for name in names}
+        return {name: self.split.predictions[name] for name in names}
 
     def add_rows(self, labels: Sequence[str], count: int = 1) -> list[Axes]:
         """Adds `count` panels side by side, with a row for each label."""

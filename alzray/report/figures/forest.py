@@ -4,12 +4,12 @@ import textwrap
 
 from matplotlib.axes import Axes
 
-from alzray.report.cells import Row, one_line
+from alzray.report.answers.questions import common_reference
+from alzray.report.cells import Row, one_line, where
 from alzray.report.figures.drawing import LABEL_WIDTH, MOST_ROWS, Drawing
 from alzray.report.figures.layout import mark_zero
 from alzray.report.figures.style import BLUE, GREY, VERMILION
-from alzray.report.footnotes import split_name
-from alzray.report.rows import common_reference, leading_effects, table_rows
+from alzray.report.split import Split
 
 # By the kind of row: its colour, its marker, and its name in the legend.
 STYLES = {"baseline": (GREY, "o", "Baseline"), "interaction": (VERMILION, "D", "Interaction")}
@@ -25,7 +25,7 @@ def differences(drawing: Drawing) -> None:
     lines: list[Line] = []
     headings = {}
     for name, table in results.manifest.tables.items():
-        by_line = zip(*(table_rows(results, table, split) for split in results.own_splits), strict=True)
+        by_line = zip(*(split.table_rows(table) for split in results.own_splits), strict=True)
         compared = [[row for row in rows if "verdict" in row and row["variant"] not in minor] for rows in by_line]
         compared = list(filter(None, compared))
         firsts = [rows[0] for rows in compared]
@@ -51,7 +51,7 @@ def differences(drawing: Drawing) -> None:
 def effects(drawing: Drawing) -> None:
     """Draws the main effects, and below them the interactions."""
     lines = []
-    for row in leading_effects(drawing.results):
+    for row in drawing.split.leading_effects:
         label = row["label"]
         if len(label) > LABEL_WIDTH:
             label = label.replace(" × ", "\n× ")
@@ -62,7 +62,7 @@ def effects(drawing: Drawing) -> None:
         _draw_forest(drawing, lines, [drawing.split])
 
 
-def _draw_forest(drawing: Drawing, lines: list[Line], splits: list[str]) -> Axes:
+def _draw_forest(drawing: Drawing, lines: list[Line], splits: list[Split]) -> Axes:
     """Draws each comparison as a point with its interval, in its split's panel. Returns the last panel."""
     lines = drawing.first(lines, "rows")
     labels = [f"{label} †" if rows and rows[0]["inputs"] else label for label, rows in lines]
@@ -71,16 +71,15 @@ def _draw_forest(drawing: Drawing, lines: list[Line], splits: list[str]) -> Axes
     panels[0].plot([], "o-", color=BLUE, markerfacecolor="white", label="Not clear")
     for axes, split in zip(panels, splits, strict=True):
         axes.sharex(panels[0])
-        axes.set(title=split_name(drawing.results, split), xlabel=drawing.words.xlabel)
+        axes.set(title=split.title, xlabel=drawing.words.xlabel)
         axes.spines.left.set_visible(False)
         mark_zero(axes)
-    for place, (_, rows) in enumerate(lines):
-        for row in rows:
-            axes = panels[splits.index(row["split"])]
-            colour, marker, key = STYLES.get(row["kind"], PLAIN)
-            axes.plot([row["low"], row["high"]], [place, place], color=colour, label=key)
-            fill = colour if row["is_clear"] else "white"
-            axes.plot(row["difference"], place, marker, color=colour, markerfacecolor=fill, markersize=4.5)
+        for place, (_, rows) in enumerate(lines):
+            for row in where(rows, split=split.name):
+                colour, marker, key = STYLES.get(row["kind"], PLAIN)
+                axes.plot([row["low"], row["high"]], [place, place], color=colour, label=key)
+                fill = colour if row["is_clear"] else "white"
+                axes.plot(row["difference"], place, marker, color=colour, markerfacecolor=fill, markersize=4.5)
     if "†" in "".join(labels):
         panels[-1].plot([], " ", label="† Different inputs")
     drawing.add_legend()

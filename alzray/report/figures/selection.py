@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 
 from alzray.config.sweep import Range
@@ -12,30 +13,26 @@ from alzray.report.figures.drawing import Drawing
 from alzray.report.figures.layout import wrapped
 from alzray.report.figures.style import BLUE, GREY, PALE, VERMILION
 from alzray.report.tables.leaderboard import candidate_rows
-from alzray.report.tables.tuning import times_chosen, values_text
+from alzray.report.tables.tuning import tuning_rows
 
 MOST_PANELS = 20
 MOST_LEVEL_LETTERS = 24  # of a panel's ticks together; more are slanted
 
 
 def tuning(drawing: Drawing) -> None:
-    results = drawing.results
-    scores = {name: np.array(own, float) for name, own in results.inner_scores.items()}
-    if not scores:
+    frames = drawing.first(list(map(pd.DataFrame, tuning_rows(drawing.results).values())), "models", MOST_PANELS)
+    if not frames:
         return
-    names = drawing.first(list(scores), "models", MOST_PANELS)
-    first = results.variants[names[0]]
-    panels = drawing.add_panels([results.variants[name].label for name in names], 0.95, most_columns=4)
-    for axes, name in zip(panels, names, strict=True):
-        record = results.variants[name]
-        if record is not first and record.candidates == first.candidates:
-            axes.plot(scores[names[0]], color=PALE, label=f"“{wrapped(first.label, 30, 2)}”")
-        axes.plot(scores[name], "o-", color=BLUE, label="With the number of folds that chose it")
-        chosen = times_chosen(results, name, drawing.split)
-        for place, score in enumerate(scores[name]):
-            axes.annotate(str(chosen[place]), (place, score), (0, 4), textcoords="offset points", ha="center")
-        _name_places(axes, list(map(values_text, record.candidates)))
-        axes.set(xlabel=wrapped(", ".join(record.tuned), 26), ymargin=0.15)
+    first = frames[0]
+    panels = drawing.add_panels([rows.label[0] for rows in frames], 0.95, most_columns=4)
+    for axes, rows in zip(panels, frames, strict=True):
+        if rows is not first and rows.settings.equals(first.settings) and rows.choice.equals(first.choice):
+            axes.plot(first.score, color=PALE, label=f"“{wrapped(first.label[0], 30, 2)}”")
+        axes.plot(rows.score, "o-", color=BLUE, label="With the number of folds that chose it")
+        for row in rows.itertuples():
+            axes.annotate(str(row.chosen), (row.Index, row.score), (0, 4), textcoords="offset points", ha="center")
+        _name_places(axes, rows.choice)
+        axes.set(xlabel=wrapped(rows.settings[0], 26), ymargin=0.15)
         axes.grid(axis="y")
         axes.sharey(panels[0])
     drawing.add_legend()

@@ -15,7 +15,7 @@ def loss_curves(drawing: Drawing) -> None:
     lines = [("train_loss", "-", BLUE, "Training set"), ("stop_loss", "--", VERMILION, drawing.words.watched)]
     panels = drawing.add_panels(list(map(drawing.label, histories)), 0.75)
     for axes, history in zip(panels, histories.values(), strict=True):
-        for _, fit in history[history.split == drawing.split].groupby(["seed", "fold"]):
+        for _, fit in history[history.split == drawing.split.name].groupby(["seed", "fold"]):
             for loss, dashes, colour, label in lines:
                 shape = dashes if len(fit) > 1 else "."
                 axes.plot(fit.epoch, fit[loss], shape, color=colour, label=label, linewidth=0.8, alpha=0.8)
@@ -28,7 +28,7 @@ def loss_curves(drawing: Drawing) -> None:
 def learning_curves(drawing: Drawing) -> None:
     results = drawing.results
     frame = pd.DataFrame(
-        curve_rows(results, drawing.split), columns=["curve", "subjects_per_fit", "score", "score_low", "score_high"]
+        curve_rows(drawing.split), columns=["curve", "subjects_per_fit", "score", "score_low", "score_high"]
     )
     curves = [(name, points) for name, points in frame.groupby("curve", sort=False) if len(points) > 1]
     if not curves:
@@ -39,9 +39,9 @@ def learning_curves(drawing: Drawing) -> None:
         axes.plot(subjects, points.score, label=wrapped(drawing.label(name), 32), **style)
         axes.fill_between(subjects, points.score_low, points.score_high, color=style["color"], alpha=0.12, linewidth=0)
     if results.benchmark:
-        score = results.predictions[results.benchmark, drawing.split].mean(results.metric)
+        score = drawing.split.variants[results.benchmark][results.metric]
         axes.axhline(score, color=GREY, linestyle=":", label=f"{drawing.label(results.benchmark)},\nwith all subjects")
-    axes.set(title=drawing.words.subtitle, xlim=(0, None))
+    axes.set(title=drawing.split.heading(), xlim=(0, None))
     axes.locator_params("x", integer=True)
     axes.grid(axis="y")
     drawing.figure.legend(handles=axes.lines, loc="outside right center")

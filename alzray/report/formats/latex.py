@@ -18,7 +18,7 @@ OWN_NUMBER = re.compile(r"^\s*Table\s+([A-Z]?\d+(\.\d+)*[a-z]?|[IVX]+)\s*[:.â€“â
 def latex_table(name: str, caption: str, panels: Sequence[Panel], notes: Sequence[str]) -> str:
     """Its label is `tab:` and the name."""
     text = words(
-        "table.tex",
+        "table.tex.jinja",
         preamble=PREAMBLE,
         label=re.sub(r"[^A-Za-z0-9_.-]", lambda sign: f"+{ord(sign[0]):X}", name),  # any other sign by its code point
         caption=_without_number(caption),

@@ -5,21 +5,19 @@ from collections import defaultdict
 import pandas as pd
 
 from alzray.report.cells import Panel
-from alzray.report.footnotes import words_on
-from alzray.report.formats.sheet import ReportTable
 from alzray.report.methods.cohort import cohort_words
-from alzray.report.methods.sections import methods, sections_of
+from alzray.report.methods.sections import hardware, methods, sections_of
 from alzray.report.results import Results
-from alzray.report.rows import mri_pairs
+from alzray.report.tables.layout import ReportTable
 
 
 def checklist(results: Results) -> ReportTable:
-    text = words_on(
-        results,
-        "methods/checklist",
+    text = results.words(
+        "methods/checklist.jinja",
         methods=defaultdict(str, {title: section.text for title, section in methods(results).items()}),
         exclusions=cohort_words(results, results.manifest.cohort).exclusions,
-        pairs=[row for row in mri_pairs(results, results.main_split) if pd.notna(row["low"])],
+        pairs=[row for row in results.main.mri_pairs(results.leading_fused) if pd.notna(row["low"])],
+        hardware=hardware(results),
         traits=list(results.subjects[["sex", "age", "site"]].dropna(axis=1, how="all")),
     )
     rows = []
@@ -32,4 +30,4 @@ def checklist(results: Results) -> ReportTable:
         panels.append(Panel(heading, ["Topic", column], topics))
         rows += [(topic, author, words) for topic, words in topics]
     data = pd.DataFrame(rows, columns=["topic", "answered_by", "text"])
-    return ReportTable("Reporting sheet", data, panels, [text.note], results.manifest.marks)
+    return ReportTable("Reporting sheet", data, panels, [text.note])

@@ -4,7 +4,6 @@ from typing import Any
 
 from alzray.cohort.labels import CLASSES, STAGES
 from alzray.cohort.provenance import Provenance
-from alzray.report.footnotes import words_on
 from alzray.report.prose import listed
 from alzray.report.results import Results
 from alzray.runs.demographics import demographics
@@ -27,7 +26,7 @@ def cohort_words(results: Results, cohort: CohortRecord) -> Any:
     """What `templates/methods/cohort.jinja` says of the run's own cohort, or of the external one."""
     provenance = cohort.provenance or Provenance()
     task = results.manifest.task
-    groups, size, sizes = demographics(results.subjects, results.classes), task.subjects, task.classes
+    groups, size, sizes = demographics(results.subjects, results.task.classes), task.subjects, task.classes
     if cohort is results.manifest.external:
         groups, size = cohort.demographics, cohort.people
         sizes = {group.group: group.subjects for group in groups[:-1]}
@@ -55,7 +54,7 @@ def cohort_words(results: Results, cohort: CohortRecord) -> Any:
         "ratings": ratings,
         "given": [name for name in ratings if name in inputs],
     }
-    return words_on(results, "methods/cohort", facts=facts, **facts, **vars(provenance))
+    return results.words("methods/cohort.jinja", facts=facts, **facts, **vars(provenance))
 
 
 def _label_meanings(cohort: CohortRecord, provenance: Provenance) -> list[str]:

@@ -58,7 +58,7 @@ class Description:
     def words(self) -> Any:
         """What `templates/methods/parts.jinja` says of its parts."""
         cbams = [part.place for part in self.parts if part.role == "cbam"]
-        return words("methods/parts", **vars(self), cbams=cbams, names=NAMES, without_folder=without_folder)
+        return words("methods/parts.jinja", **vars(self), cbams=cbams, names=NAMES, without_folder=without_folder)
 
     @cached_property
     def sentences(self) -> list[str]:

@@ -1,18 +1,17 @@
 """The methods section, as Markdown, as plain text and for the page."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from alzray.config.sweep import FIRST_SEEDS, MOST_SEEDS
 from alzray.plan.splits import FEWEST_IN_A_RING
-from alzray.report import footnotes
 from alzray.report.cells import Panel
 from alzray.report.formats.sheet import markdown_table, markdown_text
 from alzray.report.methods.cohort import cohort_words
 from alzray.report.methods.models import Description, describe, value_text
-from alzray.report.prose import listed, paragraphs
+from alzray.report.prose import SECTION, count, listed, paragraphs
 from alzray.report.results import Results
 
 
@@ -34,23 +33,22 @@ def methods(results: Results, *, with_statistics: bool = True) -> Sections:
     for model in models:
         for setting, text in model.settings.items():
             values[setting].update(text.split(" or "))
-    lacking = {*results.unfinished("incomplete"), *results.unfinished("not run")}
-    document = footnotes.words_on(
-        results,
-        "methods/sections",
-        footnotes=footnotes,
-        unfinished=[results.labels[name] for name in results.of_kind("model") if name in lacking],
+    lacking = results.unfinished("incomplete", "not run")
+    document = results.words(
+        "methods/sections.jinja",
+        unfinished=[results.labels[name] for name in results.models if name in lacking],
         own=cohort_words(results, manifest.cohort),
         external=manifest.external and cohort_words(results, manifest.external),
-        held_out=manifest.task.subjects - sum(~results.subjects.test.astype(bool)),
+        held_out=manifest.task.subjects - sum(~results.subjects.test),
         models=models,
         values=values,
         controls=_described(results, "control"),
         baselines={name: describe(results, name) for name in results.of_kind("baseline")},
         grids=_grids(results),
-        has_ring=manifest.evaluation.folds >= FEWEST_IN_A_RING,
+        has_ring=results.evaluation.folds >= FEWEST_IN_A_RING,
         value_text=value_text,
         with_statistics=with_statistics,
+        families=(row["family"] for split in results.splits for row in split.comparisons),
         seed_range=f"{FIRST_SEEDS} to at most {MOST_SEEDS}",
     )
     return sections_of(document, Model=[lead.table for lead in models[:1]])
@@ -59,7 +57,7 @@ def methods(results: Results, *, with_statistics: bool = True) -> Sections:
 def sections_of(document: object, **panels: Sequence[Panel]) -> Sections:
     """Splits a rendered template at each line "§ Title", and leaves out empty sections. A ¶ starts a list's item."""
     sections = {}
-    for part in str(document).split("\n§ ")[1:]:
+    for part in str(document).split(f"{SECTION} ")[1:]:
         title, _, body = part.partition("\n")
         if body.strip():
             text, *items = paragraphs(body)
@@ -81,6 +79,15 @@ def as_plain_text(sections: Sections) -> str:
         rows = [" = ".join(row) for panel in panels for row in panel.rows]
         blocks.append("\n- ".join([f"{title}. {text}", *items, *rows]))
     return "\n\n".join(blocks)
+
+
+def hardware(results: Results) -> str:
+    """What trained the models, by the word of the finished fits themselves."""
+    keys = {fit.key for record in results.variants.values() if record.recipe for fit in record.fits}
+    devices = Counter(done.device for done in map(results.done, sorted(keys)) if done)
+    if len(devices) == 1:
+        return next(iter(devices))
+    return ", ".join(f"{name} ({count(fits, 'fit')})" for name, fits in devices.most_common())
 
 
 def _grids(results: Results) -> dict[str, list[str]]:

@@ -8,11 +8,9 @@ import pandas as pd
 
 from alzray.evaluation.predictions import Predictions
 from alzray.report.cells import Row
-from alzray.report.footnotes import split_name
-from alzray.report.formats.sheet import ReportTable
 from alzray.report.results import SMALLEST_SHOWN, Results
-from alzray.report.rows import described, score_cells
-from alzray.report.tables.layout import lay_out, score_headings, with_ends
+from alzray.report.split import Split
+from alzray.report.tables.layout import ReportTable, lay_out, score_headings, with_ends
 from alzray.runs.demographics import SMALLEST_GROUP
 from alzray.tasks.metric_info import METRIC_INFO
 
@@ -23,16 +21,16 @@ def per_class(results: Results) -> ReportTable:
     rows = []
     featured = (results.lead, results.benchmark)
     for split in results.splits:
-        for variant, scored in results.complete(split).items():
-            for index, (name, size) in enumerate(zip(results.classes, scored.class_sizes, strict=True)):
-                row = described(results, variant, split)
+        for variant, scored in split.predictions.items():
+            for index, (name, size) in enumerate(zip(results.task.classes, scored.class_sizes, strict=True)):
+                row = split.described(variant)
                 if variant not in featured:
                     row["panel"] = None
                 if size >= SMALLEST_SHOWN:
                     own = scored.of_class(index)
                     rest = scored.of_the_rest(index)
-                    row |= score_cells(results, own.score("recall"), "sensitivity")
-                    row |= score_cells(results, rest.score("recall"), "specificity")
+                    row |= split.score_cells(own.score("recall"), "sensitivity")
+                    row |= split.score_cells(rest.score("recall"), "specificity")
                     row |= {metric: own.mean(metric) for metric in ("precision", "f1", "auc")}
                     row["accuracy"] = rest.mean("accuracy")
                 rows.append(row | {"class": name, "subjects": size})
@@ -61,17 +59,17 @@ def subgroups(results: Results) -> ReportTable:
     traits = traits.dropna(axis="columns", how="all").astype("category")
     rows = []
     for split in results.own_splits:
-        for variant, scored in results.complete(split).items():
+        for variant, scored in split.predictions.items():
             if variant in (results.lead, results.benchmark):
-                row = described(results, variant, split)
-                row["panel"] = f"{row['name']}. {split_name(results, split)}"
-                rows += [row | scores for scores in _subgroup_scores(results, scored, traits)]
+                row = split.described(variant)
+                row["panel"] = f"{row['name']}. {split.title}"
+                rows += [row | scores for scores in _subgroup_scores(split, scored, traits)]
     values = ["variant", "split", "by", "group", "subjects", *with_ends(*results.main_metrics), "unit", "note"]
     shown = {"who": "Group", "subjects": "Subjects"} | score_headings(results, results.main_metrics, "with_interval")
     return lay_out(results, "subgroups", "Results by subgroup", rows, values, shown)
 
 
-def _subgroup_scores(results: Results, scored: Predictions, traits: pd.DataFrame) -> Iterator[Row]:
+def _subgroup_scores(split: Split, scored: Predictions, traits: pd.DataFrame) -> Iterator[Row]:
     for trait, values in traits.reindex(scored.subjects).items():
         members = {str(name): (values == name).to_numpy() for name in values.cat.categories}
         members["not recorded"] = values.isna().to_numpy()
@@ -83,7 +81,7 @@ def _subgroup_scores(results: Results, scored: Predictions, traits: pd.DataFrame
             sizes = scored.where(rows).class_sizes
             has_every_class = sizes[list(scored.counted)].min() >= SMALLEST_SHOWN
             row = {"by": trait, "group": name, "who": f"{trait}: {name}", "subjects": sizes.sum()}
-            for metric in results.main_metrics:
+            for metric in split.results.main_metrics:
                 if sizes.sum() >= SMALLEST_GROUP and (has_every_class or not METRIC_INFO[metric].needs_every_class):
-                    row |= score_cells(results, scored.of_subgroup(rows, metric).score(metric))
+                    row |= split.score_cells(scored.of_subgroup(rows, metric).score(metric))
             yield row

@@ -1,9 +1,9 @@
 """Every table that a run has, by file name."""
 
-from alzray.report.formats.sheet import ReportTable
 from alzray.report.methods.checklist import checklist
 from alzray.report.results import Results
 from alzray.report.tables import breakdowns, cohort, comparisons, controls, leaderboard, training, tuning, variants
+from alzray.report.tables.layout import ReportTable
 
 AUTOMATIC = {
     "cohort": cohort.cohort_table,

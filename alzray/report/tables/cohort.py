@@ -6,10 +6,9 @@ from collections.abc import Sequence
 import pandas as pd
 
 from alzray.report.cells import Panel, mean_and_sd, number
-from alzray.report.formats.sheet import ReportTable
 from alzray.report.methods.cohort import study_name
-from alzray.report.prose import task_words
 from alzray.report.results import Results
+from alzray.report.tables.layout import ReportTable
 from alzray.runs.demographics import SMALLEST_GROUP, demographics
 from alzray.runs.records import Demographics, FlowStep
 
@@ -27,14 +26,14 @@ AUDIT_KINDS = {
 def cohort_table(results: Results) -> ReportTable:
     task = results.manifest.task
     subjects = results.subjects
-    development = subjects[~subjects.test.astype(bool)]
+    development = subjects[~subjects.test]
     sizes = pd.Series([*task.classes.values(), task.subjects])  # with the subjects of a sealed test
     pool = [*results.task.class_sizes(development).values(), len(development)]
     notes = []
     if len(subjects) < task.subjects:
         notes.append("The test set is sealed, so all but the counts describe only the development set.")
-    groups = demographics(subjects, results.classes)
-    title = task_words(results.task).subjects_title
+    groups = demographics(subjects, results.task.classes)
+    title = results.phrases.subjects_title
     return _demographics_table(results, title, groups, notes, subjects=sizes, pool=pool, test=sizes - pool)
 
 
@@ -55,9 +54,9 @@ def _demographics_table(
     means = described.drop(columns=["group", "subjects"]).astype(float)
     data = pd.DataFrame({"class": described.group, **counts}).join(means)
     headings = {"subjects": "Subjects", "pool": "Training", "test": "Test"}
-    if "cv" in results.splits:
+    if results.has_folds:
         headings["pool"] = "Cross-validation"
-    shown = pd.DataFrame({task_words(results.task).group: described.group})
+    shown = pd.DataFrame({results.phrases.group: described.group})
     for name, sizes in counts.items():
         shown[headings[name]] = [f"{size:,}" for size in sizes]
     if data.target.isna().all():
@@ -69,49 +68,40 @@ def _demographics_table(
     shown["Women (%)"] = [number(100 * share, 0) for share in data.women]
     if any(0 < group.subjects < SMALLEST_GROUP for group in groups[:-1]):
         notes.append(f"Age and sex leave out classes of under {SMALLEST_GROUP} subjects.")
-    return ReportTable(title, data, [Panel.of(shown)], notes, results.manifest.marks)
+    return ReportTable(title, data, [Panel.of(shown)], notes)
 
 
-def flow_table(results: Results) -> ReportTable | None:
+def flow_table(results: Results) -> ReportTable:
     manifest = results.manifest
     cohorts = [cohort for cohort in (manifest.cohort, manifest.external) if cohort and cohort.flow]
-    if not cohorts:
-        return None
     data = pd.DataFrame({"cohort": cohort.name, **dict(step)} for cohort in cohorts for step in cohort.flow)
     panels = []
     for cohort in cohorts:
-        for unit, steps in _by_unit(cohort.flow).items():
+        for unit, rows in _flow_rows(cohort.flow).items():
             heading = f"{study_name(cohort)}: {unit}" if len(cohorts) > 1 else ""
-            panels.append(Panel(heading, ["Step", unit.capitalize(), "Left out"], list(map(_flow_row, steps))))
+            panels.append(Panel(heading, ["Step", unit.capitalize(), "Left out"], rows))
     notes = []
     if manifest.cohort.provenance:
         notes.append("A subject without a usable scan counts once, under the commonest reason among their scans.")
-    return ReportTable("From the study to the analysis", data, panels, notes, manifest.marks)
+    return ReportTable("From the study to the analysis", data, panels, notes)
 
 
-def _by_unit(flow: Sequence[FlowStep]) -> dict[str, list[FlowStep]]:
-    """Subjects come first. Scans are left out where they would repeat those counts."""
-    steps: dict[str, list[FlowStep]] = defaultdict(list, subjects=[])
+def _flow_rows(flow: Sequence[FlowStep]) -> dict[str, list[list[str]]]:
+    """By unit, the subjects first. Scans are left out where they would repeat those counts."""
+    rows: dict[str, list[list[str]]] = defaultdict(list, subjects=[])
     for step in flow:
-        steps[step.unit_word].append(step)
-    scans = [step.count for step in steps["scans"]]
-    if scans == [step.count for step in steps["subjects"][: len(scans)]]:
-        del steps["scans"]
-    return steps
+        text = (step.text[:1].upper() + step.text[1:]).replace("`", "")
+        size = f"{step.count:,}"
+        rows[step.unit_word].append([text, "", size] if step.left_out else [text, size, ""])
+    scans = [row[1:] for row in rows["scans"]]
+    if scans == [row[1:] for row in rows["subjects"][: len(scans)]]:
+        del rows["scans"]
+    return rows
 
 
-def _flow_row(step: FlowStep) -> list[str]:
-    text = (step.text[:1].upper() + step.text[1:]).replace("`", "")
-    if step.left_out:
-        return [text, "", f"{step.count:,}"]
-    return [text, f"{step.count:,}", ""]
-
-
-def audit_table(results: Results) -> ReportTable | None:
+def audit_table(results: Results) -> ReportTable:
     audit = sorted(results.manifest.audit, key=lambda finding: not finding.notable)
-    if not audit:
-        return None
     rows = [[AUDIT_KINDS[found.kind], found.column, "notable" if found.notable else "", found.text] for found in audit]
     panel = Panel("", ["Check", "Column", "Flag", "Finding"], rows)
     notes = ["The audit never sees the test subjects."]
-    return ReportTable("The audit before training", pd.DataFrame(audit), [panel], notes, results.manifest.marks)
+    return ReportTable("The audit before training", pd.DataFrame(audit), [panel], notes)

@@ -2,13 +2,10 @@
 
 from math import inf, nan
 
-from alzray.evaluation.comparisons import more_seeds
 from alzray.evaluation.intervals import ALPHA
 from alzray.report.cells import number
-from alzray.report.formats.sheet import ReportTable
 from alzray.report.results import Results
-from alzray.report.rows import effect_rows, main_pairs, mri_pairs
-from alzray.report.tables.layout import TEST, TEST_VALUES, lay_out
+from alzray.report.tables.layout import TEST, TEST_VALUES, ReportTable, lay_out
 
 PAIR_VALUES = ["variant", "split", "metric", "against", *TEST_VALUES, "family", "inputs", "withheld"]
 EFFECTS_TITLE = "Main effects and interactions"
@@ -17,7 +14,9 @@ EFFECT = {"name": "Effect"} | TEST | {"difference_text": "Size"}
 
 def mri_table(results: Results) -> ReportTable:
     """Fused models against the clinical baselines, and the leading one against its image controls too."""
-    rows = [row for leading in (True, False) for split in results.splits for row in mri_pairs(results, split, leading)]
+    rows = [row for split in results.splits for row in split.mri_pairs(results.leading_fused)]
+    others = [name for name in results.fused if name != results.leading_fused]
+    rows += [row for split in results.splits for row in split.mri_pairs(*others)]
     found = min((abs(row["difference"]) for row in rows if row["p"] < ALPHA), default=inf)
     for row in rows:
         # Beside a smaller difference that was detected, it would read as a contradiction.
@@ -31,15 +30,14 @@ def mri_table(results: Results) -> ReportTable:
 
 
 def limits_table(results: Results) -> ReportTable:
-    more = more_seeds(results.seeds)
     rows = [
-        row | {"more_seeds": more, "luck_text": number(100 * row["luck"], 0)}
+        row | {"more_seeds": results.more_seeds, "luck_text": number(100 * row["luck"], 0)}
         for split in results.splits
-        for row in main_pairs(results, split)
+        for row in split.main_pairs
     ]
     shown = {"name": "Model", "against_label": "Against", "difference_text": "Difference", "margin": "Margin"}
     if results.seeds > 1:
-        shown |= {"luck_text": "Luck (%)", "margin_more_seeds": f"Margin, {more} seeds"}
+        shown |= {"luck_text": "Luck (%)", "margin_more_seeds": f"Margin, {results.more_seeds} seeds"}
     shown |= {"needed_text": "Subjects needed", "p_text": "p (Holm)", "verdict_text": "Verdict"}
     values = [*PAIR_VALUES, "subjects", "seeds", "margin", "luck", "more_seeds", "margin_more_seeds", "margin_no_luck"]
     return lay_out(
@@ -48,6 +46,6 @@ def limits_table(results: Results) -> ReportTable:
 
 
 def effects_table(results: Results) -> ReportTable:
-    rows = [row for split in results.splits for row in effect_rows(results, split)]
+    rows = [row for split in results.splits for row in split.effects]
     values = ["effect", "level", "against", "label", "family", "split", "state", "metric", *TEST_VALUES]
     return lay_out(results, "effects", EFFECTS_TITLE, rows, [*values, "luck", "inputs", "withheld"], EFFECT)

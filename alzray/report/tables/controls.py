@@ -3,12 +3,10 @@
 from collections import defaultdict
 
 from alzray.config.recipe import Control
+from alzray.evaluation.scores import scores_frame
 from alzray.report.cells import Row, Rows
-from alzray.report.formats.sheet import ReportTable
-from alzray.report.prose import task_words
 from alzray.report.results import Results
-from alzray.report.rows import described, score_cells
-from alzray.report.tables.layout import lay_out, score_headings, with_ends
+from alzray.report.tables.layout import ReportTable, lay_out, score_headings, with_ends
 
 TITLE = "Controls: what each mistake would have claimed"
 HONEST = "none"
@@ -17,7 +15,7 @@ HONEST = "none"
 def control_rows(results: Results) -> Rows:
     """Each honest model, followed by its controls. Those whose model the sweep lacks come last."""
     recipes = {name: record.recipe for name, record in results.variants.items() if record.recipe}
-    models = results.of_kind("model")
+    models = results.models
     by_twin = defaultdict(list)
     for name in results.of_kind("control"):
         honest = recipes[name].model_copy(update={"control": Control()})
@@ -41,21 +39,12 @@ def controls_table(results: Results) -> ReportTable:
 
 
 def _row(results: Results, name: str, control: Control) -> Row:
-    split = results.main_split
-    row = described(results, name, split) | control.model_dump()
+    unit = "slice" if control.split_slices else results.unit
+    row = results.main.row(name, scores_frame(results.scores_by(name, unit))) | control.model_dump()
     row["panel"] += ", with 95% intervals"
     mistakes = {"permute_labels": "labels permuted", "split_slices": "slices split at random"}
-    mistakes["label_as_input"] = task_words(results.task).leaked_label
+    mistakes["label_as_input"] = results.phrases.leaked_label
     row["mistake"] = " and ".join(text for setting, text in mistakes.items() if row[setting]) or HONEST
     if row["kind"] == "control":
         row["name"] = f"Control: {row['name']}"
-    if control.split_slices:
-        row["unit"] = "slice"
-    row["scored"] = "slices" if row["unit"] == "slice" else "subjects"
-    scored = results.scores_by(name, row["unit"]).get((name, split))
-    if scored:
-        for score in scored.scores:
-            row |= score_cells(results, score)
-    else:
-        row["state"] = row["shortfall"] = results.state(name, split)
-    return row
+    return row | {"unit": unit, "scored": "slices" if unit == "slice" else "subjects"}

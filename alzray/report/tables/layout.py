@@ -1,15 +1,16 @@
-"""Makes a table from its rows, the columns of its CSV file, and the headings of those that are shown."""
+"""A table for readers, and how it is made from rows, the columns of its CSV file, and the headings to show."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from pandas import DataFrame
 
 from alzray.config.sweep import Metric
-from alzray.report.cells import Panel, Rows
-from alzray.report.footnotes import notes
-from alzray.report.formats.sheet import ReportTable
+from alzray.report.cells import Panel, Rows, marked, where
+from alzray.report.formats.latex import latex_table
+from alzray.report.formats.sheet import csv_text, markdown_table, markdown_text
 from alzray.report.results import Results
-from alzray.report.rows import where
+from alzray.runs.store import Store
 
 TEST = {
     "difference_text": "Difference",
@@ -20,11 +21,37 @@ TEST = {
 TEST_VALUES = ["difference", "difference_low", "difference_high", "p", "p_holm", "verdict"]
 
 
+class ReportTable(NamedTuple):
+    title: str
+    data: DataFrame  # unrounded, for the CSV file
+    panels: Sequence[Panel]
+    notes: Sequence[str] = ()
+    marks: Sequence[str] = ()
+
+    @property
+    def caption(self) -> str:
+        return marked(self.title, self.marks)
+
+    def texts(self, name: str) -> dict[str, str]:
+        """The content of its files, by their names."""
+        panels = [panel for panel in self.panels if panel.rows]
+        blocks = [f"### {markdown_text(self.caption)}", *map(markdown_table, panels), *map(markdown_text, self.notes)]
+        return {
+            f"{name}.csv": csv_text(self.data.assign(marks=", ".join(self.marks)) if self.marks else self.data),
+            f"{name}.md": "\n\n".join(blocks) + "\n",
+            f"{name}.tex": latex_table(name, self.caption, panels, self.notes),
+        }
+
+    def write(self, folder: Store, name: str) -> None:
+        for file, text in self.texts(name).items():
+            (folder / file).write(text)
+
+
 def lay_out(
     results: Results, name: str, title: str, rows: Rows, values: list[str], shown: dict[str, str]
 ) -> ReportTable:
     """A table whose notes are the macro `name` of `templates/notes.jinja`."""
-    return ReportTable(title, data_of(rows, values), panels_of(results, rows, shown), notes(results, name, rows))
+    return ReportTable(title, data_of(rows, values), panels_of(results, rows, shown), results.notes(name, rows))
 
 
 def panels_of(results: Results, rows: Rows, shown: dict[str, str]) -> list[Panel]:
@@ -40,7 +67,7 @@ def data_of(rows: Rows, values: list[str]) -> DataFrame:
 
 
 def score_headings(results: Results, metrics: Iterable[Metric], form: str) -> dict[str, str]:
-    """The headings of some scores, by their entry in a row. `form` is one of the endings of `rows.score_cells`."""
+    """The headings of some scores, by their entry in a row. `form` is one of the endings of `Split.score_cells`."""
     return {f"{metric}_{form}": results.heading(metric) for metric in metrics}
 
 

@@ -4,10 +4,8 @@ from math import inf, isnan, nan
 
 from alzray.evaluation.comparisons import Verdict
 from alzray.report.cells import Row, Rows, setting_text
-from alzray.report.footnotes import folds
-from alzray.report.formats.sheet import ReportTable
 from alzray.report.results import Results
-from alzray.report.tables.layout import lay_out
+from alzray.report.tables.layout import ReportTable, lay_out
 
 STATE_ORDER = {"complete": 0, "stopped": 1, "waiting": 1, "failed": 2}
 
@@ -51,8 +49,8 @@ def leaderboard(results: Results) -> ReportTable:
         row |= row["settings"] | {f"{name}_text": setting_text(value) for name, value in row["settings"].items()}
         row |= {"rank": rank, results.metric: row["score"], "reached": row["epochs"] or None}
         row["end"] = row["note"] or row["state"]
-        row["panel"] = f"Cross-validation: mean over {folds(results, of_search=True)}"
+        row["panel"] = f"Cross-validation: mean over {results.folds_of_search}"
     values = ["rank", "candidate", *settings, "epochs", results.metric, "state", "note"]
     shown = {"rank": "Rank"} | {f"{name}_text": name for name in settings}
-    shown |= {"reached": "Epochs", "score": results.heading(results.metric), "end": "State"}
+    shown |= {"reached": "Epochs", "score": results.heading(), "end": "State"}
     return lay_out(results, "leaderboard", "Search leaderboard", rows, values, shown)

@@ -6,11 +6,9 @@ from statistics import fmean
 from pandas import DataFrame
 
 from alzray.report.cells import Panel, Rows, number
-from alzray.report.footnotes import notes
-from alzray.report.formats.sheet import ReportTable
 from alzray.report.results import Results
-from alzray.report.rows import described, score_cells
-from alzray.report.tables.layout import lay_out, with_ends
+from alzray.report.split import Split
+from alzray.report.tables.layout import ReportTable, lay_out, with_ends
 
 
 def training_table(results: Results) -> ReportTable:
@@ -22,34 +20,34 @@ def training_table(results: Results) -> ReportTable:
     shown = {"label": "Model", "state": "State", "not_trained": "Not trained", "still_improving": "Improving"}
     shown["epochs"] = "Epochs"
     shown |= {f"{loss}_loss": loss.title() for loss in ("first", "lowest", "guessing", "validation")}
-    return ReportTable("How training went", data, [Panel.select(rows, shown)], notes(results, "training"))
+    return ReportTable("How training went", data, [Panel.select(rows, shown)], results.notes("training"))
 
 
-def curve_rows(results: Results, split: str) -> Rows:
+def curve_rows(split: Split) -> Rows:
     """A row per complete point, by rising fraction.
 
     A curve's models differ in `training.fraction` alone, and it has the name of the one with the most.
     """
+    variants = split.results.variants
     curves: dict[str, dict[float, str]] = defaultdict(dict)
-    for name, record in results.variants.items():
+    for name, record in variants.items():
         if record.kind == "model" and record.recipe:
             others = record.recipe.model_dump_json(exclude={"training": {"fraction"}})
             curves[others].setdefault(record.recipe.training.fraction, name)
-    trained_for = "cv" if split == "cv" else "test"
+    trained_for = "cv" if split.name == "cv" else "test"
     rows = []
     for points in curves.values():
         for fraction, name in sorted(points.items()):
-            scored = results.predictions.get((name, split))
-            if scored and len(points) > 1:
-                subjects = fmean(fit.subjects for fit in results.variants[name].fits if fit.split == trained_for)
-                row = described(results, name, split) | score_cells(results, scored.score(results.metric), "score")
+            if name in split.predictions and len(points) > 1:
+                subjects = fmean(fit.subjects for fit in variants[name].fits if fit.split == trained_for)
+                row = split.described(name) | split.score_cells(split.predictions[name].score(split.metric), "score")
                 row |= {"curve": points[max(points)], "fraction": fraction, "subjects_per_fit": subjects}
                 rows.append(row | {"fraction_text": f"{fraction:g}", "subjects_text": number(subjects, 0)})
     return rows
 
 
 def learning_curve_table(results: Results) -> ReportTable:
-    rows = [row for split in results.splits for row in curve_rows(results, split)]
+    rows = [row for split in results.splits for row in curve_rows(split)]
     values = [
         "curve",
         "variant",
@@ -62,5 +60,5 @@ def learning_curve_table(results: Results) -> ReportTable:
         "note",
     ]
     shown = {"name": "Model", "fraction_text": "Fraction", "subjects_text": "Subjects per fit"}
-    shown |= {"score": results.heading(results.metric), "score_interval": "95% interval"}
+    shown |= {"score": results.heading(), "score_interval": "95% interval"}
     return lay_out(results, "learning_curve", "Learning curve", rows, values, shown)

@@ -2,65 +2,69 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
+from math import nan
 
 import numpy as np
-import pandas as pd
+from pandas import DataFrame
 
-from alzray.config.grid import Values
 from alzray.config.recipe import without_folder
 from alzray.evaluation.design import Family
-from alzray.report.cells import Panel, number, setting_text
-from alzray.report.footnotes import notes
-from alzray.report.formats.sheet import ReportTable
+from alzray.evaluation.tuning import has_diverged, inner_score
+from alzray.report.cells import Panel, Rows, number, setting_text, where
 from alzray.report.prose import quoted
 from alzray.report.results import Results
-from alzray.report.rows import main_pairs, where
+from alzray.report.tables.layout import ReportTable
 
 LEAST_LEAD = 0.01  # in the metric's scale, for one arm to count as ahead of another
 
 
-def values_text(values: Values) -> str:
-    return ", ".join(without_folder(setting_text(value)) for value in values.values())
-
-
-def times_chosen(results: Results, variant: str, split: str) -> Counter[int | None]:
-    """By candidate, how many folds or refits took it."""
-    return Counter(fit.candidate for fit in results.variants[variant].fits if fit.split == split)
+@lru_cache(1)
+def tuning_rows(results: Results) -> dict[str, Rows]:
+    """By tuned variant whose inner fits are done, a row for each candidate. One that diverged has a score of NaN."""
+    done = results.run.done_keys()
+    rows = defaultdict(list)
+    for name, record in results.variants.items():
+        inner = [fit for fit in record.fits if fit.split == "inner"]
+        if not inner or not all(fit.key in done for fit in inner):
+            continue
+        chosen = Counter(fit.candidate for fit in record.fits if fit.split == results.main.name)
+        refits = Counter(fit.candidate for fit in record.fits if fit.split == "test")
+        for place, values in enumerate(record.candidates):
+            predicted = results.run.predictions_of(name, [fit for fit in inner if fit.candidate == place])
+            diverged = has_diverged(predicted, results.task)
+            score = nan if diverged else inner_score(predicted, results.task, results.counted, results.metric)
+            row = {"variant": name, "label": record.label, "candidate": place + 1}
+            row |= {key: without_folder(value) if isinstance(value, str) else value for key, value in values.items()}
+            row |= {"metric": results.metric, "score": score, "diverged": diverged}
+            row |= {"chosen": chosen[place], "folds": chosen.total(), "refits": refits[place]}
+            choice = ", ".join(without_folder(setting_text(value)) for value in values.values())
+            rows[name].append(row | {"settings": ", ".join(values), "choice": choice})
+    return dict(rows)
 
 
 def tuning_table(results: Results) -> ReportTable:
-    rows = []
+    rows = [row for own in tuning_rows(results).values() for row in own]
     cells = defaultdict(list)  # by the tuned settings
-    for name, scores in results.inner_scores.items():
-        label = results.labels[name]
-        chosen = times_chosen(results, name, results.main_split)
-        refits = times_chosen(results, name, "test")
-        for place, (values, score) in enumerate(zip(results.variants[name].candidates, scores, strict=True)):
-            row = {"variant": name, "label": label, "candidate": place + 1}
-            row |= {key: without_folder(value) if isinstance(value, str) else value for key, value in values.items()}
-            row |= {"metric": results.metric, "score": score, "diverged": score is None}
-            rows.append(row | {"chosen": chosen[place], "folds": chosen.total(), "refits": refits[place]})
-            shown = "diverged" if score is None else number(score, results.digits())
-            cells[", ".join(values)].append([label, values_text(values), shown, f"{chosen[place]} of {chosen.total()}"])
-    heading = results.heading(results.metric)
-    panels = [Panel("", ["Model", settings, heading, "Chosen by"], own) for settings, own in cells.items()]
-    below = notes(results, "tuning", crossings(results), grid_ends(results))
-    return ReportTable("Tuning", pd.DataFrame(rows), panels, below)
+    for row in rows:
+        score = "diverged" if row["diverged"] else number(row["score"], results.digits())
+        cells[row["settings"]].append([row["label"], row["choice"], score, f"{row['chosen']} of {row['folds']}"])
+    panels = [Panel("", ["Model", settings, results.heading(), "Chosen by"], own) for settings, own in cells.items()]
+    data = DataFrame(rows).drop(columns=["settings", "choice"], errors="ignore")
+    return ReportTable("Tuning", data, panels, results.notes("tuning", crossings(results), grid_ends(results)))
 
 
 def crossings(results: Results) -> Iterator[list[str]]:
     """Each pair of models whose order depends on the candidate: its labels, and where it is most ahead and behind."""
-    scores = results.inner_scores
-    for row in where(main_pairs(results, results.main_split), family=Family.MODELS):
-        one, other = row["variant"], row["against"]
-        candidates = results.variants[one].candidates
-        if not scores.keys() >= {one, other} or candidates != results.variants[other].candidates:
+    rows = tuning_rows(results)
+    for pair in where(results.main.main_pairs, family=Family.MODELS):
+        one, other = pair["variant"], pair["against"]
+        if not rows.keys() >= {one, other} or results.variants[one].candidates != results.variants[other].candidates:
             continue
-        first, second = np.array([scores[one], scores[other]], float)
-        leads = np.nan_to_num(results.info.sign * (first - second))
-        if min(leads.max(), -leads.min()) > LEAST_LEAD * row["scale"]:
-            yield [quoted([row["label"], row["against_label"]])] + [
-                f"by {number(abs(leads[place]), results.digits())} at {values_text(candidates[place])}"
+        leads = np.nan_to_num(results.info.sign * (DataFrame(rows[one]).score - DataFrame(rows[other]).score))
+        if min(leads.max(), -leads.min()) > LEAST_LEAD * pair["scale"]:
+            yield [quoted([pair["label"], pair["against_label"]])] + [
+                f"by {number(abs(leads[place]), results.digits())} at {rows[one][place]['choice']}"
                 for place in (leads.argmax(), leads.argmin())
             ]
 
@@ -68,15 +72,13 @@ def crossings(results: Results) -> Iterator[list[str]]:
 def grid_ends(results: Results) -> list[str]:
     """A sentence for each lowest or highest value that most of some models' folds chose."""
     labels_by_end = defaultdict(list)
-    for name in results.inner_scores:
+    for name, rows in tuning_rows(results).items():
         record = results.variants[name]
-        chosen = times_chosen(results, name, results.main_split)
         for setting in record.tuned:
-            values = [candidate[setting] for candidate in record.candidates]
+            values = [row[setting] for row in rows]
             if record.kind != "model" or not set(map(type, values)) <= {int, float} or len(set(values)) == 1:
                 continue
             for side, end in (("lowest", min(values)), ("highest", max(values))):
-                folds = sum(chosen[place] for place, value in enumerate(values) if value == end)
-                if end and 2 * folds > chosen.total():
+                if end and 2 * sum(row["chosen"] for row in rows if row[setting] == end) > rows[0]["folds"]:
                     labels_by_end[side, setting, f"{end:g}"].append(record.label)
-    return notes(results, "grid_ends", labels_by_end)
+    return results.notes("grid_ends", labels_by_end)

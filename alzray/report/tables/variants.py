@@ -7,11 +7,9 @@ from pandas import DataFrame
 
 from alzray.config.sweep import TableSettings
 from alzray.report.cells import Panel, Rows, number
-from alzray.report.footnotes import notes, split_name, table_heading
-from alzray.report.formats.sheet import ReportTable
 from alzray.report.results import Results
-from alzray.report.rows import table_rows, variant_rows
-from alzray.report.tables.layout import TEST, TEST_VALUES, data_of, lay_out, score_headings
+from alzray.report.split import Split
+from alzray.report.tables.layout import TEST, TEST_VALUES, ReportTable, data_of, lay_out, score_headings
 
 # For each extra column: its heading, its unit and its decimals.
 EXTRAS = {
@@ -26,7 +24,7 @@ def summary(results: Results) -> ReportTable:
     metrics = results.task.metrics
     further = results.task.further_scores
     pooled = {f"pooled_{metric}": metric for metric in metrics}
-    rows = [dict(variant_rows(results, split)[name]) for name in results.ordinary for split in results.splits]
+    rows = [dict(split.variants[name]) for name in results.ordinary for split in results.splits]
     for row in rows:
         scored = results.predictions.get((row["variant"], row["split"]))
         if scored:
@@ -43,21 +41,23 @@ def external_table(results: Results) -> ReportTable | None:
     external = results.manifest.external
     if not external:
         return None
-    return variant_table(results, f"External validation on {external.name}", results.external_table, ["external"])
+    return variant_table(
+        results, f"External validation on {external.name}", results.external_table, results.splits[-1:]
+    )
 
 
-def variant_table(results: Results, title: str, table: TableSettings, splits: list[str]) -> ReportTable:
+def variant_table(results: Results, title: str, table: TableSettings, splits: list[Split]) -> ReportTable:
     """Each split has a panel of scores and one of differences."""
     rows: Rows = []
     panels = []
     scores = {"name": "Model"} | score_headings(results, results.task.metrics, "with_sd")
     for split in splits:
-        own = table_rows(results, table, split)
+        own = split.table_rows(table)
         extras = add_extras(results, own, table.extras)
         shown = scores if rows else scores | extras
-        panels += [Panel.select(own, shown, table_heading(results, split)), _differences(results, own, split)]
+        panels += [Panel.select(own, shown, split.heading("mean ± SD")), _differences(results, own, split)]
         rows += own
-    below = notes(results, "variant_table", rows, splits, table.extras)
+    below = results.notes("variant_table", rows, splits, table.extras)
     return ReportTable(title, variant_data(results, rows, table.extras), panels, below)
 
 
@@ -87,12 +87,11 @@ def add_extras(results: Results, rows: Rows, extras: Collection[str]) -> dict[st
 
 def tested_score(results: Results) -> dict[str, str]:
     """The headings of the model, of its score in the tested metric and of that score's interval."""
-    metric = results.metric
-    return {"name": "Model", f"{metric}_text": results.heading(metric), f"{metric}_interval": "95% interval"}
+    return {"name": "Model", f"{results.metric}_text": results.heading(), f"{results.metric}_interval": "95% interval"}
 
 
-def _differences(results: Results, rows: Rows, split: str) -> Panel:
-    heading = f"{split_name(results, split)}: {results.heading(results.metric)}"
+def _differences(results: Results, rows: Rows, split: Split) -> Panel:
+    heading = f"{split.title}: {results.heading()}"
     shown = tested_score(results)
     references = {row["against"]: row["against_label"] for row in rows if "against" in row}
     if len(references) == 1:
