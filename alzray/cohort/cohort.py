@@ -115,3 +115,10 @@ class Cohort:
     def first_scans(self) -> pd.DataFrame:
         """Each subject's first usable scan, by which they are stratified and scored."""
         return self.scans.drop_duplicates("subject")
+
+
+def traits_of(age: float, sex: str | None, diagnosis: str | None) -> str:
+    """A digest of a subject's age and sex, or of their diagnosis where the age is unknown."""
+    known_sex = "" if pd.isna(sex) else sex
+    text = str(diagnosis) if pd.isna(age) else f"{age:.0f} {known_sex}"
+    return hashlib.sha256(text.encode()).hexdigest()[:8]

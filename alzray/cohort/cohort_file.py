@@ -30,13 +30,6 @@ def _by_column(value: Any) -> Any:
     return by_column
 
 
-def _checked_brightness(value: Any) -> Any:
-    is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    if value not in ("auto", "per_scan") and not (is_number and value > 0):
-        raise ValueError(f"{value!r} is no way to scale volumes. Use auto, per_scan, or a number above 0.")
-    return value
-
-
 Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
 
@@ -72,7 +65,7 @@ class CohortFile(Settings):
     """Use only image files whose names fit this pattern, such as `*_T1w.nii.gz`."""
     space: Literal["native", "mni", "aligned"] = "native"
     """`mni` says that the 3-D scans are registered T1 scans, and `aligned` that they share a grid and are ready."""
-    brightness: Annotated[Literal["auto", "per_scan"] | float, BeforeValidator(_checked_brightness)] = "auto"
+    brightness: Literal["auto", "per_scan"] | float = "auto"
     """How aligned volumes are scaled: `per_scan`, or a number that divides them all."""
     slices: Slicing = Slicing()
     """Which slices to cut from 3-D scans."""
@@ -131,9 +124,11 @@ class CohortFile(Settings):
             raise ValueError(f"not a regular expression: {error}.") from None
         return pattern
 
-    @field_validator("brightness")
+    @field_validator("brightness", mode="before")
     @classmethod
-    def _is_for_aligned_volumes(cls, brightness: Any, info: ValidationInfo) -> Any:
+    def _scales_aligned_volumes(cls, brightness: Any, info: ValidationInfo) -> Any:
+        if brightness not in ("auto", "per_scan") and not (type(brightness) in (int, float) and brightness > 0):
+            raise ValueError(f"{brightness!r} is no way to scale volumes. Use auto, per_scan, or a number above 0.")
         if brightness != "auto" and info.data.get("space") != "aligned":
             raise ValueError("only aligned volumes have this setting. Add `space: aligned`, or remove it.")
         return brightness

@@ -162,14 +162,13 @@ def _add_what_the_task_needs(study: Study, columns: list[Column]) -> None:
             columns.append(column)
 
     target = study.files.target
-    if not target or column_key(target) in (column_key(column.feature.name) for column in columns):
+    if not target:
         return
-    known = {column.feature: column for column in reversed(columns + others)}  # the first of each feature
     meant = feature_called(target, (column.feature for column in columns + others))
-    if study.tables.has(target) or not meant:
+    if meant and not study.tables.has(target):
+        target = meant.name
+    if column_key(target) not in (column_key(column.feature.name) for column in columns):
         columns.append(_as_listed(study, target))
-    elif known[meant] not in columns:
-        columns.append(known[meant])
 
 
 def label_notes(study: Study, features: Sequence[Feature]) -> Iterator[str]:

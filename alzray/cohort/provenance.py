@@ -43,7 +43,9 @@ def provenance_of(
     if not planes and "plane" in settings.slices.model_fields_set:
         planes = settings.slices.planes
     has_window = dataset in LABELLED_BY_NEAREST_VISIT or settings.window_days is not None
-    left_out = _subjects_left_out(scans)
+    # A subject without a usable scan counts once, under their commonest reason. A stray file has no subject.
+    lost = scans[~scans.subject.isin(["", *(scan.subject for scan in kept)])].sort_values(["left_out", "subject"])
+    left_out = Counter(lost.groupby("subject", sort=False).left_out.agg(mode))
     left_out[SECOND_NAME] = sum(len(names) - 1 for names in same_brain)
     labels = zip(scans.subject, scans.label_cell, strict=True)
     rare_labels = _rare((subject, cell.text) for subject, cell in labels if cell and not cell.is_number)
@@ -69,10 +71,3 @@ def _rare(subjects_and_texts: Iterable[tuple[str, str]]) -> set[str]:
     """The keys of the texts that too few subjects share."""
     counts = Counter(value_key(text) for _, text in set(subjects_and_texts))
     return {key for key, count in counts.items() if count < SUBJECTS_PER_VALUE}
-
-
-def _subjects_left_out(scans: pd.DataFrame) -> Counter[str]:
-    """A subject without a usable scan counts once, under the commonest reason among their scans."""
-    reasons = grouped((subject, reason) for reason, subject in sorted(zip(scans.left_out, scans.subject, strict=True)))
-    reasons.pop("", None)  # a file outside the class folders has no subject
-    return Counter(mode(own) for own in reasons.values() if all(own))

@@ -96,7 +96,7 @@ def read_cohort(
     pixels = load_pixels(sources.usable, files.cache)
     same_brain = _merge_subjects(clinical, pixels)
     if study.may_hold_copies and labelled:
-        _refuse_turned_copies(files, list(clinical.scans.subject), kept, pixels)
+        _refuse_turned_copies(clinical, pixels)
     clinical.erase_stale_targets()
 
     order = list(clinical.scans.subject.argsort(kind="stable"))  # merged subjects come together
@@ -197,11 +197,13 @@ def _merge_subjects(clinical: ClinicalData, pixels: Pixels) -> tuple[tuple[str, 
     return same_brain
 
 
-def _refuse_turned_copies(files: StudyFiles, subjects: Sequence[str], scans: pd.DataFrame, pixels: Pixels) -> None:
+def _refuse_turned_copies(clinical: ClinicalData, pixels: Pixels) -> None:
     """Merging them would not do: where only some classes were enlarged, a turned head gives its class away."""
+    files = clinical.study.files
+    subjects = list(clinical.scans.subject)
     pair = files.cache.remember(f"turned {subjects} {pixels.digests}", lambda: find_turned_copy(subjects, pixels))
     if pair:
-        one, other = (images[len(images) // 2] for images in scans.images.iloc[pair])
+        one, other = (images[len(images) // 2] for images in clinical.kept.images.iloc[pair])
         raise files.error(
             "images",
             f"the scans that hold {one} and {other} pass for two subjects, but one is a mirrored, rotated or shifted "

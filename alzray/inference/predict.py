@@ -15,7 +15,7 @@ from alzray.inference.matching import matched_values
 from alzray.inputs.samples import ScanData
 from alzray.runs.fit_folder import FitFolder, per_scan
 from alzray.runs.folder import RunFolder
-from alzray.sides.places import trained_on
+from alzray.sides.assignment import trained_on
 from alzray.tasks.task import Task
 from alzray.training.fitted_model import FittedModel
 

@@ -11,8 +11,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import safetensors.numpy
 
+from alzray.cohort.cohort import traits_of
 from alzray.digest import digest
 
 Json = dict[str, Any]
@@ -34,6 +36,12 @@ def upgrade_status(status: Json) -> Json:
     if "stage" not in status and status.get("ended") and status["done"] == status["total"] > 0:
         status["outcome"] = "completed"
     return status
+
+
+def upgrade_subjects(subjects: pd.DataFrame) -> list[Json]:
+    """The subjects of `people/sides.json`. Format 1 lacks that file, and knows only its own subjects, by name."""
+    rows = subjects[["subject", "test", "age", "sex", "label"]].to_numpy()
+    return [{"names": [name], "test": test, "traits": traits_of(*traits)} for name, test, *traits in rows]
 
 
 def upgrade_written_files(written: Json) -> Json:

@@ -1,19 +1,30 @@
 """Each subject's side for one sweep: the recorded one, or for a newcomer a drawn one, which is then recorded."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 
+import pandas as pd
+
 from alzray.cohort.cohort import Cohort
-from alzray.cohort.identity.recognition import identities
+from alzray.cohort.identity.recognition import Identity, identities, of_one_study, recognise
 from alzray.cohort.read import cohort_file_at
 from alzray.config.sweep import Sweep
 from alzray.errors import InputError
 from alzray.plan.fits import Plan
 from alzray.plan.splits import EarlierSplits, draw_test_set, splits_table
+from alzray.runs.damage import read_parquet
 from alzray.runs.folder import RunFolder
-from alzray.sides.files import SidesFiles
-from alzray.sides.places import earlier_places, own_sides, sides_nearby, write_places
+from alzray.runs.manifest import cohort_record
+from alzray.runs.neighbours import run_folders_in
+from alzray.runs.store import Store
+from alzray.sides.files import SIDES, SidesFiles, sides_in
 from alzray.sides.record import Sides, combined
+
+ABSENT = "absent_places.parquet"  # laid out as splits.parquet
+UNREADABLE = (InputError, OSError, ValueError)
 
 
 class SideAssignment:
@@ -28,16 +39,15 @@ class SideAssignment:
         self.evaluation = evaluation = sweep.settings.evaluation
         source = sweep.settings.cohort
         self.present = identities(cohort, write_cache=write_cache and bool(source))
-        self.files = None
-        self.nearby = []
-        if source:
-            self.files = SidesFiles(cohort_file_at(Path(source)), evaluation.test_draw)
-            self.nearby = sides_nearby(run, cohort, self.present, evaluation)
-        self.of_runs = own_sides(run, cohort, evaluation)
-        splits = splits_table([])
-        if evaluation.splits:
-            sides, splits = earlier_places(evaluation.splits, self.present)
-            self.of_runs.insert(0, sides)
+        self.files = SidesFiles(cohort_file_at(Path(source)), evaluation.test_draw) if source else None
+        self.nearby = self._sides_nearby(cohort) if source else []
+        self.of_runs = []
+        with suppress(*UNREADABLE):  # it is new, or holds something else and is refused later
+            manifest = run.manifest()
+            same_draw = manifest.evaluation.test_draw == evaluation.test_draw
+            if same_draw and manifest.cohort.has_scans_of(cohort_record(cohort)):
+                self.of_runs.append(sides_in(run))
+        splits = self._follow(RunFolder.at(evaluation.splits)) if evaluation.splits else splits_table([])
 
         records = self._read_records()
         self.known = self._combined(*self.of_runs, *records)
@@ -55,8 +65,61 @@ class SideAssignment:
         if self.files:
             with self.files.locked():
                 self.files.write(self._record_now())
-        sides = self.known.updated(self.present, self.in_test)
-        write_places(self.run, sides, splits_table(plan.splits), self.places.splits)
+        folder = self.run.subject_files
+        (folder / SIDES).write(self.known.updated(self.present, self.in_test).model_dump_json(indent=1))
+
+        # The absent keep their places, so that a chain of runs forgets no one.
+        key = ["seed", "split", "subject"]
+        earlier = self.places.splits
+        absent = earlier[~earlier.set_index(key).index.isin(splits_table(plan.splits).set_index(key).index)]
+        if len(absent):
+            (folder / ABSENT).write_table(absent)
+        else:
+            (folder / ABSENT).remove()
+
+    def _sides_nearby(self, cohort: Cohort) -> list[Sides]:
+        """The sides of the same study's run folders beside this one and in ./runs, which may outlive its record.
+
+        Runs with this test fraction come first, then those of the cohort as it is now, and then the oldest.
+        """
+        found = []
+        parents = {parent.root: parent for parent in (Store.at("runs"), self.run.store.parent)}
+        for other in chain(*map(run_folders_in, parents.values())):
+            with suppress(*UNREADABLE):
+                manifest = other.manifest()
+                if not manifest.cohort.source or manifest.evaluation.test_draw != self.evaluation.test_draw:
+                    continue
+                sides = sides_in(other)
+                if of_one_study(self.present, sides.subjects):
+                    other_fraction = sides.test_fraction != self.evaluation.test_fraction
+                    other_cohort = manifest.cohort.fingerprint != cohort.fingerprint
+                    written = other.store.filesystem.get_file_info((other.store / "run.json").root).mtime_ns
+                    found.append(((other_fraction, other_cohort, written), sides))
+        return [sides for _, sides in sorted(found, key=itemgetter(0))]
+
+    def _follow(self, run: RunFolder) -> pd.DataFrame:
+        """Put the sides of the run of `evaluation.splits` first. Returns its splits, under the present names."""
+        try:
+            sides = sides_in(run)
+            splits = run.splits()
+            absent = run.subject_files / ABSENT
+            if absent.exists():
+                splits = pd.concat([splits, read_parquet(absent)])
+        except UNREADABLE as error:
+            raise InputError(f"evaluation.splits: {error}") from None
+        found = recognise(self.present, sides.subjects)
+        if not found:
+            raise InputError(
+                f"evaluation.splits: {run} has none of this cohort's subjects, by name or by scan. Its subjects have "
+                f"names such as {sides.subjects[0].names[0]}, and these such as {next(iter(self.present))}. Name a run "
+                "of this cohort, or remove the setting."
+            )
+        self.of_runs.insert(0, sides)
+        renamed = {name: subject for subject in found for at in found[subject] for name in sides.subjects[at].names}
+        # An absent subject's name may have passed to another, who does not take their folds with it.
+        splits = splits[~splits["subject"].isin(self.present.keys() - renamed)]
+        splits = splits.assign(subject=[renamed.get(name, name) for name in splits["subject"]])
+        return splits.drop_duplicates(["seed", "split", "fold", "subject"])
 
     def _record_now(self) -> Sides:
         """The record with this sweep's subjects. It is read again, since another sweep may have written it since."""
@@ -114,3 +177,13 @@ class SideAssignment:
                 f"This run keeps an earlier run's test set, which puts {moved} of the subjects on another side than "
                 "the cohort's other sweeps do."
             )
+
+
+def trained_on(run: RunFolder, cohort: Cohort) -> set[str]:
+    """The subjects of a cohort who were on the training side of a run's refits, under whatever name."""
+    trained = set(run.splits().query("split == 'test' and role != 'score'")["subject"])
+    recorded: Sequence[Identity] = [Identity(names=(name,)) for name in trained]
+    with suppress(*UNREADABLE):  # without people/, names are all that is left
+        recorded = sides_in(run).subjects
+    found = recognise(identities(cohort, write_cache=False), recorded)
+    return {subject for subject in found if any(trained & set(recorded[at].names) for at in found[subject])}

@@ -1,4 +1,4 @@
-"""Where a cohort's record of sides is kept: beside the cohort file, and in the user's data folder."""
+"""Where a cohort's record of sides is kept: beside the cohort file, in the user's data folder, and in each run."""
 
 import os
 import stat
@@ -14,7 +14,11 @@ from alzray.cohort.identity.recognition import Identity, of_one_study
 from alzray.digest import digest
 from alzray.errors import InputError
 from alzray.files import write_whole
+from alzray.runs.folder import RunFolder
+from alzray.runs.migration import upgrade_subjects
 from alzray.sides.record import Sides
+
+SIDES = "sides.json"
 
 
 class SidesFiles:
@@ -65,6 +69,18 @@ class SidesFiles:
                 write_whole(file, content, _mode_in(file.parent))
             elif file.read_bytes() != content:
                 write_whole(file, content, stat.S_IMODE(file.stat().st_mode))
+
+
+def sides_in(run: RunFolder) -> Sides:
+    """A run folder's copy of the record."""
+    fraction = run.manifest().evaluation.test_fraction
+    file = run.subject_files / SIDES
+    if not file.exists():
+        return Sides(test_fraction=fraction, subjects=upgrade_subjects(run.subjects()))
+    try:
+        return Sides.model_validate_json(file.read())
+    except ValidationError:
+        raise InputError(f"{file} is damaged. Run that folder's sweep again, which writes it anew.") from None
 
 
 def _read(file: Path) -> Sides:

@@ -93,6 +93,11 @@ def test_a_form_that_cannot_be_read_stops_only_its_own_subjects(adni, table, mes
     assert list(read_with(adni, exclude="041_S_7001").scans["scan"]) == ["I21"]
 
 
+def test_a_form_that_only_an_excluded_subject_has_adds_nothing(adni):
+    write_files(adni.parent, PTDEMOG="RID,PTDOB|7001,03/1945")
+    assert any("PTDEMOG.csv adds nothing" in note for note in read_with(adni, exclude="041_S_7001").notes)
+
+
 def test_a_dementia_of_another_cause_is_left_out_also_beside_adnimerge(adni):
     write_files(
         adni.parent,

@@ -264,8 +264,3 @@ def test_any_failed_quality_control_of_the_scan_erases_its_measures(tmp_path, ch
     more = f"Subject,Hippocampus,{check}|7,3100,{verdict}|8,2500,Pass"
     cohort = read_with(study_with(tmp_path, more, features="Hippocampus"))
     assert column_of(cohort, "Hippocampus") == {"a1": kept, "b1": 2500}
-
-
-def test_a_table_that_only_an_excluded_scan_has_a_row_in_adds_nothing(tmp_path):
-    study = study_with(tmp_path, "Subject,Age|8,70", features=None, exclude="b1")
-    assert any("more.csv adds nothing: none of its rows" in note for note in read_with(study).notes)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from alzray.cohort.join import join
 from alzray.cohort.study import Reach, Scan, Study, Visit, frames
-from alzray.cohort.tables.notation import parse_day, parse_number
+from alzray.cohort.tables.notation import parse_day, readings
 from alzray.cohort.tables.table import SourceRow, SourceTable
 from alzray.cohort.visits.times import VisitTime
 
@@ -44,4 +44,4 @@ def test_a_date_is_the_same_day_however_it_is_written(day):
 @given(st.decimals(-(10**7), 10**7, places=2))
 def test_a_number_is_the_same_in_either_notation(number):
     english = f"{number:,}"
-    assert parse_number(english, ".") == parse_number(english.translate({44: 46, 46: 44}), ",") == float(number)
+    assert readings(english)["."] == readings(english.translate({44: 46, 46: 44}))[","] == float(number)

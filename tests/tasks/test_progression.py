@@ -233,7 +233,9 @@ def test_a_first_cdr_at_the_second_visit_brings_no_input(tmp_path):
     forms = pd.read_csv(tmp_path / "forms.csv")
     forms[["ID", "Date"]].assign(DX=forms["CDR"].map(CLASS_OF)).to_csv(tmp_path / "diagnoses.csv", index=False)
     forms[forms["Date"] != str(on(0))].to_csv(tmp_path / "forms.csv", index=False)
-    assert read(study).values.isna().all(axis=None)
+    cohort = read(study)
+    assert cohort.values.isna().all(axis=None)
+    assert any("adds nothing" in note for note in cohort.notes)
 
 
 def test_visits_alone_do_not_say_when_a_scan_named_by_subject_was_taken(tmp_path):

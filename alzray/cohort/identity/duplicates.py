@@ -25,10 +25,10 @@ class ScanImages:
 
 
 def same_brains(
-    subjects: Sequence[str], pixels: Pixels, cache: CohortCache, linked: Sequence[tuple[str, str]] = ()
+    subjects: Sequence[str], pixels: Pixels, cache: CohortCache, linked: Sequence[tuple[str, str]]
 ) -> tuple[tuple[str, ...], ...]:
     """Groups of subjects that are one brain, given each scan's subject, and the pairs that the table has `linked`."""
-    scans = ScanImages(list(subjects), pixels.slices, pixels.digests)
+    scans = ScanImages(subjects, pixels.slices, pixels.digests)
     groups = DisjointSet(subjects)
     for one, other in (*_shared(scans, scans, cache), *linked):
         groups.merge(one, other)

@@ -1,14 +1,12 @@
 """What a subject is known again by in a later reading of the cohort: their names and their scans."""
 
 import base64
-import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
-import pandas as pd
 from pydantic import BaseModel
 
-from alzray.cohort.cohort import Cohort
+from alzray.cohort.cohort import Cohort, traits_of
 from alzray.cohort.identity.duplicates import scans_of
 from alzray.cohort.identity.likeness import detail, first_of_each, nearest, sketch, stands_out, unit
 from alzray.cohort.images.pixels import CohortCache
@@ -49,17 +47,6 @@ def identities(cohort: Cohort, *, write_cache: bool = True) -> dict[str, Identit
     for subject, digest, text in zip(scans.subjects, scans.digests, sketches, strict=True):
         found[subject].scans[digest] = text
     return found
-
-
-def traits_of(age: float, sex: str | None, diagnosis: str | None) -> str:
-    """A digest of age and sex, or of the diagnosis where the age is unknown."""
-    if pd.isna(age):
-        text = str(diagnosis)
-    elif pd.isna(sex):
-        text = f"{age:.0f} "
-    else:
-        text = f"{age:.0f} {sex}"
-    return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
 def recognise(present: Mapping[str, Identity], recorded: Sequence[Identity]) -> dict[str, list[int]]:

@@ -44,6 +44,7 @@ class _Evidence:
 
     def __init__(self, codes: np.ndarray, cohorts: list[np.ndarray], strangers: np.ndarray) -> None:
         self.codes = codes
+        self.rates = np.full(codes.shape[1], 0.5)  # how often one subject's rows agree; a guess until `fit`
         self.chance = np.zeros(codes.shape)  # that a stranger has the same value
         for column, own in enumerate(codes.T):
             for rows in cohorts:
@@ -53,40 +54,40 @@ class _Evidence:
         counted = np.flatnonzero(self.novelty > _LEAST_NOVELTY)
         self.novelty[counted[_is_derived(codes[:, counted])]] = 0
 
-    def agreement(self, pairs: Pairs, column: int | slice) -> tuple[np.ndarray, np.ndarray]:
+    def agreement(self, pairs: Pairs, column: int | slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
         """Where both rows have a value, and where it is the same."""
         first, second = (self.codes[rows, column] for rows in pairs)
         both = (first >= 0) & (second >= 0)
         return both, both & (first == second)
 
-    def log_ratio(self, pairs: Pairs, rates: np.ndarray) -> np.ndarray:
-        """The evidence that each pair is one subject, given how often one subject's rows agree in each column."""
+    def log_ratio(self, pairs: Pairs) -> np.ndarray:
+        """The evidence that each pair is one subject."""
         total = np.zeros(np.broadcast(*pairs).shape)
-        for column, rate in enumerate(rates):
+        for column, rate in enumerate(self.rates):
             both, same = self.agreement(pairs, column)
             # A subject's rows are copies with the chance `rate`, and otherwise agree as strangers' do.
             if_same = np.log(rate / self.chance[pairs[1], column] + 1 - rate)
             total += self.novelty[column] * np.where(same, if_same, both * np.log(1 - rate))
         return total
 
-    def estimated_rates(self, pairs: Pairs, all_pairs: int) -> tuple[np.ndarray, float]:
-        """How often one subject's rows agree in each column, and how many such pairs there are, both by EM.
+    def fit(self, pairs: Pairs, all_pairs: int) -> float:
+        """Estimate `rates` and the number of shared subjects by EM. Returns the likelihood ratio that a pair needs.
 
         A volume that the second study measured again agrees for no one, and then counts neither way.
         """
-        rates = np.full(len(self.novelty), AGREEMENT)
+        both, same = self.agreement(pairs)
+        self.rates[:] = AGREEMENT
         shared = 1.0
         for _ in range(_ROUNDS):
-            weights = expit(self.log_ratio(pairs, rates) + np.log(shared / all_pairs))
+            weights = expit(self.log_ratio(pairs) + np.log(shared / all_pairs))
             shared = max(1.0, weights.sum())
-            for column in range(len(rates)):
-                both, same = self.agreement(pairs, column)
-                rates[column] = (weights @ same + _PRIOR_PAIRS * AGREEMENT) / (weights @ both + _PRIOR_PAIRS)
-        return rates, shared
+            self.rates = (weights @ same + _PRIOR_PAIRS * AGREEMENT) / (weights @ both + _PRIOR_PAIRS)
+        # Once many are known to be shared, to miss one is as bad as to take a stranger for one.
+        return max(1, ODDS / shared) * all_pairs / shared
 
     def _novelty(self, strangers: np.ndarray) -> np.ndarray:
         """Each column's novelty. Strangers with the same eTIV have the same ASF too, which then adds nothing."""
-        both, same = np.array(self.agreement(strangers, slice(None)), np.float32)
+        both, same = np.array(self.agreement(strangers), np.float32)
         rate = (same.sum(axis=0) + 0.5) / (both.sum(axis=0) + 1)
         rate_given = (same.T @ same + rate) / (same.T @ both + 1)  # [i, j]: of agreeing in j, where they agree in i
         rank = rate.argsort(kind="stable").argsort()
@@ -111,20 +112,16 @@ def shared_by_table(a: Cohort, b: Cohort) -> list[tuple[str, str]]:
     count = min(_CANDIDATES, len(rows_a))
     best = []
     for start in range(0, len(rows_b), _BLOCK):
-        ratios = evidence.log_ratio((rows_a, rows_b[start : start + _BLOCK, None]), np.full(len(codes), 0.5))
+        ratios = evidence.log_ratio((rows_a, rows_b[start : start + _BLOCK, None]))
         best.append(np.argpartition(-ratios, count - 1)[:, :count])
     pairs = np.stack([np.concatenate(best, axis=None), rows_b.repeat(count)])
-    all_pairs = len(rows_a) * len(rows_b)
-    rates, shared = evidence.estimated_rates(pairs, all_pairs)
-    # Once the cohorts are known to overlap, to miss a shared subject is as bad as to leave out a stranger.
-    odds = max(1, ODDS / shared)
-    threshold = np.log(odds * all_pairs / shared)
+    needed = evidence.fit(pairs, len(rows_a) * len(rows_b))
+    threshold = np.log(needed)
     if strangers.shape[1] >= _STRANGER_RANK:
         # Columns may go together in ways that `novelty` misses, so a pair must also stand out from real strangers.
-        closest = np.sort(evidence.log_ratio(strangers, rates))[-_STRANGER_RANK]
-        as_close_by_chance = _STRANGER_RANK * all_pairs / strangers.shape[1]
-        threshold = max(threshold, closest + np.log(max(1, odds * as_close_by_chance / shared)))
-    return _names(subjects, pairs[:, evidence.log_ratio(pairs, rates) > threshold])
+        closest = np.sort(evidence.log_ratio(strangers))[-_STRANGER_RANK]
+        threshold = max(threshold, closest + np.log(max(1, needed * _STRANGER_RANK / strangers.shape[1])))
+    return _names(subjects, pairs[:, evidence.log_ratio(pairs) > threshold])
 
 
 def repeated_in_table(scans: pd.DataFrame, values: pd.DataFrame) -> list[tuple[str, str]]:
@@ -153,15 +150,14 @@ def repeated_in_table(scans: pd.DataFrame, values: pd.DataFrame) -> list[tuple[s
     other_age = np.ptp(scans["age"].to_numpy(float)[pairs], axis=0) >= 1
     possible = ~(strangers | other_age | np.equal(*subjects[pairs]))
 
-    all_pairs = len(rows) ** 2 // 4
-    rates, shared = evidence.estimated_rates(pairs[:, possible], all_pairs)
-    ratios = evidence.log_ratio(pairs, rates)
+    needed = evidence.fit(pairs[:, possible], len(rows) ** 2 // 4)
+    ratios = evidence.log_ratio(pairs)
     closest = np.sort(np.append(ratios[strangers], np.zeros(_STRANGER_RANK)))[-_STRANGER_RANK]
-    threshold = max(np.log(max(1, ODDS / shared) * all_pairs / shared), closest + np.log(ODDS))
+    threshold = max(np.log(needed), closest + np.log(ODDS))
     found = pairs[:, possible & (ratios > threshold)]
     alike = _are_alike(finest, found)
     # Twins and matched controls share a code or a normed score by design, and the rest only by chance.
-    always_agrees = 1 - rates < (1 - AGREEMENT) * (1 - evidence.chance.mean(axis=0))
+    always_agrees = 1 - evidence.rates < (1 - AGREEMENT) * (1 - evidence.chance.mean(axis=0))
     agreeing = always_agrees & (evidence.novelty > _LEAST_NOVELTY) & (ranks.columns > 1)
     if alike.sum() <= len(alike) / 2 or agreeing.sum() < _FEWEST_COLUMNS:
         return []

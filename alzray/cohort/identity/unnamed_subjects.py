@@ -1,7 +1,6 @@
 """Slices with no names → subjects. A slice is very like its neighbours in one head, and unlike all others."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
@@ -19,14 +18,12 @@ _UNRELATED = 0.4  # links weaker than this say nothing
 _MIN_GAP = 0.12
 
 
-@dataclass(frozen=True)
-class RecoveredSubjects:
-    subjects: list[list[int]]  # each subject's files, in their order through the head
-    doubt: str  # why these might not be whole subjects. One subject in two groups would leak across splits
+def recover_subjects(files: Sequence[Path]) -> tuple[list[list[int]], str]:
+    """Group slices by single linkage, cut in the widest gap between links within subjects and links across them.
 
-
-def recover_subjects(files: Sequence[Path]) -> RecoveredSubjects:
-    """Group slices by single linkage, cut in the widest gap between links within subjects and links across them."""
+    Returns each subject's files, in their order through the head, and any reason why these might not be whole
+    subjects. One subject in two groups would leak across splits.
+    """
     side = min(SIDE, slice_side(files[0]))
     details = np.empty((len(files), side * side), np.int8)
     areas = np.empty(len(files))
@@ -48,7 +45,7 @@ def recover_subjects(files: Sequence[Path]) -> RecoveredSubjects:
     between, within = max(gaps, key=lambda gap: gap[1] - gap[0])
     _, groups = connected_components(tree >= within, directed=False)
     subjects = [own[_along_head(details[own], areas[own])].tolist() for (own,) in value_indices(groups).values()]
-    return RecoveredSubjects(subjects, _doubt(list(map(len, subjects)), within, between))
+    return subjects, _doubt(list(map(len, subjects)), within, between)
 
 
 def _doubt(sizes: list[int], weakest_within: float, strongest_between: float) -> str:

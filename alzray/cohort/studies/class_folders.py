@@ -1,9 +1,8 @@
 """A folder per class and no table, as on Kaggle."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 
-from alzray.cohort.identity.unnamed_subjects import MAX_IMAGES, RecoveredSubjects, recover_subjects
+from alzray.cohort.identity.unnamed_subjects import MAX_IMAGES, recover_subjects
 from alzray.cohort.images.choice import ImageKind, best_images
 from alzray.cohort.images.files import without_suffix
 from alzray.cohort.images.pixels import file_digest
@@ -75,13 +74,13 @@ def _recovered_owners(files: StudyFiles, copies: dict[str, list[FiledImage]]) ->
     if len(digests) > MAX_IMAGES:
         raise _unknown_subjects(files, f"there are over {MAX_IMAGES:,} images, the limit for that")
     paths = [copies[digest][0].image.path for digest in digests]
-    found = RecoveredSubjects(**files.cache.remember(f"subjects {digests}", lambda: asdict(recover_subjects(paths))))
-    if files.labelled and found.doubt:
-        raise _unknown_subjects(files, found.doubt)
+    subjects, doubt = files.cache.remember(f"subjects {digests}", lambda: recover_subjects(paths))
+    if files.labelled and doubt:
+        raise _unknown_subjects(files, doubt)
     # The word in these names is part of the cohort's fingerprint.
     return {
         Owner(f"person-{digests[min(subject)][:10]}"): [one for index in subject for one in copies[digests[index]]]
-        for subject in found.subjects
+        for subject in subjects
     }
 
 

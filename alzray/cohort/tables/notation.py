@@ -28,22 +28,20 @@ _SERIAL = re.compile(r"[345]\d{4}([.,]\d+)?")  # a spreadsheet's days from 1982 
 
 
 @lru_cache(maxsize=65536)
-def parse_number(text: str, mark: str) -> float | None:
-    """The value, if the text is a number with this decimal mark."""
+def readings(text: str) -> dict[str, float]:
+    """A number's value under each decimal mark that fits it. A text that is no number has none."""
     text = text.replace("−", "-")
-    if not _NUMBER[mark].fullmatch(text):
-        return None
-    value = float(re.sub(rf"[^-+\deE{mark}]", "", text).replace(",", "."))
-    return value if math.isfinite(value) else None
+    marks = [mark for mark in ".," if _NUMBER[mark].fullmatch(text)]
+    values = {mark: float(re.sub(rf"[^-+\deE{mark}]", "", text).replace(",", ".")) for mark in marks}
+    return {mark: value for mark, value in values.items() if math.isfinite(value)}
 
 
 def decimal_mark(texts: Iterable[str]) -> str | None:
     """The mark that most of the unambiguous numbers use: 0,5 shows it, and 1,344 does not."""
-    marked = [text.strip() for text in texts if "," in text or "." in text]
-    points, commas = (sum(parse_number(text, mark) is not None for text in marked) for mark in ".,")
-    if points == commas:
+    marks = [mark for text in texts if "," in text or "." in text for mark in readings(text.strip())]
+    if marks.count(".") == marks.count(","):
         return None
-    return "." if points > commas else ","
+    return max(".,", key=marks.count)
 
 
 def _in_full(text: str) -> str:

@@ -36,10 +36,7 @@ NEGATIVE_CODES = (-1, -4, -9, -99, -999, -9999)
 _RANGES = {
     r"age(b|at(visit|scan|mri|entry|baseline)|years|yrs)?|(entry|baseline|scan|mri|visit)age": AGES,
     r"educ(at|ation)?(level|years|yrs)?|(years|yrs)(of)?(educ|education|schooling)|edu(years|yrs)?": ValidRange(0, 40),
-    r"[ks]?mmse|mms?": ValidRange(0, 30),
-    r"moca(tots)?": ValidRange(0, 30),
-    r"faq": ValidRange(0, 30),
-    r"gds|gdscale|gd": ValidRange(0, 30),
+    r"[ks]?mmse|mms?|moca(tots)?|faq|gds|gdscale|gd": ValidRange(0, 30),
     r"npiq|npiscore": ValidRange(0, 36),
     r"npi": ValidRange(0, 144),
     r"adas(cog)?(11|13|14)?": ValidRange(0, 90),
@@ -65,7 +62,6 @@ _PREFIX = r"(nacc|pt|vs|gdscale|baseline|total)?"
 _SUFFIX = r"(total|tot|sum)?(score)?(bl|baseline|sc)?"
 _USUAL_UNIT = re.compile(r"[(\[](y|yrs?|years|kg|lbs?|cm|total|score|points|(0|/|max)\d\d)[)\]]$")  # as in MMSE (0-30)
 _WITH_SIGN = r"\b(changes?|chg|delta|diff(erence)?|slope|[zw](score)?|loss|gap|resid(ual)?|asym(metry)?|centiloids?)\b"
-_USUAL_CODE = re.compile(r"-\d+(\.4)?|(77+|88+|9+[5-9])(\.[89])?")
 
 
 def range_named(name: str) -> ValidRange | None:
@@ -90,7 +86,3 @@ def range_named(name: str) -> ValidRange | None:
 def has_sign(name: str) -> bool:
     """Whether a column's name says that its values may be negative."""
     return bool(re.search(_WITH_SIGN, spaced(name)))
-
-
-def looks_like_a_code(value: float) -> bool:
-    return bool(_USUAL_CODE.fullmatch(f"{value:g}"))

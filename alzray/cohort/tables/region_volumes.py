@@ -33,7 +33,8 @@ def file_column(table: SourceTable) -> int | None:
             return position
     if not any(map(_SYNTHSEG_REGION.fullmatch, table.header)) or 2 * len(regions_in(table)) < len(table.header):
         return None
-    return next((table.positions[key][0] for key in ("subject", "") if key in table.positions), None)
+    keys = list(map(column_key, table.header))
+    return next((keys.index(key) for key in ("subject", "") if key in keys), None)
 
 
 def regions_in(table: SourceTable) -> list[str]:

@@ -6,17 +6,18 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 
 from alzray.cohort.names import column_key, grouped, tidy, value_key
 from alzray.cohort.scan_measures import may_be_derived
-from alzray.cohort.tables.notation import date_order, decimal_mark, parse_day, parse_number
-from alzray.cohort.tables.ranges import AGES, NEGATIVE_CODES, ValidRange, has_sign, looks_like_a_code, range_named
+from alzray.cohort.tables.notation import date_order, decimal_mark, parse_day, readings
+from alzray.cohort.tables.ranges import AGES, NEGATIVE_CODES, ValidRange, has_sign, range_named
 from alzray.errors import InputError, suggest
 
 MISSING = frozenset({"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "#null!", ".", "-", "--", "–", "—", "?"})
 _NEGATIVE = re.compile(r"-\d+(\.\d+)?")
+_USUAL_CODE = re.compile(r"-\d+(\.4)?|(77+|88+|9+[5-9])(\.[89])?")
 _CAPPED_AGE = re.compile(r"(?:>=?|≥)? ?(\d{2,3}) ?(?:\+|or (?:older|over|above))?", re.IGNORECASE)
 
 
@@ -37,11 +38,6 @@ class SourceTable:
     limits_are_values: bool = False  # an assay's ">1700" is read as 1700
 
     @cached_property
-    def positions(self) -> dict[str, list[int]]:
-        """Where the columns of each key are."""
-        return dict(grouped((column_key(name), position) for position, name in enumerate(self.header)))
-
-    @cached_property
     def columns(self) -> tuple[str, ...]:
         """The same for tables that differ only in their rows."""
         return tuple(sorted(self.contents))
@@ -52,16 +48,17 @@ class SourceTable:
 
     @cached_property
     def contents(self) -> dict[str, "SourceColumn"]:
-        return {key: SourceColumn(self, own[0], self.header[own[0]]) for key, own in self.positions.items() if key}
+        """Its columns, by their keys."""
+        positions = grouped((column_key(name), position) for position, name in enumerate(self.header))
+        return {key: SourceColumn(self, self.header[own[0]], own[0], own[1:]) for key, own in positions.items() if key}
 
     def has(self, *names: str | None) -> bool:
         """Whether it has a column of any of these names."""
         return not self.contents.keys().isdisjoint(map(column_key, names))
 
-    def require(self, *names: str) -> None:
-        for name in names:
-            if not self.has(name):
-                raise no_such_column(name, [self])
+    def require(self, name: str) -> None:
+        if not self.has(name):
+            raise no_such_column(name, [self])
 
 
 @dataclass(eq=False)
@@ -69,8 +66,9 @@ class SourceColumn:
     """A table's column. Its values together settle what one cell leaves open."""
 
     table: SourceTable
-    position: int
     name: str
+    position: int
+    twins: Sequence[int]  # the positions of further columns of this name
 
     def stated(self, row: "SourceRow") -> str:
         """A row's value; empty where it is missing."""
@@ -82,19 +80,16 @@ class SourceColumn:
             text = capped[1]
         elif self.table.limits_are_values:
             text = text.lstrip("<>")
-        if key not in self.table.missing or self._is_real_code(key):
+        if key not in self.table.missing or key in self.real_codes:
             return text
-        return text if self.valid and any(map(self.valid.holds, _readings(text).values())) else ""
+        return text if self.valid and any(map(self.valid.holds, readings(text).values())) else ""
 
     def rules_out(self, text: str) -> bool:
         """Whether this is a number that the column's measure cannot take."""
-        if not self.valid or self._is_real_code(value_key(text)):
+        if not self.valid or value_key(text) in self.real_codes:
             return False
-        numbers = _readings(text).values()
+        numbers = readings(text).values()
         return bool(numbers) and all(map(self.valid.rules_out, numbers)) and not self.is_standardised
-
-    def _is_real_code(self, key: str) -> bool:
-        return key.startswith("-") and key in self.real_codes
 
     @cached_property
     def texts(self) -> list[str]:
@@ -137,8 +132,8 @@ class SourceColumn:
     @cached_property
     def is_standardised(self) -> bool:
         """Z-scores have no range. A column that is otherwise mostly out of range is in other units, and is refused."""
-        values = [min(found.values(), key=abs) for found in map(_readings, set(self.texts)) if found]
-        values = [value for value in values if not looks_like_a_code(value)]
+        values = [min(found.values(), key=abs) for found in map(readings, set(self.texts)) if found]
+        values = [value for value in values if not _USUAL_CODE.fullmatch(f"{value:g}")]
         valid = self.valid
         if not valid or sum(value < 0 for value in values) >= 2:
             return True
@@ -149,13 +144,6 @@ class SourceColumn:
                 f"here, such as {max(outside):g}, do not. Convert them, or rename the column if it is another measure."
             )
         return False
-
-
-@lru_cache(maxsize=65536)
-def _readings(text: str) -> dict[str, float]:
-    """A number's value under each decimal mark that fits it."""
-    values = {mark: parse_number(text, mark) for mark in ".,"}
-    return {mark: value for mark, value in values.items() if value is not None}
 
 
 def no_such_column(name: str, tables: Sequence[SourceTable], otherwise: str = "") -> InputError:
@@ -203,15 +191,14 @@ class SourceRow(HasCells):
 
     def written(self, key: str) -> str:
         """The text in the column with this key, even if it means missing."""
-        return tidy(self.texts[self.table.positions[key][0]])
+        return tidy(self.texts[self.table.contents[key].position])
 
     def cell(self, *names: str | None) -> "Cell | None":
         for name in names:
-            key = column_key(name)
-            if key not in self.table.contents:
+            column = self.table.contents.get(column_key(name))
+            if not column:
                 continue
-            column = self.table.contents[key]
-            if len({tidy(self.texts[position]) for position in self.table.positions[key]}) > 1:
+            if any(tidy(self.texts[twin]) != tidy(self.texts[column.position]) for twin in column.twins):
                 raise InputError(f"{self}: two columns are called {name!r}, and they differ. Rename one.")
             text = column.stated(self)
             if text and not column.rules_out(text):
@@ -233,7 +220,7 @@ class Cell:
 
     @property
     def is_number(self) -> bool:
-        return bool(_readings(self.text))
+        return bool(readings(self.text))
 
     @property
     def spelling(self) -> str:
@@ -244,20 +231,20 @@ class Cell:
         return InputError(f"{self.row}: {self.column.name} is {self.text[:60]!r}, {problem}")
 
     def number(self) -> float:
-        readings = _readings(self.text)
-        if not readings:
+        values = readings(self.text)
+        if not values:
             raise self.error(
                 "which is not a number. Correct it, or list the value under `missing:` or the column under "
                 "`categories:` in the cohort file."
             )
-        if len(set(readings.values())) == 1:
-            return min(readings.values())
+        if len(set(values.values())) == 1:
+            return min(values.values())
         if not self.column.mark and "," in self.text:
             raise self.error(
                 "and the table does not show whether that comma marks decimals or thousands. Save it with decimal "
                 "points and no thousands marks."
             )
-        return readings[self.column.mark or "."]
+        return values[self.column.mark or "."]
 
     def day(self) -> float:
         """A date, as a count of days."""
