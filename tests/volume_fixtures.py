@@ -6,8 +6,7 @@ import nibabel as nib
 import numpy as np
 import yaml
 
-from alzray.cohort.synthetic import HIPPOCAMPI, synthetic_cohort
-from alzray.cohort.synthetic_volumes import CAVITY, LARGEST_RADIUS
+from alzray.cohort.synthetic import CAVITY, HIPPOCAMPI, LARGEST_RADIUS, synthetic_cohort
 
 
 def write_volumes(folder, images, labels=None, prefix="S", **settings):

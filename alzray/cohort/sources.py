@@ -4,16 +4,23 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from statistics import mode
 
 from alzray.cohort.cohort_file import CohortFile
-from alzray.cohort.images.brightness import Scale, are_signed, choose_scale, scale_in_words, scaled_slices
+from alzray.cohort.images.brightness import (
+    AlignedHeader,
+    Scale,
+    are_signed,
+    choose_scale,
+    scale_in_words,
+    scaled_slices,
+)
 from alzray.cohort.images.cohort_volumes import Volumes
 from alzray.cohort.images.pixels import CohortCache
-from alzray.cohort.images.prepared import MNI, read_record
+from alzray.cohort.images.reading import VolumeFile
 from alzray.cohort.images.scan_files import NOT_PREPARED, ScanFiles, choose_images
 from alzray.cohort.images.slices import read_slices
-from alzray.cohort.images.volume_files import VolumeFile
-from alzray.cohort.images.volumes import AlignedHeader, ScanQuality, ScanSource, Slicer, Volume
+from alzray.cohort.images.volumes import MNI, ScanQuality, ScanSource, Slicer, Volume, read_record
 from alzray.errors import InputError
 
 SettingError = Callable[[str, str], InputError]  # from a key of the cohort file, and what is wrong with it
@@ -82,29 +89,31 @@ def image_sources(
     volumes = {
         scan: Volume(scan.name, scan.images[0].path, scan.given_as) for scan in wanted if scan.given_as != "slices"
     }
-    asked = list(volumes.values())
     sliced = {}
-    if asked:
+    if volumes:
         if slicer is None:
-            raise InputError(f"{asked[0].path} is a 3-D scan, and nothing was given to slice it. Pass a `slicer`.")
-        sliced = dict(zip(volumes, slicer(asked, settings.slices), strict=True))
+            raise InputError("Some scans are 3-D, and nothing was given to slice them. Pass a `slicer`.")
+        sliced = dict(zip(volumes, slicer(list(volumes.values()), settings.slices), strict=True))
 
     failed = {}
+    usable = []
     headers = {}
-    for scan, source in sliced.items():
-        if source.verdict.problem:
-            failed[scan] = replace(scan, left_out=NOT_PREPARED, problem=source.verdict.problem)
-        elif source.verdict.aligned:
-            headers[volumes[scan].path] = source.verdict.aligned
-    usable = [sliced.get(scan) or _of_pictures(scan) for scan in wanted if scan not in failed]
+    for scan in wanted:
+        source = sliced.get(scan) or _of_pictures(scan)
+        verdict = source.verdict
+        if verdict.problem:
+            failed[scan] = replace(scan, left_out=NOT_PREPARED, problem=verdict.problem)
+            continue
+        usable.append(source)
+        if verdict.aligned:
+            headers[scan.images[0].path] = verdict.aligned
     scans = [failed.get(scan, scan) for scan in scans]
     if not headers:
         return ImageSources(scans, usable)
 
     _refuse_other_grids(headers, error)
-    intensities = [header.intensities for header in headers.values()]
-    scale = choose_scale(intensities) if settings.brightness == "auto" else settings.brightness
-    signed = are_signed(intensities)
+    scale = choose_scale(headers.values()) if settings.brightness == "auto" else settings.brightness
+    signed = are_signed(headers.values())
     return ImageSources(scans, [_scaled(source, scale, signed) for source in usable], scale, signed)
 
 
@@ -126,27 +135,22 @@ def _scaled(source: ScanSource, scale: Scale, signed: bool) -> ScanSource:
     header = source.verdict.aligned
     if not header:
         return replace(source, volume=None)  # a picture's is on another grid
-    return replace(source, load=lambda: scaled_slices(source.load(), scale, header.intensities.bright, signed=signed))
+    return replace(source, load=lambda: scaled_slices(source.load(), scale, header.bright, signed=signed))
 
 
 def _refuse_other_grids(headers: dict[Path, AlignedHeader], error: SettingError) -> None:
-    def unlike(usual: Path) -> list[Path]:
-        return [path for path in headers if not headers[usual].matches(headers[path])]
-
-    paths = list(headers)
-    # Three tries find the grid that most volumes have, where the odd ones are few.
-    usual = min(paths[0], paths[len(paths) // 2], paths[-1], key=lambda path: len(unlike(path)))
-    odd = unlike(usual)
+    common = mode(header.grid for header in headers.values())
+    usual = next(path for path in headers if headers[path].grid == common)
+    odd = [path for path in headers if not headers[usual].matches(headers[path])]
     if not odd:
         return
-    first = str(headers[usual].grid)
-    second = str(headers[odd[0]].grid)
-    difference = f"has {second}, and {usual} has {first}"
-    if first == second:
+    other = headers[odd[0]].grid
+    difference = f"has {other}, and {usual} has {common}"
+    if str(other) == str(common):
         difference = f"is shifted or tilted against {usual}, by their headers"
     raise error(
         "space",
-        f"aligned volumes must share one grid, and {len(odd):,} of {len(paths):,} do not: {odd[0]} {difference}. "
+        f"aligned volumes must share one grid, and {len(odd):,} of {len(headers):,} do not: {odd[0]} {difference}. "
         "Resample them to one grid or `exclude` them. For T1 scans, `space: mni` takes any grid in MNI space, and "
         "`space: native` registers them.",
     )

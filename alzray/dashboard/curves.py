@@ -61,17 +61,17 @@ def charts(snapshot: Snapshot, chosen: str | None, ranked: list[str], finished: 
     running = [name for name in snapshot.variants if snapshot.fits_in("running", name)]
     training = [Chart(snapshot, name, finished) for name in running[: MOST_OTHERS + 1] if name != chosen]
     drawn = [chart for chart in training if chart.epochs > 1]
-    if chosen in snapshot.variants:
-        return [Chart(snapshot, chosen, finished), *drawn[:MOST_OTHERS]]
-    if drawn:
-        return drawn
-    trained = (
-        name
-        for name in [*ranked, *snapshot.variants]
-        for fit in snapshot.fits_in("done", name)[:1]
-        if _history(snapshot, fit, finished).train
-    )
-    return [Chart(snapshot, next(chain(trained, running, snapshot.variants)), finished)]
+    if chosen not in snapshot.variants:
+        if drawn:
+            return drawn
+        trained = (
+            name
+            for name in [*ranked, *snapshot.variants]
+            for fit in snapshot.fits_in("done", name)[:1]
+            if _history(snapshot, fit, finished).train
+        )
+        chosen = next(chain(trained, running, snapshot.variants))
+    return [Chart(snapshot, chosen, finished), *drawn[:MOST_OTHERS]]
 
 
 def _history(snapshot: Snapshot, fit: FitRecord, finished: dict[str, History]) -> History:

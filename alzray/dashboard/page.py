@@ -2,22 +2,18 @@
 
 import threading
 from math import isfinite
-from statistics import fmean, median
+from statistics import fmean
 
 from jinja2 import PackageLoader
 
 from alzray.dashboard.axis import Axis
 from alzray.dashboard.curves import History, charts
-from alzray.dashboard.failures import failures
-from alzray.dashboard.headline import headline, wrote_its_report
 from alzray.dashboard.standings import Standings
 from alzray.dashboard.states import Snapshot, fit_name
 from alzray.report import cells
-from alzray.report.cells import setting_text
 from alzray.report.prose import TEMPLATES
 from alzray.runs.folder import RunFolder
 from alzray.scheduling.time_left import rough_duration
-from alzray.tasks.metric_info import METRIC_INFO
 
 ENVIRONMENT = TEMPLATES.overlay(loader=PackageLoader("alzray.dashboard"), trim_blocks=True)
 ENVIRONMENT.globals = TEMPLATES.globals | {
@@ -26,9 +22,7 @@ ENVIRONMENT.globals = TEMPLATES.globals | {
     "fit_name": fit_name,
     "fmean": fmean,
     "isfinite": isfinite,
-    "median": median,
     "rough_duration": rough_duration,
-    "setting_text": setting_text,
     # A sign as well as a colour, for the colour-blind.
     "signs": {
         "done": "✓",
@@ -63,11 +57,10 @@ class Page:
                 vars(snapshot),
                 token=token,
                 nonce=nonce,
-                headline=headline(snapshot),
-                has_own_report=wrote_its_report(snapshot),
+                headline=snapshot.headline(),
+                has_own_report=snapshot.wrote_its_report(),
                 standings=self.standings,
                 results=self.standings.results,
-                metric=METRIC_INFO[self.standings.results.metric],
-                failures=list(failures(snapshot)),
+                failures=list(snapshot.failures()),
                 charts=charts(snapshot, chosen, models, self.histories),
             )

@@ -63,29 +63,21 @@ class Handler(BaseHTTPRequestHandler):
         token = file[1] if file else asked.get("token", "")
         if not secrets.compare_digest(token.encode(), self.server.token.encode()):
             return self._reply(HTTPStatus.UNAUTHORIZED, b"Open the address that `alzray dashboard` printed.")
+        page = self.server.page
         try:
-            if file:
-                self._send_file(file[2])
+            if file and (page.run.store / file[2]).exists():
+                self._reply(HTTPStatus.OK, (page.run.store / file[2]).read(), file[2].rpartition(".")[2])
             elif path == "/":
-                self._send_page(asked.get("variant"))
+                nonce = secrets.token_urlsafe(16)
+                text = page.render(token, nonce, asked.get("variant"))
+                self._reply(HTTPStatus.OK, text.encode(errors="replace"), "html", nonce)
             else:
-                self._reply(HTTPStatus.NOT_FOUND, b"Only the dashboard and the report are served.")
+                self._reply(HTTPStatus.NOT_FOUND, b"Only the dashboard and the files that a report wrote are served.")
         except (InputError, OSError, ValueError) as error:
             self._reply(HTTPStatus.SERVICE_UNAVAILABLE, f"The run folder cannot be read: {error}".encode())
 
     def log_message(self, format: str, *args: Any) -> None:
         """A line for each request would hold the token."""
-
-    def _send_page(self, chosen: str | None) -> None:
-        nonce = secrets.token_urlsafe(16)
-        page = self.server.page.render(self.server.token, nonce, chosen)
-        self._reply(HTTPStatus.OK, page.encode(errors="replace"), "html", nonce)
-
-    def _send_file(self, name: str) -> None:
-        file = self.server.page.run.store / name
-        if not file.exists():
-            return self._reply(HTTPStatus.NOT_FOUND, f"The run folder has no {name}.".encode())
-        self._reply(HTTPStatus.OK, file.read(), name.rpartition(".")[2])
 
     def _reply(self, status: HTTPStatus, body: bytes, suffix: str = "", nonce: str = "") -> None:
         headers = {

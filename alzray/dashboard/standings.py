@@ -22,6 +22,7 @@ class Standings:
     def __init__(self, snapshot: Snapshot, known: dict[tuple[str, ...], Predictions]) -> None:
         """`known` keeps predictions from one snapshot to the next. They hold for as long as their fits' keys do."""
         self.results = results = Results(snapshot.run, snapshot.manifest)
+        self.higher_is_better = METRIC_INFO[results.metric].higher_is_better
         self.is_live = bool(snapshot.live)
         self.known = {}
         results.predictions = {}
@@ -37,9 +38,8 @@ class Standings:
     @cached_property
     def by_variant(self) -> dict[str, Row]:
         """The scores in the sweep's metric, the best first. A search's candidates are among them."""
-        metric = self.results.metric
-        scores = self.results.scores[self.results.scores.metric == metric]
-        scores = scores.sort_values("mean", ascending=not METRIC_INFO[metric].higher_is_better, kind="stable")
+        scores = self.results.scores[self.results.scores.metric == self.results.metric]
+        scores = scores.sort_values("mean", ascending=not self.higher_is_better, kind="stable")
         return {row["variant"]: row for row in scores.to_dict("records")}
 
     def scores(self, *kinds: str) -> list[Row]:

@@ -7,7 +7,6 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
-from alzray.errors import InputError
 from alzray.inputs.augmentation import augment
 from alzray.inputs.input import IMAGES, Input
 from alzray.inputs.samples import ScanData
@@ -22,9 +21,8 @@ class SliceInput(Input):
         return replace(self, cut_from=data.volumes.slice_origin) if data.volumes else self
 
     def check_cohort(self, data: ScanData) -> None:
-        problem = self.cut_from and data.volumes and self.cut_from.mismatch(data.volumes.slice_origin)
-        if problem:
-            raise InputError(problem)
+        if self.cut_from and data.volumes:
+            self.cut_from.check(data.volumes.slice_origin)
 
     def key(self) -> Any:
         return self.recipe.image.size, self.recipe.image.crop

@@ -30,9 +30,7 @@ class VolumeInput(Input):
 
     def check_cohort(self, data: ScanData) -> None:
         volumes = _volumes_of(data)
-        problem = self.layout.mismatch(volumes.grid, volumes.scale, volumes.has_skull)
-        if problem:
-            raise InputError(problem)
+        self.layout.check(volumes.grid, volumes.scale, volumes.has_skull)
 
     def key(self) -> Any:
         return repr(self.layout)

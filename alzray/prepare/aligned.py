@@ -5,11 +5,11 @@ from dataclasses import replace
 import nibabel as nib
 import numpy as np
 
-from alzray.cohort.images.brightness import Intensities
+from alzray.cohort.images.brightness import AlignedHeader, bright_level
 from alzray.cohort.images.grid import Grid, resample
 from alzray.cohort.images.pixels import MAX_SIDE
 from alzray.cohort.images.scan import ScanVolume, make_upright
-from alzray.cohort.images.volumes import NORMAL_AXIS, AlignedHeader, ScanQuality, Slicing
+from alzray.cohort.images.volumes import NORMAL_AXIS, ScanQuality, Slicing
 
 _SLICED_SHARE = 0.6  # of a whole brain's volume, about its middle. The rest is mostly background
 _SLAB = 0.5  # a volume is a slab where one side is under this share of both others
@@ -19,7 +19,15 @@ def examine(scan: ScanVolume) -> ScanQuality:
     """Measure the volume's grid and its values."""
     upright = make_upright(scan)
     axes = upright.affine[:3, :3] / nib.affines.voxel_sizes(upright.affine)
-    header = AlignedHeader(_grid_of(upright), tuple(axes.ravel().tolist()), Intensities.of(scan.voxels))
+    voxels = scan.voxels
+    header = AlignedHeader(
+        _grid_of(upright),
+        directions=tuple(axes.ravel().tolist()),
+        low=float(voxels.min()),
+        high=float(voxels.max()),
+        bright=bright_level(voxels),
+        whole_numbers=np.array_equal(voxels, np.rint(voxels)),
+    )
     return ScanQuality(oriented=scan.oriented, aligned=header)
 
 
@@ -57,7 +65,7 @@ def cut(scan: ScanVolume, slicing: Slicing) -> np.ndarray:
 
 def _grid_of(upright: ScanVolume) -> Grid:
     affine = upright.affine
-    return Grid.of(upright.voxels.shape, nib.affines.voxel_sizes(affine), affine[:3, 3], upright.says_mni)
+    return Grid.of(upright.shape, nib.affines.voxel_sizes(affine), affine[:3, 3], upright.says_mni)
 
 
 def _is_thin(grid: Grid, axis: int) -> bool:

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from copy import copy
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,14 +11,12 @@ from rich.console import Console
 from rich.progress import track
 
 from alzray.cache import cache_folder, is_intact, write_cached
-from alzray.cohort.images.prepared import ScanRecord
 from alzray.cohort.images.reading import scans_at
-from alzray.cohort.images.volumes import ScanQuality, ScanSource, Slicing, Volume
+from alzray.cohort.images.volumes import ScanQuality, ScanRecord, ScanSource, Slicing, Volume
 from alzray.errors import InputError, require_extra
 from alzray.prepare import output
-from alzray.prepare.entry import entry_of
+from alzray.prepare.entry import UNREGISTERED, entry_of, register, slice_scan
 from alzray.prepare.quality import render_page
-from alzray.prepare.work import UNREGISTERED, register, slice_scan
 
 # Yields (index, result) as each item finishes, or the exception in place of the result where its worker died.
 ParallelMap = Callable[[Callable, Sequence], Iterable[tuple[int, Any]]]
@@ -43,7 +40,7 @@ def prepare_scans(
         The exit status: 2 if a file was bad input, 1 if a readable scan could not be prepared, and otherwise 0.
 
     Example:
-        `prepare_scans([Path("t1.nii.gz")], Path("prepared"), Slicing(), parallel_map, Console())`
+        `prepare_scans([Path("t1.nii.gz")], Path("prepared"), Slicing(), parallel_map, make_console())`
     """
     paths = scans_at(paths)
     volumes = list(map(Volume, output.name_scans(paths), paths))
@@ -84,7 +81,7 @@ def slice_volumes(
         Each volume's slices or its problem, in the order asked.
 
     Example:
-        `read_cohort(path, slicer=partial(slice_volumes, parallel_map=parallel_map, console=Console()))`
+        `read_cohort(path, slicer=partial(slice_volumes, parallel_map=parallel_map, console=make_console()))`
     """
     sources = _process(volumes, slicing, parallel_map, console, write_cache=write_cache)
     page = None
@@ -147,8 +144,6 @@ def _register_all(scans: dict[Path, Path], parallel_map: ParallelMap, console: C
     """Register each entry's scan, and return the crashes. Those may be the machine's fault, so they are not cached."""
     jobs = list(scans.items())
     crashes = {}
-    console = copy(console)
-    console.file = console.file  # it would follow sys.stdout, which goes to a log while the workers run
     console.print(f"Preparing {len(jobs)} raw scan(s).")
     answers = _progress(parallel_map(register, jobs), len(jobs), "Preparing scans", console)
     for done, (index, answer) in enumerate(answers, start=1):
@@ -188,4 +183,4 @@ def _report(sources: dict[Volume, ScanSource], page: Path | None, console: Conso
     for line in lines:
         # File names stay text: no markup, and no control character reaches the terminal.
         printable = "".join(character if character.isprintable() else "?" for character in line)
-        console.print(printable, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        console.out(printable, highlight=False)

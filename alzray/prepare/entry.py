@@ -1,22 +1,33 @@
-"""A scan's entry in the cache: a folder named after its content, which counts once its verdict is there."""
+"""A scan's entry in the cache: how it is found, filled and read. It counts once its verdict is there."""
 
+import gzip
 import hashlib
+import io
+from functools import cache, partial
 from pathlib import Path
 
-from alzray.cache import cache_folder, is_intact, mark_used, streamed_digest, write_cached
-from alzray.cohort.images.prepared import REGISTRATION_FILES
-from alzray.cohort.images.reading import check_header, source_files
-from alzray.cohort.images.volumes import ScanQuality, Volume
+import nibabel as nib
+import numpy as np
+
+from alzray.cache import cache_folder, is_intact, mark_used, streamed_digest, write_cached, writing_cached
+from alzray.cohort.images.dicom import find_series
+from alzray.cohort.images.reading import VolumeFile, open_header, read_scan, source_files
+from alzray.cohort.images.scan import ScanError, ScanVolume, check_head_sized
+from alzray.cohort.images.volumes import MASK, MNI, REGISTRATION_FILES, TO_MNI, ScanQuality, ScanSource, Slicing, Volume
 from alzray.digest import digest
 from alzray.errors import require_extra
+from alzray.prepare import aligned, mni
+from alzray.prepare.quality import LOWEST_SCORE
 
 # By the scan's space. Raise a number with any change to what such a scan gives, so that no older result is reused.
-METHODS = {"native": "raw-2", "mni": "mni-3", "aligned": "aligned-2"}
+METHODS = {"native": "raw-2", "mni": "mni-3", "aligned": "aligned-3"}
 RAW_DICOM_METHOD = "raw-3"
 VERDICT = "verdict.json"
+UNREGISTERED = ScanQuality(problem="not prepared yet", has_skull=False)
+_LEVELS = 4096  # of brightness in a saved volume, which then compresses to a third of floats
 
 
-def saved_verdict(entry: Path) -> ScanQuality | None:
+def _saved_verdict(entry: Path) -> ScanQuality | None:
     """An entry's verdict, unless it or a file of its registration is missing or damaged."""
     if not is_intact(entry / VERDICT):
         return None
@@ -46,9 +57,7 @@ def entry_of(volume: Volume, *, write_cache: bool) -> Path:
         if write_cache:
             write_cached(note, content.encode())
 
-    method = METHODS[volume.space]
-    if volume.space == "native" and path.is_dir():
-        method = RAW_DICOM_METHOD
+    method = RAW_DICOM_METHOD if volume.space == "native" and path.is_dir() else METHODS[volume.space]
     entry = root / f"{method}-{content}"
     if write_cache:
         mark_used(entry)
@@ -56,11 +65,102 @@ def entry_of(volume: Volume, *, write_cache: bool) -> Path:
 
 
 def _checked_digest(path: Path) -> str:
+    """A digest of a scan's files. Raises ScanError for whatever can be refused without decoding the voxels."""
     # The extension decides how the bytes are read, so a misnamed copy must not share a verdict.
-    extension = path.suffix.lower().replace(".hdr", ".img")
+    extension = ""
     if path.is_dir():
         require_extra("prepare", f"{path}: to read a folder of scans", "SimpleITK", "highdicom")
-        extension = ""
-    check_header(path)
+        find_series(path)
+    else:
+        open_header(path)
+        extension = path.suffix.lower().replace(".hdr", ".img")
     digests = "".join(sorted(map(streamed_digest, source_files(path))))
     return hashlib.sha256(extension.encode() + bytes.fromhex(digests)).hexdigest()[:32]
+
+
+def slice_scan(volume: Volume, slicing: Slicing, write_cache: bool) -> ScanSource:
+    """A scan's slices, from the cache if they are there. A raw scan is `UNREGISTERED` until `register` has run."""
+    try:
+        entry = entry_of(volume, write_cache=write_cache)
+    except ScanError as error:
+        return ScanSource(error.verdict)
+    except OSError as error:
+        return ScanSource(ScanError("a file that cannot be opened", f"{error.strerror or error}.").verdict)
+
+    source = VolumeFile(volume.path.absolute(), known_key=entry.name)
+    if volume.space == "native":
+        source.path = entry / MNI
+    elif volume.space == "mni":
+        source.read = mni.read_normalised
+    method = aligned if volume.space == "aligned" else mni
+    read = cache(partial(source.read, source.path))
+
+    verdict = _saved_verdict(entry)
+    if not verdict:
+        if volume.space == "native":
+            return ScanSource(UNREGISTERED)
+        try:
+            verdict = method.examine(read())
+        except ScanError as error:
+            verdict = error.verdict
+        if write_cache:
+            save_verdict(entry, verdict)
+    if verdict.problem:
+        return ScanSource(verdict)
+
+    planes = tuple(plane for plane in slicing.planes for _ in range(slicing.count))
+    if verdict.aligned:
+        source.aligned_on = verdict.aligned.grid
+        slicing, planes = aligned.slicing_of(source.aligned_on, slicing)
+    file = entry / f"{slicing.plane}-{slicing.count}.npy"
+    if not is_intact(file):
+        slices = method.cut(read(), slicing)
+        if not write_cache:
+            return ScanSource(verdict, lambda: _as_floats(slices), source, planes)
+        content = io.BytesIO()
+        np.save(content, slices)
+        write_cached(file, content.getvalue())
+    # They stay on disk, since thousands of scans in floats would take gigabytes.
+    return ScanSource(verdict, lambda: _as_floats(np.load(file)), source, planes)
+
+
+def _as_floats(slices: np.ndarray) -> np.ndarray:
+    """A T1 scan's slices are kept as bytes, and an aligned volume's with their own values."""
+    return slices / np.float32(255) if slices.dtype == np.uint8 else slices
+
+
+def register(job: tuple[Path, Path]) -> None:
+    """Prepare a raw scan into its entry, in a worker. An interrupted batch so keeps what was finished."""
+    entry, scan = job
+    try:
+        verdict = _register(read_scan(scan), entry)
+    except ScanError as error:
+        verdict = error.verdict
+    save_verdict(entry, verdict)
+
+
+def _register(scan: ScanVolume, entry: Path) -> ScanQuality:
+    check_head_sized(scan)
+    from alzray.prepare.head import prepare_head  # seconds of imports, from the optional extra
+
+    head = prepare_head(scan)
+    verdict = ScanQuality(score=head.score, oriented=scan.oriented, thumbnail=mni.thumbnail(head.mni))
+    if head.score < LOWEST_SCORE:
+        detail = (
+            f"it scores {head.score:.2f}, below {LOWEST_SCORE:.2f}. "
+            "Check that it is a T1-weighted scan, and that a viewer shows it upright."
+        )
+        return verdict.model_copy(update={"problem": "registration failed", "detail": detail})
+    _save(entry / MNI, np.rint(head.mni.voxels * _LEVELS).astype(np.int16), head.mni.affine, 1 / _LEVELS, "mni")
+    _save(entry / MASK, head.mask, scan.affine, 1, "scanner")
+    with writing_cached(entry / TO_MNI) as stream:
+        np.savetxt(stream, head.to_mni, "%.6f")
+    return verdict
+
+
+def _save(file: Path, voxels: np.ndarray, affine: np.ndarray, slope: float, space: str) -> None:
+    image = nib.Nifti1Image(voxels, affine)
+    image.set_sform(affine, space)
+    image.header.set_slope_inter(slope, 0)
+    image.header.set_xyzt_units("mm")
+    write_cached(file, gzip.compress(image.to_bytes(), compresslevel=3, mtime=0))

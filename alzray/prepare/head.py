@@ -38,7 +38,7 @@ def prepare_head(scan: ScanVolume) -> PreparedHead:
     registered, to_mni = registration.register(_correct_bias(image, mask))
     mni = normalise(ScanVolume(registered, registration.template().affine))
 
-    own_grid = sitk.Image(upright.voxels.shape, sitk.sitkUInt8)
+    own_grid = sitk.Image(upright.shape, sitk.sitkUInt8)
     own_grid.SetSpacing(_spacing(upright))
     own_mask = ScanVolume(
         to_voxels(sitk.Resample(mask, own_grid, interpolator=sitk.sitkNearestNeighbor)), upright.affine

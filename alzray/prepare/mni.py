@@ -1,16 +1,19 @@
 """A volume in MNI space, to normalised slices through the hippocampi. Everything goes by world coordinates."""
 
+import base64
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+from PIL import Image
 from scipy import ndimage
 
 from alzray.cohort.images.reading import read_scan
 from alzray.cohort.images.scan import ScanError, ScanVolume
-from alzray.cohort.images.volumes import NORMAL_AXIS, Slicing
+from alzray.cohort.images.slices import encode_picture
+from alzray.cohort.images.volumes import NORMAL_AXIS, ScanQuality, Slicing
 
 # In MNI millimetres: right, anterior, superior.
 HIPPOCAMPI = ((20.0, 32.0), (-34.0, -10.0), (-24.0, -4.0))  # where slices cross the right one; the left mirrors it
@@ -20,6 +23,7 @@ _DEEP_RADII = np.array([55, 70, 45])  # an ellipsoid about that centre which hol
 _BESIDE_BRAIN = (((62, 72), (28, 45), (-32, -12)), ((35, 60), (-5, 15), (-68, -60)))
 
 _SIDE = {"sagittal": 192, "coronal": 176, "axial": 192, "all": 192}  # pixels of 1 mm
+_THUMBNAIL_SIZE = (144, 144)
 _WHITE_MATTER = 0.9
 _AIR = 0.08
 
@@ -46,18 +50,23 @@ def normalise(scan: ScanVolume) -> ScanVolume:
     return replace(scan, voxels=voxels.clip(0, 1, out=voxels))
 
 
-def check_covers_hippocampi(normalised: ScanVolume) -> None:
+def examine(normalised: ScanVolume) -> ScanQuality:
+    """Check that a scan covers both hippocampi, and look for a skull: tissue beside the brain."""
     for side in _on_both_sides(HIPPOCAMPI):
         values = _sample(normalised, side)
         if np.isnan(values).any() or (values > _AIR).mean() < 0.5:
             raise _misplaced()
+    beside = _sample(normalised, np.stack([_on_both_sides(box) for box in _BESIDE_BRAIN]))
+    beside = beside[np.isfinite(beside)]  # none, where the volume is cropped too closely to tell
+    has_skull = bool((beside > _AIR).mean() > 0.3) if beside.size else None
+    return ScanQuality(oriented=normalised.oriented, has_skull=has_skull, thumbnail=thumbnail(normalised))
 
 
-def has_skull(normalised: ScanVolume) -> bool | None:
-    """Whether there is tissue outside the brain. None where the volume is cropped too closely to tell."""
-    values = _sample(normalised, np.stack([_on_both_sides(box) for box in _BESIDE_BRAIN]))
-    values = values[np.isfinite(values)]
-    return bool((values > _AIR).mean() > 0.3) if values.size else None
+def thumbnail(normalised: ScanVolume) -> str:
+    """The middle slice of each plane, side by side."""
+    middles = (cut(normalised, Slicing.model_validate({"plane": plane, "count": 1}))[0] for plane in NORMAL_AXIS)
+    strip = np.hstack([np.asarray(Image.fromarray(picture).resize(_THUMBNAIL_SIZE)) for picture in middles])
+    return base64.b64encode(encode_picture(strip, "JPEG")).decode()
 
 
 def _on_both_sides(box: Sequence[tuple[float, float]]) -> np.ndarray:
@@ -99,7 +108,7 @@ def _sample(scan: ScanVolume, points: np.ndarray, *, order: int = 0) -> np.ndarr
     """The values at points in millimetres, by default the nearest voxel's. NaN outside the volume."""
     indices = nib.affines.apply_affine(np.linalg.inv(scan.affine), points)
     values = ndimage.map_coordinates(scan.voxels, np.moveaxis(indices, -1, 0), order=order, mode="nearest")
-    inside = ((indices >= -0.5) & (indices <= np.array(scan.voxels.shape) - 0.5)).all(axis=-1)
+    inside = ((indices >= -0.5) & (indices <= np.array(scan.shape) - 0.5)).all(axis=-1)
     return np.where(inside, values, np.nan)
 
 

@@ -6,13 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from alzray.cohort.images.prepared import RECORD, REGISTRATION_FILES, ScanRecord, read_record
-from alzray.cohort.images.reading import EXTENSION, source_files
-from alzray.cohort.images.volume_files import VolumeFile
-from alzray.cohort.images.volumes import ScanQuality, ScanSource
+from alzray.cohort.images.reading import EXTENSION, VolumeFile, source_files
+from alzray.cohort.images.slices import encode_picture
+from alzray.cohort.images.volumes import RECORD, REGISTRATION_FILES, ScanQuality, ScanRecord, ScanSource, read_record
 from alzray.errors import InputError
 from alzray.files import write_whole
-from alzray.prepare.quality import encoded, render_page
+from alzray.prepare.quality import render_page
 
 PAGE = "qc.html"
 _UNFINISHED = ScanQuality(problem="interrupted", detail="prepare it again.")
@@ -54,7 +53,7 @@ def write_scan(folder: Path, path: Path, source: ScanSource) -> None:
     """Bring a scan's folder up to date. A failed scan keeps its record and nothing to train on."""
     files = {}
     for number, picture in enumerate(source.load(), start=1):
-        files[folder / f"slices/{number:02}.png"] = encoded(np.rint(picture * 255).astype(np.uint8), "PNG")
+        files[folder / f"slices/{number:02}.png"] = encode_picture(np.rint(picture * 255).astype(np.uint8), "PNG")
     if isinstance(source.volume, VolumeFile):
         files |= {folder / name: source.volume.path.with_name(name).read_bytes() for name in REGISTRATION_FILES}
 

@@ -1,35 +1,14 @@
 """The quality-control page: a thumbnail and a score for each scan, worst first."""
 
-import base64
-import io
 import json
 from functools import partial
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from PIL import Image
 
-from alzray.cohort.images.prepared import ScanRecord
-from alzray.cohort.images.scan import ScanVolume
-from alzray.cohort.images.volumes import NORMAL_AXIS, ScanQuality, Slicing
-from alzray.prepare.mni import cut
+from alzray.cohort.images.volumes import ScanQuality, ScanRecord
 
 LOWEST_SCORE = 0.3  # just above what failures score, so that a poor scan of a patient is kept
 GOOD_SCORE = 0.4  # below what well registered heads score, old ones too
-_THUMBNAIL_SIZE = (144, 144)
-
-
-def thumbnail(normalised: ScanVolume) -> str:
-    """The middle slice of each plane, side by side."""
-    middles = (cut(normalised, Slicing.model_validate({"plane": plane, "count": 1}))[0] for plane in NORMAL_AXIS)
-    strip = np.hstack([np.asarray(Image.fromarray(picture).resize(_THUMBNAIL_SIZE)) for picture in middles])
-    return base64.b64encode(encoded(strip, "JPEG")).decode()
-
-
-def encoded(picture: np.ndarray, file_format: str) -> bytes:
-    content = io.BytesIO()
-    Image.fromarray(picture).save(content, file_format)
-    return content.getvalue()
 
 
 def render_page(scans: dict[str, ScanRecord]) -> bytes:
@@ -57,6 +36,4 @@ def render_page(scans: dict[str, ScanRecord]) -> bytes:
 def _grade(verdict: ScanQuality) -> str:
     if verdict.problem or verdict.score is None:
         return ""
-    if verdict.score < GOOD_SCORE:
-        return "low"
-    return "good"
+    return "low" if verdict.score < GOOD_SCORE else "good"

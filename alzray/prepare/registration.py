@@ -91,7 +91,6 @@ def score(registered: np.ndarray) -> float:
     return float(np.corrcoef(found, structure(expected))[0, 1]) if found.std() else 0.0
 
 
-@cache
 def _template_image() -> sitk.Image:
     return to_image(template().get_fdata(dtype=np.float32))
 

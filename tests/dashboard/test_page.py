@@ -17,8 +17,6 @@ from alzray import open_run
 from alzray.config.sweep_file import read_sweep
 from alzray.dashboard.axis import Axis
 from alzray.dashboard.curves import charts
-from alzray.dashboard.failures import failures
-from alzray.dashboard.headline import headline, wrote_its_report
 from alzray.dashboard.page import Page
 from alzray.dashboard.server import Dashboard
 from alzray.dashboard.standings import Standings
@@ -44,7 +42,7 @@ def cells(run):
 
 
 def said(run):
-    return headline(Snapshot(run))
+    return Snapshot(run).headline()
 
 
 def standings(run):
@@ -87,7 +85,7 @@ def test_each_fit_has_its_state_and_a_failure_its_cause(run):
     }
     assert re.findall(r'"cell (\w+)', part(run, "fits")) == [state for own in cells(run).values() for state in own]
     assert "in 5 min" in text(run, "summary") and f'"{run.status().updated + 300}"' in part(run, "summary")
-    (failure,) = failures(Snapshot(run))
+    (failure,) = Snapshot(run).failures()
     assert (failure["cause"], failure["label"], failure["fit"]) == ("the loss diverged", SCRIPT, "seed 0, fold 1")
     assert "more" not in text(run, "failures")
 
@@ -125,7 +123,7 @@ def test_only_a_command_with_all_its_fits_done_is_called_finished(run):
 @pytest.mark.parametrize("outcome", ["interrupted", "error"])
 def test_a_command_that_ended_before_its_report_does_not_pass_off_the_earlier_one(run, outcome):
     say(run, ended=True, outcome=outcome, left_out=["new", SCRIPT])
-    assert (said(run), wrote_its_report(Snapshot(run))) == (outcome, False)
+    assert (said(run), Snapshot(run).wrote_its_report()) == (outcome, False)
 
 
 def test_the_refit_of_a_failed_fold_is_not_waited_for(run):
@@ -268,7 +266,7 @@ def test_an_axis_holds_its_values_and_has_true_ticks(values):
 
 
 def test_a_poll_lists_once_and_reads_no_finished_fit_again_and_few_failures(run, monkeypatch):
-    monkeypatch.setattr("alzray.dashboard.failures.MOST_FAILURES", 2)
+    monkeypatch.setattr("alzray.dashboard.states.MOST_FAILURES", 2)
     for key in keys(run, "new"):
         run.fit(key).write_failure(Failure(cause="it ran out of memory"))
     page, read, listing, calls = Page(run), Store.read, Store.files, []

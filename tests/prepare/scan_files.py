@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from rich.console import Console
 
-from alzray.cohort.images.prepared import read_record
+from alzray.cohort.images.volumes import read_record
 
 MARK = (-26, -22, -14)  # in the left hippocampus
 

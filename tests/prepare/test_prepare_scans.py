@@ -14,16 +14,17 @@ import numpy as np
 import pytest
 from PIL import Image
 from prepare.scan_files import never, outcome_in, phantom, recording_console, save, save_dicom, serial, snapshot
-from rich.console import Console
 
 from alzray.cohort.cohort_file import CohortFile
 from alzray.cohort.images.volumes import ScanQuality, Slicing, Volume
 from alzray.cohort.read import read_cohort
 from alzray.errors import InputError
+from alzray.files import write_whole
 from alzray.prepare.batch import prepare_scans, slice_volumes
 from alzray.prepare.entry import entry_of, save_verdict
 from alzray.prepare.mni import normalise
 from alzray.prepare.output import name_scans
+from alzray.terminal import make_console
 from alzray.yamlfile import parse_yaml
 
 pytest.importorskip("SimpleITK")
@@ -77,15 +78,28 @@ def test_a_rerun_does_nothing_and_a_cohort_gets_the_same_slices(tmp_path, out):
     np.testing.assert_allclose(result.load() * 255, pictures, atol=1e-3)
 
 
-def test_a_cohort_file_can_point_at_the_slices_and_misses_the_failed_scan(tmp_path, out):
-    prepare([scan_scoring(score, tmp_path / f"{name}.nii") for name, score in (("good", 0.6), ("bad", 0.1))], out)
+@pytest.mark.parametrize("interrupted", [False, True])
+def test_a_cohort_file_can_point_at_the_slices_and_misses_the_failed_scan(tmp_path, out, monkeypatch, interrupted):
+    prepare([scan_scoring(0.6, tmp_path / "good.nii")], out)
+    if interrupted:
+
+        def write_some(file, content):
+            if file.name == "04.png":
+                raise KeyboardInterrupt
+            write_whole(file, content)
+
+        monkeypatch.setattr("alzray.prepare.output.write_whole", write_some)
+        with pytest.raises(KeyboardInterrupt):
+            prepare([scan_scoring(0.5, tmp_path / "bad.nii")], out)
+    else:
+        prepare([scan_scoring(0.1, tmp_path / "bad.nii")], out)
     (tmp_path / "subjects.csv").write_text("Subject,Group\ngood,0\nbad,1\n")
     (tmp_path / "cohort.yaml").write_text(
         "table: subjects.csv\nimages: out\nsubject: Subject\nlabel: {column: Group, classes: {NC: [0], AD: [1]}}\n"
     )
     cohort = read_cohort(tmp_path)
     assert cohort.scans[["scan", "slices"]].to_numpy().tolist() == [["good", 10]]
-    assert ("bad",) in [left.names for left in cohort.left_out]
+    assert ("bad: interrupted" if interrupted else "bad",) in [left.names for left in cohort.left_out]
 
 
 def test_copies_are_prepared_once_and_another_slicing_needs_no_worker(tmp_path, out, prepared_heads):
@@ -140,7 +154,7 @@ def test_progress_is_seen_while_the_workers_output_goes_elsewhere(tmp_path, out,
         with redirect_stdout(io.StringIO()):
             yield from serial(function, items)
 
-    prepare([scan_scoring(0.5, tmp_path / "a.nii")], out, logged, console=Console(force_terminal=False))
+    prepare([scan_scoring(0.5, tmp_path / "a.nii")], out, logged, console=make_console())
     assert "Finished 1 of 1" in capsys.readouterr().out
 
 

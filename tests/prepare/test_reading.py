@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from prepare.scan_files import phantom, reoriented, save, save_dicom, save_enhanced_dicom
 
+from alzray.cohort.images.dicom import find_series
 from alzray.cohort.images.files import find_files
-from alzray.cohort.images.reading import check_header, read_scan
+from alzray.cohort.images.reading import open_header, read_scan
 from alzray.cohort.images.scan import ScanError, make_upright
 
 HEAD = phantom(size=8)
@@ -89,7 +90,7 @@ def test_too_many_voxels_are_refused_from_the_header_alone(tmp_path):
     header.set_data_shape((30_000, 30_000, 30_000))
     (tmp_path / "a.nii.gz").write_bytes(gzip.compress(header.binaryblock + bytes(2000)))
     with pytest.raises(ScanError, match=r"too many voxels.*200,000,000"):
-        check_header(tmp_path / "a.nii.gz")
+        open_header(tmp_path / "a.nii.gz")
 
 
 def test_dicom_with_a_slice_missing(dicom):
@@ -187,6 +188,6 @@ def test_enhanced_dicom_that_is_not_one_whole_volume(tmp_path, frames, lost_byte
 
 def test_a_folder_without_dicom_and_a_lone_dicom_file(dicom):
     with pytest.raises(ScanError, match="without DICOM"):
-        check_header(dicom.parent)
+        find_series(dicom.parent)
     with pytest.raises(ScanError, match="folder of DICOM files"):
-        check_header(dicom / "0.dcm")
+        open_header(dicom / "0.dcm")

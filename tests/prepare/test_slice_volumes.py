@@ -105,7 +105,7 @@ def test_the_second_call_reads_no_scan_and_writes_nothing(tmp_path, cache, monke
     (page,) = cache.rglob("qc-*.html")
     assert str(page) in console.file.getvalue()
     before = snapshot(cache)
-    monkeypatch.delattr(reading, "_open")
+    monkeypatch.delattr(reading, "open_header")
     monkeypatch.delattr(entry, "streamed_digest")
     np.testing.assert_array_equal(sliced(path)[0].load(), first.load())
     assert snapshot(cache) == before

@@ -1,10 +1,12 @@
 """How aligned volumes are scaled: maps keep their values, and scans of arbitrary scale are evened out."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+
+from alzray.cohort.images.grid import Grid
 
 # A number divides every volume. With `t1`, they were normalised in MNI space as they were read.
 Scale = float | Literal["per_scan", "t1"]
@@ -14,30 +16,32 @@ _WHITE_MATTER = 0.9
 # The bright level of a map of tissue, Jacobians, uptake ratios or z-scores lies in this range. A scanner's lies above.
 _LEVELS_OF_MAPS = (0.01, 32)
 _SIGNED = 0.1  # of a map's largest value. Less below zero is what interpolation leaves
+_SAME_DIRECTION = 1e-3
 _MOST_SPREAD = 4  # between a cohort's bright and dark maps. Beyond it, they cannot be in one unit
 
 
 @dataclass(frozen=True)
-class Intensities:
-    """The range and the level of one volume's values."""
+class AlignedHeader:
+    """What decides whether aligned volumes belong together, and how they are scaled."""
 
-    low: float
+    grid: Grid
+    directions: tuple[float, ...]  # of the axes, which are tilted in an oblique volume
+    low: float  # of its values
     high: float
     bright: float  # of its tissue, without the very brightest
     whole_numbers: bool
 
-    @classmethod
-    def of(cls, voxels: np.ndarray) -> "Intensities":
-        whole_numbers = bool((voxels == np.rint(voxels)).all())
-        return cls(float(voxels.min()), float(voxels.max()), bright_level(voxels), whole_numbers)
+    def matches(self, other: "AlignedHeader") -> bool:
+        return self.grid.matches(other.grid) and np.allclose(self.directions, other.directions, atol=_SAME_DIRECTION)
 
 
 def bright_level(voxels: np.ndarray) -> float:
+    """The 99th percentile of the tissue, without its sign."""
     sizes = np.abs(voxels)
     return float(np.percentile(sizes[sizes > sizes.mean() / 2], 99))
 
 
-def choose_scale(volumes: Sequence[Intensities]) -> Scale:
+def choose_scale(volumes: Collection[AlignedHeader]) -> Scale:
     """Choose a rule of scaling. It takes no number from the volumes, and a few extreme voxels do not sway it."""
     levels = [one.bright for one in volumes]
     dark, usual, bright = np.percentile(levels, [10, 50, 90])
@@ -51,7 +55,8 @@ def choose_scale(volumes: Sequence[Intensities]) -> Scale:
     return "per_scan"
 
 
-def are_signed(volumes: Sequence[Intensities]) -> bool:
+def are_signed(volumes: Collection[AlignedHeader]) -> bool:
+    """Whether most of the maps go well below zero."""
     return bool(np.median([one.low + _SIGNED * one.high for one in volumes]) < 0)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 
@@ -45,6 +45,7 @@ class Volumes:
     has_skull: bool | None = None  # None where it is unknown
     slice_planes: tuple[str, ...] = ()  # of the slices that were cut from each
     signed: bool = False  # aligned maps that go well below zero
+    _arrays: dict[VolumeLayout, np.ndarray] = field(default_factory=dict, init=False)  # the last that was asked for
 
     @property
     def slice_origin(self) -> SliceOrigin:
@@ -80,7 +81,7 @@ class Volumes:
         if layout not in self._arrays:
             shape = (len(self.sources), *layout.grid.shape)
             key = f"{self.fingerprint} {layout.grid!r} {layout.scale}"
-            array = self.cache.array(key, shape, layout.dtype, partial(self._decode_all, layout), VOLUMES)
+            array = self.cache.array(key, shape, layout.dtype, self._decode_all(layout), VOLUMES)
             self._arrays.clear()
             self._arrays[layout] = np.asarray(array)  # Ray would hand each worker its own copy of a `np.memmap`
         return self._arrays[layout]
@@ -93,18 +94,10 @@ class Volumes:
             return _decode(self.sources[rows[0]], layout)[None]
         return self.array(layout)[rows]
 
-    @cached_property
-    def _arrays(self) -> dict[VolumeLayout, np.ndarray]:
-        """The last array that was asked for, by its layout."""
-        return {}
-
     def _decode_all(self, layout: VolumeLayout) -> Iterator[np.ndarray]:
-        pool = ThreadPoolExecutor(_THREADS)
-        try:
-            with threadpool_limits(1):  # sums then have one order, whatever the machine's cores
-                yield from pool.map(partial(_decode, layout=layout), self.sources)
-        finally:
-            pool.shutdown(cancel_futures=True)
+        # With one thread each, sums have one order, whatever the machine's cores.
+        with threadpool_limits(1), ThreadPoolExecutor(_THREADS) as pool:
+            yield from pool.map(partial(_decode, layout=layout), self.sources)
 
     def _cropped(self, crop: Box | str | None) -> Grid:
         if crop is None:

@@ -2,15 +2,13 @@
 
 import filecmp
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from alzray.cohort.images.choice import ImageKind, kind_described
-from alzray.cohort.images.scan import ScanError, ScanVolume, check_shape
+from alzray.cohort.images.scan import ScanError, ScanVolume, check_shape, decoding
 from alzray.cohort.names import natural
 
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # DICOM's x points left and its y backwards
@@ -21,15 +19,7 @@ _PATIENT_ID = "0010|0020"
 _SERIES_NUMBER = "0020|0011"
 
 
-@contextmanager
-def _decoding() -> Iterator[None]:
-    try:
-        yield
-    except RuntimeError as error:  # SimpleITK's only kind
-        raise ScanError(_DAMAGED, "one cannot be decoded. Copy or download the series again.") from error
-
-
-@_decoding()
+@decoding(_DAMAGED)
 def find_series(folder: Path) -> tuple[str, ...]:
     """The files of the folder's one series, or of the one that its description shows to be the plain T1."""
     import SimpleITK as sitk
@@ -49,7 +39,7 @@ def find_series(folder: Path) -> tuple[str, ...]:
         return files
     check_shape(size)  # enhanced DICOM keeps the whole volume in one file
     if not all(filecmp.cmp(files[0], other, shallow=False) for other in files[1:]):
-        raise _four_d()
+        raise _several_volumes("its files")
     return files[:1]
 
 
@@ -73,7 +63,7 @@ def _plain_t1(series: list[tuple[str, ...]]) -> tuple[str, ...]:
     return best
 
 
-@_decoding()
+@decoding(_DAMAGED)
 def read_series(folder: Path) -> ScanVolume:
     import pydicom
 
@@ -96,14 +86,10 @@ def _read_enhanced(dataset: Any) -> ScanVolume:
     places = [frame.PlanePositionSequence[0] for frame in frames if "PlanePositionSequence" in frame]
     positions = {tuple(np.round(place.get("ImagePositionPatient"), 2)) for place in places}
     if len(positions) < len(places):
-        raise _four_d()
+        raise _several_volumes("its frames")
     dataset.FrameOfReferenceUID = dataset.get("FrameOfReferenceUID") or "2.25.1"  # anonymisers remove it
-    try:
-        image = highdicom.Image.from_dataset(dataset, copy=False)
-        volume = image.get_volume(dtype=np.float32, apply_real_world_transform=False, rtol=0.05)
-    except (RuntimeError, ValueError, AttributeError) as error:
-        cause = str(error).partition("\n")[0].rstrip(".")
-        raise ScanError(_DAMAGED, f"its frames make no volume ({cause}). Copy or download it again.") from error
+    image = highdicom.Image.from_dataset(dataset, copy=False)
+    volume = image.get_volume(dtype=np.float32, apply_real_world_transform=False, rtol=0.05)
     volume = volume.flip_spatial(0).permute_spatial_axes([2, 1, 0])  # columns, rows, slices, as a file per slice gives
     return ScanVolume(volume.array, _LPS_TO_RAS @ volume.affine)
 
@@ -131,15 +117,10 @@ def _without_copies(headers: list[Any]) -> list[Any]:
     import SimpleITK as sitk
 
     first: dict[tuple[float, ...], Any] = {}
-    clashes = []
     for header in headers:
         other = first.setdefault(tuple(np.round(header.GetOrigin(), 2)), header)
         if other is not header and sitk.Hash(other.Execute()) != sitk.Hash(header.Execute()):
-            clashes.append([Path(one.GetFileName()).name for one in (other, header)])
-    if 2 * len(clashes) > len(first):
-        raise _four_d()
-    if clashes:
-        raise ScanError("two DICOM slices at one position", f"{' and '.join(clashes[0])} differ. Remove the stray one.")
+            raise _several_volumes(" and ".join(Path(one.GetFileName()).name for one in (other, header)))
     return list(first.values())
 
 
@@ -163,9 +144,10 @@ def _header(file: str) -> Any:
     return reader
 
 
-def _four_d() -> ScanError:
+def _several_volumes(which: str) -> ScanError:
     return ScanError(
-        "a 4-D series, not one volume", "several DICOM slices share one position. Give the T1-weighted scan alone."
+        "a 4-D series, or two DICOM slices at one position",
+        f"{which} lie at the same place. Give the T1-weighted scan alone, without stray slices.",
     )
 
 

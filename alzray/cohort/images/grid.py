@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-Triple = tuple[float, float, float]
 Box = tuple[float, ...]  # left, back, bottom, right, front and top, in millimetres
 
 TOLERANCE = 0.01  # mm. Headers keep their numbers in single precision
@@ -22,16 +21,15 @@ class Grid:
         30×35×30 voxels of 6 mm
     """
 
-    shape: tuple[int, int, int]
-    spacing: Triple  # mm
-    origin: Triple  # the centre of the first voxel, in mm
+    shape: tuple[int, ...]
+    spacing: tuple[float, ...]  # mm
+    origin: tuple[float, ...]  # the centre of the first voxel, in mm
     in_mni: bool = False
 
     @classmethod
     def of(cls, shape: Any, spacing: Any, origin: Any, in_mni: bool = False) -> "Grid":
         """Make a grid from arrays. The numbers are rounded, so that a header's last digits change no key."""
-        x, y, z = (int(side) for side in shape)
-        return cls((x, y, z), _rounded(spacing), _rounded(origin), in_mni)
+        return cls(tuple(map(int, shape)), _rounded(spacing), _rounded(origin), in_mni)
 
     @classmethod
     def filling(cls, low: np.ndarray, high: np.ndarray, spacing: Any, in_mni: bool) -> "Grid":
@@ -57,11 +55,11 @@ class Grid:
     @property
     def low(self) -> np.ndarray:
         """The outer corner of the first voxel."""
-        return np.array(self.origin) - np.array(self.spacing) / 2
+        return self.origin - np.array(self.spacing) / 2
 
     @property
     def high(self) -> np.ndarray:
-        return np.asarray(self.low + np.multiply(self.shape, self.spacing))
+        return self.low + np.multiply(self.shape, self.spacing)
 
     def centres(self, axis: int) -> np.ndarray:
         return self.origin[axis] + np.arange(self.shape[axis]) * self.spacing[axis]
@@ -104,6 +102,5 @@ def _weights(source: Grid, target: Grid, axis: int) -> np.ndarray:
     return (weights / weights.sum(axis=1, keepdims=True).clip(1e-6)).astype(np.float32)
 
 
-def _rounded(values: Any) -> Triple:
-    x, y, z = (round(float(value), 6) + 0.0 for value in values)  # the sum turns -0.0 into 0.0
-    return x, y, z
+def _rounded(values: Any) -> tuple[float, ...]:
+    return tuple(round(float(value), 6) + 0.0 for value in values)  # the sum turns -0.0 into 0.0

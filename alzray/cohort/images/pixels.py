@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate
@@ -44,25 +44,20 @@ class CohortCache:
         return json.loads(text)
 
     def array(
-        self,
-        key: str,
-        shape: tuple[int, ...],
-        dtype: np.dtype,
-        parts: Callable[[], Iterable[np.ndarray]],
-        folder: str = "cohorts",
+        self, key: str, shape: tuple[int, ...], dtype: np.dtype, parts: Iterator[np.ndarray], folder: str = "cohorts"
     ) -> np.ndarray:
-        """A memory map, filled once with the values of `parts`, one after the other."""
+        """A memory map, filled once with the values of `parts`, one after the other. Only then are they computed."""
         path = self.path(key, ".npy", folder)
         if not is_intact(path):
             if not self.writable:
                 values = bytearray()
-                for part in parts():
+                for part in parts:
                     values += part.tobytes()
                 return np.frombuffer(values, dtype).reshape(shape)
             # Written in sequence, not through a memory map, so that a full disk is an error and not a crash.
             with writing_cached(path) as file:
                 np.lib.format.write_array_header_1_0(file, {"descr": dtype.str, "fortran_order": False, "shape": shape})
-                file.writelines(part.tobytes() for part in parts())
+                file.writelines(part.tobytes() for part in parts)
         return np.load(path, mmap_mode="r")
 
 
@@ -105,11 +100,7 @@ def load_pixels(sources: Sequence[ScanSource], cache: CohortCache) -> Pixels:
     key = digest(contents)
     starts = [0, *accumulate(map(len, contents))]
     side = cache.remember(f"side {key}", lambda: min(max(map(_longer_side, sources)), MAX_SIDE))
-
-    def scans() -> Iterator[np.ndarray]:
-        for source in sources:
-            yield standardise(source.load(), side, even_out=not source.verdict.aligned)
-
+    scans = (standardise(source.load(), side, even_out=not source.verdict.aligned) for source in sources)
     array = cache.array(key, (starts[-1], side, side), np.dtype(np.uint8), scans)
     slices = np.split(array, starts[1:-1])
     return Pixels(array, starts, slices, cache.remember(key, lambda: list(map(array_digest, slices))))
@@ -123,6 +114,4 @@ def _slice_keys(source: ScanSource) -> list[str]:
 
 
 def _longer_side(source: ScanSource) -> int:
-    if source.pictures:
-        return slice_side(source.pictures[0])
-    return max(source.load()[0].shape)
+    return slice_side(source.pictures[0]) if source.pictures else max(source.load()[0].shape)

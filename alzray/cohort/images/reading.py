@@ -1,17 +1,23 @@
-"""NIfTI, MGZ, Analyze and DICOM on disk, to a ScanVolume."""
+"""NIfTI, MGZ, Analyze and DICOM on disk, to a ScanVolume: at once, or when a model asks for the voxels."""
 
+import itertools
 import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import nibabel as nib
 import numpy as np
+from scipy import ndimage
 
 from alzray.cohort.images import dicom
-from alzray.cohort.images.scan import ScanError, ScanVolume, check_shape
+from alzray.cohort.images.grid import TOLERANCE, Grid
+from alzray.cohort.images.pixels import file_digest
+from alzray.cohort.images.scan import ScanError, ScanVolume, check_shape, decoding, make_upright
 from alzray.cohort.images.voxels import has_wrapped, zero_background
 from alzray.errors import InputError
 
@@ -49,23 +55,6 @@ def source_files(path: Path) -> list[Path]:
     return [path]
 
 
-def check_header(path: Path) -> None:
-    """Raise ScanError for whatever can be refused without decoding the voxels."""
-    if path.is_dir():
-        dicom.find_series(path)
-    else:
-        _open(path)
-
-
-def read_geometry(path: Path) -> tuple[tuple[int, ...], np.ndarray]:
-    """The shape and the affine. Of a file, only the header is read."""
-    if path.is_dir():
-        scan = dicom.read_series(path)
-        return scan.voxels.shape, scan.affine
-    image = _open(path)
-    return image.shape[:3], image.affine
-
-
 def read_scan(path: Path) -> ScanVolume:
     """Read a volume's file or a DICOM folder, with a background of 0. Raises ScanError for one that is unusable."""
     scan = dicom.read_series(path) if path.is_dir() else _read_file(path)
@@ -78,6 +67,50 @@ def read_scan(path: Path) -> ScanVolume:
     return scan
 
 
+@dataclass(eq=False)
+class VolumeFile:
+    """A `VolumeSource` on disk: an aligned volume, or a T1 scan in MNI space, such as `alzray prepare` writes."""
+
+    path: Path
+    read: Callable[[Path], ScanVolume] = read_scan
+    known_key: str = ""  # the cache names its entries by their content, which saves hashing the file
+    aligned_on: Grid | None = None
+
+    @cached_property
+    def key(self) -> str:
+        return self.known_key or file_digest(self.path)
+
+    @cached_property
+    def grid(self) -> Grid:
+        """The volume's own grid made upright or, if it is oblique and in MNI space, the one that encloses it."""
+        if self.aligned_on:
+            return self.aligned_on
+        image = self._read_with(read_scan if self.path.is_dir() else open_header)
+        corners = itertools.product(*((0, side - 1) for side in image.shape[:3]))
+        placed = nib.affines.apply_affine(image.affine, list(corners))
+        spacing = nib.affines.voxel_sizes(image.affine)[np.argsort(nib.io_orientation(image.affine)[:, 0])]
+        return Grid.of(np.rint(np.ptp(placed, axis=0) / spacing) + 1, spacing, placed.min(axis=0), in_mni=True)
+
+    def voxels(self) -> np.ndarray:
+        scan = make_upright(self._read_with(self.read))
+        grid = self.grid
+        tolerance = TOLERANCE / max(grid.shape)
+        if self.aligned_on or np.allclose(scan.affine[:3, :3], np.diag(grid.spacing), rtol=0, atol=tolerance):
+            return scan.voxels
+        # Oblique, as when SPM has registered it by changing its header alone.
+        to_scan = np.linalg.inv(scan.affine) @ grid.affine
+        return ndimage.affine_transform(scan.voxels, to_scan, output_shape=grid.shape, order=1)
+
+    def _read_with(self, read: Callable[[Path], Any]) -> Any:
+        try:
+            return read(self.path)
+        except (ScanError, OSError) as error:
+            raise InputError(
+                f"{self.path} is damaged, or has changed since the cohort was read ({error}). If alzray prepared it, "
+                "delete its folder and prepare it anew. Then run the command again."
+            ) from None
+
+
 def _pair_files(path: Path) -> list[Path]:
     """The header, the voxels, and the matrix that SPM may keep beside them."""
     files = nib.Spm2AnalyzeImage.filespec_to_file_map(path)
@@ -85,8 +118,8 @@ def _pair_files(path: Path) -> list[Path]:
 
 
 def _read_file(path: Path) -> ScanVolume:
-    image = _open(path)
-    with _decoding():
+    image = open_header(path)
+    with decoding():
         voxels = image.get_fdata(dtype=np.float32).reshape(image.shape[:3])
     if has_wrapped(voxels / image.dataobj.slope):
         raise ScanError("an overflow", "its brightest voxels wrapped round to dark. Export it again, as floats.")
@@ -98,7 +131,8 @@ def _read_file(path: Path) -> ScanVolume:
     return ScanVolume(voxels, image.affine, oriented=not isinstance(image, nib.AnalyzeImage))
 
 
-def _open(path: Path) -> Any:
+def open_header(path: Path) -> Any:
+    """Open a file. Raises ScanError for whatever can be refused without decoding the voxels."""
     if not EXTENSION.search(path.name):
         raise ScanError("not a known kind of volume", "give a NIfTI, MGZ or Analyze file, or a folder of DICOM files.")
     path.open("rb").close()  # nibabel would report a forbidden file as one of unknown format
@@ -106,21 +140,9 @@ def _open(path: Path) -> Any:
         for part in _pair_files(path)[:2]:
             if not part.exists():
                 raise ScanError("half of an Analyze pair", f"{part.name} must lie beside it.")
-    with _decoding():
+    with decoding():
         image: Any = nib.load(path, mmap=False)
     check_shape(image.shape)
     if image.get_data_dtype().kind not in "iuf":
         raise ScanError("not a grey-scale volume", "its voxels are colours or complex. Give the magnitude image.")
     return image
-
-
-@contextmanager
-def _decoding() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # each format's decoder has errors of its own
-        if isinstance(error, MemoryError) or getattr(error, "errno", None):
-            raise  # the machine's trouble, which says nothing of the content
-        raise ScanError(
-            "a truncated or damaged file", "it ends early or cannot be decoded. Copy or download it again."
-        ) from error

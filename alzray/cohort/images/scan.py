@@ -1,7 +1,8 @@
 """A 3-D scan in memory, what can be wrong with one, and the limits on its size."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import nibabel as nib
@@ -20,6 +21,18 @@ class ScanError(Exception):
         self.verdict = ScanQuality(problem=problem, detail=detail, bad_input=bad_input)
 
 
+@contextmanager
+def decoding(problem: str = "a truncated or damaged file") -> Iterator[None]:
+    """Turn a decoder's error into a ScanError. Each format's decoder has errors of its own."""
+    try:
+        yield
+    except Exception as error:
+        # The machine's trouble says nothing of the content.
+        if isinstance(error, ScanError | MemoryError | ImportError) or getattr(error, "errno", None):
+            raise
+        raise ScanError(problem, "it cannot be decoded as a volume. Copy or download it again.") from error
+
+
 @dataclass(frozen=True, eq=False)
 class ScanVolume:
     voxels: np.ndarray  # 3-D
@@ -27,10 +40,14 @@ class ScanVolume:
     oriented: bool = True  # False where the header does not say how the head lies, as in Analyze
     says_mni: bool = False  # its header names MNI space
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.voxels.shape
+
 
 def turn(scan: ScanVolume, orientation: np.ndarray) -> ScanVolume:
     """The same scan, with its axes swapped and flipped as a nibabel orientation says."""
-    affine = scan.affine @ nib.orientations.inv_ornt_aff(orientation, scan.voxels.shape)
+    affine = scan.affine @ nib.orientations.inv_ornt_aff(orientation, scan.shape)
     return replace(scan, voxels=nib.apply_orientation(scan.voxels, orientation), affine=affine)
 
 
@@ -40,12 +57,12 @@ def make_upright(scan: ScanVolume) -> ScanVolume:
 
 
 def check_head_sized(scan: ScanVolume) -> None:
-    extent = nib.affines.voxel_sizes(scan.affine) * scan.voxels.shape
-    if extent.min() < 80 or extent.max() > 800 or min(scan.voxels.shape) < 12:
+    extent = nib.affines.voxel_sizes(scan.affine) * scan.shape
+    if extent.min() < 80 or extent.max() > 800 or min(scan.shape) < 12:
         raise ScanError(
             "not a whole head",
             f"by its header it spans {'×'.join(f'{side:.3g}' for side in extent)} mm in "
-            f"{'×'.join(map(str, scan.voxels.shape))} voxels. Give a whole head, with its voxel size in millimetres.",
+            f"{'×'.join(map(str, scan.shape))} voxels. Give a whole head, with its voxel size in millimetres.",
         )
 
 

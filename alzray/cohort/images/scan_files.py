@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from alzray.cohort.images.choice import LABEL_MAP, best_images, kind_of
 from alzray.cohort.images.files import ImageFile
-from alzray.cohort.images.prepared import RECORD
 from alzray.cohort.images.slices import is_volume
+from alzray.cohort.images.volumes import RECORD
 from alzray.cohort.visits.codes import visit_code, visit_in_path
 from alzray.errors import InputError
 

@@ -1,5 +1,6 @@
 """Image files → upright, square slices of even brightness."""
 
+import io
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -96,6 +97,12 @@ def _flat_volume(volume: Any) -> np.ndarray:
         raise ValueError("its brightest pixels overflowed, and wrapped round to dark")
     zero_background(pixels)
     return resize(pixels, *_size(volume))
+
+
+def encode_picture(picture: np.ndarray, file_format: str) -> bytes:
+    content = io.BytesIO()
+    Image.fromarray(picture).save(content, file_format)
+    return content.getvalue()
 
 
 def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:

@@ -8,12 +8,18 @@ from typing import Any, Literal, Protocol
 import numpy as np
 from pydantic import BaseModel, Field
 
-from alzray.cohort.images.brightness import Intensities
+from alzray.cohort.images.brightness import AlignedHeader
 from alzray.cohort.images.grid import Grid
 from alzray.yamlfile import Settings
 
 NORMAL_AXIS = {"coronal": 1, "axial": 2, "sagittal": 0}  # in the order of a scan's slices
-_SAME_DIRECTION = 1e-3
+
+# In a scan's folder that `alzray prepare` writes.
+RECORD = "prepared.json"
+MNI = "mni.nii.gz"
+MASK = "mask.nii.gz"
+TO_MNI = "to_mni.txt"
+REGISTRATION_FILES = (MNI, MASK, TO_MNI)
 
 
 class Slicing(Settings):
@@ -26,9 +32,7 @@ class Slicing(Settings):
 
     @property
     def planes(self) -> list[str]:
-        if self.plane == "all":
-            return list(NORMAL_AXIS)
-        return [self.plane]
+        return list(NORMAL_AXIS) if self.plane == "all" else [self.plane]
 
 
 @dataclass(frozen=True)
@@ -54,18 +58,6 @@ class VolumeSource(Protocol):
         """float32, on `grid`. A T1 scan in MNI space runs from 0 to 1, and an aligned volume has its own values."""
 
 
-@dataclass(frozen=True)
-class AlignedHeader:
-    """What decides whether aligned volumes belong together, and how they are scaled."""
-
-    grid: Grid
-    directions: tuple[float, ...]  # of the axes, which are tilted in an oblique volume
-    intensities: Intensities
-
-    def matches(self, other: "AlignedHeader") -> bool:
-        return self.grid.matches(other.grid) and np.allclose(self.directions, other.directions, atol=_SAME_DIRECTION)
-
-
 class ScanQuality(BaseModel, frozen=True):
     """What reading a scan showed, and why it cannot be used if so."""
 
@@ -81,9 +73,22 @@ class ScanQuality(BaseModel, frozen=True):
     @property
     def shows_skull(self) -> bool | None:
         """Whether the scan's slices and volume have a skull. Registration removes it."""
-        if self.score is not None:
-            return False
-        return self.has_skull
+        return self.has_skull if self.score is None else False
+
+
+class ScanRecord(BaseModel):
+    """The answer as `alzray prepare` stores it. It marks a folder as ours, and says which scan it holds."""
+
+    source: str
+    verdict: ScanQuality
+    planes: tuple[str, ...] = ()  # of each slice; 0.1.0 did not record them
+
+
+def read_record(folder: Path) -> ScanRecord | None:
+    try:
+        return ScanRecord.model_validate_json((folder / RECORD).read_bytes())
+    except (OSError, ValueError):
+        return None
 
 
 @dataclass(frozen=True)
