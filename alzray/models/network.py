@@ -28,7 +28,7 @@ class MultimodalNetwork(nn.Module):
     fusion: Any
     shortcut: Tensor | None
 
-    def __init__(self, recipe: Recipe, shape: Shape, pretrained: Weights) -> None:
+    def __init__(self, recipe: Recipe, shape: Shape, pretrained: Weights | None = None) -> None:
         super().__init__()
         settings = recipe.model
         self.padded = shape.padded

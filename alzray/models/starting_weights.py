@@ -33,7 +33,7 @@ def has_fixed_frozen_outputs(recipe: Recipe) -> bool:
     return is_frozen(recipe.model) and (augmentation.views is not None or not augmentation.changes_images)
 
 
-def make_backbone(recipe: Recipe, sides: Sides, pretrained: Weights) -> Backbone:
+def make_backbone(recipe: Recipe, sides: Sides, pretrained: Weights | None) -> Backbone:
     """Builds a recipe's backbone. Without `pretrained`, it draws its weights."""
     settings = recipe.model
     name = settings.backbone
