@@ -102,7 +102,7 @@ def scores_of(targets, folds, predictions, development=None):
         counted=[0],
         cross_validated=development is None,
         development=development,
-        task=Regression,
+        task=Regression(""),
     )
 
 

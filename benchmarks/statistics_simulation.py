@@ -14,6 +14,7 @@ from statistics_cohorts import Scenario, draw, run_seed
 from statistics_rates import SEEDS, measure, misses_targets, print_rates, rates_of, read_options
 
 from alzray.evaluation.predictions import Predictions
+from alzray.tasks.classification import Classification
 
 NOISE = {"signal": 0, "shared": 0, "majority": True, "metrics": ("auc", "balanced_accuracy", "accuracy")}
 MOST_OPTIMISM = 0.015
@@ -46,6 +47,7 @@ def scores_of(labels, folds, probabilities, development=None):
     """From folds by seed and subject, and probabilities by seed, subject and class."""
     seeds, subjects, classes = probabilities.shape
     return Predictions(
+        task=Classification.of_classes(map(str, range(classes))),
         subjects=np.tile(np.arange(subjects), seeds),
         seeds=np.repeat(np.arange(seeds), subjects),
         folds=np.broadcast_to(folds, (seeds, subjects)).ravel(),

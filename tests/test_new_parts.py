@@ -41,10 +41,6 @@ class Age(Task):
     def from_setting(cls, setting, cohort, origin):
         return cls("age") if setting == "age" else None
 
-    @classmethod
-    def from_record(cls, record):
-        return cls(record["name"])
-
     def labelled(self, cohort):
         return cohort.scans.assign(label=cohort.scans["age"], importance=cohort.scans["age"] / 75)
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from pandas import DataFrame, Series, to_numeric
 
-from alzray.config.sweep import Metric
 from alzray.errors import InputError, suggest
 from alzray.evaluation.difference import Difference
 from alzray.evaluation.predictions import Predictions
+from alzray.tasks.metric_info import Metric
 from alzray.tasks.of_columns import task_of_columns
 from alzray.tasks.task import Task
 
@@ -47,12 +47,12 @@ def compare(
     if metric not in task.metrics:
         raise InputError(f"There is no metric {metric!r} for these predictions. {suggest(str(metric), task.metrics)}")
     names = str(variant), str(against)
+    if split not in table.split.array:
+        raise InputError(f"The predictions have no split {split!r}. {suggest(split, table.split.unique())}")
+    known = table.variant[table.split == split].unique()
     for name in names:
-        for key, value in {"variant": name, "split": split}.items():
-            if value not in table[key].array:
-                raise InputError(f"The predictions have no {key} {value!r}. {suggest(value, table[key].unique())}")
-        if name not in table.variant[table.split == split].array:
-            raise InputError(f"The variant {name!r} has no predictions in the split {split!r}.")
+        if name not in known:
+            raise InputError(f"The predictions have no variant {name!r} in the split {split!r}. {suggest(name, known)}")
     one, other = _paired(table, task, names, split)
     return one.minus(other, metric)
 
@@ -74,16 +74,15 @@ def _paired(table: DataFrame, task: Task, names: tuple[str, str], split: str) ->
     """Both variants' predictions. Those of a held-out set get their cross-validation too, where the table has it."""
     rows = table[table.variant.isin(names) & (table.split == split)]
     _check(rows, task, split)
-    places = {key: rows[key].factorize(sort=True)[0] for key in ("seed", "fold")}
     development: Sequence[Predictions | None] = [None, None]
     if split != "cv":
-        places["fold"] = 0
+        rows = rows.assign(fold=0)
         if set(names) <= set(table.variant[table.split == "cv"]):
             development = _paired(table, task, names, "cv")
     cohort = table[table.split.isin(OWN_SPLITS if split in OWN_SPLITS else [split])]
     counted = task.counted_groups(cohort[["subject", "label"]].dropna().drop_duplicates())
     return [
-        Predictions.of(rows.assign(**places)[rows.variant == name], task, counted, development=in_folds)
+        Predictions.of(rows[rows.variant == name], task, counted, development=in_folds)
         for name, in_folds in zip(names, development, strict=True)
     ]
 

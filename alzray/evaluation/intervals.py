@@ -1,7 +1,7 @@
 """Estimates with their intervals and p-values."""
 
 from collections.abc import Sequence
-from math import isinf, isnan, nan, sqrt
+from math import isinf, nan, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -43,31 +43,24 @@ def plain_t(values: np.ndarray) -> Estimate:
     return Estimate(float(values.mean()), sqrt(values.var(ddof=1) / len(values)), len(values) - 1)
 
 
-def clopper_pearson(hits: float, trials: float) -> tuple[float, float]:
-    low = special.betaincinv(hits, trials - hits + 1, ALPHA / 2) if hits > 0 else 0
-    high = special.betaincinv(hits + 1, trials - hits, 1 - ALPHA / 2) if hits < trials else 1
-    return float(low), float(high)
-
-
 def bounded_interval(estimate: Estimate, subjects: float) -> tuple[float, float]:
     """For a score between 0 and 1: Clopper–Pearson on as many trials as its error is worth (Korn and Graubard, 1998).
 
     Unlike value ± margin it does not collapse near 1, where a lucky sample shows almost no spread.
     """
-    if isnan(estimate.margin):
-        return nan, nan
     share = min(estimate.value, 1)
     trials = subjects
     if estimate.margin > 1e-9:
         trials = min(subjects, share * (1 - share) * (special.ndtri(1 - ALPHA / 2) / estimate.margin) ** 2)
-    return clopper_pearson(share * trials, trials)
+    hits = share * trials
+    low = special.betaincinv(hits, trials - hits + 1, ALPHA / 2) if hits > 0 else 0
+    high = special.betaincinv(hits + 1, trials - hits, 1 - ALPHA / 2) if hits < trials else 1
+    return low, high
 
 
 def interval_within(estimate: Estimate, low: float, high: float) -> tuple[float, float]:
     """For any other score with an end. It is symmetric where that end is infinitely far: a logarithm, or Fisher's z."""
     value = estimate.value
-    if isnan(estimate.margin):
-        return nan, nan
     if not low < value < high:
         return value, value
     steps = np.array([-1, 1]) * estimate.margin
@@ -80,7 +73,7 @@ def interval_within(estimate: Estimate, low: float, high: float) -> tuple[float,
         share = (value - low) / (high - low)
         slope = (high - low) * share * (1 - share)
         ends = low + (high - low) * special.expit(special.logit(share) + steps / slope)
-    return float(ends[0]), float(ends[1])
+    return ends[0], ends[1]
 
 
 def holm(p_values: Sequence[float]) -> np.ndarray:

@@ -24,15 +24,13 @@ class Layout:
         self.subjects = int(subject.max()) + 1
         self.seeds = int(seed.max()) + 1
         self.fit_of_row = _numbered(seed * (fold.max() + 1) + fold)
-        _, rows, self.entry_of_row = np.unique(
-            self.fit_of_row * self.subjects + subject, return_index=True, return_inverse=True
-        )
+        _, rows, self.entry_of_row, _ = np.unique_all(self.fit_of_row * self.subjects + subject)
         self.subject = subject[rows]
         self.seed_of_row = seed
         self.seed = seed[rows]
         self.fit = self.fit_of_row[rows]
         self.label = labels[rows]
-        self.seed_of_fit = self.seed[np.unique(self.fit, return_index=True)[1]]
+        self.seed_of_fit = self.seed[np.unique_all(self.fit).indices]
         self.cell = self.fit * (labels.max() + 1) + self.label
         self.cell_size = np.bincount(self.cell)[self.cell]
         self.is_counted = np.isin(self.label, counted)
@@ -44,6 +42,13 @@ class Layout:
     def folds(self) -> float:
         """Per seed."""
         return len(self.seed_of_fit) / self.seeds
+
+    def changes_by_entry(self, jackknife: ndarray) -> ndarray:
+        """Each entry's part in its fit's score, from the jackknife of its rows."""
+        cell_of_row = self.cell[self.entry_of_row]
+        rows = np.bincount(cell_of_row)[cell_of_row]
+        # Leaving one of n rows out moves a mean n / (n - 1) times as far as that row's own part in it.
+        return np.bincount(self.entry_of_row, jackknife * (rows - 1) / rows)
 
     def by_seed_and_subject(self, values: ndarray) -> ndarray:
         """The entries' values, summed into a matrix."""
@@ -79,4 +84,6 @@ class Layout:
 
 def _numbered(values: ndarray) -> ndarray:
     """Each value's place among the distinct ones."""
-    return np.unique(values, return_inverse=True)[1]
+    from pandas import factorize
+
+    return factorize(values, sort=True)[0]

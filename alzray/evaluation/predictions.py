@@ -14,17 +14,13 @@ from numpy import ndarray
 from alzray.evaluation.difference import Difference
 from alzray.evaluation.intervals import Estimate, bounded_interval, interval_within, plain_t
 from alzray.evaluation.layout import Layout
-from alzray.evaluation.uncertainty import Uncertainty, across_folds, luck_is_known, on_held_out, with_refit_luck
-from alzray.evaluation.variation import Variation, centred_ranks
-from alzray.tasks.classification import Classification
-from alzray.tasks.metric_info import METRIC_INFO
-from alzray.tasks.metrics import count_below
+from alzray.evaluation.uncertainty import Uncertainty, across_folds, on_held_out, with_refit_luck
+from alzray.evaluation.variation import Variation, centred_ranks, rows_below, weighted_sum
+from alzray.tasks.metric_info import METRIC_INFO, Metric
 from alzray.tasks.task import Task
 
 if TYPE_CHECKING:
-    import pandas as pd
-
-    from alzray.config.sweep import Metric
+    from pandas import DataFrame
 
 NEGLIGIBLE = 1e-9
 Estimated = tuple[Estimate, Uncertainty | None]  # None where the estimate does not rest on the variance's terms
@@ -50,6 +46,7 @@ def label_scale(labels: ndarray) -> float:
 class Predictions:
     """One recipe's predictions on one split. Each array has a row per seed and scored subject, or slice."""
 
+    task: Task
     subjects: ndarray
     seeds: ndarray
     folds: ndarray
@@ -59,13 +56,12 @@ class Predictions:
     cross_validated: bool
     papers_test: bool = False  # across folds, use the plain t-test
     development: Predictions | None = None  # for held-out subjects: the same recipe's cross-validation
-    task: type[Task] = Classification  # whose metrics these are
     _variations: dict[Metric, Variation] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(
         cls,
-        rows: pd.DataFrame,
+        rows: DataFrame,
         task: Task,
         counted: Sequence[int],
         papers_test: bool = False,
@@ -73,16 +69,16 @@ class Predictions:
     ) -> Predictions:
         """From one variant's rows of one split, laid out like predictions.parquet."""
         return cls(
+            task,
             rows.subject.to_numpy(str),
-            rows.seed.to_numpy(int),
-            rows.fold.to_numpy(int),
+            rows.seed.to_numpy(),
+            rows.fold.to_numpy(),
             task.targets(rows),
             rows[task.columns].to_numpy(float),
             counted,
             rows.split.iloc[0] == "cv",
             papers_test,
             development,
-            type(task),
         )
 
     @cached_property
@@ -124,14 +120,16 @@ class Predictions:
 
     def interval(self, metric: Metric) -> tuple[float, float]:
         """The 95% interval of the mean."""
-        in_folds = self.development._variation(metric) if self.development else None
-        estimate, _ = self._estimate(metric, self._variation(metric), in_folds)
+        variation = self._variation(metric)
+        estimate, _ = self._estimate(variation)
+        if isnan(estimate.margin):
+            return nan, nan
         if self.cross_validated:
             widening = self.task.widening_in_folds(metric, self.labels, self.predictions)
             estimate = estimate._replace(error=widening * estimate.error)
         info = METRIC_INFO[metric]
         if (info.low, info.high) == (0, 1):
-            low, high = bounded_interval(estimate, self._worth(metric))
+            low, high = bounded_interval(estimate, variation.worth)
         else:
             low, high = interval_within(estimate, info.low, info.high)
         bias = self.fold_bias(metric)
@@ -158,13 +156,11 @@ class Predictions:
     @staticmethod
     def contrast(terms: Sequence[tuple[float, Predictions]], metric: Metric) -> Difference:
         """The same test for any sum of recipes' scores whose weights add up to zero, such as a main effect."""
-        variation = Variation.weighted_sum([(weight, scores._variation(metric)) for weight, scores in terms])
-        folds = [(weight, scores.development._variation(metric)) for weight, scores in terms if scores.development]
-        in_folds = Variation.weighted_sum(folds) if len(folds) == len(terms) else None
+        variation = weighted_sum([(weight, scores._variation(metric)) for weight, scores in terms])
         info = METRIC_INFO[metric]
         first = terms[0][1]
         scale = label_scale(first.labels) if info.in_label_units else 1  # what stands for 1 in the metric
-        estimate, uncertainty = first._estimate_of_difference(metric, variation, in_folds, scale)
+        estimate, uncertainty = first._estimate_of_difference(variation, scale, first.fold_bias(metric))
         largest = (info.high - info.low) * sum(weight for weight, _ in terms if weight > 0)
         low = max(estimate.value - estimate.margin, -largest)
         high = min(estimate.value + estimate.margin, largest)
@@ -173,23 +169,22 @@ class Predictions:
             estimate.value, low, high, estimate.p, *counts, estimate, uncertainty, info.higher_is_better, scale
         )
 
-    def _estimate_of_difference(
-        self, metric: Metric, variation: Variation, in_folds: Variation | None, scale: float
-    ) -> Estimated:
-        estimate, uncertainty = self._estimate(metric, variation, in_folds)
-        # Near a perfect score a lucky sample shows almost no spread, so allow for one unseen disagreement.
-        allowance = (scale / self._worth(metric)) ** 2 + self.fold_bias(metric) ** 2
-        if not luck_is_known(variation, in_folds):
+    def _estimate_of_difference(self, variation: Variation, scale: float, fold_bias: float) -> Estimated:
+        estimate, uncertainty = self._estimate(variation)
+        in_folds = variation.in_folds
+        if len(variation.scores) < 2 and not in_folds:  # one fit of each recipe shows nothing of the luck of training
             return estimate._replace(error=nan), None
+        # Near a perfect score a lucky sample shows almost no spread, so allow for one unseen disagreement.
+        allowance = (scale / variation.worth) ** 2 + fold_bias**2
         if estimate.error < NEGLIGIBLE * scale:
             # The same gap everywhere is chance more often than certainty: count it as a share of the subjects.
             gap = round(estimate.value / scale, 9)
             share = min(abs(gap), 0.5)
-            error = sqrt(scale**2 * share * (1 - share) / self._worth(metric) + allowance)
+            error = sqrt(scale**2 * share * (1 - share) / variation.worth + allowance)
             return estimate._replace(value=gap * scale, error=error), None
         if not uncertainty:
             return estimate, None
-        if in_folds and self.layout.seeds == 1 and not METRIC_INFO[metric].by_rank:
+        if in_folds and self.layout.seeds == 1 and not variation.metric.by_rank:
             uncertainty = with_refit_luck(uncertainty, variation, in_folds)
         uncertainty = uncertainty.plus(allowance)
         return uncertainty.estimate(estimate.value), uncertainty
@@ -227,29 +222,34 @@ class Predictions:
         predictions = self.predictions
         fits = self.layout.fit_of_row
         if METRIC_INFO[metric].by_rank:
-            below = [count_below(fits, column, [np.ones(len(fits), bool)])[0] for column in predictions.T]
-            predictions = np.column_stack(below) / np.bincount(fits)[fits, None]
+            predictions = rows_below(fits, predictions) / np.bincount(fits)[fits, None]
         return replace(self, predictions=predictions, folds=0 * fits, cross_validated=False).where(keep)
 
-    def _estimate(self, metric: Metric, variation: Variation, in_folds: Variation | None) -> Estimated:
+    def _estimate(self, variation: Variation) -> Estimated:
         if self.cross_validated and self.papers_test:
             return plain_t(variation.scores), None
-        freedom = self._freedom(metric)
-        if isnan(variation.mean) or isnan(freedom):
+        if isnan(variation.mean) or isnan(variation.freedom):
             return Estimate(variation.mean, nan, nan), None
-        if self.cross_validated and variation.folds > 1:
-            uncertainty = across_folds(variation, freedom)
-        else:
-            uncertainty = on_held_out(variation, in_folds, freedom)
+        is_across_folds = self.cross_validated and variation.folds > 1
+        uncertainty = across_folds(variation) if is_across_folds else on_held_out(variation)
         return uncertainty.estimate(variation.mean), uncertainty
 
     def _variation(self, metric: Metric) -> Variation:
         if metric not in self._variations:
-            scored = self.task.score_fits(metric, self.layout.fit_of_row, self.labels, self.predictions, self.counted)
-            own = self._variations[metric] = Variation.of(self.layout, *scored, self._ranks)
+            layout = self.layout
+            by_fit, jackknife = self.task.score_fits(
+                metric, layout.fit_of_row, self.labels, self.predictions, self.counted
+            )
+            in_folds = self.development._variation(metric) if self.development else None
+            if in_folds and len(in_folds.scores) < 2:
+                in_folds = None
+            own = Variation(
+                METRIC_INFO[metric], layout, by_fit, layout.changes_by_entry(jackknife), self._ranks, in_folds
+            )
+            self._variations[metric] = own
             # Below chance, a model follows a slope that the cohort lacks and each held-out fold has the reverse of.
             # Seeds then disagree on every subject and agree on the score, so what looks like luck lasts, twice over.
-            if self.layout.seeds > 1 and any(map(self._is_below_chance, self.task.metrics)):
+            if layout.seeds > 1 and any(map(self._is_below_chance, self.task.metrics)):
                 self._variations[metric] = replace(own, unseen=2 * max(own.between_subjects - own.repeated, 0))
         return self._variations[metric]
 
@@ -267,26 +267,8 @@ class Predictions:
         fits = self.layout.fit_of_row
         seeds = self.layout.seed_of_row
         parts = [self.labels[(seeds == seed) & (fits != fit)] for fit, seed in enumerate(self.layout.seed_of_fit)]
-        constants = [self.task.constant_prediction(part, self.predictions.shape[1]) for part in (*parts, self.labels)]
+        constants = [self.task.constant_prediction(part) for part in (*parts, self.labels)]
         return np.array(constants)[[fits, np.full_like(fits, -1)]]
-
-    def _sizes(self, metric: Metric) -> ndarray:
-        """Of the groups of subjects that a metric weighs alike, in the folds that have a score."""
-        scored = np.isfinite(self._variation(metric).by_fit)[self.layout.fit]
-        sizes = np.bincount(self.layout.label, scored, len(self.class_sizes))[list(self.counted)] / self.layout.seeds
-        if METRIC_INFO[metric].weighs_subjects_alike or not sizes.any():
-            return np.array([self.size])
-        return sizes[sizes > 0]
-
-    def _worth(self, metric: Metric) -> float:
-        """How many subjects a score rests on. In a macro score, the smallest class dominates."""
-        sizes = self._sizes(metric)
-        return float(len(sizes) ** 2 / (1 / sizes).sum())
-
-    def _freedom(self, metric: Metric) -> float:
-        """Welch's degrees of freedom. NaN where a class has one subject, who shows no spread."""
-        sizes = self._sizes(metric)
-        return float((1 / sizes).sum() ** 2 / (1 / (sizes**2 * (sizes - 1))).sum()) if sizes.min() > 1 else nan
 
 
 ByPlace = dict[tuple[str, str], Predictions]  # by variant and split

@@ -50,8 +50,8 @@ class Uncertainty(NamedTuple):
         return Estimate(value, sqrt(subjects + fits), freedom)
 
 
-def across_folds(variation: Variation, freedom: float) -> Uncertainty:
-    """Of a mean over the folds of cross-validation. `freedom` is that of the subjects."""
+def across_folds(variation: Variation) -> Uncertainty:
+    """Of a mean over the folds of cross-validation."""
     seeds = variation.layout.seeds
     explained = variation.between_subjects
     lasting = explained if seeds == 1 else min(variation.repeated, max(explained, variation.between_fits))
@@ -59,7 +59,11 @@ def across_folds(variation: Variation, freedom: float) -> Uncertainty:
     # Every subject is trained on too, so what a subject owes to the others it also gives to them: that counts twice.
     # Of the luck, only the draw of the folds acts both ways, and it is no larger than what lasts.
     twice = variation.instability
-    subjects = Term(lasting * (1 + twice) + variation.between_classes, luck + twice * min(luck, lasting), freedom)
+    subjects = Term(
+        lasting * (1 + twice) + variation.between_classes + variation.unseen,
+        luck + twice * min(luck, lasting),
+        variation.freedom,
+    )
 
     fits = Term(0, max(variation.between_fits - lasting - luck, 0), len(variation.scores) - 1)
     # The folds of a seed may share their luck, as where all start from the same weights.
@@ -71,22 +75,21 @@ def across_folds(variation: Variation, freedom: float) -> Uncertainty:
             # One seed shows the groups and all the luck; the mean over seeds shows the groups and a part of it.
             fit_luck = max(fits.luck - unexplained, 0) * seeds / (seeds - 1)
             fits = Term(unexplained - fit_luck / seeds, fit_luck, groups.max())
-    return Uncertainty(subjects, fits, seeds).plus(variation.unseen)
+    return Uncertainty(subjects, fits, seeds)
 
 
-def on_held_out(variation: Variation, in_folds: Variation | None, freedom: float) -> Uncertainty:
-    """Of a mean over one model per seed. `in_folds` is the same score or difference in cross-validation."""
+def on_held_out(variation: Variation) -> Uncertainty:
+    """Of a mean over one model per seed."""
     seeds = variation.layout.seeds
     explained = variation.between_subjects
     lasting = explained if seeds == 1 else min(variation.repeated, explained)
     luck = explained - lasting
-    if in_folds and len(in_folds.scores) < 2:
-        in_folds = None
+    in_folds = variation.in_folds
     # The development set is a chance sample too. Each of its subjects weighs at most as much as a scored one.
     trained_on = 1.0
     if in_folds:
         trained_on = in_folds.instability * variation.layout.subjects / in_folds.layout.subjects
-    subjects = Term(lasting * (1 + trained_on) + variation.between_classes, luck, freedom)
+    subjects = Term(lasting * (1 + trained_on) + variation.between_classes, luck, variation.freedom)
 
     # Few seeds may agree by chance, and a refit may be luckier than a fold's fit, so the larger estimate counts.
     fits = Term(0, 0, inf)
@@ -109,8 +112,3 @@ def with_refit_luck(uncertainty: Uncertainty, variation: Variation, in_folds: Va
     if departure > uncertainty.fits.luck:
         return uncertainty._replace(fits=Term(0, departure, len(in_folds.scores)))
     return uncertainty
-
-
-def luck_is_known(variation: Variation, in_folds: Variation | None) -> bool:
-    """One fit of each recipe shows nothing of it."""
-    return len(variation.scores) > 1 or bool(in_folds and len(in_folds.scores) > 1)

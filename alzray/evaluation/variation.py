@@ -1,7 +1,7 @@
 """How a score, or a difference of two, varies between subjects, fits and seeds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import nan
 
@@ -9,47 +9,39 @@ import numpy as np
 from numpy import ndarray
 
 from alzray.evaluation.layout import Layout
-from alzray.tasks.metrics import count_below, ratio
+from alzray.tasks.metric_info import MetricInfo
+from alzray.tasks.metrics import ratio
+
+
+def rows_below(groups: ndarray, predictions: ndarray) -> ndarray:
+    """For each prediction, how many of its column and its group of rows are lower. A tie counts half."""
+    from pandas import DataFrame
+
+    return DataFrame(predictions).groupby(groups).rank().to_numpy() - 0.5
 
 
 def centred_ranks(layout: Layout, predictions: ndarray) -> ndarray:
     """By class probability, seed and subject: its rank within the seed, less the mean rank of the subject's class."""
-    everyone = np.ones(len(predictions), bool)
-    rows = layout.by_seed_and_subject(np.bincount(layout.entry_of_row))
+    rows, *sums = (
+        layout.by_seed_and_subject(np.bincount(layout.entry_of_row, values))
+        for values in (None, *rows_below(layout.seed_of_row, predictions).T)
+    )
+    ranks = sums / np.maximum(rows, 1)
     members = np.eye(len(layout.class_sizes))[layout.label_of_subject]
-    ranks = []
-    for column in predictions.T:
-        (below,) = count_below(layout.seed_of_row, column, [everyone])
-        rank = layout.by_seed_and_subject(np.bincount(layout.entry_of_row, below)) / np.maximum(rows, 1)
-        class_means = rank @ members / np.maximum(layout.class_sizes, 1)
-        ranks.append(rank - class_means[:, layout.label_of_subject])
-    return np.array(ranks)
+    return ranks - (ranks @ members / np.maximum(layout.class_sizes, 1)) @ members.T
 
 
 @dataclass(frozen=True, eq=False)
 class Variation:
     """Unless it says otherwise, a variance here is that of one seed's mean over its folds."""
 
+    metric: MetricInfo
     layout: Layout
     by_fit: ndarray  # the scores; NaN for a fit that has none
     changes: ndarray  # by entry of the layout: its part in its fit's score
     ranks: ndarray  # from `centred_ranks`
+    in_folds: "Variation | None"  # for held-out subjects: the same in cross-validation, if two fits have a score there
     unseen: float = 0  # a variance that the training set causes, and that seeds do not repeat
-
-    @classmethod
-    def of(cls, layout: Layout, by_fit: ndarray, jackknife: ndarray, ranks: ndarray) -> "Variation":
-        cell_of_row = layout.cell[layout.entry_of_row]
-        rows = np.bincount(cell_of_row)[cell_of_row]
-        # Leaving one of n rows out moves a mean n / (n - 1) times as far as that row's own part in it.
-        return cls(layout, by_fit, np.bincount(layout.entry_of_row, jackknife * (rows - 1) / rows), ranks)
-
-    @classmethod
-    def weighted_sum(cls, terms: Sequence[tuple[float, "Variation"]]) -> "Variation":
-        by_fit, changes, ranks = (
-            np.sum([weight * getattr(term, array) for weight, term in terms], axis=0)
-            for array in ("by_fit", "changes", "ranks")
-        )
-        return cls(terms[0][1].layout, by_fit, changes, ranks, sum(weight**2 * term.unseen for weight, term in terms))
 
     @cached_property
     def scores(self) -> ndarray:
@@ -64,6 +56,26 @@ class Variation:
     def folds(self) -> float:
         """Per seed, with a score."""
         return len(self.scores) / self.layout.seeds
+
+    @cached_property
+    def sizes(self) -> ndarray:
+        """Of the groups of subjects that the metric weighs alike, in the folds that have a score."""
+        layout = self.layout
+        sizes = np.bincount(layout.label, np.isfinite(self.by_fit)[layout.fit] & layout.is_counted) / layout.seeds
+        if self.metric.weighs_subjects_alike or not sizes.any():
+            return np.array([layout.subjects])
+        return sizes[sizes > 0]
+
+    @property
+    def worth(self) -> float:
+        """How many subjects the score rests on. In a macro score, the smallest class dominates."""
+        return float(len(self.sizes) ** 2 / (1 / self.sizes).sum())
+
+    @property
+    def freedom(self) -> float:
+        """Welch's degrees of freedom. NaN where a class has one subject, who shows no spread."""
+        sizes = self.sizes
+        return float((1 / sizes).sum() ** 2 / (1 / (sizes**2 * (sizes - 1))).sum()) if sizes.min() > 1 else nan
 
     @cached_property
     def by_seed(self) -> ndarray:
@@ -143,3 +155,17 @@ class Variation:
     def _deviations(self) -> ndarray:
         """By entry: its whole fit's part in its seed's mean."""
         return np.nan_to_num(self.by_fit - self.by_seed[self.layout.seed_of_fit])[self.layout.fit] / self.folds
+
+
+def weighted_sum(terms: Sequence[tuple[float, Variation]]) -> Variation:
+    """The variation of a weighted sum of scores that share a layout."""
+    sums = {
+        array: sum(weight * getattr(term, array) for weight, term in terms) for array in ("by_fit", "changes", "ranks")
+    }
+    in_folds = [(weight, term.in_folds) for weight, term in terms if term.in_folds]
+    return replace(
+        terms[0][1],
+        **sums,
+        in_folds=weighted_sum(in_folds) if len(in_folds) == len(terms) else None,
+        unseen=sum(weight**2 * term.unseen for weight, term in terms),
+    )

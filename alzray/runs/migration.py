@@ -26,9 +26,15 @@ def upgrade_manifest(manifest: Json) -> Json:
     if manifest["format"] < 3:
         manifest.setdefault("baselines_train_on_validation", False)
     task = manifest["task"]
-    task.setdefault("kind", "classification")
+    _upgrade_task(task)
     task["subjects"] = task.get("subjects") or sum(task["classes"].values())
     return manifest
+
+
+def _upgrade_task(task: Json) -> None:
+    """Format 1 has only classification, and does not say what its classes group."""
+    task.setdefault("kind", "classification")
+    task["groups"] = task.get("groups") or {name: [name] for name in task["classes"]}
 
 
 def upgrade_status(status: Json) -> Json:
@@ -58,7 +64,7 @@ def upgrade_model(description: str, weights: bytes) -> tuple[str, bytes]:
     card = json.loads(description)
     if card.get("format") != 1:
         return description, weights
-    card.setdefault("task", {"kind": "classification", "name": "", "classes": card["classes"]})
+    _upgrade_task(card.setdefault("task", {"name": "", "classes": card["classes"]}))
 
     # The logistic encoder's logits did not yet pass by the head.
     recipe = card["model"].get("recipe")

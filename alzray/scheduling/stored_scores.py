@@ -9,7 +9,7 @@ import pandas as pd
 from alzray.config.factorial import MAX_CELLS
 from alzray.evaluation.difference import Difference
 from alzray.evaluation.predictions import Predictions
-from alzray.evaluation.tuning import best_candidate, has_diverged, inner_score, squared_error
+from alzray.evaluation.tuning import best_candidate, inner_score
 from alzray.plan.fits import Fit, Plan
 from alzray.plan.splits import Split
 from alzray.runs.damage import DamagedFileError, read_parquet
@@ -78,11 +78,11 @@ class StoredScores:
         rows = pd.concat([self._rows(inner.key, inner.split) for inner in option.judged_by], ignore_index=True)
         rows = rows[~rows["subject"].astype(object).isin(option.split.held_out)]
         failure = self.run.fit(option.key).failure()
-        if has_diverged(rows, task) or (failure and failure.diverged):
-            return math.nan
         score = inner_score(rows, task, self.plan.counted_classes, self.metric)
+        if score is None or (failure and failure.diverged):
+            return math.nan
         if math.isnan(score):  # as for AUC in sites of one class, and then for every option
-            return -squared_error(rows, task)
+            return -task.squared_error(task.targets(rows), rows[task.columns].to_numpy())
         return score
 
     def _joined(self, parts: Iterable[pd.DataFrame]) -> Predictions:

@@ -13,7 +13,7 @@ from alzray.cohort.label_request import LabelRequest
 from alzray.errors import InputError, suggest
 from alzray.tasks.ensembles import importances
 from alzray.tasks.metrics import METRICS, SMALLEST_CLASS, brier_score, calibration_error, score_fits, small_classes
-from alzray.tasks.task import Calibration, Evidence, Names, Record, Strata, Task, kinds, strata_of
+from alzray.tasks.task import Calibration, Evidence, Names, Strata, Task, kinds, strata_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame, Series
@@ -115,12 +115,6 @@ class Classification(Task):
     def of_classes(cls, classes: Iterable[str], name: str = "") -> Self:
         return cls(name, {label: [label] for label in classes})
 
-    @classmethod
-    def from_record(cls, record: Record) -> Self:
-        if not record.get("groups"):
-            return cls.of_classes(record["classes"], record["name"])
-        return cls(record["name"], record["groups"])
-
     def record(self) -> dict[str, Any]:
         # The classes are listed too, since their order is that of the outputs.
         return super().record() | {"classes": list(self.classes), "groups": self.groups}
@@ -151,11 +145,6 @@ class Classification(Task):
 
     def training_problem(self, strata: set[str]) -> str:
         return "one class alone" if len(strata) < 2 else ""
-
-    def external_problem(self, scored: DataFrame, development: DataFrame) -> str:
-        if scored["label"].nunique() < 2:
-            return f"fewer than two of the classes {', '.join(self.classes)} to score"
-        return ""
 
     def targets(self, rows: DataFrame) -> ndarray:
         index_of = {label: index for index, label in enumerate(self.classes)}
@@ -266,9 +255,8 @@ class Classification(Task):
     score_fits = staticmethod(score_fits)
     squared_error = staticmethod(brier_score)
 
-    @staticmethod
-    def constant_prediction(targets: ndarray, outputs: int) -> ndarray:
-        return np.bincount(targets, minlength=outputs)
+    def constant_prediction(self, targets: ndarray) -> ndarray:
+        return np.bincount(targets, minlength=self.outputs)
 
     @staticmethod
     def class_indices(targets: ndarray) -> ndarray:

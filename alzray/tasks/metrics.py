@@ -16,15 +16,6 @@ def small_classes(sizes: Mapping[str, int]) -> tuple[str, ...]:
     return tuple(name for name, size in sizes.items() if size < SMALLEST_CLASS)
 
 
-def counted_classes(sizes: Sequence[int] | np.ndarray) -> list[int]:
-    """The classes that macro scores average, given the subjects per class of the scored cohort.
-
-    Small classes stay out, unless fewer than two classes would be left.
-    """
-    large = [index for index, size in enumerate(sizes) if size >= SMALLEST_CLASS]
-    return large if len(large) >= 2 else [index for index, size in enumerate(sizes) if size]
-
-
 def score_fits(
     metric: str, fits: np.ndarray, targets: np.ndarray, predictions: np.ndarray, counted: Sequence[int]
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -65,9 +56,17 @@ def quotient(fits: np.ndarray, above: np.ndarray, below: np.ndarray) -> tuple[np
 
 def _auc(fits: np.ndarray, positive: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The chance that a positive outscores a negative of the same fit, a tie counting half."""
-    positives = np.bincount(fits, positive)
-    negatives = np.bincount(fits, ~positive)
-    negatives_below, positives_below = count_below(fits, values, [~positive, positive])
+    level = np.unique_inverse(values).inverse_indices
+    place = np.unique_inverse(fits * len(values) + level).inverse_indices  # rows in order of fit, and then of value
+
+    def count(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How many of these rows each fit has, and how many of them lie below each row of their fit."""
+        tied = np.bincount(place, rows)
+        in_fit = np.bincount(fits, rows)
+        return in_fit, (tied.cumsum() - tied / 2)[place] - (in_fit.cumsum() - in_fit)[fits]
+
+    positives, positives_below = count(positive)
+    negatives, negatives_below = count(~positive)
     scores = ratio(np.bincount(fits, negatives_below * positive), positives * negatives)
     # DeLong's placements: the share of the other class that a row is ranked rightly against.
     placements = np.where(
@@ -77,22 +76,10 @@ def _auc(fits: np.ndarray, positive: np.ndarray, values: np.ndarray) -> tuple[np
     return scores, np.nan_to_num(ratio(placements - scores[fits], peers))
 
 
-def count_below(groups: np.ndarray, values: np.ndarray, masks: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """For each mask and row, how many masked rows of the row's group have a lower value. A tie counts half."""
-    _, level = np.unique(values, return_inverse=True)
-    _, place = np.unique(groups * len(values) + level, return_inverse=True)
-    counts = []
-    for mask in masks:
-        tied = np.bincount(place, mask)
-        per_group = np.bincount(groups, mask)
-        counts.append((tied.cumsum() - tied / 2)[place] - (per_group.cumsum() - per_group)[groups])
-    return counts
-
-
 def confusion(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     """Counts by true class and predicted class."""
-    classes = probabilities.shape[1]
-    return np.bincount(labels * classes + probabilities.argmax(axis=1), minlength=classes**2).reshape(classes, classes)
+    one_hot = np.eye(probabilities.shape[1], dtype=int)
+    return one_hot[labels].T @ one_hot[probabilities.argmax(axis=1)]
 
 
 def brier_score(targets: np.ndarray, predictions: np.ndarray) -> float:

@@ -9,7 +9,6 @@ from alzray.cohort.label_request import LabelRequest
 from alzray.errors import InputError
 from alzray.tasks.classification import Classification
 from alzray.tasks.metrics import SMALLEST_CLASS, small_classes
-from alzray.tasks.task import Record, kind_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame, Series
@@ -36,10 +35,6 @@ class Progression(Classification):
     days: int = 0
 
     @classmethod
-    def within(cls, days: int) -> Self:
-        return cls(f"worse_within_{days}_days", {STABLE: [STABLE], WORSE: [WORSE]}, days=days)
-
-    @classmethod
     def read_setting(cls, setting: Any) -> LabelRequest:
         days = setting[SETTING]
         if type(days) is not int or not 0 < days <= MOST_DAYS:
@@ -47,31 +42,23 @@ class Progression(Classification):
         return cls.request
 
     @classmethod
-    def from_setting(cls, setting: Any, cohort: Cohort, origin: str) -> Self | None:
-        if kind_of(setting) is not cls:
-            return None
+    def from_setting(cls, setting: Any, cohort: Cohort, origin: str) -> Self:
         if cohort.follow_up is None:
             raise InputError(f"{origin}: `{SETTING}` needs later visits, and {cohort.name} has none. Add --cohort.")
-        task = cls.within(setting[SETTING])
+        days = setting[SETTING]
+        task = cls(f"worse_within_{days}_days", {STABLE: [STABLE], WORSE: [WORSE]}, days)
         sizes = task.class_sizes(task.labelled(cohort))
         if small_classes(sizes):
             left_out = "".join(f"; {count} are left out ({why})" for why, count in task.left_out(cohort).items())
             longest = cohort.follow_up["last_day"].max()
             advice = "Choose another number of days."
-            if longest < task.days:
+            if longest < days:
                 advice = f"The last visit is on day {longest:g}. Choose fewer days, or check `visit`."
             raise InputError(
                 f"{origin}: the task {task.name} needs {SMALLEST_CLASS} subjects of each class. In {cohort.name}, "
                 f"{sizes[STABLE]} are stable and {sizes[WORSE]} worse{left_out}. {advice}"
             )
         return task
-
-    @classmethod
-    def from_record(cls, record: Record) -> Self:
-        return cls.within(record["days"])
-
-    def record(self) -> dict[str, Any]:
-        return super().record() | {"days": self.days}
 
     @property
     def description(self) -> str:

@@ -12,7 +12,7 @@ from alzray.cohort.label_request import LabelRequest
 from alzray.errors import InputError, suggest
 from alzray.tasks import regression_metrics
 from alzray.tasks.ensembles import importances
-from alzray.tasks.task import Evidence, Record, Strata, Task, kind_of, strata_of
+from alzray.tasks.task import Evidence, Strata, Task, strata_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -44,7 +44,7 @@ class Regression(Task):
     main_metrics = metrics
     fewest_in_fold = regression_metrics.FEWEST_SUBJECTS
     control_metrics = ("mae", "correlation")
-    constant_baselines = ("training_mean", "training_median")
+    constant_baselines = ("training_mean", "training_median")  # no constant has a lower absolute error than the median
     figures = ("predicted",)
 
     column: str = ""
@@ -60,11 +60,9 @@ class Regression(Task):
         return LabelRequest(column)
 
     @classmethod
-    def from_setting(cls, setting: Any, cohort: Cohort, origin: str) -> Self | None:
+    def from_setting(cls, setting: Any, cohort: Cohort, origin: str) -> Self:
         from alzray.cohort.meanings import feature_called
 
-        if kind_of(setting) is not cls:
-            return None
         column = setting[SETTING]
         target = feature_called(column, cohort.features)
         if not target:
@@ -83,14 +81,6 @@ class Regression(Task):
                 f"same. In {cohort.name}, {len(labels)} have a value, and {labels.nunique()} different ones occur."
             )
         return task
-
-    @classmethod
-    def from_record(cls, record: Record) -> Self:
-        return cls(record["name"], record["column"], record.get("mean", 0), record.get("scale"), unit=record["unit"])
-
-    def record(self) -> dict[str, Any]:
-        record = super().record() | {"column": self.column, "unit": self.unit}
-        return record | {"mean": self.mean, "scale": self.scale} if self.scale else record
 
     @property
     def request(self) -> LabelRequest:
@@ -128,8 +118,6 @@ class Regression(Task):
 
     def external_problem(self, scored: DataFrame, development: DataFrame) -> str:
         labels, trained = scored["label"], development["label"]
-        if labels.nunique() < 2:
-            return f"fewer than two values of {self.description} to score"
         # Another population shifts a target. Only another unit multiplies its size and its spread alike.
         theirs, ours = (np.array([own.abs().mean(), own.std()]) for own in (labels, trained))
         if all(theirs > OTHER_UNIT * ours) or all(ours > OTHER_UNIT * theirs):
@@ -137,7 +125,7 @@ class Regression(Task):
                 f"{self.description} around {labels.mean():.4g}, where the models learn {trained.mean():.4g} ± "
                 f"{trained.std():.2g}: other units, it seems. Convert them in its table"
             )
-        return ""
+        return super().external_problem(scored, development)
 
     def for_training(self, rows: DataFrame) -> Self:
         values = rows["label"].to_numpy(float)
@@ -200,10 +188,6 @@ class Regression(Task):
 
     def predicted_evidence(self, prediction: ndarray) -> int:
         return int(prediction[0] > self.mean)
-
-    def best_constant(self, metric: str) -> str:
-        """No constant has a lower absolute error than the median."""
-        return self.constant_baselines[-1 if metric == "mae" else 0]
 
     score_fits = staticmethod(regression_metrics.score_fits)
     widening_in_folds = staticmethod(regression_metrics.widening_in_folds)

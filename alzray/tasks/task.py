@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -16,7 +16,8 @@ from numpy import ndarray
 from alzray.cohort.label_request import LabelRequest
 from alzray.discovery import classes_in_package
 from alzray.errors import InputError, suggest
-from alzray.tasks.metrics import counted_classes
+from alzray.tasks.metric_info import METRIC_INFO, Metric
+from alzray.tasks.metrics import SMALLEST_CLASS
 
 if TYPE_CHECKING:
     from pandas import DataFrame, Series
@@ -25,11 +26,9 @@ if TYPE_CHECKING:
     from alzray.cohort.cohort import Cohort, Feature
     from alzray.config.recipe import Training
     from alzray.tasks.audit.scores import AuditScores
-    from alzray.tasks.metric_info import Metric
 
 Names = tuple[str, ...]
 Strata = Mapping[str, Names]  # by subject: what folds must balance, the most important first
-Record = Mapping[str, Any]
 
 
 class Calibration(NamedTuple):
@@ -87,7 +86,7 @@ class Task(ABC):
     main_metrics: ClassVar[tuple[Metric, ...]]  # the most telling. The first is the default
     fewest_in_fold: ClassVar[int] = 1  # subjects of each counted group, for a fold to have every score
     control_metrics: ClassVar[tuple[Metric, ...]]  # those that controls are drawn with, beside chance
-    constant_baselines: ClassVar[Names]  # those that read no input
+    constant_baselines: ClassVar[Names]  # those that read no input. The last predicts `constant_prediction`
     # The report's figures and tables that only some tasks have, by file name.
     figures: ClassVar[Names] = ()
     tables: ClassVar[Names] = ()
@@ -98,7 +97,7 @@ class Task(ABC):
     _: KW_ONLY
     unit: str = ""
     notes: Names = field(default=(), compare=False)
-    calibration: Calibration | None = None
+    calibration: Calibration | None = field(default=None, compare=False)
 
     # Its setting and its record
 
@@ -112,17 +111,13 @@ class Task(ABC):
     def from_setting(cls, setting: Any, cohort: Cohort, origin: str) -> Self | None:
         """The task that a sweep file's `task:` asks for, or None if that is of another kind.
 
+        A kind that declares `keys` is asked only for those.
         Raises InputError, starting with `origin`, if the cohort cannot serve it.
         """
 
-    @classmethod
-    @abstractmethod
-    def from_record(cls, record: Record) -> Self:
-        """The reverse of `record`."""
-
     def record(self) -> dict[str, Any]:
-        """All that defines it, as JSON values. But for the name, they are part of every fit's key."""
-        return {"kind": self.kind, "name": self.name}
+        """Its kind and the fields that define it, as JSON values. But for the name, they are in every fit's key."""
+        return {"kind": self.kind} | {one.name: getattr(self, one.name) for one in fields(self) if one.compare}
 
     @property
     def request(self) -> LabelRequest:
@@ -166,9 +161,9 @@ class Task(ABC):
         """Why a training set with these first strata will not do, to follow "would train on". Empty if it will."""
         return ""
 
-    @abstractmethod
     def external_problem(self, scored: DataFrame, development: DataFrame) -> str:
         """Why an external cohort's subjects cannot be scored, to follow "COHORT has". Empty if they can."""
+        return "fewer than two different labels to score" if scored["label"].nunique() < 2 else ""
 
     @property
     def classes(self) -> Names:
@@ -288,8 +283,13 @@ class Task(ABC):
         return np.zeros(len(targets), int)
 
     def counted_groups(self, subjects: DataFrame) -> list[int]:
-        """Those of `class_indices` that macro scores average, given a row for each scored subject."""
-        return counted_classes(np.bincount(self.class_indices(self.targets(subjects))))
+        """Those of `class_indices` that macro scores average, given a row for each scored subject.
+
+        Small classes stay out, unless fewer than two would be left.
+        """
+        sizes = np.bincount(self.class_indices(self.targets(subjects)))
+        large = np.flatnonzero(sizes >= SMALLEST_CLASS)
+        return list(large if len(large) >= 2 else sizes.nonzero()[0])
 
     @staticmethod
     def apart_from_labels(targets: ndarray, predictions: ndarray) -> ndarray:
@@ -301,8 +301,7 @@ class Task(ABC):
         """A factor for the standard error of a cross-validated score, where the jackknife is known to fall short."""
         return 1.0
 
-    @staticmethod
-    def constant_prediction(targets: ndarray, outputs: int) -> ndarray:
+    def constant_prediction(self, targets: ndarray) -> ndarray:
         """The row of predictions that errs least on these targets: their median, or their majority class."""
         return np.median(targets, keepdims=True)
 
@@ -318,8 +317,8 @@ class Task(ABC):
         return to_numeric(labels, errors="coerce").astype(float).where(np.isfinite)
 
     def best_constant(self, metric: Metric) -> str:
-        """The baseline that shows what a model scores by learning nothing."""
-        return self.constant_baselines[0]
+        """The baseline that shows what a model scores by learning nothing: the last, if the metric leans on that."""
+        return self.constant_baselines[-1 if METRIC_INFO[metric].leans_on_constant else 0]
 
 
 def strata_of(columns: DataFrame) -> Strata:
@@ -348,15 +347,16 @@ def label_request(setting: Any) -> LabelRequest:
 
 def make_task(setting: Any, cohort: Cohort, origin: str) -> Task:
     """The task that a sweep file names."""
-    for kind in (kind_of(setting), *kinds().values()):
+    for kind in (kind_of(setting), *(kind for kind in kinds().values() if "keys" not in vars(kind))):
         if task := kind.from_setting(setting, cohort, origin):
             return task
     names = dict.fromkeys(name for kind in kinds().values() for name in kind.names)
     raise InputError(f"{origin}: unknown task {setting!r}. {suggest(str(setting), names)}")
 
 
-def load_task(record: Record) -> Task:
+def load_task(record: Mapping[str, Any]) -> Task:
     """The task of a run folder or of a saved model."""
-    if record["kind"] not in kinds():
+    kind = kinds().get(record["kind"])
+    if not kind:
         raise InputError(f"This alzray has no task of the kind {record['kind']!r}. Upgrade alzray.")
-    return kinds()[record["kind"]].from_record(record)
+    return kind(**{one.name: record[one.name] for one in fields(kind) if one.name in record})

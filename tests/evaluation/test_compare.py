@@ -140,7 +140,7 @@ def test_order_types_and_other_columns_change_nothing():
     [
         (lambda rows: rows.drop(columns="fold"), "lack the column 'fold'"),
         (lambda rows: rows.drop(columns="p_NC"), "for each class"),
-        (lambda rows: rows.replace({"variant": {"a": "aa"}}), "no variant 'a'. Did you mean 'aa'"),
+        (lambda rows: rows.replace({"variant": {"a": "aa"}}), "no variant 'a' in the split 'cv'. Did you mean 'aa'"),
         (lambda rows: rows.assign(split="test"), "no split 'cv'"),
         (lambda rows: rows.drop(index=3), "no prediction to pair with: variant b, seed 0, subject cv3"),
         (lambda rows: pd.concat([rows, rows[:1]]), "scored twice"),

@@ -11,6 +11,7 @@ from alzray.evaluation.intervals import holm
 from alzray.evaluation.predictions import Predictions
 from alzray.evaluation.scores import scores_frame
 from alzray.evaluation.training_state import CUT_SHORT, DID_NOT_TRAIN
+from alzray.tasks.classification import Classification
 
 FUSED = Arm("model", True, ["Age", "MMSE"], True, False, None)
 SKILLS = {"full": 2, "twin": 2, "poor": 0.2, "clinical_only": 0.5}
@@ -25,7 +26,9 @@ def predictions(skills=SKILLS):
     found = {}
     for name, skill in skills.items():
         ill = 1 / (1 + np.exp(-generator.normal(skill * (labels - 0.5))))
-        found[name, "cv"] = Predictions(rows, 0 * rows, rows // 30, labels, np.c_[1 - ill, ill], [0, 1], True)
+        found[name, "cv"] = Predictions(
+            Classification.of_classes("01"), rows, 0 * rows, rows // 30, labels, np.c_[1 - ill, ill], [0, 1], True
+        )
     return found
 
 

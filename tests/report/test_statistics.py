@@ -3,13 +3,15 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import metrics as sk
 
-from alzray.evaluation.intervals import Estimate, bounded_interval, clopper_pearson, holm, plain_t
+from alzray.evaluation.intervals import Estimate, bounded_interval, holm, plain_t
 from alzray.evaluation.predictions import Predictions
 from alzray.report.figures.predictions import mean_roc, reliability
-from alzray.tasks.metrics import METRICS, brier_score, calibration_error, counted_classes, score_fits
+from alzray.tasks.classification import Classification
+from alzray.tasks.metrics import METRICS, brier_score, calibration_error, score_fits
 
 ROOT = Path(__file__).parents[2]
 
@@ -21,11 +23,24 @@ def sample(seed, classes=3, size=60):
     return labels, (generator.dirichlet(np.ones(classes), size) + 0.3 * np.eye(classes)[labels]).round(1)
 
 
+def task_of(probabilities):
+    return Classification.of_classes(map(str, range(probabilities.shape[1])))
+
+
 def held_out(labels, probabilities, subjects=None):
     """Two seeds that agree."""
     subjects = np.arange(len(labels)) if subjects is None else subjects
     seeds, twice = np.repeat([0, 1], len(labels)), np.tile(np.arange(len(labels)), 2)
-    return Predictions(subjects[twice], seeds, 0 * seeds, labels[twice], probabilities[twice], np.unique(labels), False)
+    return Predictions(
+        task_of(probabilities),
+        subjects[twice],
+        seeds,
+        0 * seeds,
+        labels[twice],
+        probabilities[twice],
+        np.unique(labels),
+        False,
+    )
 
 
 def scikit_learn(labels, probabilities, counted):
@@ -63,8 +78,9 @@ def test_a_score_that_the_subjects_cannot_give_is_nan():
 
 
 def test_a_macro_score_is_never_of_one_class_alone():
-    assert counted_classes([40, 2, 5]) == [0, 2]
-    assert counted_classes([40, 0, 4]) == [0, 2]
+    for sizes in ([40, 2, 5], [40, 0, 4]):
+        subjects = pd.DataFrame({"label": np.repeat(list("abc"), sizes)})
+        assert Classification.of_classes("abc").counted_groups(subjects) == [0, 2]
 
 
 def test_calibration_figures():
@@ -85,7 +101,7 @@ def test_holm():
 
 
 def test_clopper_pearson():
-    assert clopper_pearson(39, 40) == pytest.approx((0.868, 0.999), abs=5e-4)
+    assert bounded_interval(Estimate(39 / 40, 0, 39), subjects=40) == pytest.approx((0.868, 0.999), abs=5e-4)
 
 
 def test_a_perfect_score_still_has_an_interval():
@@ -100,7 +116,9 @@ def test_one_subject_a_fold_is_not_certainty():
     labels, folds = np.arange(200) % 2, np.arange(200) // 40
     right = np.eye(2)[labels]
     once_wrong = np.where(np.arange(200)[:, None] % 40 == 0, 1 - right, right)
-    one, other = (Predictions(np.arange(200), 0 * folds, folds, labels, p, [0, 1], True) for p in (right, once_wrong))
+    one, other = (
+        Predictions(task_of(p), np.arange(200), 0 * folds, folds, labels, p, [0, 1], True) for p in (right, once_wrong)
+    )
     assert one.minus(other, "accuracy").p > 0.05
     assert one.minus(one, "accuracy").p == 1
 
@@ -109,7 +127,8 @@ def test_folds_that_agree_by_luck_do_not_shrink_the_interval():
     (labels, one), (_, other) = sample(0, size=100), sample(1, size=100)
     rows = np.arange(200)
     one, other = (
-        Predictions(rows, 0 * rows, rows // 100, np.tile(labels, 2), np.r_[p, p], [0, 1, 2], True) for p in (one, other)
+        Predictions(task_of(p), rows, 0 * rows, rows // 100, np.tile(labels, 2), np.r_[p, p], [0, 1, 2], True)
+        for p in (one, other)
     )
     assert one.minus(other, "auc").margin > 0.05
     assert 0.1 < np.diff(one.interval("auc")) < 0.25
@@ -142,7 +161,9 @@ def test_the_package_and_its_metrics_import_little():
 
 def test_a_fold_without_a_class_does_not_flatter_the_majority():
     labels, folds = np.array([0, 1, 0, 1, 0, 0]), np.array([0, 0, 1, 1, 2, 2])
-    majority = Predictions(np.arange(6), 0 * folds, folds, labels, np.tile([1.0, 0], (6, 1)), [0, 1], True)
+    majority = Predictions(
+        Classification.of_classes("01"), np.arange(6), 0 * folds, folds, labels, np.tile([1.0, 0], (6, 1)), [0, 1], True
+    )
     assert majority.mean("balanced_accuracy") == 0.5
     assert majority.mean("accuracy") == pytest.approx(2 / 3)
 

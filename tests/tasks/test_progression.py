@@ -31,7 +31,7 @@ from alzray.plan.audit import audit
 from alzray.tasks.progression import HAS_DEMENTIA, NOT_FOLLOWED, TOO_BRIEF, UNKNOWN_WHEN, Progression
 from alzray.tasks.task import label_request
 
-TASK = Progression.within(730)
+TASK = Progression("worse_within_730_days", {"stable": ["stable"], "worse": ["worse"]}, 730)
 # Each subject's CDR by day, and what follows from it.
 COURSES = [
     ({0: 0, 90: 0, 365: 0, 800: 0}, "stable"),
