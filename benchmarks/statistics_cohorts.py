@@ -11,7 +11,6 @@ from scipy.special import expit, softmax
 from scipy.stats import rankdata
 
 from alzray.evaluation.tuning import best_candidate
-from alzray.plan.splits import ring
 
 INFORMATIVE = 3
 STRENGTHS = np.array([1, 1, 0.5])
@@ -119,7 +118,7 @@ def run_tuned_seed(scenario, development, held_out, generator):
     """As `run_seed`, where each fit takes the candidate that its inner fits score best."""
     folds = deal(scenario, development, generator)
     inner = {fold: [] for fold in range(scenario.folds)}  # the scores that never saw that fold
-    for pair in ring(scenario.folds):
+    for pair in [(fold, (fold + 1) % scenario.folds) for fold in range(scenario.folds)]:
         predicted = predict_candidates(scenario, development, ~np.isin(folds, pair), development.views)
         for scored, served in (pair, pair[::-1]):
             inner[served].append(auc(predicted[..., folds == scored], development.labels[folds == scored]))

@@ -8,13 +8,12 @@ from dataclasses import dataclass
 from itertools import combinations, product
 from typing import Any
 
-from alzray.config.layers import TUNE, Layer, merged, read_layer
+from alzray.config.layers import Layer, listed_values, merged, read_layer
 from alzray.config.recipe import without_folder
 from alzray.errors import InputError, suggest
 from alzray.yamlfile import Settings
 
 MAX_CELLS = 256
-EXAMPLE = "as in `factors: {model.cbam: [false, true]}`"
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,13 @@ class Factorial(Settings):
 
 def with_cells(written: Layer) -> tuple[Layer, Factorial | None]:
     """Returns the sweep as if its file listed each combination under `variants`, and the design."""
-    factors = _read_factors(written)
+    factors = {}
+    texts = {}
+    for setting, levels, origin in listed_values(written, "factors", fewest=2):
+        factors[setting] = levels
+        texts[setting] = tuple(map(_text, levels))
+        if len(set(map(_in_a_name, texts[setting]))) < len(levels):
+            raise InputError(f"{origin}: two levels of {setting} are the same, or read alike. Give each once.")
     if not factors:
         return written, None
     count = math.prod(map(len, factors.values()))
@@ -81,11 +86,11 @@ def with_cells(written: Layer) -> tuple[Layer, Factorial | None]:
         )
     short_names = [_short(setting, factors) for setting in factors]
     cells = {}
-    for levels in product(*factors.values()):
-        words = list(zip(short_names, map(_text, levels), strict=True))
+    for combination in product(*factors.values()):
+        words = list(zip(short_names, map(_text, combination), strict=True))
         name = "-".join(_in_a_name(f"{setting}_{level}") for setting, level in words)
         label = ", ".join(f"{setting}: {level}" for setting, level in words)
-        cells[name] = {"label": label, **dict(zip(factors, levels, strict=True))}
+        cells[name] = {"label": label, **dict(zip(factors, combination, strict=True))}
 
     variants = written.below("variants")
     for name in variants.names:
@@ -97,28 +102,8 @@ def with_cells(written: Layer) -> tuple[Layer, Factorial | None]:
         if name not in cells and not others and name.startswith(_in_a_name(f"{short_names[0]}_")):
             raise InputError(f"{own.where([])}: {name!r} is no combination of the factors. {suggest(name, cells)}")
     layer = read_layer({"variants": cells}, lambda place: written.where(["factors", *str(place[2]).split(".")]))
-    texts = {setting: tuple(map(_text, levels)) for setting, levels in factors.items()}
     # The file comes first for its variants' order, and last for its labels.
     return merged(written, layer, written), Factorial(levels=texts, cells=tuple(cells))
-
-
-def _read_factors(written: Layer) -> dict[str, list[Any]]:
-    """Returns the levels of each dotted setting. `null` removes an inherited factor."""
-    if written.flat.get("factors"):
-        raise InputError(f"{written.where(['factors'])}: give each factor its levels, {EXAMPLE}.")
-    factors = {}
-    for keys, (levels, origin) in written.below("factors").items():
-        setting = ".".join(keys)
-        if levels is None:
-            continue
-        if len(keys) < 2 or keys[0] in ("control", "quick", "label", TUNE):
-            raise InputError(f"{origin}: {setting!r} cannot be a factor. Name a variant's setting, {EXAMPLE}.")
-        if not isinstance(levels, list) or len(levels) < 2:
-            raise InputError(f"{origin}: the factor {setting} needs a list of two levels or more, {EXAMPLE}.")
-        if len({_in_a_name(_text(level)) for level in levels}) < len(levels):
-            raise InputError(f"{origin}: two levels of {setting} are the same, or read alike. Give each once.")
-        factors[setting] = levels
-    return factors
 
 
 def _short(setting: str, factors: Mapping[str, object]) -> str:

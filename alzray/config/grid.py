@@ -4,12 +4,11 @@ import math
 from collections.abc import Callable, Collection
 from typing import Any
 
-from alzray.config.layers import TUNE, Layer
+from alzray.config.layers import TUNE, Layer, listed_values
 from alzray.config.recipe import Recipe
 from alzray.errors import InputError
 
 MAX_CANDIDATES = 100
-EXAMPLE = "as in `tune: {training.lr: [1e-4, 3e-4, 1e-3]}`"
 
 Values = dict[str, Any]  # one for each dotted setting
 Grid = dict[str, list[Any]]
@@ -17,17 +16,10 @@ Grid = dict[str, list[Any]]
 
 def read_grid(layer: Layer, recipe: Recipe, searched: Collection[str], check: Callable[[Values, str], object]) -> Grid:
     """A variant's grid, without the settings that a search chooses. `check` refuses a value, naming its origin."""
-    if layer.flat.get(TUNE):
-        raise InputError(f"{layer.where([TUNE])}: give each tuned setting its values, {EXAMPLE}.")
     grid = {}
-    for keys, (values, origin) in layer.below(TUNE).items():
-        setting = ".".join(keys)
-        if len(keys) < 2 or keys[0] == "control":
-            raise InputError(f"{origin}: {setting!r} cannot be tuned. Name a variant's setting, {EXAMPLE}.")
-        if values is None or setting in searched:
+    for setting, values, origin in listed_values(layer, TUNE, fewest=1):
+        if setting in searched:
             continue
-        if not isinstance(values, list) or not values:
-            raise InputError(f"{origin}: {setting} needs a list of values to choose from, {EXAMPLE}.")
         grid[setting] = values
         if size_of(grid) > MAX_CANDIDATES:
             raise InputError(f"{origin}: the grid has over {MAX_CANDIDATES} candidates. Use fewer values.")

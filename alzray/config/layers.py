@@ -111,6 +111,22 @@ def overridden(lower: Layer, upper: Layer) -> Layer:
     return merged(kept, upper)
 
 
+def listed_values(layer: Layer, key: str, fewest: int) -> Iterator[tuple[str, list[Any], str]]:
+    """Yields each dotted setting of `tune` or `factors`, its values and their origin. `null` removes a setting."""
+    example = f"as in `{key}: {{training.lr: [1e-4, 3e-4, 1e-3]}}`"
+    if layer.flat.get(key):
+        raise InputError(f"{layer.where([key])}: give each setting of `{key}` its values, {example}.")
+    for keys, (values, origin) in layer.below(key).items():
+        setting = dotted(keys)
+        if values is None:
+            continue
+        if len(keys) < 2 or keys[0] in ("control", "quick", "label", TUNE):
+            raise InputError(f"{origin}: {setting!r} cannot stand in `{key}`. Name a variant's setting, {example}.")
+        if not isinstance(values, list) or len(values) < fewest:
+            raise InputError(f"{origin}: {setting} needs a list of {fewest} or more values, {example}.")
+        yield setting, values, origin
+
+
 def is_section(keys: Keys) -> bool:
     """Whether these keys name a variant or a `quick` section, which may be written without any value."""
     return keys == ("quick",) or (keys[0] == "variants" and keys[2:] in ((), ("quick",)))

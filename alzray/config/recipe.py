@@ -317,18 +317,6 @@ class Recipe(Settings):
         return self
 
     @model_validator(mode="after")
-    def _crop_suits_input(self) -> Self:
-        crop = self.image.crop
-        if not crop or not self.uses_images:
-            return self
-        is_for_volumes = crop == HIPPOCAMPI or len(crop) == 6
-        if self.uses_volumes and not is_for_volumes:
-            raise ValueError("this `image.crop` is a slice's. Give a volume six edges, `hippocampi` or `null`.")
-        if is_for_volumes and not self.uses_volumes:
-            raise ValueError("this `image.crop` is a volume's. Give a slice four fractions, or `null`.")
-        return self
-
-    @model_validator(mode="after")
     def _estimator_drops_network_settings(self) -> Self:
         """It may inherit them from a sweep of networks. They are reset here, so that no other code has to ask."""
         if not self.model.estimator:
@@ -349,6 +337,12 @@ class Recipe(Settings):
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
+        crop = self.image.crop
+        if crop and self.uses_images and self.uses_volumes != (crop == HIPPOCAMPI or len(crop) == 6):
+            raise ValueError(
+                f"this `image.crop` does not suit a {self.image.input}. Give slices four fractions, a volume six "
+                "edges or `hippocampi`, or either `null`."
+            )
         encoder = self.clinical.encoder
         if self.model.fusion == "mgca" and encoder not in ("tokens", "text"):
             raise ValueError(
@@ -395,21 +389,21 @@ class Recipe(Settings):
         """Every setting, by its dotted name."""
         return _flattened(self.model_dump(mode="json"))
 
-    def effective(self) -> dict[str, dict[str, Any]]:
+    def effective(self) -> dict[str, Any]:
         """The settings that can change the result. Variants that agree on these are one model, trained once."""
         settings = self._applying({"model.weights": False, "clinical.text_model": False})  # a key has their content
-        if (settings["training"].get("patience") or 0) >= self.training.epochs:
-            settings["training"]["patience"] = None  # it never runs out
+        if (settings.get("training.patience") or 0) >= self.training.epochs:
+            settings["training.patience"] = None  # it never runs out
         return settings
 
     def in_use(self) -> dict[str, Any]:
         """The settings that reach the model, by dotted name, for a reader."""
         has_backbone = not self.model.network and self.model.backbone not in ("none", "voxels")
         applies = {"model.weights": has_backbone, "model.freeze": has_backbone, "model.fusion": self.uses_images}
-        return _flattened(self._applying(applies))
+        return self._applying(applies)
 
-    def _applying(self, exceptions: dict[str, bool]) -> dict[str, dict[str, Any]]:
-        """By section, the settings that have an effect, given the others. `exceptions` overrule that for some."""
+    def _applying(self, exceptions: dict[str, bool]) -> dict[str, Any]:
+        """By dotted name, the settings that have an effect, given the others. `exceptions` overrule that for some."""
         model = self.model
         encoder = self.clinical.encoder
         is_stock = not model.network
@@ -435,11 +429,8 @@ class Recipe(Settings):
             "augmentation.views": is_stock and model.freeze,
         }
         idle = NOT_IN_A_KEY | {name for name, holds in (applies | exceptions).items() if not holds}
-        settings = self.model_dump(mode="json", include=ESTIMATOR_SETTINGS if model.estimator else None)
-        return {
-            section: {name: value for name, value in own.items() if idle.isdisjoint({section, f"{section}.{name}"})}
-            for section, own in settings.items()
-        }
+        settings = _flattened(self.model_dump(mode="json", include=ESTIMATOR_SETTINGS if model.estimator else None))
+        return {name: value for name, value in settings.items() if idle.isdisjoint({name, name.partition(".")[0]})}
 
 
 def _flattened(sections: dict[str, dict[str, Any]]) -> dict[str, Any]:

@@ -9,19 +9,17 @@ from pydantic import Field, field_validator, model_validator
 
 from alzray.config.factorial import Factorial
 from alzray.config.recipe import Count, Recipe
-from alzray.config.task_setting import TaskSetting
 from alzray.tasks.metric_info import Metric as Metric
-from alzray.tasks.task import kinds
+from alzray.tasks.task import kinds, label_request
 from alzray.yamlfile import Names, Settings
 
-CONSTANT_BASELINES = dict.fromkeys(name for kind in kinds().values() for name in kind.constant_baselines)
-BASELINES = (*CONSTANT_BASELINES, "age_only", "clinical_only", "clinical_volumes")
 SHUFFLED_IMAGES = "shuffled_images"
 WITHOUT_IMAGES = "without_images"
-AUTOMATIC_ROWS = (*BASELINES, SHUFFLED_IMAGES, WITHOUT_IMAGES)
+CLINICAL_BASELINES = ("clinical_only", "clinical_volumes")
+ROWS_OF_EVERY_TASK = ("age_only", *CLINICAL_BASELINES, SHUFFLED_IMAGES, WITHOUT_IMAGES)
+AUTOMATIC_ROWS = (*{name: None for kind in kinds().values() for name in kind.constant_baselines}, *ROWS_OF_EVERY_TASK)
 FIRST_SEEDS = 3  # with `evaluation.seeds: auto`
 MOST_SEEDS = 10
-CLINICAL_BASELINES = ("clinical_only", "clinical_volumes")
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
 Protocol = Literal["strict", "paper"]
 
@@ -166,7 +164,7 @@ class SweepSettings(Settings):
 
     cohort: str | None = None
     """A cohort file or its folder, relative to the sweep file."""
-    task: TaskSetting = "three_class"
+    task: str | dict[str, Any] = "three_class"
     """`three_class`, `nc_vs_ad`, `nc_vs_impaired`, `four_stage`, or a grouping such as `{well: [NC], ill: [AD]}`.
 
     For [regression and progression](tasks.md), `{predict: COLUMN}` or `{worsens_within_days: N}`.
@@ -185,6 +183,12 @@ class SweepSettings(Settings):
     search: Search | None = None
     external: External = External()
     synthetic: Synthetic = Synthetic()
+
+    @field_validator("task", mode="before")
+    @classmethod
+    def _well_formed(cls, task: Any) -> Any:
+        label_request(task)  # each kind of task checks its own form
+        return task
 
 
 class Searched(Settings):

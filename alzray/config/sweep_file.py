@@ -14,10 +14,10 @@ from alzray.config.factorial import Factorial, with_cells
 from alzray.config.grid import Values, read_grid
 from alzray.config.layers import TUNE, Entry, Layer, is_section, layer_from, merged, overridden, read_layer
 from alzray.config.recipe import RANDOM, Recipe
-from alzray.config.sweep import AUTOMATIC_ROWS, FIRST_SEEDS, Searched, Sweep, SweepSettings, Variant
-from alzray.config.task_setting import defaults_for
+from alzray.config.sweep import AUTOMATIC_ROWS, FIRST_SEEDS, ROWS_OF_EVERY_TASK, Searched, Sweep, SweepSettings, Variant
 from alzray.digest import digest
 from alzray.errors import InputError, suggest
+from alzray.tasks.task import kind_of
 from alzray.yamlfile import YamlFile, parse_yaml, read_yaml
 
 MAX_VARIANTS = 1000
@@ -52,7 +52,8 @@ def read_sweep(
     for keys, (value, origin) in written.items():
         if is_section(keys) and value != {}:
             raise InputError(f"{origin}: {'.'.join(keys)} is {value!r}. Give it lines of `key: value`.")
-    defaults = defaults_for(written.only("task").nested().get("task"))
+    kind = kind_of(written.only("task").nested().get("task"))
+    defaults = {"evaluation.metric": kind.main_metrics[0], "training.loss": kind.losses[0]}
     written, factorial = with_cells(merged(layer_from(str(path), defaults), written))
     names = written.below("variants").names or ["model"]
     if len(names) > MAX_VARIANTS:
@@ -290,7 +291,8 @@ def _sweep_settings(
     """Returns the settings of the whole sweep, with the names in them checked, and whether seeds are automatic."""
     controls = [name for name in variants if variants[name].recipe.is_control]
     layer = written
-    if not written.below("tables"):
+    tables = written.below("tables").names
+    if not tables:
         rows = [name for name in variants if name not in controls] or ["majority"]
         layer = merged(
             layer_from("", {"tables.results": {"title": "Results", "rows": rows, "against": rows[0]}}), layer
@@ -300,6 +302,17 @@ def _sweep_settings(
         layer = merged(layer, layer_from("", {SEEDS: list(range(FIRST_SEEDS))}))
     settings = layer.validated(SweepSettings)
 
+    kind = kind_of(settings.task)
+    if settings.evaluation.metric not in kind.metrics:
+        raise InputError(
+            f"{layer.where(['evaluation', 'metric'])}: evaluation.metric is {settings.evaluation.metric}, which a "
+            f"{kind.kind} lacks. Choose from: {', '.join(kind.metrics)}."
+        )
+    if settings.protocol not in kind.protocols:
+        raise InputError(
+            f"{layer.where(['protocol'])}: `protocol: paper` repeats the leaks of papers that predict a diagnosis, "
+            f"and would give a {kind.kind} its own label. Remove it."
+        )
     search = settings.search
     if factorial and search and search.variant in factorial.cells:
         raise InputError(
@@ -311,8 +324,9 @@ def _sweep_settings(
             f"{written.where(['evaluation', 'seeds'])}: `auto` goes by the luck of training, which the test of "
             "`protocol: paper` cannot tell. List the seeds, such as [0, 1, 2]."
         )
-    known = [*variants, *AUTOMATIC_ROWS]
-    for name, table in settings.tables.items():
+    known = [*variants, *kind.constant_baselines, *ROWS_OF_EVERY_TASK]
+    for name in tables:
+        table = settings.tables[name]
         where = layer.where(["tables", name, "rows"])
         if not re.fullmatch(r"\w[\w-]*", name):
             raise InputError(f"{where}: {name!r} cannot name a table's files. Use letters, digits, _ and -.")

@@ -1,7 +1,7 @@
 """How a score, or a difference of two, varies between subjects, fits and seeds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from math import nan
 
@@ -159,13 +159,18 @@ class Variation:
 
 def weighted_sum(terms: Sequence[tuple[float, Variation]]) -> Variation:
     """The variation of a weighted sum of scores that share a layout."""
-    sums = {
-        array: sum(weight * getattr(term, array) for weight, term in terms) for array in ("by_fit", "changes", "ranks")
-    }
+    by_fit, changes, ranks = (
+        np.sum([weight * getattr(term, array) for weight, term in terms], axis=0)
+        for array in ("by_fit", "changes", "ranks")
+    )
     in_folds = [(weight, term.in_folds) for weight, term in terms if term.in_folds]
-    return replace(
-        terms[0][1],
-        **sums,
-        in_folds=weighted_sum(in_folds) if len(in_folds) == len(terms) else None,
-        unseen=sum(weight**2 * term.unseen for weight, term in terms),
+    first = terms[0][1]
+    return Variation(
+        first.metric,
+        first.layout,
+        by_fit,
+        changes,
+        ranks,
+        weighted_sum(in_folds) if len(in_folds) == len(terms) else None,
+        sum(weight**2 * term.unseen for weight, term in terms),
     )

@@ -10,7 +10,7 @@ import pandas as pd
 
 from alzray.cohort.cohort import Cohort, Feature
 from alzray.config.recipe import Recipe
-from alzray.config.sweep import FIRST_SEEDS, MOST_SEEDS, Evaluation, Protocol, Sweep
+from alzray.config.sweep import FIRST_SEEDS, MOST_SEEDS, Protocol, Sweep
 from alzray.digest import digest
 from alzray.errors import InputError, naming
 from alzray.plan.code import code_digest, modules_of
@@ -26,7 +26,7 @@ from alzray.plan.splits import (
     splits_table,
     with_fewer_subjects,
 )
-from alzray.plan.suitability import check_folds_suit, check_recipe_suits, check_sweep_suits
+from alzray.plan.suitability import check_folds_suit, check_recipe_suits
 from alzray.tasks.audit.scores import AuditScores
 from alzray.tasks.task import make_task
 
@@ -44,7 +44,6 @@ class Fit:
     features: Features
     split: Split
     protocol: Protocol
-    evaluation: Evaluation
     key_parts: Mapping[str, str] = field(hash=False)
     after: tuple[str, ...] = ()  # a refit takes its number of epochs and its calibration from these fits
     candidate: int | None = None  # its place among a tuned variant's candidates
@@ -60,10 +59,7 @@ class Fit:
     def key(self) -> str:
         if self.options:
             return digest([fit.key for option in self.options for fit in (option, *option.judged_by)])
-        parts: list[object] = [self.configuration, self.split.fingerprint, self.after]
-        if self.recipe and self.recipe.control.split_slices:  # it ignores the split's roles, and draws its own
-            parts += [self.evaluation.folds, self.evaluation.stop_fraction]
-        return digest(parts)
+        return digest(self.configuration, self.split.fingerprint, self.after)
 
     @property
     def workers(self) -> int:
@@ -89,7 +85,6 @@ class Plan:
         self.sweep = sweep
         self.evaluation = evaluation = sweep.settings.evaluation
         self.task = task = make_task(sweep.settings.task, cohort, str(sweep.path))
-        check_sweep_suits(sweep, task)
         features = tuple(replace(one, defines_label=task.gives_label_away(one)) for one in cohort.features)
         if features != cohort.features:
             cohort = replace(cohort, features=features)
@@ -149,6 +144,8 @@ class Plan:
         check_recipe_suits(recipe, self.task)
         features = self.features(recipe) if recipe.uses_clinical else ()
         parts = {"settings": digest(recipe.effective()), **fingerprints}
+        if recipe.control.split_slices:  # it ignores the split's roles, and draws its own
+            parts["folds of slices"] = digest(self.evaluation.folds, self.evaluation.stop_fraction)
         if recipe.uses_images:
             volumes = self.cohort.volumes
             if recipe.uses_volumes and volumes:  # a cohort that lacks them is refused as the model is tried out
@@ -208,7 +205,7 @@ class Plan:
         }
         if features:
             parts["clinical values"] = digest(*map(self._values_digest, features))
-        return Fit(variant, recipe, features, self.splits[0], protocol, self.evaluation, parts)
+        return Fit(variant, recipe, features, self.splits[0], protocol, parts)
 
     def _digest_of_values(self, feature: Feature) -> str:
         values = values_for((feature,), self.cohort).loc[self.scans.index, feature.name]

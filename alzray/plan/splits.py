@@ -49,10 +49,11 @@ class EarlierSplits:
     in_test: Mapping[str, bool]
     splits: pd.DataFrame  # as `splits_table` gives them
 
-    def roles(self, seed: int, kind: str, fold: int) -> dict[str, str]:
-        """Each subject's role in one split, if that had a validation set."""
-        rows = self.splits.query("seed == @seed and split == @kind and fold == @fold")
-        return dict(rows[["subject", "role"]].values) if "stop" in set(rows["role"]) else {}
+    @cached_property
+    def roles(self) -> dict[object, dict[str, str]]:
+        """By seed, kind and fold, each subject's role in the splits that had a validation set."""
+        splits = self.splits.groupby(["seed", "split", "fold"])
+        return {place: dict(rows[["subject", "role"]].values) for place, rows in splits if "stop" in set(rows["role"])}
 
     def folds(self, seed: int, count: int) -> dict[str, int]:
         """The fold in which each subject was held out, of `count` folds."""
@@ -111,9 +112,8 @@ def draw_splits(
         )
 
     def split(seed: int, kind: SplitKind, fold: int, held_out: Set[str], validates: bool) -> Split:
-        drawn = _split(seed, kind, fold, strata.keys(), held_out)
-        if validates:
-            drawn = _with_validation(drawn, strata, evaluation, "stop", earlier.roles(seed, kind, fold))
+        stop_fraction = evaluation.stop_fraction if validates else 0
+        drawn = _split(seed, kind, fold, strata, held_out, stop_fraction, earlier.roles.get((seed, kind, fold), {}))
         problem = task.training_problem({strata[subject][0] for subject in drawn.train})
         if problem:
             raise InputError(f"Fold {fold} would train on {problem}. Use more subjects, or other folds.")
@@ -133,25 +133,20 @@ def draw_splits(
             yield split(seed, "test", 0, test, evaluation.folds == 1)
 
 
-def ring(folds: int) -> list[tuple[int, int]]:
-    """The two folds that each inner fit leaves out. Its score on one of them serves the other's choice."""
-    return [(fold, (fold + 1) % folds) for fold in range(folds)]
-
-
 def inner_splits(strata: Strata, evaluation: Evaluation, splits: Sequence[Split]) -> list[Split]:
-    """For one seed's splits, those of nested cross-validation."""
-    folds = splits[: evaluation.folds]
+    """For one seed's splits, those of nested cross-validation.
+
+    The folds stand in a ring, and an inner fit leaves out two neighbours. Its score on one serves the other's choice.
+    """
     inner = []
-    for fold, following in ring(len(folds)):
-        outer = folds[fold]
-        if len(folds) >= FEWEST_IN_A_RING:
-            subjects, held_out = set(strata), {*outer.held_out, *folds[following].held_out}
+    for outer in splits[: evaluation.folds]:
+        if evaluation.folds >= FEWEST_IN_A_RING:
+            following = splits[(outer.fold + 1) % evaluation.folds]
+            subjects, held_out = strata, {*outer.held_out, *following.held_out}
         else:
-            subjects = outer.seen
-            held_out = _share(subjects, strata, INNER_FRACTION, f"inner {outer.seed} {fold}")
-        split = _with_validation(
-            _split(outer.seed, "inner", fold, subjects, held_out), strata, evaluation, "inner stop", {}
-        )
+            subjects = {subject: strata[subject] for subject in outer.seen}
+            held_out = _share(subjects, strata, INNER_FRACTION, f"inner {outer.seed} {outer.fold}")
+        split = _split(outer.seed, "inner", outer.fold, subjects, held_out, evaluation.stop_fraction, {})
         if len(split.train) < 2 or not held_out:
             raise InputError("there are too few subjects to tune. Use more folds, or set `tune: null`.")
         inner.append(split)
@@ -209,19 +204,18 @@ def _share(subjects: Iterable[str], strata: Strata, fraction: float, salt: str) 
     return set(compress(shuffled, np.diff(taken)))
 
 
-def _split(seed: int, kind: SplitKind, fold: int, subjects: Set[str], held_out: Set[str]) -> Split:
-    return Split(seed, kind, fold, _ordered(subjects - held_out), (), _ordered(held_out))
-
-
-def _with_validation(
-    split: Split, strata: Strata, evaluation: Evaluation, salt: str, roles: Mapping[str, str]
+def _split(
+    seed: int, kind: SplitKind, fold: int, strata: Strata, held_out: Set[str], fraction: float, roles: Mapping[str, str]
 ) -> Split:
-    """Takes a validation set of at least one subject from the training set. Subjects keep their earlier `roles`."""
-    salt += f" {split.seed} {split.fold}"
-    chosen = _share(split.seen - roles.keys(), strata, evaluation.stop_fraction, salt)
-    chosen |= {subject for subject in split.train if roles.get(subject) == "stop"}
-    chosen = chosen or set(_shuffled(split.train, strata, salt)[:1])
-    return replace(split, train=_ordered(split.seen - chosen), validation=_ordered(chosen))
+    """Of those who are not held out, a `fraction` validate: at least one, unless it is 0. Earlier `roles` stay."""
+    seen = strata.keys() - held_out
+    validation = set()
+    if fraction:
+        salt = f"inner stop {seed} {fold}" if kind == "inner" else f"stop {seed} {fold}"
+        validation = _share(seen - roles.keys(), strata, fraction, salt)
+        validation |= {subject for subject in seen if roles.get(subject) == "stop"}
+        validation = validation or set(_shuffled(seen, strata, salt)[:1])
+    return Split(seed, kind, fold, _ordered(seen - validation), _ordered(validation), _ordered(held_out))
 
 
 def _deal(

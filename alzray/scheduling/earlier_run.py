@@ -131,6 +131,5 @@ def _changes(variant: VariantRecord, before: VariantRecord) -> list[str]:
         settings = ["tune"]
     elif "settings" in parts and variant.recipe and before.recipe:
         earlier = before.recipe.effective()
-        for section, now in variant.recipe.effective().items():
-            settings += [f"{section}.{key}" for key, value in now.items() if earlier[section].get(key) != value]
+        settings = [name for name, value in variant.recipe.effective().items() if earlier.get(name) != value]
     return [part for part in parts if part != "settings" or not settings] + settings

@@ -29,7 +29,7 @@ def roles_of(fit: Fit, plan: Plan, *, per_slice: bool, validates: bool = True) -
         labels = first[list(plan.task.label_columns)].iloc[np.random.default_rng(split.seed).permutation(len(first))]
         scans = scans.drop(columns=labels.columns).join(labels.set_axis(first["subject"]), on="subject")
     if control.split_slices:
-        return _split_by_sample(Samples.of(scans, per_slice=per_slice), fit)
+        return _split_by_sample(Samples.of(scans, per_slice=per_slice), fit, plan)
 
     train = split.train
     validation = split.validation
@@ -81,12 +81,12 @@ def _of(scans: pd.DataFrame, subjects: Iterable[str]) -> pd.DataFrame:
     return scans[scans["subject"].astype(object).isin(subjects)]
 
 
-def _split_by_sample(samples: Samples, fit: Fit) -> Roles:
+def _split_by_sample(samples: Samples, fit: Fit, plan: Plan) -> Roles:
     """The mistake behind many published accuracies, kept only as a control."""
     scans, owner, position = samples
     order = np.random.default_rng(fit.split.seed).permutation(len(owner))
-    held_out = np.arange(len(owner)) % fit.evaluation.folds == fit.split.fold
+    held_out = np.arange(len(owner)) % plan.evaluation.folds == fit.split.fold
     others = order[~held_out]
-    validation_size = max(1, round(len(others) * fit.evaluation.stop_fraction))
+    validation_size = max(1, round(len(others) * plan.evaluation.stop_fraction))
     by_role = map(np.sort, (others[validation_size:], others[:validation_size], order[held_out]))
     return Roles(*(Samples(scans, owner[some], position[some]) for some in by_role))

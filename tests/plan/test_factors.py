@@ -56,12 +56,12 @@ def test_an_inherited_factor_can_be_removed():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ({"factors": ["model.cbam"]}, "give each factor its levels"),
-        ({"factors": {"model.cbam": True}}, "two levels or more"),
+        ({"factors": ["model.cbam"]}, "give each setting of `factors` its values"),
+        ({"factors": {"model.cbam": True}}, "a list of 2 or more"),
         ({"factors": {"model.heads": [2, 2]}}, "are the same"),
         ({"factors": {"model.cbm": [False, True]}}, "Did you mean 'cbam'"),
         ({"factors": {"evaluation.folds": [2, 3]}}, "holds for the whole sweep"),
-        ({"factors": {"control.split_slices": [False, True]}}, "cannot be a factor"),
+        ({"factors": {"control.split_slices": [False, True]}}, "cannot stand in `factors`"),
         ({"factors": {"model.heads": range(1, 100), "training.epochs": range(1, 100)}}, "9,801 combinations"),
         ({"factors": FACTORS, "variants": {"cbam_true-heads_2": {"training.lr": 1}}}, "only a `label`"),
         ({"factors": FACTORS, "search": {"variant": "cbam_true-heads_2", "space": {"training.lr": [1]}}}, "its own"),

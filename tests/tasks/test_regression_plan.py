@@ -127,7 +127,10 @@ def test_a_loss_of_ones_own_gets_outputs_of_the_targets_shape():
         (OF_AGE | {"training": {"class_weights": "balanced"}}, "class_weights needs classes"),
         (OF_AGE | {"protocol": "paper"}, "its own label"),
         (OF_AGE | {"clinical": {"use": ["Age"]}}, "defines the label"),
-        (OF_AGE | {"tables": {"main": {"rows": ["model"], "against": "majority"}}}, "Use training_mean"),
+        (
+            OF_AGE | {"tables": {"main": {"rows": ["model"], "against": "majority"}}},
+            "no such variant: 'majority'.*training_mean",
+        ),
     ],
 )
 def test_settings_that_do_not_suit_the_task_are_refused(sections, message):

@@ -41,8 +41,8 @@ def test_settings_of_another_input_do_not_make_another_model():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"image.crop": "hippocampi"}, "is a volume's"),
-        ({"image.input": "volume", "image.crop": [0, 0, 1, 1]}, "is a slice's"),
+        ({"image.crop": "hippocampi"}, "does not suit a slice"),
+        ({"image.input": "volume", "image.crop": [0, 0, 1, 1]}, "does not suit a volume"),
         ({"image.input": "volume", "image.crop": [10, 0, 0, -10, 9, 9]}, "is empty"),
         ({"image.crop": "hippocampus"}, "is no crop"),
         ({"image.input": "bag", "model.backbone": "cnn3d"}, "takes volumes"),

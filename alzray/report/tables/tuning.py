@@ -10,7 +10,7 @@ from pandas import DataFrame
 
 from alzray.config.recipe import without_folder
 from alzray.evaluation.design import Family
-from alzray.evaluation.tuning import has_diverged, inner_score
+from alzray.evaluation.tuning import inner_score
 from alzray.report.cells import Panel, Rows, number, setting_text, where
 from alzray.report.prose import quoted
 from alzray.report.results import Results
@@ -32,11 +32,10 @@ def tuning_rows(results: Results) -> dict[str, Rows]:
         refits = Counter(fit.candidate for fit in record.fits if fit.split == "test")
         for place, values in enumerate(record.candidates):
             predicted = results.run.predictions_of(name, [fit for fit in inner if fit.candidate == place])
-            diverged = has_diverged(predicted, results.task)
-            score = nan if diverged else inner_score(predicted, results.task, results.counted, results.metric)
+            score = inner_score(predicted, results.task, results.counted, results.metric)
             row = {"variant": name, "label": record.label, "candidate": place + 1}
             row |= {key: without_folder(value) if isinstance(value, str) else value for key, value in values.items()}
-            row |= {"metric": results.metric, "score": score, "diverged": diverged}
+            row |= {"metric": results.metric, "score": nan if score is None else score, "diverged": score is None}
             row |= {"chosen": chosen[place], "folds": chosen.total(), "refits": refits[place]}
             choice = ", ".join(without_folder(setting_text(value)) for value in values.values())
             rows[name].append(row | {"settings": ", ".join(values), "choice": choice})
