@@ -53,7 +53,7 @@ def cache_root() -> Path:
 
 
 def cache_folder(name: str, *, create: bool = True) -> Path:
-    """A folder that only its owner can read, because it holds patient data."""
+    """Gives a folder that only its owner can read, because it holds patient data."""
     folder = cache_root() / name
     if create:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -61,14 +61,14 @@ def cache_folder(name: str, *, create: bool = True) -> Path:
 
 
 def mark_used(entry: Path) -> None:
-    """Most disks do not record reads, and a cache may be read-only."""
+    """Notes the time of a use, which most disks do not. A cache may be read-only."""
     with suppress(OSError):
         os.utime(entry)
 
 
 @contextmanager
 def writing_cached(path: Path) -> Iterator[BinaryIO]:
-    """Write a file of the cache, and beside it the digest that `is_intact` checks."""
+    """Writes a file of the cache, and beside it the digest that `is_intact` checks."""
     try:
         with replacing(path) as partial, partial.open("wb") as file:
             yield file
@@ -86,7 +86,7 @@ def write_cached(path: Path, content: bytes) -> None:
 
 
 def is_intact(path: Path) -> bool:
-    """Whether a file of the cache is there, exactly as it was written. Any other must be made again."""
+    """Tells whether a file of the cache is there, exactly as it was written. Any other must be made again."""
     try:
         return _digest_file(path).read_bytes() == streamed_digest(path).encode()
     except OSError:
@@ -107,10 +107,7 @@ def cache_entries() -> Iterator[CacheEntry]:
         for path in sorted(cache_folder(kind, create=False).glob("*")):
             if re.fullmatch(names, path.name.removesuffix(PRUNED)):
                 with suppress(FileNotFoundError):  # a running sweep has renamed a file in it
-                    yield _entry(kind, path)
-
-
-def _entry(kind: str, path: Path) -> CacheEntry:
-    states = [one.lstat() for one in (path, *path.rglob("*"))]
-    note = (path / NOTE).read_text() if is_intact(path / NOTE) else ""
-    return CacheEntry(kind, path, sum(one.st_size for one in states), max(one.st_mtime for one in states), note)
+                    states = [one.lstat() for one in (path, *path.rglob("*"))]
+                    size = sum(one.st_size for one in states)
+                    note = (path / NOTE).read_text() if is_intact(path / NOTE) else ""
+                    yield CacheEntry(kind, path, size, max(one.st_mtime for one in states), note)

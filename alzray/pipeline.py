@@ -76,7 +76,9 @@ def run_pipeline(request: "Request", sweep: Sweep, engine: Engine, console: Cons
     models = searched + one_of_each_model(fit for variant in variants.values() for fit in variant.fits)
     models = [fit for fit in models if not (fit.recipe and fit.recipe.is_control)]  # controls are meant to leak
     features = sorted({feature for fit in models for feature in fit.features}, key=lambda feature: feature.name)
-    findings = audit(plan, [feature for feature in features if feature in plan.cohort.features])
+    manifest = make_manifest(plan)
+    manifest.sides_record = sides.record_path
+    manifest.audit = tuple(audit(plan, [feature for feature in features if feature in plan.cohort.features]))
     for fit in one_of_each_model(scheduler.fits_left()) + searched:
         assert fit.recipe
         with naming_variant(plan, fit.variant):
@@ -86,9 +88,9 @@ def run_pipeline(request: "Request", sweep: Sweep, engine: Engine, console: Cons
     if other_cohort:
         recipes = [fit.recipe for fit in models if fit.recipe]
         external = match_external(other_cohort, plan, features, recipes, every_visit, write_cache=writes)
+        manifest.external = external.record
+    manifest.notes = (*sides.notes, *sweep.notes, *notes, *plan.task.notes)
 
-    notes = [*sides.notes, *sweep.notes, *notes]
-    manifest = make_manifest(plan, findings, external.record if external else None, sides.record_path, notes)
     earlier = EarlierRun(run, manifest, scheduler)
     announce(plan, earlier.resumed, earlier.why_retrained(), console, in_full=request.dry_run)
     if not engine.address:

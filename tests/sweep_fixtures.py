@@ -39,6 +39,8 @@ class Network(torch.nn.Module):
             self.steps += 1
             with (self.folder / f"steps-{self.fate}").open("a") as steps:
                 steps.write(".")
+            if "WORLD_SIZE" in os.environ:
+                (self.folder / "rank-{RANK}-{LOCAL_RANK}-of-{WORLD_SIZE}".format_map(os.environ)).touch()
             if (self.folder / "slow").exists():
                 time.sleep(0.3)
             if self.fate == "raises":

@@ -130,7 +130,7 @@ from alzray.engine.start import Engine
 from alzray.machine import usable_gpus, usable_memory
 with Engine().session(pathlib.Path(sys.argv[1]), gpus=usable_gpus()):
     from alzray.engine.capacity import share_out
-    from alzray.engine.nodes import find_nodes
+    from alzray.engine.capacity import find_nodes
     import alzray.engine.capacity
     alzray.engine.capacity.WORKER_BYTES = 1
     capacity = share_out(find_nodes(), 100, 1)
@@ -186,13 +186,13 @@ def test_the_limit_of_a_container_or_a_job_is_the_usable_memory(tmp_path, monkey
 
 
 def test_no_more_workers_start_than_the_usable_memory_holds(monkeypatch):
-    from alzray.engine import capacity, nodes, start
+    from alzray.engine import capacity, start
 
-    monkeypatch.setattr(nodes, "_cluster_file", lambda: None)
+    monkeypatch.setattr(capacity, "_cluster_file", lambda: None)
     monkeypatch.setattr("ray.nodes", lambda: [{"Alive": True, "Resources": {"CPU": 8, "memory": 2**39}}])
     monkeypatch.setattr(start, "usable_cpus", lambda: 8)
     for gigabytes, slots in ((64, 8), (3, 2)):
-        for module in (nodes, start):
+        for module in (capacity, start):
             monkeypatch.setattr(module, "usable_memory", lambda size=gigabytes: size * 2**30)
-        assert capacity.share_out(nodes.find_nodes(), 100, 1).slots == slots
+        assert capacity.share_out(capacity.find_nodes(), 100, 1).slots == slots
         assert bool(start._preload([Recipe()], folds=8)) == (slots == 8)

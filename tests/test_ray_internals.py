@@ -19,9 +19,10 @@ os.environ |= session.ALWAYS | session.PRIVATE
 import ray
 from ray._common.constants import HEAD_NODE_RESOURCE_NAME
 from ray.dashboard.modules.usage_stats.usage_stats_head import UsageStatsHead
+from ray.train.torch import config
 from ray.tune.execution.class_cache import _ActorClassCache
 
-from alzray.engine import nodes, ray_internals
+from alzray.engine import capacity, ray_internals
 from alzray.engine.ray_internals import Node, services, worker
 
 USES = [
@@ -35,13 +36,17 @@ USES = [
     (worker.shutdown, "if _global_node is not None"),
     (_ActorClassCache.get, "DEFAULT_ENV_VARS"),
     (_ActorClassCache.get, "ENV_VARS_TO_PROPAGATE"),
+    (config._TorchBackend.on_start, "_set_torch_distributed_env_vars"),
+    (config._TorchBackend.on_start, "_setup_torch_process_group"),
 ]
 for function, use in USES:
     assert use in getsource(function), f"{function.__qualname__} no longer has {use}"
 assert list(signature(services.get_node).parameters) == ["gcs_address", "node_id"]
+joins_by = ["backend", "world_rank", "world_size", "init_method", "timeout_s"]
+assert list(signature(config._setup_torch_process_group).parameters) == joins_by
 assert {"check_alive", "allow_graceful"} <= set(signature(Node.kill_all_processes).parameters)
 assert ray._raylet.InnerGcsClient.get_all_node_info and worker._global_node is None
-assert nodes.HEAD == HEAD_NODE_RESOURCE_NAME
+assert capacity.HEAD == HEAD_NODE_RESOURCE_NAME
 assert ray_internals.is_confined() and ray_internals.is_on_a_node() in (True, False)
 
 before = services.get_node, Node.start_monitor

@@ -5,9 +5,9 @@ from pathlib import Path
 import pandas as pd
 
 from alzray.errors import InputError
+from alzray.files import write_whole
 from alzray.report.formats.sheet import csv_text
 from alzray.runs.folder import RunFolder
-from alzray.runs.store import Store
 
 PREDICTIONS_HEADER = b"subject,scan,prediction,"
 
@@ -31,7 +31,6 @@ def check_output(path: Path, *suffixes: str) -> None:
 
 def write_output(path: Path, table: pd.DataFrame) -> None:
     """Writes a table as CSV or Parquet, for its owner alone."""
-    if path.suffix.lower() == ".csv":
-        Store.at(path).write(csv_text(table), private=True)
-    else:
-        Store.at(path).write_table(table, private=True)
+    is_csv = path.suffix.lower() == ".csv"
+    content = csv_text(table).encode() if is_csv else table.to_parquet(index=False)
+    write_whole(path.expanduser().resolve(), content, mode=0o600)

@@ -20,7 +20,8 @@ def clean_up(folder: str) -> None:
     # One that is being killed may just have started another. A dead one has no variables, so it is not found again.
     deadline = time.monotonic() + MOST_SECONDS
     while time.monotonic() < deadline:
-        processes = _marked(folder) - spared
+        running = psutil.process_iter(["environ"], ad_value={})
+        processes = {one for one in running if (one.info["environ"] or {}).get(MARK) == folder} - spared
         if not processes:
             break
         for process in processes:
@@ -28,11 +29,6 @@ def clean_up(folder: str) -> None:
                 process.kill()
         time.sleep(0.02)
     shutil.rmtree(folder, ignore_errors=True)
-
-
-def _marked(folder: str) -> set[psutil.Process]:
-    processes = psutil.process_iter(["environ"], ad_value={})
-    return {process for process in processes if (process.info["environ"] or {}).get(MARK) == folder}
 
 
 if __name__ == "__main__":

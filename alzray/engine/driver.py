@@ -14,16 +14,7 @@ from alzray.digest import digest
 from alzray.plan.fits import Fit
 from alzray.runs.manifest import installed_versions
 from alzray.runs.records import Failure
-from alzray.scheduling.events import (
-    Crash,
-    FitCrashed,
-    FitFailed,
-    FitFinished,
-    FitInterrupted,
-    FitPaused,
-    Job,
-    SchedulerEvent,
-)
+from alzray.scheduling.events import Crash, Ended, Ending, Job
 from alzray.scheduling.interrupts import Interrupts
 from alzray.scheduling.progress import ProgressDisplay
 from alzray.scheduling.recorder import Recorder
@@ -54,10 +45,10 @@ class Driver:
         self._reported_failures: dict[str, Failure] = {}
         self._take_from_neighbours()
         self.scheduler.start(builder.cost)
+        if self.scheduler.open or self.scheduler.fits_left(baselines=True):
+            recorder.add_versions(installed_versions())
         self._fit_baselines()
         recorder.update()
-        if self.scheduler.open:
-            recorder.add_versions(installed_versions())
 
     def fit_estimators_here(self) -> None:
         """Fits estimators on the table while nothing else is open, since most take less time than Ray's start."""
@@ -86,13 +77,13 @@ class Driver:
                 try:
                     # A search's candidate needs its score at each rung, which a finished fit may lack.
                     if fit.key not in job.pause_after and self.recorder.take_from_neighbours(fit):
-                        self._tell_scheduler(FitFinished(fit.key))
+                        self._tell_scheduler({fit.key: Ended.FINISHED})
                         continue
                     self.run.fit(fit.key).forget_attempt()
                     inputs.append(self.builder.build(fit, job.pause_after.get(fit.key), self._compiles(fit)))
                     fits.append(fit)
                 except Exception as error:
-                    self._tell_scheduler(FitFailed(fit.key, failure_of(error)))
+                    self._tell_scheduler({fit.key: failure_of(error)})
             if inputs:
                 return replace(job, fits=tuple(fits)), inputs
         return None
@@ -105,13 +96,13 @@ class Driver:
                 self._reported_failures.setdefault(event.key, event.failure)
             # A fit that paused or failed may be queued again, and that must wait until its whole job has ended.
             if event.ended and event.key in self.scheduler.running and self.run.fit(event.key).done():
-                self._tell_scheduler(FitFinished(event.key))
+                self._tell_scheduler({event.key: Ended.FINISHED})
         self.interrupts.check()
 
     def on_job_end(self, job: Job, crash: Crash | None) -> None:
         """Tells the scheduler how each fit ended. The engine tries nothing again by itself."""
         running = [fit for fit in job.fits if fit.key in self.scheduler.running]
-        self._tell_scheduler(*[self._ending(fit, job, crash) for fit in running])
+        self._tell_scheduler({fit.key: self._ending(fit, job, crash) for fit in running})
 
     def _take_from_neighbours(self) -> None:
         taken = 0
@@ -125,7 +116,6 @@ class Driver:
     def _fit_baselines(self) -> None:
         """Fits those that are left. Their scores may call for another seed, which needs them again."""
         while fits := self.scheduler.fits_left(baselines=True):
-            self.recorder.add_versions(installed_versions())
             with threadpool_limits(1):  # on tables this small, further threads only spin on the workers' cores
                 for fit in fits:
                     fit_baseline(fit, self.builder.plan, self.run.fit(fit.key))
@@ -140,30 +130,29 @@ class Driver:
             self._fit_baselines()
         self.recorder.update()
 
-    def _ending(self, fit: Fit, job: Job, crash: Crash | None) -> SchedulerEvent:
+    def _ending(self, fit: Fit, job: Job, crash: Crash | None) -> Ending:
         """Judges how a fit ended. The run folder, and not a worker's word, says whether a fit is done."""
-        key = fit.key
-        folder = self.run.fit(key)
-        failure = self._reported_failures.pop(key, None)
+        folder = self.run.fit(fit.key)
+        failure = self._reported_failures.pop(fit.key, None)
         if folder.done():
-            return FitFinished(key)
+            return Ended.FINISHED
         if failure:
-            return FitFailed(key, failure)
+            return failure
         if self.interrupts.pausing_since:
-            return FitInterrupted(key)
+            return Ended.INTERRUPTED
         if crash:
-            return FitCrashed(key, crash, shared=len(job.fits) > 1)
-        if key in job.pause_after:
-            return FitInterrupted(key) if fit.after else FitPaused(key)
-        return FitFailed(key, folder.failure() or NO_RESULT)
+            return crash
+        if fit.key in job.pause_after:
+            return Ended.INTERRUPTED if fit.after else Ended.PAUSED
+        return folder.failure() or NO_RESULT
 
-    def _tell_scheduler(self, *events: SchedulerEvent) -> None:
-        self.scheduler.handle(events)
-        for event in events:
-            if event.key in self.scheduler.failures:
+    def _tell_scheduler(self, endings: dict[str, Ending]) -> None:
+        self.scheduler.handle(endings)
+        for key, ending in endings.items():
+            if key in self.scheduler.failures:
                 with suppress(OSError):
-                    self.run.fit(event.key).write_failure(self.scheduler.failures[event.key])
-            self.progress.on_scheduler_event(event)
+                    self.run.fit(key).write_failure(self.scheduler.failures[key])
+            self.progress.on_ending(key, ending)
         self._follow_scheduler()
 
     def _compiles(self, fit: Fit) -> bool:

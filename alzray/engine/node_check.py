@@ -1,16 +1,16 @@
 """Checks that a cluster's nodes, and those that join later, share the driver's run folder and can use their GPUs."""
 
 import time
-from contextlib import suppress
 from typing import Any
 
 import ray
 from ray.exceptions import GetTimeoutError, RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from alzray.engine.nodes import usable
+from alzray.engine.capacity import usable
 from alzray.errors import InputError
 from alzray.machine import gpu_problem
+from alzray.runs.folder import RunFolder
 from alzray.runs.store import Store
 
 PATIENCE_SECONDS = 300
@@ -19,17 +19,17 @@ ADVICE = "Give --out a path that every node mounts, or an s3:// URI that every n
 
 
 class NodeCheck:
-    """Writes a file for each node, which a task on that node must read and write.
+    """Writes a file for each node among Tune's logs, which a task on that node must read, write and remove.
 
     Making it waits for the answers of the present nodes.
     """
 
-    def __init__(self, folder: Store) -> None:
-        self.folder = folder
+    def __init__(self, run: RunFolder) -> None:
+        self.run = run
         self.asked: set[str] = set()
         self.waiting: dict[str, tuple[str, ray.ObjectRef, float]] = {}  # by node: its address, answer and deadline
-        if "/runtime_resources/working_dir_files/" in folder.root:
-            raise InputError(f"{self.folder} is in the job's working directory, which Ray deletes. {ADVICE}")
+        if "/runtime_resources/working_dir_files/" in run.store.root:
+            raise InputError(f"{self.run} is in the job's working directory, which Ray deletes. {ADVICE}")
         self.look()
         while self.waiting:
             time.sleep(LOOK_SECONDS)
@@ -52,12 +52,11 @@ class NodeCheck:
             except RayError:
                 fault = None  # the node has gone again, as spot machines do
             if fault:
-                self._forget(*self.waiting)
                 raise InputError(f"The node {address} {fault}")
-            self._forget(node)
+            del self.waiting[node]
 
     def _ask(self, node: str, address: str, has_gpus: bool) -> None:
-        file = self.folder / f".probe-{node}"
+        file = self.run.tune_storage / f".probe-{node}"
         file.write(node)
         there: Any = NodeAffinitySchedulingStrategy(node, soft=False)
         # It takes no GPU from a fit, but is to see them all. Its process ends with it, so that no fit inherits that.
@@ -66,14 +65,8 @@ class NodeCheck:
         self.asked.add(node)
         self.waiting[node] = (address, task.remote(file, has_gpus), time.monotonic() + PATIENCE_SECONDS)
 
-    def _forget(self, *nodes: str) -> None:
-        for node in nodes:
-            del self.waiting[node]
-            with suppress(OSError):
-                (self.folder / f".probe-{node}").remove()
-
     def _unreachable(self, cause: str) -> str:
-        return f"cannot reach the run folder {self.folder} ({cause}). {ADVICE}"
+        return f"cannot reach the run folder {self.run} ({cause}). {ADVICE}"
 
 
 def _examine(file: Store, has_gpus: bool) -> str | None:
@@ -81,6 +74,7 @@ def _examine(file: Store, has_gpus: bool) -> str | None:
     if not file.exists():
         raise OSError("it does not see the driver's files")
     file.write(file.read())
+    file.remove()
     if not has_gpus:
         return None
     import torch

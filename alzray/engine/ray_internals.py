@@ -67,6 +67,17 @@ def drop_runtime_environment_of_trials(stack: ExitStack) -> None:
     _replace(stack, class_cache, DEFAULT_ENV_VARS={}, ENV_VARS_TO_PROPAGATE=())
 
 
+def join_process_group(config: Any, url: str) -> None:
+    """Does on a worker of Ray Train what Ray's own backend does: sets RANK and its like, and joins the others."""
+    from ray.train.torch.config import _set_torch_distributed_env_vars, _setup_torch_process_group
+
+    context = ray.train.get_context()
+    _set_torch_distributed_env_vars()
+    _setup_torch_process_group(
+        config.backend, context.get_world_rank(), context.get_world_size(), url, config.timeout_s
+    )
+
+
 def _replace(stack: ExitStack, owner: object, **values: object) -> None:
     for name, value in values.items():
         stack.callback(setattr, owner, name, getattr(owner, name))

@@ -3,12 +3,12 @@
 import os
 import sys
 import tempfile
-from datetime import timedelta
 from typing import Any
 
 import ray
 from ray.train.torch import TorchConfig
-from torch import distributed
+
+from alzray.engine.ray_internals import join_process_group
 
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 TorchBackend: Any = TorchConfig().backend_cls
@@ -35,13 +35,5 @@ def _new_file() -> str:
 
 
 def _join(config: TorchConfig, file: str) -> None:
-    context = ray.train.get_context()
     os.environ.update(GLOO_SOCKET_IFNAME=LOOPBACK, NCCL_SOCKET_IFNAME=LOOPBACK)
-    os.environ.setdefault("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1")  # as Ray sets it: a timeout ends the worker
-    distributed.init_process_group(
-        config.backend,
-        f"file://{file}",
-        timedelta(seconds=config.timeout_s),
-        world_size=context.get_world_size(),
-        rank=context.get_world_rank(),
-    )
+    join_process_group(config, f"file://{file}")

@@ -27,16 +27,15 @@ def train_on_ray(driver: Driver, engine: Engine) -> None:
     torch.set_num_threads(min(torch.get_num_threads(), usable_cpus()))
     gpus = 0 if engine.address else usable_gpus()
     with _local_outputs(run) as (log, tensorboard), engine.session(log, gpus) as session, driver.interrupts.caught():
-        from alzray.engine.capacity import share_out
+        from alzray.engine.capacity import find_nodes, share_out
         from alzray.engine.extraction import fill_caches
         from alzray.engine.node_check import NodeCheck
-        from alzray.engine.nodes import find_nodes
         from alzray.engine.ray_tune import run_jobs
 
         planned, widest, largest_step = _demand(driver)
         capacity = share_out(find_nodes(), planned, widest, largest_step)
         driver.gpus = capacity.slots * capacity.gpus
-        node_check = NodeCheck(run.store) if engine.address else None
+        node_check = NodeCheck(run) if engine.address else None
         driver.recorder.manifest.hardware = f"{capacity}, {platform.system()} {platform.machine()}"
         driver.recorder.write()
         console.print(
@@ -61,15 +60,12 @@ def _demand(driver: Driver) -> tuple[int, int, float]:
     scheduler = driver.scheduler
     search = scheduler.search
     first_fits = scheduler.first_fits()
-    planned = sum(fit.workers for fit in first_fits)
+    planned = search.planned_fits if search else sum(fit.workers for fit in first_fits)
+    searched = search.extreme_fits() if search else []
     # With automatic seeds, a variant that is done may get another.
-    widths = [fit.workers for fit in scheduler.fits.values() if scheduler.seeds or fit.key in scheduler.open]
-    recipes = [fit.recipe for fit in one_of_each_model(first_fits) if fit.recipe]
-    if search:
-        planned = search.planned_fits
-        widths += [recipe.training.workers for recipe in search.space.extremes]
-        recipes += search.space.extremes
-    return planned, max(widths), max((step_bytes(driver.builder.trial(recipe)) for recipe in recipes), default=0)
+    to_train = [fit for fit in scheduler.fits.values() if scheduler.seeds or fit.key in scheduler.open]
+    trials = [driver.builder.trial(fit.recipe) for fit in one_of_each_model(first_fits + searched) if fit.recipe]
+    return planned, max(fit.workers for fit in to_train + searched), max(map(step_bytes, trials))
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from alzray.cache import cache_folder
 from alzray.engine import cleanup, worker_start
@@ -74,15 +74,13 @@ class Session:
             time.sleep(0.05)
 
 
-def start_private_ray(
-    stack: ExitStack, chatter: IO[str], dashboard: bool, gpus: int, preload: Sequence[str]
-) -> Session:
+def start_private_ray(stack: ExitStack, dashboard: bool, gpus: int, preload: Sequence[str]) -> Session:
     """Starts a Ray that listens on loopback alone, asks for a token, and contacts nothing.
 
     It gets `gpus`, and counts none itself. With libraries to `preload`, it starts a worker per core at once, and
     each imports them. It ends when the stack closes.
     """
-    ray = _import_ray(stack, chatter, PRIVATE)
+    ray = _import_ray(stack, PRIVATE)
     from alzray.engine import ray_internals
 
     if not ray_internals.is_confined():
@@ -155,13 +153,13 @@ def _started(ray: Any, **options: Any) -> Any:
     raise OSError(f"Ray did not start in {START_TRIES} tries: {cause}")
 
 
-def join_cluster(stack: ExitStack, chatter: IO[str], address: str) -> Session:
+def join_cluster(stack: ExitStack, address: str) -> Session:
     """Connects to a cluster of which this machine is a node, until the stack closes."""
     if address != "auto":
         _knock(address)
     # Without the override, Ray refuses a job that sets one of the workers' variables too.
     settings = {"RAY_AUTH_MODE": os.getenv("RAY_AUTH_MODE", "token"), "RAY_OVERRIDE_JOB_RUNTIME_ENV": "1"}
-    ray = _import_ray(stack, chatter, settings)
+    ray = _import_ray(stack, settings)
     from alzray.engine.ray_internals import is_on_a_node
 
     if not is_on_a_node():
@@ -191,15 +189,15 @@ def _knock(address: str) -> None:
         raise InputError(f"--address {address}: nothing answers ({error}). Check it, and that Ray is up.") from None
 
 
-def _import_ray(stack: ExitStack, chatter: IO[str], settings: dict[str, str]) -> Any:
-    """Imports Ray under these settings, and sends its log to `chatter` until the stack closes."""
+def _import_ray(stack: ExitStack, settings: dict[str, str]) -> Any:
+    """Imports Ray under these settings, and sends its log to the present `sys.stderr` until the stack closes."""
     _set_variables(stack, ALWAYS | settings)
     import ray
 
     if ray.is_initialized():
         raise InputError("Ray is already running in this process. Call ray.shutdown() first.")
     logger = logging.getLogger("ray")
-    logger.handlers = [logging.StreamHandler(chatter)]
+    logger.handlers = [logging.StreamHandler()]
     logger.propagate = False
     stack.callback(setattr, logger, "handlers", [logging.NullHandler()])
     stack.callback(setattr, sys, "excepthook", sys.excepthook)

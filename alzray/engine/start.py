@@ -103,9 +103,9 @@ class Engine:
     def _start(self, chatter: IO[str], gpus: int, preload: Sequence[str] = ()) -> None:
         with redirect_stdout(chatter), redirect_stderr(chatter):
             if self.address:
-                self._session = join_cluster(self._stack, chatter, self.address)
+                self._session = join_cluster(self._stack, self.address)
             else:
-                self._session = start_private_ray(self._stack, chatter, self.dashboard, gpus, preload)
+                self._session = start_private_ray(self._stack, self.dashboard, gpus, preload)
         self._chatter = chatter
         self._gpus = gpus
 

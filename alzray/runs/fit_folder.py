@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
-from alzray.config.recipe import Recipe
 from alzray.runs.damage import DamagedFileError, check_safetensors, content_digest, read_checked, read_parquet
 from alzray.runs.migration import upgrade_model
 from alzray.runs.records import Done, Epoch, Failure, Progress, Record
@@ -40,9 +39,10 @@ class SavedModel:
         return files
 
 
-@dataclass(frozen=True)
 class FitFolder:
-    store: Store
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.checkpoint = store / CHECKPOINT
 
     def done(self) -> Done | None:
         return self._record(DONE, Done)
@@ -91,7 +91,7 @@ class FitFolder:
             return SavedModel(description, b"", estimator)
         return SavedModel(*upgrade_model(description, self._read(WEIGHTS)), estimator)
 
-    def check(self, files: Collection[str], recipe: Recipe | None, *, needs_model: bool) -> None:
+    def check(self, files: Collection[str], *, needs_model: bool) -> None:
         """Raises DamagedFileError for a file that a finished fit lacks, or that cannot be read.
 
         `files` is the folder's listing. A damaged checkpoint is left to the worker that reads it.
@@ -102,16 +102,12 @@ class FitFolder:
             if not done:
                 raise DamagedFileError(self.store / DONE)
             tables |= {"predictions.parquet", "slices.parquet", "history.parquet"}
-            if VOTES in files or (recipe and recipe.uses_clinical and recipe.clinical.select):
+            if VOTES in files or VOTES in done.digests:
                 tables.add(VOTES)
             if needs_model and done.split == "test":
                 self.model(with_weights=self.store.is_local)  # in a bucket, they are checked when they are loaded
         for name in sorted(tables):
             self._table(name)
-
-    @property
-    def checkpoint(self) -> Store:
-        return self.store / CHECKPOINT
 
     def write_progress(self, progress: Progress) -> None:
         (self.store / PROGRESS).write(progress.model_dump_json())

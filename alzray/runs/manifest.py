@@ -1,13 +1,12 @@
 """A plan → what its run folder is told about it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from importlib import metadata
 
 import pandas as pd
 
 from alzray.cohort.cohort import Cohort
 from alzray.digest import digest
-from alzray.plan.finding import Finding
 from alzray.plan.fits import Fit, Plan, one_of_each_model
 from alzray.plan.variants import PlannedVariant, Variants
 from alzray.runs.records import CohortRecord, FitRecord, FlowStep, Manifest, TaskRecord, VariantRecord
@@ -30,13 +29,8 @@ PACKAGES = (
 )
 
 
-def make_manifest(
-    plan: Plan,
-    findings: Sequence[Finding],
-    external: CohortRecord | None,
-    sides_record: str | None,
-    notes: Sequence[str],
-) -> Manifest:
+def make_manifest(plan: Plan) -> Manifest:
+    """Starts a manifest, which has no variants yet."""
     sweep = plan.sweep
     classes = plan.task.class_sizes(plan.first_scans)
     sizes = {"classes": classes, "small": small_classes(classes), "subjects": len(plan.first_scans)}
@@ -49,13 +43,9 @@ def make_manifest(
         task=TaskRecord.model_validate(plan.task.record() | sizes),
         cohort=cohort_record(plan.cohort).model_copy(update=origin),
         test_fingerprint=digest(sorted(plan.test_subjects)),
-        sides_record=sides_record,
         variants={},
         tables=sweep.settings.tables,
         factorial=sweep.factorial,
-        external=external,
-        audit=tuple(findings),
-        notes=(*notes, *plan.task.notes),
         packages=installed_versions(),
     )
 
@@ -111,18 +101,13 @@ def installed_versions() -> dict[str, str]:
 
 def _variant_record(variant: PlannedVariant) -> VariantRecord:
     models = one_of_each_model(variant.fits)
-    return VariantRecord(
-        label=variant.label,
-        kind=variant.kind,
-        recipe=variant.recipe,
-        note=variant.note,
-        features=tuple(dict.fromkeys(feature.name for fit in models for feature in fit.features)),
-        fits=tuple(map(_fit_record, variant.fits)),
-        key_parts=dict(variant.fits[0].key_parts) if variant.fits else {},
-        selected=variant.selected,
-        searched=variant.searched,
-        candidates=tuple(variant.candidates),
-    )
+    features = dict.fromkeys(feature.name for fit in models for feature in fit.features)
+    from_fits = {
+        "features": tuple(features),
+        "fits": tuple(map(_fit_record, variant.fits)),
+        "key_parts": variant.fits[0].key_parts if variant.fits else {},
+    }
+    return VariantRecord.model_validate(vars(variant) | from_fits)
 
 
 def _fit_record(fit: Fit) -> FitRecord:

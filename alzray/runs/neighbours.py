@@ -35,7 +35,7 @@ def neighbour_with(fit: Fit, neighbours: Neighbours) -> RunFolder | None:
         folder = other.fit(fit.key)
         with suppress(InputError, OSError):
             if folder.done():
-                folder.check(folder.store.files(), fit.recipe, needs_model=True)
+                folder.check(folder.store.files(), needs_model=True)
                 return other
     return None
 

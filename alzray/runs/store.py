@@ -62,12 +62,12 @@ class Store:
         with self.filesystem.open_input_stream(self.root, compression=None) as stream:
             return stream.read()
 
-    def write(self, content: bytes | str, *, private: bool = False) -> None:
+    def write(self, content: bytes | str) -> None:
         """Writes all or nothing, so that a kill or a full disk leaves the earlier file as it was."""
         if isinstance(content, str):
             content = content.encode()
         if self.is_local:
-            write_whole(Path(self.root), content, mode=0o600 if private else None)
+            write_whole(Path(self.root), content)
         else:
             with self.filesystem.open_output_stream(self.root, compression=None) as stream:
                 stream.write(content)
@@ -79,7 +79,7 @@ class Store:
             yield Path(self.root)
             return
         with tempfile.TemporaryDirectory(prefix="alzray-") as scratch:
-            local = Path(scratch) / "file"
+            local = Path(scratch, "file")
             fs.copy_files(self.root, str(local), self.filesystem, fs.LocalFileSystem())
             yield local
 
@@ -91,12 +91,12 @@ class Store:
                 yield partial
             return
         with tempfile.TemporaryDirectory(prefix="alzray-") as scratch:
-            local = Path(scratch) / "file"
+            local = Path(scratch, "file")
             yield local
             fs.copy_files(str(local), self.root, fs.LocalFileSystem(), self.filesystem)
 
-    def write_table(self, table: pd.DataFrame, *, private: bool = False) -> None:
-        self.write(table.to_parquet(index=False, write_page_checksum=True), private=private)
+    def write_table(self, table: pd.DataFrame) -> None:
+        self.write(table.to_parquet(index=False, write_page_checksum=True))
 
     def keep_outdated(self) -> None:
         """Copies a file that is to be replaced into the folder `outdated` beside it, and over nothing that is there."""

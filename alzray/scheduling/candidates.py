@@ -120,12 +120,11 @@ class Space:
         space = self.settings.space
         distributions: dict[str, Any] = {}
         for key, allowed in space.items():
-            if not isinstance(allowed, Range):
-                distributions[key] = CategoricalDistribution(range(len(allowed)))
-            elif self._is_whole[key]:
-                distributions[key] = IntDistribution(round(allowed.low), round(allowed.high), log=allowed.log)
+            if isinstance(allowed, Range):
+                kind: Any = IntDistribution if self._is_whole[key] else FloatDistribution
+                distributions[key] = kind(allowed.low, allowed.high, log=allowed.log)
             else:
-                distributions[key] = FloatDistribution(allowed.low, allowed.high, log=allowed.log)
+                distributions[key] = CategoricalDistribution(range(len(allowed)))
 
         seed = int(np.random.SeedSequence([self.settings.seed, len(earlier)]).generate_state(1)[0])
         study = optuna.create_study(direction="maximize", sampler=RandomSampler(seed))
@@ -159,15 +158,11 @@ def ranking(candidates: Sequence[Candidate], rung: int) -> list[Candidate]:
     return sorted(reached, key=lambda candidate: -candidate.sign * candidate.scores[rung])
 
 
-def _gains(candidates: Sequence[Candidate]) -> Iterator[tuple[Values, float]]:
-    """Yields each one's values and last score, with higher as better. One that failed is below all."""
-    gains = {candidate: candidate.sign * candidate.scores[-1] for candidate in candidates if candidate.scores}
+def _gains(candidates: Sequence[Candidate]) -> list[tuple[Values, float]]:
+    """Lists each one's values and last score, with higher as better. One that failed is below all."""
+    gains = {one: one.sign * one.scores[-1] for one in candidates if one.scores}
     below_all = min((gain - 1 for gain in gains.values() if gain <= 0), default=0)
-    for candidate in candidates:
-        if candidate.failed:
-            yield candidate.values, below_all
-        elif candidate.scores:
-            yield candidate.values, gains[candidate]
+    return [(one.values, below_all if one.failed else gains[one]) for one in candidates if one.failed or one.scores]
 
 
 def _takes_whole_numbers(base: Recipe, key: str, allowed: Range) -> bool:

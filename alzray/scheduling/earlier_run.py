@@ -1,10 +1,9 @@
 """What an earlier command left in the run folder, and what of it this one keeps."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from alzray.config.recipe import Recipe
 from alzray.plan.variants import wanted_fits
 from alzray.report.written_files import WrittenFiles, table_files
 from alzray.runs.damage import DamagedFileError
@@ -32,7 +31,7 @@ class EarlierRun:
         if earlier:
             WrittenFiles(run).refuse_users_files(table_files(planned.tables))
         self.manifest = earlier or planned
-        self.damaged = damaged_fits(run, self._recipes_by_key())  # what is wrong, by key
+        self.damaged = damaged_fits(run, self._wanted_keys())  # what is wrong, by key
         scheduler.resume(self.manifest, self.damaged)
         self.resumed = scheduler.recorded_in(planned)
         # Until this command trains something itself, the hardware and the versions remain those that made the fits.
@@ -69,18 +68,19 @@ class EarlierRun:
                     file.keep_outdated()
             run.predictions_file.remove()
 
-    def _recipes_by_key(self) -> dict[str, Recipe | None]:
+    def _wanted_keys(self) -> set[str]:
         """Lists the fits that this command answers for.
 
         A search's winner, added seeds and chosen folds are known from the last command alone.
         """
-        recipes = {fit.key: fit.recipe for fit in wanted_fits(self.scheduler.variants())}
+        keys = {fit.key for fit in wanted_fits(self.scheduler.variants())}
         search = self.scheduler.search
         for name, variant in self.manifest.variants.items():
-            goes_on = variant.fits and variant.fits[0].key in recipes
-            if goes_on or (search and search.variant.name == name):
-                recipes = {fit.key: variant.recipe for fit in variant.fits} | recipes
-        return recipes
+            own = [fit.key for fit in variant.fits]
+            grows = self.scheduler.seeds or variant.candidates
+            if (grows and keys.intersection(own[:1])) or (search and search.variant.name == name):
+                keys.update(own)
+        return keys
 
     def _keep_external(self, external: CohortRecord) -> None:
         """Keeps an earlier command's --external in the results while some present network was scored on it."""
@@ -97,16 +97,16 @@ class EarlierRun:
             self.resumed.notes += (note,)
 
 
-def damaged_fits(run: RunFolder, wanted: Mapping[str, Recipe | None]) -> dict[str, str]:
+def damaged_fits(run: RunFolder, wanted: Collection[str]) -> dict[str, str]:
     """Says what is wrong with each fit that cannot be read, by key.
 
-    Only the `wanted` fits, whose recipes are given by key, need their saved model: older ones may do without.
+    Only the `wanted` fits need their saved model: older ones may do without.
     """
     files = run.files_by_fit()
 
     def problem(key: str) -> str | None:
         try:
-            run.fit(key).check(files[key], wanted.get(key), needs_model=key in wanted)
+            run.fit(key).check(files[key], needs_model=key in wanted)
         except DamagedFileError as error:
             return error.problem.removeprefix(f"{run}/")
         return None

@@ -1,6 +1,7 @@
 """What the scheduler is told, and what it answers."""
 
 from dataclasses import dataclass, field
+from enum import Enum
 
 from alzray.plan.fits import Fit
 from alzray.runs.records import Failure
@@ -33,35 +34,11 @@ class Crash:
     isolate: bool = False  # each fit is to go on alone, in a new process
 
 
-@dataclass(frozen=True)
-class SchedulerEvent:
-    """A fit has left its worker."""
-
-    key: str
-
-
-class FitFinished(SchedulerEvent):
-    """Its result is in the run folder."""
+class Ended(Enum):
+    FINISHED = "its result is in the run folder"
+    PAUSED = "it has reached a search's rung"
+    INTERRUPTED = "it was asked to stop, because the sweep is ending or a refit's head start is over"
 
 
-class FitPaused(SchedulerEvent):
-    """It has reached a search's rung."""
-
-
-class FitInterrupted(SchedulerEvent):
-    """It was asked to stop, because the sweep is ending or a refit's head start is over."""
-
-
-@dataclass(frozen=True)
-class FitFailed(SchedulerEvent):
-    """It failed by its own fault, so it is not tried again."""
-
-    failure: Failure
-
-
-@dataclass(frozen=True)
-class FitCrashed(SchedulerEvent):
-    """Its worker was lost."""
-
-    crash: Crash
-    shared: bool = False  # with other fits
+# How a fit has left its worker. A failure is its own fault, so unlike after a crash, it is not tried again.
+Ending = Ended | Failure | Crash

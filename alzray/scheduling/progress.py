@@ -15,7 +15,7 @@ from alzray.plan.fits import Fit
 from alzray.plan.variants import UNTRAINABLE
 from alzray.runs.folder import RunFolder
 from alzray.runs.records import Epoch, Status
-from alzray.scheduling.events import FitFinished, FitPaused, SchedulerEvent
+from alzray.scheduling.events import Ended, Ending
 from alzray.scheduling.scheduler import Scheduler
 from alzray.scheduling.time_left import clock_time, rough_duration, seconds_left
 from alzray.training.events import FitEvent
@@ -42,7 +42,9 @@ class ProgressDisplay:
         self.line_printed_at = 0.0
         self.status_written_at = 0.0
         columns = (BarColumn(), "{task.description}", TimeElapsedColumn())
-        self.bar = Progress(*columns, console=console, redirect_stdout=False, redirect_stderr=False)
+        self.bar = Progress(
+            *columns, console=console, disable=not console.is_terminal, redirect_stdout=False, redirect_stderr=False
+        )
         self.task = self.bar.add_task("starting", total=None)
 
     @contextmanager
@@ -76,18 +78,15 @@ class ProgressDisplay:
         self.done = self.done_before = len(self.scheduler.done & self.scheduler.fits.keys())
         self.seeds = self.scheduler.seeds.count if self.scheduler.seeds else 0
         self.began = 0.0  # when its first fit started
-        if self.console.is_terminal:
-            self.bar.start()
-        try:
-            yield
-        finally:
-            self.last_seen.clear()
-            # The estimators in this process may have left fits for Ray.
-            self._show(stage="starting" if self.scheduler.open else "reporting")
-            if self.console.is_terminal:
-                self.bar.stop()
-            for writer in self.writers.values():
-                writer.close()
+        with self.bar:
+            try:
+                yield
+            finally:
+                self.last_seen.clear()
+                # The estimators in this process may have left fits for Ray.
+                self._show(stage="starting" if self.scheduler.open else "reporting")
+                for writer in self.writers.values():
+                    writer.close()
 
     def write_status(self, **changes: Any) -> None:
         with self.writing, suppress(OSError):  # a full disk is for the fits to report
@@ -101,14 +100,13 @@ class ProgressDisplay:
         if time.monotonic() - self.status_written_at >= STATUS_SECONDS:
             self._show()
 
-    def on_scheduler_event(self, event: SchedulerEvent) -> None:
-        """Counts an event that the scheduler has handled."""
-        key = event.key
+    def on_ending(self, key: str, ending: Ending) -> None:
+        """Counts a fit whose ending the scheduler has handled."""
         self.last_seen.pop(key, None)
         if key in self.scheduler.failures:
             cause = self.scheduler.failures[key].cause
             self.console.print(f"Failed: {self.scheduler.fits[key].name}: {cause}", style="red")
-        elif isinstance(event, FitFinished | FitPaused):
+        elif ending in (Ended.FINISHED, Ended.PAUSED):
             self.done += 1
         if key in self.writers:
             self.writers.pop(key).close()
@@ -134,7 +132,7 @@ class ProgressDisplay:
             ends = f"these {self.seeds} seeds end" if rule and rule.state == "undecided" else "ends"
             text += f"; {ends} about {clock_time(time.time() + left)}, in {rough_duration(left)}"
         self.bar.update(self.task, description=text, completed=self.done + failed, total=total)
-        if not self.console.is_terminal and (now - self.line_printed_at >= LINE_SECONDS or stage != "training"):
+        if self.bar.disable and (now - self.line_printed_at >= LINE_SECONDS or stage != "training"):
             self.line_printed_at = now
             self.console.print(text)
         self.write_status(

@@ -22,13 +22,32 @@ class Recorder:
         self.neighbours = neighbours_of(self.run)
         self.winners = [*winners_nearby(self.manifest, self.neighbours.values()), *winners_of(earlier.manifest)]
         self._abandoned: set[tuple[str, int]] = set()
-        self.write()
+        self._decisions: object = None
         self._write_splits()
+        self.update()
+
+    def update(self) -> None:
+        """Writes the record if the scheduler's rules have decided something since."""
+        search = self.scheduler.search
+        seeds = self.scheduler.seeds
+        decisions = (search and search.record(), seeds and (seeds.count, seeds.state), dict(self.scheduler.choices))
+        if decisions != self._decisions:
+            self._decisions = decisions
+            self.write()
 
     def write(self) -> None:
-        self.manifest = with_winners(self.scheduler.recorded_in(self.manifest), self.winners)
+        """Writes the manifest, and the files that follow from what has changed in it."""
+        before = self.manifest
+        self.manifest = with_winners(self.scheduler.recorded_in(before), self.winners)
+        if self.manifest.evaluation != before.evaluation:  # a seed was added
+            self._write_splits()
         self.run.write_manifest(self.manifest)
-        self._choices = dict(self.scheduler.choices)
+        search = self.scheduler.search
+        if search and self.manifest.search != before.search:
+            for key, rung in set(search.abandoned_fits()) - self._abandoned:
+                self.run.fit(key).checkpoint.remove()
+                self._abandoned.add((key, rung))
+            self._write_winner(_winner_as_yaml(search))
 
     def add_versions(self, added: dict[str, str]) -> None:
         """Records versions that made results. A package of which several did has them all: `1.0 / 1.1`."""
@@ -52,35 +71,13 @@ class Recorder:
         self.add_versions(self.neighbours[other].packages)
         return True
 
-    def update(self) -> None:
-        """Writes what the scheduler's rules have changed since."""
-        recorded = self.manifest
-        search = self.scheduler.search
-        seeds = self.scheduler.seeds
-        if search and search.record() != recorded.search:
-            self.write()
-            self._drop_checkpoints(search)
-            self._write_winner(search)
-        if seeds and (seeds.count, seeds.state) != (len(recorded.evaluation.seeds), recorded.auto_seeds):
-            self._write_splits()
-            self.write()
-        if self.scheduler.choices != self._choices:
-            self.write()
-
     def _write_splits(self) -> None:
-        splits = list(self.plan.splits)
-        if self.scheduler.seeds:
-            splits += [split for split in self.plan.further_splits if split.seed < self.scheduler.seeds.count]
-        self.run.write_splits(splits_table(splits), subjects_table(self.plan))
+        splits = self.plan.splits + self.plan.further_splits
+        so_far = [split for split in splits if split.seed in self.manifest.evaluation.seeds]
+        self.run.write_splits(splits_table(so_far), subjects_table(self.plan))
 
-    def _drop_checkpoints(self, search: SearchRule) -> None:
-        for key, rung in set(search.abandoned_fits()) - self._abandoned:
-            self.run.fit(key).checkpoint.remove()
-            self._abandoned.add((key, rung))
-
-    def _write_winner(self, search: SearchRule) -> None:
+    def _write_winner(self, winner: str) -> None:
         file = self.run.winner
-        winner = _winner_as_yaml(search)
         if file.exists() and file.read() != winner.encode():
             file.keep_outdated()
         if winner:

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,7 @@ from alzray.plan.fits import Fit, Plan
 from alzray.plan.variants import Fingerprints, Variants, wanted_fits
 from alzray.runs.manifest import with_variants
 from alzray.runs.records import Failure, Manifest
-from alzray.scheduling.events import RETRIES, FitCrashed, FitFailed, FitFinished, FitInterrupted, Job, SchedulerEvent
+from alzray.scheduling.events import RETRIES, Crash, Ended, Ending, Job
 from alzray.scheduling.search import SearchRule
 from alzray.scheduling.seeds import SeedRule
 from alzray.training.refit import refit_epochs
@@ -29,6 +29,7 @@ class OpenFit:
     fit: Fit
     pause_after: int | None = None
     alone: bool = False  # in a new process, since it may have been the cause of a crash
+    shared: bool = False  # its last job had other fits
     head_start: int = 0  # the epochs that a refit was given before all its folds were done
     crashes_alone: int = 0
     crashes_shared: int = 0
@@ -72,13 +73,13 @@ class Scheduler:
         self._diverged: dict[str, Failure] = {}
         self._waiting: list[OpenFit] = []  # refits, for their folds
 
-    def variants(self, more_seeds: int = 0) -> Variants:
+    def variants(self) -> Variants:
         """Gives them as they are now: with a search's candidates and winner, the added seeds and tuning's choices."""
         variants = dict(self.planned)
         if self.search:
             variants |= self.search.variants
         if self.seeds:
-            variants |= self.seeds.extended(variants, more_seeds)
+            variants |= self.seeds.extended(variants)
         for name, variant in variants.items():
             if variant.candidates:
                 variants[name] = replace(variant, fits=list(map(self._chosen, variant.fits)))
@@ -96,10 +97,8 @@ class Scheduler:
 
     def fits_to_come(self) -> int:
         """Counts roughly those that tuning and a search will still add. Nothing tells whether automatic seeds will."""
-        count = sum(bool(fit.options) for fit in self.fits_left())
-        if self.search:
-            count += self.search.fits_to_come()
-        return count
+        undecided = sum(bool(fit.options) for fit in self.fits_left())
+        return undecided + self.search.fits_to_come() if self.search else undecided
 
     def recorded_in(self, manifest: Manifest) -> Manifest:
         """Copies a manifest, with the variants, the search and the seeds as they are now."""
@@ -139,17 +138,16 @@ class Scheduler:
             self._follow_rules()
         if not self.ready:
             return None
-        most = 1
-        if gpus:  # one takes several fits only when there are enough for the others too
-            most = min(MOST_ON_A_GPU, math.ceil(len(self.ready) / gpus))
+        # A GPU takes several fits only when there are enough for the others too.
+        most = min(MOST_ON_A_GPU, math.ceil(len(self.ready) / gpus)) if gpus else 1
         first = self.ready.popleft()
         taken = [first]
         while first.can_share and len(taken) < most and self.ready and self.ready[0].can_share:
             taken.append(self.ready.popleft())
-        self.running.update(one.fit.key for one in taken)
-        name = first.fit.name
-        if len(taken) > 1:
-            name += f" and {len(taken) - 1} more"
+        for one in taken:
+            self.running.add(one.fit.key)
+            one.shared = len(taken) > 1
+        name = f"{first.fit.name} and {len(taken) - 1} more" if first.shared else first.fit.name
         pause_after = {one.fit.key: one.pause_after for one in taken if one.pause_after}
         return Job(name, tuple(one.fit for one in taken), pause_after, new_process=first.alone)
 
@@ -170,20 +168,20 @@ class Scheduler:
                 return Job(refit.fit.name, (refit.fit,), {refit.fit.key: least})
         return None
 
-    def handle(self, events: Iterable[SchedulerEvent]) -> None:
-        """Takes events, each about a fit that is running."""
-        for event in events:
-            self.running.remove(event.key)
-            one = self.open.pop(event.key)
-            match event:
-                case FitFinished():
-                    self.done.add(event.key)
-                case FitFailed():
-                    self._fail(one.fit, event.failure)
-                case FitCrashed():
-                    self._retry_or_fail(one, event)
-                case FitInterrupted():
+    def handle(self, endings: Mapping[str, Ending]) -> None:
+        """Takes how some running fits have ended, by key."""
+        for key, ending in endings.items():
+            self.running.remove(key)
+            one = self.open.pop(key)
+            match ending:
+                case Ended.FINISHED:
+                    self.done.add(key)
+                case Ended.INTERRUPTED:
                     self._start_again(one)
+                case Failure():
+                    self._fail(one.fit, ending)
+                case Crash():
+                    self._retry_or_fail(one, ending)
         self._release()
         self._follow_rules()
 
@@ -202,9 +200,7 @@ class Scheduler:
         if fit.options and fit.key not in self.choices and self.done.issuperset(inner_keys):
             self.choices[fit.key] = self._scores.best_option(fit.options)
         place = self.choices.get(fit.key)
-        if place is None:
-            return fit
-        return fit.options[place]
+        return fit if place is None else fit.options[place]
 
     def _fail(self, failed: Fit, failure: Failure) -> None:
         """Records a failure. A tuned fold that diverges is none, where another candidate takes its place."""
@@ -218,14 +214,13 @@ class Scheduler:
             if fit.key in self._diverged:
                 self.failures[fit.key] = self._diverged[fit.key]
 
-    def _retry_or_fail(self, one: OpenFit, event: FitCrashed) -> None:
-        crash = event.crash
-        if crash.counts and event.shared:
+    def _retry_or_fail(self, one: OpenFit, crash: Crash) -> None:
+        if crash.counts and one.shared:
             one.crashes_shared += 1
         elif crash.counts:
             one.crashes_alone += 1
         if one.crashes_alone > RETRIES:
-            self.failures[event.key] = Failure(cause=crash.cause, traceback=crash.details)
+            self.failures[one.fit.key] = Failure(cause=crash.cause, traceback=crash.details)
             return
         # One crash is most likely a spot machine that was taken back, which is no reason to stop sharing a GPU.
         if crash.isolate or max(one.crashes_alone, one.crashes_shared) > 1:

@@ -28,9 +28,8 @@ class SearchRule:
         sweep = plan.sweep
         self.settings = settings
         self.plan = plan
-        self.evaluation = sweep.settings.evaluation
         self.variant = sweep.variants[settings.variant]
-        if self.evaluation.folds == 1 or self.variant.recipe.is_control:
+        if plan.evaluation.folds == 1 or self.variant.recipe.is_control:
             raise InputError(f"{sweep.path}: a search needs 2 folds or more, and a variant that is no control.")
         self.space = Space(settings, self.variant.recipe, str(sweep.path))
         self.rungs = self.space.rungs
@@ -62,7 +61,7 @@ class SearchRule:
             candidate = self._enrol(record.settings)
             keys = [fit.key for fit in earlier.variants[record.name].fits]
             same_fits = keys == [fit.key for fit in candidate.fits] and not any(key in damaged for key in keys)
-            if same_fits and earlier.evaluation.metric == self.evaluation.metric:
+            if same_fits and earlier.evaluation.metric == self.plan.evaluation.metric:
                 candidate.scores = list(record.scores.values())
                 rung = len(record.scores)
                 if record.state in ("stopped", "complete"):
@@ -122,7 +121,7 @@ class SearchRule:
         with naming_variant(self.plan, name):
             fits = self.plan.fits(name, recipe, self._fingerprints(recipe, True), refit=False)
         self.variants[name] = PlannedVariant(name, "candidate", recipe, fits, wanted=False)
-        candidate = Candidate(name, values, fits, METRIC_INFO[self.evaluation.metric].sign)
+        candidate = Candidate(name, values, fits, METRIC_INFO[self.plan.evaluation.metric].sign)
         if any(fit.key in self._other_variants_keys or self._scores.ran_past(fit, self.rungs[0]) for fit in fits):
             candidate.ahead = True
             candidate.rung = len(self.rungs) - 1

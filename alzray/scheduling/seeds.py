@@ -26,7 +26,7 @@ class SeedRule:
         self.plan = plan
         self.count = FIRST_SEEDS
         self._scores = scores
-        self._split = "cv" if plan.sweep.settings.evaluation.folds > 1 else "test"
+        self._split = "cv" if plan.evaluation.folds > 1 else "test"
         possible = {name for name, variant in planned.items() if variant.note != UNTRAINABLE}
         self._comparisons = [weights for weights in _comparisons(plan.sweep, planned) if possible.issuperset(weights)]
         self._unsettled = self._comparisons.copy()  # those that may need more than `count` seeds
@@ -36,35 +36,34 @@ class SeedRule:
     def state(self) -> AutoSeeds:
         if self.count == MOST_SEEDS:
             return "most"
-        if self._unsettled:
-            return "undecided"
-        return "enough"
+        return "undecided" if self._unsettled else "enough"
 
-    def extended(self, variants: Variants, more: int = 0) -> Variants:
-        """Gives variants the fits of the seeds so far, and of `more`. A search's candidates get none."""
+    def extended(self, variants: Variants) -> Variants:
+        """Gives variants the fits of the seeds so far. A search's candidates get none."""
         extended = {}
         for name, variant in variants.items():
             if variant.fits and variant.kind != "candidate":
                 fits = list(variant.fits)
-                for seed in range(FIRST_SEEDS, self.count + more):
+                for seed in range(FIRST_SEEDS, self.count):
                     if (name, seed) not in self._further_fits:
                         self._further_fits[name, seed] = self.plan.with_further_seed(variant.fits, seed)
                     fits += self._further_fits[name, seed]
                 extended[name] = replace(variant, fits=in_order(fits))  # as a list of seeds would give them
         return extended
 
-    def advance(self, variants_with: Callable[[int], Variants], done: Set[str]) -> None:
-        """Adds the seeds that the finished fits call for. `variants_with` takes a number of further seeds."""
+    def advance(self, variants_now: Callable[[], Variants], done: Set[str]) -> None:
+        """Adds the seeds that the finished fits call for."""
         while self.count < MOST_SEEDS:
-            variants = variants_with(0)
+            variants = variants_now()
             finished = self._finished(variants, done)
             if not self._needs_more(finished):
                 return
             # A variant that --only leaves out could not follow, and would lose its score.
             left_out = {name for name in finished if not variants[name].wanted}
-            if left_out - self._finished(variants_with(1), done).keys():
-                return
             self.count += 1
+            if left_out - self._finished(variants_now(), done).keys():
+                self.count -= 1
+                return
             self._unsettled = self._comparisons.copy()
 
     def _finished(self, variants: Variants, done: Set[str]) -> dict[str, list[Fit]]:

@@ -11,8 +11,7 @@ def cluster_file(most, *kinds):
 
 
 def capacity(head, workers, file, widest=1):
-    from alzray.engine.capacity import share_out
-    from alzray.engine.nodes import HEAD, foresee
+    from alzray.engine.capacity import HEAD, foresee, share_out
 
     return str(share_out(foresee([head | {HEAD: 1}, *workers], file), planned_workers=100, widest=widest))
 
@@ -35,7 +34,7 @@ def test_capacity_counts_what_the_autoscaler_can_supply(head, workers, file, exp
 
 @pytest.mark.parametrize(("kind", "expected"), [("M3-Pro", "12 CPU cores"), ("M1", "12 CPU cores"), ("M60", "1 GPU")])
 def test_apple_silicon_in_a_cluster_trains_on_its_cores(kind, expected):
-    from alzray.engine.nodes import usable
+    from alzray.engine.capacity import usable
 
     assert capacity(usable({"CPU": 12, "GPU": 1, f"accelerator_type:{kind}": 1}), [], None) == expected
 
@@ -58,7 +57,7 @@ def test_a_wide_fit_does_not_wait_for_a_machine_that_may_be_off():
 
 def test_a_run_folder_that_ray_would_delete_is_refused(tmp_path):
     from alzray.engine.node_check import NodeCheck
-    from alzray.runs.store import Store
+    from alzray.runs.folder import RunFolder
 
     with pytest.raises(InputError, match="which Ray deletes"):
-        NodeCheck(Store.at(tmp_path / "runtime_resources/working_dir_files/_ray_pkg_1/runs/a"))
+        NodeCheck(RunFolder.at(tmp_path / "runtime_resources/working_dir_files/_ray_pkg_1/runs/a"))

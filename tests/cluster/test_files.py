@@ -53,8 +53,7 @@ def test_aws_nodes_leave_ray_no_right_or_port_to_choose():
 def test_aws_has_a_head_that_trains_nothing_and_spot_workers_from_zero():
     import ray
 
-    from alzray.engine.capacity import share_out
-    from alzray.engine.nodes import HEAD, foresee
+    from alzray.engine.capacity import HEAD, foresee, share_out
 
     cluster = prepared("cluster.yaml")
     head, worker = cluster["available_node_types"].values()

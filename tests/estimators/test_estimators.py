@@ -135,9 +135,9 @@ def test_shap_values_add_up_to_the_prediction(run, read, variant):
 def test_a_truncated_estimator_counts_as_damage(run, tmp_path):
     key = next(fit.key for fit in run.manifest().variants["svm"].fits if fit.split == "test")
     file = shutil.copytree(run.fit(key).store.root, tmp_path / "fits" / key) / "estimator.skops"
-    assert not damaged_fits(RunFolder.at(tmp_path), {key: None})
+    assert not damaged_fits(RunFolder.at(tmp_path), {key})
     file.write_bytes(file.read_bytes()[:-40])
-    assert "estimator.skops is damaged" in damaged_fits(RunFolder.at(tmp_path), {key: None})[key]
+    assert "estimator.skops is damaged" in damaged_fits(RunFolder.at(tmp_path), {key})[key]
 
 
 def test_a_search_runs_without_ray_and_resumes(cohort, tmp_path):

@@ -10,7 +10,7 @@ from sweep_fixtures import wait_for
 
 from alzray.plan.variants import plan_variants
 from alzray.runs.folder import RunFolder
-from alzray.scheduling.events import FitFinished
+from alzray.scheduling.events import Ended
 from alzray.scheduling.progress import ProgressDisplay
 from alzray.scheduling.scheduler import Scheduler
 from alzray.scheduling.time_left import rough_duration
@@ -48,8 +48,8 @@ class Simulation:
         return key
 
     def finish(self, key):
-        self.scheduler.handle([FitFinished(key)])
-        self.progress.on_scheduler_event(FitFinished(key))
+        self.scheduler.handle({key: Ended.FINISHED})
+        self.progress.on_ending(key, Ended.FINISHED)
 
 
 @pytest.mark.parametrize("done", [0, 4], ids=["a new sweep", "a resumed one"])

@@ -11,7 +11,7 @@ from plans import plan_of
 
 from alzray.plan.variants import plan_variants
 from alzray.runs.records import Failure
-from alzray.scheduling.events import RETRIES, Crash, FitCrashed, FitFailed, FitFinished, FitInterrupted, FitPaused
+from alzray.scheduling.events import RETRIES, Crash, Ended
 from alzray.scheduling.scheduler import Scheduler
 
 RATES = [1e-5, 1e-2, 1e-4, 3e-5, 1e-3, 3e-4, 1e-1, 3e-2, 3e-3]
@@ -28,7 +28,7 @@ class Workers:
     def run(self, job):
         for fit in job.fits:
             self.epochs[fit.key] = job.pause_after.get(fit.key, fit.recipe.training.epochs)
-        return [FitPaused(fit.key) if fit.key in job.pause_after else FitFinished(fit.key) for fit in job.fits]
+        return {fit.key: Ended.PAUSED if fit.key in job.pause_after else Ended.FINISHED for fit in job.fits}
 
     def reached(self, fit, epochs):
         return self.epochs[fit.key] >= epochs
@@ -56,7 +56,7 @@ def ready_jobs(scheduler, gpus=0):
 
 
 def crash(scheduler, job, cause="killed", **options):
-    scheduler.handle(FitCrashed(fit.key, Crash(cause, **options), shared=len(job.fits) > 1) for fit in job.fits)
+    scheduler.handle({fit.key: Crash(cause, **options) for fit in job.fits})
 
 
 def test_long_fits_go_first_and_a_model_with_two_names_trains_once():
@@ -75,16 +75,16 @@ def test_a_refit_waits_for_the_folds_of_its_own_seed():
     scheduler = started(plan_of(evaluation={"seeds": [0, 1]}))
     folds = ready_jobs(scheduler)
     assert [job.fits[0].split.kind for job in folds] == ["cv"] * 4
-    scheduler.handle([FitFinished(folds[0].fits[0].key), FitFinished(folds[2].fits[0].key)])
+    scheduler.handle({folds[0].fits[0].key: Ended.FINISHED, folds[2].fits[0].key: Ended.FINISHED})
     assert scheduler.next_job() is None
-    scheduler.handle([FitFinished(folds[3].fits[0].key)])
+    scheduler.handle({folds[3].fits[0].key: Ended.FINISHED})
     assert [job.name for job in ready_jobs(scheduler)] == ["model, seed 1, refit"]
 
 
 def test_a_failed_fold_is_not_retried_and_has_no_refit():
     scheduler = started(plan_of())
     failed, finished = (job.fits[0].key for job in ready_jobs(scheduler))
-    scheduler.handle([FitFailed(failed, Failure(cause="it diverged")), FitFinished(finished)])
+    scheduler.handle({failed: Failure(cause="it diverged"), finished: Ended.FINISHED})
     assert not scheduler.open and scheduler.next_job() is None and list(scheduler.failures) == [failed]
 
 
@@ -120,7 +120,7 @@ def test_an_interruption_or_anothers_crash_uses_none_of_a_fits_retries():
     for _ in range(3 * RETRIES):
         crash(scheduler, first, "a busy GPU", counts=False)
         assert scheduler.next_job() == first
-        scheduler.handle([FitInterrupted(first.fits[0].key)])
+        scheduler.handle({first.fits[0].key: Ended.INTERRUPTED})
         assert scheduler.next_job() == first
 
 
@@ -151,8 +151,8 @@ def test_a_candidate_that_fails_drops_out_and_the_next_best_wins(diverged):
     scheduler = started(SEARCHED, workers)
     for job in islice(iter(scheduler.next_job, None), 100):
         (fit,) = job.fits
-        failure = FitFailed(fit.key, Failure(cause="no number", diverged=diverged))
-        scheduler.handle([failure] if fit.recipe.training.lr == 1e-3 else workers.run(job))
+        failure = Failure(cause="no number", diverged=diverged)
+        scheduler.handle({fit.key: failure} if fit.recipe.training.lr == 1e-3 else workers.run(job))
     assert not scheduler.open and len(scheduler.failures) == 2
     assert scheduler.variants()["model"].recipe.training.lr == 3e-3
     assert [one.state for one in scheduler.search.record().candidates].count("failed") == 1
@@ -165,7 +165,7 @@ def test_an_idle_worker_gives_a_refit_the_epochs_that_it_is_sure_to_need():
     scores.best_epoch = dict(zip((job.fits[0].key for job in folds), (7, 4, 9, 8, 2), strict=True)).get
 
     def finish(*jobs):
-        scheduler.handle(FitFinished(job.fits[0].key) for job in jobs)
+        scheduler.handle({job.fits[0].key: Ended.FINISHED for job in jobs})
 
     finish(*folds[:2])
     assert scheduler.head_start() is None
@@ -174,7 +174,7 @@ def test_an_idle_worker_gives_a_refit_the_epochs_that_it_is_sure_to_need():
         job = scheduler.head_start()
         (refit,) = job.fits
         assert job.pause_after == {refit.key: least} and scheduler.head_start() is None
-        scheduler.handle([FitInterrupted(refit.key)])
+        scheduler.handle({refit.key: Ended.INTERRUPTED})
         assert scheduler.next_job() is None and scheduler.head_start() is None
     finish(folds[4])
     (last,) = ready_jobs(scheduler)

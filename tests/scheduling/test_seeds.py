@@ -13,7 +13,7 @@ from alzray.evaluation.seeds import needs_more_seeds
 from alzray.evaluation.uncertainty import Term, Uncertainty
 from alzray.plan.variants import plan_variants
 from alzray.runs.records import Failure
-from alzray.scheduling.events import FitFailed, FitFinished
+from alzray.scheduling.events import Ended
 from alzray.scheduling.scheduler import Scheduler
 
 VARIANTS = {"a": {}, "b": {"training.lr": 0.1}, "c": {"training.lr": 0.2}}
@@ -67,7 +67,7 @@ class Sweep:
                 break
             fit = running.pop(choose(running))
             self.trained.append(fit)
-            scheduler.handle([FitFailed(fit.key, Failure(cause="bug")) if fails(fit) else FitFinished(fit.key)])
+            scheduler.handle({fit.key: Failure(cause="bug") if fails(fit) else Ended.FINISHED})
         return self
 
     @property

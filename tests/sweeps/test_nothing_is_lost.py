@@ -30,7 +30,7 @@ def test_damage_to_any_file_of_a_fit_is_found(run, damage):
     for fit in (run / "fits").iterdir():
         if fit != refit:
             shutil.rmtree(fit)
-    wanted = {refit.name: folder.manifest().variants["text"].recipe}
+    wanted = {refit.name}
     assert damaged_fits(folder, wanted) == {}
     files = list(refit.iterdir())
     assert len(files) == 7

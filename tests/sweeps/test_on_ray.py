@@ -143,6 +143,7 @@ def test_two_workers_reach_the_weights_of_one(cohort, tmp_path, task, tolerance)
     wait_for(ended, seconds=900)
     assert process.returncode == 0, process.communicate()[0]
     assert listening and listening <= LOOPBACK
+    assert {file.name for file in tmp_path.glob("rank-*")} == {"rank-0-0-of-2", "rank-1-1-of-2"}
     run = RunFolder.at(tmp_path / "run")
     one, two = (run.fit(run.manifest().variants[name].fits[0].key) for name in variants)
     assert one.done().epochs == two.done().epochs < 40

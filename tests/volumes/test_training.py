@@ -13,8 +13,7 @@ from prepare.scan_files import recording_console
 from torch.utils._python_dispatch import TorchDispatchMode
 from volume_fixtures import noise_images, write_volumes
 
-from alzray.engine.capacity import share_out
-from alzray.engine.nodes import Nodes
+from alzray.engine.capacity import Nodes, share_out
 from alzray.errors import InputError
 from alzray.inputs.frozen import FrozenInput
 from alzray.load import load_cohort
