@@ -90,7 +90,9 @@ def gpu_problem() -> str | None:
         cause = f"PyTorch {torch.__version__} needs the NVIDIA driver {needed} or later, and it has {driver.version}"
     else:
         return f"This machine has a GPU ({driver.gpu}), but CUDA does not start: {_why_cuda_does_not_start()}"
-    return f"This machine has a GPU ({driver.gpu}), but {cause}. {_what_to_install(driver, _first_capability())}"
+    digits = _nvidia_smi("compute_cap").replace(".", "")  # drivers before 510 cannot say
+    advice = _what_to_install(driver, int(digits) if digits.isdecimal() else None)
+    return f"This machine has a GPU ({driver.gpu}), but {cause}. {advice}"
 
 
 def nvidia_driver() -> NvidiaDriver | None:
@@ -149,12 +151,6 @@ def _why_cuda_does_not_start() -> str:
     except RuntimeError as error:
         return str(error).strip().splitlines()[0].rstrip(".") + "."
     return "PyTorch finds no GPU."
-
-
-def _first_capability() -> int | None:
-    """Asks the driver for the first GPU's compute capability. Those before 510 cannot say."""
-    digits = _nvidia_smi("compute_cap").replace(".", "")
-    return int(digits) if digits.isdecimal() else None
 
 
 def _nvidia_smi(fields: str) -> str:

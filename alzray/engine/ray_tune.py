@@ -73,9 +73,7 @@ class JobSearcher(tune.search.Searcher):
 
     def suggest(self, trial_id: str) -> Any:
         config = self.dispatch.next_config()
-        if self.dispatch.finished:
-            return self.FINISHED
-        return config
+        return self.FINISHED if self.dispatch.finished else config
 
     def on_trial_complete(self, *_: Any, **info: Any) -> None:
         """Does nothing: `DispatchCallback` is told, with the cause."""

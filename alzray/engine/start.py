@@ -118,6 +118,4 @@ def _preload(recipes: Sequence[Recipe], folds: int) -> list[str]:
     if any(recipe.training.workers > 1 for recipe in recipes):  # Ray Train starts processes of its own
         return []
     backbones = {backbone_module(recipe.model.backbone) for recipe in recipes if recipe.model.stock_backbone}
-    if FROM_TIMM in backbones:
-        return [*LIBRARIES, "timm"]
-    return LIBRARIES
+    return [*LIBRARIES, "timm"] if FROM_TIMM in backbones else LIBRARIES

@@ -25,11 +25,11 @@ class Arm(NamedTuple):
     """What a comparison must know of a variant, beside its predictions."""
 
     kind: str
-    sees_images: bool
-    features: Sequence[str]
-    is_possible: bool  # the cohort has what it needs
-    selected: bool  # by a search, on the folds that score it
-    training: str | None  # a model's state, from `training_state`
+    sees_images: bool = False
+    features: Sequence[str] = ()
+    is_possible: bool = True  # the cohort has what it needs
+    selected: bool = False  # by a search, on the folds that score it
+    training: str | None = None  # a model's state, from `training_state`
 
 
 class Contrast(NamedTuple):

@@ -50,7 +50,7 @@ def read_parquet(file: Store, digest: str | None = None) -> pd.DataFrame:
 
 
 def check_safetensors(file: Store) -> None:
-    """That it is as long as its header says. The weights themselves may be gigabytes in a bucket, and are not read."""
+    """Checks that it is as long as its header says. The weights may be gigabytes in a bucket, and are not read."""
     try:
         with file.filesystem.open_input_file(file.root) as stream:
             size = stream.size()

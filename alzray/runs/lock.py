@@ -36,7 +36,7 @@ def locked(run: RunFolder) -> Iterator[None]:
 
 @contextmanager
 def _heartbeat(run: RunFolder) -> Iterator[None]:
-    """A bucket has no locks, so the holder keeps changing an object. One that stands still was left by a kill."""
+    """Holds a bucket, which has no locks, by changing an object often. One that stands still was left by a kill."""
     file = run.lock_file
     ended = threading.Event()
     with suppress(FileNotFoundError):

@@ -5,14 +5,15 @@ while other variants still train, and yet neither the order of the fits nor an i
 at the first number of seeds with which no comparison needs more.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from alzray.config.sweep import CLINICAL_BASELINES, FIRST_SEEDS, MOST_SEEDS, Sweep
+from alzray.config.sweep import FIRST_SEEDS, MOST_SEEDS
+from alzray.evaluation.design import Arm, Design
 from alzray.evaluation.seeds import needs_more_seeds
 from alzray.plan.fits import Fit, Plan, in_order
-from alzray.plan.variants import IMAGE_CONTROLS, UNTRAINABLE, Variants
+from alzray.plan.variants import UNTRAINABLE, Variants
 from alzray.runs.records import AutoSeeds
 
 if TYPE_CHECKING:
@@ -27,8 +28,11 @@ class SeedRule:
         self.count = FIRST_SEEDS
         self._scores = scores
         self._split = "cv" if plan.evaluation.folds > 1 else "test"
-        possible = {name for name, variant in planned.items() if variant.note != UNTRAINABLE}
-        self._comparisons = [weights for weights in _comparisons(plan.sweep, planned) if possible.issuperset(weights)]
+        sweep = plan.sweep
+        arms = {name: Arm(variant.kind) for name, variant in planned.items() if variant.note != UNTRAINABLE}
+        design = Design(arms, {"cv": sweep.settings.tables.values()}, (), sweep.leading_fused_model, sweep.factorial)
+        # The variants' weights in each table's differences, in what the MRI adds, and in a factorial's effects.
+        self._comparisons = [one.weights for one in design.contrasts("cv", ()) if one.weights.keys() <= arms.keys()]
         self._unsettled = self._comparisons.copy()  # those that may need more than `count` seeds
         self._further_fits: dict[tuple[str, int], list[Fit]] = {}
 
@@ -84,17 +88,3 @@ class SeedRule:
                     return True
                 self._unsettled.remove(weights)
         return False
-
-
-def _comparisons(sweep: Sweep, variants: Variants) -> Iterator[Mapping[str, float]]:
-    """Yields the variants' weights in each table's differences, in what the MRI adds, and in a factorial's effects."""
-    baselines = {name for name, variant in variants.items() if variant.kind == "baseline"}
-    pairs = []
-    for table in sweep.settings.tables.values():
-        pairs += [(row.variant, row.against or table.against) for row in table.rows]
-        pairs += [(name, table.against) for name in baselines.difference(row.variant for row in table.rows)]
-    if sweep.leading_fused_model:
-        pairs += [(sweep.leading_fused_model, name) for name in (*CLINICAL_BASELINES, *IMAGE_CONTROLS)]
-    yield from ({name: 1, against: -1} for name, against in pairs if against and name != against)
-    if sweep.factorial:
-        yield from (effect.weights for effect in sweep.factorial.effects())
