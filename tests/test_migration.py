@@ -39,7 +39,7 @@ def test_a_status_of_format_1_is_completed_once_all_its_fits_are_done(old_run, d
 def test_the_files_that_format_1_wrote_are_known_as_the_reports(old_run):
     (old_run.tables / ".written.json").write(json.dumps({"tables": ["summary"], "captions": {"roc": ""}}))
     tables = {"tables/summary.csv", "tables/summary.md", "tables/summary.tex", "tables/methods.md"}
-    assert WrittenFiles(old_run).files.keys() == tables | {"figures/roc.png", "figures/roc.pdf"}
+    assert WrittenFiles(old_run).last.files.keys() == tables | {"figures/roc.png", "figures/roc.pdf"}
 
 
 def test_a_model_of_format_1_can_be_saved_and_loaded_again(tmp_path):

@@ -39,10 +39,11 @@ def explanations(run: RunFolder, manifest: Manifest, *, set_aside: bool = False)
         if is_known and stamp in ("", fits_stamp(manifest, variant)):
             captions[name] = f"{caption}, for “{manifest.variants[variant].label}”."
         elif set_aside and (is_known or stamp):  # any other is the user's own
-            for file in (f"{name}.{suffix}" for suffix in FORMATS):
-                if (run.figures / file).exists():
-                    (run.figures / "outdated" / file).write((run.figures / file).read())
-                    (run.figures / file).remove()
+            for suffix in FORMATS:
+                file = run.figures / f"{name}.{suffix}"
+                if file.exists():
+                    file.keep_outdated()
+                    file.remove()
     return captions
 
 

@@ -66,10 +66,6 @@ class PublishedTable(Settings):
     tested: Metric | None = None
     note: str = ""
 
-    @property
-    def sweeps(self) -> list[str]:
-        return list({row.sweep or self.sweep: None for row in self.rows})
-
 
 class PublishedFigure(Settings):
     title: str
@@ -104,30 +100,22 @@ class Paper(Settings):
             >>> alzray.Paper(**published["neuronet_ad"]).write(["runs/ablation"], "paper")
         """
         runs = list(map(open_run, locations))
-        by_sweep: dict[str, list[Run]] = {sweep: [] for table in self.tables.values() for sweep in table.sweeps}
-        by_sweep |= {figure.sweep: [] for figure in self.figures.values()}
-        for run in runs:
-            sweep = run.manifest.sweep
-            task = run.manifest.task.load()
-            if sweep in by_sweep and task.request != LabelRequest():
-                raise InputError(
-                    f"The run of {sweep} on {run.manifest.cohort.name} predicts {task.description}, and a paper's "
-                    "tables are of diagnoses. Leave that run out."
-                )
-            by_sweep.get(sweep, []).append(run)
         folder = Store.at(out)
         credit = f"Published: {self.setting}. Source: {self.source}"
         index = []
+        sheets = {}
         for name, table in self.tables.items():
-            used, command = _runs_for(table, by_sweep)
-            self._sheet(table, used, command, credit).write(folder, name)
+            used, command = _runs_for(table, runs)
+            sheets[name] = self._sheet(table, used, command, credit)
             index.append((name, table.title, _described(used), "", command))
         for name, figure in self.figures.items():
-            used = by_sweep[figure.sweep]
+            used = _runs_of(figure.sweep, runs)
             command = _write_figure(name, figure, used, folder)
             index.append((name, figure.title, _described(used), figure.published, command))
         data = pd.DataFrame(index, columns=["File", "Content", "Our runs", "Published", "To make what is missing"])
-        ReportTable("Tables and figures", data, [Panel.of(data)], [credit], _marks(runs)).write(folder, "index")
+        sheets["index"] = ReportTable("Tables and figures", data, [Panel.of(data)], [credit], _marks(runs))
+        for name, sheet in sheets.items():
+            sheet.write(folder, name)
         return [f"{name}: {command}" for name, *_, command in index if command]
 
     def _sheet(self, table: PublishedTable, runs: list[Run], command: str, credit: str) -> ReportTable:
@@ -155,28 +143,39 @@ class Paper(Settings):
         return ReportTable(table.title, data, [Panel.of(shown)], notes, _marks(runs))
 
 
-def _runs_for(table: PublishedTable, by_sweep: dict[str, list[Run]]) -> tuple[list[Run], str]:
+def _runs_of(sweep: str, runs: list[Run]) -> list[Run]:
+    """The runs of one of the paper's sweeps. Raises InputError for one that predicts something else."""
+    own = [run for run in runs if run.manifest.sweep == sweep]
+    for run in own:
+        task = run.manifest.task.load()
+        if task.request != LabelRequest():
+            raise InputError(
+                f"The run of {sweep} on {run.manifest.cohort.name} predicts {task.description}, and a paper's "
+                "tables are of diagnoses. Leave that run out."
+            )
+    return own
+
+
+def _runs_for(table: PublishedTable, runs: list[Run]) -> tuple[list[Run], str]:
     """The runs that fill a table, and the commands for those that it lacks."""
     used = []
     commands = []
-    for sweep in table.sweeps:
-        runs = by_sweep[sweep]
+    for sweep in dict.fromkeys(row.sweep or table.sweep for row in table.rows):
+        own = _runs_of(sweep, runs)
         command = SWEEP_COMMAND.format(sweep)
         if table.split == "external":
-            runs = [run for run in runs if run.manifest.external]
+            own = [run for run in own if run.manifest.external]
             command += " --external OTHER_COHORT"
-        used += runs
-        if not runs:
+        used += own
+        if not own:
             commands.append(command)
     return used, "; ".join(commands)
 
 
 def _scored(table: PublishedTable, run: Run) -> pd.DataFrame:
     """The run's scores on the paper's split. A run that lacks it, such as a sealed one, gives its main split."""
-    known = {name for name, record in run.manifest.variants.items() if record.kind in ("model", "baseline")}
-    variants = list({row.variant: None for row in table.rows if row.variant in known})
-    against = table.against if table.against in known else None
-    return run.compare(variants, against, table.split if table.split in run.splits else None, table.tested)
+    against = table.against if table.against in run.manifest.variants else None
+    return run.compare(against=against, split=table.split if table.split in run.splits else None, metric=table.tested)
 
 
 def _setting(table: PublishedTable, run: Run, scored: pd.DataFrame) -> str:
@@ -198,13 +197,12 @@ def _setting(table: PublishedTable, run: Run, scored: pd.DataFrame) -> str:
 def _added_rows(table: PublishedTable, runs: list[Run]) -> Iterator[PublishedRow]:
     """Classes that the paper does not have, and the baselines. Each run yields its own."""
     by_class = {row.of_class: row.variant for row in table.rows if row.of_class}
-    manifests = [run.manifest for run in runs]
-    for manifest in manifests:
+    for run in runs:
+        manifest = run.manifest
         for name in manifest.task.classes:
             if by_class and name not in by_class:
                 variant = next(iter(by_class.values()))
                 yield PublishedRow(label=name, variant=variant, of_class=name, sweep=manifest.sweep)
-    for manifest in manifests:
         for name, record in manifest.variants.items():
             if table.split and record.kind == "baseline":
                 label = with_note(record.label, manifest.sweep if any(row.sweep for row in table.rows) else "")

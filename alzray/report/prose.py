@@ -41,10 +41,10 @@ def listed(words: Iterable[str], conjunction: str = "and") -> str:
     return f"{', '.join(first)} {conjunction} {last}"
 
 
-def quoted(labels: Iterable[str], most: float = MOST_QUOTED) -> str:
-    """Lists labels in quotation marks. Of more than `most`, it names the first few."""
+def quoted(labels: Iterable[str], *, in_full: bool = False) -> str:
+    """Lists labels in quotation marks. Of many it names the first few, unless they are wanted in full."""
     words = [f"“{label}”" for label in labels]
-    if len(words) > most:
+    if len(words) > MOST_QUOTED and not in_full:
         words[MOST_QUOTED:] = [f"{len(words) - MOST_QUOTED} more"]
     return listed(words)
 

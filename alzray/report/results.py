@@ -16,7 +16,7 @@ from alzray.evaluation.predictions import ByPlace, Predictions, label_scale
 from alzray.evaluation.scores import scores_frame
 from alzray.evaluation.seeds import WORTH_DOUBLING
 from alzray.plan.variants import UNTRAINABLE
-from alzray.report.cells import Row, decimals
+from alzray.report.cells import Row, Rows, decimals, where
 from alzray.report.prose import TEMPLATES, paragraphs, task_words, with_note, words
 from alzray.report.split import Split
 from alzray.runs.demographics import SMALLEST_GROUP
@@ -61,6 +61,8 @@ class Results:
         self.main = self.splits[0]  # it has the most subjects
 
         self.variants = manifest.variants
+        planned = {fit.fold for record in self.variants.values() for fit in record.fits if fit.split == "cv"}
+        self.folds = len(planned) or evaluation.folds
         self.labels = {name: record.label for name, record in self.variants.items()}
         self.models = self.of_kind("model")
         self.ordinary = self.of_kind(*REPORTED)  # those that tables show: no control and no candidate of a search
@@ -81,19 +83,10 @@ class Results:
         """The paragraphs of one macro of `templates/notes.jinja`."""
         return paragraphs(getattr(self.words("notes.jinja"), macro)(*values))
 
-    @cached_property
-    def folds(self) -> str:
-        """As in "5 folds × 3 seeds"."""
-        return self._folds_times(self.seeds)
-
-    @property
-    def folds_of_search(self) -> str:
-        """The same for a search's candidates. Automatic seeds come after them."""
-        return self._folds_times(FIRST_SEEDS if self.manifest.auto_seeds else self.seeds)
-
-    def _folds_times(self, seeds: int) -> str:
-        planned = {fit.fold for variant in self.variants.values() for fit in variant.fits if fit.split == "cv"}
-        return f"{len(planned) or self.evaluation.folds} folds × {seeds} seeds".removesuffix(" × 1 seeds")
+    def repeats(self, *, of_search: bool = False) -> str:
+        """As in "5 folds × 3 seeds". A search comes before any automatic seed."""
+        seeds = FIRST_SEEDS if of_search and self.manifest.auto_seeds else self.seeds
+        return f"{self.folds} folds × {seeds} seeds" if seeds > 1 else f"{self.folds} folds"
 
     @property
     def directed_metric(self) -> str:
@@ -170,18 +163,16 @@ class Results:
 
     def shortfall(self, variant: str) -> str:
         """The state of a variant that is not complete."""
-        return "incomplete" if self.finished(variant) or self.has_failed(variant) else "not run"
-
-    def has_failed(self, variant: str) -> bool:
-        return any(self.run.fit(fit.key).failure() for fit in self.variants[variant].fits)
+        has_begun = any(self.done(fit.key) or self.run.fit(fit.key).failure() for fit in self.variants[variant].fits)
+        return "incomplete" if has_begun else "not run"
 
     def finished(self, variant: str) -> list[Done]:
         return list(filter(None, (self.done(fit.key) for fit in self.variants[variant].fits)))
 
-    def unfinished(self, *states: str) -> list[str]:
+    def unfinished(self, state: str) -> Rows:
         """The variants that are "incomplete" or "not run" in one of the run's own splits, and could be trained."""
-        rows = self.own_splits[-1].variants  # a variant that is complete there is so in both
-        return [name for name in rows if rows[name]["state"] in states and self.variants[name].note != UNTRAINABLE]
+        rows = where(self.own_splits[-1].variants.values(), state=state)  # one that is complete there is so in both
+        return [row for row in rows if UNTRAINABLE not in row["note"]]
 
     def history(self, variant: str) -> DataFrame:
         return self.run.per_fit(self.variants[variant], FitFolder.history)

@@ -24,7 +24,6 @@ from alzray.report.tables.catalogue import all_sheets
 from alzray.report.tables.layout import ReportTable
 from alzray.report.tables.variants import EXTRAS, add_extras, summary, variant_data
 from alzray.runs.folder import RunFolder
-from alzray.runs.records import Manifest
 from alzray.runs.store import Store
 
 if TYPE_CHECKING:
@@ -50,19 +49,21 @@ def open_run(location: str | Path) -> Run:
 
 
 class Run:
-    """Everything is computed anew from the Parquet files, and nothing in the folder is changed."""
+    """Everything is computed anew from the Parquet files, and nothing in the folder is changed.
+
+    Attributes:
+        manifest: `run.json`: the settings, the variants and the cohort.
+        splits: Those of `cv`, `test` and `external` that the run scores.
+    """
 
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
         self._results = Results(folder)
+        self.manifest = self._results.manifest
+        self.splits = [split.name for split in self._results.splits]
 
     def __repr__(self) -> str:
         return f"open_run({str(self.folder)!r})"
-
-    @property
-    def manifest(self) -> Manifest:
-        """`run.json`: the settings, the variants and the cohort."""
-        return self._results.manifest
 
     @property
     def description(self) -> str:
@@ -70,11 +71,6 @@ class Run:
         manifest = self.manifest
         words = [manifest.cohort.name, manifest.task.name, f"{manifest.protocol} protocol", *manifest.marks]
         return ", ".join(dict.fromkeys(words))
-
-    @property
-    def splits(self) -> list[str]:
-        """Those of `cv`, `test` and `external` that the run scores."""
-        return [split.name for split in self._results.splits]
 
     @property
     def table_names(self) -> list[str]:

@@ -59,7 +59,7 @@ class Split:
     def heading(self, statistic: str = "mean") -> str:
         """Its title, and what a score is taken over."""
         if self.name == "cv":
-            return f"{self.title}: {statistic} over {self.results.folds}"
+            return f"{self.title}: {statistic} over {self.results.repeats()}"
         return f"{self.title}: mean over {self.results.seeds} seeds" if self.results.seeds > 1 else self.title
 
     def described(self, variant: str) -> Row:

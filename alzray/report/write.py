@@ -16,7 +16,7 @@ from alzray.report.methods.sections import as_markdown, methods
 from alzray.report.page import page
 from alzray.report.results import Results
 from alzray.report.tables.catalogue import all_sheets
-from alzray.report.written_files import METHODS, WrittenFiles, figure_files
+from alzray.report.written_files import WrittenFiles
 from alzray.runs.folder import RunFolder
 
 PACKAGE = Path(__file__).parents[1]
@@ -34,23 +34,20 @@ def write_report(run: RunFolder) -> Results:
     written_files = WrittenFiles(run)
     run.refuse_lost_fits(results.manifest)
     drawn_from = _digest(results)
-    captions = written_files.captions
-    kept = figure_files(captions)
+    captions = written_files.last.captions
     figures = {}
-    if drawn_from != written_files.drawn_from or not all((run.store / name).exists() for name in kept):
+    if not written_files.has_figures(drawn_from):
         figures = _draw_figures(results)  # first, so that they are rendered while the tables are made
         captions = {name: figure.caption for name, figure in figures.items()}
-        kept = []
 
     sheets = all_sheets(results)
     sections = methods(results)
-    files = {METHODS: as_markdown(sections).encode()}
+    files = {"tables/methods.md": as_markdown(sections).encode()}
     for name, sheet in sheets.items():
         files |= {f"tables/{file}": text.encode() for file, text in sheet.texts(name).items()}
     for name, figure in figures.items():
         files |= {f"figures/{name}.{suffix}": content for suffix, content in figure.files().items()}
-    written_files.replace(files, remove=written_files.files.keys() - kept)
-    written_files.save(captions, drawn_from)
+    written_files.replace(files, captions, drawn_from)
 
     explained = explanations(run, results.manifest, set_aside=True)
     run.report.write(page(results, sheets, captions | explained, sections))

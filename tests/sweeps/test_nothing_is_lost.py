@@ -179,6 +179,6 @@ def test_tables_that_may_have_been_edited_are_kept_where_the_ledger_is_old_or_lo
     (run / "tables/results.csv").write_text("old")
     if written_files:
         (run / "tables/.written.json").write_text(json.dumps(written_files))
-    WrittenFiles(RunFolder.at(run)).replace({"tables/results.csv": b"new"})
+    WrittenFiles(RunFolder.at(run)).replace({"tables/results.csv": b"new"}, {}, "")
     assert (run / "tables/results.csv").read_text() == "new"
     assert (run / "tables/outdated/results.csv").read_text() == "old"

@@ -12,7 +12,7 @@ from alzray.evaluation.design import Family
 from alzray.evaluation.training_state import CUT_SHORT, DID_NOT_TRAIN
 from alzray.report.answers.failures import failures
 from alzray.report.answers.questions import questions
-from alzray.report.cells import Row, where
+from alzray.report.cells import where
 from alzray.report.prose import paragraphs, words
 from alzray.report.results import Results
 from alzray.report.tables.controls import control_rows
@@ -40,6 +40,7 @@ def findings(results: Results) -> dict[str, list[str]]:
     untuned = [one.label for one in networks if not one.selected and RATE not in one.tuned]
 
     answer = mri_answer({row["against"]: row["verdict"] for row in mri.lines})
+    status = results.run.status()
     bounded = next(metric for metric in results.task.main_metrics if METRIC_INFO[metric].high == 1)
     text = results.words(
         "findings.jinja",
@@ -66,8 +67,7 @@ def findings(results: Results) -> dict[str, list[str]]:
         failures=failures(results),
         cut_short=[results.labels[name] for name in results.in_state(CUT_SHORT)],
         not_trained=_not_trained(results),
-        not_run=_unfinished(results, "not run"),
-        incomplete=_unfinished(results, "incomplete"),
+        left_out=status.left_out if status else (),
     )
     return {part: paragraphs(value) for part, value in vars(text).items() if isinstance(value, str)}
 
@@ -80,13 +80,3 @@ def _not_trained(results: Results) -> dict[tuple[bool, bool], list[str]]:
         is_too_high = losses["first_loss"] > OVERSHOOT * abs(losses["guessing_loss"])
         labels[RATE in results.variants[name].tuned, is_too_high].append(results.labels[name])
     return labels
-
-
-def _unfinished(results: Results, state: str) -> Row:
-    names = results.unfinished(state)
-    status = results.run.status()
-    return {
-        "labels": [results.labels[name] for name in names],
-        "has_failed": any(results.has_failed(name) for name in names),
-        "left_out": status and set(names) & set(status.left_out),
-    }

@@ -7,7 +7,6 @@ from statistics import median
 from alzray.config.sweep import TableSettings
 from alzray.evaluation.comparisons import Input, Limit, Verdict
 from alzray.report.cells import Row, Rows, one_line, where
-from alzray.report.prose import with_note
 from alzray.report.results import Results
 
 MOST_LINES = 12  # of one question; beyond these, only the clear ones are listed
@@ -51,7 +50,7 @@ def questions(results: Results, files: dict[str, str]) -> list[Question]:
             question.note = text.not_listed(len(question.lines) - len(shown))
         question.lines = shown
         for line in shown:
-            pair = line["variant"], line.get("reference")
+            pair = line["variant"], line.get("against")
             elsewhere = [rows[pair] for rows in other_splits if pair in rows and _says_more(rows[pair], line)]
             line["limit_text"] = one_line(text.limits(line, elsewhere))
     return asked
@@ -82,16 +81,13 @@ def _lines_of_table(results: Results, table: TableSettings) -> Rows:
         if len(sides) == 1 or variant not in wanted or (sides in of_mri and row["kind"] == "baseline"):
             continue
         if all(split.variants[side]["state"] != "not run" for side in sides):
-            lines.append(LACKS_FITS | row | {"name": with_note(row["label"], results.note(variant))})
+            lines.append(LACKS_FITS | row)
     return lines
 
 
 def _lines_of_mri(results: Results) -> Rows:
     lines = results.main.mri_pairs(results.leading_fused)
     for line in lines:
-        line["name"] = results.label(line["variant"])
-        line["reference"] = line["against"]
-        line["against_label"] = results.label(line["against"])
         if line["adds"] == [Input.IMAGES] and not line["lacks"]:  # that is the question
             line["inputs"] = ""
     return lines

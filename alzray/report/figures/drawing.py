@@ -1,7 +1,7 @@
 """One of a run's figures, and the two layouts that they have: rows, or a grid of panels."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -53,6 +53,7 @@ class Drawing:
             self.notes.append(f"Only the first {most} {noun} are shown.")
         return items[:most]
 
+    @cached_property
     def featured(self) -> dict[str, Predictions]:
         """The predictions of as many models as can be told apart, the leading one first, then the benchmark's."""
         models = self.models
@@ -71,21 +72,25 @@ class Drawing:
         self._start(len(texts) * (0.08 + 0.12 * lines) + 1.25, PAGE_WIDTH)
         return add_rows(self.figure, texts, count)
 
-    def add_panels(self, titles: Sequence[str], shape: float, most_columns: int = 3) -> list[Axes]:
-        """Adds a grid with a panel for each title. `shape` is a panel's height over its width."""
-        rows = math.ceil(len(titles) / most_columns)
-        columns = math.ceil(len(titles) / rows)
+    def add_panels(self, names: Collection[str], shape: float, most_columns: int = 3) -> dict[str, Axes]:
+        """Adds a grid with a panel for each variant or setting. `shape` is a panel's height over its width."""
+        if not names:
+            return {}
+        rows = math.ceil(len(names) / most_columns)
+        columns = math.ceil(len(names) / rows)
         side = min(PAGE_WIDTH / columns, WIDEST_PANEL)
         letters = int(13 * side)
         self._start(rows * side * shape + 0.75, max(side * columns, NARROWEST_FIGURE))
         grid = self.figure.add_gridspec(rows, columns, hspace=0.08, wspace=0.05)
-        panels = [
-            self.figure.add_subplot(grid[at], title=wrapped(title, letters, 4)) for at, title in enumerate(titles)
-        ]
-        for axes in panels[::columns]:
-            axes.set_ylabel(wrapped(self.words.ylabel, letters))
-        for axes in panels[-columns:]:
-            axes.set_xlabel(wrapped(self.words.xlabel, letters))
+        panels = {}
+        for at, name in enumerate(names):
+            panels[name] = axes = self.figure.add_subplot(grid[at])
+            if name in self.results.variants:
+                axes.set_title(wrapped(self.label(name), letters, 4))
+            if at % columns == 0:
+                axes.set_ylabel(wrapped(self.words.ylabel, letters))
+            if at + columns >= len(names):
+                axes.set_xlabel(wrapped(self.words.xlabel, letters))
         return panels
 
     def add_chart(self, height: float, width: float) -> Axes:
@@ -96,7 +101,8 @@ class Drawing:
     def add_legend(self) -> None:
         """Adds a line below the panels, with each label that anything on them has."""
         keys = {key.get_label(): key for axes in self.figure.axes for key in axes.get_legend_handles_labels()[0]}
-        self.figure.legend(handles=keys.values(), loc="outside lower right", ncols=len(keys))
+        if keys:
+            self.figure.legend(handles=keys.values(), loc="outside lower right", ncols=len(keys))
 
     def _start(self, height: float, width: float) -> None:
         self.figure = new_figure(self.words.title, self.results.manifest.marks, height, width)

@@ -22,21 +22,20 @@ def differences(drawing: Drawing) -> None:
     """Draws each table's rows against their reference, below its title, with a panel for each split."""
     results = drawing.results
     minor = set(results.of_kind("baseline")) - {results.benchmark}  # far off, so they would squeeze the others
+    pairs = [row for split in results.own_splits for row in split.pairs.values()]
     lines: list[Line] = []
     headings = {}
     for name, table in results.manifest.tables.items():
-        by_line = zip(*(split.table_rows(table) for split in results.own_splits), strict=True)
-        compared = [[row for row in rows if "verdict" in row and row["variant"] not in minor] for rows in by_line]
-        compared = list(filter(None, compared))
-        firsts = [rows[0] for rows in compared]
-        if not firsts or (lines and all(row["kind"] == "baseline" for row in firsts)):
+        rows = [row for row in drawing.split.table_rows(table) if "verdict" in row and row["variant"] not in minor]
+        if not rows or (lines and all(row["kind"] == "baseline" for row in rows)):
             continue  # its models have not run, and an earlier table has the baseline
-        common = common_reference(firsts)
+        common = common_reference(rows)
         title = (table.title or name).rstrip(".")
         headings[len(lines)] = f"{title}, against {common}" if common else title
         lines.append(("", []))
-        for first, rows in zip(firsts, compared, strict=True):
-            lines.append((first["name"] if common else f"{first['name']}\nagainst {first['against_label']}", rows))
+        for row in rows:
+            label = row["name"] if common else f"{row['name']}\nagainst {row['against_label']}"
+            lines.append((label, where(pairs, variant=row["variant"], against=row["against"])))
     if not lines:
         return
     axes = _draw_forest(drawing, lines, results.own_splits)

@@ -3,7 +3,6 @@
 import pandas as pd
 
 from alzray.evaluation.predictions import Predictions
-from alzray.report.cells import number
 from alzray.report.figures.drawing import Drawing
 from alzray.report.figures.style import BLUE, GREY, PALE
 from alzray.runs.demographics import SMALLEST_GROUP
@@ -12,23 +11,20 @@ MOST_GROUPS = 15
 
 
 def predicted_against_true(drawing: Drawing) -> None:
-    results = drawing.results
-    shown = drawing.featured()
+    shown = drawing.featured
     if all(scores.size < 2 * SMALLEST_GROUP for scores in shown.values()):
         return
     groups = {name: grouped_predictions(scores) for name, scores in shown.items()}
     every = pd.concat(groups)
     ends = pd.concat([every.true, every.predicted - every.sd, every.predicted + every.sd])
     diagonal = [ends.min(), ends.max()]  # it spans all points, so all panels get the same limits
-    for axes, (name, points) in zip(
-        drawing.add_panels(list(map(drawing.label, shown)), 1.1), groups.items(), strict=True
-    ):
-        colour = GREY if name == results.benchmark else BLUE
+    for name, axes in drawing.add_panels(shown, 1.1).items():
+        points = groups[name]
+        colour = GREY if name == drawing.results.benchmark else BLUE
         axes.plot(diagonal, diagonal, color=PALE, linewidth=0.8)
         axes.errorbar(points.true, points.predicted, points.sd, fmt="o", color=colour, markersize=3, linewidth=0.8)
-        mae = number(shown[name].mean("mae"), results.digits("mae"))
-        r2 = number(shown[name].mean("r2"), 2)
-        axes.text(0.04, 0.96, f"MAE {mae}\nR² {r2}", va="top", fontsize=7, transform=axes.transAxes)
+        scores = "MAE {mae_text}\nR² {r2_text}".format_map(drawing.split.variants[name])
+        axes.text(0.04, 0.96, scores, va="top", fontsize=7, transform=axes.transAxes)
         axes.set_box_aspect(1)
         axes.locator_params(nbins=5)
 

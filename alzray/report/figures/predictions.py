@@ -22,13 +22,10 @@ Curve = tuple[np.ndarray, np.ndarray]
 
 
 def confusion_matrices(drawing: Drawing) -> None:
-    shown = drawing.featured()
-    if not shown:
-        return
     classes = [wrapped(name, 10, 2) for name in drawing.results.task.classes]
     places = range(len(classes))
-    panels = drawing.add_panels(list(map(drawing.label, shown)), 1, most_columns=4 if len(classes) < 4 else 3)
-    for axes, scores in zip(panels, shown.values(), strict=True):
+    for name, axes in drawing.add_panels(drawing.featured, 1, most_columns=4 if len(classes) < 4 else 3).items():
+        scores = drawing.featured[name]
         seeds = scores.layout.seeds
         counts = confusion(scores.labels, scores.predictions) / seeds
         counts[scores.class_sizes < SMALLEST_SHOWN] = np.nan
@@ -40,8 +37,6 @@ def confusion_matrices(drawing: Drawing) -> None:
         axes.set(xticks=places, xticklabels=classes, yticks=places, yticklabels=classes, frame_on=False, box_aspect=1)
         axes.invert_yaxis()
         axes.tick_params(length=0, labelsize=7, labelleft=bool(axes.get_ylabel()))
-    if np.isnan(shares).any():
-        drawing.notes.append(f"A class of under {SMALLEST_SHOWN} subjects is greyed out.")
 
 
 def roc(drawing: Drawing) -> None:
@@ -63,7 +58,7 @@ def _draw_curves(
     fewest_subjects: int = 0,
 ) -> None:
     """Draws a curve in the unit square for each featured model. A model has the same style in every figure."""
-    shown = drawing.featured()
+    shown = drawing.featured
     if all(scores.size < fewest_subjects for scores in shown.values()):
         return
     axes = drawing.add_chart(3.7, 6.2)

@@ -20,13 +20,12 @@ MOST_LEVEL_LETTERS = 24  # of a panel's ticks together; more are slanted
 
 
 def tuning(drawing: Drawing) -> None:
-    frames = drawing.first(list(map(pd.DataFrame, tuning_rows(drawing.results).values())), "models", MOST_PANELS)
-    if not frames:
-        return
-    first = frames[0]
-    panels = drawing.add_panels([rows.label[0] for rows in frames], 0.95, most_columns=4)
-    for axes, rows in zip(panels, frames, strict=True):
-        if rows is not first and rows.settings.equals(first.settings) and rows.choice.equals(first.choice):
+    frames = {name: pd.DataFrame(rows) for name, rows in tuning_rows(drawing.results).items()}
+    names = drawing.first(list(frames), "models", MOST_PANELS)
+    for name, axes in drawing.add_panels(names, 0.95, most_columns=4).items():
+        rows = frames[name]
+        first = frames[names[0]]
+        if rows is not first and rows[["settings", "choice"]].equals(first[["settings", "choice"]]):
             axes.plot(first.score, color=PALE, label=f"“{wrapped(first.label[0], 30, 2)}”")
         axes.plot(rows.score, "o-", color=BLUE, label="With the number of folds that chose it")
         for row in rows.itertuples():
@@ -34,7 +33,7 @@ def tuning(drawing: Drawing) -> None:
         _name_places(axes, rows.choice)
         axes.set(xlabel=wrapped(rows.settings[0], 26), ymargin=0.15)
         axes.grid(axis="y")
-        axes.sharey(panels[0])
+        axes.sharey(drawing.figure.axes[0])
     drawing.add_legend()
 
 
@@ -44,16 +43,17 @@ def search(drawing: Drawing) -> None:
     if not record or not scored:
         return
     space = record.settings.space
-    for axes, name in zip(drawing.add_panels([""] * len(space), 0.88), space, strict=True):
-        places = _place_settings(axes, space[name], [candidate["settings"][name] for candidate in scored])
-        for place, candidate in zip(places, scored, strict=True):
-            score = candidate["score"]
-            if candidate["candidate"] == record.winner:
-                axes.plot(place, score, "*", color=VERMILION, markersize=10, label="Winner: selected, optimistic")
-            elif candidate["state"] == "complete":
-                axes.plot(place, score, "o", color=BLUE, label="Trained to the end")
+    for name, axes in drawing.add_panels(space, 0.88).items():
+        places = _place_settings(axes, space[name], [row["settings"][name] for row in scored])
+        for place, row in zip(places, scored, strict=True):
+            if row["note"]:
+                axes.plot(
+                    place, row["score"], "*", color=VERMILION, markersize=10, label="Winner: selected, optimistic"
+                )
+            elif row["state"] == "complete":
+                axes.plot(place, row["score"], "o", color=BLUE, label="Trained to the end")
             else:
-                axes.plot(place, score, "o", color=GREY, fillstyle="none", label="Stopped early")
+                axes.plot(place, row["score"], "o", color=GREY, fillstyle="none", label="Stopped early")
         axes.set(xlabel=name, ymargin=0.1)
         axes.grid(axis="y")
     drawing.add_legend()

@@ -9,12 +9,10 @@ from alzray.report.tables.training import curve_rows
 
 
 def loss_curves(drawing: Drawing) -> None:
-    histories = {name: rows for name in drawing.featured() if len(rows := drawing.results.history(name))}
-    if not histories:
-        return
+    networks = [name for name in drawing.featured if name in drawing.results.training]
     lines = [("train_loss", "-", BLUE, "Training set"), ("stop_loss", "--", VERMILION, drawing.words.watched)]
-    panels = drawing.add_panels(list(map(drawing.label, histories)), 0.75)
-    for axes, history in zip(panels, histories.values(), strict=True):
+    for name, axes in drawing.add_panels(networks, 0.75).items():
+        history = drawing.results.history(name)
         for _, fit in history[history.split == drawing.split.name].groupby(["seed", "fold"]):
             for loss, dashes, colour, label in lines:
                 shape = dashes if len(fit) > 1 else "."
@@ -27,9 +25,9 @@ def loss_curves(drawing: Drawing) -> None:
 
 def learning_curves(drawing: Drawing) -> None:
     results = drawing.results
-    frame = pd.DataFrame(
-        curve_rows(drawing.split), columns=["curve", "subjects_per_fit", "score", "score_low", "score_high"]
-    )
+    frame = pd.DataFrame(curve_rows(drawing.split))
+    if frame.empty:
+        return
     curves = [(name, points) for name, points in frame.groupby("curve", sort=False) if len(points) > 1]
     if not curves:
         return

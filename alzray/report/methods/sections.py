@@ -33,10 +33,10 @@ def methods(results: Results, *, with_statistics: bool = True) -> Sections:
     for model in models:
         for setting, text in model.settings.items():
             values[setting].update(text.split(" or "))
-    lacking = results.unfinished("incomplete", "not run")
+    lacking = results.unfinished("incomplete") + results.unfinished("not run")
     document = results.words(
         "methods/sections.jinja",
-        unfinished=[results.labels[name] for name in results.models if name in lacking],
+        unfinished=[row["label"] for row in lacking if row["kind"] == "model"],
         own=cohort_words(results, manifest.cohort),
         external=manifest.external and cohort_words(results, manifest.external),
         held_out=manifest.task.subjects - sum(~results.subjects.test),

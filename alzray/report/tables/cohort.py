@@ -29,36 +29,28 @@ def cohort_table(results: Results) -> ReportTable:
     development = subjects[~subjects.test]
     sizes = pd.Series([*task.classes.values(), task.subjects])  # with the subjects of a sealed test
     pool = [*results.task.class_sizes(development).values(), len(development)]
-    notes = []
-    if len(subjects) < task.subjects:
-        notes.append("The test set is sealed, so all but the counts describe only the development set.")
     groups = demographics(subjects, results.task.classes)
     title = results.phrases.subjects_title
-    return _demographics_table(results, title, groups, notes, subjects=sizes, pool=pool, test=sizes - pool)
+    return _demographics_table(results, title, groups, subjects=sizes, pool=pool, test=sizes - pool)
 
 
 def external_cohort_table(results: Results) -> ReportTable | None:
     cohort = results.manifest.external
     if not cohort or not cohort.demographics:
         return None
-    title = f"The external subjects, of {study_name(cohort)}"
-    sizes = [group.subjects for group in cohort.demographics]
-    return _demographics_table(results, title, cohort.demographics, [], subjects=sizes)
+    return _demographics_table(results, f"The external subjects, of {study_name(cohort)}", cohort.demographics)
 
 
 def _demographics_table(
-    results: Results, title: str, groups: Sequence[Demographics], notes: list[str], **counts: Sequence[int]
+    results: Results, title: str, groups: Sequence[Demographics], **counts: Sequence[int]
 ) -> ReportTable:
-    """A row for each class, and a last one for all subjects. `counts` are its columns of sizes."""
+    """A row for each class, and a last one for all subjects. `counts` are further or other columns of sizes."""
     described = pd.DataFrame(map(dict, groups))
-    means = described.drop(columns=["group", "subjects"]).astype(float)
-    data = pd.DataFrame({"class": described.group, **counts}).join(means)
-    headings = {"subjects": "Subjects", "pool": "Training", "test": "Test"}
-    if results.has_folds:
-        headings["pool"] = "Cross-validation"
-    shown = pd.DataFrame({results.phrases.group: described.group})
-    for name, sizes in counts.items():
-        shown[headings[name]] = [f"{size:,}" for size in sizes]
+    sizes = described[["subjects"]].assign(**counts)
+    data = pd.concat([described.group.rename("class"), sizes, described.loc[:, "age":].astype(float)], axis=1)
+    pool = "Cross-validation" if results.has_folds else "Training"
+    shown = sizes.map("{:,}".format).rename(columns={"subjects": "Subjects", "pool": pool, "test": "Test"})
+    shown.insert(0, results.phrases.group, described.group)
     if data.target.isna().all():
         data = data.drop(columns=["target", "target_sd"])
     elif not data.target.equals(data.age):
@@ -66,6 +58,9 @@ def _demographics_table(
         shown[f"{results.task.description}, mean ± SD"] = targets
     shown["Age, mean ± SD"] = [mean_and_sd(row.age, row.age_sd, 1) for row in data.itertuples()]
     shown["Women (%)"] = [number(100 * share, 0) for share in data.women]
+    notes = []
+    if not sizes.subjects.equals(described.subjects):
+        notes.append("The test set is sealed, so all but the counts describe only the development set.")
     if any(0 < group.subjects < SMALLEST_GROUP for group in groups[:-1]):
         notes.append(f"Age and sex leave out classes of under {SMALLEST_GROUP} subjects.")
     return ReportTable(title, data, [Panel.of(shown)], notes)

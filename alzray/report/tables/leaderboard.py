@@ -49,7 +49,7 @@ def leaderboard(results: Results) -> ReportTable:
         row |= row["settings"] | {f"{name}_text": setting_text(value) for name, value in row["settings"].items()}
         row |= {"rank": rank, results.metric: row["score"], "reached": row["epochs"] or None}
         row["end"] = row["note"] or row["state"]
-        row["panel"] = f"Cross-validation: mean over {results.folds_of_search}"
+        row["panel"] = f"Cross-validation: mean over {results.repeats(of_search=True)}"
     values = ["rank", "candidate", *settings, "epochs", results.metric, "state", "note"]
     shown = {"rank": "Rank"} | {f"{name}_text": name for name in settings}
     shown |= {"reached": "Epochs", "score": results.heading(), "end": "State"}
