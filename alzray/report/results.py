@@ -72,6 +72,7 @@ class Results:
         self.fused = sorted(fused_models(recipes), key=lambda name: name != self.leading_fused)
         self.benchmarks = ["clinical_only", task.best_constant(self.metric)]
 
+        self._unscored: set[tuple[str, str]] = set()  # complete, on so few subjects that a score would show theirs
         self.scores_by = cache(lambda variant, unit: self._read([variant], unit))  # `predictions` of any one variant
         self.done = cache(lambda key: run.fit(key).done())
 
@@ -152,7 +153,11 @@ class Results:
         rows = rows[self.task.read_labels(rows.label).notna()]
         found: ByPlace = {}
         for (variant, split), own in rows.groupby(["variant", "split"]):  # sorted, so `cv` comes first
-            counted = self.task.counted_groups(own.drop_duplicates("subject")) if split == "external" else self.counted
+            subjects = own.drop_duplicates("subject")
+            if len(subjects) < SMALLEST_SHOWN and split != self.main.name:
+                self._unscored.add((variant, split))
+                continue
+            counted = self.task.counted_groups(subjects) if split == "external" else self.counted
             found[variant, split] = Predictions.of(own, self.task, counted, self.as_paper, found.get((variant, "cv")))
         return found
 
@@ -161,8 +166,10 @@ class Results:
         """The classes in macro scores, on the run's own cohort."""
         return self.task.counted_groups(self.subjects if self.has_folds else self.subjects[self.subjects.test])
 
-    def shortfall(self, variant: str) -> str:
-        """The state of a variant that is not complete."""
+    def shortfall(self, variant: str, split: str) -> str:
+        """Why a variant has no score."""
+        if (variant, split) in self._unscored:
+            return Verdict.TOO_FEW
         has_begun = any(self.done(fit.key) or self.run.fit(fit.key).failure() for fit in self.variants[variant].fits)
         return "incomplete" if has_begun else "not run"
 
@@ -247,12 +254,10 @@ class Results:
 
     @property
     def chance_scores(self) -> dict[Metric, float]:
-        """What the best constant scores, in the metrics that controls are drawn with."""
-        scores = {}
-        for metric in self.task.control_metrics:
-            constant = self.main.predictions.get(self.task.best_constant(metric))
-            scores[metric] = constant.mean(metric) if constant else math.nan
-        return scores
+        """What the best constant scores, once it is complete, in the metrics that controls are drawn with."""
+        constants = {metric: self.task.best_constant(metric) for metric in self.task.control_metrics}
+        complete = self.main.predictions
+        return {metric: complete[name].mean(metric) for metric, name in constants.items() if name in complete}
 
     def _first_complete(self, names: Iterable[str | None], split: str) -> str | None:
         return next((name for name in names if (name, split) in self.predictions), None)

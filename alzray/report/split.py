@@ -103,7 +103,7 @@ class Split:
             if (name, split) == (variant, self.name):
                 row |= self.score_cells(Score(*score))
         if "subjects" not in row:
-            row["state"] = row["shortfall"] = self.results.shortfall(variant)
+            row["state"] = row["shortfall"] = self.results.shortfall(variant, self.name)
         return row
 
     @cached_property

@@ -84,7 +84,8 @@ def _variants(results: Results, rows: Rows, further: dict[str, str]) -> tuple[Pa
         shown["test"] = "Test"
         for row in rows:
             if "shortfall" not in row:
-                row["test"] = test.variants[row["variant"]].get(f"{results.metric}_text", "incomplete")
+                tested = test.variants[row["variant"]]
+                row["test"] = tested.get(f"{results.metric}_text", tested["state"])
     return Panel.select(rows, shown), results.notes("variants_legend", rows, references)
 
 

@@ -1,5 +1,7 @@
 """Draws bars in rows: every variant's scores, the controls, and the feature vote."""
 
+from math import nan
+
 import pandas as pd
 from matplotlib.axes import Axes
 
@@ -40,10 +42,12 @@ def controls(drawing: Drawing) -> None:
     is_honest = rows.mistake == HONEST
     labels = rows.name.where(is_honest, rows.name + "\nwith " + rows.mistake)
     kinds = is_honest.map({True: "Honest", False: "Deliberate mistake"})
-    chances = drawing.results.chance_scores
-    for axes, metric in zip(drawing.add_rows(labels, len(chances)), chances, strict=True):
+    shown = drawing.results.task.control_metrics
+    for axes, metric in zip(drawing.add_rows(labels, len(shown)), shown, strict=True):
         axes.hlines(rows.index, rows[f"{metric}_low"], rows[f"{metric}_high"], "black", lw=0.8, label="95% interval")
-        axes.axvline(chances[metric], color="black", linewidth=0.8, linestyle="--", label="Chance")
+        axes.axvline(
+            drawing.results.chance_scores.get(metric, nan), color="black", linewidth=0.8, linestyle="--", label="Chance"
+        )
         annotate_rows(axes, rows[f"{metric}_text"])
         _draw_scores(drawing, axes, metric, rows[metric], kinds)
     drawing.add_legend()

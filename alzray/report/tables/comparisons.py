@@ -47,5 +47,8 @@ def limits_table(results: Results) -> ReportTable:
 
 def effects_table(results: Results) -> ReportTable:
     rows = [row for split in results.splits for row in split.effects]
+    for row in rows:
+        if row["state"] == "incomplete":  # which the CSV file says once
+            row["verdict"] = None
     values = ["effect", "level", "against", "label", "family", "split", "state", "metric", *TEST_VALUES]
     return lay_out(results, "effects", EFFECTS_TITLE, rows, [*values, "luck", "inputs", "withheld"], EFFECT)
