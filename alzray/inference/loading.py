@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-import safetensors.torch
+import safetensors.numpy
 from pydantic import ValidationError
 
 from alzray.clinical.table import TableTransform
@@ -36,8 +36,8 @@ def load_model(saved: SavedModel, export: ExportFolder | None = None) -> FittedM
 
     recipe = card.recipe
     assets = Assets(text=_unchanged_text_model(card, export), own=unchanged_code(card, export))
-    tensors = safetensors.torch.load(saved.weights).items()
-    arrays = {name: values.numpy() for name, values in tensors if not name.startswith(NETWORK)}
+    tensors = safetensors.numpy.load(saved.weights).items()  # older safetensors cannot give PyTorch an empty one
+    arrays = {name: values for name, values in tensors if not name.startswith(NETWORK)}
     inputs = [kind(recipe, assets, card.table, arrays, card.volumes, card.cut_from) for kind in input_kinds(recipe)]
     model = model_class(recipe)(task, inputs, card.shape)
     with assets.own.checked():
