@@ -26,7 +26,7 @@ class Usage:
         self._columns = {cell.column for cell in (*scans.label_cell, *scans.cause_cell) if cell}
         self._impossible: set[tuple[str, SourceRow]] = set()
         self._joined = {row.table for record in usable(scans).record for row in record.all_rows}
-        for_selection = [study.diagnosis_columns, *study.also_read, *zip(settings.keep)]
+        for_selection = [study.diagnosis_columns, *study.also_read, *([name] for name in settings.keep)]
         for_selection += [column.headers for column in study.demographics]
         as_features = [column.headers for column in features] + [[settings.site or ""]]
         for scan in scans.itertuples():

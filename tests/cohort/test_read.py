@@ -10,6 +10,7 @@ from PIL import Image
 from study_fixtures import (
     LAYOUTS,
     by_scan,
+    column_of,
     edit_rows,
     edit_settings,
     head,
@@ -31,6 +32,7 @@ import alzray
 from alzray.cohort.cohort_file import CohortFile
 from alzray.cohort.describe import describe, export_table
 from alzray.cohort.images.volumes import Slicing
+from alzray.cohort.label_request import LabelRequest
 from alzray.cohort.read import read_cohort
 from alzray.errors import InputError
 
@@ -271,6 +273,14 @@ def test_the_fingerprint_follows_the_content(study, cells):
 def test_the_order_of_the_listed_features_is_not_content(study):
     orders = (["Age", "Sex", "MMSE", "BrainVolume"], ["BrainVolume", "MMSE", "Sex", "Age"])
     assert len({read_cohort(edit_settings(study, features=order)).fingerprint for order in orders}) == 1
+
+
+def test_a_target_is_found_by_its_meaning_and_one_from_baseline_holds_for_the_first_scan(tmp_path):
+    rows = "ID,Scan,Date,MMSCORE,MoCA_bl|a,a1,2020-01-01,29,27|a,a2,2022-01-01,25,27|b,b1,2020-01-01,20,18"
+    write_files(tmp_path, "a1.png", "a2.png", "b1.png", t=rows)
+    study = write_cohort_file(tmp_path, table="t.csv", subject="ID", scan="Scan", visit="Date")
+    assert column_of(read_cohort(study, request=LabelRequest("MMSE")), "MMSCORE") == {"a1": 29, "a2": 25, "b1": 20}
+    assert column_of(read_cohort(study, request=LabelRequest("MoCA_bl")), "MoCA_bl") == {"a1": 27, "a2": None, "b1": 18}
 
 
 def test_a_volume_that_fails_decides_nothing_about_the_features(tmp_path):
