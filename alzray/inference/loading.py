@@ -3,7 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import safetensors.numpy
+import safetensors.torch
 from pydantic import ValidationError
 
 from alzray.clinical.table import TableTransform
@@ -36,8 +38,9 @@ def load_model(saved: SavedModel, export: ExportFolder | None = None) -> FittedM
 
     recipe = card.recipe
     assets = Assets(text=_unchanged_text_model(card, export), own=unchanged_code(card, export))
-    tensors = safetensors.numpy.load(saved.weights).items()  # older safetensors cannot give PyTorch an empty one
-    arrays = {name: values for name, values in tensors if not name.startswith(NETWORK)}
+    # NumPy has no bfloat16, and older safetensors cannot give PyTorch the empty arrays that an estimator may have.
+    load = safetensors.numpy.load if saved.estimator else safetensors.torch.load
+    arrays = {name: np.asarray(values) for name, values in load(saved.weights).items() if not name.startswith(NETWORK)}
     inputs = [kind(recipe, assets, card.table, arrays, card.volumes, card.cut_from) for kind in input_kinds(recipe)]
     model = model_class(recipe)(task, inputs, card.shape)
     with assets.own.checked():
