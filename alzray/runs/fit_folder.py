@@ -80,15 +80,12 @@ class FitFolder:
         """Reads the feature vote, where there was one: `feature`, `vote` and `kept`."""
         return self._table(VOTES) if (self.store / VOTES).exists() else None
 
-    def model(self, *, with_weights: bool = True) -> SavedModel:
-        """Reads the saved model. Without its weights, only their length is checked."""
+    def model(self) -> SavedModel:
         check_safetensors(self.store / WEIGHTS)
         description = self._read(CARD).decode()
         estimator = None
         if json.loads(description).get("model", {}).get("recipe", {}).get("model", {}).get("estimator"):
             estimator = self._read(ESTIMATOR)
-        if not with_weights:
-            return SavedModel(description, b"", estimator)
         return SavedModel(*upgrade_model(description, self._read(WEIGHTS)), estimator)
 
     def check(self, files: Collection[str], *, needs_model: bool) -> None:
@@ -96,18 +93,18 @@ class FitFolder:
 
         `files` is the folder's listing. A damaged checkpoint is left to the worker that reads it.
         """
-        tables = {name for name in files if name.startswith("after-")}
+        names = {name for name in files if name.startswith("after-")}
         if DONE in files:
-            done = self.done()
-            if not done:
+            if not self.done():
                 raise DamagedFileError(self.store / DONE)
-            tables |= {"predictions.parquet", "slices.parquet", "history.parquet"}
-            if VOTES in files or VOTES in done.digests:
-                tables.add(VOTES)
-            if needs_model and done.split == "test":
-                self.model(with_weights=self.store.is_local)  # in a bucket, they are checked when they are loaded
-        for name in sorted(tables):
-            self._table(name)
+            names.update(self._digests, ["predictions.parquet", "slices.parquet", "history.parquet"])
+        for name in sorted(names):
+            if name.endswith(".parquet"):
+                self._table(name)
+            elif needs_model and name == WEIGHTS and not self.store.is_local:
+                check_safetensors(self.store / name)  # their digest is checked when they are loaded
+            elif needs_model:
+                self._read(name)
 
     def write_progress(self, progress: Progress) -> None:
         (self.store / PROGRESS).write(progress.model_dump_json())

@@ -213,5 +213,6 @@ def _as_bytes(rows: pd.DataFrame) -> bytes:
 
 def _placed(tables: list[pd.DataFrame], variant: str, fits: list[FitRecord]) -> pd.DataFrame:
     """Stacks the fits' tables, with each row's place in front."""
-    stacked = pd.concat(tables, keys=[(variant, *fit.place) for fit in fits], names=PLACE_COLUMNS)
-    return stacked.reset_index(PLACE_COLUMNS).reset_index(drop=True)
+    places = pd.DataFrame([(variant, *fit.place) for fit in fits], columns=PLACE_COLUMNS)
+    repeated = places.loc[places.index.repeat([len(table) for table in tables])].reset_index(drop=True)
+    return pd.concat([repeated, pd.concat(tables, ignore_index=True)], axis=1)
