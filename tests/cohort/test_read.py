@@ -313,7 +313,7 @@ def test_volumes_go_to_the_slicer_once_and_a_failed_one_is_listed(study):
         calls.append(([(volume.scan, volume.path.name, volume.space == "mni") for volume in volumes], slicing))
         return [refused_source("truncated") if n == 4 else source_of(head(n)) for n in range(len(volumes))]
 
-    with pytest.raises(InputError, match="is a 3-D scan"):
+    with pytest.raises(InputError, match="Pass a `slicer`"):
         read_cohort(study)
     cohort = read_cohort(edit_settings(study, exclude="scan5", slices={"plane": "axial"}), slicer=slicer)
     names = ["scan0.nii", "scan1_space-MNI152_T1w.nii.gz", "scan2.hdr", "series", "scan4.nii"]
