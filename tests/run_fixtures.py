@@ -85,6 +85,7 @@ def simulate_run(
             kind="classification",
             name=task,
             classes=classes,
+            groups={name: [name] for name in classes},
             small=[name for name, size in classes.items() if size < 5],
             subjects=sum(classes.values()),
         ),

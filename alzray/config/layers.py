@@ -73,6 +73,8 @@ def read_layer(content: Mapping[str, Any], where: Callable[[Place], str]) -> Lay
     layer = Layer()
     first_inside = Layer()  # by each setting and each section above it
     for keys, value, place in _leaves(content):
+        if _is_section(keys) and value != {}:
+            raise InputError(f"{where(place)}: {dotted(keys)} is {value!r}. Give it lines of `key: value`.")
         for clash in filter(None, [first_inside.get(keys), *map(layer.get, _sections(keys))]):
             raise InputError(f"{where(place)}: {dotted(keys)} is also set at {clash.origin}. Keep one.")
         layer[keys] = Entry(value, where(place))
@@ -127,7 +129,7 @@ def listed_values(layer: Layer, key: str, fewest: int) -> Iterator[tuple[str, li
         yield setting, values, origin
 
 
-def is_section(keys: Keys) -> bool:
+def _is_section(keys: Keys) -> bool:
     """Whether these keys name a variant or a `quick` section, which may be written without any value."""
     return keys == ("quick",) or (keys[0] == "variants" and keys[2:] in ((), ("quick",)))
 
@@ -144,7 +146,7 @@ def _leaves(content: Mapping[str, Any], prefix: Keys = (), written: Keys = ()) -
         place = (*written, str(key))
         # A task and a range mean something only as a whole, so two of them must not merge.
         is_whole = keys == ("task",) or keys[:-1] == ("search", "space")
-        if value is None and is_section(keys):
+        if value is None and _is_section(keys):
             value = {}
         if isinstance(value, Mapping) and value and not is_whole:
             yield from _leaves(value, keys, place)

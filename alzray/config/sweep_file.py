@@ -12,7 +12,7 @@ from typing import Any
 
 from alzray.config.factorial import Factorial, with_cells
 from alzray.config.grid import Values, read_grid
-from alzray.config.layers import TUNE, Entry, Layer, is_section, layer_from, merged, overridden, read_layer
+from alzray.config.layers import TUNE, Entry, Layer, layer_from, merged, overridden, read_layer
 from alzray.config.recipe import RANDOM, Recipe
 from alzray.config.sweep import AUTOMATIC_ROWS, FIRST_SEEDS, ROWS_OF_EVERY_TASK, Searched, Sweep, SweepSettings, Variant
 from alzray.digest import digest
@@ -49,9 +49,6 @@ def read_sweep(
     quick = quick or not written.flat.get("cohort")
     _refuse_unknown(written, *WHOLE_SWEEP, "variants", "quick")
     _refuse_unknown(written.below("quick").without(SEEDS))
-    for keys, (value, origin) in written.items():
-        if is_section(keys) and value != {}:
-            raise InputError(f"{origin}: {'.'.join(keys)} is {value!r}. Give it lines of `key: value`.")
     kind = kind_of(written.only("task").nested().get("task"))
     defaults = {"evaluation.metric": kind.main_metrics[0], "training.loss": kind.losses[0]}
     written, factorial = with_cells(merged(layer_from(str(path), defaults), written))
@@ -253,7 +250,7 @@ def _note(recipe: Recipe, full: Recipe, lost: list[str]) -> str:
         "frozen random weights": is_random and is_frozen,
         "untrained text encoder": recipe.uses_text and recipe.clinical.text_model == RANDOM,
     }
-    return ", ".join(filter(applies.get, applies))
+    return ", ".join(note for note in applies if applies[note])
 
 
 def _quick_changes(variants: dict[str, Variant]) -> Iterator[str]:

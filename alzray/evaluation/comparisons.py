@@ -1,21 +1,23 @@
 """A sweep's comparisons as a DataFrame: each one's difference, its p-value, its verdict and what limits it."""
 
 from collections.abc import Iterable, Mapping
-from enum import StrEnum, auto
+from enum import StrEnum
 from math import inf, isnan, nan
 from typing import Any
 
 from pandas import DataFrame
 
-from alzray.config.sweep import Metric
 from alzray.evaluation.design import Arm, Contrast, Design, Family, Pair
 from alzray.evaluation.difference import Difference
 from alzray.evaluation.intervals import ALPHA, Estimate, holm
 from alzray.evaluation.predictions import ByPlace, Predictions
 from alzray.evaluation.training_state import CUT_SHORT, DID_NOT_TRAIN
+from alzray.tasks.metric_info import Metric
 
 MOSTLY_LUCK = 0.5  # the share of the variance from which luck is what limits a comparison
 NARROW = 0.05  # an interval that ends this near to zero, or has no larger a margin, rules something out
+THE_MRI = "the MRI"
+CLINICAL_VALUES = "the clinical values"  # several, where the other side has none
 LACKS_FITS = Difference(nan, nan, nan, nan, 0, 0, Estimate(nan, nan, nan), None)
 
 FROM_DIFFERENCE = ["difference", "low", "high", "p", "subjects", "seeds", "scale", "margin", "luck", "detectable"]
@@ -35,7 +37,7 @@ COLUMNS = [
     "withheld",  # why it has no verdict although it has a test: `Limit.NOT_TRAINED`, `Limit.FAMILY_INCOMPLETE` or ""
     "limit",
     "cut_short",  # its variants that stopped while still improving
-    "adds",  # what the variant is given and its reference is not: each an `Input`, or a feature's name
+    "adds",  # what the variant is given and its reference is not: `THE_MRI`, `CLINICAL_VALUES` or features' names
     "lacks",  # the reverse
     "has_terms",  # its variance is a sum of terms for the subjects and for luck
     "margin_more_seeds",  # the margin to expect from `more_seeds`
@@ -61,20 +63,15 @@ class Limit(StrEnum):
     """What stands between a comparison and a clear verdict."""
 
     NOTHING = ""
-    LACKS_FITS = auto()
+    LACKS_FITS = "lacks_fits"
     NOT_TRAINED = DID_NOT_TRAIN
-    TOO_FEW = auto()
-    ONE_FIT = auto()  # one split and one seed do not show the luck of training
-    SELECTED = auto()
+    TOO_FEW = "too_few"
+    ONE_FIT = "one_fit"  # one split and one seed do not show the luck of training
+    SELECTED = "selected"
     FAMILY_INCOMPLETE = "its family is incomplete"
-    HOLM = auto()
-    LUCK = auto()
-    SUBJECTS = auto()  # or with one seed, luck, which it cannot tell from them
-
-
-class Input(StrEnum):
-    IMAGES = "the MRI"
-    CLINICAL = "the clinical values"  # several, where the other side has none
+    HOLM = "holm"
+    LUCK = "luck"
+    SUBJECTS = "subjects"  # or with one seed, luck, which it cannot tell from them
 
 
 def comparisons_frame(
@@ -192,7 +189,7 @@ def _ruled_out(result: Difference) -> dict[str, float]:
 def _only_in(arm: Arm, other: Arm) -> list[str]:
     inputs = [name for name in arm.features if name not in other.features]
     if len(inputs) > 1 and not other.features:
-        inputs = [Input.CLINICAL]
+        inputs = [CLINICAL_VALUES]
     if arm.sees_images and not other.sees_images:
-        return [Input.IMAGES, *inputs]
+        return [THE_MRI, *inputs]
     return inputs

@@ -186,7 +186,8 @@ class Predictions:
             return estimate, None
         if in_folds and self.layout.seeds == 1 and not variation.metric.by_rank:
             uncertainty = with_refit_luck(uncertainty, variation, in_folds)
-        uncertainty = uncertainty.plus(allowance)
+        subjects = uncertainty.subjects
+        uncertainty = uncertainty._replace(subjects=subjects._replace(lasting=subjects.lasting + allowance))
         return uncertainty.estimate(estimate.value), uncertainty
 
     def where(self, keep: ndarray) -> Predictions:

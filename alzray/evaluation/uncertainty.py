@@ -34,9 +34,6 @@ class Uncertainty(NamedTuple):
         total = self.subjects.variance(self.seeds) + self.fits.variance(self.seeds)
         return (self.subjects.luck + self.fits.luck) / self.seeds / total
 
-    def plus(self, lasting: float) -> "Uncertainty":
-        return self._replace(subjects=self.subjects._replace(lasting=self.subjects.lasting + lasting))
-
     def estimate(self, value: float, seeds: float | None = None) -> Estimate:
         """With Satterthwaite's degrees of freedom. Another number of seeds gives a forecast."""
         seeds = seeds or self.seeds

@@ -22,7 +22,7 @@ def rows_below(groups: ndarray, predictions: ndarray) -> ndarray:
 
 def centred_ranks(layout: Layout, predictions: ndarray) -> ndarray:
     """By class probability, seed and subject: its rank within the seed, less the mean rank of the subject's class."""
-    rows, *sums = (
+    rows, *sums = (  # of each subject's rows under each seed: their number, and their sum in each column
         layout.by_seed_and_subject(np.bincount(layout.entry_of_row, values))
         for values in (None, *rows_below(layout.seed_of_row, predictions).T)
     )

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+import torch
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.utils.class_weight import compute_sample_weight
@@ -52,10 +53,10 @@ class FittedEstimator:
         return cls(estimator, classes, estimator_parts(estimator))
 
     def predictions(self, values: np.ndarray, task: Task) -> np.ndarray:
-        outputs = self.outputs(values, task.outputs)
-        if not np.isfinite(outputs).all():
+        predictions = self._predict(values, task)
+        if not np.isfinite(predictions).all():
             raise InputError(f"{type(self.estimator).__name__} gives predictions that are not numbers.")
-        return task.estimator_predictions(outputs)
+        return predictions
 
     @staticmethod
     def suited(estimator: Any, name: str) -> Any:
@@ -72,9 +73,9 @@ class FittedEstimator:
         """`classes`, and the rows as its `fit` takes them."""
         return np.empty(0, np.int64), rows._replace(targets=rows.targets.astype(float))
 
-    def outputs(self, values: np.ndarray, count: int) -> np.ndarray:
-        """(rows, count), for `Task.estimator_predictions`."""
-        return np.asarray(self.estimator.predict(values), float).reshape(-1, count)
+    def _predict(self, values: np.ndarray, task: Task) -> np.ndarray:
+        outputs = np.array(self.estimator.predict(values), float).reshape(-1, task.outputs)
+        return task.predictions(torch.from_numpy(outputs)).numpy()
 
 
 class Classifier(FittedEstimator):
@@ -98,8 +99,8 @@ class Classifier(FittedEstimator):
         classes, targets = np.unique(rows.targets, return_inverse=True)
         return classes, rows._replace(targets=targets)
 
-    def outputs(self, values: np.ndarray, count: int) -> np.ndarray:
-        probabilities = np.zeros((len(values), count))
+    def _predict(self, values: np.ndarray, task: Task) -> np.ndarray:
+        probabilities = np.zeros((len(values), task.outputs))
         probabilities[:, self.classes] = self.estimator.predict_proba(values)
         return probabilities
 

@@ -114,9 +114,8 @@ def draw_splits(
     def split(seed: int, kind: SplitKind, fold: int, held_out: Set[str], validates: bool) -> Split:
         stop_fraction = evaluation.stop_fraction if validates else 0
         drawn = _split(seed, kind, fold, strata, held_out, stop_fraction, earlier.roles.get((seed, kind, fold), {}))
-        problem = task.training_problem({strata[subject][0] for subject in drawn.train})
-        if problem:
-            raise InputError(f"Fold {fold} would train on {problem}. Use more subjects, or other folds.")
+        if len({strata[subject][0] for subject in drawn.train}) < task.fewest_strata:
+            raise InputError(f"Fold {fold} would train on one class alone. Use more subjects, or other folds.")
         return drawn
 
     for seed in seeds:

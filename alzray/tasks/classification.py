@@ -53,6 +53,7 @@ class Classification(Task):
     metrics = METRICS
     main_metrics = ("auc", "balanced_accuracy", "accuracy")
     why_unlabelled = "in none of the task's classes"
+    fewest_strata = 2
     control_metrics = ("auc", "balanced_accuracy")
     constant_baselines = ("majority",)
     figures = ("confusion", "roc", "calibration")
@@ -142,9 +143,6 @@ class Classification(Task):
 
     def strata(self, first_scans: DataFrame) -> Strata:
         return strata_of(first_scans.set_index("subject")[["label", "diagnosis", "stage"]])
-
-    def training_problem(self, strata: set[str]) -> str:
-        return "one class alone" if len(strata) < 2 else ""
 
     def targets(self, rows: DataFrame) -> ndarray:
         index_of = {label: index for index, label in enumerate(self.classes)}

@@ -163,18 +163,11 @@ class Regression(Task):
     def predictions(self, outputs: Tensor) -> Tensor:
         return self.mean + (self.scale or 1) * outputs.double()
 
-    def estimator_predictions(self, outputs: ndarray) -> ndarray:
-        return self.mean + (self.scale or 1) * outputs
-
     def linear_model(self) -> Any:
         """A linear regression, with the slight L2 penalty that lets columns repeat."""
         from sklearn.linear_model import Ridge
 
         return Ridge()
-
-    def fit_linear(self, values: ndarray, targets: ndarray) -> tuple[ndarray, ndarray]:
-        fitted = self.linear_model().fit(values, targets.astype(float))
-        return fitted.coef_[None], np.array([fitted.intercept_])
 
     def vote_scores(self, values: ndarray, targets: ndarray, seed: int) -> tuple[ndarray, ndarray]:
         return importances("Regressor", values, targets, seed), np.square(values.T @ (targets - targets.mean()))

@@ -85,6 +85,7 @@ class Task(ABC):
     metrics: ClassVar[tuple[Metric, ...]]  # in the order of a table's columns. `METRIC_INFO` describes each
     main_metrics: ClassVar[tuple[Metric, ...]]  # the most telling. The first is the default
     fewest_in_fold: ClassVar[int] = 1  # subjects of each counted group, for a fold to have every score
+    fewest_strata: ClassVar[int] = 1  # of the first kind, which a training set must have
     control_metrics: ClassVar[tuple[Metric, ...]]  # those that controls are drawn with, beside chance
     constant_baselines: ClassVar[Names]  # those that read no input. The last predicts `constant_prediction`
     # The report's figures and tables that only some tasks have, by file name.
@@ -157,10 +158,6 @@ class Task(ABC):
     def strata(self, first_scans: DataFrame) -> Strata:
         """The strata of the development set, given its subjects' first rows of `labelled`."""
 
-    def training_problem(self, strata: set[str]) -> str:
-        """Why a training set with these first strata will not do, to follow "would train on". Empty if it will."""
-        return ""
-
     def external_problem(self, scored: DataFrame, development: DataFrame) -> str:
         """Why an external cohort's subjects cannot be scored, to follow "COHORT has". Empty if they can."""
         return "fewer than two different labels to score" if scored["label"].nunique() < 2 else ""
@@ -229,9 +226,10 @@ class Task(ABC):
         """The unfitted scikit-learn estimator that `fit_linear` uses, if it uses one. The methods describe it."""
         return None
 
-    @abstractmethod
     def fit_linear(self, values: ndarray, targets: ndarray) -> tuple[ndarray, ndarray]:
         """A linear baseline's weights, (outputs, features), and intercepts. There is at least one feature."""
+        fitted = self.linear_model().fit(values, targets.astype(float))
+        return np.atleast_2d(fitted.coef_), np.atleast_1d(fitted.intercept_)
 
     @abstractmethod
     def vote_scores(self, values: ndarray, targets: ndarray, seed: int) -> tuple[ndarray, ndarray]:
@@ -247,10 +245,6 @@ class Task(ABC):
     @abstractmethod
     def predictions(self, outputs: Tensor) -> Tensor:
         """(samples, columns), such that those of a scan's slices can be averaged."""
-
-    def estimator_predictions(self, outputs: ndarray) -> ndarray:
-        """The same from a scikit-learn estimator's outputs."""
-        return outputs
 
     def with_predictions(self, rows: DataFrame, predictions: ndarray) -> DataFrame:
         """The rows with a column for each prediction."""

@@ -5,7 +5,7 @@ import pytest
 
 from alzray.config.factorial import Factorial
 from alzray.config.sweep import TableSettings
-from alzray.evaluation.comparisons import Input, Limit, Verdict, comparisons_frame
+from alzray.evaluation.comparisons import THE_MRI, Limit, Verdict, comparisons_frame
 from alzray.evaluation.design import Arm, Design, Family
 from alzray.evaluation.intervals import holm
 from alzray.evaluation.predictions import Predictions
@@ -57,7 +57,7 @@ def test_each_pair_has_its_family_its_verdict_and_its_codes():
     assert list(rows.verdict[:4]) == [Verdict.UNCLEAR, Verdict.WORSE, Verdict.WORSE, Verdict.BETTER]
     assert list(rows.limit[:2]) == [Limit.SUBJECTS, Limit.NOTHING]
     turned = rows.loc["full", "clinical_only"]
-    assert (turned.is_repeat, turned.p_holm, turned.adds, turned.lacks) == (True, turned.p, [Input.IMAGES], [])
+    assert (turned.is_repeat, turned.p_holm, turned.adds, turned.lacks) == (True, turned.p, [THE_MRI], [])
 
 
 def test_a_pair_that_lacks_fits_keeps_its_place_and_a_further_one_changes_no_other():

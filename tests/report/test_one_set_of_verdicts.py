@@ -38,3 +38,11 @@ def test_a_factorial_draws_no_conclusion_from_one_combination(tmp_path):
     assert "does worse than the clinical values" not in text and "no combination of the factors stands" in text
     against_baseline = run.table("mri_adds").query("split == 'cv'").set_index("variant").verdict
     assert against_baseline.to_dict() == {"poor": "worse", "good": "better"}
+
+
+def test_an_incomplete_effect_has_a_state_and_no_verdict(tmp_path):
+    cells = {"off": Simulated(1), "on": Simulated(2, settings={"model": {"cbam": True}}, state="no refit")}
+    simulate_run(tmp_path, cells, factorial=Factorial(levels={"model.cbam": ("false", "true")}, cells=tuple(cells)))
+    effects = alzray.open_run(tmp_path).table("effects")
+    assert list(effects.state) == ["complete", "incomplete"]
+    assert list(effects.verdict.notna()) == [True, False]

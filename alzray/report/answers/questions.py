@@ -5,7 +5,7 @@ from itertools import pairwise
 from statistics import median
 
 from alzray.config.sweep import TableSettings
-from alzray.evaluation.comparisons import Input, Limit, Verdict
+from alzray.evaluation.comparisons import THE_MRI, Limit, Verdict
 from alzray.report.cells import Row, Rows, one_line, where
 from alzray.report.results import Results
 
@@ -88,7 +88,7 @@ def _lines_of_table(results: Results, table: TableSettings) -> Rows:
 def _lines_of_mri(results: Results) -> Rows:
     lines = results.main.mri_pairs(results.leading_fused)
     for line in lines:
-        if line["adds"] == [Input.IMAGES] and not line["lacks"]:  # that is the question
+        if line["adds"] == [THE_MRI] and not line["lacks"]:  # that is the question
             line["inputs"] = ""
     return lines
 
