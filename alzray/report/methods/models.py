@@ -124,7 +124,7 @@ def _resolved(recipe: Recipe, record: VariantRecord, parts: Sequence[Part], is_c
             happened["model.estimator"] = part.class_name
     if not {"model.weights", "model.backbone", "model.estimator"}.isdisjoint(record.tuned):
         happened = {}  # that was so of one candidate only
-    if happened.get("model.weights") == RANDOM and recipe.model.freeze == "most":
+    if happened.get("model.weights", "") in (RANDOM, None) and recipe.model.freeze == "most":
         happened |= {"model.freeze": None, "augmentation.views": None}
     if recipe.model.weights == "imagenet":  # a backbone's usual weights, whatever they were trained on
         happened.setdefault("model.weights", "pretrained")
