@@ -33,6 +33,8 @@ class GradCam:
         network, images, clinical = model.attribute(example).differentiable()
         self.model = model
         self.axes = len(model.images.sides)
+        # Only a backbone of the user's promises its channels first. Of other networks, equal sides are the sign of it.
+        self.must_be_square = self.axes == 2 and "backbone" not in recipe.model.own_parts
         if not recipe.uses_images:
             raise NotApplicableError("No Grad-CAM: the model has no image network.")
         try:
@@ -100,7 +102,7 @@ class GradCam:
     def _cells_of(self, output: object) -> tuple[int, ...]:
         """A feature map's sides. (0,) for what is none, such as a transformer's tokens."""
         shape: tuple[int, ...] = getattr(output, "shape", ())
-        if len(shape) < 2 + self.axes or (self.axes == 2 and shape[-1] != shape[-2]):
+        if len(shape) < 2 + self.axes or (self.must_be_square and shape[-1] != shape[-2]):
             return (0,)
         return shape[-self.axes :]
 

@@ -7,13 +7,13 @@ from torch import nn
 from torch.nn.parameter import is_lazy
 
 from alzray.config.part import Part
-from alzray.config.recipe import RANDOM, Model
+from alzray.config.recipe import RANDOM, Model, without_folder
 from alzray.models.backbones import Backbone
 from alzray.models.cbam import Cbam
 from alzray.models.frozen import FrozenBackbone
 from alzray.models.pretrained import weights_source
 
-UNREPORTED = ("random_state", "verbose", "n_jobs", "warm_start", "copy_X", "cache_size")  # of an estimator
+UNREPORTED = ("random_state", "verbose", "n_jobs", "warm_start", "copy_X", "cache_size")  # the seed differs by fold
 
 
 def network_parts(network: nn.Module, settings: Model) -> tuple[Part, ...]:
@@ -34,11 +34,14 @@ def backbone_parts(backbone: Backbone, settings: Model) -> Iterator[Part]:
     if not backbone.width:
         return
     whole = getattr(backbone, "whole", backbone)
+    source = weights_source(settings)
+    if source == RANDOM and ":" in settings.backbone:
+        source = ""  # the user's class may load some itself
     yield Part(
         role="backbone",
         class_name=_class_name(getattr(whole, "net", whole)),
         name=settings.backbone,
-        weights=_weights_source(settings),
+        weights=source,
         frozen_layers=getattr(backbone, "frozen_layers", ()),
         **_counts(backbone),
     )
@@ -46,29 +49,22 @@ def backbone_parts(backbone: Backbone, settings: Model) -> Iterator[Part]:
         yield from (_module_part("cbam", one, place=name) for one in layer.modules() if isinstance(one, Cbam))
 
 
-def estimator_parts(estimator: Any, role: str = "estimator") -> tuple[Part, ...]:
-    """A scikit-learn estimator, and then each estimator inside it."""
-    inner = {place: value for place, value in estimator.get_params().items() if hasattr(value, "get_params")}
-    return tuple(
-        Part(role=role, class_name=_class_name(one), place=place, settings=_plain_settings(one))
-        for place, one in ({"": estimator} | inner).items()
-    )
+def estimator_parts(estimator: Any, role: str = "estimator", given: dict[str, Any] | None = None) -> tuple[Part, ...]:
+    """A scikit-learn estimator, and then each estimator inside it.
 
-
-def _plain_settings(estimator: Any) -> dict[str, str]:
-    """Leaves out the seed, which differs by fold, and objects, which may hold data."""
-    return {
-        name: f"{value:.4g}" if isinstance(value, float) else str(value)
-        for name, value in estimator.get_params(deep=False).items()
-        if isinstance(value, int | float | str) and name not in UNREPORTED and value != "deprecated"
-    }
-
-
-def _weights_source(settings: Model) -> str:
-    source = weights_source(settings)
-    if source == RANDOM and ":" in settings.backbone:
-        return ""  # the user's class may load some itself
-    return source
+    `given` is its `get_params()` before the fit. A setting that the fit has changed is left out, as it may hold data.
+    """
+    now = estimator.get_params()
+    parts = {"": Part(role=role, class_name=_class_name(estimator))}
+    for key, value in now.items():
+        if hasattr(value, "get_params") and not isinstance(value, type):
+            parts[key] = Part(role=role, class_name=_class_name(value), place=key)
+    for key, value in now.items():
+        place, _, name = key.rpartition("__")
+        is_plain = isinstance(value, int | float | str) and name not in UNREPORTED and value != "deprecated"
+        if is_plain and place in parts and (given or now).get(key) is value:
+            parts[place].settings[name] = f"{value:.4g}" if isinstance(value, float) else without_folder(str(value))
+    return tuple(parts.values())
 
 
 def _module_part(role: str, module: nn.Module, place: str = "") -> Part:

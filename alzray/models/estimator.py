@@ -34,7 +34,7 @@ class FittedEstimator:
 
     estimator: Any
     classes: np.ndarray  # the task's output for each of a classifier's, since a training set may lack a class
-    parts: tuple[Part, ...]
+    parts: tuple[Part, ...] = ()  # a loaded one lacks them
 
     @classmethod
     def fit(cls, recipe: Recipe, task: Task, rows: TrainingRows, seed: int) -> Self:
@@ -48,9 +48,10 @@ class FittedEstimator:
             arguments = _balance(estimator, rows.targets)
         if has_fit_parameter(estimator, "groups"):
             arguments["groups"] = rows.subjects
+        given = estimator.get_params()
         with folds_by_subject(estimator, task.class_indices(rows.targets), rows.subjects):
             estimator.fit(rows.values, rows.targets, **arguments)
-        return cls(estimator, classes, estimator_parts(estimator))
+        return cls(estimator, classes, estimator_parts(estimator, given=given))
 
     def predictions(self, values: np.ndarray, task: Task) -> np.ndarray:
         predictions = self._predict(values, task)

@@ -18,7 +18,7 @@ from alzray.inputs.frozen import FrozenInput
 from alzray.inputs.input import CLINICAL, IMAGES, under
 from alzray.inputs.samples import ScanData
 from alzray.machine import usable_memory
-from alzray.models.description import backbone_parts, estimator_parts
+from alzray.models.description import backbone_parts
 from alzray.models.estimator import KINDS, FittedEstimator, TrainingRows
 from alzray.models.estimator_privacy import forget_sample_weights, subjects_kept
 from alzray.models.feature_scaler import FeatureScaler
@@ -132,7 +132,7 @@ class EstimatorModel(FittedModel):
 
         images, clinical = self.inputs
         estimator = load_estimator(saved.estimator or b"", self.recipe.model.parts["estimator"], self.own)
-        self.fitted = KINDS[self.task.estimator_kind](estimator, images.arrays[CLASSES], estimator_parts(estimator))
+        self.fitted = KINDS[self.task.estimator_kind](estimator, images.arrays[CLASSES])
         self.scaler = FeatureScaler(images.arrays[MEAN], images.arrays[SCALE])
         if is_frozen(self.recipe.model):
             weights = under(BACKBONE, images.arrays)

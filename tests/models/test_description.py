@@ -1,6 +1,7 @@
 """A model's parts are read from the objects that were built."""
 
 import pytest
+from sklearn.base import BaseEstimator
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.linear_model import RidgeClassifier
 from torch import nn
@@ -67,3 +68,16 @@ def test_an_estimator_inside_another_has_its_own_settings():
     assert (outer.class_name, outer.settings["method"]) == ("sklearn.CalibratedClassifierCV", "sigmoid")
     assert (inner.class_name, inner.place, inner.settings["alpha"]) == ("sklearn.RidgeClassifier", "estimator", "3")
     assert "random_state" not in inner.settings
+
+
+class Notes(BaseEstimator):
+    def __init__(self, base=RidgeClassifier, prior="/home/someone/prior.txt", first="", lowest=0.0):
+        self.base, self.prior, self.first, self.lowest = base, prior, first, lowest
+
+
+def test_an_estimators_settings_hold_no_folder_and_nothing_that_its_fit_wrote():
+    estimator = Notes()
+    given = estimator.get_params()
+    estimator.set_params(first="[71.5, 28]", lowest=61.25)
+    (part,) = estimator_parts(estimator, given=given)
+    assert part.settings == {"prior": "prior.txt"}

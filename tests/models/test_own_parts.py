@@ -20,6 +20,8 @@ from alzray.inference.predict import SeedModels, refits
 from alzray.inputs.frozen import FrozenInput
 from alzray.models.own_copy import COPIES
 from alzray.plan.variants import _recipe_of_row
+from alzray.report.methods.models import describe
+from alzray.report.results import Results
 from alzray.runs.folder import RunFolder
 from alzray.training.input_builder import InputBuilder
 
@@ -42,7 +44,8 @@ from torch import nn
 class Patches(nn.Module):
     def __init__(self, shape, channels=6):
         super().__init__()
-        self.conv = (nn.Conv2d if len(shape.image) == 3 else nn.Conv3d)(1, channels, 4, stride=4)
+        conv, stride = (nn.Conv2d, (4, 8)) if len(shape.image) == 3 else (nn.Conv3d, 4)  # so the map is not square
+        self.conv = conv(1, channels, 4, stride=stride)
 
     def forward(self, images):
         features = self.conv(images).relu()
@@ -108,7 +111,9 @@ def test_a_frozen_backbones_outputs_are_cached_under_its_code_and_options_alone(
 
     first, entries = features()
     slices = torch.from_numpy(fit_inputs(tmp_path).train.values("images"))[:, None] / 255
-    assert first == pytest.approx(torch.nn.functional.conv2d(slices, weight, stride=4).mean((2, 3)).numpy(), rel=1e-5)
+    assert first == pytest.approx(
+        torch.nn.functional.conv2d(slices, weight, stride=(4, 8)).mean((2, 3)).numpy(), rel=1e-5
+    )
     assert features(**FUSION, options={"hidden": 2})[1] == entries
     assert features(estimator="logistic", options={"C": 2})[1] == entries
     edit("lib/patches.py", ".relu()", ".relu() * 2")
@@ -177,7 +182,7 @@ def test_the_parts_go_from_a_sweep_to_predict_explain_and_export(tmp_path, monke
     Path("gate.py").rename("sweeps/gate.py")
     variants = {
         "fusion": {"model": FUSION | {"backbone": "test_resnet", "freeze": "layer3"}, "augmentation.views": 0},
-        "both": {"model": FUSION | BACKBONE},
+        "both": {"model": FUSION | BACKBONE | {"freeze": "most"}},
         "features": {
             "model": BACKBONE | {"freeze": "all", "estimator": "logistic", "options": {"channels": 4, "C": 2}}
         },
@@ -187,6 +192,8 @@ def test_the_parts_go_from_a_sweep_to_predict_explain_and_export(tmp_path, monke
         run = alzray.run_sweep(write_sweep(tmp_path / "sweeps", variants=variants, **sections), cohort, quiet=True)
     classes = {part.role: part.class_name for part in refits(run.folder, "both")[0].done().parts}
     assert (classes["backbone"], classes["fusion"]) == ("patches.Patches", "gate.Gate")
+
+    assert describe(Results(run.folder), "both").settings["model.freeze"] == "null", "it starts from no file"
 
     scans = alzray.read_cohort(cohort)
 
