@@ -29,7 +29,7 @@ from alzray.cohort.provenance import provenance_of
 from alzray.cohort.region_rows import add_region_volumes
 from alzray.cohort.selection import account, exclude, select, some_usable, usable
 from alzray.cohort.sources import ImageSources, image_sources
-from alzray.cohort.studies import READERS, class_folders, own_study
+from alzray.cohort.studies import READERS, class_folders, listed
 from alzray.cohort.study import Study
 from alzray.cohort.study_files import StudyFiles
 from alzray.cohort.usage import Usage
@@ -153,7 +153,7 @@ def _read_study(files: StudyFiles) -> tuple[str | None, Study]:
     if not settings.table and (files.root / "participants.tsv").is_file():
         return "bids", READERS["bids"](files)
     if settings.table or settings.subject:
-        return None, own_study.read(files)
+        return None, listed.read(files)
     return None, class_folders.read(files)
 
 

@@ -19,7 +19,7 @@ from alzray.cohort.names import column_key, fits_column, value_key
 from alzray.cohort.scan_measures import is_scan_measure
 from alzray.cohort.tables.files import TableRequest, read_table
 from alzray.cohort.tables.keys import USUAL_SUBJECTS
-from alzray.cohort.tables.ranges import AGES, IDENTIFIERS, ValidRange
+from alzray.cohort.tables.ranges import AGES, IDENTIFIERS
 from alzray.cohort.tables.region_volumes import erase_failed_measures, file_column
 from alzray.cohort.tables.table import MISSING, SourceTable, no_such_column
 from alzray.cohort.visits.times import USUAL_TIMES, is_date_part
@@ -84,11 +84,12 @@ class StudyFiles:
             raise self.error("files", f"no image fits {pattern!r}. One that is there is {self.found.images[0]}.")
         return images
 
-    def misnamed(self, expected: str) -> InputError:
+    def misnamed(self, example: str) -> InputError:
         """The error for a study whose images' paths should name their scans, and do not."""
         return self.error(
             "images",
-            f"no path in {self.root} {expected}. One that is there is {self.images[0]}. Keep the download's own names.",
+            f"{self.root} holds no scan such as {example}. One that is there is {self.images[0]}. Check `images:`, and "
+            "keep the download's own names.",
         )
 
     @cached_property
@@ -179,9 +180,8 @@ class StudyFiles:
             table.day_first = False
         if settings.dates:
             table.day_first = settings.dates == "day_first"
-        ranges: dict[str | None, ValidRange | None]
-        ranges = dict.fromkeys((*_USUAL_KEYS, *settings.subject, *settings.visit, settings.scan), IDENTIFIERS)
-        ranges |= {settings.age: AGES} | dict.fromkeys(settings.categories)
+        keys = dict.fromkeys((*_USUAL_KEYS, *settings.subject, *settings.visit, settings.scan), IDENTIFIERS)
+        ranges = keys | {settings.age: AGES} | dict.fromkeys(settings.categories)
         table.ranges = {column_key(name): valid for name, valid in ranges.items() if name}
         return table
 

@@ -1,9 +1,7 @@
 """ADNI as the LONI archive gives it: folders of images, a table per form, lists of scans, and ADNIMERGE."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 from alzray.cohort.images.choice import OTHER_KIND, kind_described
 from alzray.cohort.images.files import ImageFile
@@ -34,44 +32,37 @@ _FINER = {"smc", "emci", "lmci"}
 
 def read(files: StudyFiles) -> Study:
     names = [name for column in COLUMNS for name in column.headers]
-    keys = [*adni.ANY_IMAGE, *SUBJECT, *DATE, *VISIT, *DESCRIPTION]
+    keys = adni.ANY_IMAGE + SUBJECT + DATE + VISIT + DESCRIPTION
     tables = files.read_tables([*keys, *DIAGNOSIS, *ENROLMENT, *names, *FURTHER_SOURCES], as_adni=True)
     _check_diagnoses(tables)
     roster_ids: dict[SourceRow, int] = {}
     for table in tables.clinical:
         roster_ids |= adni.roster_ids(table, files.settings.subject)
-    rows = [row for table in tables.clinical for row in table.rows]
-    image_rows = sorted(filter(adni.image_in, rows), key=lambda row: row.content)
-    by_image = grouped((adni.image_in(row), row) for row in image_rows)
-    by_subject = grouped((roster_ids.get(row), row) for row in rows)
+    rows = [row for table in tables.clinical for row in table.rows if adni.image_in(row)]
+    by_image = grouped((adni.image_in(row), row) for row in sorted(rows, key=lambda row: row.content))
+    by_subject = grouped((number, row) for row, number in roster_ids.items())
 
     scans = []
-    visits: list[Visit] = []
-    for subject, images in _images(files).items():
-        roster_id = int(subject.rpartition("_")[2])
-        for name in images:
-            scan = Scan(subject, name, images[name])
-            if files.wants(scan):
-                scan = _described(scan, by_image[name])
-                for row in by_image[name]:
-                    if roster_ids.get(row, roster_id) != roster_id:
-                        path = scan.images[0].path
-                        raise InputError(
-                            f"{row} gives the image {name} to {row.text(*SUBJECT)}, but it lies at {path}."
-                        )
-            scans.append(scan)
-            visits += [
-                adni.visit_of(subject, row)._replace(reach=Reach.NONE, time=None, scan=name)
-                for row in by_image[name]
-                if row not in roster_ids
-            ]
-        visits += [adni.visit_of(subject, row) for row in by_subject[roster_id]]
-
+    numbers = {}
+    for (subject, name), images in _images(files).items():
+        numbers[subject] = int(subject.rpartition("_")[2])
+        scan = Scan(subject, name, images)
+        if files.wants(scan):
+            scan = _described(scan, by_image[name])
+            for row in by_image[name]:
+                if roster_ids.get(row, numbers[subject]) != numbers[subject]:
+                    raise InputError(
+                        f"{row} gives the image {name} to {row.text(*SUBJECT)}, but it lies at {images[0].path}."
+                    )
+        scans.append(scan)
+    visits = [adni.visit_of(subject, row) for subject, number in numbers.items() for row in by_subject[number]]
     for name in sorted(by_image.keys() - {scan.name for scan in scans}):
-        listed = [row for row in by_image[name] if adni.lists_scans(row.table)]
-        if listed:
-            scans.append(Scan(listed[0].text(*SUBJECT), name))
-            visits += [Visit(scans[-1].subject, row, Reach.NONE, scan=name) for row in listed]
+        by_image[name] = [row for row in by_image[name] if adni.lists_scans(row.table)]
+        scans += [Scan(row.text(*SUBJECT), name) for row in by_image[name][:1]]
+    for scan in scans:
+        for row in by_image[scan.name]:
+            if row not in roster_ids or not scan.images:
+                visits.append(Visit(scan.subject, row, Reach.NONE, scan=scan.name, codes=adni.codes_of(row)))
     notes = [
         f"A scan's label is the diagnosis at the nearest visit within {files.settings.window} days. The group given "
         "at enrolment labels only a baseline scan.",
@@ -91,14 +82,9 @@ def read(files: StudyFiles) -> Study:
         credit=CREDIT,
         is_baseline=adni.is_baseline,
     )
-    named = column_key(files.settings.label.column or "DX")
-    if named in map(column_key, DIAGNOSIS):
-        label = partial(_label_by_diagnosis, DIAGNOSIS, ENROLMENT)
-    elif named in map(column_key, ENROLMENT):
-        label = partial(_label_by_diagnosis, (), [named])
-    else:
-        return study
-    return replace(study, label=label, diagnoses=DIAGNOSIS, class_of=_visit_class)
+    if column_key(files.settings.label.column or "DX") in map(column_key, DIAGNOSIS + ENROLMENT):
+        return replace(study, label=_label_by_diagnosis, diagnoses=DIAGNOSIS, class_of=_visit_class)
+    return study
 
 
 def _check_diagnoses(tables: Tables) -> None:
@@ -111,25 +97,20 @@ def _check_diagnoses(tables: Tables) -> None:
             table.require("EXAMDATE")
 
 
-def _images(files: StudyFiles) -> dict[str, dict[str, list[ImageFile]]]:
-    """By subject, and then by image ID."""
+def _images(files: StudyFiles) -> dict[tuple[str, str], list[ImageFile]]:
+    """By subject and image ID. Older downloads name a DICOM folder after the series, and only its files after that."""
     found = []
     for image in files.images:
-        subject = re.search(r"\d{3}_S_\d{4,5}", str(image))
-        names = _image_ids(image)
+        path = str(image)
+        subject = re.search(r"\d{3}_S_\d{4,5}", path)
+        if image.is_dicom:
+            path += "/" + min((file.name for file in image.path.glob("*_I[0-9]*")), default="")
+        names = re.findall(r"(?<![^_/])I\d+(?![^_/.])", path) or re.findall(r"(?<![^_/])S\d+(?![^_/.])", path)
         if subject and names:
-            found.append((subject[0], (names[-1], image)))
+            found.append(((subject[0], names[-1]), image))
     if not found:
-        raise files.misnamed("holds an ADNI subject and image ID, as in 002_S_0295/…/I45108")
-    return {subject: grouped(images) for subject, images in grouped(found).items()}
-
-
-def _image_ids(image: ImageFile) -> list[str]:
-    """Older downloads name a DICOM folder after the series, and only its files after the image."""
-    path = str(image)
-    if image.is_dicom:
-        path += "/" + min((file.name for file in image.path.glob("*_I[0-9]*")), default="")
-    return re.findall(r"(?<![^_/])I\d+(?![^_/.])", path) or re.findall(r"(?<![^_/])S\d+(?![^_/.])", path)
+        raise files.misnamed("002_S_0295/…/I45108, with an ADNI subject and image ID")
+    return grouped(found)
 
 
 def _described(scan: Scan, rows: Rows) -> Scan:
@@ -139,11 +120,10 @@ def _described(scan: Scan, rows: Rows) -> Scan:
     day = listed.day(*DATE)
     if not day:
         day = parse_day(folders[2], day_first=False) if folders else Record([[row] for row in rows]).day(*DATE)
-    visit = listed.text(*VISIT)
     in_folder = folders[1] if folders and folders[1] != scan.subject else ""
     description = listed.text(*DESCRIPTION[:-1]) or in_folder or listed.text("series_type")
     kind = kind_described(description)
-    scan = scan._replace(time=adni.time_of(day, listed), session=str(day or visit), kind=kind)
+    scan = scan._replace(time=adni.time_of(day, listed), session=str(day or listed.text(*VISIT)), kind=kind)
     if listed.text("Modality").upper() not in ("", "MRI", "MR"):
         return scan._replace(left_out="not an MRI")
     if kind.unusable or (description and kind.unnamed and listed.text("series_type").casefold() not in ("t1", "t1w")):
@@ -161,9 +141,11 @@ def _label_by_column(study: Study, scan: ScanRow) -> Label:
     return label_of(study, cell, class_of_cell, stage_of(study, scan), why_none)
 
 
-def _label_by_diagnosis(at_visits: Sequence[str], groups: Sequence[str], study: Study, scan: ScanRow) -> Label:
+def _label_by_diagnosis(study: Study, scan: ScanRow) -> Label:
     """By the diagnosis at the nearest visit, or else, at baseline, by the group at enrolment."""
-    group = scan.record.cell(*groups)
+    named = [name for name in ENROLMENT if column_key(name) == column_key(study.settings.label.column)]
+    at_visits = () if named else DIAGNOSIS
+    group = scan.record.cell(*named or ENROLMENT)
     cell = scan.record.cell(*at_visits)
     usual = _visit_class if cell else class_of_cell
     if not cell and not scan.after_baseline:

@@ -49,7 +49,7 @@ def roster_ids(table: SourceTable, aliases: Sequence[str]) -> dict[SourceRow, in
     return {cell.row: int(found[1]) for cell, found in matches.items() if found}
 
 
-def _codes(row: HasCells) -> list[str]:
+def codes_of(row: HasCells) -> list[str]:
     """Screening and baseline are one visit, on day 0: the scan is taken at the first, and many forms at the second.
 
     The codes are matched as text. `y1` is not `m12`, since it counts from the start of a later phase.
@@ -59,18 +59,18 @@ def _codes(row: HasCells) -> list[str]:
 
 def is_baseline(rows: Rows) -> bool:
     """Whether the first of these rows that has a visit's code is of screening or baseline."""
-    return next((code for row in rows for code in _codes(row)), "") == "bl"
+    return next((code for row in rows for code in codes_of(row)), "") == "bl"
 
 
 def time_of(day: float | None, row: HasCells) -> VisitTime:
-    return VisitTime(day, next(map(visit_code, _codes(row)), None))
+    return VisitTime(day, next(map(visit_code, codes_of(row)), None))
 
 
 def visit_of(subject: str, row: SourceRow) -> Visit:
     table = row.table
     is_list = lists_scans(table)
     # ADNIMERGE has a row for each visit, whatever its image.
-    visit = Visit(subject, row, scan=image_in(row) if is_list or not table.has(*DIAGNOSIS) else "", codes=_codes(row))
+    visit = Visit(subject, row, scan=image_in(row) if is_list or not table.has(*DIAGNOSIS) else "", codes=codes_of(row))
     if is_list and not table.has(*_SEARCH_SCORES, *DIAGNOSIS):  # it says nothing about other scans
         return visit._replace(reach=Reach.NONE)
     if table.has(*DATE) or visit.codes:

@@ -1,15 +1,13 @@
 """ADNI's features, and those that must be worked out: age, weight and APOE."""
 
 import re
+from dataclasses import replace
 from datetime import date
 
 from alzray.cohort.studies.adni_tables import image_in, is_baseline, lists_scans
 from alzray.cohort.studies.units import KG_PER_POUND, apoe4_alleles
 from alzray.cohort.study import ScanRow, known_column
-from alzray.cohort.tables.notation import is_date
 from alzray.cohort.tables.record import Record
-from alzray.cohort.tables.table import Cell
-from alzray.cohort.visits.times import MONTHS
 
 FURTHER_SOURCES = ("PTDOBMM", "Years_bl", "VSWTUNIT", "APOE A2", "APGEN2")  # beside those that the columns name
 
@@ -39,27 +37,15 @@ def _birthday(record: Record) -> float | None:
     cell = record.cell("PTDOB") or record.cell("PTDOBYY")
     if not cell:
         return None
-    year, month = _year_and_month(cell) if record.cell("PTDOB") else (cell.text[:4], record.text("PTDOBMM"))
-    try:
-        if not month:
-            return date(int(year), 7, 1).toordinal()
-        return date(int(year), MONTHS.get(month) or int(float(month)), 15).toordinal()
-    except ValueError:
-        raise cell.error("which gives no date of birth. Correct it, or list it under `missing:`.") from None
-
-
-def _year_and_month(cell: Cell) -> tuple[str, str]:
-    found = re.fullmatch(r"(\d\d?|[a-z]{3})[ /.-](\d\d)?(\d\d)", cell.key)  # a spreadsheet writes Jan-50
-    if found:
-        return (found[2] or "19") + found[3], found[1]
-    if re.fullmatch(r"\d{4}([/-]\d\d?)?", cell.key):
-        return cell.key[:4], cell.key[5:]
-    if not is_date(cell.text):
-        raise cell.error("which is not a month and a year such as 01/1950. Correct it, or list it under `missing:`.")
-    born = date.fromordinal(int(cell.day()))
-    if born.year > 2000:  # from two digits
-        return str(born.year - 100), str(born.month)
-    return str(born.year), str(born.month)
+    text = re.sub(r"^(\w{1,3})\W(?:19)?(\d\d)$", r"\1/19\2", cell.key)  # a spreadsheet writes Jan-50
+    if not record.cell("PTDOB"):
+        month = record.cell("PTDOBMM")
+        text = f"{text[:4]}-{month.key}" if month else text[:4]
+    if re.fullmatch(r"19\d\d", text):
+        return date(int(text), 7, 1).toordinal()
+    born = date.fromordinal(int(replace(cell, text=text).day()))
+    year = born.year - 100 if born.year > 2000 else born.year  # from two digits
+    return date(year, born.month, 15).toordinal()
 
 
 def _weight(scan: ScanRow) -> float | None:

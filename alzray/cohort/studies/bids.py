@@ -54,7 +54,7 @@ def _read(files: StudyFiles, layout: str, example: str, paths: list[Path]) -> St
         for subject, session in re.findall(f"^{layout}$", str(image))
     )
     if not images:
-        raise files.error("images", f"{files.root} holds no scan such as {example}. Check `images:`.")
+        raise files.misnamed(example)
     for path in files.listed:
         paths.append(path)
         if path.name == "participants.tsv":  # it brings its other tables along, as when CAPS borrows BIDS's
@@ -187,7 +187,7 @@ def _age(times: Mapping[str, Sequence[VisitTime]], scan: ScanRow) -> float | Non
     if scan.time.elapsed is not None:
         return round(age + scan.time.elapsed / 365.25, 2)
     if not any(visit.precedes(scan.time) for visit in visits):
-        return None if scan.time.code and scan.time.code.is_follow_up else age
+        return None if scan.after_baseline else age
     dates = [visit.date for visit in visits if visit.date]
     if scan.time.date and dates:
         return round(age + (scan.time.date - min(dates)) / 365.25, 2)

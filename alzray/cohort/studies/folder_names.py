@@ -1,15 +1,16 @@
 """What the paths in a folder without a table say: each image's class, subject and visit."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import pandas as pd
 
 from alzray.cohort.images.choice import kind_described
-from alzray.cohort.images.files import ImageFile, without_suffix
+from alzray.cohort.images.files import without_suffix
 from alzray.cohort.images.slices import is_volume
 from alzray.cohort.labels import MAX_CLASSES, class_named
-from alzray.cohort.names import grouped, value_key
+from alzray.cohort.names import grouped, natural, value_key
 from alzray.cohort.study_files import StudyFiles
 from alzray.cohort.visits.codes import visit_code, visit_in_path
 
@@ -26,53 +27,38 @@ _MOST_VISITS = 20  # more files than this under one name are a site or a batch, 
 Folders = tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class FiledImage:
-    """An image, and what its folders say."""
+def sort_into_classes(files: StudyFiles) -> pd.DataFrame:
+    """A row for each `image`, with its `split`, its class's `folder`, its path `inside` that, and why it is `left_out`.
 
-    image: ImageFile
-    split: str
-    label: str
-    inside: tuple[str, ...]  # the rest of its path
-    left_out: str = ""  # why, if a folder above its class says that it is no original T1
-
-
-@dataclass(frozen=True)
-class Owner:
-    subject: str
-    visit: str = ""
-    repeat: int = 0
-
-
-def sort_into_classes(files: StudyFiles) -> list[FiledImage]:
-    """Folders above the classes, such as an archive's own or train/ and test/, are passed over."""
+    Folders above the classes, such as an archive's own or train/ and test/, are passed over.
+    """
     paths = {image: tuple(part for part in image.parts if not _SPLIT.fullmatch(part)) for image in files.images}
     parents = _parents_of_classes(files, {path[:-1] for path in paths.values()})
     reasons = _wrappers_left_out(parents)
-    filed = []
+    rows = []
     for image, path in paths.items():
-        split = next((part for part in image.parts if _SPLIT.fullmatch(part)), "")
-        depths = [depth for depth in range(len(path)) if path[:depth] in parents]
-        in_class = [depth for depth in depths if depth < len(path) - 1]
-        if in_class:
-            depth = in_class[-1]
-            filed.append(FiledImage(image, split, path[depth], path[depth + 1 :], reasons[path[:depth]]))
+        split = next(filter(_SPLIT.fullmatch, image.parts), "")
+        depths = [depth for depth in range(len(path) - 1) if path[:depth] in parents]
+        if depths:
+            depth = depths[-1]
+            rows.append((image, split, path[depth], "/".join(path[depth + 1 :]), reasons[path[:depth]]))
         else:
-            filed.append(FiledImage(image, split, "", path[min(depths, default=0) :]))
+            rows.append((image, split, "", "/".join(path[-1:] if path[:-1] in parents else path), "in no class folder"))
+    filed = pd.DataFrame(rows, columns=["image", "split", "folder", "inside", "left_out"], dtype=object)
 
-    labels = {one.label for one in filed if one.label}
+    labels = set(filed.folder) - {""}
     are_classes = 0 < len(labels) <= MAX_CLASSES and not any(map(_SUBJECT.search, labels))
     if not files.labelled:
         if are_classes and (files.class_by_value or all(map(class_named, labels))):
-            return filed
-        return [replace(one, label="", inside=tuple(filter(None, (one.label, *one.inside)))) for one in filed]
+            return filed.assign(left_out="")
+        return filed.assign(left_out="", folder="", inside=(filed.folder + "/" + filed.inside).str.lstrip("/"))
     if not are_classes:
         raise files.error(
             "table",
             f"there is no `table`, and {files.root} does not hold a folder for each class, such as NC and AD. "
             "Add `table:` with `subject:` and `label:`, or a known `dataset:`.",
         )
-    if all(one.left_out for one in filed if one.label):
+    if all(filed.left_out):
         raise files.error(
             "images", f"{files.root} holds only augmented copies, which would leak. Use the original set."
         )
@@ -93,19 +79,17 @@ def _wrappers_left_out(parents: set[Folders]) -> dict[Folders, str]:
 def _parents_of_classes(files: StudyFiles, folders: set[Folders]) -> set[Folders]:
     """The folders whose subfolders are classes."""
     children = grouped({(folder[:depth], name) for folder in folders for depth, name in enumerate(folder)})
-
-    def is_class(name: str) -> bool:
-        if files.class_by_value:
-            return value_key(name) in files.class_by_value
-        return bool(class_named(name))
-
-    known = _deepest_with_classes(children, is_class)
+    names = {name for folder in folders for name in folder}
+    classes = set(filter(class_named, names))
+    if files.class_by_value:
+        classes = {name for name in names if value_key(name) in files.class_by_value}
+    known = _deepest_with_classes(children, classes)
     if known:
         return known
     top: Folders = ()
     while len(children[top]) == 1 and top not in folders:
         below = (*top, *children[top])
-        if not children[below] or below in folders or is_class(below[-1]):
+        if not children[below] or below in folders or below[-1] in classes:
             break
         top = below
     inner = [sorted(children[(*top, name)]) for name in sorted(children[top])]
@@ -118,10 +102,10 @@ def _parents_of_classes(files: StudyFiles, folders: set[Folders]) -> set[Folders
     return {top}
 
 
-def _deepest_with_classes(children: dict[Folders, list[str]], is_class: Callable[[str], bool]) -> set[Folders]:
+def _deepest_with_classes(children: dict[Folders, list[str]], classes: set[str]) -> set[Folders]:
     """An archive may itself be called Alzheimer, so a lone folder with a class's name counts only if none is in it."""
-    named = {parent: set(filter(is_class, names)) for parent, names in children.items()}
-    parents = {parent for parent, names in named.items() if names}
+    named = {parent: classes.intersection(names) for parent, names in children.items()}
+    parents = {parent for parent in named if named[parent]}
     several = {parent for parent in parents if len(named[parent]) > 1}
     above_classes = {parent[:depth] for parent in parents for depth in range(len(parent))}
     inside_a_class = {parent for parent in parents if any(parent[:depth] in several for depth in range(len(parent)))}
@@ -140,50 +124,48 @@ def _may_be_classes(names: Sequence[str]) -> bool:
     return len(names) > 1 and not re.search(r"\d", "".join(names))
 
 
-def named_owners(files: StudyFiles, filed: Sequence[FiledImage]) -> dict[FiledImage, Owner]:
-    """Whose each image is, by an ID in its path, or else by the folder or volume that it is in. Empty if unknown."""
+def add_owners(files: StudyFiles, filed: pd.DataFrame) -> pd.DataFrame | None:
+    """Add each image's `subject`, `visit` and `repeat`, or return None if the paths name no one.
+
+    The subject is an ID in the path, or else the folder or volume that the image is in.
+    """
     pattern = files.settings.subject_pattern
-    subjects = {}
-    for one in filed:
-        found = re.search(pattern or _SUBJECT, "/".join(one.inside))
-        if found:
-            subjects[one] = found[1] or found[0]
-        elif pattern:
-            raise files.error("subject_pattern", f"{pattern!r} finds no subject in {one.image}. Correct it.")
-    spellings = {subject.casefold(): subject for subject in sorted(subjects.values())}
-    subjects = {one: spellings[subject.casefold()] for one, subject in subjects.items()}
-    has_ids = len(subjects) == len(filed)
-    if not has_ids:
-        if not all(len(one.inside) > 1 or is_volume(one.image) for one in filed):
-            return {}
-        if files.labelled and _are_wrappers(filed):
-            unwrapped = {replace(one, inside=one.inside[1:]): one for one in filed}
-            return {unwrapped[one]: owner for one, owner in named_owners(files, list(unwrapped)).items()}
-        subjects = _without_visits({one: one.inside[0] if len(one.inside) > 1 else one.image.stem for one in filed})
+    ids = [re.search(pattern or _SUBJECT, path) for path in filed.inside]
+    if all(ids):
+        names = [found[1] or found[0] for found in ids if found]
+        spellings = {name.casefold(): name for name in sorted(names)}
+        subjects = [spellings[name.casefold()] for name in names]
+    elif pattern:
+        image = filed.image.iloc[ids.index(None)]
+        raise files.error("subject_pattern", f"{pattern!r} finds no subject in {image}. Correct it.")
+    elif not all("/" in one.inside or is_volume(one.image) for one in filed.itertuples()):
+        return None
+    elif files.labelled and _are_wrappers(filed):
+        return add_owners(files, filed.assign(inside=filed.inside.str.partition("/")[2]))
+    else:
+        subjects = _without_visits([without_suffix(path).split("/")[0] for path in filed.inside])
 
-    owners = _with_visits(subjects, has_ids=has_ids)
-    if has_ids and (pattern or any(STUDY_ID.fullmatch(name) or name.startswith("sub-") for name in subjects.values())):
-        return owners
+    filed = filed.assign(subject=subjects, repeat=[next(map(int, _REPEAT.findall(path)), 0) for path in filed.inside])
+    filed["visit"] = _visits(filed, has_ids=all(ids))
+    is_formal = all(ids) and (pattern or any(STUDY_ID.fullmatch(name) or name.startswith("sub-") for name in subjects))
     # Informal names may start again in every class: AD/1 is not NC/1, but AD/1_m24 is MCI/1_bl two years on.
-    places = {(one.label, owner.subject, owner.visit) for one, owner in owners.items()}
-    if len({place[1:] for place in places}) < len(places):
-        classes = grouped((subject, label) for label, subject, _ in places)
-        for one, owner in owners.items():
-            if len(set(classes[owner.subject])) > 1:
-                owners[one] = replace(owner, subject=f"{one.label}/{owner.subject}")
-    return owners
+    if not is_formal and filed.groupby(["subject", "visit"]).folder.nunique().max() > 1:
+        is_in_several = filed.groupby("subject").folder.transform("nunique") > 1
+        filed.loc[is_in_several, "subject"] = filed.folder + "/" + filed.subject
+    return filed.loc[filed.inside.map(natural).sort_values(kind="stable").index]
 
 
-def _are_wrappers(filed: Sequence[FiledImage]) -> bool:
+def _are_wrappers(filed: pd.DataFrame) -> bool:
     """One folder in each class is a wrapper and not a subject, unless it holds visits."""
-    if any(len(one.inside) == 1 or (len(one.inside) > 2 and visit_in_path(one.inside[1])) for one in filed):
+    paths = filed.inside.str.split("/")
+    if any(len(path) == 1 or (len(path) > 2 and visit_in_path(path[1])) for path in paths):
         return False
-    return len({(one.label, one.inside[0]) for one in filed}) == len({one.label for one in filed})
+    return paths.str[0].groupby(filed.folder).nunique().max() == 1
 
 
-def _without_visits(names: dict[FiledImage, str]) -> dict[FiledImage, str]:
+def _without_visits(names: list[str]) -> list[str]:
     """`P7_m12`, `P7_2` and `P7_mask` are the subject P7: a name up to its first number that differs among the files."""
-    stems = set(names.values())
+    stems = set(names)
     ends = {stem: [word.end() for word in re.finditer(r"[^\W_]*\d[^\W_]*", stem)] for stem in stems}
     shared = 0
     while all(len(own) > shared + 1 for own in ends.values()) and len({s[: ends[s][shared]] for s in stems}) == 1:
@@ -198,22 +180,20 @@ def _without_visits(names: dict[FiledImage, str]) -> dict[FiledImage, str]:
     if max(sizes.values()) > _MOST_VISITS or is_one_series:
         return names
     # A subject with one file keeps its whole name.
-    return {one: subjects[name] if sizes[subjects[name]] > 1 else name for one, name in names.items()}
+    return [subjects[name] if sizes[subjects[name]] > 1 else name for name in names]
 
 
-def _with_visits(subjects: dict[FiledImage, str], *, has_ids: bool) -> dict[FiledImage, Owner]:
-    owners = {}
-    spellings: dict[tuple[str, object], str] = {}
-    for one, subject in subjects.items():
-        path = without_suffix("/".join(one.inside))
+def _visits(filed: pd.DataFrame, *, has_ids: bool) -> list[str]:
+    """Each image's visit, in one spelling. A subject's only visit needs no name, unless it is part of their ID."""
+    spellings: dict[str, dict[object, str]] = defaultdict(dict)
+    visits = []
+    for one in filed.itertuples():
+        path = without_suffix(one.inside)
         formal = has_ids and _VISIT.search(path)
-        without_subject = re.sub(rf"(?<![^\W_]){re.escape(subject)}(?![^\W_])", " ", path, count=1)
+        without_subject = re.sub(rf"(?<![^\W_]){re.escape(one.subject)}(?![^\W_])", " ", path, count=1)
         visit = formal[1] if formal else visit_in_path(without_subject)
-        repeat = next(map(int, _REPEAT.findall(path)), 0)
-        owners[one] = Owner(subject, spellings.setdefault((subject, visit_code(visit)), visit), repeat)
-    visits = Counter(subject for subject, _ in spellings)
-    for one, owner in owners.items():
-        is_part_of_id = has_ids and _VISIT.search(f"_{owner.visit}")
-        if visits[owner.subject] == 1 and not is_part_of_id:  # a lone visit needs no name
-            owners[one] = replace(owner, visit="")
-    return owners
+        visits.append((one.subject, spellings[one.subject].setdefault(visit_code(visit), visit)))
+    return [
+        visit if len(spellings[subject]) > 1 or (has_ids and _VISIT.search(f"_{visit}")) else ""
+        for subject, visit in visits
+    ]

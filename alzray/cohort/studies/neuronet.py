@@ -6,8 +6,7 @@ from dataclasses import replace
 
 from alzray.cohort.meanings import feature_named, is_recognised
 from alzray.cohort.names import column_key
-from alzray.cohort.studies.listed import read_listed
-from alzray.cohort.studies.listed_keys import Keys
+from alzray.cohort.studies.listed import ListedStudy
 from alzray.cohort.study import Study
 from alzray.cohort.study_files import StudyFiles
 from alzray.cohort.tables.table import SourceTable
@@ -27,9 +26,7 @@ def read(files: StudyFiles) -> Study:
     if parents and "images" not in settings.model_fields_set:
         settings = settings.model_copy(update={"images": os.path.commonpath(parents)})
         tables = replace(tables, files=replace(files, settings=settings))
-    study = read_listed(
-        tables, Keys(tables.files, [SUBJECT, *settings.subject], FOLDER, settings.label.column or LABEL)
-    )
+    study = ListedStudy(FOLDER, (SUBJECT,), LABEL).read(tables)
     features = {
         column_key(name): name for table in tables.clinical for name in table.header if _is_feature(table, name)
     }

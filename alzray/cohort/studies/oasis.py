@@ -5,8 +5,7 @@ from dataclasses import replace
 
 from alzray.cohort.labelling import label_by_rating
 from alzray.cohort.labels import CDR_NOTE, CLASSES
-from alzray.cohort.studies.listed import read_listed
-from alzray.cohort.studies.listed_keys import Keys
+from alzray.cohort.studies.listed import ListedStudy
 from alzray.cohort.study import Study, known_column
 from alzray.cohort.study_files import StudyFiles
 
@@ -17,35 +16,33 @@ _CREDIT = (
 
 
 def read_oasis1(files: StudyFiles) -> Study:
-    keys = Keys(files, ["ID"], "ID", "CDR", subject_of=lambda scan: re.sub(r"(?i)_MR\d+$", "", scan))
+    reader = ListedStudy("ID", ("ID",), "CDR", subject_of=lambda scan: re.sub(r"(?i)_MR\d+$", "", scan))
     return replace(
-        _read(keys, "Educ", "level 1-5"),
+        _read(files, reader, "Educ", "level 1-5"),
         preferred_files=("*_t88_gfc.*", "*_t88_masked_gfc.*"),
         credit=_CREDIT.format("OASIS-1: Cross-Sectional", "10.1162/jocn.2007.19.9.1498"),
     )
 
 
 def read_oasis2(files: StudyFiles) -> Study:
-    keys = Keys(files, ["Subject ID"], "MRI ID", "CDR", visit="Visit", subject_of=str.upper, days="MR Delay")
+    reader = ListedStudy("MRI ID", ("Subject ID",), "CDR", visit="Visit", subject_of=str.upper, days="MR Delay")
     return replace(
-        _read(keys, "EDUC", "years"),
+        _read(files, reader, "EDUC", "years"),
         preferred_files=("mpr-1.*", "mpr-2.*", "mpr-3.*"),
         credit=_CREDIT.format("OASIS-2: Longitudinal", "10.1162/jocn.2009.21407"),
     )
 
 
-def _read(keys: Keys, education: str, unit: str) -> Study:
-    files = keys.files
+def _read(files: StudyFiles, reader: ListedStudy, education: str, unit: str) -> Study:
     settings = files.settings
     features = ["Age", "M/F", education, "SES", "MMSE", "eTIV", "nWBV", "ASF"]
     units = {education: unit, "eTIV": "ml"}
-    tables = files.read_tables([*keys.subject, keys.scan, keys.days, *features, "CDR"])
-    label = settings.label.column or keys.label
-    study = read_listed(tables, replace(keys, subject=[*keys.subject, *settings.subject], label=label))
+    tables = files.read_tables([*reader.subject, reader.scan, reader.days, *features, "CDR"])
+    study = reader.read(tables)
     if files.labelled:
-        tables.require(label)
+        tables.require(reader.label)
     if files.labelled and files.follows_up:
-        tables.require(keys.days, otherwise="Progression needs the days between visits.")
+        tables.require(reader.days, otherwise="Progression needs the days between visits.")
     if settings.features is None and not files.needed:
         tables.require(*features, otherwise="Or list the columns to use under `features:` in the cohort file.")
     return replace(

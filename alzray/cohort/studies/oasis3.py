@@ -1,7 +1,7 @@
 """OASIS-3: a CSV per form or the older ADRC export, and scans that are never on a visit's day."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -15,7 +15,7 @@ from alzray.cohort.study import Reach, Scan, ScanRow, Study, Visit, frames, know
 from alzray.cohort.study_files import StudyFiles
 from alzray.cohort.tables.keys import find_key
 from alzray.cohort.tables.record import Record
-from alzray.cohort.tables.table import SourceTable, no_such_column
+from alzray.cohort.tables.table import Cell, SourceTable, no_such_column
 from alzray.cohort.visits.codes import after_days
 from alzray.cohort.visits.times import VisitTime
 
@@ -32,6 +32,7 @@ CREDIT = (
 )
 
 _SCAN = re.compile(r"(?i)(OAS3\d{4})(?:_MR_|_Freesurfer\d*_|[_/]sess?-)d(\d+)")
+_SCAN_NAME = "{}_MR_d{:04g}"
 _SUBJECT = re.compile(r"(?i)(?:sub-)?(OAS3\d{4})")
 _VISIT = re.compile(r"(?i)(?:sub-)?OAS3\d{4}_\w*?[_-]d(-?\d+)(_.*)?")
 
@@ -44,9 +45,9 @@ def read(files: StudyFiles) -> Study:
         known_column("APOE4", "APOE", derive=_apoe4, sources=["APOE"]),
         known_column("Weight", unit="kg", derive=_weight, sources=["WEIGHT"]),
         known_column("MMSE"),
-        known_column("FAQ", derive=partial(_nearest_total, "BILLS", _faq), sources=["BILLS"]),
+        known_column("FAQ", derive=partial(_total, FAQ_ITEMS), sources=["BILLS"]),
         known_column("GDS"),
-        known_column("NPI-Q", derive=partial(_nearest_total, "DELSEV", _npiq), sources=["DELSEV"]),
+        known_column("NPI-Q", derive=partial(_total, [f"{name}SEV" for name in SYMPTOMS]), sources=["DELSEV"]),
         known_column("CDR", "CDRTOT"),
     ]
     names = [name for column in columns for name in column.headers]
@@ -76,19 +77,17 @@ def read(files: StudyFiles) -> Study:
 
 def _scans(files: StudyFiles) -> Iterator[Scan]:
     """A scan for each run of a session: each volume is one, and so is each folder of pictures."""
-    runs = grouped((image.parts[:-1] if image.is_picture else image.parts, image) for image in files.images)
-    if not any(_SCAN.search(str(image)) for image in files.images):
-        raise files.misnamed("names an OASIS-3 session such as OAS30001_MR_d0129")
-    for run in runs.values():
-        found = [(_SCAN.search(str(image)), image) for image in run]
-        for (subject, day), images in grouped(((at[1].upper(), int(at[2])), one) for at, one in found if at).items():
-            name = _scan_name(subject, day)
-            kind = kind_of(images[0], subject)
-            yield Scan(subject, name, images, VisitTime(code=after_days(day)), name, kind, kind.unusable)
-
-
-def _scan_name(subject: str, day: float) -> str:
-    return f"{subject}_MR_d{day:04g}"
+    runs = grouped(
+        ((subject.upper(), int(day), image.parts[:-1] if image.is_picture else image.parts), image)
+        for image in files.images
+        for subject, day in _SCAN.findall(str(image))[:1]
+    )
+    if not runs:
+        raise files.misnamed("OAS30001_MR_d0129")
+    for (subject, day, _), images in runs.items():
+        kind = kind_of(images[0], subject)
+        time = VisitTime(code=after_days(day))
+        yield Scan(subject, _SCAN_NAME.format(subject, day), images, time, kind=kind, left_out=kind.unusable)
 
 
 def _visits(table: SourceTable, scanned: Collection[str]) -> Iterator[Visit]:
@@ -104,7 +103,7 @@ def _visits(table: SourceTable, scanned: Collection[str]) -> Iterator[Visit]:
         if not found or found[1].upper() not in scanned:
             continue
         subject = found[1].upper()
-        label = row.text(session) if session else ""
+        label = row.text(session)
         day = row.number(DAY)
         in_label = _VISIT.fullmatch(label)
         if day is None and in_label:
@@ -112,7 +111,7 @@ def _visits(table: SourceTable, scanned: Collection[str]) -> Iterator[Visit]:
         if not session and not table.has(DAY):
             yield Visit(subject, row)
         elif day is not None and _SCAN.match(label):
-            yield Visit(subject, row, Reach.NONE, scan=_scan_name(subject, day))
+            yield Visit(subject, row, Reach.NONE, scan=_SCAN_NAME.format(subject, day))
         elif day is not None:
             yield Visit(subject, row, Reach.WINDOW, VisitTime(code=after_days(day)))
 
@@ -145,32 +144,24 @@ def _apoe4(scan: ScanRow) -> float | None:
     return genotype and apoe4_alleles(genotype)
 
 
-def _nearest_total(first_item: str, items_of: Callable[[Record], list[float | None]], scan: ScanRow) -> float | None:
-    """The sum of a form's items at the nearest visit that has them all."""
-    for rows, _ in scan.record.places([first_item]):
-        items = items_of(Record([rows]))
-        if None not in items:
-            return sum(filter(None, items))
+def _total(items: Sequence[str], scan: ScanRow) -> float | None:
+    """The sum of a form's items at the nearest visit that has them all. A symptom that is absent needs no severity."""
+    for rows, _ in scan.record.places(items[:1]):
+        for item in items:
+            rows[0].table.require(item)
+        visit = Record([rows])
+        scores = [_score(visit.cell(item)) for item in items if visit.number(item.removesuffix("SEV")) != 0]
+        if None not in scores:
+            return sum(filter(None, scores))
     return None
 
 
-def _item(visit: Record, name: str) -> float | None:
+def _score(item: Cell | None) -> float | None:
     """8 is "does not apply", which adds nothing, and 9 is "unknown"."""
-    visit.rows[0].table.require(name)
-    cell = visit.cell(name)
-    if not cell or cell.number() == 9:
+    if not item or item.number() == 9:
         return None
-    if cell.number() == 8:
+    if item.number() == 8:
         return 0
-    if not 0 <= cell.number() <= 3:
-        raise cell.error("but it runs from 0 to 3. Correct it, or list it under `missing:`.")
-    return cell.number()
-
-
-def _faq(visit: Record) -> list[float | None]:
-    return [_item(visit, item) for item in FAQ_ITEMS]
-
-
-def _npiq(visit: Record) -> list[float | None]:
-    """The severities of the symptoms that are present."""
-    return [_item(visit, f"{symptom}SEV") for symptom in SYMPTOMS if visit.number(symptom) != 0]
+    if not 0 <= item.number() <= 3:
+        raise item.error("but it runs from 0 to 3. Correct it, or list it under `missing:`.")
+    return item.number()

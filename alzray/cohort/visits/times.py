@@ -25,7 +25,7 @@ _CALLED_DATE = re.compile(r"(date|datum|fecha|dat|dt|acq time)\b|^date")
 _COUNT_OR_CODE = re.compile(r"-?[12]?\d{1,4}|[a-z][a-z _-]*\d*")  # a spreadsheet's day numbers are greater
 _DATE_IN_DIGITS = re.compile(r"(?m)^(0?[1-9]|1[0-2]|[0-3]?\d[0-3]\d)[.,]?(?:19|20)?([0-39]\d)$")  # the year is last
 _PARTS = (("year", "yyyy", "yr", "yy", "y"), ("month", "mon", "mo", "mm", "m"), ("day", "dy", "dd", "d"))
-MONTHS = {name.casefold(): number for number, name in enumerate(calendar.month_abbr) if name}
+_MONTHS = {name.casefold(): number for number, name in enumerate(calendar.month_abbr) if name}
 
 
 @dataclass(frozen=True)
@@ -173,7 +173,7 @@ def _assembled(row: SourceRow, parts: Sequence[str]) -> float | None:
     cell = row.cell(*parts[1:2])
     if year is None or not cell:
         return None
-    month = MONTHS.get(cell.key[:3]) or cell.number()
+    month = _MONTHS.get(cell.key[:3]) or cell.number()
     if not (0 <= year < 8888 and 0 < month < 77):
         return None
     if year < 100:
