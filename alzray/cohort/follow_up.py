@@ -1,7 +1,7 @@
 """What each subject's later visits show, for progression. Nothing here reaches a model's inputs."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -79,12 +79,13 @@ class FollowUp:
         }
 
     def _course(self, scan: ScanRow) -> list[LaterVisit]:
+        """The later CDRs, and the diagnoses of the visits that have none."""
         rated = self._by_rating(scan)
-
-        def is_unrated(visit: LaterVisit) -> bool:
-            return not any(one.cell.row is visit.cell.row or abs(one.days - visit.days) <= ONE_VISIT for one in rated)
-
-        return [*rated, *filter(is_unrated, self._by_class(scan))]
+        return rated + [
+            visit
+            for visit in self._by_class(scan)
+            if not any(one.cell.row is visit.cell.row or abs(one.days - visit.days) <= ONE_VISIT for one in rated)
+        ]
 
     def _by_rating(self, scan: ScanRow) -> list[LaterVisit]:
         first = scan.record.cell(*self._ratings)
@@ -153,7 +154,7 @@ class FollowUp:
                 "progression needs a CDR or a diagnosis from visits after the first scan, and no table has one. Add "
                 "a table with a row for each visit, and name its dates or days with `visit:`.",
             )
-        undated = sorted((visit.cell.row for visit in visits if visit.days == UNKNOWN), key=lambda row: row.line)
+        undated = [visit.cell.row for visit in visits if visit.days == UNKNOWN]
         if 2 * len(undated) > len(visits):
             raise error(
                 "visit",
@@ -175,9 +176,6 @@ def _severity(rating: Cell) -> int:
     return STAGES.index(stage_of_rating(rating))
 
 
-def _later(scan: ScanRow, columns: Sequence[str]) -> Iterator[tuple[float, Cell]]:
+def _later(scan: ScanRow, columns: Sequence[str]) -> list[tuple[float, Cell]]:
     """The later visits' values, with their days."""
-    for row, days in scan.later.items():
-        cell = row.cell(*columns)
-        if cell:
-            yield days, cell
+    return [(days, cell) for row, days in scan.later.items() if (cell := row.cell(*columns))]

@@ -49,6 +49,7 @@ def add_labels(study: Study, scans: pd.DataFrame) -> pd.DataFrame:
     is_stale = scans.from_baseline & (scans.index.isin(later) | scans.after_baseline)
     scans.loc[is_stale, ["diagnosis", "stage", "unlabelled"]] = "", "", ONLY_AT_BASELINE
 
+    # Another dementia is neither AD nor MCI.
     meant = scans.diagnosis.map(_class_meant)
     impaired = zip(meant.isin(["AD", "MCI"]), scans.label_cell, scans.record, strict=True)
     scans["cause_cell"] = [find_cause(cell, record) if cell and asked else None for asked, cell, record in impaired]
@@ -73,9 +74,8 @@ def label_by_column(study: Study, scan: ScanRow) -> Label:
         study.tables.require(column)
     cell = scan.record.cell(column)
     text = scan.record.text(column)
-    if feature_named(column).meaning == CDR.meaning or {"0", "0.5"} <= set(study.files.class_by_value) <= set(
-        STAGE_OF_CDR
-    ):
+    lists_ratings = {"0", "0.5"} <= set(study.files.class_by_value) <= set(STAGE_OF_CDR)
+    if lists_ratings or feature_named(column).meaning == CDR.meaning:
         return label_of(study, cell, class_of_rating, STAGE_OF_CDR.get(value_key(text), ""), f"no {column}")
     return label_of(study, cell, lambda cell: class_named(text) or cell.spelling, stage_named(text), f"no {column}")
 

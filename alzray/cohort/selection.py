@@ -1,9 +1,7 @@
 """Which of a study's scans are used. Each of the others gets the first reason that applies, under `left_out`."""
 
 import re
-from collections.abc import Callable, Sequence
 from difflib import get_close_matches
-from functools import partial
 
 import pandas as pd
 
@@ -38,7 +36,7 @@ def exclude(study: Study) -> pd.DataFrame:
             return "listed under `exclude`"
         return "" if scan.images else "no image"
 
-    return _leave_out(study.scans, why)
+    return study.scans.assign(left_out=[scan.left_out or why(scan) for scan in study.scans.itertuples()])
 
 
 def select(study: Study, scans: pd.DataFrame) -> pd.DataFrame:
@@ -49,7 +47,7 @@ def select(study: Study, scans: pd.DataFrame) -> pd.DataFrame:
     study.tables.require(*study.settings.keep)
     if study.settings.min_age is not None and not study.age:
         raise study.files.error("min_age", "`min_age` needs ages. Name their column with `age:`.")
-    scans = _leave_out(scans, partial(_why_filtered, study))
+    scans = scans.assign(left_out=[scan.left_out or _why_filtered(study, scan) for scan in scans.itertuples()])
     numbers = number_visits(study, scans)
     scans = scans.assign(visit_number=pd.Series(numbers)).loc[[*numbers, *scans.index.difference(numbers)]]
     kept = usable(scans)
@@ -59,16 +57,14 @@ def select(study: Study, scans: pd.DataFrame) -> pd.DataFrame:
     return scans
 
 
-def _leave_out(scans: pd.DataFrame, why: Callable[[ScanRow], str]) -> pd.DataFrame:
-    return scans.assign(left_out=[scan.left_out or why(scan) for scan in scans.itertuples()])
-
-
 def _why_filtered(study: Study, scan: ScanRow) -> str:
     settings = study.settings
     if study.needs_labels and not scan.diagnosis:
         return scan.unlabelled
     for column, patterns in settings.keep.items():
-        if not _is_among(scan.record.text(column), patterns):
+        value = value_key(scan.record.text(column))
+        wanted = "|".join(re.escape(value_key(pattern)).replace(r"\*", ".*") for pattern in patterns)
+        if not value or not re.fullmatch(wanted, value):
             return f"{column} is not among the values under `keep`"
     if settings.min_age is not None:
         age = study.age_at(scan)
@@ -77,11 +73,6 @@ def _why_filtered(study: Study, scan: ScanRow) -> str:
         if age < settings.min_age:
             return f"younger than {settings.min_age:g}"
     return ""
-
-
-def _is_among(text: str, patterns: Sequence[str]) -> bool:
-    expression = "|".join(re.escape(value_key(pattern)).replace(r"\*", ".*") for pattern in patterns)
-    return bool(text and re.fullmatch(expression, value_key(text)))
 
 
 def account(study: Study, scans: pd.DataFrame) -> tuple[LeftOut, ...]:

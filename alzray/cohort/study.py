@@ -178,8 +178,9 @@ class Study:
             columns = self.present([*(self.settings.features or ()), *sorted(self.tables.headers)])
             return next((column for column in columns if column.feature.meaning == kind.meaning), None)
         self.tables.require(named)
-        if self.column(named).feature.meaning == kind.meaning:
-            return self.column(named)
+        column = self.column(named)
+        if column.feature.meaning == kind.meaning:
+            return column
         return Column(replace(kind, name=named), is_studys=False)
 
 

@@ -1,6 +1,5 @@
 """Each subject's scans in order of time. An order that nothing shows is refused."""
 
-from collections.abc import Sequence
 from itertools import pairwise
 
 import pandas as pd
@@ -39,19 +38,15 @@ def _in_order(study: Study, scans: list[ScanRow]) -> list[ScanRow]:
     ordered = sorted(scans, key=lambda scan: (keys[scan.Index], natural(scan.name)))
     if has_times and not study.names_give_order:  # scans with equal times were taken together
         return ordered
+    # Scans that are not said to be visits, and that all have one label, may stand in any order.
+    differ = len({(scan.diagnosis, scan.stage) for scan in scans}) > 1
+    decides_label = differ or not study.names_give_order or any(scan.from_baseline for scan in scans)
+    order_matters = study.settings.first_visit_only or (study.needs_labels and decides_label)
     for one, other in pairwise(ordered):
-        if keys[one.Index] == keys[other.Index] and _order_matters(study, scans):
+        if order_matters and keys[one.Index] == keys[other.Index]:
             raise study.files.error(
                 "visit",
                 f"nothing shows whether the scan {one.name!r} or {other.name!r} came first. Give each its date in a "
                 "table and name that column with `visit:`, or list one of them under `exclude:`.",
             )
     return ordered
-
-
-def _order_matters(study: Study, scans: Sequence[ScanRow]) -> bool:
-    """Scans that are not said to be visits, and that all have one label, may stand in any order."""
-    if study.settings.first_visit_only:
-        return True
-    differ = len({(scan.diagnosis, scan.stage) for scan in scans}) > 1
-    return study.needs_labels and (differ or not study.names_give_order or any(scan.from_baseline for scan in scans))

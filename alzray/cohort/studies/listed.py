@@ -63,6 +63,7 @@ class ListedStudy:
         wanted = {scan: rows[0] for scan, rows in listed.items() if self.files.wants(scan)}
         repeats = {self._checked_repeat(scan, wanted[scan], row) for scan in wanted for row in listed[scan][1:]}
 
+        # Each further table joins by the scan, or else by the subject and perhaps the visit.
         visits: list[Visit] = []
         joined_by = {}
         matched_by: Names = ()
@@ -84,6 +85,7 @@ class ListedStudy:
                 matched_by = max(matched_by, names, key=len)
                 visits += [self._subjects_visit(subject, row, names, rank) for subject, row in owned]
 
+        # The rows that describe a scan take its time.
         counts = Counter(scan.subject for scan in wanted)
         scans = {scan: self._timed(scan, rows[0], matched_by, counts[scan.subject]) for scan, rows in listed.items()}
         subjects = {value_key(subject): subject for subject in counts}

@@ -39,9 +39,9 @@ class Phase(IntEnum):
 class VisitCode:
     """Equal for two spellings of one visit, such as `ses-M00`, `m000` and `baseline`."""
 
-    phase: Phase
     scale: str  # in one phase, only codes on the same scale can be put in order
     position: tuple[float, ...] = ()
+    phase: Phase = Phase.LATER
 
     @property
     def elapsed(self) -> float | None:
@@ -58,7 +58,7 @@ class VisitCode:
 
 
 def after_days(days: float) -> VisitCode:
-    return VisitCode(Phase.LATER if days > 0 else Phase.BASELINE, "days", (round(days, 3),))
+    return VisitCode("days", (round(days, 3),), Phase.LATER if days > 0 else Phase.BASELINE)
 
 
 @lru_cache(maxsize=65536)
@@ -71,30 +71,29 @@ def visit_code(name: str) -> VisitCode:
     name = re.sub(r"^sess?-", "", name.casefold())
     days = {parse_day(name, day_first) or 0 for day_first in (True, False) if is_date(name)} - {0}
     if len(days) == 1:
-        return VisitCode(Phase.LATER, "date", tuple(days))
+        return VisitCode("date", tuple(days))
     if days or _YEAR_MAY_BE_LAST.search(name):  # a date that has no one reading orders nothing
-        return VisitCode(Phase.LATER, name)
-    if re.fullmatch(r"-?\d+(\.\d+)?", value_key(name)):
-        return VisitCode(Phase.LATER, "number", (float(value_key(name)),))
+        return VisitCode(name)
     key = re.sub(r"(?<!\d)[ _-]+|[ _-]+(?!\d)", "", name)
     if _SCREENING.fullmatch(key):
-        return VisitCode(Phase.SCREENING, "screening")
+        return VisitCode("screening", phase=Phase.SCREENING)
     if _BASELINE.fullmatch(key):
         return after_days(0)
-    if numbered := _NUMBERED.fullmatch(key):
-        return VisitCode(Phase.LATER, "number", (float(numbered[1]),))
+    numbered = re.fullmatch(rf"(-?{_NUMBER})", value_key(name)) or _NUMBERED.fullmatch(key)
+    if numbered:
+        return VisitCode("number", (float(numbered[1]),))
     for unit, spellings in _UNITS.items():
         if timed := re.fullmatch(rf"(?:fu|followup)?(?:(?:{spellings})({_NUMBER})|({_NUMBER})(?:{spellings}))", key):
             return after_days(float(timed[1] or timed[2]) * DAYS_IN[unit])
     if key in _ORDINALS:
-        return VisitCode(Phase.LATER, "second", (_ORDINALS[key],))
+        return VisitCode("second", (_ORDINALS[key],))
     numbers = tuple(map(float, re.findall(r"\d+", key)))
     word = key.rstrip("0123456789")
     if _BEFORE.fullmatch(word):
-        return VisitCode(Phase.BASELINE, word, numbers)
+        return VisitCode(word, numbers, Phase.BASELINE)
     if _AFTER.fullmatch(word):
-        return VisitCode(Phase.LATER, re.sub("^fup?$", "followup", word), numbers)
-    return VisitCode(Phase.LATER, re.sub(r"\d+", "#", key), numbers)
+        return VisitCode(re.sub("^fup?$", "followup", word), numbers)
+    return VisitCode(re.sub(r"\d+", "#", key), numbers)
 
 
 def sort_keys(codes: Sequence[VisitCode | None]) -> list[tuple[float, ...]]:

@@ -1,15 +1,13 @@
 """A table's visit columns → when each of its rows was."""
 
-import calendar
 import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import date
 from itertools import islice, product
 
-from alzray.cohort.names import column_key, natural, spaced, words_of
-from alzray.cohort.tables.notation import is_date
+from alzray.cohort.names import column_key, natural, spaced, value_key, words_of
+from alzray.cohort.tables.notation import is_date, parse_day
 from alzray.cohort.tables.table import Cell, SourceRow, SourceTable
 from alzray.cohort.visits.codes import DAYS_IN, VisitCode, after_days, sort_keys, visit_code
 from alzray.errors import InputError
@@ -25,7 +23,7 @@ _CALLED_DATE = re.compile(r"(date|datum|fecha|dat|dt|acq time)\b|^date")
 _COUNT_OR_CODE = re.compile(r"-?[12]?\d{1,4}|[a-z][a-z _-]*\d*")  # a spreadsheet's day numbers are greater
 _DATE_IN_DIGITS = re.compile(r"(?m)^(0?[1-9]|1[0-2]|[0-3]?\d[0-3]\d)[.,]?(?:19|20)?([0-39]\d)$")  # the year is last
 _PARTS = (("year", "yyyy", "yr", "yy", "y"), ("month", "mon", "mo", "mm", "m"), ("day", "dy", "dd", "d"))
-_MONTHS = {name.casefold(): number for number, name in enumerate(calendar.month_abbr) if name}
+_UNKNOWN_PART = re.compile(r"|0|-.*|7[7-9]|[89]\d|\d{3,}")  # of a month or a day
 
 
 @dataclass(frozen=True)
@@ -75,7 +73,7 @@ class VisitColumns:
         # The first values of each column show what it holds.
         samples = {name: _sample(table, name) for name in present if column_key(name) not in self._parts}
         self._dates = [name for name in samples if _holds_dates(name, samples[name])]
-        self.has_dates = bool(self._dates or self._parts)
+        self.has_dates = any(self._dates + self._parts)
         self.codes = [name for name in samples if name not in self._dates]
         years = [name for name in self.codes if _holds_years(name, samples[name])]
         self.has_only_years = bool(years) and not self.has_dates
@@ -156,33 +154,25 @@ def _days_per_unit(name: str, numbers_are_days: bool) -> float:
 
 
 def _date_parts(table: SourceTable, named: Sequence[str]) -> list[str]:
-    """The keys of the year, the month and perhaps the day. Naming one, such as VISITYR, brings those beside it."""
+    """The keys of the year, month and day, or "" for each that is absent. Naming VISITYR brings those beside it."""
     for name, spellings, pattern in product(named, _PARTS, ("(.*?)(?:{})()", "()(?:{})(.*)")):
         found = re.fullmatch(pattern.format("|".join(spellings)), column_key(name))
         if not found:
             continue
         year, month, day = (next(filter(table.has, (found[1] + word + found[2] for word in own)), "") for own in _PARTS)
         if year and month and (day or _holds_years(year, _sample(table, year))):
-            return list(filter(None, (year, month, day)))
-    return []
+            return [year, month, day]
+    return ["", "", ""]
 
 
 def _assembled(row: SourceRow, parts: Sequence[str]) -> float | None:
-    """An unknown day, which studies write as 88 or 99, is the middle of its month."""
-    year = row.number(*parts[:1])
-    cell = row.cell(*parts[1:2])
-    if year is None or not cell:
+    """The date in a row's parts. An unknown day, which studies write as 88 or 99, is the middle of its month."""
+    year, month, day = (value_key(row.text(name)) for name in parts)
+    if re.fullmatch(r"|-.*|[89]\d{3}", year) or _UNKNOWN_PART.fullmatch(month):
         return None
-    month = _MONTHS.get(cell.key[:3]) or cell.number()
-    if not (0 <= year < 8888 and 0 < month < 77):
-        return None
-    if year < 100:
-        year = 1970 + (year - 70) % 100
-    day = row.number(*parts[2:]) or 0
-    if not 0 < day < 77:
-        day = 15
-    try:
-        return date(int(year), int(month), int(day)).toordinal()
-    except ValueError:
-        written = "-".join(map(row.text, parts))
-        raise InputError(f"{row}: its year, month and day are {written}, which is no date. Correct it.") from None
+    if _UNKNOWN_PART.fullmatch(day):
+        day = "15"
+    found = parse_day(f"{month[:3]}/{day}/{year:0>2}", day_first=False)
+    if not found:
+        raise InputError(f"{row}: its year, month and day are {year}-{month}-{day}, which is no date. Correct it.")
+    return found
