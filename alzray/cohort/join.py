@@ -23,7 +23,7 @@ def join(study: Study, scans: pd.DataFrame) -> pd.DataFrame:
     # Rows that are equally near are taken in the order of their content, so that their order in a file decides nothing.
     visits = sorted(study.visits.itertuples(), key=lambda visit: visit.row.content)
     by_subject = grouped((visit.subject, visit) for visit in visits)
-    times = grouped(pair for frame in (scans, study.visits) for pair in zip(frame.subject, frame.time, strict=True))
+    times = grouped((one.subject, one.time) for one in [*scans.itertuples(), *visits] if one.time)
     joined = []
     for scan in scans.itertuples():
         own = by_subject[scan.subject]
@@ -33,7 +33,7 @@ def join(study: Study, scans: pd.DataFrame) -> pd.DataFrame:
         elif study.files.follows_up and not scan.left_out:
             later = later_rows(study, scan, own)
         record = _record(study, scan, [visit for visit in own if visit.row not in later])
-        after_baseline = scan.time.is_after_baseline(filter(None, times[scan.subject]), study.settings.window)
+        after_baseline = scan.time.is_after_baseline(times[scan.subject], study.settings.window)
         if study.is_baseline:
             after_baseline = not study.is_baseline(record.rows)
         joined.append((record, later, after_baseline))
@@ -66,7 +66,11 @@ def _record(study: Study, scan: ScanRow, visits: Sequence[VisitRow]) -> Record:
     near = by_visit(sorted(own + within + same + always, key=lambda visit: visit.rank))
     if study.files.follows_up:  # any earlier row may give a lasting value
         return _with_lasting(near, near + [[visit.row] for visit in others])
-    far = {"nearest": by_visit(nearest), "any": [[visit.row] for visit in shared], "none": []}[study.lasting_from]
+    far: list[Rows] = []
+    if study.lasting_from == "nearest":
+        far = by_visit(nearest)
+    elif study.lasting_from == "any":
+        far = [[visit.row] for visit in shared]
     ranks = {visit.row: visit.rank for visit in visits}
     return _with_lasting(near, sorted(near + far, key=lambda rows: ranks[rows[0]]))
 

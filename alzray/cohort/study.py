@@ -87,11 +87,6 @@ class Column:
         """The same column, with other fields of its feature."""
         return replace(self, feature=replace(self.feature, **changes), also=self.names)
 
-    def number(self, scan: ScanRow) -> float | None:
-        if self.derive:
-            return self.derive(scan)
-        return scan.record.number(*self.names)
-
 
 @dataclass(frozen=True, eq=False)
 class Study:
@@ -161,7 +156,9 @@ class Study:
         return list(filter(None, (self.age, self.sex)))
 
     def age_at(self, scan: ScanRow) -> float | None:
-        return self.age.number(scan) if self.age else None
+        if not self.age:
+            return None
+        return self.age.derive(scan) if self.age.derive else scan.record.number(*self.age.names)
 
     def column(self, name: str) -> Column:
         """The study's own column of this name, or else what the name tells."""
@@ -193,4 +190,5 @@ def known_column(name: str, *also: str, unit: str = "", **fields: Any) -> Column
 def frames(scans: Iterable[Scan], visits: Iterable[Visit] = ()) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A study's two tables."""
     scans = (scan._replace(session=scan.session or scan.name) for scan in scans)
-    return pd.DataFrame(scans, columns=Scan._fields), pd.DataFrame(visits, columns=Visit._fields)
+    # As objects, since pandas' strings cannot hold a file's name that is not UTF-8.
+    return pd.DataFrame(scans, columns=Scan._fields, dtype=object), pd.DataFrame(visits, columns=Visit._fields)

@@ -149,3 +149,9 @@ def test_a_measure_that_failed_its_check_is_missing(adni, checks, kept):
     assert [column_of(cohort, name)["I11"] for name in ("ST10CV", "ST29SV", "ST24TA")] == kept
     assert column_of(cohort, "ST24TA")["I12"] == 2.12
     assert any("In 1 rows, measures failed" in note for note in cohort.notes) == (None in kept)
+
+
+@pytest.mark.parametrize("born", ["08.1944", "8/44", "Aug-44", "aug 1944", "1944-08", "1944-08-02", "8/30/44"])
+def test_the_month_of_birth_gives_one_age_however_it_is_written(adni, born):
+    write_files(adni.parent, PTDEMOG=f"RID,PTDOB|7001,{born}")
+    assert column_of(read_with(adni), "Age")["I11"] == 75.49

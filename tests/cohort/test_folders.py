@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image, ImageOps
-from study_fixtures import head, read_with, reasons, save_slices, write_cohort_file, write_files
+from study_fixtures import head, read_with, reasons, save_slices, write_class_folders, write_cohort_file, write_files
 
 from alzray.errors import InputError
 
@@ -113,3 +113,14 @@ def test_a_folder_of_other_images_beside_the_scans_is_left_out(tmp_path, other):
 def test_an_id_in_another_case_is_the_same_subject(tmp_path):
     cohort = folders_of(tmp_path, "AD/Patient7_bl.nii", "AD/patient7_m12.nii", "NC/patient8_bl.nii")
     assert list(cohort.scans["subject"]) == ["patient7", "patient7", "patient8"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_file_may_have_a_name_that_is_not_utf8(tmp_path):
+    path = write_class_folders(tmp_path, subjects=6, named=True)
+    picture = next(tmp_path.rglob("*.png"))
+    (tmp_path / "images" / "str\udce4y.png").write_bytes(picture.read_bytes())
+    picture.rename(picture.with_stem(picture.stem + "\udce4"))
+    cohort = read_with(path)
+    assert list(cohort.scans.slices) == [6] * 6
+    assert reasons(cohort) == {"in no class folder": 1}

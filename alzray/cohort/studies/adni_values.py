@@ -37,12 +37,12 @@ def _birthday(record: Record) -> float | None:
     cell = record.cell("PTDOB") or record.cell("PTDOBYY")
     if not cell:
         return None
-    text = re.sub(r"^(\w{1,3})\W(?:19)?(\d\d)$", r"\1/19\2", cell.key)  # a spreadsheet writes Jan-50
+    text = re.sub(r"^(\w{1,3})\W(?:19)?(\d\d)$", r"\1/19\2", cell.text)  # a spreadsheet writes Jan-50
     if not record.cell("PTDOB"):
         month = record.cell("PTDOBMM")
         text = f"{text[:4]}-{month.key}" if month else text[:4]
-    if re.fullmatch(r"19\d\d", text):
-        return date(int(text), 7, 1).toordinal()
+    if re.fullmatch(r"(19|20)\d\d([.,]0+)?", text):
+        return date(int(text[:4]), 7, 1).toordinal()
     born = date.fromordinal(int(replace(cell, text=text).day()))
     year = born.year - 100 if born.year > 2000 else born.year  # from two digits
     return date(year, born.month, 15).toordinal()

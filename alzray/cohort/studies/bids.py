@@ -187,7 +187,7 @@ def _age(times: Mapping[str, Sequence[VisitTime]], scan: ScanRow) -> float | Non
     if scan.time.elapsed is not None:
         return round(age + scan.time.elapsed / 365.25, 2)
     if not any(visit.precedes(scan.time) for visit in visits):
-        return None if scan.after_baseline else age
+        return None if scan.after_baseline and not scan.time.date else age
     dates = [visit.date for visit in visits if visit.date]
     if scan.time.date and dates:
         return round(age + (scan.time.date - min(dates)) / 365.25, 2)

@@ -69,8 +69,10 @@ def _wrappers_left_out(parents: set[Folders]) -> dict[Folders, str]:
     """For each folder of classes, why it is not used, if it is not: as with masks/ beside images/."""
     augmented = {parent for parent in parents if any(map(_AUGMENTED.search, parent))}
     originals = parents - augmented
-    shared = {name for parent in originals for name in parent if all(name in other for other in originals)}
-    reasons = {own: kind_described(" ".join(name for name in own if name not in shared)).unusable for own in originals}
+    reasons = {}
+    for parent in originals:
+        own_names = [name for name in parent if not all(name in other for other in originals)]
+        reasons[parent] = kind_described(" ".join(own_names)).unusable
     if all(reasons.values()):
         reasons = dict.fromkeys(originals, "")
     return reasons | dict.fromkeys(augmented, "in a folder of augmented copies")

@@ -173,6 +173,6 @@ def _assembled(row: SourceRow, parts: Sequence[str]) -> float | None:
     if _UNKNOWN_PART.fullmatch(day):
         day = "15"
     found = parse_day(f"{month[:3]}/{day}/{year:0>2}", day_first=False)
-    if not found:
+    if not found or day.zfill(2) > "31":
         raise InputError(f"{row}: its year, month and day are {year}-{month}-{day}, which is no date. Correct it.")
     return found
