@@ -156,11 +156,13 @@ def _label_by_diagnosis(study: Study, scan: ScanRow) -> Label:
     by_value = study.files.class_by_value
     if not (cell and by_value):
         return label_of(study, cell, usual, stage_of(study, scan), why_none)
+    written = cell.text
     keys = [cell.key, *_SYNONYMS.get(usual(cell) or "", ())]
     # Classes that name any of the finer groups are after those, for as long as the diagnosis agrees.
     if group and group.key in _FINER and _FINER & set(by_value) and class_of_cell(group) == usual(cell):
+        written = group.text
         keys = [group.key]
-    return classed(next(filter(None, map(by_value.get, keys)), None), stage_of(study, scan), cell.text, cell)
+    return classed(next(filter(None, map(by_value.get, keys)), None), stage_of(study, scan), written, cell)
 
 
 def _visit_class(cell: Cell) -> str:
