@@ -17,10 +17,8 @@ def difference_across_runs(
 ) -> Difference:
     """On the seeds that both have. The cohorts may differ in their columns, but not in who is scored where."""
     both = f"{ours.run} and {theirs.run}"
-    if ours.manifest.task.definition != theirs.manifest.task.definition:
-        raise InputError(f"{both} have different tasks, so their scores cannot be compared.")
-    if ours.manifest.protocol != theirs.manifest.protocol:
-        raise InputError(f"{both} have different protocols, so their scores cannot be compared.")
+    if ours.manifest.task.definition != theirs.manifest.task.definition or ours.as_paper != theirs.as_paper:
+        raise InputError(f"{both} have different tasks or protocols, so their scores cannot be compared.")
     for results, name in ((ours, variant), (theirs, against)):
         if (name, split) not in results.predictions:
             raise InputError(f"{results.run} has no complete {split} scores of {name!r}. Run its sweep again.")

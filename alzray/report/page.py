@@ -8,7 +8,7 @@ from alzray.report.answers.questions import questions
 from alzray.report.cells import Panel, Row
 from alzray.report.methods.cohort import study_name
 from alzray.report.methods.models import describe, value_text
-from alzray.report.methods.sections import Sections, hardware
+from alzray.report.methods.sections import hardware, methods
 from alzray.report.results import Results
 from alzray.report.tables.layout import ReportTable
 
@@ -33,7 +33,7 @@ CELL_PADDING = 2  # in characters
 BOLD = 1.2  # how much wider a heading's letters are
 
 
-def page(results: Results, sheets: Mapping[str, ReportTable], captions: Mapping[str, str], methods: Sections) -> str:
+def page(results: Results, sheets: Mapping[str, ReportTable], captions: Mapping[str, str]) -> str:
     """`captions` names the figures to show, which are in the run folder already."""
     manifest = results.manifest
     figures = {name: _figure(results, name, caption) for name, caption in captions.items()}
@@ -42,6 +42,7 @@ def page(results: Results, sheets: Mapping[str, ReportTable], captions: Mapping[
     document = results.words(
         "report.html",
         **findings(results),
+        title=f"{manifest.sweep} on {manifest.cohort.name}",
         study=study_name(manifest.cohort),
         opening=opening,
         questions=[question for question in questions(results, own_files) if question.lines or question.note],
@@ -49,7 +50,7 @@ def page(results: Results, sheets: Mapping[str, ReportTable], captions: Mapping[
         sheets=sheets,
         of_cohort=COHORT_SHEETS,
         figures=figures.values(),
-        methods=methods,
+        methods=methods(results),
         settings=_settings(results),
         least_width=least_width,
     )

@@ -66,7 +66,7 @@ def _source(template: str) -> str:
 TEMPLATES = Environment(
     loader=FunctionLoader(_source), autoescape=select_autoescape(), undefined=StrictUndefined, optimized=False
 )
-TEMPLATES.filters.update(count=count, listed=listed, quoted=quoted, paragraphs=paragraphs)
+TEMPLATES.filters.update(count=count, listed=listed, quoted=quoted, paragraphs=paragraphs, marked=cells.marked)
 TEMPLATES.filters.update(number=cells.number, p_text=cells.p_text, percent="{:.0%}".format, thousands="{:,}".format)
 TEMPLATES.globals.update(MARKS=MARKS, PLACES=PLACES, where=cells.where)
 

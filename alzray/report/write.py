@@ -1,6 +1,5 @@
 """A run folder's tables, figures and report.html."""
 
-import hashlib
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
@@ -10,6 +9,7 @@ from typing import NamedTuple
 
 from joblib.externals.loky import ProcessPoolExecutor
 
+from alzray.digest import digest
 from alzray.machine import usable_cpus
 from alzray.report.explanations import explanations
 from alzray.report.methods.sections import as_markdown, methods
@@ -41,8 +41,7 @@ def write_report(run: RunFolder) -> Results:
         captions = {name: figure.caption for name, figure in figures.items()}
 
     sheets = all_sheets(results)
-    sections = methods(results)
-    files = {"tables/methods.md": as_markdown(sections).encode()}
+    files = {"tables/methods.md": as_markdown(methods(results)).encode()}
     for name, sheet in sheets.items():
         files |= {f"tables/{file}": text.encode() for file, text in sheet.texts(name).items()}
     for name, figure in figures.items():
@@ -50,7 +49,7 @@ def write_report(run: RunFolder) -> Results:
     written_files.replace(files, captions, drawn_from)
 
     explained = explanations(run, results.manifest, set_aside=True)
-    run.report.write(page(results, sheets, captions | explained, sections))
+    run.report.write(page(results, sheets, captions | explained))
     return results
 
 
@@ -83,9 +82,6 @@ def _draw_figures(results: Results) -> dict[str, DrawnFigure]:
 
 def _digest(results: Results) -> str:
     """Of all that the figures depend on: the sweep, its finished fits and the code that computes and draws them."""
-    digest = hashlib.sha256(results.manifest.model_dump_json().encode())
-    digest.update(" ".join(sorted(results.run.done_keys())).encode())
-    for source in sorted(file for name in ("report", "evaluation", "tasks") for file in (PACKAGE / name).rglob("*")):
-        if source.suffix in (".py", ".jinja", ".mplstyle"):
-            digest.update(source.read_bytes())
-    return digest.hexdigest()
+    files = sorted(file for name in ("report", "evaluation", "tasks") for file in (PACKAGE / name).rglob("*"))
+    sources = [file.read_bytes() for file in files if file.suffix in (".py", ".jinja", ".mplstyle")]
+    return digest(results.manifest.model_dump_json(), sorted(results.run.done_keys()), sources)

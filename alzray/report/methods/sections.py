@@ -24,7 +24,7 @@ class Section(NamedTuple):
 Sections = dict[str, Section]  # by title
 
 
-@lru_cache(1)  # the checklist quotes them
+@lru_cache(1)  # the checklist and the page show them too
 def methods(results: Results, *, with_statistics: bool = True) -> Sections:
     """The sections that apply to this run. That on statistics needs all comparisons, which take time."""
     manifest = results.manifest
