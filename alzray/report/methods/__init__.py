@@ -1,1 +1,1 @@
-"""The methods section and the reporting checklist. Their prose is in `templates/methods` and `templates/tasks`."""
+"""The methods section. Its prose is in `templates/methods` and `templates/tasks`."""

@@ -1,8 +1,17 @@
 """Every table that a run has, by file name."""
 
-from alzray.report.methods.checklist import checklist
 from alzray.report.results import Results
-from alzray.report.tables import breakdowns, cohort, comparisons, controls, leaderboard, training, tuning, variants
+from alzray.report.tables import (
+    breakdowns,
+    checklist,
+    cohort,
+    comparisons,
+    controls,
+    leaderboard,
+    training,
+    tuning,
+    variants,
+)
 from alzray.report.tables.layout import ReportTable
 
 AUTOMATIC = {
@@ -22,7 +31,7 @@ AUTOMATIC = {
     "summary": variants.summary,
     "per_class": breakdowns.per_class,
     "subgroups": breakdowns.subgroups,
-    "checklist": checklist,
+    "checklist": checklist.checklist,
 }
 OF_SOME_TASKS = ["per_class"]  # `Task.tables` names those that a task has
 
