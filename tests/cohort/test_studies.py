@@ -143,6 +143,7 @@ def test_adni_groups_are_coarse_unless_the_cohort_file_splits_them(adni):
     cohort = read_with(adni, label={"classes": {"NC": "CN", "early": "EMCI", "late": "LMCI", "AD": "AD"}})
     assert list(cohort.scans["diagnosis"]) == ["NC", "late", "AD", "AD", "early", "AD"]
     assert reasons(cohort) == {"the label is in no class": 2}
+    assert {name[-5:] for group in cohort.left_out if "no class" in group.reason for name in group.names} == {"'SMC'"}
 
 
 def test_adni_diagnosis_columns_of_other_phases(adni):
