@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice, product
 
-from alzray.cohort.names import column_key, natural, spaced, value_key, words_of
+from alzray.cohort.names import column_key, natural, spaced, words_of
 from alzray.cohort.tables.notation import is_date, parse_day
 from alzray.cohort.tables.table import Cell, SourceRow, SourceTable
 from alzray.cohort.visits.codes import DAYS_IN, VisitCode, after_days, sort_keys, visit_code
@@ -165,9 +165,16 @@ def _date_parts(table: SourceTable, named: Sequence[str]) -> list[str]:
     return ["", "", ""]
 
 
+def _plain(cell: Cell | None) -> str:
+    """A number in plain digits, or a month's name."""
+    if not cell:
+        return ""
+    return f"{cell.number():g}" if cell.is_number else cell.text
+
+
 def _assembled(row: SourceRow, parts: Sequence[str]) -> float | None:
     """The date in a row's parts. An unknown day, which studies write as 88 or 99, is the middle of its month."""
-    year, month, day = (value_key(row.text(name)) for name in parts)
+    year, month, day = (_plain(row.cell(name)) for name in parts)
     if re.fullmatch(r"|-.*|[89]\d{3}", year) or _UNKNOWN_PART.fullmatch(month):
         return None
     if _UNKNOWN_PART.fullmatch(day):
