@@ -27,18 +27,19 @@ def main(backbone: Annotated[str, typer.Argument()] = "vgg16") -> None:
             loop = TrainingLoop(replace(fit, recipe=recipe, validation=fit.held_out), stream, Ranks())
             # The largest case, in which the best weights are not the present ones.
             loop.history = [Epoch(epoch=n, train_loss=1, train_accuracy=0, stop_loss=n) for n in (1, 2)]
-            checkpoints = Checkpoints(fit.folder, every_seconds=120)
+            checkpoints = Checkpoints(loop)
+            checkpoints.every_seconds = 120
             checkpoints.due = 0
             process = psutil.Process()
             before = process.memory_info().rss
             started = time.monotonic()
-            list(checkpoints.save_if_due(loop.state()))
+            list(checkpoints.save_if_due())
             waited = time.monotonic() - started
         peak = before
         while not checkpoints.writing.done():
             peak = max(peak, process.memory_info().rss)
             time.sleep(0.01)
-        size = Path(checkpoints.file.root).stat().st_size
+        size = Path(fit.folder.checkpoint.root).stat().st_size
         print(f"{backbone} on {stream.description}: a checkpoint of {size / 2**30:.2f} GB")
         print(f"The fit waits {waited:.1f} s, and the file is written after {time.monotonic() - started:.1f} s.")
         print(f"That wait is {waited / (checkpoints.due - started):.1%} of the time until the next one.")

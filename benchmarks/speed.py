@@ -8,6 +8,7 @@ Each arm runs in a process of its own. Weights are random and the cohort is inve
 
 from __future__ import annotations
 
+import copy
 import json
 import os
 import string
@@ -18,7 +19,7 @@ import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 import psutil
@@ -30,9 +31,7 @@ from alzray.cohort.synthetic import synthetic_cohort
 from alzray.machine import usable_cpus, usable_gpus
 
 if TYPE_CHECKING:
-    import torch
-
-    from alzray.check.usual_loop import Problem, Timing
+    from alzray.config.recipe import Recipe
     from alzray.runs.records import Done
     from alzray.training.events import FitEvent
 
@@ -52,6 +51,24 @@ class Size:
     timed_seconds: float  # of each slow arm's steady state
     backbone: str = "resnet18"
     precision: str = "auto"  # alzray's; the other arms are always in float32
+
+
+@dataclass
+class Problem:
+    recipe: Recipe
+    files: list[Path]
+    labels: np.ndarray  # per slice, like the next two
+    states: np.ndarray  # BERT's, encoded beforehand
+    tokens: np.ndarray  # for the arm that runs BERT at every step
+    train: int  # the first so many slices
+    stop: int  # and the next so many
+
+
+@dataclass
+class Timing:
+    setup: float  # seconds until the first batch has been trained on
+    train: float  # seconds per slice, in the steady state
+    validate: float  # seconds per epoch
 
 
 GPU = Size(200, 224, 21, ["full", *yaml.safe_load((ROOT / "sweeps/ablation.yaml").read_text())["variants"]], 6)
@@ -133,16 +150,43 @@ def measured(command: list[str], folder: Path, *, offline: bool = True) -> tuple
     return seconds, {"ram_gb": peak / 2**30, "gpu_gb": gpu_peak / 2**30}, printed
 
 
-def usual_device() -> torch.device:
-    """With PyTorch's own settings, which alzray's would change."""
+def time_usual_fit(problem: Problem, seconds: float, bert: Any = None) -> Timing:
+    """Trains with the usual loop for about that long, and then validates once."""
     import torch
+    from torch.utils.data import DataLoader
 
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    from alzray.check.usual_loop import Slices, time_usual_loop
+    from alzray.models.factory import build_model
+    from alzray.models.shape import Shape
+
+    began = time.perf_counter()
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")  # with PyTorch's settings, not alzray's
+    settings = problem.recipe.training
+    size = problem.recipe.image.size
+    model = build_model(problem.recipe, Shape(3, size, problem.states.shape[-1]))
+    if bert:
+        bert.to(device).eval().requires_grad_(False)
+        model.register_forward_pre_hook(lambda _, batch: (batch[0], bert(batch[1]).last_hidden_state))
+    samples = list(zip(problem.files, problem.tokens if bert else problem.states, problem.labels, strict=True))
+    first_step, rate = time_usual_loop(model, Slices(samples[: problem.train], size), settings, seconds, device)
+
+    slices = Slices(samples[problem.train :][: problem.stop], size)
+    del slices.transform.transforms[1:-1]  # the augmentation
+    options = {"num_workers": 4, "persistent_workers": True, "multiprocessing_context": "fork"}
+    stop = DataLoader(slices, settings.batch_size, pin_memory=device.type == "cuda", **options)
+    iter(stop)  # its workers start once per fit, not once per epoch
+    validating = time.perf_counter()
+    with torch.no_grad():
+        model.eval()
+        for batch in stop:
+            images, clinical, labels = (part.to(device, non_blocking=True) for part in batch)
+            torch.nn.functional.cross_entropy(model(images, clinical), labels).item()
+        copy.deepcopy(model.state_dict())
+    return Timing(first_step - began, 1 / rate, time.perf_counter() - validating)
 
 
 def slow_arm(name: str, folder: Path, seconds: float) -> dict[str, float]:
     """In its own process: the rate, and the whole sweep's time scaled up from it."""
-    from alzray.check.usual_loop import Problem, time_usual_loop
     from alzray.runs.folder import RunFolder
 
     bert = None
@@ -165,7 +209,7 @@ def slow_arm(name: str, folder: Path, seconds: float) -> dict[str, float]:
         timings, at_once, ready = under_tune(problem, folder, seconds)
     else:
         ready = time.time()
-        timings = [time_usual_loop(problem, seconds, usual_device(), bert)]
+        timings = [time_usual_fit(problem, seconds, bert)]
     setup, train, validate = np.mean([(t.setup, t.train, t.validate) for t in timings], axis=0)
     fits = trained_fits(folder)
     fit = sum(setup + slices * train + (validations + 1) * validate for slices, validations, _ in fits)
@@ -183,13 +227,9 @@ def under_tune(problem: Problem, folder: Path, seconds: float) -> tuple[list[Tim
         import ray
         from ray import tune
 
-        from alzray.check.usual_loop import Timing
-
-        def trainable(config: dict[str, int], problem: object) -> None:
-            from alzray.check.usual_loop import time_usual_loop
-
+        def trainable(config: dict[str, int], problem: Problem) -> None:
             began = time.time()
-            timing = time_usual_loop(problem, seconds, usual_device())
+            timing = time_usual_fit(problem, seconds)
             tune.report({"began": began, "timing": json.dumps(asdict(timing))})
 
         cpus, gpus = (int(ray.cluster_resources().get(kind, 0)) for kind in ("CPU", "GPU"))

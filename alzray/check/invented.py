@@ -1,16 +1,13 @@
 """Fits of NeuroNet-AD on random slices and random text states, which need no file and no download."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from PIL import Image
 
-from alzray.check.usual_loop import Problem
 from alzray.config.recipe import Recipe
 from alzray.inputs.input import CLINICAL, IMAGES, input_kinds
-from alzray.inputs.samples import Samples
 from alzray.models.shape import Shape
 from alzray.runs.folder import RunFolder
 from alzray.tasks.classification import Classification
@@ -34,25 +31,21 @@ def invented_fit(folder: Path, size: int, steps_per_epoch: int) -> FitInputs:
         }
     )
     rng = np.random.default_rng(0)
-    count = steps_per_epoch * BATCH // SLICES_PER_SCAN
-    names = [str(number) for number in range(count)]
-    scans = pd.DataFrame({"subject": names, "scan": names, "label": rng.choice(TASK.classes, count)})
-    scans = scans.assign(slices=SLICES_PER_SCAN, first_slice=np.arange(count) * SLICES_PER_SCAN)
-    states = rng.standard_normal((count, TOKENS, TOKEN_WIDTH), np.float32).astype(np.float16)
+    count = steps_per_epoch * BATCH
+    scans = np.arange(count // SLICES_PER_SCAN)
+    owner = scans.repeat(SLICES_PER_SCAN)
+    states = rng.standard_normal((len(scans), TOKENS, TOKEN_WIDTH), np.float32).astype(np.float16)
     # Smooth, so that a PNG of it takes about as long to read as one of a brain.
-    coarse = rng.integers(0, 256, (count * SLICES_PER_SCAN, 16, 16), np.uint8)
-    pictures = [Image.fromarray(one).resize((size, size), Image.Resampling.BICUBIC) for one in coarse]
-    pixels = np.stack([np.asarray(picture) for picture in pictures])
+    coarse = rng.integers(0, 256, (count, 16, 16), np.uint8)
+    pixels = np.array([Image.fromarray(one).resize((size, size)) for one in coarse])
+    arrays = {
+        IMAGES: SampleArray(pixels, np.arange(count), f"check {size} {steps_per_epoch}"),
+        CLINICAL: SampleArray(states, owner),
+        TARGET: SampleArray(rng.integers(TASK.outputs, size=len(scans)), owner),
+    }
 
-    def sample_set(scan_count: int) -> SampleSet:
-        samples = Samples.of(scans[:scan_count], per_slice=True)
-        return SampleSet(
-            {
-                IMAGES: SampleArray(pixels, np.arange(len(samples.owner)), f"check {size} {steps_per_epoch}"),
-                CLINICAL: SampleArray(states[:scan_count], samples.owner),
-                TARGET: SampleArray(TASK.targets(samples.scans), samples.owner),
-            }
-        )
+    def first(samples: int) -> SampleSet:
+        return SampleSet({name: array._replace(rows=array.rows[:samples]) for name, array in arrays.items()})
 
     return FitInputs(
         key="check",
@@ -66,23 +59,9 @@ def invented_fit(folder: Path, size: int, steps_per_epoch: int) -> FitInputs:
         entropy=(0,),
         epochs=4,
         monitor="loss",
-        train=sample_set(count),
-        validation=sample_set(0),
-        held_out=sample_set(1),
-        train_subjects=np.arange(count),
-        held_out_rows=Samples.of(scans[:1], per_slice=True).table(TASK),
+        train=first(count),
+        validation=first(0),
+        held_out=first(1),
+        train_subjects=scans,
+        held_out_rows=pd.DataFrame([{"subject": "0", "scan": "0", "slice": 0}]),
     )
-
-
-def copies(fit: FitInputs, name: str, count: int) -> list[FitInputs]:
-    """The first has the fit's own seed."""
-    return [replace(fit, key=f"{name}-{seed}", entropy=(seed,)) for seed in range(count)]
-
-
-def as_files(fit: FitInputs, folder: Path) -> Problem:
-    """The same slices and states, as the usual loop reads them."""
-    files = [folder / f"{number}.png" for number in range(len(fit.train))]
-    for file, pixels in zip(files, fit.train.values(IMAGES), strict=True):
-        Image.fromarray(pixels).save(file, compress_level=1)
-    states = fit.train.values(CLINICAL).astype(np.float32)
-    return Problem(fit.recipe, files, fit.train.values(TARGET), states, np.empty(0), len(files), 0)

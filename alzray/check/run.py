@@ -4,22 +4,26 @@ import gc
 import platform
 import tempfile
 import time
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 from rich.console import Console
 
-from alzray.check.invented import BATCH, as_files, copies, invented_fit
-from alzray.check.usual_loop import time_usual_loop
+from alzray.check.invented import BATCH, invented_fit
+from alzray.check.usual_loop import Slices, time_usual_loop
 from alzray.errors import InputError
+from alzray.inputs.input import CLINICAL, IMAGES
 from alzray.machine import nvidia_driver, usable_cpus, usable_gpus
+from alzray.models.factory import build_model
 from alzray.training import faults
 from alzray.training.device import CPU, DeviceStream
 from alzray.training.events import FitEvent
-from alzray.training.fit_inputs import FitInputs
+from alzray.training.fit_inputs import TARGET, FitInputs
 from alzray.training.shared_device import train_fits
 
 GPU_SIZE = 224  # pixels
@@ -30,12 +34,7 @@ STREAMS = 4
 USUAL_SECONDS = 4
 LOSS_TOLERANCE = 0.02
 
-
-@dataclass
-class Measurement:
-    slices_per_second: float = 0
-    losses: list[float] = field(default_factory=list)  # the first fit's, by epoch
-    problem: str | None = None
+Losses = Sequence[float]  # by epoch
 
 
 def check_machine(console: Console) -> bool:
@@ -50,8 +49,17 @@ def check_machine(console: Console) -> bool:
     show("System", f"{platform.system()} {platform.release()} {platform.machine()}, {usable_cpus()} usable CPU cores")
     show("CUDA", f"{torch.version.cuda or 'none'} in PyTorch, NVIDIA driver {driver.version if driver else 'none'}")
 
-    gpus = _try_each_gpu(console)
-    working = [gpu for gpu in gpus if gpu is not None]
+    gpus = usable_gpus()
+    working = []
+    for index in range(gpus):
+        try:
+            device = faults.claim_gpu(index)
+            free, total = torch.cuda.mem_get_info(device)
+            state = f"{free / 2**30:.0f} of {total / 2**30:.0f} GB free"
+            working.append(device)
+        except faults.GpuError as error:
+            state = f"PROBLEM: {error}"
+        show(f"GPU {index}", f"{torch.cuda.get_device_name(index)}, {state}")
     if gpus and not working:
         raise InputError("No GPU can be used now.")
     device, size, steps = CPU, CPU_SIZE, CPU_STEPS
@@ -65,81 +73,69 @@ def check_machine(console: Console) -> bool:
     torch.set_num_threads(min(torch.get_num_threads(), usable_cpus()))
     with tempfile.TemporaryDirectory(prefix="alzray-check-") as scratch:
         fit = invented_fit(Path(scratch), size, steps)
-        # First, since alzray's settings for cuDNN are not the usual ones.
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=True):
-            usual = 1 / time_usual_loop(as_files(fit, Path(scratch)), USUAL_SECONDS, device).train
+        usual = _usual_rate(fit, Path(scratch), device)
         show("Usual loop", f"{usual:,.0f} slices/s")
         problems = []
 
-        def report(name: str, measured: Measurement, verdict: str) -> None:
-            if measured.problem:
+        def check(name: str, count: int, verdict: str, *, compile: bool = False, alone: Losses = ()) -> Losses:
+            """Trains so many copies of the fit, and shows their line. The first has the same seed each time."""
+            fits = [replace(fit, key=f"{name}-{seed}", entropy=(seed,), compile=compile) for seed in range(count)]
+            problem, losses, rate = _train(fits, device)
+            if not problem and len(losses) == len(alone) and not np.allclose(losses, alone, rtol=LOSS_TOLERANCE):
+                problem = f"gives the losses {np.round(losses, 4)} among other fits, and {np.round(alone, 4)} alone"
+            if problem:
                 problems.append(name)
-                verdict = f"PROBLEM: it {measured.problem}"
-            rate = measured.slices_per_second
+                verdict = f"PROBLEM: it {problem}"
             if rate:
                 verdict += f"; {rate:,.0f} slices/s, {rate / usual:.1f}× the usual loop"
             show(name, verdict)
+            return losses
 
-        alone = _train(copies(fit, "alone", 1), device)
         if stream.cuda:
-            report("Graph", alone, "a replayed step agrees with an eager one")
-            shared = _train(copies(fit, "shared", STREAMS), device)
-            report("Streams", _compared(shared, alone), f"a fit among {STREAMS} gives the losses that it gives alone")
-            compiled = _train(copies(replace(fit, compile=True), "compiled", STREAMS), device)
-            report("Compile", compiled, "a compiled step agrees with an uncompiled one")
+            alone = check("Graph", 1, "a replayed step agrees with an eager one")
+            check("Streams", STREAMS, f"a fit among {STREAMS} gives the losses that it gives alone", alone=alone)
+            check("Compile", STREAMS, "a compiled step agrees with an uncompiled one", compile=True)
         else:
-            report("alzray", alone, "one fit trains")
+            check("alzray", 1, "one fit trains")
             for name in ("Graph", "Streams", "Compile"):
                 show(name, "used only on a GPU")
-    return not problems and len(working) == len(gpus)
+    return not problems and len(working) == gpus
 
 
-def _try_each_gpu(console: Console) -> list[torch.device | None]:
-    """None for one that cannot be used."""
-    gpus: list[torch.device | None] = []
-    for index in range(usable_gpus()):
-        try:
-            device = faults.claim_gpu(index)
-            free, total = torch.cuda.mem_get_info(device)
-            state = f"{free / 2**30:.0f} of {total / 2**30:.0f} GB free"
-            gpus.append(device)
-        except faults.GpuError as error:
-            state = f"PROBLEM: {error}"
-            gpus.append(None)
-        console.print(f"{f'GPU {index}':<12}{torch.cuda.get_device_name(index)}, {state}", soft_wrap=True)
-    return gpus
+def _usual_rate(fit: FitInputs, folder: Path, device: torch.device) -> float:
+    """The slices a second of the usual loop, on the same slices as files."""
+    files = [folder / f"{number}.png" for number in range(len(fit.train))]
+    for file, pixels in zip(files, fit.train.values(IMAGES), strict=True):
+        Image.fromarray(pixels).save(file, compress_level=1)
+    samples = zip(files, fit.train.values(CLINICAL).astype(np.float32), fit.train.values(TARGET), strict=True)
+    model = build_model(fit.recipe, fit.shape)
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=True):  # alzray's settings are not the usual ones
+        return time_usual_loop(model, Slices(samples, fit.shape.size), fit.recipe.training, USUAL_SECONDS, device)[1]
 
 
-def _train(fits: list[FitInputs], device: torch.device) -> Measurement:
-    """Through the sweep's own code. The rate counts from the moment that every fit has had an epoch."""
-    measured = Measurement()
-    epoch_ends: list[float] = []
+def _train(fits: list[FitInputs], device: torch.device) -> tuple[str | None, Losses, float]:
+    """Trains with the sweep's own code. Returns a problem, the first fit's losses, and the slices a second.
+
+    The rate counts from the moment that every fit has had an epoch.
+    """
+    problem = None
+    losses = []
+    epoch_ends = []
 
     def on_event(event: FitEvent) -> None:
-        if event.remark:
-            measured.problem = event.remark
+        nonlocal problem
+        problem = event.remark or problem
         if event.failure:
-            measured.problem = f"failed: {event.failure.cause}"
+            problem = f"failed: {event.failure.cause}"
         if event.epoch:
             epoch_ends.append(time.perf_counter())
             if event.key == fits[0].key:
-                measured.losses.append(event.epoch.train_loss)
+                losses.append(event.epoch.train_loss)
 
     try:
         train_fits(fits, on_event, device)
     except (faults.GpuError, faults.SpentWorkerError) as error:
-        measured.problem = f"failed: {error}"
+        problem = f"failed: {error}"
     gc.collect()
-    timed = epoch_ends[len(fits) - 1 :]
-    if len(timed) > 1:
-        measured.slices_per_second = (len(timed) - 1) * len(fits[0].train) / (timed[-1] - timed[0])
-    return measured
-
-
-def _compared(shared: Measurement, alone: Measurement) -> Measurement:
-    if shared.problem or len(shared.losses) != len(alone.losses):
-        return shared
-    if np.allclose(shared.losses, alone.losses, rtol=LOSS_TOLERANCE):
-        return shared
-    among, by_itself = (np.round(measured.losses, 4).tolist() for measured in (shared, alone))
-    return replace(shared, problem=f"gives the losses {among} among other fits, and {by_itself} alone")
+    seconds = np.diff(epoch_ends[len(fits) - 1 :])
+    return problem, losses, len(fits[0].train) / seconds.mean() if len(seconds) else 0

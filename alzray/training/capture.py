@@ -15,7 +15,6 @@ from torch import Tensor
 
 from alzray.digest import digest
 from alzray.training.batches import Batch
-from alzray.training.fit_inputs import FitInputs
 from alzray.training.python_state import python_state
 from alzray.training.step import TrainingStep
 
@@ -35,17 +34,17 @@ Effect = dict[str, list[Tensor]]  # what two steps changed, under the names of t
 _proofs: dict[str, str | None] = {}
 
 
-def speed_up(step: TrainingStep, batches: Batches, fit: FitInputs) -> str | None:
+def speed_up(step: TrainingStep, batches: Batches) -> str | None:
     """Make the step as fast as it can be while right. Returns None, or a remark on why it is slower."""
     remark = None
-    if fit.compile:
+    if step.fit.compile:
         compile_model(step)
-        obstacle = _proven_capture(step, batches, fit)
+        obstacle = _proven_capture(step, batches)
         if obstacle:
             remark = f"runs uncompiled, since {obstacle}"  # such as no C compiler, or a GPU too old for it
             step.forward = step.model
     if step.graph is None:
-        obstacle = _proven_capture(step, batches, fit)
+        obstacle = _proven_capture(step, batches)
         if obstacle:
             remark = f"runs eagerly, since {obstacle}"
     step.seconds_alone = _seconds_per_step(step, batches[0])
@@ -62,9 +61,9 @@ def compile_model(step: TrainingStep) -> None:
     step.forward = torch.compile(step.model, dynamic=False, options=options)
 
 
-def _proven_capture(step: TrainingStep, batches: Batches, fit: FitInputs) -> str | None:
+def _proven_capture(step: TrainingStep, batches: Batches) -> str | None:
     """None with the step captured, or what stood in the way."""
-    shape = _shape(step, batches[0], fit)
+    shape = _shape(step, batches[0])
     if _proofs.get(shape):
         return _proofs[shape]
     try:
@@ -88,8 +87,9 @@ def _proven_capture(step: TrainingStep, batches: Batches, fit: FitInputs) -> str
     return _proofs[shape]
 
 
-def _shape(step: TrainingStep, batch: Batch, fit: FitInputs) -> str:
+def _shape(step: TrainingStep, batch: Batch) -> str:
     """All that decides which kernels a step runs."""
+    fit = step.fit
     recipe = fit.recipe
     return digest(
         recipe.model,

@@ -23,7 +23,8 @@ class Heartbeat:
         self.asked_to_pause = False
         self.batches_done = 0
         self.last_beat = time.monotonic()
-        self.exchange: Future[None] | None = None
+        self.exchange: Future[None]
+        self.exchange_now()
 
     def beat_if_due(self) -> None:
         if self.loop.batches_done == self.batches_done or time.monotonic() - self.last_beat < BEAT_SECONDS:
@@ -31,30 +32,21 @@ class Heartbeat:
         self.batches_done = self.loop.batches_done
         self.last_beat = time.monotonic()
         self.report(FitEvent(self.loop.fit.key, stepped=True))
-        if self.exchange is None or self.exchange.done():
-            self._start_exchange()
+        if self.exchange.done():
+            self.exchange = _small_files.submit(self._exchange)
 
     def exchange_now(self) -> None:
-        self._start_exchange()
-        self.wait()
+        self.exchange = _small_files.submit(self._exchange)
+        self.exchange.result()
 
     def stop(self) -> None:
         """Nothing is written after this."""
         self.last_beat = math.inf
-        self.wait()
+        self.exchange.result()
 
-    def wait(self) -> None:
-        if self.exchange:
-            self.exchange.result()
-
-    def _start_exchange(self) -> None:
+    def _exchange(self) -> None:
         loop = self.loop
         if loop.ranks.leads:
-            progress = Progress(history=tuple(loop.history), node=socket.gethostname())
-            self.exchange = _small_files.submit(self._exchange, progress)
-
-    def _exchange(self, progress: Progress) -> None:
-        fit = self.loop.fit
-        with suppress(OSError):  # a hiccup of the storage is no reason to lose the training
-            self.asked_to_pause = fit.run.pause_request.exists()
-            fit.folder.write_progress(progress)
+            with suppress(OSError):  # a hiccup of the storage is no reason to lose the training
+                self.asked_to_pause = loop.fit.run.pause_request.exists()
+                loop.fit.folder.write_progress(Progress(history=tuple(loop.history), node=socket.gethostname()))

@@ -5,12 +5,11 @@ import time
 from collections.abc import Generator, Iterator
 
 import numpy as np
-import safetensors.torch
 import torch
 from torch import Tensor
 
 from alzray.inputs.frozen import FrozenInput
-from alzray.inputs.input import CLINICAL, has_sample_per_slice
+from alzray.inputs.input import CLINICAL, has_sample_per_slice, under
 from alzray.models.factory import build_model
 from alzray.models.frozen import FrozenBackbone
 from alzray.models.memory_format import set_memory_format
@@ -18,10 +17,8 @@ from alzray.runs.records import Epoch
 from alzray.training.batch_norm import FEW_STEPS, measure_statistics
 from alzray.training.batches import Batch, BatchSource, network_arguments
 from alzray.training.capture import speed_up
-from alzray.training.checkpoint import TrainingState, host_copy
 from alzray.training.device import DeviceStream
 from alzray.training.fit_inputs import TARGET, FitInputs
-from alzray.training.loss import TrainingLoss
 from alzray.training.ranks import Ranks
 from alzray.training.schedule import epoch_order, learning_rate
 from alzray.training.small_maps import speed_up_small_maps
@@ -42,19 +39,22 @@ class TrainingLoop:
     def __init__(self, fit: FitInputs, stream: DeviceStream, ranks: Ranks) -> None:
         self.fit = fit
         self.task = fit.task  # `predictions` calibrates it
+        self.settings = fit.recipe.training
+        self.targets = fit.train.values(TARGET)
+        self.per_slice = has_sample_per_slice(fit.inputs)
         self.stream = stream
         self.ranks = ranks
         self.train = BatchSource(fit.train, stream.device)
         self.validation = BatchSource(fit.validation, stream.device)
         self.held_out = BatchSource(fit.held_out, stream.device)
-        self.batch_size = min(fit.recipe.training.batch_size, len(self._order(1)))
+        self.batch_size = min(self.settings.batch_size, len(self._order(1)))
 
         sample = self.train.batch(np.arange(self.batch_size))
         self._build(sample)
         self.remark = None
         if stream.cuda and ranks.size == 1:
             another = self.train.batch(np.arange(len(self.train))[::-1][: self.batch_size])
-            self.remark = speed_up(self.step, (sample, another), fit)
+            self.remark = speed_up(self.step, (sample, another))
             if self.step.graph is None:  # it may keep state in Python, where the trial steps cannot be undone
                 seconds_alone = self.step.seconds_alone
                 self._build(sample)
@@ -72,10 +72,10 @@ class TrainingLoop:
         stream = self.stream
         model = build_model(fit.recipe, fit.shape, fit.pretrained, fit.own, fit.seed(WEIGHTS))
         self.frozen_weights: dict[str, Tensor] = {}  # those that training has no use for, and a saved model has
-        self.frozen_parameters = 0
+        self.parameters = 0  # those that train, and those of `model.freeze`
         backbone = getattr(model, "backbone", None)
         if isinstance(backbone, FrozenBackbone):
-            self.frozen_parameters = backbone.frozen_parameters
+            self.parameters = backbone.frozen_parameters
             if any(isinstance(one, FrozenInput) for one in fit.inputs):
                 aside = backbone.set_frozen_part_aside()
                 self.frozen_weights = {f"backbone.{name}": values for name, values in aside.items() if fit.saves_model}
@@ -90,8 +90,8 @@ class TrainingLoop:
         with torch.no_grad():  # lazy layers make their weights at this first call
             model.eval()(*(batch[:1] for batch in network_arguments(fit.inputs, sample)))
         self.model = model.train()
-        loss = TrainingLoss(fit.recipe.training, fit.task, fit.train.values(TARGET), stream.device)
-        self.step = TrainingStep(model, fit.recipe, loss, fit.inputs, stream, self.ranks, self.batch_size)
+        self.step = TrainingStep(model, fit, stream, self.ranks, self.batch_size)
+        self.parameters += sum(weight.numel() for weight in self.step.weights.values())
 
     @property
     def best_epoch(self) -> int:
@@ -104,12 +104,8 @@ class TrainingLoop:
 
     @property
     def finished(self) -> bool:
-        patience = self.fit.recipe.training.patience or math.inf
+        patience = self.settings.patience or math.inf
         return len(self.history) >= self.fit.epochs or len(self.history) - self.best_epoch >= patience
-
-    @property
-    def parameters(self) -> int:
-        return self.frozen_parameters + sum(weight.numel() for weight in self.step.weights.values())
 
     def epoch(self) -> Iterator[None]:
         number = len(self.history) + 1
@@ -123,7 +119,7 @@ class TrainingLoop:
         self.step.totals.zero_()
         started = time.monotonic()
         for index in range(steps):
-            self.step.set_rate(learning_rate(self.fit.recipe.training, (number - 1) * steps + index, steps))
+            self.step.set_rate(learning_rate(self.settings, (number - 1) * steps + index, steps))
             self.step(self.train.gather(rows, index))
             self.batches_done += 1
             yield
@@ -143,11 +139,11 @@ class TrainingLoop:
             outputs = yield from self._outputs(self.validation, exact=False)
             targets = torch.from_numpy(self.fit.validation.values(TARGET))
             record["stop_loss"] = self._mean_loss(outputs, targets)
-            record["stop_accuracy"] = self.fit.task.sample_scores(outputs, targets).float().mean().item()
+            record["stop_accuracy"] = self.task.sample_scores(outputs, targets).float().mean().item()
         if not all(map(math.isfinite, record.values())):
             raise DivergedError(f"the loss is no longer a number in epoch {number}. Lower training.lr.")
         self.history.append(Epoch(epoch=number, **record))
-        if self.best and self.best_epoch == number:
+        if self.best_epoch == number:
             _copy(self.model.state_dict(), into=self.best)
 
     def predictions(self) -> Generator[None, None, np.ndarray]:
@@ -160,50 +156,47 @@ class TrainingLoop:
         if self.fit.calibrates:
             fit = self.fit
             scored = yield from self._outputs(self.validation, exact=True)
-            trained, targets = fit.train.values(TARGET), fit.validation.values(TARGET)
+            targets = fit.validation.values(TARGET)
             scans = fit.validation.arrays[TARGET].rows
-            self.task = fit.task.calibrated(fit.recipe.training, trained, scored, targets, scans, fit.slope_of_folds)
+            self.task = fit.task.calibrated(self.settings, self.targets, scored, targets, scans, fit.slope_of_folds)
         return self.task.predictions(outputs).numpy()
 
     def guessing_loss(self) -> float:
         """The training loss of the best output that needs no training."""
         if self.fit.recipe.model.fusion == "late" and not self.fit.recipe.model.network:
             return self._loss_with_best_bias(self.fit.train.values(CLINICAL))  # it starts with that answer
-        targets = self.fit.train.values(TARGET)
-        return self._loss_with_best_bias(self.task.constant_outputs(targets)[:1].repeat(len(targets), axis=0))
+        return self._loss_with_best_bias(self.task.constant_outputs(self.targets)[:1].repeat(len(self.targets), axis=0))
 
     def linear_loss(self) -> float | None:
         """The training loss of a linear model, if this network reads only the table's numbers."""
         if self.fit.recipe.uses_images or self.fit.recipe.uses_text:
             return None
         values = self.fit.train.values(CLINICAL)
-        weights, intercepts = self.task.fit_linear(values, self.fit.train.values(TARGET))
+        weights, intercepts = self.task.fit_linear(values, self.targets)
         return self._loss_with_best_bias(values @ weights.T + intercepts)
 
     def _loss_with_best_bias(self, outputs: np.ndarray) -> float:
         """The outputs suit the plain loss. Class weights and other losses move the best bias."""
-        targets = self.fit.train.values(TARGET)
-        guesses = self.task.constant_outputs(targets)
+        guesses = self.task.constant_outputs(self.targets)
         shifted = (torch.from_numpy(outputs + (guess - guesses[0])).float() for guess in guesses)
-        return min(self._mean_loss(one, torch.from_numpy(targets)) for one in shifted)
+        return min(self._mean_loss(one, torch.from_numpy(self.targets)) for one in shifted)
 
-    def state(self) -> TrainingState:
-        """The live tensors, not copies. The best weights are left out while they are the present ones."""
+    def tensors(self) -> dict[str, Tensor]:
+        """The live tensors of a checkpoint. The best weights are left out while they are the present ones."""
         tensors = self.step.tensors()
         if self.best_epoch < len(self.history):
             tensors |= {f"best/{name}": values for name, values in self.best.items()}
-        return TrainingState(tensors, tuple(self.history), self.seconds)
+        return tensors
 
-    def restore(self, state: TrainingState) -> None:
-        self.history = list(state.history)
-        self.seconds = state.seconds
-        _copy(state.tensors, into=self.step.tensors())
-        for name, values in self.best.items():
-            values.copy_(state.tensors.get(f"best/{name}", state.tensors[f"model/{name}"]))
+    def restore(self, tensors: dict[str, Tensor], history: list[Epoch], seconds: float) -> None:
+        self.history = history
+        self.seconds = seconds
+        _copy(tensors, into=self.step.tensors())
+        _copy(under("best/", tensors) or under("model/", tensors), into=self.best)
 
     def _order(self, epoch: int) -> np.ndarray:
         scans = self.fit.train.arrays[TARGET].rows
-        drawn = self.fit.recipe.training.slices_per_scan if has_sample_per_slice(self.fit.inputs) else None
+        drawn = self.settings.slices_per_scan if self.per_slice else None
         return epoch_order(scans, drawn, self.fit.seed(ORDER, epoch))
 
     def _mean_loss(self, outputs: Tensor, targets: Tensor) -> float:
@@ -212,10 +205,10 @@ class TrainingLoop:
 
     def _outputs(self, source: BatchSource, exact: bool) -> Generator[None, None, Tensor]:
         self.model.eval()
-        outputs = torch.zeros(len(source), self.fit.task.outputs, device=self.stream.device)
+        outputs = torch.zeros(len(source), self.task.outputs, device=self.stream.device)
         mine = outputs[self.ranks.share]
         size = SCORING_BATCHES * self.batch_size
-        if not has_sample_per_slice(self.fit.inputs):  # a step on bags or volumes may already fill the memory
+        if not self.per_slice:  # a step on bags or volumes may already fill the memory
             size = max(1, self.batch_size // self.ranks.size)
         rows = source.rows(np.arange(len(source))[self.ranks.share])
         for start in range(0, len(mine), size):
@@ -226,10 +219,6 @@ class TrainingLoop:
             yield
         yield from self.stream.caught_up()
         return self.ranks.summed(outputs).cpu()
-
-
-def as_safetensors(tensors: dict[str, Tensor]) -> bytes:
-    return safetensors.torch.save({name: host_copy(values) for name, values in tensors.items()})
 
 
 def _copy(source: dict[str, Tensor], into: dict[str, Tensor]) -> None:

@@ -1,7 +1,7 @@
 """A PyTorch network, ours or the user's: tried out, trained by the loop, saved and used."""
 
 from collections.abc import Iterator, Mapping
-from functools import partial
+from concurrent.futures import wait
 
 import numpy as np
 import safetensors.torch
@@ -17,14 +17,14 @@ from alzray.models.description import network_parts
 from alzray.models.factory import build_model, count_flops
 from alzray.runs.fit_folder import SavedModel
 from alzray.training.batches import BatchSource, network_arguments
-from alzray.training.checkpoint import Checkpoints, in_writer_thread
+from alzray.training.checkpoint import WRITER, Checkpoints, host_copy, until_done
 from alzray.training.device import CPU, DeviceStream, best_device
 from alzray.training.events import FitEvent, Report
 from alzray.training.fit_inputs import FitInputs, SampleSet
 from alzray.training.fitted_model import FittedModel
 from alzray.training.fixed_scan import NetworkOnScan
 from alzray.training.heartbeat import Heartbeat
-from alzray.training.loop import DivergedError, TrainingLoop, as_safetensors
+from alzray.training.loop import DivergedError, TrainingLoop
 from alzray.training.loss import TrainingLoss
 from alzray.training.metadata import NETWORK
 from alzray.training.optimizer import backbone_weights
@@ -84,34 +84,24 @@ class NetworkModel(FittedModel):
         loop = TrainingLoop(fit, stream, ranks)
         self.network = loop.model
         self.set_aside = loop.frozen_weights
-        checkpoints = Checkpoints(fit.folder, fit.recipe.training.checkpoint_seconds)
-        checkpoints.restore(loop.restore, fit.epochs)
-        if ranks.leads:
-            checkpoints.remove_unfinished_files()
+        checkpoints = Checkpoints(loop)
+        checkpoints.restore()
         if loop.remark:
             report(FitEvent(fit.key, remark=loop.remark))
         heartbeat = Heartbeat(loop, report)
-        heartbeat.exchange_now()
         yield
         try:
-            for _ in self._train_and_score(loop, checkpoints, heartbeat, report):
+            for _ in self._train_and_score(loop, checkpoints, heartbeat):
                 heartbeat.beat_if_due()
                 yield
-        except DivergedError:
-            if fit.split != "inner":
-                raise
-            if ranks.leads:  # it is a result like any other, by which its candidate loses
-                heartbeat.stop()
-                checkpoints.wait()
-                self._write_result(loop, np.full((len(fit.held_out), fit.task.outputs), np.nan), None)
-        finally:
+        finally:  # nothing is written for a fit that has ended
             heartbeat.stop()
-            checkpoints.wait()
+            wait([checkpoints.writing])
 
     def save(self) -> SavedModel:
         tensors = {NETWORK + name: values for name, values in {**self.set_aside, **self.network.state_dict()}.items()}
         tensors |= {name: torch.tensor(values) for one in self.inputs for name, values in one.arrays.items()}
-        return SavedModel(self.card, as_safetensors(tensors))
+        return SavedModel(self.card, safetensors.torch.save({name: host_copy(one) for name, one in tensors.items()}))
 
     def load(self, saved: SavedModel) -> None:
         self.device = best_device()
@@ -133,34 +123,34 @@ class NetworkModel(FittedModel):
     def describe(self) -> tuple[Part, ...]:
         return network_parts(self.network, self.recipe.model)
 
-    def _train_and_score(
-        self, loop: TrainingLoop, checkpoints: Checkpoints, heartbeat: Heartbeat, report: Report
-    ) -> Iterator[None]:
+    def _train_and_score(self, loop: TrainingLoop, checkpoints: Checkpoints, heartbeat: Heartbeat) -> Iterator[None]:
         fit = loop.fit
-        leads = loop.ranks.leads
-        while not loop.finished and len(loop.history) < (fit.pause_after or fit.epochs):
-            if loop.ranks.anyone(heartbeat.asked_to_pause, loop.stream.device):
-                if leads:
-                    yield from checkpoints.save(loop.state())
+        try:
+            while not loop.finished and len(loop.history) < (fit.pause_after or fit.epochs):
+                if loop.ranks.anyone(heartbeat.asked_to_pause, loop.stream.device):
+                    yield from checkpoints.save()
                     heartbeat.exchange_now()
-                return
-            if leads:
-                yield from checkpoints.save_if_due(loop.state())
-            yield from loop.epoch()
-            report(FitEvent(fit.key, epoch=loop.history[-1]))
-
-        if leads and not loop.finished:
-            yield from checkpoints.save(loop.state())
-        if fit.split == "test" and not loop.finished:  # a head start, which must not look at the test set
-            heartbeat.stop()
-            fit.folder.forget_attempt()
-            return
-        predictions = yield from loop.predictions()
+                    return
+                yield from checkpoints.save_if_due()
+                yield from loop.epoch()
+                heartbeat.report(FitEvent(fit.key, epoch=loop.history[-1]))
+            if not loop.finished:
+                yield from checkpoints.save()
+                if fit.split == "test":  # a head start, which must not look at the test set
+                    heartbeat.stop()
+                    fit.folder.forget_attempt()
+                    return
+            predictions = yield from loop.predictions()
+        except DivergedError:
+            if fit.split != "inner":
+                raise
+            # It is a result like any other, by which its candidate loses.
+            predictions = np.full((len(fit.held_out), fit.task.outputs), np.nan)
         self.task = loop.task  # now calibrated
-        if leads:
+        if loop.ranks.leads:
             saved = self.save() if fit.saves_model else None
             heartbeat.stop()
-            yield from in_writer_thread(partial(self._write_result, loop, predictions, saved))
+            yield from until_done(WRITER.submit(self._write_result, loop, predictions, saved))
 
     def _write_result(self, loop: TrainingLoop, predictions: np.ndarray, saved: SavedModel | None) -> None:
         fit = loop.fit

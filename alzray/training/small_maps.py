@@ -5,9 +5,7 @@ multiplying by the padding, which is over half of what the kernel covers. benchm
 """
 
 import math
-import operator
 from functools import cache
-from itertools import product
 from typing import Any
 
 import torch
@@ -87,16 +85,12 @@ class _ByTaps(torch.autograd.Function):
 
 @cache
 def _taps(sides: tuple[int, ...], strides: tuple[int, ...]) -> list[Tap]:
-    pixels = {pixel: index for index, pixel in enumerate(product(*map(range, sides)))}
-    centres = list(product(*(range(0, side, step) for side, step in zip(sides, strides, strict=True))))
-    taps = []
-    for place, offset in enumerate(product((-1, 0, 1), repeat=len(sides))):
-        reached = [tuple(map(operator.add, centre, offset)) for centre in centres]
-        pairs = [(pixels[pixel], index) for index, pixel in enumerate(reached) if pixel in pixels]
-        if pairs:
-            read, written = zip(*pairs, strict=True)
-            taps.append((place, torch.tensor(read), torch.tensor(written)))
-    return taps
+    """Slides the kernel over a map of the pixels' numbers, in which the padding is -1."""
+    windows = pad(torch.arange(math.prod(sides)).view(sides), (1, 1) * len(sides), value=-1)
+    for axis, step in enumerate(strides):
+        windows = windows.unfold(axis, 3, step)
+    by_place = enumerate(windows.reshape(-1, 3 ** len(sides)).T)
+    return [(place, read[read >= 0], torch.where(read >= 0)[0]) for place, read in by_place if read.max() >= 0]
 
 
 def speed_up_small_maps(model: nn.Module) -> None:
@@ -104,4 +98,4 @@ def speed_up_small_maps(model: nn.Module) -> None:
         if type(layer) is nn.Conv2d or type(layer) is nn.Conv3d:
             kind = ({*layer.kernel_size}, {*layer.padding}, {*layer.dilation}, layer.groups, layer.padding_mode)
             if kind == ({3}, {1}, {1}, 1, "zeros"):
-                layer.__class__ = {nn.Conv2d: SmallMapConv, nn.Conv3d: SmallMapConv3d}[type(layer)]
+                layer.__class__ = SmallMapConv if isinstance(layer, nn.Conv2d) else SmallMapConv3d

@@ -1,35 +1,24 @@
 """One training step, run eagerly or replayed from a CUDA graph."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from alzray.config.recipe import Recipe
-from alzray.inputs.input import Input
 from alzray.training.batches import Batch
 from alzray.training.device import DeviceStream
-from alzray.training.fit_inputs import TARGET
+from alzray.training.fit_inputs import TARGET, FitInputs
 from alzray.training.loss import TrainingLoss
 from alzray.training.optimizer import RATE_SHARE, make_optimizer, named_parameters
 from alzray.training.ranks import Ranks
 
 
 class TrainingStep:
-    def __init__(
-        self,
-        model: nn.Module,
-        recipe: Recipe,
-        loss: TrainingLoss,
-        inputs: Sequence[Input],
-        stream: DeviceStream,
-        ranks: Ranks,
-        batch_size: int,
-    ) -> None:
+    def __init__(self, model: nn.Module, fit: FitInputs, stream: DeviceStream, ranks: Ranks, batch_size: int) -> None:
+        recipe = fit.recipe
         self.model = model
-        self.loss = loss
-        self.inputs = inputs
+        self.fit = fit
+        self.loss = TrainingLoss(recipe.training, fit.task, fit.train.values(TARGET), stream.device)
         self.stream = stream
         self.forward: Any = ranks.parallel(model, may_skip_weights=bool(recipe.model.own_parts))
         # Workers average their gradients, and their shares of a batch need not be equal.
@@ -52,7 +41,7 @@ class TrainingStep:
         self.graph.replay()
 
     def eager(self, batch: Batch) -> None:
-        arguments = [one.for_training(batch[one.name]) for one in self.inputs]
+        arguments = [one.for_training(batch[one.name]) for one in self.fit.inputs]
         with self.stream.autocast():
             outputs = self.forward(*arguments)
         loss = self.loss.summed(outputs.float(), batch[TARGET])

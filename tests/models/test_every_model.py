@@ -14,7 +14,7 @@ from alzray.models.factory import build_model
 from alzray.models.parts import built_in_names
 from alzray.models.shape import Shape
 from alzray.models.starting_weights import starting_weights
-from alzray.training.loop import as_safetensors
+from alzray.training.checkpoint import host_copy
 
 LARGE = {"vgg16", "vit_base_patch16_224", "tf_efficientnet_b7", "alexnet", "vgg16_pooled", "resnet18_3d"}
 
@@ -82,7 +82,8 @@ def test_every_model(recipe):
         assert torch.equal(model(images, clinical.flip(0)), logits) != recipe.uses_clinical
 
         loaded = build_model(recipe, shape, seed=1).eval()
-        loaded.load_state_dict(safetensors.torch.load(as_safetensors(model.state_dict())))
+        saved = safetensors.torch.save({name: host_copy(values) for name, values in model.state_dict().items()})
+        loaded.load_state_dict(safetensors.torch.load(saved))
         assert torch.equal(loaded(images, clinical), logits)
 
 

@@ -54,7 +54,7 @@ def test_the_held_out_labels_do_not_enter_the_predictions(fit):
         return end.value.value
 
     targets = fit.held_out.arrays[TARGET]
-    flipped = SampleSet(fit.held_out.arrays | {TARGET: replace(targets, values=1 - targets.values)})
+    flipped = SampleSet(fit.held_out.arrays | {TARGET: targets._replace(values=1 - targets.values)})
     assert np.array_equal(predictions(fit), predictions(replace(fit, held_out=flipped)))
     assert not np.allclose(predictions(fit), predictions(replace(fit, calibrates=False)), atol=1e-3)
 

@@ -29,9 +29,9 @@ def test_a_fit_that_is_saved_and_loaded_after_any_epoch_goes_on_as_if_unbroken(t
     for _ in range(3):
         trained(broken, 1)
         had_older_best.add(broken.best_epoch < len(broken.history))
-        list(Checkpoints(fit.folder, 0).save(broken.state()))
+        list(Checkpoints(broken).save())
         resumed = loop_of(fit)
-        Checkpoints(fit.folder, 0).restore(resumed.restore)
+        Checkpoints(resumed).restore()
         assert same(resumed.best, broken.best) and resumed.seconds == broken.seconds
         assert same(trained(resumed), expected) and resumed.history == unbroken.history
     assert had_older_best == {False, True}
@@ -97,10 +97,11 @@ def test_a_checkpoint_that_takes_long_makes_the_next_one_wait(tmp_path, monkeypa
 
     monkeypatch.setattr(time, "monotonic", lambda: clock[0])
     monkeypatch.setattr(safetensors.torch, "save_file", half_a_minute)
-    loop, checkpoints = loop_of(fit), Checkpoints(fit.folder, 120)
+    loop = loop_of(fit)
+    checkpoints = Checkpoints(loop)
     trained(loop, 1)
     clock[0] = 120
-    list(checkpoints.save_if_due(loop.state()))
+    list(checkpoints.save_if_due())
     wait([checkpoints.writing])
     assert 30 / (checkpoints.due - 120) < 0.05
 

@@ -27,7 +27,7 @@ from alzray.models.shape import Shape
 from alzray.tasks.classification import Classification
 from alzray.training import capture
 from alzray.training.device import CPU, DeviceStream
-from alzray.training.loss import TrainingLoss
+from alzray.training.fit_inputs import TARGET, SampleArray, SampleSet
 from alzray.training.ranks import Ranks
 from alzray.training.shared_device import train_fits
 from alzray.training.step import TrainingStep
@@ -62,8 +62,9 @@ def step_on_the_meta_device(recipe, model=None):
             "target": torch.zeros(2, dtype=torch.long),
         }
     stream = SimpleNamespace(device=META, autocast=nullcontext)
-    loss = TrainingLoss(recipe.training, Classification.of_classes("abc"), np.array([0, 1, 1, 2]), META)
-    step = TrainingStep(model.to(META).train(), recipe, loss, inputs, stream, Ranks(), 2)
+    train = SampleSet({TARGET: SampleArray(np.arange(3), np.array([0, 1, 1, 2]))})
+    fit = SimpleNamespace(recipe=recipe, task=Classification.of_classes("abc"), inputs=inputs, train=train)
+    step = TrainingStep(model.to(META).train(), fit, stream, Ranks(), 2)
     # Fused SGD accepts CUDA, but not the device that stands in for it.
     with OnlyTheDevice(), patch("torch.optim.sgd._device_dtype_check_for_fused"):
         step(batch)

@@ -47,7 +47,7 @@ def test_a_resumed_fit_ends_with_the_weights_of_an_unbroken_one(tmp_path):
     first = loop_of(fit)
     trained(first, epochs=1)
     second = loop_of(fit)
-    second.restore(first.state())
+    second.restore(first.tensors(), list(first.history), first.seconds)
     assert same(trained(second), trained(loop_of(fit)))
 
 
