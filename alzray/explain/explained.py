@@ -1,6 +1,7 @@
 """The variant that is being explained, and where its figures go."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
@@ -41,6 +42,7 @@ class Explained:
         self.run = run
         self.variant = variant
         self.console = console
+        self.each = partial(with_progress, console=console)
         self.manifest = run.manifest()
         self.seed = self.manifest.evaluation.seeds[0]
         self.model = model = refitted(run, variant)[self.seed]
@@ -67,9 +69,6 @@ class Explained:
 
     def say(self, text: str) -> None:
         self.console.print(one_line(text), soft_wrap=True)
-
-    def each(self, subjects: Sequence[ScoredSubject], title: str) -> Iterator[ScoredSubject]:
-        return with_progress(subjects, title, self.console)
 
     def text(self, title: str, *notes: str) -> FigureText:
         if self.record.note:

@@ -2,13 +2,12 @@
 
 import inspect
 import math
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.module import register_module_forward_hook
 
 from alzray.inputs.samples import ScanData
 from alzray.training.fitted_model import FittedModel
@@ -23,7 +22,7 @@ class GradCam:
 
     Attributes:
         cells: The sides of the chosen map.
-        stages: The backbone's module that gives it, by its name, where the last map is too coarse. Else empty.
+        stage: The backbone's module that gives it, where the last map is too coarse.
         resolution: Sentences that say how fine the map is.
     """
 
@@ -46,29 +45,30 @@ class GradCam:
                 "map, and forward_head(features, clinical), which returns the logits."
             ) from None
 
-        stages: dict[str, nn.Module] = {}
-        if recipe.model.stock_backbone:  # ours build their stages as sequences. Of a user's, that is not known
-            stages = {place: one for place, one in network.backbone.named_modules() if type(one) is nn.Sequential}
-        with torch.no_grad(), _outputs_of(stages) as outputs:
+        cells = {}  # of each module's output, in the order that they run
+        hook = register_module_forward_hook(lambda module, _, output: cells.update({module: self._cells_of(output)}))
+        with hook, torch.no_grad():
             last = self._cells_of(network.forward_features(images[:1], clinical[:1]))
-        fine = [place for place, output in outputs.items() if max(self._cells_of(output)) >= FINE_ENOUGH]
+        stages = {}
+        if recipe.model.stock_backbone:  # ours build their stages as sequences. Of a user's, that is not known
+            stages = {one: place for place, one in network.backbone.named_modules() if type(one) is nn.Sequential}
+        fine = [module for module in cells if module in stages and max(cells[module]) >= FINE_ENOUGH]
         self.cells = last
-        self.stages = {}
+        self.stage = None
         why = ""
         if fine and 0 < max(last) < FINE_ENOUGH:
-            self.cells = self._cells_of(outputs[fine[-1]])
-            self.stages = {fine[-1]: stages[fine[-1]]}
-            stage = fine[-1].rpartition("net.")[2].removeprefix("whole.")
+            self.stage = fine[-1]
+            self.cells = cells[self.stage]
+            stage = stages[self.stage].rpartition("net.")[2].removeprefix("whole.")
             why = (
                 f" The last layer has only {_sides(last)}, so this is the stage “{stage}”, with each cell's own "
                 "gradient (HiResCAM)."
             )
-        elif max(last) == 1:
-            fix = "Lower image.resolution" if recipe.uses_volumes else "Raise image.size"
-            raise NotApplicableError(f"No Grad-CAM: {name} ends with a map of a single cell. {fix}.")
-        elif max(last) == 0:
-            wanted = "map of channels × X × Y × Z" if recipe.uses_volumes else "square map of channels × H × W"
-            raise NotApplicableError(f"No Grad-CAM: {name} ends with no {wanted}.")
+        elif max(last) <= 1:
+            raise NotApplicableError(
+                f"No Grad-CAM: {name} ends with no square map or volume of several cells. If it has a single cell, "
+                "raise image.size, or for volumes lower image.resolution."
+            )
         self.resolution = (
             f"The map has {_sides(self.cells)} cells, smoothed to the image, and shows nothing finer.{why}"
         )
@@ -83,10 +83,11 @@ class GradCam:
         return maps / (maps.max() or 1)
 
     def _evidence(self, network: Any, images: Tensor, clinical: Tensor, direction: np.ndarray) -> Tensor:
-        if self.stages:
-            with _outputs_of(self.stages) as outputs:
+        if self.stage is not None:
+            outputs = []
+            with self.stage.register_forward_hook(lambda *call: outputs.append(call[-1])):
                 logits = network(images.clone().requires_grad_(), clinical)  # or frozen layers record nothing
-            (features,) = outputs.values()
+            features = outputs[-1]
         else:
             with torch.no_grad():
                 features = network.forward_features(images, clinical)
@@ -94,7 +95,7 @@ class GradCam:
         (gradient,) = torch.autograd.grad((logits @ logits.new_tensor(direction)).sum(), features)
         # Where gradients vary from cell to cell, as before the last layer or under cnn3d's head, their mean points at
         # places that the network does not use (Draelos and Carin, 2020). Under average pooling the two forms are one.
-        if not self.stages and self.axes == 2:
+        if self.stage is None and self.axes == 2:
             gradient = gradient.mean((-2, -1), keepdim=True)
         channels = -1 - self.axes
         return (gradient * features.detach()).sum(channels).relu().flatten(0, channels)  # a bag's slices as rows
@@ -125,13 +126,3 @@ class GradCam:
 
 def _sides(cells: tuple[int, ...]) -> str:
     return " × ".join(map(str, cells))
-
-
-@contextmanager
-def _outputs_of(modules: dict[str, nn.Module]) -> Iterator[dict[str, Tensor]]:
-    """Collects what some modules give, in the order that they run."""
-    outputs = {}
-    with ExitStack() as hooks:
-        for name, module in modules.items():
-            hooks.enter_context(module.register_forward_hook(lambda *call, name=name: outputs.update({name: call[-1]})))
-        yield outputs

@@ -1,6 +1,7 @@
 """What a model uses in the image: Grad-CAM, a linear model's weights, or the attention over a bag."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -9,12 +10,13 @@ import pandas as pd
 import torch
 from torch.nn.functional import interpolate
 
+from alzray.errors import InputError
 from alzray.explain.explained import Explained
 from alzray.explain.gradcam import GradCam
 from alzray.explain.image_figures import TileRow, attention_bars, attention_lines, heat_grid
 from alzray.explain.subjects import evenly
 from alzray.explain.tiles import SliceView, VolumeView
-from alzray.inference.predict import refitted
+from alzray.inference.predict import refits, refitted
 from alzray.inputs.bag import spread_over
 from alzray.models.backbones.grey_matter import CELLS
 from alzray.report.results import SMALLEST_SHOWN
@@ -145,8 +147,8 @@ def _twin(explained: Explained) -> str | None:
     how = f"add a variant that differs only in {setting} (ResNets and cnn3d only), and sweep again"
     for name, record in explained.manifest.variants.items():
         if record.kind == "model" and record.recipe and record.recipe.flat == recipe.flat | {"model.cbam": cbam}:
-            refits = [explained.run.fit(fit.key).done() for fit in record.fits if fit.split == "test"]
-            if refits and all(refits):
+            with suppress(InputError):  # it has not been refitted
+                refits(explained.run, name)
                 return name
             how = f"sweep again with --only {name}"
     explained.say(f"To see Grad-CAM with and without CBAM side by side, {how}.")

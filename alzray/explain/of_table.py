@@ -5,8 +5,7 @@ from urllib.parse import quote
 import pandas as pd
 
 from alzray.explain.explained import Explained
-from alzray.explain.shap_figures import MOST_COLUMNS, shap_summary, waterfall
-from alzray.explain.shap_summary import direction_of, mean_absolute
+from alzray.explain.shap_figures import shap_summary, waterfall
 from alzray.explain.shapley import Shapley
 from alzray.tasks.classification import COLUMN_PREFIX
 
@@ -27,11 +26,8 @@ def draw_shap(explained: Explained) -> None:
 
     if explained.can_share(shapley.subjects):
         shared = [found[subject] for subject in shapley.subjects]
-        importance = mean_absolute(shared)
         categories = {feature.name for feature in model.table.features if feature.kind == "category"}
-        shown = importance.index[:MOST_COLUMNS]
-        directions = [direction_of(name, shared, is_category=name in categories) for name in shown]
-        figure = shap_summary(importance, directions, quantities, explained.text("SHAP", about, *notes))
+        figure = shap_summary(shared, categories, quantities, explained.text("SHAP", about, *notes))
         explained.share(figure, "shap")
 
     output = int(explained.prediction.argmax())

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+from rich.progress import Progress
 
 T = TypeVar("T")
 LINE_SECONDS = 10
@@ -13,9 +13,8 @@ LINE_SECONDS = 10
 
 def with_progress(subjects: Sequence[T], title: str, console: Console) -> Iterator[T]:
     if console.is_terminal:
-        columns = (title, BarColumn(), MofNCompleteColumn(), "subjects", TimeRemainingColumn())
-        with Progress(*columns, console=console, transient=True, speed_estimate_period=3600) as bar:
-            yield from bar.track(subjects)
+        with Progress(console=console, transient=True, speed_estimate_period=3600) as bar:
+            yield from bar.track(subjects, description=title)
         return
     started = printed_at = time.monotonic()
     for done, subject in enumerate(subjects):

@@ -1,33 +1,68 @@
-"""Draws SHAP values: the summary of many subjects, and one subject's steps."""
+"""Draws SHAP values: one subject's steps, and means over many. A dot for each subject would show their values."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from alzray.explain.figures import FigureText
-from alzray.explain.shap_summary import Direction
 from alzray.explain.shapley import Attribution
 from alzray.report.cells import signed
 from alzray.report.figures.layout import PAGE_WIDTH, add_rows, annotate_rows, mark_zero, wrapped
 from alzray.report.figures.style import BLUE, GREY, PALE, VERMILION
+from alzray.report.results import SMALLEST_SHOWN
 
 MOST_COLUMNS = 15
 
 
+@dataclass(frozen=True, eq=False)
+class Direction:
+    """A column's mean SHAP values, for each output, in two groups of subjects. One that is too small has NaN."""
+
+    low: pd.Series
+    high: pd.Series
+    categories: tuple[str, ...] = ()  # those of `low` and `high`, where the column holds no numbers
+
+
+def mean_absolute(attributions: Sequence[Attribution]) -> pd.DataFrame:
+    """The mean absolute SHAP values: a row per column, the weightiest first, and a column per output."""
+    mean = pd.concat([one.values.abs() for one in attributions]).groupby(level=0).mean()
+    return mean.loc[mean.sum(axis=1).sort_values(ascending=False, kind="stable").index]
+
+
+def direction_of(column: str, attributions: Sequence[Attribution], *, is_category: bool) -> Direction:
+    """Splits the subjects by a column: numbers as evenly as their ties allow, categories into the two commonest."""
+    values = pd.Series([one.subject.values[column].iloc[0] for one in attributions])
+    effects = pd.DataFrame([one.values.loc[column] for one in attributions], values.index)
+
+    def mean_of(group: pd.Series) -> pd.Series:
+        return effects[group].sum(min_count=SMALLEST_SHOWN) / group.sum()
+
+    if is_category:
+        counts = values.value_counts()
+        names = sorted(counts.index[counts >= SMALLEST_SHOWN][:2])
+        return Direction(mean_of(values.isin(names[:1])), mean_of(values.isin(names[1:])), tuple(map(str, names)))
+    known = values.dropna()
+    cut = min(known, key=lambda value: abs((known <= value).mean() - 0.5), default=0)
+    return Direction(mean_of(values <= cut), mean_of(values > cut))
+
+
 def shap_summary(
-    importance: pd.DataFrame, directions: Sequence[Direction], quantities: Sequence[str], text: FigureText
+    attributions: Sequence[Attribution], categories: Container[str], quantities: Sequence[str], text: FigureText
 ) -> Figure:
     """Draws how much each column counts, and for each output which way it pushes.
 
     Args:
-        importance: A row per column, the weightiest first, and a column per output.
-        directions: For the first of those rows.
+        attributions: One for each subject.
+        categories: The columns that hold no numbers.
         quantities: What each output is.
         text: The title and notes.
     """
-    shown = importance.head(len(directions))
+    importance = mean_absolute(attributions)
+    shown = importance.head(MOST_COLUMNS)
+    directions = [direction_of(name, attributions, is_category=name in categories) for name in shown.index]
     rows = range(len(shown))
     note = ""
     if len(shown) < len(importance):

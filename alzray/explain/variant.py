@@ -16,12 +16,6 @@ from alzray.runs.folder import RunFolder
 from alzray.training.fixed_scan import NotApplicableError
 
 TOLERANCE = 1e-3  # of the largest prediction. Another device rounds differently
-UNEXPLAINED = {
-    "baseline": "an automatic baseline, which has no network",
-    "image_control": "an automatic row, which lacks the subjects' own images",
-    "control": "a control, which is never refitted",
-    "candidate": "a search's candidate, and only the winner is refitted",
-}
 
 
 def explain_variant(
@@ -80,7 +74,9 @@ def _refuse_unsuitable(run: RunFolder, variant: str) -> None:
     record = variants.get(variant)
     if record and record.kind != "model":
         models = ", ".join(name for name, other in variants.items() if other.kind == "model")
-        raise InputError(f"{run}: {variant!r} is {UNEXPLAINED[record.kind]}. Explain one of: {models}.")
+        raise InputError(
+            f"{run}: {variant!r} is an automatic row, a control or a search's candidate. Explain one of: {models}."
+        )
     # The report finds a figure by its variant's very name, so a slash in that makes a folder below figures/.
     if record and ({"", ".", ".."} & set(variant.split("/")[1:]) or not variant.isprintable()):
         raise InputError(f"{run}: {variant!r} cannot name a file. Rename the variant; it will not be trained again.")

@@ -1,4 +1,4 @@
-"""The clinical branch: a subject's inputs → tokens, which any fusion can take."""
+"""The clinical branch: a subject's inputs → tokens, which any fusion can take. `width` is that of a token."""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -25,11 +25,7 @@ class Tokens(NamedTuple):
         return (self.values * self.real[..., None]).sum(1) / self.real.sum(1, keepdim=True)
 
 
-class Encoder(nn.Module):
-    width: int
-
-
-class Dense(Encoder):
+class Dense(nn.Module):
     """AlzFusionNet's branch: dense layers, whose output is one token."""
 
     def __init__(self, inputs: int, recipe: Recipe) -> None:
@@ -42,7 +38,7 @@ class Dense(Encoder):
         return Tokens.unpadded(self.layers(numbers)[:, None])
 
 
-class TokenPerNumber(Encoder):
+class TokenPerNumber(nn.Module):
     def __init__(self, inputs: int, recipe: Recipe) -> None:
         super().__init__()
         self.width = recipe.model.embedding
@@ -53,7 +49,7 @@ class TokenPerNumber(Encoder):
         return Tokens.unpadded(numbers[..., None] * self.direction + self.identity)
 
 
-class TextProjection(Encoder):
+class TextProjection(nn.Module):
     """NeuroNet-AD's equation 6, on BERT's states."""
 
     def __init__(self, inputs: int, recipe: Recipe) -> None:
@@ -66,7 +62,7 @@ class TextProjection(Encoder):
         return Tokens(self.linear(states), (states != 0).any(-1) | first)
 
 
-class Logits(Encoder):
+class Logits(nn.Module):
     """The logistic regression is part of the preprocessing, so its logits arrive ready, and are one token."""
 
     def __init__(self, inputs: int, recipe: Recipe) -> None:

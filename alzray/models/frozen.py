@@ -1,6 +1,5 @@
 """A backbone whose first layers, or all, keep their weights and their batch-norm statistics."""
 
-from collections.abc import Container
 from contextlib import AbstractContextManager, nullcontext
 from typing import Self
 
@@ -92,24 +91,13 @@ class FrozenBackbone(Backbone):
             layer.train(mode)
         return self
 
-    def add_cbam(self, layers: Container[str]) -> None:
-        self.whole.add_cbam(layers)
-        self._refuse_if_all_is_frozen("CBAM")
-
-    def guided_pixels(self) -> int:
-        pixels = self.whole.guided_pixels()
-        self._refuse_if_all_is_frozen("MGCA")
-        self.train(self.training)
-        return pixels
+    def add_cbam(self, name: str) -> None:
+        self.whole.add_cbam(name)
 
     def _precision(self, values: Tensor) -> AbstractContextManager[object]:
         if self.in_float32 and not values.is_meta:
             return torch.autocast(values.device.type, enabled=False)
         return nullcontext()
-
-    def _refuse_if_all_is_frozen(self, part: str) -> None:
-        if not self.layers:
-            raise InputError(f"{part} needs a layer that trains. Set model.freeze: {self.frozen_layers[-2]}.")
 
 
 class RunningStandardiser(nn.Module):

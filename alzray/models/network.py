@@ -35,7 +35,9 @@ class MultimodalNetwork(nn.Module):
         sides = shape.image[-3:] if recipe.uses_volumes else shape.image[-2:]
         self.backbone = make_backbone(recipe, sides, pretrained)
         if settings.cbam:
-            self.backbone.add_cbam(self.backbone.layers)
+            self.backbone.require_guided_layer("CBAM", "model.cbam: false")
+            for name in self.backbone.layers:
+                self.backbone.add_cbam(name)
         self.pooling = self.encoder = self.fusion = None
         if recipe.uses_images and recipe.image.input == "bag":
             self.pooling = POOLINGS[settings.pooling](self.backbone.width)

@@ -10,6 +10,7 @@ import torch
 from alzray.cache import streamed_digest
 from alzray.config.recipe import RANDOM, Model
 from alzray.errors import InputError
+from alzray.models.own import as_input_error
 from alzray.models.parts import find_part
 
 WEIGHTS_FILE = "model.safetensors"
@@ -99,10 +100,8 @@ def _from_url(url: str, download: bool, fix: str) -> Path:
     file = Path(_own_cache() or torch.hub.get_dir()) / "checkpoints" / url.rpartition("/")[2]
     if not file.is_file() and download and os.environ.get("HF_HUB_OFFLINE") != "1":
         file.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        with as_input_error(f"the weights {url} cannot be had. {fix}"):
             torch.hub.download_url_to_file(url, str(file), hash_prefix=file.stem.rpartition("-")[2], progress=False)
-        except (OSError, RuntimeError) as error:
-            raise InputError(f"the weights {url} cannot be had ({error}). {fix}") from None
     if not file.is_file():
         raise InputError(f"the weights {url} are not on this machine. {fix}")
     return file

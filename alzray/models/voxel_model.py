@@ -16,7 +16,7 @@ from sklearn.model_selection import PredefinedSplit
 from sklearn.svm import SVR, LinearSVC
 from sklearn.utils.class_weight import compute_sample_weight
 
-from alzray.config.recipe import Model, Recipe
+from alzray.config.recipe import Recipe
 from alzray.errors import InputError
 from alzray.models.description import estimator_parts
 from alzray.models.estimator import KINDS, FittedEstimator, TrainingRows
@@ -41,7 +41,7 @@ def fit_on_voxels(recipe: Recipe, task: Task, rows: TrainingRows) -> FittedEstim
     name = recipe.model.parts["estimator"]
     kind = KINDS[task.estimator_kind]
     model = clone(MODELS[task.estimator_kind][name])
-    candidates = _candidates(recipe.model, "alpha" if hasattr(model, "alpha") else "C")
+    candidates = _candidates(recipe.model.options, "alpha" if hasattr(model, "alpha") else "C")
     classes, (values, targets, subjects) = kind.encoded(rows, has_inner_folds=True)
     weights = np.ones(len(targets))
     if recipe.training.class_weights == "balanced":
@@ -77,20 +77,17 @@ def fit_on_voxels(recipe: Recipe, task: Task, rows: TrainingRows) -> FittedEstim
     return kind(result, classes, estimator_parts(model, "on_voxels"))
 
 
-def _candidates(settings: Model, option: str) -> list[dict[str, float]]:
+def _candidates(options: dict[str, Any], option: str) -> list[dict[str, float]]:
     """The values of `alpha` or `C` to choose from, the strongest penalty first."""
-    others = settings.options.keys() - {option}
-    if others:
-        raise InputError(
-            f"model.options: {settings.parts['estimator']} on voxels takes only {option!r}, and not {min(others)!r}. "
-            "For all of its options, name a class in model.estimator, as in sklearn.svm:LinearSVC."
-        )
-    if not settings.options:
+    if not options:
         return [{option: penalty if option == "alpha" else 1 / penalty} for penalty in PENALTIES]
-    value = settings.options[option]
-    if not isinstance(value, int | float) or not value > 0:
-        raise InputError(f"model.options.{option} is {value!r}. Give a number above 0, or remove it to have it tuned.")
-    return [settings.options]
+    value = options.get(option)
+    if len(options) > 1 or not isinstance(value, int | float) or not value > 0:
+        raise InputError(
+            f"model.options are {options}, and on voxels this estimator takes only {option!r}. Give a number "
+            "above 0, or remove it to have it tuned. For all options, name a class, as in sklearn.svm:LinearSVC."
+        )
+    return [options]
 
 
 def _span(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

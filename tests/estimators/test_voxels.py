@@ -125,7 +125,7 @@ def test_what_few_subjects_have_in_their_images_is_not_in_a_saved_model(tmp_path
 @pytest.mark.parametrize(
     ("options", "memory", "message"),
     [
-        ({"l1_ratio": 1}, 2**40, "takes only 'C', and not 'l1_ratio'"),
+        ({"l1_ratio": 1}, 2**40, "l1_ratio.* takes only 'C'"),
         ({"C": 0}, 2**40, "Give a number above 0"),
         ({}, 10**6, "1,024 pixels of 70 scans would take"),
     ],

@@ -76,7 +76,7 @@ def test_what_cannot_be_explained_is_refused_with_the_reason(run, explain, tmp_p
     other = write_cohort(tmp_path / "other", subjects=14)
     for arguments, message in [
         (["fuse"], "Did you mean 'fused'?"),
-        (["clinical_only"], "automatic baseline"),
+        (["clinical_only"], "automatic row"),
         (["fused", "--person", trained_on], "not one of the"),
         (["fused", "--cohort", other], "is not the cohort that"),
     ]:

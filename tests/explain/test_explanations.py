@@ -13,7 +13,7 @@ from alzray.cohort.synthetic import PLANTED_COLUMN
 from alzray.config.recipe import Recipe
 from alzray.explain import shapley
 from alzray.explain.gradcam import GradCam
-from alzray.explain.shap_summary import direction_of, mean_absolute
+from alzray.explain.shap_figures import direction_of, mean_absolute
 from alzray.explain.shapley import Shapley
 from alzray.explain.subjects import RefitSubjects, cohort_of
 from alzray.inference.predict import refitted

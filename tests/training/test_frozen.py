@@ -162,8 +162,8 @@ def test_most_leaves_the_last_layer_and_freezes_nothing_untrained(model, frozen)
     ("sections", "message"),
     [
         ({"model": ALL["model"] | {"freeze": "layer9"}}, "all, most, layer1, layer2"),
-        ({"model": ALL["model"] | {"cbam": True}}, "CBAM needs a layer that trains. Set model.freeze: layer3"),
-        (GUIDED | {"model": GUIDED["model"] | {"cbam": False, "freeze": "layer4"}}, "MGCA needs a layer that trains"),
+        ({"model": ALL["model"] | {"cbam": True}}, "CBAM needs .* layer4 trains.* model.freeze: layer3"),
+        (GUIDED | {"model": GUIDED["model"] | {"cbam": False, "freeze": "layer4"}}, "MGCA needs .* layer4 trains"),
         (ALL | {"augmentation": {"views": 3}}, "outputs would take"),
         ({"model": ALL["model"] | {"estimator": "logistic"}}, "Use a narrower backbone"),
     ],

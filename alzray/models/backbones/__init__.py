@@ -1,8 +1,9 @@
 """Image networks. The file `NAME.py` holds the `Backbone` of `backbone: NAME`; other names go to timm."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from alzray.errors import InputError
@@ -80,10 +81,24 @@ class Backbone(nn.Module):
         """The same for the slices of some bags. `real` is false for the rows that are padding."""
         return self.pool(features)
 
-    def add_cbam(self, layers: Container[str]) -> None:
-        """Adds one to each of these of its `layers`."""
-        raise InputError(f"CBAM needs a ResNet or cnn3d, and the backbone is {self.name}. Set model.cbam: false.")
+    def add_cbam(self, name: str) -> None:
+        """Adds one to this layer. Only a backbone that has a `layer4` needs it."""
+        raise NotImplementedError
 
+    def require_guided_layer(self, part: str, without: str) -> None:
+        """Raises InputError unless it has a `layer4` that trains. `without` is the setting that leaves `part` out."""
+        if GUIDED_LAYER not in self.layers:
+            raise InputError(
+                f"{part} needs a ResNet or cnn3d whose {GUIDED_LAYER} trains, and this {self.name} has no such layer. "
+                f"Set {without}, or for one of those model.freeze: layer3."
+            )
+
+    @torch.no_grad()
     def guided_pixels(self) -> int:
         """The cells of the feature map that a fusion may guide."""
-        raise InputError(f"MGCA needs a ResNet or cnn3d, and the backbone is {self.name}. Set model.fusion: concat.")
+        self.eval()  # so that this probe leaves no trace in batch norm
+        features = self.stem(torch.zeros(1, 1, *self.sides))
+        for layer in list(self.layers.values())[:-1]:
+            features = layer(features)
+        self.train()
+        return features[0, 0].numel()

@@ -1,7 +1,6 @@
 """A 3-D CNN that is small enough for a few hundred scans: the convolutions of Conv5_FC3 (Wen and others, 2020)."""
 
 import math
-from collections.abc import Container
 from itertools import pairwise
 
 from torch import Tensor, nn
@@ -21,7 +20,7 @@ class Cnn3d(Backbone):
         self.first = _block(1, CHANNELS[0])
         self.layers = {f"layer{number}": _block(*pair) for number, pair in enumerate(pairwise(CHANNELS), 1)}
         self.blocks = nn.ModuleDict(self.layers)
-        self.width = CHANNELS[-1] * self._cells_after(len(CHANNELS))
+        self.width = CHANNELS[-1] * math.prod(math.ceil(side / 2 ** len(CHANNELS)) for side in self.sides)
         # Every cell pushes the head the same way, so at full scale the first steps would overshoot by their number.
         nn.init.constant_(self.layers["layer4"][1].weight, CHANNELS[-1] / self.width)
 
@@ -31,17 +30,10 @@ class Cnn3d(Backbone):
     def stem(self, images: Tensor) -> Tensor:
         return self.first(images)
 
-    def add_cbam(self, layers: Container[str]) -> None:
-        for name, layer in self.layers.items():
-            if name in layers:
-                # The usual sixteenth of so few channels would be a single unit, which is dead in half of the fits.
-                layer.add_module("cbam", ResidualCbam(layer[0].out_channels, reduction=2, dimensions=3))
-
-    def guided_pixels(self) -> int:
-        return self._cells_after(len(CHANNELS) - 1)
-
-    def _cells_after(self, blocks: int) -> int:
-        return math.prod(math.ceil(side / 2**blocks) for side in self.sides)
+    def add_cbam(self, name: str) -> None:
+        layer = self.layers[name]
+        # The usual sixteenth of so few channels would be a single unit, which is dead in half of the fits.
+        layer.add_module("cbam", ResidualCbam(layer[0].out_channels, reduction=2, dimensions=3))
 
 
 def _block(inputs: int, outputs: int) -> nn.Sequential:

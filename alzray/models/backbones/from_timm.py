@@ -1,18 +1,17 @@
 """Any timm model, with the places that CBAM and MGCA need where it is a ResNet."""
 
-from collections.abc import Container
+from contextlib import suppress
 from functools import partial
 from statistics import fmean
 from typing import Any
 
 import timm
-import torch
 from timm.models import EfficientNet, ResNet, VisionTransformer
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_module_registration_hook
 
 from alzray.errors import InputError, suggest
-from alzray.models.backbones import GUIDED_LAYER, Backbone
+from alzray.models.backbones import Backbone
 from alzray.models.cbam import ResidualCbam
 from alzray.models.parts import built_in_names
 
@@ -43,9 +42,7 @@ class TimmBackbone(Backbone):
     def imagenet_source(cls, name: str) -> str | None:
         source = _config(cls.timm_name or name).hf_hub_id
         if not source:
-            others = (f"Use {other}, which has some" for other in timm.list_pretrained() if name in other)
-            advice = next(others, "Name a folder in model.weights")
-            raise InputError(f"timm has no weights for {name}. {advice}, or set model.weights: random.")
+            raise InputError(f"timm has no weights for {name}. Name some in model.weights, or set that to random.")
         return source
 
     def adapt_weights(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -78,35 +75,18 @@ class TimmBackbone(Backbone):
     def pool(self, features: Tensor) -> Tensor:
         return self.net.forward_head(features, pre_logits=True)
 
-    def add_cbam(self, layers: Container[str]) -> None:
-        if GUIDED_LAYER not in self.layers:  # it is no ResNet
-            super().add_cbam(layers)
-        for (name, layer), info in zip(self.layers.items(), self.net.feature_info[1:], strict=True):
-            if name in layers:
-                layer.insert(1, ResidualCbam(info["num_chs"], dimensions=len(self.sides)))
-
-    def guided_pixels(self) -> int:
-        if GUIDED_LAYER not in self.layers:
-            return super().guided_pixels()
-        net = self.net.eval()  # so that this probe leaves no trace in batch norm
-        with torch.no_grad():
-            features = net.layer3(net.layer2(net.layer1(self.stem(torch.zeros(1, 1, *self.sides)))))
-        self.train()
-        return features[0, 0].numel()
+    def add_cbam(self, name: str) -> None:
+        channels = next(info["num_chs"] for info in self.net.feature_info if info["module"] == name)
+        self.layers[name].insert(1, ResidualCbam(channels, dimensions=len(self.sides)))
 
 
 def _config(name: str) -> Any:
-    if not timm.is_model(name):
-        known = [*built_in_names("backbone"), "voxels", *timm.list_models()]
-        raise InputError(f"unknown backbone {name!r}. {_nearest(name, known)}")
-    try:
-        return timm.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
-    except RuntimeError:
-        raise InputError(f"timm has no weights called {name!r}. {_nearest(name, timm.list_pretrained())}") from None
-
-
-def _nearest(name: str, known: list[str]) -> str:
-    advice = suggest(name, known)
-    if advice.startswith("Did"):
-        return advice
-    return f"Use a timm name, module:Class, or one of {', '.join(built_in_names('backbone'))}."
+    """timm's record of a model's weights. Raises InputError for an unknown model, or an unknown tag after its dot."""
+    with suppress(RuntimeError):
+        if timm.is_model(name):
+            return timm.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
+    ours = [*built_in_names("backbone"), "voxels"]
+    advice = suggest(name, ours + timm.list_models(include_tags="." in name))
+    if not advice.startswith("Did"):  # it would list a thousand
+        advice = f"Use a timm name, module:Class, or one of {', '.join(ours)}."
+    raise InputError(f"unknown backbone {name!r}. {advice}")

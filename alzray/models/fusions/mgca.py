@@ -12,6 +12,7 @@ from alzray.models.fusions import Fusion
 class Mgca(Fusion):
     def __init__(self, settings: Model, backbone: Backbone, token_width: int) -> None:
         super().__init__(settings, backbone, token_width)
+        backbone.require_guided_layer("MGCA", "model.fusion: concat")
         pixels = backbone.guided_pixels()
         embedding = settings.embedding
         self.heads = settings.heads
