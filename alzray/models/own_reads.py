@@ -43,7 +43,8 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     file = Path(os.fsdecode(name)).resolve()
     folders = filter(None, [COPIES.folder, *SYSTEM_FOLDERS, *map(os.getenv, DOWNLOAD_VARIABLES)])
     is_exempt = any(file.is_relative_to(Path(folder).expanduser().resolve()) for folder in folders)
-    if file.is_file() and not is_exempt and file.suffix != ".py" and "site-packages" not in file.parts:
+    is_installed = "site-packages" in file.parts or file.parent.suffix == ".dist-info"
+    if file.is_file() and not is_exempt and not is_installed and file.suffix != ".py":
         _noted[-1].add(file)
 
 

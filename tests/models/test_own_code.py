@@ -115,3 +115,9 @@ def test_what_cannot_be_keyed_or_run_is_refused_every_time(line, listed, message
         with pytest.raises(InputError, match=message) as refusal:
             called(find(*listed))
         assert "alzray-code" not in str(refusal.value)
+
+
+def test_the_metadata_of_a_package_on_the_path_need_not_be_listed():
+    write(model("from importlib.metadata import version", value="version('vendored')"))
+    write({"lib/vendored-1.dist-info/METADATA": "Name: vendored\nVersion: 1"})
+    assert called(find()) == "1"
