@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 from statistics import multimode
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
 from alzray.cohort.cohort import Feature
+from alzray.tasks.task import Task
 
 # A sentence's numbers are rounded to at most this many standard deviations. Exact ones would identify their subject,
 # whom a network then memorises.
@@ -28,7 +30,7 @@ class Column(BaseModel, frozen=True):
     step: float | None = None  # a sentence has multiples of it
 
     @classmethod
-    def fit(cls, feature: Feature, values: pd.Series) -> "Column":
+    def fit(cls, feature: Feature, values: pd.Series) -> Self:
         """Learns a column's fill, categories and scale from the training subjects' values."""
         known = values.dropna()
         if feature.kind == "category":
@@ -93,7 +95,7 @@ class TableTransform(BaseModel, frozen=True):
     offsets: tuple[float, ...] = (0,)
 
     @classmethod
-    def fit(cls, features: Sequence[Feature], train: pd.DataFrame, pca: float | None = None) -> "TableTransform":
+    def fit(cls, features: Sequence[Feature], train: pd.DataFrame, pca: float | None = None) -> Self:
         transform = cls(columns=tuple(Column.fit(feature, train[feature.name]) for feature in features))
         if not pca:
             return transform
@@ -101,6 +103,13 @@ class TableTransform(BaseModel, frozen=True):
 
         components = PCA(pca, svd_solver="full").fit(transform.transform(train)).components_
         return cls(columns=transform.columns, projection=components.tolist())
+
+    @classmethod
+    def fit_linear(cls, features: Sequence[Feature], train: pd.DataFrame, targets: np.ndarray, task: Task) -> Self:
+        """A linear model, which gives the task's outputs, such as each class's logit."""
+        table = cls.fit(features, train)
+        weights, intercepts = task.fit_linear(table.transform(train), targets)
+        return cls(columns=table.columns, projection=weights, offsets=intercepts)
 
     @property
     def features(self) -> tuple[Feature, ...]:

@@ -86,7 +86,7 @@ def match_external(
             trained = kind(recipe).for_cohort(ScanData.of(plan.cohort))
             with naming(f"--external {cohort.name}"):
                 trained.check_cohort(ScanData.of(cohort))
-    volumes = any(recipe.uses_volumes for recipe in recipes) and cohort.volumes
+    volumes = cohort.volumes if any(recipe.uses_volumes for recipe in recipes) else None
     respelt = _with_classes_of(plan.cohort, cohort)
     in_task = plan.task.labelled(respelt).drop_duplicates("subject")
 

@@ -37,7 +37,13 @@ def load_model(saved: SavedModel, export: ExportFolder | None = None) -> FittedM
         return Baseline(task, card)
 
     recipe = card.recipe
-    assets = Assets(text=_unchanged_text_model(card, export), own=unchanged_code(card, export))
+    text = None
+    if recipe.uses_text:
+        name = recipe.clinical.text_model
+        text = export.text_model if export and export.text_model.is_dir() else text_folder(name)
+        if fingerprint(text) != card.fingerprints["text encoder"]:
+            raise InputError(f"{name} is not the text encoder that this model was trained with.")
+    assets = Assets(text=text, own=unchanged_code(card, export))
     # NumPy has no bfloat16, and older safetensors cannot give PyTorch the empty arrays that an estimator may have.
     load = safetensors.numpy.load if saved.estimator else safetensors.torch.load
     arrays = {name: np.asarray(values) for name, values in load(saved.weights).items() if not name.startswith(NETWORK)}
@@ -75,13 +81,3 @@ def unchanged_code(card: NetworkCard, export: ExportFolder | None = None) -> Own
     if changed:
         raise InputError(f"{own}: {', '.join(sorted(changed))} has changed, or is no longer found, {advice}")
     return own
-
-
-def _unchanged_text_model(card: NetworkCard, export: ExportFolder | None) -> Path | None:
-    if not card.recipe.uses_text:
-        return None
-    name = card.recipe.clinical.text_model
-    folder = export.text_model if export and export.text_model.is_dir() else text_folder(name)
-    if fingerprint(folder) != card.fingerprints["text encoder"]:
-        raise InputError(f"{name} is not the text encoder that this model was trained with.")
-    return folder

@@ -2,7 +2,7 @@
 
 from alzray.config.recipe import Recipe
 from alzray.inference.predict import SeedModels
-from alzray.inference.withheld import is_withheld
+from alzray.inference.withheld import WITHHELD
 from alzray.report.cells import Panel, marked
 from alzray.report.formats.sheet import markdown_text
 from alzray.report.methods.models import describe
@@ -21,7 +21,7 @@ def model_card(results: Results, variant: str, recipe: Recipe | None, models: Se
         model=model,
         seeds=len(models.by_seed),
         has_code=has_code,
-        is_withheld=is_withheld,
+        WITHHELD=WITHHELD,
     )
     columns = {column.feature.name: column for one in models.by_seed.values() for column in one.table.columns}
     inputs = [[name, column.feature.unit, text.in_training(column)] for name, column in columns.items()]

@@ -1,13 +1,11 @@
 """A model's preprocessing without what only one or two subjects gave it."""
 
-from alzray.clinical.table import Column, TableTransform
+from alzray.clinical.table import TableTransform
 from alzray.errors import InputError
-from alzray.runs.manifest import FEWEST_SHARING
+from alzray.runs.migration import common_values_of_format_2
 from alzray.runs.records import CohortRecord
 
 WITHHELD = "(withheld"  # and a number
-TRAINING_SHARE = 0.8  # the usual share of a cohort
-SURELY_SEVERAL = 0.1  # a share of the scans that is more than two subjects'
 
 
 def without_rare_values(table: TableTransform, cohort: CohortRecord, *, as_text: bool) -> TableTransform:
@@ -20,7 +18,7 @@ def without_rare_values(table: TableTransform, cohort: CohortRecord, *, as_text:
     """
     common = cohort.common_values
     if common is None:
-        common = {column.feature.name: _common_by_share(column, cohort) for column in table.columns}
+        common = {one.feature.name: common_values_of_format_2(one, cohort) for one in table.columns}
     columns = []
     for column in table.columns:
         name = column.feature.name
@@ -37,19 +35,3 @@ def without_rare_values(table: TableTransform, cohort: CohortRecord, *, as_text:
             )
         columns.append(shown)
     return table.model_copy(update={"columns": tuple(columns)})
-
-
-def is_withheld(category: str) -> bool:
-    """Whether this stands for a rare category."""
-    return category.startswith(WITHHELD)
-
-
-def _common_by_share(column: Column, cohort: CohortRecord) -> tuple[str, ...]:
-    """For a run folder of format 1 or 2, which knows only each category's share of the training scans."""
-    if not column.categories or not any(column.scale):
-        return ()
-    shares = (1 - column.mean[0], column.mean[0]) if len(column.categories) == 2 else column.mean
-    if cohort.scans > cohort.people and min(shares) < SURELY_SEVERAL:
-        raise InputError(f"an older alzray did not count the subjects with each {column.feature.name}. Sweep again")
-    counts = (round(share * TRAINING_SHARE * cohort.people) for share in shares)
-    return tuple(name for name, count in zip(column.categories, counts, strict=True) if count >= FEWEST_SHARING)

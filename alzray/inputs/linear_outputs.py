@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from alzray.clinical.linear import fit_linear
 from alzray.clinical.table import TableTransform
 from alzray.cohort.cohort import Feature
 from alzray.config.recipe import Recipe
@@ -18,7 +17,7 @@ class LinearOutputsInput(TableInput):
         return recipe.uses_clinical and recipe.clinical.encoder == "logistic"
 
     def fit_table(self, features: tuple[Feature, ...], train: TrainingSet) -> TableTransform:
-        return fit_linear(features, train.data.values, train.targets, train.task)
+        return TableTransform.fit_linear(features, train.data.values, train.targets, train.task)
 
     def stand_in(self, train: TrainingSet) -> np.ndarray:
         return np.zeros((1, train.task.outputs), np.float32)

@@ -9,11 +9,10 @@ from alzray.cohort.cohort import Cohort
 from alzray.digest import digest
 from alzray.plan.fits import Fit, Plan, one_of_each_model
 from alzray.plan.variants import PlannedVariant, Variants
-from alzray.runs.records import CohortRecord, FitRecord, FlowStep, Manifest, TaskRecord, VariantRecord
+from alzray.runs.records import FEWEST_SHARING, CohortRecord, FitRecord, FlowStep, Manifest, TaskRecord, VariantRecord
 from alzray.tasks.metrics import small_classes
 from alzray.tasks.task import Task
 
-FEWEST_SHARING = 3  # subjects, of a value that an export may hold
 PACKAGES = (
     "alzray",
     "torch",

@@ -8,7 +8,7 @@ import json
 from contextlib import suppress
 from modulefinder import ModuleFinder
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -16,9 +16,16 @@ import safetensors.numpy
 
 from alzray.cohort.cohort import traits_of
 from alzray.digest import digest
+from alzray.errors import InputError
+from alzray.runs.records import FEWEST_SHARING, CohortRecord
+
+if TYPE_CHECKING:
+    from alzray.clinical.table import Column
 
 Json = dict[str, Any]
 UNKNOWN_DIGEST = ""  # of a file that a report wrote, and that may have been edited since
+TRAINING_SHARE = 0.8  # the usual share of a cohort
+SURELY_SEVERAL = 0.1  # a share of the scans that is more than two subjects'
 
 
 def upgrade_manifest(manifest: Json) -> Json:
@@ -74,6 +81,17 @@ def upgrade_model(description: str, weights: bytes) -> tuple[str, bytes]:
         tensors.setdefault("model/shortcut", np.zeros((), np.float32))
         weights = safetensors.numpy.save(tensors)
     return json.dumps(card, indent=1), weights
+
+
+def common_values_of_format_2(column: "Column", cohort: CohortRecord) -> tuple[str, ...]:
+    """The categories that several subjects share. Formats 1 and 2 know only their shares of a model's scans."""
+    if not column.categories or not any(column.scale):
+        return ()
+    shares = (1 - column.mean[0], column.mean[0]) if len(column.categories) == 2 else column.mean
+    if cohort.scans > cohort.people and min(shares) < SURELY_SEVERAL:
+        raise InputError(f"an older alzray did not count the subjects with each {column.feature.name}. Sweep again")
+    counts = (round(share * TRAINING_SHARE * cohort.people) for share in shares)
+    return tuple(name for name, count in zip(column.categories, counts, strict=True) if count >= FEWEST_SHARING)
 
 
 def code_fingerprint_of_format_1(module: str, file: Path, root: Path) -> str:

@@ -16,6 +16,7 @@ from alzray.plan.variants import Kind
 from alzray.tasks.task import Task, load_task
 
 FORMAT = 3  # `migration.py` reads the earlier ones
+FEWEST_SHARING = 3  # subjects, of a value that an export may hold
 REPORTED = ("model", "baseline", "image_control")  # the kinds of variant in the tables and in predictions.parquet
 # Where `evaluation.seeds: auto` stands: more may come, more would narrow no interval, or it has the most there are.
 AutoSeeds = Literal["undecided", "enough", "most"]

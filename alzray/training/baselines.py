@@ -7,7 +7,6 @@ import pandas as pd
 import safetensors.numpy
 import torch
 
-from alzray.clinical.linear import constant_model, fit_linear
 from alzray.clinical.table import TableTransform
 from alzray.config.part import Part
 from alzray.inputs.samples import Samples, ScanData
@@ -53,11 +52,12 @@ def fit_baseline(fit: Fit, plan: Plan, folder: FitFolder) -> None:
     train = roles.train.scans
     parameters = 0
     if fit.features:
-        table = fit_linear(fit.features, values.loc[train.index], task.targets(train), task)
+        table = TableTransform.fit_linear(fit.features, values.loc[train.index], task.targets(train), task)
         parameters = np.size(table.projection or ()) + task.outputs
     else:  # the prevalence is that among subjects, who are what is scored, and not among visits
         guesses = task.constant_outputs(task.targets(train.drop_duplicates("subject")))
-        table = constant_model(guesses[task.constant_baselines.index(fit.variant)])
+        guess = guesses[task.constant_baselines.index(fit.variant)]
+        table = TableTransform(projection=[()] * task.outputs, offsets=guess)
     model = Baseline(task, table)
     predictions = model.predict(ScanData(roles.held_out.scans, table=values))
     done = Done(

@@ -17,7 +17,6 @@ from alzray.inputs.bag import spread_over
 from alzray.inputs.frozen import FrozenInput
 from alzray.inputs.input import CLINICAL, IMAGES, under
 from alzray.inputs.samples import ScanData
-from alzray.machine import usable_memory
 from alzray.models.description import backbone_parts
 from alzray.models.estimator import KINDS, FittedEstimator, TrainingRows
 from alzray.models.estimator_privacy import forget_sample_weights, subjects_kept
@@ -28,20 +27,19 @@ from alzray.models.voxel_model import fit_on_voxels
 from alzray.runs.fit_folder import SavedModel
 from alzray.tasks.task import Task
 from alzray.training.device import DeviceStream, best_device
-from alzray.training.events import FitEvent, Report
+from alzray.training.events import Report
 from alzray.training.fit_inputs import TARGET, FitInputs, SampleSet
 from alzray.training.fitted_model import FittedModel
 from alzray.training.fixed_scan import EstimatorOnScan
 from alzray.training.probe import repeatable, summary
 from alzray.training.ranks import Ranks
 from alzray.training.try_out import ModelSize, Trial
-from alzray.training.volume_memory import Step
+from alzray.training.volume_memory import Step, refuse_too_large
 
 TRIED_SUBJECTS = 20  # of each class
 TRIED_COLUMNS = 100  # of the image's
 VOXEL_BYTES = 32  # of a scan, for the copies of its matrix in float64
 PIXEL_BYTES = 16  # four copies in float32, while the rows are scaled and joined to the clinical values
-MEMORY_SHARE = 0.5
 # In model.safetensors.
 CLASSES = "estimator/classes"
 MEAN = "estimator/mean"
@@ -52,7 +50,6 @@ BACKBONE = "backbone/"
 class EstimatorModel(FittedModel):
     fitted: FittedEstimator
     scaler: FeatureScaler
-    backbone_parts: tuple[Part, ...] = ()  # as the trial built it. A loaded model lacks them
 
     def measure(self, trial: Trial, arguments: list[Tensor]) -> ModelSize:
         if self.recipe.model.backbone == "voxels":
@@ -67,12 +64,9 @@ class EstimatorModel(FittedModel):
         recipe = trial.recipe
         own = trial.assets.own
         name = recipe.model.parts["estimator"]
-        width = trial.size.frozen_bytes // 4  # float32
-        # Volumes have a check of their own, which comes too late for a class that is fitted for its key.
-        if recipe.model.backbone == "voxels" and (":" in name or not recipe.uses_volumes):
-            _refuse_too_many_pixels(len(trial.plan.scans), width)
-        # A class that we do not know gets all subjects and columns, since it may need as many as a fit has.
-        rows = _trial_rows(trial, width, is_whole=":" in name)
+        if ":" in name:  # it is fitted here for its key, which is before the sweep checks the memory
+            refuse_too_large(trial, trains_here=True)
+        rows = _trial_rows(trial)
         task = trial.plan.task
         with repeatable(), own.checked(), as_input_error(f"{name} does not run with these model.options."):
             fitted = _fit(recipe, task, rows, seed=0)
@@ -90,16 +84,15 @@ class EstimatorModel(FittedModel):
 
     @staticmethod
     def step(trial: Trial) -> Step:
-        if not (trial.recipe.uses_volumes and trial.recipe.model.backbone == "voxels"):
+        if trial.recipe.model.backbone != "voxels":
             return Step()
-        return Step("fitting the estimator", len(trial.plan.scans), VOXEL_BYTES * math.prod(trial.images.sides))
-
-    @staticmethod
-    def fix_for_frozen_outputs(recipe: Recipe) -> str:
-        return "Use a narrower backbone."
+        if trial.recipe.uses_volumes:  # none may be decoded yet
+            size = VOXEL_BYTES * math.prod(trial.images.sides)
+        else:
+            size = PIXEL_BYTES * math.prod(trial.size.shape.image)
+        return Step("fitting the estimator", len(trial.plan.scans), size)
 
     def fit(self, fit: FitInputs, stream: DeviceStream, ranks: Ranks, report: Report) -> Iterator[None]:
-        report(FitEvent(fit.key))
         yield
         self.own.install()
         started = time.monotonic()
@@ -111,14 +104,16 @@ class EstimatorModel(FittedModel):
             self.scaler = FeatureScaler.of_features(features)
         train = TrainingRows(self.scaler.rows(clinical, features), fit.train.arrays[TARGET].values, fit.train_subjects)
         self.fitted = _fit(self.recipe, self.task, train, seed=fit.entropy[0])
-        self.backbone_parts = fit.backbone_parts
-        facts = {"epochs": 1, "best_epoch": 1, "seconds": time.monotonic() - started, "parts": self.describe()}
+        seconds = time.monotonic() - started
         saved = None
+        kept = ""
         if fit.saves_model:
             forget_sample_weights(self.fitted.estimator)
             saved = self.save()
-            facts["keeps_subjects"] = subjects_kept(self.fitted.estimator, train)
-        fit.finish(self.predictions(fit.held_out), saved, (), **facts)
+            kept = subjects_kept(self.fitted.estimator, train)
+        predictions = self.predictions(fit.held_out)
+        parts = self.describe() + fit.backbone_parts
+        fit.finish(predictions, saved, (), epochs=1, best_epoch=1, seconds=seconds, parts=parts, keeps_subjects=kept)
 
     def save(self) -> SavedModel:
         from alzray.models.estimator_file import dump_estimator  # skops takes seconds to import, which a fold is spared
@@ -167,7 +162,7 @@ class EstimatorModel(FittedModel):
         return EstimatorOnScan(self, scan)
 
     def describe(self) -> tuple[Part, ...]:
-        return self.fitted.parts + self.backbone_parts
+        return self.fitted.parts
 
 
 def _fit(recipe: Recipe, task: Task, rows: TrainingRows, seed: int) -> FittedEstimator:
@@ -176,11 +171,12 @@ def _fit(recipe: Recipe, task: Task, rows: TrainingRows, seed: int) -> FittedEst
     return KINDS[task.estimator_kind].fit(recipe, task, rows, seed)
 
 
-def _trial_rows(trial: Trial, width: int, *, is_whole: bool) -> TrainingRows:
+def _trial_rows(trial: Trial) -> TrainingRows:
     """Some development subjects' rows. Noise stands in for the image's features, which take long to compute."""
     plan = trial.plan
     first = plan.development_scans  # and not a fold's, since the fingerprint must not depend on the seeds
-    if not is_whole:
+    width = trial.size.frozen_bytes // 4  # float32
+    if ":" not in trial.recipe.model.parts["estimator"]:  # a class that we do not know may need all that a fit has
         first = first.groupby(plan.task.class_indices(plan.task.targets(first))).head(TRIED_SUBJECTS)
         width = min(width, TRIED_COLUMNS)
     scans = plan.scans[plan.scans["subject"].isin(first["subject"])]
@@ -189,14 +185,3 @@ def _trial_rows(trial: Trial, width: int, *, is_whole: bool) -> TrainingRows:
     noise = np.random.default_rng(0).normal(size=(len(scans), width))
     targets = plan.task.for_training(scans).targets(scans)
     return TrainingRows(np.hstack([clinical, noise]), targets, scans["subject"].factorize()[0])
-
-
-def _refuse_too_many_pixels(scans: int, width: int) -> None:
-    needed = PIXEL_BYTES * scans * width
-    allowed = MEMORY_SHARE * usable_memory()
-    if needed > allowed:
-        raise InputError(
-            f"an estimator on {width:,} pixels of {scans:,} scans would take {needed / 2**30:.1f} GB, and this "
-            f"machine allows {allowed / 2**30:.1f}, or {int(width * allowed / needed):,} pixels. Lower image.size, "
-            "or for volumes raise image.resolution."
-        )

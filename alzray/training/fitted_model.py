@@ -41,7 +41,8 @@ class FittedModel(ABC):
         shape: That of their samples.
     """
 
-    uses_validation_set = False  # else it has no epoch to choose, and trains on those subjects too
+    # With epochs, it needs a validation set to choose one, and it can run frozen layers anew at each step.
+    has_epochs = False
 
     def __init__(self, task: Task, inputs: Sequence[Input], shape: Shape) -> None:
         self.task = task
@@ -66,11 +67,6 @@ class FittedModel(ABC):
     @staticmethod
     def step(trial: Trial) -> Step:
         """What a fit holds of its images at once, for the check of memory."""
-        raise NotImplementedError
-
-    @staticmethod
-    def fix_for_frozen_outputs(recipe: Recipe) -> str:
-        """What to do if memory cannot hold the frozen layers' outputs. Empty if it computes them at each step."""
         raise NotImplementedError
 
     # Fitting, saving and loading

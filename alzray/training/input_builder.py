@@ -15,6 +15,7 @@ from alzray.inputs.samples import ScanData, TrainingSet
 from alzray.plan.code import code_digest, modules_borrowed_by
 from alzray.plan.fits import Fit, Plan
 from alzray.runs.folder import RunFolder
+from alzray.tasks.task import Task
 from alzray.training.fit_inputs import TARGET, FitInputs, SampleArray, SampleSet
 from alzray.training.fitted_model import model_class
 from alzray.training.refit import refit_epochs
@@ -66,6 +67,7 @@ class InputBuilder:
         epochs = recipe.training.epochs
         if folds and not pause_after:
             epochs = refit_epochs([done.best_epoch for done in folds])
+        has_calibration = type(self.plan.task).calibrated is not Task.calibrated
         return FitInputs(
             key=fit.key,
             configuration=fit.configuration,
@@ -90,7 +92,7 @@ class InputBuilder:
             pause_after=pause_after,
             compile=compile,
             # The papers' validation set is the held-out fold.
-            calibrates=recipe.training.calibrate and fit.protocol == "strict",
+            calibrates=has_calibration and recipe.training.calibrate and fit.protocol == "strict",
             slope_of_folds=geometric_mean(done.slope for done in folds) if folds else None,
         )
 
@@ -147,7 +149,7 @@ class InputBuilder:
     def _fold(self, fit: Fit, trial: Trial) -> Fold:
         recipe = trial.recipe
         per_slice = has_sample_per_slice(trial.inputs)
-        validates = model_class(recipe).uses_validation_set
+        validates = model_class(recipe).has_epochs
         make = partial(Fold, fit, self.plan, per_slice=per_slice, validates=validates)
         return self._made.once(
             make, fit.split.fingerprint, fit.features, recipe.control, recipe.image.given, make.keywords

@@ -30,18 +30,16 @@ class TrainingLoss:
             losses = self.task.loss(outputs, targets, self.settings)
         else:
             # A regression's one output gets the targets' shape, or the two would broadcast to a square.
-            losses = self._for_each_sample(self.own(outputs.squeeze(1), targets), len(targets))
+            losses = self.own(outputs.squeeze(1), targets)
+            name = self.settings.loss
+            if not isinstance(losses, Tensor) or losses.shape not in ((), (len(targets),)):
+                raise InputError(f"{name} must return a tensor with one loss for each sample, or their mean.")
+            if losses.ndim == 0 and self.class_weights is not None:
+                raise InputError(f"{name} returns a mean, and training.class_weights needs one loss for each sample.")
+            losses = losses.expand(len(targets))
         if self.class_weights is not None:
             losses = losses * self.class_weights[targets]
         return losses.sum()
-
-    def _for_each_sample(self, result: object, count: int) -> Tensor:
-        name = self.settings.loss
-        if not isinstance(result, Tensor) or result.shape not in ((), (count,)):
-            raise InputError(f"{name} must return a tensor with one loss for each sample, or their mean.")
-        if result.ndim == 0 and self.class_weights is not None:
-            raise InputError(f"{name} returns a mean, and training.class_weights needs one loss for each sample.")
-        return result.expand(count)
 
 
 def _own_function(name: str, device: torch.device) -> Any:

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 
 from alzray.config.part import Part
-from alzray.config.recipe import Recipe
 from alzray.errors import InputError
 from alzray.inputs.input import IMAGES, under
 from alzray.inputs.samples import ScanData
@@ -38,7 +37,7 @@ BATCH_PIXELS = BATCH * 256**2  # so that a batch of bags or volumes is no larger
 
 
 class NetworkModel(FittedModel):
-    uses_validation_set = True
+    has_epochs = True
 
     network: nn.Module
     device = CPU
@@ -71,16 +70,8 @@ class NetworkModel(FittedModel):
         batch = min(len(trial.plan.scans), training.batch_size)
         return Step("a training step", batch, activation_bytes(trial, batch), 2 * training.workers, uses_gpu=True)
 
-    @staticmethod
-    def fix_for_frozen_outputs(recipe: Recipe) -> str:
-        if recipe.augmentation.view_count == 1:  # each step then gives the same outputs
-            return ""
-        smaller = "raise image.resolution" if recipe.uses_volumes else "lower image.size"
-        return f"Freeze more layers, {smaller}, or set augmentation.views to null."
-
     def fit(self, fit: FitInputs, stream: DeviceStream, ranks: Ranks, report: Report) -> Iterator[None]:
         """Runs from the fit's checkpoint to its result, or to its next checkpoint."""
-        report(FitEvent(fit.key))
         loop = TrainingLoop(fit, stream, ranks)
         self.network = loop.model
         self.set_aside = loop.frozen_weights

@@ -71,6 +71,7 @@ class SharedDevice:
             return
         self.waiting.popleft()
         self.started.add(fit.key)
+        self.report(FitEvent(fit.key))
         # Only the generator holds the model, so its memory is free once the fit has ended.
         turns = model_class(fit.recipe)(fit.task, fit.inputs, fit.shape).fit(fit, stream, self.ranks, self.report)
         self.running.append(ActiveFit(fit, stream, turns))

@@ -108,12 +108,15 @@ class Trial:
             return FrozenInput(
                 recipe, self.assets, source=images, weights=self.pretrained, behaviour=size.backbone_behaviour
             )
-        fix = model_class(recipe).fix_for_frozen_outputs(recipe)
-        if fix:
-            raise InputError(
-                f"the frozen layers' outputs would take {needed:.1f} GB, and this machine allows {allowed:.1f}. {fix}"
-            )
-        return replace(images, recipe=recipe.model_copy(update={"augmentation": NO_AUGMENTATION}))
+        fix = "Use a narrower backbone."
+        if model_class(recipe).has_epochs:
+            if recipe.augmentation.view_count == 1:  # each step then gives the same outputs
+                return replace(images, recipe=recipe.model_copy(update={"augmentation": NO_AUGMENTATION}))
+            smaller = "raise image.resolution" if recipe.uses_volumes else "lower image.size"
+            fix = f"Freeze more layers, {smaller}, or set augmentation.views to null."
+        raise InputError(
+            f"the frozen layers' outputs would take {needed:.1f} GB, and this machine allows {allowed:.1f}. {fix}"
+        )
 
     @cached_property
     def everyone(self) -> TrainingSet:

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 
 from alzray.cohort.images.layout import VolumeLayout
-from alzray.config.recipe import Recipe
 from alzray.errors import InputError
 from alzray.machine import gpu_properties, usable_memory
 from alzray.models.factory import build_model
@@ -40,9 +39,18 @@ def refuse_too_large(trial: Trial, *, trains_here: bool) -> None:
     """Raises InputError with what would fit. A cluster's steps are not checked, since they do not run here."""
     recipe = trial.recipe
     step = model_class(recipe).step(trial) if trains_here else Step()
-    device, limit, sample = _room(recipe, step)
+    device = "machine"
+    limit = STEP_SHARE * usable_memory()
+    sample = step.sample_bytes
+    cards = sample and step.uses_gpu and gpu_properties()
+    if cards:
+        device = "GPU"
+        limit = STEP_SHARE * min(card.total_memory for card in cards)
+        sample /= recipe.training.workers  # each has its own card
+        if recipe.training.precision == "auto" and all(card.major >= 8 for card in cards):  # earlier ones lack bfloat16
+            sample /= 2
     needed = step.samples * sample
-    samples = "bags of slices"
+    samples = "bags of slices" if recipe.image.input == "bag" else "scans"
     fixes = ["a smaller `image.size`"]
     if recipe.uses_volumes:
         layout = trial.images.layout
@@ -101,17 +109,6 @@ def activation_bytes(trial: Trial, batch: int) -> float:
             with suppress(Exception):  # trying the model out, which follows, reports it
                 return voxels * (BACKWARD * _kept_bytes(trial, tried) / math.prod(tried) + AUGMENTATION_BYTES)
     return 0
-
-
-def _room(recipe: Recipe, step: Step) -> tuple[str, float, float]:
-    """Where a step runs, the bytes that it may take there, and those that each of its samples takes."""
-    cards = step.sample_bytes and step.uses_gpu and gpu_properties()
-    if not cards:
-        return "machine", STEP_SHARE * usable_memory(), step.sample_bytes
-    sample = step.sample_bytes / recipe.training.workers  # each has its own card
-    if recipe.training.precision == "auto" and all(card.major >= 8 for card in cards):  # earlier ones lack bfloat16
-        sample /= 2
-    return "GPU", STEP_SHARE * min(card.total_memory for card in cards), sample
 
 
 def _kept_bytes(trial: Trial, image: tuple[int, ...]) -> float:

@@ -4,7 +4,6 @@ import pytest
 from plans import COHORT
 from sklearn.linear_model import LogisticRegression
 
-from alzray.clinical.linear import fit_linear
 from alzray.clinical.table import TableTransform
 from alzray.clinical.text import StateScaler, TextEncoder
 from alzray.clinical.vote import vote, vote_shares
@@ -57,7 +56,7 @@ def test_the_vote_finds_the_planted_column_in_any_column_order():
 @pytest.mark.parametrize("present", [(0, 1, 2), (0, 2)])
 def test_the_baseline_is_scikit_learns_logistic_regression(present):
     values, targets = COHORT.values[np.isin(TARGETS, present)], TARGETS[np.isin(TARGETS, present)]
-    odds = np.exp(fit_linear(PERMITTED, values, targets, TASK).transform(values))
+    odds = np.exp(TableTransform.fit_linear(PERMITTED, values, targets, TASK).transform(values))
     numbers = TableTransform.fit(PERMITTED, values).transform(values)
     expected = LogisticRegression(max_iter=1000).fit(numbers, targets).predict_proba(numbers)
     assert (odds / odds.sum(1, keepdims=True))[:, present] == pytest.approx(expected)

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 
-from alzray.clinical.linear import constant_model
+from alzray.clinical.table import TableTransform
 from alzray.runs.fit_folder import per_scan
 from alzray.tasks.classification import Classification
 
@@ -9,7 +9,8 @@ from alzray.tasks.classification import Classification
 def test_without_features_the_baseline_predicts_the_training_prevalence():
     targets = np.repeat([0, 1, 3], [6, 3, 1])
     values = pd.DataFrame(index=range(len(targets)))
-    odds = np.exp(constant_model(Classification.of_classes("abcd").constant_outputs(targets)[0]).transform(values))
+    guess = Classification.of_classes("abcd").constant_outputs(targets)[0]
+    odds = np.exp(TableTransform(projection=[()] * 4, offsets=guess).transform(values))
     np.testing.assert_allclose(odds / odds.sum(axis=1, keepdims=True), [[0.6, 0.3, 0, 0.1]] * 10, atol=1e-6)
 
 

@@ -23,6 +23,7 @@ from alzray.tasks.classification import Classification
 from alzray.tasks.regression import Regression
 from alzray.training.input_builder import InputBuilder
 from alzray.training.shared_device import train_fits
+from alzray.training.volume_memory import refuse_too_large
 
 VOXELS = {"backbone": "voxels", "fusion": "none"}
 
@@ -127,14 +128,23 @@ def test_what_few_subjects_have_in_their_images_is_not_in_a_saved_model(tmp_path
     [
         ({"l1_ratio": 1}, 2**40, "l1_ratio.* takes only 'C'"),
         ({"C": 0}, 2**40, "Give a number above 0"),
-        ({}, 10**6, "1,024 pixels of 70 scans would take"),
+        ({}, 10**6, "fitting the estimator on 70 scans would take"),
     ],
 )
 def test_what_cannot_be_fitted_is_refused_before_training(tmp_path, monkeypatch, options, memory, message):
-    monkeypatch.setattr("alzray.training.estimator_model.usable_memory", lambda: memory)
+    monkeypatch.setattr("alzray.training.volume_memory.usable_memory", lambda: memory)
     plan = plan_of(model=VOXELS | {"estimator": "logistic", "options": options})
     with pytest.raises(InputError, match=message):
-        InputBuilder(plan, RunFolder.at(tmp_path)).try_out(plan.sweep.base)
+        trial = InputBuilder(plan, RunFolder.at(tmp_path)).trial(plan.sweep.base)
+        refuse_too_large(trial, trains_here=True)
+        assert trial.behaviour
+
+
+def test_a_class_that_is_fitted_for_its_key_is_first_checked_for_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr("alzray.training.volume_memory.usable_memory", lambda: 10**6)
+    plan = plan_of(model=VOXELS | {"estimator": "lightgbm:LGBMClassifier"})
+    with pytest.raises(InputError, match="70 scans would take"):
+        InputBuilder(plan, RunFolder.at(tmp_path)).fingerprints(plan.sweep.base)
 
 
 def test_voxels_without_an_estimator_are_refused(tmp_path):

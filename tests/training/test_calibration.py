@@ -59,6 +59,10 @@ def test_the_held_out_labels_do_not_enter_the_predictions(fit):
     assert not np.allclose(predictions(fit), predictions(replace(fit, calibrates=False)), atol=1e-3)
 
 
+def test_a_task_without_calibration_does_not_score_its_validation_set_for_one(tmp_path):
+    assert not fit_inputs(tmp_path, model={"backbone": "none"}, task={"predict": "Age"}).calibrates
+
+
 def test_an_epoch_trains_on_every_sample(tmp_path):
     loop = loop_of(fit_inputs(tmp_path, model={"backbone": "none"}, training={"batch_size": 32}))
     seen = []
