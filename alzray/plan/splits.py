@@ -18,6 +18,7 @@ from alzray.tasks.task import Names, Strata, Task, strata_of
 
 AGE_BANDS = 10
 FEWEST_IN_A_RING = 4  # with fewer folds, an inner fit would train on one of them at most
+FEWEST_TESTED_ALONE = 3  # with one split. The scores of one or two subjects are as good as their own values
 INNER_FRACTION = 1 / 3  # of a training part, which is then held out instead
 SplitKind = Literal["inner", "cv", "test"]  # an inner split serves only to choose among a variant's candidates
 
@@ -105,7 +106,8 @@ def draw_splits(
     evaluation = settings.evaluation
     sites = subjects.set_index("subject")["site"]
     test = set(sites.index) - strata.keys()
-    if len(strata) < evaluation.folds or (evaluation.test == "open" and not test):
+    fewest_tested = FEWEST_TESTED_ALONE if evaluation.folds == 1 else 1
+    if len(strata) < evaluation.folds or (evaluation.test == "open" and len(test) < fewest_tested):
         raise InputError(
             f"{len(strata)} subjects for {evaluation.folds} folds and {len(test)} for the test are too few. "
             "Change evaluation.folds or evaluation.test_fraction."

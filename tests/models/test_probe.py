@@ -172,3 +172,12 @@ def test_a_layer_that_points_its_weight_at_other_memory_trains_like_any_other(tm
         start = trained(loop, 0)["head.weight"]
         weights.append(trained(loop)["head.weight"])
     assert torch.equal(*weights) and (weights[1] != start).all()
+
+
+def test_a_random_buffer_that_would_not_be_saved_is_refused():
+    for values, persistent in (("torch.ones(3)", False), ("torch.randn(3)", True)):
+        write(init=f"self.register_buffer('mix', {values}, persistent={persistent})")
+        fingerprints(NETWORK)
+    write(init="self.head.register_buffer('mix', torch.randn(3), persistent=False)")
+    with pytest.raises(InputError, match=r"head\.mix at random"):
+        fingerprints(NETWORK)

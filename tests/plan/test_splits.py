@@ -106,6 +106,13 @@ def test_one_split_of_70_20_10():
     assert (len(split.train), len(split.validation), len(split.held_out)) == (70, 20, 10)
 
 
+def test_one_split_needs_three_test_subjects():
+    cohort = cohort_of(["NC", "AD"] * 10)
+    assert len(plan_of(cohort, evaluation={"folds": 1, "test_fraction": 0.15}).test_subjects) == 3
+    with pytest.raises(InputError, match="2 for the test are too few"):
+        plan_of(cohort, evaluation={"folds": 1, "test_fraction": 0.1})
+
+
 def test_a_small_class_stays_but_a_task_needs_two_usable_ones():
     plan = plan_of(cohort_of(["NC"] * 10 + ["MCI"] * 10 + ["AD"] * 2))
     assert small_classes(plan.task.class_sizes(plan.first_scans)) == ("AD",)
