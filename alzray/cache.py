@@ -1,6 +1,5 @@
 """Where decoded images, prepared scans and frozen layers' outputs are kept between runs. It holds no result."""
 
-import hashlib
 import os
 import re
 import shutil
@@ -12,17 +11,16 @@ from typing import BinaryIO
 
 from platformdirs import user_cache_path
 
+from alzray.digest import streamed_digest
 from alzray.errors import InputError
 from alzray.files import replacing, write_whole
 
-FEATURES = "features"
-VOLUMES = "volumes"
 NOTE = "about.txt"  # in an entry's folder, to list it by
 # Each folder, and the names that alzray gives there. ALZRAY_CACHE may hold other things too, which are never pruned.
 KINDS = {
-    "cohorts": r"[0-9a-f]{32}\.\w+",
-    VOLUMES: r"[0-9a-f]{32}\.npy",
-    FEATURES: r"[0-9a-f]{20}",
+    "cohorts": r"[0-9a-f]{20,32}\.\w+",
+    "volumes": r"[0-9a-f]{20,32}\.npy",
+    "features": r"[0-9a-f]{20}",
     "prepared": r"(raw|mni|aligned)-\d+-[0-9a-f]{32}|qc-[0-9a-f]{12}\.html",
     "compiled": r"[a-z2-7]{2}|aotautograd|fxgraph|triton",
 }
@@ -49,21 +47,22 @@ class CacheEntry:
 
 
 def cache_root() -> Path:
-    return Path(os.environ.get("ALZRAY_CACHE") or user_cache_path("alzray"))
+    return Path(os.environ.get("ALZRAY_CACHE") or user_cache_path("alzray")).absolute()
 
 
-def cache_folder(name: str, *, create: bool = True) -> Path:
-    """Gives a folder that only its owner can read, because it holds patient data."""
-    folder = cache_root() / name
-    if create:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+def cache_folder(kind: str) -> Path:
+    """Makes a folder that only its owner can read, because it holds patient data."""
+    folder = cache_root() / kind
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
 
 
-def mark_used(entry: Path) -> None:
-    """Notes the time of a use, which most disks do not. A cache may be read-only."""
-    with suppress(OSError):
-        os.utime(entry)
+def entry_path(kind: str, name: str, *, write: bool) -> Path:
+    """Gives an entry's path. With `write`, it also notes the time of this use, which most disks do not."""
+    if write:
+        with suppress(OSError):  # the entry may be new, or the cache read-only
+            os.utime(cache_folder(kind) / name)
+    return cache_root() / kind / name
 
 
 @contextmanager
@@ -93,18 +92,13 @@ def is_intact(path: Path) -> bool:
         return False
 
 
-def streamed_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _digest_file(path: Path) -> Path:
     return path.with_name(f".{path.name}.sha256")
 
 
 def cache_entries() -> Iterator[CacheEntry]:
     for kind, names in KINDS.items():
-        for path in sorted(cache_folder(kind, create=False).glob("*")):
+        for path in sorted(cache_root().glob(f"{kind}/*")):
             if re.fullmatch(names, path.name.removesuffix(PRUNED)):
                 with suppress(FileNotFoundError):  # a running sweep has renamed a file in it
                     states = [one.lstat() for one in (path, *path.rglob("*"))]

@@ -1,4 +1,4 @@
-"""Fingerprints of values and of source code."""
+"""Fingerprints of bytes, of files, of values and of source code."""
 
 import ast
 import hashlib
@@ -6,13 +6,24 @@ import json
 from contextlib import suppress
 from functools import cache
 from importlib.util import resolve_name
+from pathlib import Path
 from typing import Any
 
 DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
 
 
+def content_digest(content: bytes | memoryview) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def streamed_digest(path: Path) -> str:
+    """The `content_digest` of a file, which may be larger than memory."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def digest(*values: Any) -> str:
-    return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:20]
+    return content_digest(json.dumps(values, sort_keys=True, default=str).encode())[:20]
 
 
 @cache

@@ -52,7 +52,7 @@ def run_pipeline(request: "Request", sweep: Sweep, engine: Engine, console: Cons
     run = RunFolder.at(request.out or _default_folder(sweep, cohort))
     if run.has_manifest():
         sweep = with_earlier_searches(sweep, run.manifest())
-    sides = SideAssignment(sweep, cohort, run, write_cache=writes)
+    sides = SideAssignment(sweep, cohort, run)
     plan = Plan(sweep, cohort, sides.places)
     other_cohort = load(request.external) if request.external else None
     every_visit = None
@@ -87,7 +87,7 @@ def run_pipeline(request: "Request", sweep: Sweep, engine: Engine, console: Cons
     external = None
     if other_cohort:
         recipes = [fit.recipe for fit in models if fit.recipe]
-        external = match_external(other_cohort, plan, features, recipes, every_visit, write_cache=writes)
+        external = match_external(other_cohort, plan, features, recipes, every_visit)
         manifest.external = external.record
     manifest.notes = (*sides.notes, *sweep.notes, *notes, *plan.task.notes)
 

@@ -1,6 +1,5 @@
 """The Cohort: one table, a row per scan, one array of slices, and perhaps volumes."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from alzray.cohort.provenance import Provenance
-from alzray.digest import digest
+from alzray.digest import content_digest, digest
 
 if TYPE_CHECKING:  # a worker is spared the image libraries
     from alzray.cohort.images.cohort_volumes import Volumes
@@ -92,12 +91,13 @@ class Cohort:
     # The headers settle it. The subject's left is then on the left of coronal and axial slices, and at X = 0.
     left_is_known: bool = False
     image_files: Mapping[str, Sequence[Path]] = field(default_factory=dict)  # by scan
+    writes_cache: bool = False  # what is computed from its images may be kept: not in a dry run, or if it is invented
 
     @cached_property
     def images_fingerprint(self) -> str:
         if self.slice_digests:
             return digest(self.slice_digests)
-        return hashlib.sha256(np.ascontiguousarray(self.pixels).data).hexdigest()[:20]
+        return content_digest(self.pixels.tobytes())[:20]
 
     @cached_property
     def scans_fingerprint(self) -> str:
@@ -121,4 +121,4 @@ def traits_of(age: float, sex: str | None, diagnosis: str | None) -> str:
     """A digest of a subject's age and sex, or of their diagnosis where the age is unknown."""
     known_sex = "" if pd.isna(sex) else sex
     text = str(diagnosis) if pd.isna(age) else f"{age:.0f} {known_sex}"
-    return hashlib.sha256(text.encode()).hexdigest()[:8]
+    return content_digest(text.encode())[:8]

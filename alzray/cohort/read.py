@@ -1,6 +1,5 @@
 """A cohort file → a Cohort, top to bottom."""
 
-import hashlib
 import json
 from collections import Counter
 from collections.abc import Sequence
@@ -34,6 +33,7 @@ from alzray.cohort.study import Study
 from alzray.cohort.study_files import StudyFiles
 from alzray.cohort.usage import Usage
 from alzray.cohort.values import ClinicalData, mark_scan_measures
+from alzray.digest import content_digest
 from alzray.errors import InputError, suggest
 from alzray.yamlfile import read_yaml, validate
 
@@ -121,6 +121,7 @@ def read_cohort(
         # Without what is guessed from names, so that a better guess does not shut a cohort out of its run folders.
         fingerprint=_fingerprint(table, values, features, classes, digests),
         slice_digests=digests,
+        writes_cache=write_cache,
         volumes=sources.volumes(order, files.cache),
         slice_planes=sources.planes,
         left_is_known=sources.oriented,
@@ -233,4 +234,4 @@ def _fingerprint(
         list(scans["subject"]),
         [list(map(plain, row)) for row in rows],
     ]
-    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+    return content_digest(json.dumps(content).encode())

@@ -4,7 +4,6 @@ Disease widens a dark cavity beside each hippocampus, and lowers the Memory scor
 so a model that uses both beats one that uses either. Every other column is noise.
 """
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +16,7 @@ from alzray.cohort.images.cohort_volumes import Volumes
 from alzray.cohort.images.grid import Grid
 from alzray.cohort.images.pixels import CohortCache, array_digest
 from alzray.cohort.labels import CLASSES, STAGES
+from alzray.digest import content_digest
 
 PLANTED_COLUMN = "Memory"
 HIPPOCAMPI = ((-0.42, 0.42), (0.42, 0.42))  # x and y, from -1 to 1
@@ -119,7 +119,7 @@ def synthetic_cohort(
         pixels=pixels,
         classes=CLASSES,
         stages=STAGES,
-        fingerprint=hashlib.sha256(pixels.tobytes() + (scans.to_csv() + values.to_csv()).encode()).hexdigest(),
+        fingerprint=content_digest(pixels.tobytes() + (scans.to_csv() + values.to_csv()).encode()),
         rows_read=subjects,
         notes=("This cohort is synthetic: its subjects, slices and scores are invented.",),
         volumes=Volumes(volumes, "t1", CohortCache(writable=False)),

@@ -70,8 +70,6 @@ def match_external(
     features: list[Feature],
     recipes: Sequence[Recipe] = (),
     every_visit: tuple[Cohort, Cohort] | None = None,
-    *,
-    write_cache: bool = True,
 ) -> ExternalCohort:
     """Matches a second cohort to the plan's, and refuses all that could make its scores untrue, before any training.
 
@@ -91,9 +89,9 @@ def match_external(
     in_task = plan.task.labelled(respelt).drop_duplicates("subject")
 
     own, other = every_visit or (plan.cohort, cohort)
-    same_brains = shared_by_images(own, other, write_cache=write_cache)
+    same_brains = shared_by_images(own, other)
     if volumes and own.volumes and other.volumes:
-        same_brains += shared_by_images(own, other, write_cache=write_cache, in_volumes=True)
+        same_brains += shared_by_images(own, other, in_volumes=True)
     shared = _shared_subjects(own, other, same_brains, set(in_task["subject"]), settings.shared)
     scans = in_task[~in_task["subject"].isin(shared)]
     problem = plan.task.external_problem(scans, plan.development_scans)

@@ -1,6 +1,5 @@
 """A frozen part's outputs in place of the images, and their cache: a file per scan, named by its slices' content."""
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from alzray.cache import FEATURES, NOTE, cache_folder, is_intact, mark_used, write_cached, writing_cached
-from alzray.digest import digest
+from alzray.cache import NOTE, entry_path, is_intact, write_cached, writing_cached
+from alzray.digest import content_digest, digest
 from alzray.inputs.bag import as_bags
 from alzray.inputs.input import IMAGES, Input
 from alzray.inputs.samples import Samples, ScanData
@@ -79,7 +78,6 @@ class FrozenInput(Input):
             missing = self.missing(data)
             if missing:
                 self.save(self.run(missing))
-            mark_used(self._folder)
             outputs = np.concatenate([np.load(self._file(name)) for name, _ in self._by_scan(data)])
         if self.view_axis == 1:
             return outputs
@@ -123,7 +121,6 @@ class FrozenInput(Input):
         return {name: slices for name, slices in self._by_scan(data) if not is_intact(self._file(name))}
 
     def save(self, outputs: Scans) -> None:
-        cache_folder(FEATURES)
         for name, values in outputs.items():
             with writing_cached(self._file(name)) as file:
                 np.save(file, values)
@@ -141,13 +138,13 @@ class FrozenInput(Input):
         """Each scan's slices, or its volume as an array of one, with their digest."""
         position = Samples.of(data.scans, per_slice=self.single.per_slice).position
         for slices in np.split(self.single.transform(data), np.flatnonzero(position == 0)[1:]):
-            yield hashlib.sha256(slices.tobytes()).hexdigest()[:32], slices
+            yield content_digest(slices.tobytes())[:32], slices
 
     def _file(self, name: str) -> Path:
         return self._folder / f"{name}.npy"
 
     @cached_property
     def _folder(self) -> Path:
-        weights = [hashlib.sha256(values.tobytes()).hexdigest() for values in self.weights.values()]
+        weights = [content_digest(values.tobytes()) for values in self.weights.values()]
         code = code_digest([__name__, type(self.single).__module__, backbone_module(self.recipe.model.backbone)])
-        return cache_folder(FEATURES, create=False) / digest(self.settings, weights, code)
+        return entry_path("features", digest(self.settings, weights, code), write=True)

@@ -1,6 +1,5 @@
 """The user's code in a recipe: found by its import paths, fingerprinted with its data, and carried to workers."""
 
-import hashlib
 import importlib.util
 import re
 import sys
@@ -14,7 +13,7 @@ from typing import Self
 
 import numpy as np
 
-from alzray.digest import digest, without_documentation
+from alzray.digest import content_digest, digest, without_documentation
 from alzray.errors import InputError
 from alzray.models.own_copy import COPIES, import_folder, unimport
 from alzray.models.own_modules import is_own, module_file, own_modules, search_path
@@ -170,7 +169,7 @@ class OwnCode:
         if file.suffix == ".py":
             with suppress(SyntaxError, ValueError):
                 return digest(without_documentation(self._source(file)))
-        return hashlib.sha256(self.contents[file].data).hexdigest()[:20]
+        return content_digest(self.contents[file].data)[:20]
 
 
 NO_CODE = OwnCode({}, [], [], {}, [])

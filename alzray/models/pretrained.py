@@ -1,14 +1,13 @@
 """Pretrained weights: where they are, and their fingerprint. What is cached is used without the network."""
 
-import hashlib
 import os
 from functools import cache
 from pathlib import Path
 
 import torch
 
-from alzray.cache import streamed_digest
 from alzray.config.recipe import RANDOM, Model
+from alzray.digest import content_digest, streamed_digest
 from alzray.errors import InputError
 from alzray.models.own import as_input_error
 from alzray.models.parts import find_part
@@ -62,7 +61,7 @@ def fingerprint(path: Path | None) -> str:
         return RANDOM
     files = filter(Path.is_file, [path, *(path / name for name in TEXT_FILES)])
     digests = "".join(_file_digest(file, file.stat().st_mtime_ns) for file in files)
-    return hashlib.sha256(digests.encode()).hexdigest()[:20]
+    return content_digest(digests.encode())[:20]
 
 
 @cache

@@ -1,6 +1,5 @@
 """Prepare and slice many scans, for `alzray prepare` and for a cohort whose scans are volumes."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -13,6 +12,7 @@ from rich.progress import track
 from alzray.cache import cache_folder, is_intact, write_cached
 from alzray.cohort.images.reading import scans_at
 from alzray.cohort.images.volumes import ScanQuality, ScanRecord, ScanSource, Slicing, Volume
+from alzray.digest import content_digest
 from alzray.errors import InputError, require_extra
 from alzray.prepare import output
 from alzray.prepare.entry import UNREGISTERED, entry_of, register, slice_scan
@@ -89,7 +89,7 @@ def slice_volumes(
         content = render_page(
             {volume.scan: ScanRecord(source=str(volume.path), verdict=sources[volume].verdict) for volume in volumes}
         )
-        page = cache_folder("prepared") / f"qc-{hashlib.sha256(content).hexdigest()[:12]}.html"
+        page = cache_folder("prepared") / f"qc-{content_digest(content)[:12]}.html"
         if not is_intact(page):
             write_cached(page, content)
     _report(sources, page, console)
@@ -102,14 +102,10 @@ def _process(
     """Slice all scans that can be, then register the raw ones and slice those. The order is the one given."""
 
     def slice_all(scans: Sequence[Volume]) -> dict[Volume, ScanSource]:
-        pool = ThreadPoolExecutor(_THREADS)
-        try:
+        with ThreadPoolExecutor(_THREADS) as pool:
             sliced = pool.map(partial(slice_scan, slicing=slicing, write_cache=write_cache), scans)
             return dict(zip(scans, _progress(sliced, len(scans), "Slicing scans", console), strict=True))
-        finally:
-            pool.shutdown(cancel_futures=True)
 
-    cache_folder("prepared", create=write_cache)  # private to the user
     sources = slice_all(volumes)
     _refuse_mixed_skulls(sources)  # now, so that it need not wait for hours of registration
     raw = [volume for volume in sources if sources[volume].verdict is UNREGISTERED]

@@ -1,20 +1,18 @@
 """A scan's entry in the cache: how it is found, filled and read. It counts once its verdict is there."""
 
 import gzip
-import hashlib
-import io
 from functools import cache, partial
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 
-from alzray.cache import cache_folder, is_intact, mark_used, streamed_digest, write_cached, writing_cached
+from alzray.cache import entry_path, is_intact, write_cached, writing_cached
 from alzray.cohort.images.dicom import find_series
 from alzray.cohort.images.reading import VolumeFile, open_header, read_scan, source_files
 from alzray.cohort.images.scan import ScanError, ScanVolume, check_head_sized
 from alzray.cohort.images.volumes import MASK, MNI, REGISTRATION_FILES, TO_MNI, ScanQuality, ScanSource, Slicing, Volume
-from alzray.digest import digest
+from alzray.digest import content_digest, digest, streamed_digest
 from alzray.errors import require_extra
 from alzray.prepare import aligned, mni
 from alzray.prepare.quality import LOWEST_SCORE
@@ -44,12 +42,11 @@ def save_verdict(entry: Path, verdict: ScanQuality) -> None:
 
 def entry_of(volume: Volume, *, write_cache: bool) -> Path:
     """Find a scan's entry. Its files are checked and hashed once, and known by their sizes and times from then on."""
-    root = cache_folder("prepared", create=False).absolute()
     path = volume.path.absolute()
     # Before reading, so that a file which changes meanwhile is hashed again next time.
     stats = {str(file): file.stat() for file in source_files(path)}
     seen = [(name, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats.items()]
-    note = root / "seen" / digest(seen)
+    note = entry_path("prepared", "seen", write=write_cache) / digest(seen)
     if is_intact(note):
         content = note.read_text()
     else:
@@ -58,10 +55,7 @@ def entry_of(volume: Volume, *, write_cache: bool) -> Path:
             write_cached(note, content.encode())
 
     method = RAW_DICOM_METHOD if volume.space == "native" and path.is_dir() else METHODS[volume.space]
-    entry = root / f"{method}-{content}"
-    if write_cache:
-        mark_used(entry)
-    return entry
+    return entry_path("prepared", f"{method}-{content}", write=write_cache)
 
 
 def _checked_digest(path: Path) -> str:
@@ -75,7 +69,7 @@ def _checked_digest(path: Path) -> str:
         open_header(path)
         extension = path.suffix.lower().replace(".hdr", ".img")
     digests = "".join(sorted(map(streamed_digest, source_files(path))))
-    return hashlib.sha256(extension.encode() + bytes.fromhex(digests)).hexdigest()[:32]
+    return content_digest(extension.encode() + bytes.fromhex(digests))[:32]
 
 
 def slice_scan(volume: Volume, slicing: Slicing, write_cache: bool) -> ScanSource:
@@ -117,9 +111,8 @@ def slice_scan(volume: Volume, slicing: Slicing, write_cache: bool) -> ScanSourc
         slices = method.cut(read(), slicing)
         if not write_cache:
             return ScanSource(verdict, lambda: _as_floats(slices), source, planes)
-        content = io.BytesIO()
-        np.save(content, slices)
-        write_cached(file, content.getvalue())
+        with writing_cached(file) as stream:
+            np.save(stream, slices)
     # They stay on disk, since thousands of scans in floats would take gigabytes.
     return ScanSource(verdict, lambda: _as_floats(np.load(file)), source, planes)
 

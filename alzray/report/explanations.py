@@ -5,8 +5,8 @@ from itertools import product
 
 from PIL import Image
 
+from alzray.digest import content_digest
 from alzray.report.figures import FORMATS, STAMP
-from alzray.runs.damage import content_digest
 from alzray.runs.folder import RunFolder
 from alzray.runs.records import Manifest
 

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterable, Mapping
 
+from alzray.digest import content_digest
 from alzray.errors import InputError
 from alzray.report.figures import FORMATS
-from alzray.runs.damage import content_digest
 from alzray.runs.folder import RunFolder
 from alzray.runs.migration import upgrade_written_files
 from alzray.runs.records import Record

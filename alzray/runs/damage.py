@@ -1,6 +1,5 @@
 """Reading a run folder's files, which a copy that broke off or a failing disk may have changed or lost."""
 
-import hashlib
 import io
 import json
 import zipfile
@@ -9,6 +8,7 @@ import pandas as pd
 from pyarrow import ArrowException, BufferReader
 from pyarrow.parquet import ParquetFile
 
+from alzray.digest import content_digest
 from alzray.errors import InputError
 from alzray.runs.store import Store
 
@@ -19,10 +19,6 @@ class DamagedFileError(InputError):
     def __init__(self, file: Store) -> None:
         self.problem = f"{file} is {'damaged' if file.exists() else 'missing'}"
         super().__init__(f"{self.problem}. Restore it from a copy, or run the sweep again to make it anew.")
-
-
-def content_digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
 
 
 def read_checked(file: Store, digest: str | None = None) -> bytes:

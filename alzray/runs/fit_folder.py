@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
-from alzray.runs.damage import DamagedFileError, check_safetensors, content_digest, read_checked, read_parquet
+from alzray.digest import content_digest
+from alzray.runs.damage import DamagedFileError, check_safetensors, read_checked, read_parquet
 from alzray.runs.migration import upgrade_model
 from alzray.runs.records import Done, Epoch, Failure, Progress, Record
 from alzray.runs.store import Store

@@ -34,11 +34,11 @@ class SideAssignment:
     Nothing is written before `save`. The synthetic cohort cannot change, and has no record.
     """
 
-    def __init__(self, sweep: Sweep, cohort: Cohort, run: RunFolder, *, write_cache: bool) -> None:
+    def __init__(self, sweep: Sweep, cohort: Cohort, run: RunFolder) -> None:
         self.run = run
         self.evaluation = evaluation = sweep.settings.evaluation
         source = sweep.settings.cohort
-        self.present = identities(cohort, write_cache=write_cache and bool(source))
+        self.present = identities(cohort)
         self.files = SidesFiles(cohort_file_at(Path(source)), evaluation.test_draw) if source else None
         self.nearby = self._sides_nearby(cohort) if source else []
         self.of_runs = []
@@ -185,5 +185,5 @@ def trained_on(run: RunFolder, cohort: Cohort) -> set[str]:
     recorded: Sequence[Identity] = [Identity(names=(name,)) for name in trained]
     with suppress(*UNREADABLE):  # without people/, names are all that is left
         recorded = sides_in(run).subjects
-    found = recognise(identities(cohort, write_cache=False), recorded)
+    found = recognise(identities(cohort), recorded)
     return {subject for subject in found if any(trained & set(recorded[at].names) for at in found[subject])}

@@ -13,7 +13,7 @@ from safetensors.torch import save_file
 from sweep_fixtures import STILL, write_cohort, write_sweep
 
 import alzray
-from alzray.cache import FEATURES, cache_folder
+from alzray.cache import cache_folder
 from alzray.errors import InputError
 from alzray.inference.export import export
 from alzray.inference.predict import SeedModels, refits
@@ -107,7 +107,7 @@ def test_a_frozen_backbones_outputs_are_cached_under_its_code_and_options_alone(
     def features(**more):
         fit = fit_inputs(tmp_path, model=frozen | more, augmentation=STILL)
         assert isinstance(fit.inputs[0], FrozenInput)
-        return fit.train.values("images")[:, 0], len(list(cache_folder(FEATURES).iterdir()))
+        return fit.train.values("images")[:, 0], len(list(cache_folder("features").iterdir()))
 
     first, entries = features()
     slices = torch.from_numpy(fit_inputs(tmp_path).train.values("images"))[:, None] / 255

@@ -35,9 +35,7 @@ def same_brains(
     return tuple(sorted(tuple(sorted(group)) for group in groups.subsets() if len(group) > 1))
 
 
-def shared_by_images(
-    a: Cohort, b: Cohort, *, write_cache: bool = True, in_volumes: bool = False
-) -> list[tuple[str, str]]:
+def shared_by_images(a: Cohort, b: Cohort, *, in_volumes: bool = False) -> list[tuple[str, str]]:
     """The brains that are in both cohorts, each as its subject in `a` and its subject in `b`.
 
     With `in_volumes`, the same places of their volumes are compared, since their own slices may lie in other planes.
@@ -45,7 +43,7 @@ def shared_by_images(
     layout = None
     if in_volumes and a.volumes:
         layout = a.volumes.layout(max(_COMPARED_AT, min(a.volumes.grid.spacing)))
-    return _shared(scans_of(a, layout), scans_of(b, layout), CohortCache(write_cache))
+    return _shared(scans_of(a, layout), scans_of(b, layout), CohortCache(b.writes_cache))
 
 
 def scans_of(cohort: Cohort, layout: VolumeLayout | None = None) -> ScanImages:

@@ -35,10 +35,11 @@ def positions_in(subjects: Iterable[Identity]) -> dict[str, int]:
     return {alias: position for position, subject in enumerate(subjects) for alias in subject.aliases}
 
 
-def identities(cohort: Cohort, *, write_cache: bool = True) -> dict[str, Identity]:
+def identities(cohort: Cohort) -> dict[str, Identity]:
     """Each subject's identity, by subject."""
     scans = scans_of(cohort)
-    sketches = CohortCache(write_cache).remember(f"sketches {scans}", lambda: list(map(_sketch_as_text, scans.slices)))
+    cache = CohortCache(cohort.writes_cache)
+    sketches = cache.remember(f"sketches {scans}", lambda: list(map(_sketch_as_text, scans.slices)))
     names = {group[0]: group for group in cohort.same_brain}
     found = {
         subject: Identity(names=names.get(subject, [subject]), traits=traits_of(*traits))

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from alzray.cache import VOLUMES
 from alzray.cohort.images.brightness import Scale, bright_level, scaled
 from alzray.cohort.images.grid import Box, Grid, resample
 from alzray.cohort.images.layout import SliceOrigin, VolumeLayout
@@ -81,7 +80,7 @@ class Volumes:
         if layout not in self._arrays:
             shape = (len(self.sources), *layout.grid.shape)
             key = f"{self.fingerprint} {layout.grid!r} {layout.scale}"
-            array = self.cache.array(key, shape, layout.dtype, self._decode_all(layout), VOLUMES)
+            array = self.cache.array("volumes", key, shape, layout.dtype, self._decode_all(layout))
             self._arrays.clear()
             self._arrays[layout] = np.asarray(array)  # Ray would hand each worker its own copy of a `np.memmap`
         return self._arrays[layout]

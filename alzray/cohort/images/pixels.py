@@ -1,6 +1,5 @@
 """All of a cohort's slices as one array, decoded once and kept under a hash of the files' content."""
 
-import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from alzray.cache import cache_folder, is_intact, mark_used, streamed_digest, write_cached, writing_cached
+from alzray.cache import entry_path, is_intact, write_cached, writing_cached
 from alzray.cohort.images.slices import slice_side, standardise
 from alzray.cohort.images.volumes import ScanSource
-from alzray.digest import digest
+from alzray.digest import content_digest, digest, streamed_digest
 from alzray.errors import InputError
 
 MAX_SIDE = 256
@@ -26,38 +25,28 @@ class CohortCache:
 
     writable: bool
 
-    def path(self, key: str, suffix: str, folder: str = "cohorts") -> Path:
-        name = hashlib.sha256(f"{_decoder_version()} {key}".encode()).hexdigest()[:32]
-        path = cache_folder(folder, create=self.writable) / f"{name}{suffix}"
-        if self.writable:
-            mark_used(path)
-        return path
-
     def remember(self, key: str, compute: Callable[[], Any]) -> Any:
         """A result that JSON can hold, computed once."""
-        path = self.path(key, ".json")
+        path = entry_path("cohorts", digest(_decoder_version(), key) + ".json", write=self.writable)
         if is_intact(path):
             return json.loads(path.read_bytes())
-        text = json.dumps(compute())
+        content = json.dumps(compute()).encode()
         if self.writable:
-            write_cached(path, text.encode())
-        return json.loads(text)
+            write_cached(path, content)
+        return json.loads(content)
 
     def array(
-        self, key: str, shape: tuple[int, ...], dtype: np.dtype, parts: Iterator[np.ndarray], folder: str = "cohorts"
+        self, kind: str, key: str, shape: tuple[int, ...], dtype: np.dtype, rows: Iterator[np.ndarray]
     ) -> np.ndarray:
-        """A memory map, filled once with the values of `parts`, one after the other. Only then are they computed."""
-        path = self.path(key, ".npy", folder)
+        """A memory map, filled once with `rows`. Only then are they computed."""
+        path = entry_path(kind, digest(_decoder_version(), key) + ".npy", write=self.writable)
         if not is_intact(path):
             if not self.writable:
-                values = bytearray()
-                for part in parts:
-                    values += part.tobytes()
-                return np.frombuffer(values, dtype).reshape(shape)
+                return np.fromiter(rows, (dtype, shape[1:]), shape[0])
             # Written in sequence, not through a memory map, so that a full disk is an error and not a crash.
             with writing_cached(path) as file:
                 np.lib.format.write_array_header_1_0(file, {"descr": dtype.str, "fortran_order": False, "shape": shape})
-                file.writelines(part.tobytes() for part in parts)
+                file.writelines(row.tobytes() for row in rows)
         return np.load(path, mmap_mode="r")
 
 
@@ -80,7 +69,7 @@ class Pixels:
 
 
 def array_digest(array: np.ndarray) -> str:
-    return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()
+    return content_digest(array.tobytes())
 
 
 def file_digest(path: Path) -> str:
@@ -100,8 +89,8 @@ def load_pixels(sources: Sequence[ScanSource], cache: CohortCache) -> Pixels:
     key = digest(contents)
     starts = [0, *accumulate(map(len, contents))]
     side = cache.remember(f"side {key}", lambda: min(max(map(_longer_side, sources)), MAX_SIDE))
-    scans = (standardise(source.load(), side, even_out=not source.verdict.aligned) for source in sources)
-    array = cache.array(key, (starts[-1], side, side), np.dtype(np.uint8), scans)
+    rows = (row for source in sources for row in standardise(source.load(), side, even_out=not source.verdict.aligned))
+    array = cache.array("cohorts", key, (starts[-1], side, side), np.dtype(np.uint8), rows)
     slices = np.split(array, starts[1:-1])
     return Pixels(array, starts, slices, cache.remember(key, lambda: list(map(array_digest, slices))))
 
