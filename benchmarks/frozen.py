@@ -46,7 +46,7 @@ def some_steps(cohort: Path, out: Path, precision: str, *, cached: bool) -> tupl
     recipe = plan.sweep.variants[VARIANT].recipe
     with patch("alzray.training.try_out.FROZEN_SHARE", float(cached)):
         builder = InputBuilder(plan, RunFolder.at(out))
-        fits = [builder.build(fit) for fit in plan.fits(VARIANT, recipe, {})]
+        fits = [builder.build(fit) for fit in plan.fits_like([plan.first_fit(VARIANT, recipe, {})], plan.splits)]
     epochs = recipe.training.epochs
     whole_batches = [len(fit.train) - len(fit.train) % recipe.training.batch_size for fit in fits]
     slices = epochs * sum(whole_batches) + sum(epochs * len(fit.validation) + len(fit.held_out) for fit in fits)

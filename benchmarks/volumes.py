@@ -88,7 +88,7 @@ def time_stages(folder: Path) -> list[float]:
     plan = Plan(read_sweep(SWEEP, cohort=folder), cohort)
     builder = InputBuilder(plan, RunFolder.at(folder / "here"))
     recipe = plan.sweep.variants["model"].recipe
-    fit = builder.build(plan.fits("model", recipe, builder.fingerprints(recipe))[0])
+    fit = builder.build(plan.first_fit("model", recipe, builder.fingerprints(recipe)))
     started = time.process_time()
     train_fits([fit], lambda event: None)
     assert fit.folder.done(), fit.folder.failure()

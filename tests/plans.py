@@ -37,7 +37,8 @@ def plan_of(cohort=COHORT, earlier=NO_EARLIER_SPLITS, **sections):
 
 
 def fits_of(plan, variant="model"):
-    return plan.fits(variant, plan.sweep.variants[variant].recipe, {"weights": "random"})
+    first = plan.first_fit(variant, plan.sweep.variants[variant].recipe, {"weights": "random"})
+    return plan.fits_like([first], plan.splits)
 
 
 def fit_inputs(folder, cohort=COHORT, fold=0, **sections):

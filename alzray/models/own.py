@@ -86,8 +86,9 @@ class OwnCode:
         return tuple((name, self._digest(file)) for name, file in named)
 
     @property
-    def sources(self) -> list[str]:
-        return [self._source(file) for file in self.modules.values() if file.suffix == ".py"]
+    def source(self) -> str:
+        """That of all its modules."""
+        return "\n".join(self._source(file) for file in self.modules.values() if file.suffix == ".py")
 
     def install(self) -> None:
         """Imports the parts' modules from the very files that were fingerprinted, whatever has happened to them since.
@@ -149,7 +150,7 @@ class OwnCode:
 
     def _search_after_import(self) -> list[Path]:
         """What the code puts on sys.path. Research code often does, and only running it shows what."""
-        if not any("sys.path" in source for source in self.sources):
+        if "sys.path" not in self.source:
             return []
         before = list(sys.path)
         sys.path[:] = map(str, self.search)

@@ -2,11 +2,12 @@
 
 import sys
 import sysconfig
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
 from alzray.digest import imported_names
+from alzray.discovery import modules_in_folder
 from alzray.models.own_copy import COPIES
 
 # alzray runs on these itself, so even a checkout of one cannot be swapped for a copy.
@@ -46,7 +47,10 @@ def is_installed(path: str, folders: Sequence[Path]) -> bool:
 def own_modules(module: str, scripts: Sequence[Path], search: Sequence[Path]) -> dict[str, Path]:
     """The files of a part's module, of all its package, and of the user's modules that they or `scripts` import."""
     top = module.partition(".")[0]
-    waiting = {module, *_package_modules(top, search)}
+    waiting = {module}
+    init = module_file(top, search)
+    if init and init.stem == "__init__":
+        waiting |= modules_in_folder(top, init.parent).keys()
     for script in scripts:
         waiting.update(imported_names(script.read_bytes()))
         if script.parent in search:
@@ -89,10 +93,3 @@ def _is_installed(place: Path) -> bool:
     records = place.parent.glob("*.dist-info/RECORD")  # as `pip install --target` leaves them
     lines = (line for record in records for line in record.read_text(encoding="utf-8").splitlines())
     return any(line.startswith((f"{place.name}/", f"{place.name},")) for line in lines)
-
-
-def _package_modules(top: str, search: Sequence[Path]) -> Iterator[str]:
-    file = module_file(top, search)
-    if file and file.stem == "__init__":
-        for inside in file.parent.rglob("*.py"):
-            yield ".".join([top, *inside.relative_to(file.parent).with_suffix("").parts]).removesuffix(".__init__")

@@ -15,23 +15,18 @@ SYSTEM_FOLDERS = ("/proc", "/sys", "/dev", "/etc", "/usr", "~/.cache", "~/.confi
 DOWNLOAD_VARIABLES = ("HF_HOME", "HF_HUB_CACHE", "TORCH_HOME", "XDG_CACHE_HOME")
 
 _noted: list[set[Path]] = []
+_add_hook_once = cache(sys.addaudithook)  # since Python cannot remove one again
 
 
 @contextmanager
 def noting_reads() -> Iterator[set[Path]]:
     """Collects what is read through Python, outside the model's copy, the system and the libraries' downloads."""
-    _add_hook()
+    _add_hook_once(_on_event)
     _noted.append(set())
     try:
         yield _noted[-1]
     finally:
         _noted.pop()
-
-
-@cache
-def _add_hook() -> None:
-    """Adds it once, since Python cannot remove one again."""
-    sys.addaudithook(_on_event)
 
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:

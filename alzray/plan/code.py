@@ -1,15 +1,14 @@
 """A fingerprint of the source code that a fit runs: some modules, and all that they import of the training code."""
 
-import inspect
 import re
 import sys
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from textwrap import dedent
 
 from alzray.config.recipe import Recipe
 from alzray.digest import digest, imported_names, without_documentation
+from alzray.discovery import modules_in_folder
 from alzray.errors import InputError
 
 PACKAGE = Path(__file__).parents[1]
@@ -43,7 +42,7 @@ def code_digest(modules: Iterable[str]) -> str:
         if source and name not in OBSERVERS:
             code[name] = without_documentation(source)
             waiting |= imported_names(source) - code.keys()
-    return digest(code, _meaning_of_settings())
+    return digest(code)
 
 
 def modules_of(recipe: Recipe | None) -> list[str]:
@@ -57,9 +56,9 @@ def modules_of(recipe: Recipe | None) -> list[str]:
     return modules + [f"alzray.models.{setting}s.{name}" for setting, name in model.parts.items()]
 
 
-def modules_borrowed_by(own_sources: Iterable[str]) -> list[str]:
+def modules_borrowed_by(own_source: str) -> list[str]:
     """All of the training code, if the user's imports alzray at all: it may load any part of it by name."""
-    if any(re.search(r"^\s*(from|import) alzray\b", source, re.MULTILINE) for source in own_sources):
+    if re.search(r"^\s*(from|import) alzray\b", own_source, re.MULTILINE):
         return list(_sources_at_first_use())
     return []
 
@@ -72,20 +71,11 @@ def backbone_module(backbone: str) -> str:
 
 def refuse_edited_source() -> None:
     """Refuses code that was edited since its first use. A notebook would keep the old while workers ran the new."""
-    _meaning_of_settings()  # read now, while the file is what this process imported
     before = _sources_at_first_use()
     for name, source in _present_sources().items():
         first = before.setdefault(name, source)
         if first != source and without_documentation(first) != without_documentation(source):
             raise InputError(f"The training code in {PACKAGE} has changed since this process used it. Restart Python.")
-
-
-@cache
-def _meaning_of_settings() -> list[str]:
-    """The properties, such as `uses_text`, by which the training code reads a recipe."""
-    classes = [Recipe, *(type(section) for _, section in Recipe())]
-    properties = (member for one in classes for member in vars(one).values() if isinstance(member, property))
-    return [without_documentation(dedent(inspect.getsource(one.fget))) for one in properties if one.fget]
 
 
 def _source(module: str) -> str | None:
@@ -99,11 +89,11 @@ def _source(module: str) -> str | None:
 
 
 def _present_sources() -> dict[str, str]:
-    sources = {}
+    # Its properties, such as `uses_text`, are how the training code reads the settings.
+    sources = {Recipe.__module__: (PACKAGE / "config/recipe.py").read_text(encoding="utf-8")}
     for package in TRAINING_PACKAGES:
-        for file in (PACKAGE / package).rglob("*.py"):
-            name = ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts)
-            sources[name.removesuffix(".__init__")] = file.read_text(encoding="utf-8")
+        for name, file in modules_in_folder(f"alzray.{package}", PACKAGE / package).items():
+            sources[name] = file.read_text(encoding="utf-8")
     return sources
 
 

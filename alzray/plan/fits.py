@@ -6,6 +6,7 @@ from functools import cache, cached_property, partial
 from itertools import compress, groupby
 from typing import get_args
 
+import numpy as np
 import pandas as pd
 
 from alzray.cohort.cohort import Cohort, Feature
@@ -26,7 +27,6 @@ from alzray.plan.splits import (
     splits_table,
     with_fewer_subjects,
 )
-from alzray.plan.suitability import check_folds_suit, check_recipe_suits
 from alzray.tasks.audit.scores import AuditScores
 from alzray.tasks.task import make_task
 
@@ -110,8 +110,7 @@ class Plan:
             self.splits = list(draw(evaluation.seeds))
             self.further_splits = list(draw(range(FIRST_SEEDS, MOST_SEEDS))) if sweep.auto_seeds else []
             if evaluation.folds > 1:
-                held_out = splits_table(self.splits[: evaluation.folds]).query("role == 'score'")
-                check_folds_suit(evaluation.metric, task, held_out.merge(scored, on="subject"), self.counted_classes)
+                self._refuse_folds_without_score(scored)
 
         # These take time, and are the same for every variant.
         self._inner_splits = cache(partial(inner_splits, self._strata, evaluation))
@@ -133,15 +132,11 @@ class Plan:
         """The features that a recipe is offered."""
         return offered_features(recipe, self.sweep, self.cohort)
 
-    def fits(self, variant: str, recipe: Recipe, fingerprints: Mapping[str, str], *, refit: bool = True) -> list[Fit]:
-        """Those of one recipe. `fingerprints` are those of its pretrained weights and of the user's code."""
-        return self.fits_like([self.first_fit(variant, recipe, fingerprints)], self.splits, refit=refit)
-
     def first_fit(self, variant: str, recipe: Recipe, fingerprints: Mapping[str, str]) -> Fit:
-        """A recipe's fit on the first split, for `fits_like`."""
+        """A recipe's first fit, for `fits_like`. `fingerprints` are those of its weights and of the user's code."""
         if recipe.is_control and self.evaluation.folds == 1:
             raise InputError(f"{self.sweep.path}: the control {variant!r} needs folds. Set evaluation.folds to 5.")
-        check_recipe_suits(recipe, self.task)
+        self._refuse_unsuited_loss(recipe)
         features = self.features(recipe) if recipe.uses_clinical else ()
         parts = {"settings": digest(recipe.effective()), **fingerprints}
         if recipe.control.split_slices:  # it ignores the split's roles, and draws its own
@@ -173,10 +168,10 @@ class Plan:
             for name in inputs
         }
 
-    def fits_like(self, candidates: Sequence[Fit], splits: Sequence[Split], *, refit: bool = True) -> list[Fit]:
+    def fits_like(self, candidates: Sequence[Fit], splits: Sequence[Split]) -> list[Fit]:
         """A variant's fits on some splits, from any one fit of each of its candidates. The inner fits come first."""
         recipe = candidates[0].recipe
-        if not refit or self.evaluation.test == "sealed" or (recipe and recipe.is_control):
+        if self.evaluation.test == "sealed" or (recipe and recipe.is_control):
             splits = [split for split in splits if split.kind == "cv"]
         fits: list[Fit] = []
         for _, of_seed in groupby(splits, lambda split: split.seed):
@@ -193,6 +188,33 @@ class Plan:
         candidates = {fit.candidate: fit for fit in fits if fit.split.kind == "inner"}
         splits = [split for split in self.further_splits if split.seed == seed]
         return self.fits_like(list(candidates.values()) or fits[:1], splits)
+
+    def _refuse_folds_without_score(self, scored: pd.DataFrame) -> None:
+        task = self.task
+        metric = self.evaluation.metric
+        held_out = splits_table(self.splits[: self.evaluation.folds]).query("role == 'score'")
+        held_out = held_out.merge(scored, on="subject")
+        targets = task.targets(held_out)
+        anything = np.ones((len(targets), len(task.columns)))  # the labels alone decide whether a fold has a score
+        scores, _ = task.score_fits(metric, held_out["fold"].to_numpy(), targets, anything, self.counted_classes)
+        if np.isnan(scores).all():
+            most = np.bincount(task.class_indices(targets))[self.counted_classes].min() // task.fewest_in_fold
+            raise InputError(
+                f"each fold's subjects are too few or too alike for {metric}. Set evaluation.folds to {most} or fewer, "
+                "without evaluation.by_site."
+            )
+
+    def _refuse_unsuited_loss(self, recipe: Recipe) -> None:
+        """Refuses a loss, or an option of it, that the task lacks."""
+        task = self.task
+        training = recipe.training
+        if "training.loss" in recipe.effective() and not training.own_loss and training.loss not in task.losses:
+            raise InputError(
+                f"training.loss is {training.loss}, and the task {task.name} takes {' or '.join(task.losses)}."
+            )
+        for setting, unused in (("class_weights", "none"), ("label_smoothing", 0)):
+            if getattr(training, setting) != unused and setting not in task.options:
+                raise InputError(f"training.{setting} needs classes, and the task {task.name} has none. Remove it.")
 
     def _first_fit(self, variant: str, recipe: Recipe | None, features: Features, parts: dict[str, str]) -> Fit:
         protocol = self.sweep.settings.protocol

@@ -166,7 +166,7 @@ def with_fewer_subjects(split: Split, strata: Strata, fraction: float) -> Split:
         for _, group in groupby(_shuffled(subjects, classes, "fraction", split.seed), classes.get):
             members = list(group)
             kept += members[: max(least_per_class, round(fraction * len(members)))]
-        return _ordered(kept)
+        return tuple(sorted(kept))
 
     return replace(split, train=part(split.train, 2), validation=part(split.validation, 1))
 
@@ -183,10 +183,6 @@ def splits_table(splits: Iterable[Split]) -> pd.DataFrame:
 
 
 NO_EARLIER_SPLITS = EarlierSplits("", {}, splits_table([]))
-
-
-def _ordered(subjects: Iterable[str]) -> Names:
-    return tuple(sorted(subjects))
 
 
 def _shuffled(names: Iterable[str], strata: Strata, *salt: object) -> list[str]:
@@ -216,7 +212,7 @@ def _split(
         validation = _share(seen - roles.keys(), strata, fraction, salt)
         validation |= {subject for subject in seen if roles.get(subject) == "stop"}
         validation = validation or set(_shuffled(seen, strata, salt)[:1])
-    return Split(seed, kind, fold, _ordered(seen - validation), _ordered(validation), _ordered(held_out))
+    return Split(seed, kind, fold, tuple(sorted(seen - validation)), tuple(sorted(validation)), tuple(sorted(held_out)))
 
 
 def _deal(

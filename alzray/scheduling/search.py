@@ -119,7 +119,8 @@ class SearchRule:
         name = f"{self.variant.name}#{len(self.candidates) + 1}"
         recipe = self.space.recipe(values)
         with naming_variant(self.plan, name):
-            fits = self.plan.fits(name, recipe, self._fingerprints(recipe, True), refit=False)
+            first = self.plan.first_fit(name, recipe, self._fingerprints(recipe, True))
+        fits = self.plan.fits_like([first], [split for split in self.plan.splits if split.kind == "cv"])
         self.variants[name] = PlannedVariant(name, "candidate", recipe, fits, wanted=False)
         candidate = Candidate(name, values, fits, METRIC_INFO[self.plan.evaluation.metric].sign)
         if any(fit.key in self._other_variants_keys or self._scores.ran_past(fit, self.rungs[0]) for fit in fits):

@@ -118,7 +118,7 @@ class Classification(Task):
 
     def record(self) -> dict[str, Any]:
         # The classes are listed too, since their order is that of the outputs.
-        return super().record() | {"classes": list(self.classes), "groups": self.groups}
+        return super().record() | {"classes": list(self.classes)}
 
     @property
     def classes(self) -> Names:

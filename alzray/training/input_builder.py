@@ -105,7 +105,7 @@ class InputBuilder:
         own = trial.assets.own
         input_code = code_digest(kind.__module__ for kind in input_kinds(recipe))
         fingerprints = trial.assets.fingerprints | {"input code": input_code}
-        borrowed = modules_borrowed_by(own.sources)
+        borrowed = modules_borrowed_by(own.source)
         if borrowed:
             fingerprints["code that yours imports"] = code_digest(borrowed)
         # scikit-learn's version is no part of a key.

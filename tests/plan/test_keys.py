@@ -59,7 +59,7 @@ def test_what_a_model_does_not_read_is_not_in_its_key():
 
 def test_weights_are_in_the_key():
     plan = plan_of()
-    assert plan.fits("model", plan.sweep.base, {"weights": "other"})[0].key not in keys()
+    assert plan.first_fit("model", plan.sweep.base, {"weights": "other"}).key not in keys()
 
 
 def test_only_documentation_is_left_out_of_the_code():
@@ -91,7 +91,7 @@ def test_the_key_covers_all_code_that_a_fit_runs(tmp_path, monkeypatch):
     recipe = plan.sweep.base
 
     def first_fit():
-        return plan.fits("model", recipe, InputBuilder(plan, RunFolder.at(tmp_path)).fingerprints(recipe))[0]
+        return plan.first_fit("model", recipe, InputBuilder(plan, RunFolder.at(tmp_path)).fingerprints(recipe))
 
     fit = first_fit()
     InputBuilder(plan, RunFolder.at(tmp_path)).build(fit)  # so that nothing is imported below

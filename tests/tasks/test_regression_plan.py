@@ -136,7 +136,7 @@ def test_a_loss_of_ones_own_gets_outputs_of_the_targets_shape():
 def test_settings_that_do_not_suit_the_task_are_refused(sections, message):
     with pytest.raises(InputError, match=message):
         plan = plan_of(**sections)
-        plan.fits("model", plan.sweep.base, {})
+        plan.first_fit("model", plan.sweep.base, {})
 
 
 def test_the_vote_finds_the_feature_that_tells_the_target():

@@ -115,9 +115,9 @@ def test_a_loss_of_ones_own_trains_and_is_in_the_key(tmp_path, own_losses, name)
 
     def key():
         plan = plan_of(training={"loss": f"losses:{name}"}, **sections)
-        return plan.fits(
+        return plan.first_fit(
             "model", plan.sweep.base, InputBuilder(plan, RunFolder.at(tmp_path)).fingerprints(plan.sweep.base)
-        )[0].key
+        ).key
 
     before = key()
     own_losses.write_text('"""A docstring."""' + LOSSES)
