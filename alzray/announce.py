@@ -1,17 +1,16 @@
 """What a sweep says before it trains."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from rich.console import Console
 from rich.table import Table
 
 from alzray.config.sweep import MOST_SEEDS
 from alzray.machine import usable_cpus, usable_gpus
-from alzray.plan.fits import Plan
 from alzray.report.prose import count
-from alzray.runs.folder import RunFolder
-from alzray.runs.neighbours import neighbour_with, neighbours_of
-from alzray.runs.records import Manifest
+from alzray.runs.neighbours import neighbour_with
+from alzray.runs.out_folder import why_retrained
+from alzray.scheduling.recorder import Recorder
 from alzray.scheduling.scheduler import Scheduler
 from alzray.scheduling.time_left import HOUR, rough_duration
 from alzray.training.input_builder import InputBuilder
@@ -20,7 +19,9 @@ CORE_FLOPS = 7e10  # what one core sustains on these networks, within a factor o
 STEP_TO_FORWARD = 3
 
 
-def announce(plan: Plan, manifest: Manifest, reasons: Iterable[str], console: Console, *, in_full: bool) -> None:
+def announce(recorder: Recorder, console: Console, *, in_full: bool) -> None:
+    plan = recorder.scheduler.plan
+    manifest = recorder.manifest
     task = manifest.task
     evaluation = manifest.evaluation
     title = f"{manifest.sweep} on {manifest.cohort.name}"
@@ -43,8 +44,12 @@ def announce(plan: Plan, manifest: Manifest, reasons: Iterable[str], console: Co
         console.print(f"The baseline clinical_only is given: {', '.join(clinical.features)}.")
     if task.small:
         console.print(f"Macro scores leave out {', '.join(task.small)}, with fewer than five subjects.")
-    for note in (*manifest.cohort.notes, *manifest.notes, *reasons):
+    for note in (*manifest.cohort.notes, *manifest.notes):
         console.print(note)
+    for problem in recorder.damaged.values():
+        console.print(f"{problem}. Its fit moves to damaged/, to be trained again.")
+    for reason in why_retrained(recorder.earlier, manifest, recorder.scheduler.done):
+        console.print(reason)
     for finding in manifest.audit:
         if finding.notable or in_full:
             console.print(f"Audit: {finding.text}", style="yellow" if finding.notable else None)
@@ -52,7 +57,8 @@ def announce(plan: Plan, manifest: Manifest, reasons: Iterable[str], console: Co
         console.print(f"Record of who is in the test set: {manifest.sides_record}", soft_wrap=True)
 
 
-def show_plan(scheduler: Scheduler, run: RunFolder, console: Console) -> None:
+def show_plan(recorder: Recorder, console: Console) -> None:
+    scheduler = recorder.scheduler
     table = Table("Variant", "Fits", "Done", "Clinical inputs", "Note", box=None)
     for name, variant in scheduler.variants().items():
         if variant.wanted:
@@ -69,13 +75,12 @@ def show_plan(scheduler: Scheduler, run: RunFolder, console: Console) -> None:
             f"The {search.settings.method} search tries {search.space.size} candidates, compared after {rungs} epochs."
         )
     lacking = scheduler.fits_left()
-    neighbours = neighbours_of(run)
-    elsewhere = sum(1 for fit in lacking if neighbour_with(fit, neighbours))
+    elsewhere = sum(1 for fit in lacking if neighbour_with(fit, recorder.neighbours))
     if elsewhere:
         console.print(f"{elsewhere} finished fits will be taken from the run folders beside this one.")
     if scheduler.seeds and scheduler.seeds.state == "undecided":
         console.print(f"These are the fits of {scheduler.seeds.count} seeds. Their results may call for more.")
-    console.print(f"{len(lacking) - elsewhere} fits to train{beside}, in {run}. Nothing was changed.")
+    console.print(f"{len(lacking) - elsewhere} fits to train{beside}, in {recorder.run}. Nothing was changed.")
 
 
 def warn_if_slow(scheduler: Scheduler, builder: InputBuilder, console: Console) -> None:

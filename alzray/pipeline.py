@@ -22,7 +22,6 @@ from alzray.runs.folder import RunFolder
 from alzray.runs.lock import locked
 from alzray.runs.manifest import make_manifest
 from alzray.runs.winners import with_earlier_searches
-from alzray.scheduling.earlier_run import EarlierRun
 from alzray.scheduling.progress import ProgressDisplay
 from alzray.scheduling.recorder import Recorder
 from alzray.scheduling.scheduler import Scheduler
@@ -91,18 +90,17 @@ def run_pipeline(request: "Request", sweep: Sweep, engine: Engine, console: Cons
         manifest.external = external.record
     manifest.notes = (*sides.notes, *sweep.notes, *notes, *plan.task.notes)
 
-    earlier = EarlierRun(run, manifest, scheduler)
-    announce(plan, earlier.resumed, earlier.why_retrained(), console, in_full=request.dry_run)
+    recorder = Recorder(run, manifest, scheduler)
+    announce(recorder, console, in_full=request.dry_run)
     if not engine.address:
         warn_if_slow(scheduler, builder, console)
     if request.dry_run:
-        show_plan(scheduler, run, console)
+        show_plan(recorder, console)
         return SweepResult(run, {})
 
     with locked(run):
         sides.save(plan)
-        earlier.set_aside_damaged()
-        recorder = Recorder(plan, earlier)
+        recorder.start()
         progress = ProgressDisplay(scheduler, run, console)
         with progress.kept_fresh():
             driver = Driver(builder, recorder, progress)

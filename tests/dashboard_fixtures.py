@@ -13,7 +13,7 @@ def keys(run, variant):
 
 
 def say(run, age=0, **fields):
-    run.write_status(Status(updated=time.time() - age, **fields))
+    run.status_file.write(Status(updated=time.time() - age, **fields).model_dump_json())
 
 
 def write_epochs(run, key, train, validation):
@@ -48,7 +48,7 @@ def simulate_search(folder):
     )
     manifest = run.manifest()
     manifest.variants["full"] = manifest.variants["full"].model_copy(update={"fits": ()})  # until it has a winner
-    run.write_manifest(manifest)
+    run.manifest_file.write(manifest.model_dump_json())
     for key in keys(run, "full#2") + keys(run, "full#4"):
         run.fit(key).checkpoint.write(b"")
     running = keys(run, "full#4")[0]

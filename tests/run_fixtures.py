@@ -96,8 +96,9 @@ def simulate_run(
         tables={name: TableSettings(**table) for name, table in tables.items()},
     )
     run = RunFolder.at(path)
-    run.write_manifest(manifest)
-    run.write_splits(splits, subjects)
+    run.manifest_file.write(manifest.model_dump_json())
+    run.splits_file.write_table(splits)
+    run.subject_table.write_table(subjects)
     scored = splits[splits.role == "score"].merge(subjects).groupby(["seed", "split", "fold"])
     for name, variant in variants.items():
         for index, fit in enumerate(manifest.variants[name].fits):

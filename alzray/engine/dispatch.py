@@ -1,12 +1,16 @@
-"""Between the driver and Tune: sends each job, passes its events on, and keeps bad GPUs out of use."""
+"""Between the driver and Tune: sends each job, passes its events on, and judges whose fault a crash is."""
 
+from collections import Counter
 from typing import Any
 
 from alzray.engine.capacity import Capacity
 from alzray.engine.driver import Driver
-from alzray.engine.health import SET_ASIDE_SECONDS, GpuFault, Health, MemoryUse, WorkerExit
+from alzray.engine.health import SET_ASIDE_SECONDS, GpuFault, MemoryUse, WorkerExit
 from alzray.engine.job_store import Sender
-from alzray.scheduling.events import Crash, Job
+from alzray.errors import InputError
+from alzray.scheduling.scheduler import RETRIES, Crash, Job
+
+MOST_BLAMELESS = 20  # GPU faults that cost one fit nothing, so that no fit goes round for ever
 
 
 class Dispatch:
@@ -14,30 +18,38 @@ class Dispatch:
         self.driver = driver
         self.capacity = capacity
         self.sender = sender
-        self.health = Health(capacity.slots)
-        self.under_way: dict[int, Job] = {}
+        self.under_way: dict[int, Job] = {}  # by the job's number, like the next four
+        self.memory: dict[int, MemoryUse] = {}
+        self.exits: dict[int, WorkerExit] = {}
+        self.set_aside: dict[int, GpuFault] = {}
         self.trainer_crashes: dict[int, Crash] = {}  # known before the trainer has ended
         self.gpus_to_find: list[GpuFault] = []
+        self.first_struck_on: dict[str, str] = {}  # the GPU, by fit
+        self.gpu_faults = Counter[str]()  # by fit
         self.warned_of: set[str] = set()
         self.finished = False
         self.sent = 0
 
+    @property
+    def usable_slots(self) -> int:
+        return self.capacity.slots - len(self.set_aside)
+
     def next_config(self) -> dict[str, Any] | None:
         """Gives a trial's config, which holds no patient data. None while there is nothing to start."""
         # One more than can run is prepared, so that a worker never waits for the driver.
-        if sum(job.workers for job in self.under_way.values()) > self.health.usable_slots:
+        if sum(job.workers for job in self.under_way.values()) > self.usable_slots:
             return None
         if self.gpus_to_find:
             fault = self.gpus_to_find.pop(0)
             return self._send(Job(f"Look for {fault.gpu}", ()), []) | {"bad_gpu": fault.gpu, "bad_because": fault.cause}
         for job, inputs in iter(self.driver.next_job, None):
-            crash = self.health.judge_width(job)
-            if not crash:
+            if not self.set_aside or job.workers <= self.usable_slots:
                 return self._send(job, inputs)
-            self.driver.on_job_end(job, crash)
+            cause = f"it needs {job.workers} GPUs, and only {self.usable_slots} can be used. {self._faults()}"
+            self.driver.on_job_end(job, Crash(cause))
         if not self.under_way:
             self.finished = True
-            for number in self.health.set_aside:
+            for number in self.set_aside:
                 self.sender.drop(number)
         return None
 
@@ -49,9 +61,9 @@ class Dispatch:
             match message:
                 case MemoryUse():
                     if message.job in self.under_way:
-                        self.health.memory[message.job] = message
+                        self.memory[message.job] = message
                 case WorkerExit():
-                    self.health.exits[message.job] = message
+                    self.exits[message.job] = message
                 case GpuFault():
                     faults.append(message)
                 case _:
@@ -64,8 +76,8 @@ class Dispatch:
         """Takes note that a trial has ended, with Tune's `error` or without one."""
         self.poll()
         self.sender.drop(number)
-        self.health.set_aside.pop(number, None)
-        crash = self.health.judge_death(number, error)
+        self.set_aside.pop(number, None)
+        crash = self._judge_death(number, error)
         if number in self.under_way:
             self.driver.on_job_end(self.under_way.pop(number), self.trainer_crashes.pop(number, crash))
 
@@ -86,7 +98,7 @@ class Dispatch:
         job = self.under_way.get(fault.job)
         if job is None or fault.job in self.trainer_crashes:
             return
-        crash = self.health.judge_gpu_fault(fault, job)
+        crash = self._judge_gpu_fault(fault, job)
         if not crash.counts and fault.gpu not in self.warned_of:
             self.warned_of.add(fault.gpu)
             self.driver.console.print(
@@ -102,6 +114,39 @@ class Dispatch:
         if crash.counts:
             self.sender.drop(fault.job)
         else:
-            self.health.memory.pop(fault.job, None)
-            self.health.set_aside[fault.job] = fault
+            self.memory.pop(fault.job, None)
+            self.set_aside[fault.job] = fault
         self.driver.on_job_end(self.under_way.pop(fault.job), crash)
+
+    def _judge_gpu_fault(self, fault: GpuFault, job: Job) -> Crash:
+        """Blames the fits or the GPU. Where the crash does not count against the fits, the GPU is to be set aside."""
+        if self.usable_slots <= 1 and fault.key is None:
+            raise InputError(f"{self._faults(fault)}. No other GPU is left. Free one, and run the same command again.")
+        self.gpu_faults.update(fit.key for fit in job.fits)
+        follows_the_fit = False
+        if fault.key and not fault.certain:
+            follows_the_fit = self.first_struck_on.setdefault(fault.key, fault.gpu) != fault.gpu
+        too_often = any(self.gpu_faults[fit.key] > MOST_BLAMELESS for fit in job.fits)
+        counts = self.usable_slots <= 1 or follows_the_fit or too_often
+        return Crash(f"on {fault.gpu}: {fault.cause}", fault.details, counts=counts)
+
+    def _judge_death(self, number: int, error: str | None) -> Crash | None:
+        """Says why a trial ended, if it crashed. `error` is Tune's, and None where the trial returned."""
+        own = self.memory.pop(number, None)
+        ending = self.exits.pop(number, None)
+        if ending and ending.cause:
+            return Crash(ending.cause, ending.details, counts=False, isolate=True)
+        if ending or error is None:
+            return None
+        died = f"its worker died {RETRIES + 1} times."
+        if "OutOfMemory" in error or "low on memory" in error:
+            # Ray kills the newest worker of a node that is short of memory, and not the one that took it.
+            others = self.memory.values()
+            innocent = any(not own or (other.node == own.node and other.bytes > own.bytes) for other in others)
+            advice = "The node ran out of memory: lower training.batch_size, use smaller images, or look for a leak."
+            return Crash(f"{died} {advice}", error, counts=not innocent, isolate=not innocent)
+        cuda_errors = (line.strip() for line in error.splitlines() if "CUDA error" in line)
+        return Crash(f"{died} {next(cuda_errors, 'See ray.log in the run folder.')}", error)
+
+    def _faults(self, *more: GpuFault) -> str:
+        return ". ".join(map(str, [*self.set_aside.values(), *more]))

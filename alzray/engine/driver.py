@@ -14,10 +14,10 @@ from alzray.digest import digest
 from alzray.plan.fits import Fit
 from alzray.runs.manifest import installed_versions
 from alzray.runs.records import Failure
-from alzray.scheduling.events import Crash, Ended, Ending, Job
 from alzray.scheduling.interrupts import Interrupts
 from alzray.scheduling.progress import ProgressDisplay
 from alzray.scheduling.recorder import Recorder
+from alzray.scheduling.scheduler import Crash, Ended, Ending, Job
 from alzray.training.baselines import fit_baseline
 from alzray.training.events import FitEvent
 from alzray.training.faults import failure_of

@@ -1,7 +1,9 @@
 """The run folder: its files, and the views of them that reports are made from."""
 
 import json
-from collections.abc import Callable, Iterable
+import time
+from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal
 
@@ -26,11 +28,14 @@ class RunFolder:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.manifest_file = store / "run.json"
+        self.status_file = store / "status.json"
+        self.splits_file = store / "splits.parquet"
         self.predictions_file = store / "predictions.parquet"
         self.tables = store / "tables"
         self.figures = store / "figures"
         self.report = store / "report.html"
         self.subject_files = store / "people"  # for what shows single subjects, and must not be passed around
+        self.subject_table = self.subject_files / "people.parquet"
         self.winner = store / "winner.yaml"
         self.tune_storage = store / "tune"
         self.tensorboard = store / "tensorboard"
@@ -92,11 +97,11 @@ class RunFolder:
 
     def splits(self) -> pd.DataFrame:
         """Reads `seed`, `split`, `fold`, `subject` and `role`."""
-        return read_parquet(self.store / "splits.parquet")
+        return read_parquet(self.splits_file)
 
     def subjects(self) -> pd.DataFrame:
         """Reads a row per subject: `subject`, `label` (missing outside the task), `test`, `age`, `sex`, `site`."""
-        return read_parquet(self.subject_files / "people.parquet")
+        return read_parquet(self.subject_table)
 
     def predictions(self) -> pd.DataFrame:
         """Reads those of every complete variant, without controls and a search's candidates."""
@@ -104,7 +109,7 @@ class RunFolder:
 
     def status(self) -> Status | None:
         try:
-            return Status.model_validate(upgrade_status(json.loads((self.store / "status.json").read())))
+            return Status.model_validate(upgrade_status(json.loads(self.status_file.read())))
         except (FileNotFoundError, ValueError):
             return None
 
@@ -123,6 +128,37 @@ class RunFolder:
             key, _, name = path.partition("/")
             files.setdefault(key, set()).add(name)
         return files
+
+    def damaged_fits(self, wanted: Collection[str]) -> dict[str, str]:
+        """Says what is wrong with each fit that cannot be read, by key.
+
+        Only the `wanted` fits need their saved model: older ones may do without.
+        """
+        files = self.files_by_fit()
+
+        def problem(key: str) -> str | None:
+            try:
+                self.fit(key).check(files[key], needs_model=key in wanted)
+            except DamagedFileError as error:
+                return error.problem.removeprefix(f"{self}/")
+            return None
+
+        with ThreadPoolExecutor() as threads:  # a bucket is slow to answer each request
+            return {key: found for key, found in zip(files, threads.map(problem, files), strict=True) if found}
+
+    def set_aside(self, damaged: Iterable[str], manifest: Manifest) -> None:
+        """Moves fits to `damaged/`, and keeps the manifest's results whose fits are lost."""
+        for key in damaged:
+            source = self.fit(key).store
+            target = self.store / "damaged" / f"{key}-{time.strftime('%Y%m%d-%H%M%S')}"
+            for name in sorted(source.files(), key=lambda name: name == DONE):  # so a move that breaks off is noticed
+                (target / name).write((source / name).read())
+                (source / name).remove()
+        if self.has_lost_fits(manifest):
+            for file in (self.predictions_file, self.report):  # the page holds every table and figure
+                if file.exists():
+                    file.keep_outdated()
+            self.predictions_file.remove()
 
     def has_lost_fits(self, manifest: Manifest) -> bool:
         """Tells whether the last report or `predictions.parquet` holds results that no fit can give again."""
@@ -181,16 +217,6 @@ class RunFolder:
         """Counts the networks ever scored on this folder's test subjects, by this sweep or an earlier one."""
         finished = (self.fit(key).done() for key in self.done_keys())
         return len({done.configuration for done in finished if done and done.split == "test" and done.epochs})
-
-    def write_manifest(self, manifest: Manifest) -> None:
-        self.manifest_file.write(manifest.model_dump_json(indent=1))
-
-    def write_status(self, status: Status) -> None:
-        (self.store / "status.json").write(status.model_dump_json())
-
-    def write_splits(self, splits: pd.DataFrame, subjects: pd.DataFrame) -> None:
-        (self.store / "splits.parquet").write_table(splits)
-        (self.subject_files / "people.parquet").write_table(subjects)
 
     def write_predictions(self, manifest: Manifest) -> None:
         self.refuse_lost_fits(manifest)

@@ -1,4 +1,4 @@
-"""Whether a sweep may write into the folder that --out names."""
+"""Compares a sweep with the one in its --out folder: whether it may write there, and what it trains again."""
 
 from collections.abc import Iterator
 
@@ -37,6 +37,18 @@ def earlier_manifest(run: RunFolder, new: Manifest) -> Manifest | None:
             f"`extends: {old.sweep}.yaml` and leave those as they are."
         )
     return old
+
+
+def why_retrained(old: Manifest, new: Manifest, done: set[str]) -> Iterator[str]:
+    """Says what has changed in the variants whose finished fits are replaced."""
+    names_by_reason: dict[str, list[str]] = {}
+    for name, variant in new.variants.items():
+        before = old.variants.get(name)
+        if before and _replaces_finished_fits(variant, before, done):
+            reason = ", ".join(_changes(variant, before)) or "the folds"
+            names_by_reason.setdefault(reason, []).append(name)
+    for reason, names in names_by_reason.items():
+        yield f"Training again, because {reason} changed: {', '.join(names)}."
 
 
 def _refuse_other_data(run: RunFolder, old: Manifest, new: Manifest) -> None:
@@ -101,3 +113,23 @@ def _includes(new: VariantRecord, old: VariantRecord) -> bool:
         and all(new.key_parts.get(part) == old.key_parts.get(part) for part in ("features", "protocol"))
         and new.places >= old.places
     )
+
+
+def _replaces_finished_fits(variant: VariantRecord, before: VariantRecord, done: set[str]) -> bool:
+    keys = {fit.key for fit in variant.fits}
+    if not variant.recipe or keys <= done:
+        return False
+    replaced = [fit for fit in before.fits if fit.key in done and fit.key not in keys]
+    return not variant.places.isdisjoint(fit.place for fit in replaced)
+
+
+def _changes(variant: VariantRecord, before: VariantRecord) -> list[str]:
+    """Names the parts of the key that differ, and the settings."""
+    parts = [part for part, value in variant.key_parts.items() if before.key_parts.get(part) != value]
+    settings = []
+    if variant.candidates != before.candidates:
+        settings = ["tune"]
+    elif "settings" in parts and variant.recipe and before.recipe:
+        earlier = before.recipe.effective()
+        settings = [name for name, value in variant.recipe.effective().items() if earlier.get(name) != value]
+    return [part for part in parts if part != "settings" or not settings] + settings

@@ -1,4 +1,4 @@
-"""A search's candidates, and which of them go on: grid, random or Optuna proposals, and ASHA's promotions."""
+"""A search's candidates: grid, random or Optuna proposals, and their ranking."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -137,19 +137,6 @@ class Space:
             drawn = study.ask(distributions).params
             yield {key: _value(drawn[key], allowed) for key, allowed in space.items()}
             study.sampler = RandomSampler((seed + repeat) % 2**32)
-
-
-def promotable(candidates: Sequence[Candidate], rungs: int, reduction: int, last_call: bool) -> Candidate | None:
-    """Finds one that waits at a rung, in the best 1/reduction of those that reached it (ASHA; Li and others, 2020).
-
-    On the last call, when nothing else will arrive, the best goes on even from a rung that few have reached.
-    """
-    for rung in reversed(range(rungs - 1)):
-        ranked = ranking([candidate for candidate in candidates if not candidate.ahead], rung)
-        for candidate in ranked[: max(len(ranked) // reduction, last_call)]:
-            if candidate.rung == rung:
-                return candidate
-    return None
 
 
 def ranking(candidates: Sequence[Candidate], rung: int) -> list[Candidate]:

@@ -15,8 +15,7 @@ from alzray.plan.fits import Fit
 from alzray.plan.variants import UNTRAINABLE
 from alzray.runs.folder import RunFolder
 from alzray.runs.records import Epoch, Status
-from alzray.scheduling.events import Ended, Ending
-from alzray.scheduling.scheduler import Scheduler
+from alzray.scheduling.scheduler import Ended, Ending, Scheduler
 from alzray.scheduling.time_left import clock_time, rough_duration, seconds_left
 from alzray.training.events import FitEvent
 
@@ -91,7 +90,7 @@ class ProgressDisplay:
     def write_status(self, **changes: Any) -> None:
         with self.writing, suppress(OSError):  # a full disk is for the fits to report
             self.status = self.status.model_copy(update=changes | {"updated": time.time()})
-            self.run.write_status(self.status)
+            self.run.status_file.write(self.status.model_dump_json())
 
     def on_fit_events(self, events: Sequence[FitEvent]) -> None:
         for event in events:

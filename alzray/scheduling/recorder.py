@@ -1,28 +1,55 @@
-"""Keeps `run.json`, `splits.parquet` and `winner.yaml` true to the scheduler, which it only observes."""
+"""Takes up what an earlier command recorded, and keeps `run.json`, `splits.parquet` and `winner.yaml` up to date."""
 
 import yaml
 
-from alzray.plan.fits import Fit, Plan
+from alzray.plan.fits import Fit
 from alzray.plan.splits import splits_table
+from alzray.plan.variants import wanted_fits
+from alzray.report.written_files import WrittenFiles, table_files
+from alzray.runs.folder import RunFolder
 from alzray.runs.manifest import subjects_table
 from alzray.runs.neighbours import neighbour_with, neighbours_of
+from alzray.runs.out_folder import earlier_manifest
+from alzray.runs.records import CohortRecord, Manifest
 from alzray.runs.winners import winners_nearby, winners_of, with_winners
-from alzray.scheduling.earlier_run import EarlierRun
+from alzray.scheduling.scheduler import Scheduler
 from alzray.scheduling.search import SearchRule
 
 
 class Recorder:
-    """Writes the manifest and the splits as it is made, so make it with the run folder locked."""
+    """Resumes a scheduler from its run folder, or refuses a folder that the planned sweep may not write into.
 
-    def __init__(self, plan: Plan, earlier: EarlierRun) -> None:
-        self.plan = plan
-        self.run = earlier.run
-        self.scheduler = earlier.scheduler
-        self.manifest = earlier.resumed
-        self.neighbours = neighbours_of(self.run)
-        self.winners = [*winners_nearby(self.manifest, self.neighbours.values()), *winners_of(earlier.manifest)]
+    It changes no file before `start`, and from then on only observes the scheduler.
+
+    Attributes:
+        earlier: The earlier command's manifest. In a new folder it is the planned one, which has no variants.
+        manifest: This command's, with the hardware, versions and external cohort that still hold.
+    """
+
+    def __init__(self, run: RunFolder, planned: Manifest, scheduler: Scheduler) -> None:
+        self.run = run
+        self.scheduler = scheduler
+        earlier = earlier_manifest(run, scheduler.recorded_in(planned))
+        if earlier:
+            WrittenFiles(run).refuse_users_files(table_files(planned.tables))
+        self.earlier = earlier = earlier or planned
+        self.damaged = run.damaged_fits(self._wanted_keys())  # what is wrong, by key
+        scheduler.resume(earlier, self.damaged)
+        self.manifest = scheduler.recorded_in(planned)
+        # Until this command trains something itself, the hardware and the versions remain those that made the fits.
+        self.manifest.hardware = earlier.hardware
+        if any(fit.key in scheduler.done for variant in self.manifest.variants.values() for fit in variant.fits):
+            self.manifest.packages = earlier.packages
+        if earlier.external and not planned.external:
+            self._keep_external(earlier.external)
+        self.neighbours = neighbours_of(run)
+        self.winners = [*winners_nearby(planned, self.neighbours.values()), *winners_of(earlier)]
         self._abandoned: set[tuple[str, int]] = set()
         self._decisions: object = None
+
+    def start(self) -> None:
+        """Sets the damaged fits aside, and writes the manifest and the splits. Call it with the folder locked."""
+        self.run.set_aside(self.damaged, self.earlier)
         self._write_splits()
         self.update()
 
@@ -41,7 +68,7 @@ class Recorder:
         self.manifest = with_winners(self.scheduler.recorded_in(before), self.winners)
         if self.manifest.evaluation != before.evaluation:  # a seed was added
             self._write_splits()
-        self.run.write_manifest(self.manifest)
+        self.run.manifest_file.write(self.manifest.model_dump_json(indent=1))
         search = self.scheduler.search
         if search and self.manifest.search != before.search:
             for key, rung in set(search.abandoned_fits()) - self._abandoned:
@@ -71,10 +98,40 @@ class Recorder:
         self.add_versions(self.neighbours[other].packages)
         return True
 
+    def _wanted_keys(self) -> set[str]:
+        """Lists the fits that this command answers for.
+
+        A search's winner, added seeds and chosen folds are known from the last command alone.
+        """
+        keys = {fit.key for fit in wanted_fits(self.scheduler.variants())}
+        search = self.scheduler.search
+        for name, variant in self.earlier.variants.items():
+            own = [fit.key for fit in variant.fits]
+            grows = self.scheduler.seeds or variant.candidates
+            if (grows and keys.intersection(own[:1])) or (search and search.variant.name == name):
+                keys.update(own)
+        return keys
+
+    def _keep_external(self, external: CohortRecord) -> None:
+        """Keeps an earlier command's --external in the results while some present network was scored on it."""
+        lacking = []
+        for name, variant in self.scheduler.variants().items():
+            refits = [self.run.fit(fit.key) for fit in variant.fits if fit.recipe and fit.split.kind == "test"]
+            is_scored = all(one.external_slice_predictions(external.fingerprint) is not None for one in refits)
+            if refits and is_scored:
+                self.manifest.external = external
+            elif refits and variant.wanted:
+                lacking.append(name)
+        if lacking:
+            note = f"Not scored on {external.name}: {', '.join(lacking)}. Give --external again for that."
+            self.manifest.notes += (note,)
+
     def _write_splits(self) -> None:
-        splits = self.plan.splits + self.plan.further_splits
+        plan = self.scheduler.plan
+        splits = plan.splits + plan.further_splits
         so_far = [split for split in splits if split.seed in self.manifest.evaluation.seeds]
-        self.run.write_splits(splits_table(so_far), subjects_table(self.plan))
+        self.run.splits_file.write_table(splits_table(so_far))
+        self.run.subject_table.write_table(subjects_table(plan))
 
     def _write_winner(self, winner: str) -> None:
         file = self.run.winner

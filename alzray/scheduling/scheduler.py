@@ -3,7 +3,8 @@
 import math
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from enum import Enum
 from typing import TYPE_CHECKING
 
 from alzray.config.sweep import FIRST_SEEDS
@@ -11,7 +12,6 @@ from alzray.plan.fits import Fit, Plan
 from alzray.plan.variants import Fingerprints, Variants, wanted_fits
 from alzray.runs.manifest import with_variants
 from alzray.runs.records import Failure, Manifest
-from alzray.scheduling.events import RETRIES, Crash, Ended, Ending, Job
 from alzray.scheduling.search import SearchRule
 from alzray.scheduling.seeds import SeedRule
 from alzray.training.refit import refit_epochs
@@ -19,7 +19,43 @@ from alzray.training.refit import refit_epochs
 if TYPE_CHECKING:
     from alzray.scheduling.stored_scores import StoredScores
 
+RETRIES = 3
 MOST_ON_A_GPU = 6  # more streams than this add nothing
+
+
+@dataclass(frozen=True)
+class Job:
+    """Fits that one worker trains, or one fit for several workers."""
+
+    name: str
+    fits: tuple[Fit, ...]
+    # Epochs, by the key of a fit that is to stop at a rung.
+    pause_after: dict[str, int] = field(default_factory=dict)
+    new_process: bool = False  # so that nothing which an earlier fit left behind can be the cause of a crash
+
+    @property
+    def workers(self) -> int:
+        return max((fit.workers for fit in self.fits), default=1)
+
+
+@dataclass(frozen=True)
+class Crash:
+    """Why a job ended before its fits had."""
+
+    cause: str  # for the user, should a fit fail by it
+    details: str = ""
+    counts: bool = True  # against the fits' retries; not where the cause is known to lie elsewhere
+    isolate: bool = False  # each fit is to go on alone, in a new process
+
+
+class Ended(Enum):
+    FINISHED = "its result is in the run folder"
+    PAUSED = "it has reached a search's rung"
+    INTERRUPTED = "it was asked to stop, because the sweep is ending or a refit's head start is over"
+
+
+# How a fit has left its worker. A failure is its own fault, so unlike after a crash, it is not tried again.
+Ending = Ended | Failure | Crash
 
 
 @dataclass
@@ -57,6 +93,10 @@ class Scheduler:
     def __init__(
         self, plan: Plan, planned: Variants, fingerprints: Fingerprints, scores: "StoredScores", done: Iterable[str]
     ) -> None:
+        self.plan = plan
+        self.planned = planned
+        self.fingerprints = fingerprints
+        self.scores = scores
         self.done = set(done)  # keys, of earlier commands' fits too
         self.fits: dict[str, Fit] = {}  # all that this command has asked for, but the baselines
         self.open: dict[str, OpenFit] = {}
@@ -64,11 +104,9 @@ class Scheduler:
         self.running: set[str] = set()
         self.failures: dict[str, Failure] = {}
         search = plan.sweep.settings.search
-        self.search = SearchRule(search, plan, planned, fingerprints, scores) if search else None
-        self.seeds = SeedRule(plan, planned, scores) if plan.sweep.auto_seeds else None
+        self.search = SearchRule(search, self) if search else None
+        self.seeds = SeedRule(self) if plan.sweep.auto_seeds else None
         self.choices: dict[str, int | None] = {}  # tuning's: the chosen option's place, by the undecided fit's key
-        self._scores = scores
-        self.planned = planned
         self._queued: Variants = {}  # as they were when their fits were last added
         self._diverged: dict[str, Failure] = {}
         self._waiting: list[OpenFit] = []  # refits, for their folds
@@ -118,7 +156,7 @@ class Scheduler:
         if self.search:
             self.search.replay(earlier, damaged)
         if self.seeds:
-            self.seeds.advance(self.variants, self.done)
+            self.seeds.advance()
 
     def count_as_done(self, keys: Iterable[str]) -> None:
         """Takes note of fits that no job has trained: baselines, and those from other run folders."""
@@ -155,7 +193,7 @@ class Scheduler:
         """Starts a refit early, for when no job is ready."""
         for refit in self._waiting:
             folds = refit.fit.after
-            known = [self._scores.best_epoch(key) for key in folds if key in self.done]
+            known = [self.scores.best_epoch(key) for key in folds if key in self.done]
             if not refit.can_share or 2 * len(known) <= len(folds):
                 continue
             assert refit.fit.recipe
@@ -198,7 +236,7 @@ class Scheduler:
         """Gives the option that did best in an undecided fit's inner fits, or until those are done, the fit itself."""
         inner_keys = (inner.key for option in fit.options for inner in option.judged_by)
         if fit.options and fit.key not in self.choices and self.done.issuperset(inner_keys):
-            self.choices[fit.key] = self._scores.best_option(fit.options)
+            self.choices[fit.key] = self.scores.best_option(fit.options)
         place = self.choices.get(fit.key)
         return fit if place is None else fit.options[place]
 
@@ -236,9 +274,9 @@ class Scheduler:
 
     def _follow_rules(self) -> None:
         if self.search:
-            self.search.advance(self)
+            self.search.advance()
         if self.seeds:
-            self.seeds.advance(self.variants, self.done)
+            self.seeds.advance()
         self._queue_wanted()
 
     def _queue_wanted(self) -> None:

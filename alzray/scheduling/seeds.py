@@ -5,31 +5,31 @@ while other variants still train, and yet neither the order of the fits nor an i
 at the first number of seeds with which no comparison needs more.
 """
 
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from alzray.config.sweep import FIRST_SEEDS, MOST_SEEDS
 from alzray.evaluation.design import Arm, Design
 from alzray.evaluation.seeds import needs_more_seeds
-from alzray.plan.fits import Fit, Plan, in_order
+from alzray.plan.fits import Fit, in_order
 from alzray.plan.variants import UNTRAINABLE, Variants
 from alzray.runs.records import AutoSeeds
 
 if TYPE_CHECKING:
-    from alzray.scheduling.stored_scores import StoredScores
+    from alzray.scheduling.scheduler import Scheduler
 
 
 class SeedRule:
     """Adds a seed to every variant while the luck of training widens the interval of some comparison."""
 
-    def __init__(self, plan: Plan, planned: Variants, scores: "StoredScores") -> None:
-        self.plan = plan
+    def __init__(self, scheduler: "Scheduler") -> None:
+        self.scheduler = scheduler
+        self.plan = scheduler.plan
         self.count = FIRST_SEEDS
-        self._scores = scores
-        self._split = "cv" if plan.evaluation.folds > 1 else "test"
-        sweep = plan.sweep
-        arms = {name: Arm(variant.kind) for name, variant in planned.items() if variant.note != UNTRAINABLE}
+        self._split = "cv" if self.plan.evaluation.folds > 1 else "test"
+        sweep = self.plan.sweep
+        arms = {name: Arm(variant.kind) for name, variant in scheduler.planned.items() if variant.note != UNTRAINABLE}
         design = Design(arms, {"cv": sweep.settings.tables.values()}, (), sweep.leading_fused_model, sweep.factorial)
         # The variants' weights in each table's differences, in what the MRI adds, and in a factorial's effects.
         self._comparisons = [one.weights for one in design.contrasts("cv", ()) if one.weights.keys() <= arms.keys()]
@@ -55,27 +55,27 @@ class SeedRule:
                 extended[name] = replace(variant, fits=in_order(fits))  # as a list of seeds would give them
         return extended
 
-    def advance(self, variants_now: Callable[[], Variants], done: Set[str]) -> None:
+    def advance(self) -> None:
         """Adds the seeds that the finished fits call for."""
         while self.count < MOST_SEEDS:
-            variants = variants_now()
-            finished = self._finished(variants, done)
+            finished = self._finished()
             if not self._needs_more(finished):
                 return
             # A variant that --only leaves out could not follow, and would lose its score.
+            variants = self.scheduler.variants()
             left_out = {name for name in finished if not variants[name].wanted}
             self.count += 1
-            if left_out - self._finished(variants_now(), done).keys():
+            if left_out - self._finished().keys():
                 self.count -= 1
                 return
             self._unsettled = self._comparisons.copy()
 
-    def _finished(self, variants: Variants, done: Set[str]) -> dict[str, list[Fit]]:
+    def _finished(self) -> dict[str, list[Fit]]:
         """Lists the fits that give the verdict, by variant that has them all. Refits need not be waited for."""
         finished = {}
-        for name, variant in variants.items():
+        for name, variant in self.scheduler.variants().items():
             fits = [fit for fit in variant.fits if fit.split.kind == self._split]
-            if fits and all(fit.key in done for fit in fits):
+            if fits and all(fit.key in self.scheduler.done for fit in fits):
                 finished[name] = fits
         return finished
 
@@ -84,7 +84,7 @@ class SeedRule:
         for weights in self._unsettled.copy():
             if weights.keys() <= finished.keys():
                 terms = [(weight, finished[name]) for name, weight in weights.items()]
-                if needs_more_seeds(self._scores.difference(terms)):
+                if needs_more_seeds(self.scheduler.scores.difference(terms)):
                     return True
                 self._unsettled.remove(weights)
         return False

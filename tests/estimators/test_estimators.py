@@ -38,7 +38,6 @@ from alzray.models.own import NO_CODE
 from alzray.plan import code
 from alzray.plan.code import code_digest, modules_of
 from alzray.runs.folder import RunFolder
-from alzray.scheduling.earlier_run import damaged_fits
 from alzray.tasks.classification import Classification
 from alzray.training.input_builder import InputBuilder
 from alzray.training.shared_device import train_fits
@@ -135,9 +134,9 @@ def test_shap_values_add_up_to_the_prediction(run, read, variant):
 def test_a_truncated_estimator_counts_as_damage(run, tmp_path):
     key = next(fit.key for fit in run.manifest().variants["svm"].fits if fit.split == "test")
     file = shutil.copytree(run.fit(key).store.root, tmp_path / "fits" / key) / "estimator.skops"
-    assert not damaged_fits(RunFolder.at(tmp_path), {key})
+    assert not RunFolder.at(tmp_path).damaged_fits({key})
     file.write_bytes(file.read_bytes()[:-40])
-    assert "estimator.skops is damaged" in damaged_fits(RunFolder.at(tmp_path), {key})[key]
+    assert "estimator.skops is damaged" in RunFolder.at(tmp_path).damaged_fits({key})[key]
 
 
 def test_a_search_runs_without_ray_and_resumes(cohort, tmp_path):

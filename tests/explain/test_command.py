@@ -120,6 +120,6 @@ def test_a_cohort_that_has_moved_is_asked_for_and_accepted(neuronet_run, explain
     manifest = run.manifest()
     moved = shutil.copytree(Path(neuronet_run.store.root).with_name("cohort"), tmp_path / "moved")
     gone = manifest.cohort.model_copy(update={"source": str(tmp_path / "gone")})
-    run.write_manifest(manifest.model_copy(update={"cohort": gone}))
+    run.manifest_file.write(manifest.model_copy(update={"cohort": gone}).model_dump_json())
     assert "with --cohort" in explain(run, "--variant", "full", status=2)
     assert cohort_of(run, moved, make_console()).fingerprint == manifest.cohort.fingerprint

@@ -3,7 +3,7 @@ import pytest
 from alzray.config.recipe import Recipe
 from alzray.config.sweep import Search
 from alzray.errors import InputError
-from alzray.scheduling.candidates import Candidate, Space, promotable
+from alzray.scheduling.candidates import Candidate, Space
 
 LR = {"training.lr": {"low": 1e-5, "high": 1e-1, "log": True, "steps": 5}}
 
@@ -52,16 +52,6 @@ def test_optuna_follows_the_scores():
 def test_rungs_grow_by_the_reduction():
     assert space_of(LR, asha={"grace": 2, "reduction": 3}).rungs == [2, 6, 18, 30]
     assert space_of(LR).rungs == [30]
-
-
-def test_asha_promotes_the_best_third_and_on_the_last_call_the_best():
-    candidates = [Candidate(str(score), {}, scores=[score]) for score in (0.6, 0.8)]
-    assert promotable(candidates, 3, 3, last_call=False) is None
-    assert promotable(candidates, 3, 3, last_call=True) is candidates[1]
-    candidates.append(Candidate("third", {}, scores=[0.7]))
-    assert promotable(candidates, 3, 3, last_call=False) is candidates[1]
-    candidates[1].rung = 1
-    assert promotable(candidates, 3, 3, last_call=False) is None
 
 
 @pytest.mark.parametrize("space", [{"training.rate": [1]}, {"evaluation.folds": [3]}, {"model.dropout": [0, 2]}])

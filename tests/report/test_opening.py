@@ -100,7 +100,7 @@ def test_a_factorial_that_lacks_a_combination_shows_the_comparisons_that_its_hea
     assert headline(Results(run)) == "The one comparison between models shows a clear difference." + UNTUNED
     assert [(one["name"], one["verdict"]) for one in asked(run)[-1].lines] == [("bx", "better")]
 
-    run.write_status(Status(left_out=("ay", "by"), updated=0, ended=True))
+    run.status_file.write(Status(left_out=("ay", "by"), updated=0, ended=True).model_dump_json())
     opened = alzray.open_run(tmp_path)
     assert "Not run: “ay” and “by”. Run the sweep again without --only" in " ".join(opened.findings())
     assert opened.methods().startswith("Before you use this. The run lacks fits of “ay” and “by”")

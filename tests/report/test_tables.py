@@ -141,7 +141,7 @@ def test_a_sealed_test_changes_no_table(tmp_path):
     before = {name: run.table(name) for name in run.table_names}
     subjects = run.folder.subjects()
     subjects.loc[subjects.test, ["age", "sex", "site", "label"]] = [20.0, "F", "Elsewhere", "AD"]
-    run.folder.write_splits(run.folder.splits(), subjects)
+    run.folder.subject_table.write_table(subjects)
     after = alzray.open_run(tmp_path)
     for name, table in before.items():
         pd.testing.assert_frame_equal(after.table(name), table)

@@ -10,9 +10,8 @@ from sweep_fixtures import wait_for
 
 from alzray.plan.variants import plan_variants
 from alzray.runs.folder import RunFolder
-from alzray.scheduling.events import Ended
 from alzray.scheduling.progress import ProgressDisplay
-from alzray.scheduling.scheduler import Scheduler
+from alzray.scheduling.scheduler import Ended, Scheduler
 from alzray.scheduling.time_left import rough_duration
 from alzray.terminal import make_console
 from alzray.training.events import FitEvent

@@ -11,8 +11,8 @@ from plans import plan_of
 
 from alzray.plan.variants import plan_variants
 from alzray.runs.records import Failure
-from alzray.scheduling.events import RETRIES, Crash, Ended
-from alzray.scheduling.scheduler import Scheduler
+from alzray.scheduling.candidates import Candidate
+from alzray.scheduling.scheduler import RETRIES, Crash, Ended, Scheduler
 
 RATES = [1e-5, 1e-2, 1e-4, 3e-5, 1e-3, 3e-4, 1e-1, 3e-2, 3e-3]
 SEARCH = {"variant": "model", "method": "grid", "space": {"training.lr": RATES}, "asha": {"grace": 1, "reduction": 3}}
@@ -179,3 +179,16 @@ def test_an_idle_worker_gives_a_refit_the_epochs_that_it_is_sure_to_need():
     finish(folds[4])
     (last,) = ready_jobs(scheduler)
     assert last.fits == (refit,) and not last.pause_after
+
+
+def test_asha_promotes_the_best_third_and_on_the_last_call_the_best():
+    search = started(SEARCHED, Workers()).search
+    search.candidates = candidates = [Candidate(str(score), {}, scores=[score]) for score in (0.6, 0.8)]
+    assert search.promotable() is None
+    search.space.size = 2  # so no other will arrive
+    assert search.promotable() is candidates[1]
+    search.space.size = len(RATES)
+    candidates.append(Candidate("third", {}, scores=[0.7]))
+    assert search.promotable() is candidates[1]
+    candidates[1].rung = 1
+    assert search.promotable() is None

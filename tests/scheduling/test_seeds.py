@@ -13,8 +13,7 @@ from alzray.evaluation.seeds import needs_more_seeds
 from alzray.evaluation.uncertainty import Term, Uncertainty
 from alzray.plan.variants import plan_variants
 from alzray.runs.records import Failure
-from alzray.scheduling.events import Ended
-from alzray.scheduling.scheduler import Scheduler
+from alzray.scheduling.scheduler import Ended, Scheduler
 
 VARIANTS = {"a": {}, "b": {"training.lr": 0.1}, "c": {"training.lr": 0.2}}
 PLAN = plan_of(variants=VARIANTS, evaluation={"seeds": "auto"})

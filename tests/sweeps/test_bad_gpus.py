@@ -10,7 +10,7 @@ from alzray.engine import trial
 from alzray.engine.dispatch import Dispatch
 from alzray.engine.health import GpuFault, MemoryUse, WorkerExit
 from alzray.errors import InputError
-from alzray.scheduling.events import Job
+from alzray.scheduling.scheduler import Job
 
 BUSY = "CUDA error: CUDA-capable device(s) is/are busy or unavailable"
 
@@ -106,7 +106,7 @@ def test_an_error_that_follows_a_fit_to_another_gpu_is_the_fits():
     for gpu in ("GPU 0", "GPU 1"):
         machine.fault(gpu, "CUDA error: unspecified launch failure", key="fit", certain=False)
     assert [crash.counts for crash in machine.crashes] == [False, True]
-    assert machine.dispatch.health.usable_slots == 3
+    assert machine.dispatch.usable_slots == 3
 
 
 def test_a_trainers_bad_gpu_is_found_and_set_aside():

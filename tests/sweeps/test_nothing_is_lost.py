@@ -12,7 +12,6 @@ from alzray.errors import InputError
 from alzray.report.write import DrawnFigure, write_report
 from alzray.report.written_files import WrittenFiles
 from alzray.runs.folder import RunFolder
-from alzray.scheduling.earlier_run import damaged_fits
 
 
 def fit_of(run, variant, index=-1):
@@ -31,13 +30,13 @@ def test_damage_to_any_file_of_a_fit_is_found(run, damage):
         if fit != refit:
             shutil.rmtree(fit)
     wanted = {refit.name}
-    assert damaged_fits(folder, wanted) == {}
+    assert folder.damaged_fits(wanted) == {}
     files = list(refit.iterdir())
     assert len(files) == 7
     for file in files:
         content = file.read_bytes()
         damage(file)
-        assert refit.name not in folder.done_keys() or file.name in damaged_fits(folder, wanted)[refit.name]
+        assert refit.name not in folder.done_keys() or file.name in folder.damaged_fits(wanted)[refit.name]
         file.write_bytes(content)
 
 
