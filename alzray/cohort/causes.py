@@ -1,7 +1,6 @@
 """Another dementia is neither AD nor MCI: the columns in which studies record the cause."""
 
 import re
-from enum import Enum, auto
 
 from alzray.cohort.names import column_key
 from alzray.cohort.tables.record import Record
@@ -10,32 +9,31 @@ from alzray.cohort.tables.table import Cell
 OTHER_DEMENTIA = "a dementia other than Alzheimer's"
 
 
-class Cause(Enum):
-    ALZHEIMERS = auto()
-    OTHER_DEMENTIA = auto()  # a disease that leads to another dementia
-    NOT_ALZHEIMERS = auto()  # which rules out AD, but not MCI
-
+Cause = tuple[str, ...]  # the classes that it rules out
+ALZHEIMERS: Cause = ()
+NOT_ALZHEIMERS = ("AD",)
+ANOTHER_DISEASE = ("AD", "MCI")  # one that leads to another dementia
 
 # By the key of a column, the most telling first: what each code says. Other codes say nothing.
 _CODED: dict[str, dict[int, Cause]] = {
     # NACC's primary cause: 2 to 8 are Lewy body, frontotemporal and vascular diseases, 11 Huntington's, 12 prion.
     "naccetpr": {
-        1: Cause.ALZHEIMERS,
-        **dict.fromkeys(range(2, 88), Cause.NOT_ALZHEIMERS),
-        **dict.fromkeys([*range(2, 9), 11, 12], Cause.OTHER_DEMENTIA),
+        1: ALZHEIMERS,
+        **dict.fromkeys(range(2, 88), NOT_ALZHEIMERS),
+        **dict.fromkeys([*range(2, 9), 11, 12], ANOTHER_DISEASE),
     },
-    "naccalzp": {1: Cause.ALZHEIMERS, **dict.fromkeys([2, 3, 7], Cause.NOT_ALZHEIMERS)},
-    "naccalzd": {1: Cause.ALZHEIMERS, 0: Cause.NOT_ALZHEIMERS},
-    "dxddue": {1: Cause.ALZHEIMERS, 2: Cause.OTHER_DEMENTIA},
-    "dxad": {1: Cause.ALZHEIMERS},  # ADNI1 has these two in place of DXDDUE
-    "dxothdem": {1: Cause.OTHER_DEMENTIA},
+    "naccalzp": {1: ALZHEIMERS, **dict.fromkeys([2, 3, 7], NOT_ALZHEIMERS)},
+    "naccalzd": {1: ALZHEIMERS, 0: NOT_ALZHEIMERS},
+    "dxddue": {1: ALZHEIMERS, 2: ANOTHER_DISEASE},
+    "dxad": {1: ALZHEIMERS},  # ADNI1 has these two in place of DXDDUE
+    "dxothdem": {1: ANOTHER_DISEASE},
 }
 _IN_WORDS = re.compile(
     r"dx1|dxddue|naccetpr|(primary|dementia|dx|diagnosis)?(a?etiology|cause)(ofdementia)?|"
     r"dementia(sub)?type|typeofdementia|primary(dx|diagnosis)"
 )
 _DIAGNOSIS = re.compile(r"(clinical)?(dx|diagnosis)")  # which may name the disease, where the label is a rating
-_ALZHEIMERS = re.compile(
+_SAYS_ALZHEIMERS = re.compile(
     r"((probable|possible) )?(AD\b(?!.*cannot be primary)|DAT\b|Alzheimer)|.*due to (AD\b|Alzheimer)", re.IGNORECASE
 )
 _DENIED = re.compile(r"\b(not|unlikely) (due to )?(AD\b|Alzheimer)", re.IGNORECASE)
@@ -58,13 +56,13 @@ def find_cause(label: Cell, record: Record) -> Cell | None:
         keys = row.table.columns
         for key in (*_CODED, *filter(_IN_WORDS.fullmatch, keys), *filter(_DIAGNOSIS.fullmatch, keys)):
             cell = row.cell(key)
-            if key != column_key(label.column.name) and cause_in(cell):
+            if key != column_key(label.column.name) and cause_in(cell) is not None:
                 return cell
     return None
 
 
 def cause_in(cell: Cell | None) -> Cause | None:
-    """What a cell says of the cause."""
+    """What a cell says of the cause, or None if it says nothing."""
     if not cell:
         return None
     key = column_key(cell.column.name)
@@ -72,10 +70,10 @@ def cause_in(cell: Cell | None) -> Cause | None:
         return _CODED[key].get(int(cell.number()))
     names_cause = _IN_WORDS.fullmatch(key)
     is_denied = names_cause and _DENIED.search(cell.text)
-    if _ALZHEIMERS.match(cell.text) and not is_denied:
-        return Cause.ALZHEIMERS if names_cause else None
+    if _SAYS_ALZHEIMERS.match(cell.text) and not is_denied:
+        return ALZHEIMERS if names_cause else None
     if _OTHER.search(cell.text):
-        return Cause.OTHER_DEMENTIA
+        return ANOTHER_DISEASE
     if is_denied or (names_cause and re.search(r"\bother\b", cell.text, re.IGNORECASE)):
-        return Cause.NOT_ALZHEIMERS
+        return NOT_ALZHEIMERS
     return None

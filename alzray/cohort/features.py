@@ -174,7 +174,7 @@ def _add_what_the_task_needs(study: Study, columns: list[Column]) -> None:
 def label_notes(study: Study, features: Sequence[Feature]) -> Iterator[str]:
     """Tell the user which features are no inputs, because of the label."""
     files = study.files
-    if not (study.needs_labels or files.request or files.settings.label.column or files.settings.dataset):
+    if not (study.needs_labels or files.has_task or files.settings.label.column or files.settings.dataset):
         yield "The cohort file names no `label`, so a sweep can only predict a number: `task: {predict: COLUMN}`."
     defining = [feature for feature in features if feature.defines_label]
     if files.target:

@@ -16,7 +16,6 @@ from alzray.cohort.study import ScanRow, Study
 from alzray.cohort.tables.table import Cell
 from alzray.cohort.visits.times import UNKNOWN
 
-DEMENTIA = STAGES.index("mild")  # CDR 1
 ONE_VISIT = 60  # days, within which a diagnosis and a CDR were given at the same visit
 
 
@@ -113,7 +112,7 @@ class FollowUp:
         rating = scan.record.cell(*self._ratings)
         if not rating:
             return self._is_in_last_class(scan)
-        if _severity(rating) >= DEMENTIA:
+        if _severity(rating) >= STAGES.index("mild"):
             return True
         label = scan.label_cell
         if not label or column_key(label.column.name) in map(column_key, self._ratings):

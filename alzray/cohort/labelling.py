@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from alzray.cohort.causes import OTHER_DEMENTIA, Cause, cause_in, find_cause
+from alzray.cohort.causes import OTHER_DEMENTIA, cause_in, find_cause
 from alzray.cohort.labels import (
     MAX_CLASSES,
     STAGE_OF_CDR,
@@ -19,9 +19,9 @@ from alzray.cohort.labels import (
 )
 from alzray.cohort.meanings import CDR, feature_named, is_from_baseline
 from alzray.cohort.names import column_key, one_spelling, value_key
+from alzray.cohort.selection import number_visits
 from alzray.cohort.study import ScanRow, Study
 from alzray.cohort.tables.table import Cell
-from alzray.cohort.visit_order import number_visits
 from alzray.cohort.visits.times import USUAL_TIMES
 
 ONLY_AT_BASELINE = "the label from enrolment holds for the first scan only"
@@ -53,8 +53,7 @@ def add_labels(study: Study, scans: pd.DataFrame) -> pd.DataFrame:
     meant = scans.diagnosis.map(_class_meant)
     impaired = zip(meant.isin(["AD", "MCI"]), scans.label_cell, scans.record, strict=True)
     scans["cause_cell"] = [find_cause(cell, record) if cell and asked else None for asked, cell, record in impaired]
-    cause = scans.cause_cell.map(cause_in)
-    is_other = (cause == Cause.OTHER_DEMENTIA) | ((cause == Cause.NOT_ALZHEIMERS) & (meant == "AD"))
+    is_other = [name in (cause_in(cell) or ()) for name, cell in zip(meant, scans.cause_cell, strict=True)]
     scans.loc[is_other, ["diagnosis", "stage", "unlabelled"]] = "", "", OTHER_DEMENTIA
     return scans
 

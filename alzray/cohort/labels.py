@@ -75,9 +75,8 @@ def listed_class(by_value: Mapping[str, str], cell: Cell) -> str | None:
     return by_value.get(cell.key)
 
 
-def in_order(found: Iterable[str], declared: Iterable[str] = ()) -> tuple[str, ...]:
+def in_order(found: Iterable[str], declared: Iterable[str]) -> tuple[str, ...]:
     """From least to most impaired where that is known, and otherwise as declared."""
-    names = list(declared)
-    if not names or set(names) <= set(CLASSES):
-        names = sorted(set(names or found), key=lambda name: ({"NC": 0, "AD": 2}.get(name, 1), name))
-    return tuple(names)
+    if set(declared) - set(CLASSES):
+        return tuple(declared)
+    return tuple(sorted(set(declared or found), key=lambda name: ({"NC": 0, "AD": 2}.get(name, 1), name)))

@@ -24,17 +24,16 @@ from alzray.cohort.label_request import LabelRequest
 from alzray.cohort.labelling import add_labels
 from alzray.cohort.labels import STAGES, in_order
 from alzray.cohort.names import column_key, count
-from alzray.cohort.provenance import provenance_of
 from alzray.cohort.region_rows import add_region_volumes
-from alzray.cohort.selection import account, exclude, select, some_usable, usable
+from alzray.cohort.selection import exclude, select, usable
 from alzray.cohort.sources import ImageSources, image_sources
 from alzray.cohort.studies import READERS, class_folders, listed
 from alzray.cohort.study import Study
 from alzray.cohort.study_files import StudyFiles
-from alzray.cohort.usage import Usage
+from alzray.cohort.usage import Usage, account, provenance_of, some_usable
 from alzray.cohort.values import ClinicalData, mark_scan_measures
 from alzray.digest import content_digest
-from alzray.errors import InputError, suggest
+from alzray.errors import suggest
 from alzray.yamlfile import read_yaml, validate
 
 
@@ -70,20 +69,23 @@ def read_cohort(
         ```
     """
     path = cohort_file_at(Path(path))
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Give a cohort file, or a folder that holds cohort.yaml.")
     source = read_yaml(path)
     settings = validate(CohortFile, source.content, source.where)
-    if request and request.column:  # a regression needs no diagnosis, and its saved model not even the target
-        if not labelled:
-            request = LabelRequest()
-        labelled = False
-    follows_up = request and request.follow_up and labelled
+    asked = request or LabelRequest()
+    # A regression needs no diagnosis, and its saved model not even the target.
+    target = asked.column if labelled else ""
+    labelled = labelled and not asked.column
+    follows_up = asked.follow_up and labelled
     if follows_up:
         settings = settings.model_copy(update={"first_visit_only": True})
-    files = StudyFiles(source, settings, labelled, CohortCache(write_cache), needed, request)
+    files = StudyFiles(
+        source, settings, labelled, CohortCache(write_cache), needed, target, asked.follow_up, bool(request)
+    )
     dataset, study = _read_study(files)
-    study, selected = _select_scans(study)
+    study, joined = add_region_volumes(study, join(study, exclude(study)))
+    study.tables.require(*settings.missing_by_column)
+    some_usable(study, joined)
+    selected = select(study, add_labels(study, joined))
 
     # The tables come first, since a fault in one should not wait for hours of registration.
     clinical = ClinicalData(study, selected, some_usable(study, selected))
@@ -134,7 +136,7 @@ def read_cohort(
         same_brain=same_brain,
         scans_left_out=dict(Counter(filter(None, scans.left_out.sort_index())).most_common()),
         follow_up=follow_up and in_final_order(follow_up.table.loc[kept.index]),
-        provenance=provenance_of(settings, dataset, scans, same_brain, sources.planes),
+        provenance=provenance_of(study, dataset, scans, same_brain, sources.planes),
         unused_values={feature: in_final_order(column) for feature, column in clinical.unused_values.items()},
     )
 
@@ -158,18 +160,10 @@ def _read_study(files: StudyFiles) -> tuple[str | None, Study]:
     return None, class_folders.read(files)
 
 
-def _select_scans(study: Study) -> tuple[Study, pd.DataFrame]:
-    """Join, label and filter the scans. The study gains the aseg.stats files that belong to them."""
-    study, scans = add_region_volumes(study, join(study, exclude(study)))
-    study.tables.require(*study.settings.missing_by_column)
-    some_usable(study, scans)
-    return study, select(study, add_labels(study, scans))
-
-
 def _choose_images(study: Study, scans: pd.DataFrame, slicer: Slicer | None) -> tuple[pd.DataFrame, ImageSources]:
     """The scans with the images that are used, without those whose images cannot be, and where their slices are."""
     kept = usable(scans)
-    given = [ScanFiles(scan.name, scan.subject, scan.images, study.in_mni) for scan in kept.itertuples()]
+    given = [ScanFiles(scan.name, scan.subject, scan.images) for scan in kept.itertuples()]
     sources = image_sources(given, study.settings, study.preferred_files, slicer, study.files.error)
     chosen = pd.DataFrame(map(vars, sources.scans), kept.index)
     chosen["other_images"] = kept.other_images.map(list) + chosen.other_images.map(list)

@@ -1,15 +1,15 @@
-"""Which of a study's scans are used. Each of the others gets the first reason that applies, under `left_out`."""
+"""Which of a study's scans are used, in order of time. Each of the others gets the first reason that applies."""
 
 import re
 from difflib import get_close_matches
+from itertools import pairwise
 
 import pandas as pd
 
-from alzray.cohort.cohort import LeftOut
 from alzray.cohort.names import grouped, natural, value_key
 from alzray.cohort.study import ScanRow, Study
-from alzray.cohort.visit_order import number_visits
-from alzray.errors import InputError, suggest
+from alzray.cohort.visits.codes import codes_in_names, sort_keys
+from alzray.errors import suggest
 
 ANOTHER_VERSION = "another version of a scan that counts once"
 
@@ -75,43 +75,44 @@ def _why_filtered(study: Study, scan: ScanRow) -> str:
     return ""
 
 
-def account(study: Study, scans: pd.DataFrame) -> tuple[LeftOut, ...]:
-    """Every row and image that no usable scan draws on, under the first reason that applies."""
-    rows = {row: ("", "") for record in usable(scans).record for row in record.all_rows}  # the reason, and a name
-    images = {image: ("", "") for own in usable(scans).images for image in own}
-    for later in usable(scans).later:
-        for row in later:
-            rows.setdefault(row, ("a later visit, which gives no input", f"{row.table.path.name}, line {row.line}"))
-    for scan in sorted(scans.sort_index().itertuples(), key=lambda scan: natural(scan.name)):
-        detail = f": {scan.problem}" if scan.problem else ""
-        for row in scan.record.all_rows:
-            rows.setdefault(row, (scan.left_out, scan.name + detail))
-        for image in scan.images:
-            images.setdefault(image, (scan.left_out, f"{image}{detail}"))
-        images |= {image: (ANOTHER_VERSION, str(image)) for image in scan.other_images}
-    for table in study.tables.all:
-        for row in table.rows:
-            reason = "repeats another row" if row in study.repeats else "belongs to no scan"
-            rows.setdefault(row, (reason, f"{table.path.name}, line {row.line}"))
-    for image in study.files.images:
-        images.setdefault(image, ("not the image of any scan", str(image)))
-    for image in study.files.found.images:
-        images.setdefault(image, ("does not fit `files`", str(image)))
+def number_visits(study: Study, scans: pd.DataFrame) -> dict[int, int]:
+    """Each usable scan's place among its subject's visits, from 0, by its index.
 
-    groups = [LeftOut("rows", reason, tuple(own)) for reason, own in grouped(rows.values()).items() if reason]
-    groups += [LeftOut("images", reason, tuple(own)) for reason, own in grouped(images.values()).items() if reason]
-    return tuple(sorted(groups, key=lambda group: (group.what != "rows", -len(group.names), group.reason)))
+    They come by subject and then by visit. The versions of a scan share a number, and the best comes first.
+    """
+    ranked = sorted(scans.itertuples(), key=lambda scan: (scan.subject, scan.kind, natural(scan.name)))
+    visits = grouped(((scan.subject, scan.session), scan) for scan in ranked if not scan.left_out)
+    numbers: dict[int, int] = {}
+    for firsts in grouped((subject, versions[0]) for (subject, _), versions in visits.items()).values():
+        for number, first in enumerate(_in_order(study, firsts)):
+            numbers |= {scan.Index: number for scan in visits[first.subject, first.session]}
+    return numbers
 
 
-def some_usable(study: Study, scans: pd.DataFrame) -> pd.DataFrame:
-    """The usable scans. Raises InputError, with the reasons, if there is none."""
-    if len(usable(scans)):
-        return usable(scans)
-    reasons = "; ".join(
-        f"{len(group.names)} {group.what}: {group.reason} (such as {group.names[0]})"
-        for group in account(study, scans)[:8]
-    )
-    raise InputError(
-        f"{study.files.source.path}: no scan can be used. {reasons}. Check that the table's names are those of the "
-        "image files or folders, and the cohort file's label and filters."
-    )
+def _in_order(study: Study, scans: list[ScanRow]) -> list[ScanRow]:
+    """By dates, then by visit codes, then by ages, and last by names. Each counts only if all scans have it."""
+    if len(scans) == 1:
+        return scans
+    dates = [scan.time.date for scan in scans]
+    codes = sort_keys([scan.time.code for scan in scans])
+    has_times = None not in dates or codes
+    evidence = [dates, codes, list(map(study.age_at, scans))]
+    if has_times or study.names_give_order:
+        evidence.append(sort_keys(codes_in_names([scan.name for scan in scans], scans[0].subject)))
+    complete = [found for found in evidence if found and None not in found]
+    keys = {scan.Index: [found[place] for found in complete] for place, scan in enumerate(scans)}
+    ordered = sorted(scans, key=lambda scan: (keys[scan.Index], natural(scan.name)))
+    if has_times and not study.names_give_order:  # scans with equal times were taken together
+        return ordered
+    # Scans that are not said to be visits, and that all have one label, may stand in any order.
+    differ = len({(scan.diagnosis, scan.stage) for scan in scans}) > 1
+    decides_label = differ or not study.names_give_order or any(scan.from_baseline for scan in scans)
+    order_matters = study.settings.first_visit_only or (study.needs_labels and decides_label)
+    for one, other in pairwise(ordered):
+        if order_matters and keys[one.Index] == keys[other.Index]:
+            raise study.files.error(
+                "visit",
+                f"nothing shows whether the scan {one.name!r} or {other.name!r} came first. Give each its date in a "
+                "table and name that column with `visit:`, or list one of them under `exclude:`.",
+            )
+    return ordered

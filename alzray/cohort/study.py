@@ -113,7 +113,6 @@ class Study:
     is_baseline: Callable[[Rows], bool] | None = None  # where a scan's rows say so, and not its time
     names_give_order: bool = False  # of a subject's scans, where nothing else does
     preferred_files: Sequence[str] = ()  # patterns, for a scan with several volumes
-    in_mni: bool = False
     may_hold_copies: bool = False  # nothing but folders and images says whose a scan is
 
     # For progression.

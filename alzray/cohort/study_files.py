@@ -13,7 +13,6 @@ from alzray.cohort.cohort import Feature
 from alzray.cohort.cohort_file import EVERY_COLUMN, CohortFile
 from alzray.cohort.images.files import FoundFiles, ImageFile, find_files, how_to_unpack
 from alzray.cohort.images.pixels import CohortCache
-from alzray.cohort.label_request import LabelRequest
 from alzray.cohort.meanings import CDR, feature_named, is_lasting, is_recognised
 from alzray.cohort.names import column_key, fits_column, value_key
 from alzray.cohort.scan_measures import is_scan_measure
@@ -38,17 +37,9 @@ class StudyFiles:
     labelled: bool
     cache: CohortCache
     needed: Sequence[Feature]  # by a saved model that is to score this study
-    request: LabelRequest | None  # None where no task is known yet, and so a study may lack diagnoses
-
-    @property
-    def target(self) -> str:
-        """The column that a regression predicts, if any."""
-        return self.request.column if self.request else ""
-
-    @property
-    def follows_up(self) -> bool:
-        """Whether it is read for progression."""
-        return bool(self.request and self.request.follow_up)
+    target: str  # the column that a regression predicts, if any
+    follows_up: bool  # it is read for progression
+    has_task: bool  # until one is known, a study may lack diagnoses
 
     def path(self, written: str) -> Path:
         path = Path(written.replace("\\", "/").replace("\0", ""))

@@ -1,18 +1,24 @@
-"""Which of a study's tables and columns a reading used, and notes on the others. They name no subject."""
+"""What a reading used of a study and what it left out: for the terminal, the notes and the methods."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from statistics import mode
 
 import pandas as pd
 
-from alzray.cohort.names import column_key, first_few, grouped
-from alzray.cohort.selection import usable
+from alzray.cohort.cohort import LeftOut, Provenance
+from alzray.cohort.names import column_key, first_few, grouped, natural, value_key
+from alzray.cohort.selection import ANOTHER_VERSION, usable
 from alzray.cohort.study import Column, Study
 from alzray.cohort.tables.ranges import IDENTIFIERS
 from alzray.cohort.tables.table import SourceRow, SourceTable
 from alzray.cohort.visits.times import is_date_part
+from alzray.errors import InputError
 
+LABELLED_BY_NEAREST_VISIT = ("adni", "oasis3")
+SUBJECTS_PER_VALUE = 5
+SECOND_NAME = "merged with another subject who has the same brain"
 _TABLES_SHOWN = 6
 _COLUMNS_SHOWN = 20
 
@@ -52,7 +58,10 @@ class Usage:
                     self._impossible.add((column.name, row))
 
     def notes(self, feature_names: Iterable[str]) -> Iterator[str]:
-        """Tell the user of the values that are read as missing, and of the tables and columns that add nothing."""
+        """Tell the user of the values that are read as missing, and of the tables and columns that add nothing.
+
+        The notes name no subject.
+        """
         for column, count in sorted(Counter(column for column, _ in self._impossible).items()):
             yield f"{column} cannot be what the table gives, so {count:,} of its values are read as missing."
         failed = self.study.tables.failed_segmentations
@@ -102,3 +111,88 @@ class Usage:
             if len(subject) > 2:  # a shorter ID is found in any name
                 name = name.replace(subject, "*")
         return name
+
+
+def account(study: Study, scans: pd.DataFrame) -> tuple[LeftOut, ...]:
+    """Every row and image that no usable scan draws on, under the first reason that applies."""
+    rows = {row: ("", "") for record in usable(scans).record for row in record.all_rows}  # the reason, and a name
+    images = {image: ("", "") for own in usable(scans).images for image in own}
+    for later in usable(scans).later:
+        for row in later:
+            rows.setdefault(row, ("a later visit, which gives no input", f"{row.table.path.name}, line {row.line}"))
+    for scan in sorted(scans.sort_index().itertuples(), key=lambda scan: natural(scan.name)):
+        detail = f": {scan.problem}" if scan.problem else ""
+        for row in scan.record.all_rows:
+            rows.setdefault(row, (scan.left_out, scan.name + detail))
+        for image in scan.images:
+            images.setdefault(image, (scan.left_out, f"{image}{detail}"))
+        images |= {image: (ANOTHER_VERSION, str(image)) for image in scan.other_images}
+    for table in study.tables.all:
+        for row in table.rows:
+            reason = "repeats another row" if row in study.repeats else "belongs to no scan"
+            rows.setdefault(row, (reason, f"{table.path.name}, line {row.line}"))
+    for image in study.files.images:
+        images.setdefault(image, ("not the image of any scan", str(image)))
+    for image in study.files.found.images:
+        images.setdefault(image, ("does not fit `files`", str(image)))
+
+    groups = [LeftOut("rows", reason, tuple(own)) for reason, own in grouped(rows.values()).items() if reason]
+    groups += [LeftOut("images", reason, tuple(own)) for reason, own in grouped(images.values()).items() if reason]
+    return tuple(sorted(groups, key=lambda group: (group.what != "rows", -len(group.names), group.reason)))
+
+
+def some_usable(study: Study, scans: pd.DataFrame) -> pd.DataFrame:
+    """The usable scans. Raises InputError, with the reasons, if there is none."""
+    if len(usable(scans)):
+        return usable(scans)
+    reasons = "; ".join(
+        f"{len(group.names)} {group.what}: {group.reason} (such as {group.names[0]})"
+        for group in account(study, scans)[:8]
+    )
+    raise InputError(
+        f"{study.files.source.path}: no scan can be used. {reasons}. Check that the table's names are those of the "
+        "image files or folders, and the cohort file's label and filters."
+    )
+
+
+def provenance_of(
+    study: Study,
+    dataset: str | None,
+    scans: pd.DataFrame,
+    same_brain: Sequence[Sequence[str]],
+    planes: Sequence[str],
+) -> Provenance:
+    """From all of a study's scans, with their labels and the reasons for which they are left out."""
+    settings = study.settings
+    kept = list(usable(scans).itertuples())
+    if not planes and "plane" in settings.slices.model_fields_set:
+        planes = settings.slices.planes
+    has_window = dataset in LABELLED_BY_NEAREST_VISIT or settings.window_days is not None
+    # A subject without a usable scan counts once, under their commonest reason. A stray file has no subject.
+    lost = scans[~scans.subject.isin(["", *(scan.subject for scan in kept)])].sort_values(["left_out", "subject"])
+    left_out = Counter(lost.groupby("subject", sort=False).left_out.agg(mode))
+    left_out[SECOND_NAME] = sum(len(names) - 1 for names in same_brain)
+    labels = zip(scans.subject, scans.label_cell, strict=True)
+    rare_labels = _rare((subject, cell.text) for subject, cell in labels if cell and not cell.is_number)
+    # A folder such as VeryMildDemented gives a stage in place of a cell.
+    values = {(s.diagnosis, s.label_cell.spelling if s.label_cell else s.stage.replace("_", " ")) for s in kept}
+    found = grouped(sorted(filter(all, values), key=lambda pair: (pair[0], natural(pair[1]))))
+    classes = settings.label.classes or found
+    withheld = {column: () for column in settings.keep if _rare((s.subject, s.record.text(column)) for s in kept)}
+    return Provenance(
+        label_columns=tuple(sorted({scan.label_cell.column.name for scan in kept if scan.label_cell})),
+        label_values={name: tuple(v for v in classes[name] if value_key(v) not in rare_labels) for name in classes},
+        window_days=settings.window if has_window else None,
+        min_age=settings.min_age,
+        keep=settings.keep | withheld,
+        first_visit_only=settings.first_visit_only,
+        given_as=dict(Counter(scan.given_as for scan in kept)),
+        planes=tuple(dict.fromkeys(planes)),
+        subjects_left_out=dict((+left_out).most_common()),
+    )
+
+
+def _rare(subjects_and_texts: Iterable[tuple[str, str]]) -> set[str]:
+    """The keys of the texts that too few subjects share."""
+    counts = Counter(value_key(text) for _, text in set(subjects_and_texts))
+    return {key for key, count in counts.items() if count < SUBJECTS_PER_VALUE}

@@ -107,8 +107,8 @@ def match_external(
     flow = list(flow_to_task(respelt, plan.task))
     if shared:
         notes.append(f"{len(shared)} subjects who are also in {plan.cohort.name} are left out.")
-        flow.append(FlowStep(text=f"also in {plan.cohort.name}", count=len(shared), unit="people", left_out=True))
-    flow.append(FlowStep(text="scored", count=len(scans), unit="people"))
+        flow.append(FlowStep(text=f"also in {plan.cohort.name}", count=len(shared), left_out=True))
+    flow.append(FlowStep(text="scored", count=len(scans)))
     notes.append("Subjects in both cohorts were looked for by ID, by image and by their values in the tables.")
     imputed = [feature.name for feature in features if feature.name in settings.impute and feature != AGE]
     if imputed:
@@ -121,11 +121,11 @@ def match_external(
     changes = {
         "fingerprint": digest(*scored),
         "people": len(scans),
-        "flow": tuple(flow),
-        "notes": tuple(notes),
+        "flow": flow,
+        "notes": notes,
         "demographics": demographics(scans, plan.task.classes),
     }
-    return ExternalCohort(cohort, scans, values, cohort_record(cohort).model_copy(update=changes))
+    return ExternalCohort(cohort, scans, values, cohort_record(cohort, **changes))
 
 
 def _with_classes_of(training: Cohort, cohort: Cohort) -> Cohort:

@@ -24,9 +24,7 @@ def _described(group: str, size: int, subjects: pd.DataFrame) -> Demographics:
         "women": subjects["sex"].dropna() == "F",
         "target": subjects.select_dtypes("number").get("label", pd.Series()),
     }
-    statistics: dict[str, float] = {}
-    for name, values in columns.items():
-        known = values.dropna().astype(float)
-        if len(known) >= SMALLEST_GROUP:
-            statistics |= {name: known.mean(), f"{name}_sd": known.std()}  # the record keeps no SD of a share
-    return Demographics(group=group, subjects=size, **statistics)
+    values = pd.DataFrame(columns, dtype=float)
+    known = values.loc[:, values.count() >= SMALLEST_GROUP]
+    # The record keeps no SD of a share.
+    return Demographics(group=group, subjects=size, **known.mean(), **known.std().add_suffix("_sd"))

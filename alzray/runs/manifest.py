@@ -33,14 +33,19 @@ def make_manifest(plan: Plan) -> Manifest:
     sweep = plan.sweep
     classes = plan.task.class_sizes(plan.first_scans)
     sizes = {"classes": classes, "small": small_classes(classes), "subjects": len(plan.first_scans)}
-    origin = {"flow": tuple(_flow(plan)), "source": sweep.settings.cohort, "synthetic": sweep.settings.synthetic}
+    development = len(plan.development_scans)
+    flow = (
+        *flow_to_task(plan.cohort, plan.task),
+        FlowStep(text="for training and validation", count=development),
+        FlowStep(text="held out for the test", count=len(plan.first_scans) - development),
+    )
     return Manifest(
         sweep=sweep.name,
         quick=sweep.quick,
         protocol=sweep.settings.protocol,
         evaluation=plan.evaluation,
         task=TaskRecord.model_validate(plan.task.record() | sizes),
-        cohort=cohort_record(plan.cohort).model_copy(update=origin),
+        cohort=cohort_record(plan.cohort, flow=flow, source=sweep.settings.cohort, synthetic=sweep.settings.synthetic),
         test_fingerprint=digest(sorted(plan.test_subjects)),
         variants={},
         tables=sweep.settings.tables,
@@ -55,24 +60,19 @@ def with_variants(manifest: Manifest, variants: Variants) -> Manifest:
     return manifest.model_copy(update={"variants": records, "weights": dict(_weights(variants))})
 
 
-def cohort_record(cohort: Cohort) -> CohortRecord:
+def cohort_record(cohort: Cohort, **further: object) -> CohortRecord:
+    """Takes the fields that a cohort and its record share, counts the others, and lets `further` ones replace any."""
     slices = cohort.scans["slices"]
-    return CohortRecord(
-        name=cohort.name,
-        dataset=cohort.dataset,
-        fingerprint=cohort.fingerprint,
-        scans_fingerprint=cohort.scans_fingerprint,
-        people=len(cohort.first_scans),
-        scans=len(cohort.scans),
-        slices=slices.sum(),
-        features=cohort.features,
-        categories=cohort.categories,
-        common_values=dict(_common_values(cohort)),
-        notes=cohort.notes,
-        credit=cohort.credit,
-        provenance=cohort.provenance,
-        slices_per_scan=(slices.min(), slices.max()),
-    )
+    derived = {
+        "scans_fingerprint": cohort.scans_fingerprint,
+        "people": len(cohort.first_scans),
+        "scans": len(cohort.scans),
+        "slices": slices.sum(),
+        "categories": cohort.categories,
+        "common_values": dict(_common_values(cohort)),
+        "slices_per_scan": (slices.min(), slices.max()),
+    }
+    return CohortRecord.model_validate(vars(cohort) | derived | further)
 
 
 def _common_values(cohort: Cohort) -> Iterator[tuple[str, tuple[str, ...]]]:
@@ -139,11 +139,4 @@ def flow_to_task(cohort: Cohort, task: Task) -> Iterator[FlowStep]:
             yield FlowStep(text=reason, count=count, unit=unit, left_out=True)
         yield FlowStep(text=text, count=len(kept), unit=unit)
     for reason, count in task.left_out(cohort).items():
-        yield FlowStep(text=reason, count=count, unit="people", left_out=True)
-
-
-def _flow(plan: Plan) -> Iterator[FlowStep]:
-    yield from flow_to_task(plan.cohort, plan.task)
-    development = len(plan.development_scans)
-    yield FlowStep(text="for training and validation", count=development, unit="people")
-    yield FlowStep(text="held out for the test", count=len(plan.first_scans) - development, unit="people")
+        yield FlowStep(text=reason, count=count, left_out=True)

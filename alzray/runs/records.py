@@ -4,8 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from alzray.cohort.cohort import Feature
-from alzray.cohort.provenance import Provenance
+from alzray.cohort.cohort import Feature, Provenance
 from alzray.config.factorial import Factorial
 from alzray.config.part import Part
 from alzray.config.recipe import Recipe
@@ -71,7 +70,7 @@ class FlowStep(Record):
 
     text: str
     count: int
-    unit: Literal["rows", "images", "scans", "people"]
+    unit: Literal["rows", "images", "scans", "people"] = "people"
     left_out: bool = False
 
     @property

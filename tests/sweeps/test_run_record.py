@@ -8,7 +8,7 @@ import yaml
 from plans import plan_of
 
 from alzray.cohort.read import read_cohort
-from alzray.runs.manifest import _flow
+from alzray.runs.manifest import make_manifest
 
 
 def test_the_flow_counts_each_scan_once_after_a_join_and_adds_up(cohort, tmp_path):
@@ -20,7 +20,8 @@ def test_the_flow_counts_each_scan_once_after_a_join_and_adds_up(cohort, tmp_pat
     settings = yaml.safe_load((folder / "cohort.yaml").read_text())
     settings |= {"table": ["table.csv", "more.csv"], "exclude": ["S0001", "S0020"]}
     (folder / "cohort.yaml").write_text(yaml.safe_dump(settings, sort_keys=False))
-    flow = [(step.count, step.left_out) for step in _flow(plan_of(read_cohort(folder), task="nc_vs_ad"))]
+    manifest = make_manifest(plan_of(read_cohort(folder), task="nc_vs_ad"))
+    flow = [(step.count, step.left_out) for step in manifest.cohort.flow]
     scans, subjects, in_task = flow[:4], flow[4:8], flow[8:]
     assert scans == subjects == [(70, False), (2, True), (1, True), (67, False)]
     assert sum(count for count, _ in in_task) == 67

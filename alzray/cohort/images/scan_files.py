@@ -18,12 +18,11 @@ _SAYS_MNI = re.compile(r"mni|(?<!un)(registered|normali[sz]ed)", re.IGNORECASE)
 
 @dataclass(frozen=True, eq=False)
 class ScanFiles:
-    """A scan's image files. A study gives the first four fields, and `image_sources` returns a copy with them all."""
+    """A scan's image files. A study gives the first three fields, and `image_sources` returns a copy with them all."""
 
     name: str
     subject: str
     images: Sequence[ImageFile]
-    in_mni: bool = False  # the study's layout says that its volume is registered
 
     other_images: Sequence[ImageFile] = ()  # masks, repeats and the like, which lost to `images`
     given_as: str = "slices"  # or a volume: "native", "mni" or "aligned"
@@ -71,7 +70,7 @@ def _with_best_images(
     given_as = space
     if chosen[0] not in three_d:
         given_as = "slices"
-    elif space == "native" and (scan.in_mni or "space-mni" in chosen[0].stem.casefold()):
+    elif space == "native" and "space-mni" in chosen[0].stem.casefold():
         given_as = "mni"
     others = [image for image in images if image not in chosen]
     return replace(scan, images=chosen, other_images=others, given_as=given_as)

@@ -1,28 +1,45 @@
 """ADNI as the LONI archive gives it: folders of images, a table per form, lists of scans, and ADNIMERGE."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
+from datetime import date
 
 from alzray.cohort.images.choice import OTHER_KIND, kind_described
 from alzray.cohort.images.files import ImageFile
 from alzray.cohort.labelling import label_of, stage_of
 from alzray.cohort.labels import CLASSES, Label, class_named, class_of_cell, classed
 from alzray.cohort.meanings import is_from_baseline
-from alzray.cohort.names import column_key, grouped
-from alzray.cohort.studies import adni_tables as adni
-from alzray.cohort.studies.adni_tables import DATE, DESCRIPTION, DIAGNOSIS, ENROLMENT, IMAGE, SUBJECT, VISIT
-from alzray.cohort.studies.adni_values import COLUMNS, FURTHER_SOURCES
-from alzray.cohort.study import Reach, Scan, ScanRow, Study, Visit, frames
+from alzray.cohort.names import column_key, grouped, value_key
+from alzray.cohort.studies.units import KG_PER_POUND, apoe4_alleles
+from alzray.cohort.study import Reach, Scan, ScanRow, Study, Visit, frames, known_column
 from alzray.cohort.study_files import StudyFiles, Tables
+from alzray.cohort.tables.keys import find_key
 from alzray.cohort.tables.notation import parse_day
 from alzray.cohort.tables.record import Record, Rows
-from alzray.cohort.tables.table import Cell, SourceRow
+from alzray.cohort.tables.table import Cell, HasCells, SourceRow, SourceTable, no_such_column
+from alzray.cohort.visits.codes import visit_code
+from alzray.cohort.visits.times import VisitTime
 from alzray.errors import InputError
 
 CREDIT = (
     "Data were obtained from the Alzheimer's Disease Neuroimaging Initiative (ADNI), adni.loni.usc.edu. Its data use "
     "agreement gives the acknowledgement that a publication must carry."
 )
+
+SUBJECT = ("Subject", "Subject ID", "PTID", "ParticipantID", "RID")
+IMAGE = ("Image Data ID", "Image ID", "LONIImage")  # in lists of scans
+ANY_IMAGE = (*IMAGE, "IMAGEUID")  # which is in tables of what was measured from a scan, and in the older lists
+DESCRIPTION = ("Description", "Series Description", "Image Description", "Sequence", "series_type")
+DATE = ("Acq Date", "Study Date", "image_date", "Scan Date", "Series Date", "EXAMDATE", "VISDATE")
+VISIT = ("Visit", "image_visit", "VISCODE2", "VISCODE")
+DIAGNOSIS = ("DX", "DIAGNOSIS", "DXCURREN", "DXCHANGE")  # each study phase has its own
+ENROLMENT = ("DX_bl", "Research Group", "Group", "entry_research_group")
+
+_SEARCH_SCORES = ("Weight", "APOE A1", "Global CDR", "MMSE Total Score", "FAQ Total Score", "GDSCALE Total Score")
+_SUBJECT = re.compile(r"(?:\d{3}_s_)?(\d{1,6})")
+_BASELINE = re.compile(r"^((4_)?(sc|scmri|bl)|m0+|v0[123]|[12]|.*(screening|baseline).*)$")
+_KG_PER_UNIT = {"1": KG_PER_POUND, "pounds": KG_PER_POUND, "2": 1.0, "kilograms": 1.0}
 
 # DXCHANGE's 4 to 9 are conversions and reversions, and count as where they lead.
 _CODES = {"1": "CN", "2": "MCI", "3": "AD", "4": "MCI", "5": "AD", "6": "AD", "7": "CN", "8": "MCI", "9": "CN"}
@@ -31,15 +48,29 @@ _FINER = {"smc", "emci", "lmci"}
 
 
 def read(files: StudyFiles) -> Study:
-    names = [name for column in COLUMNS for name in column.headers]
-    keys = adni.ANY_IMAGE + SUBJECT + DATE + VISIT + DESCRIPTION
-    tables = files.read_tables([*keys, *DIAGNOSIS, *ENROLMENT, *names, *FURTHER_SOURCES], as_adni=True)
+    columns = (
+        known_column("Age", derive=_age, sources=["PTDOB", "PTDOBYY"]),
+        known_column("Sex", "PTGENDER"),
+        known_column("Education", "PTEDUCAT", unit="years"),
+        known_column("APOE4", derive=_apoe4, sources=["GENOTYPE", "APOE A1", "APGEN1"]),
+        known_column("Weight", unit="kg", derive=_weight, sources=["VSWEIGHT"]),
+        known_column("MMSE", "MMSE Total Score", "MMSCORE"),
+        known_column("FAQ", "FAQ Total Score", "FAQTOTAL"),
+        known_column("GDS", "GDSCALE Total Score", "GDTOTAL"),
+        known_column("NPI-Q", "NPI-Q Total Score", "NPISCORE"),
+        *(known_column(name, unit="mm³") for name in ("Hippocampus", "WholeBrain", "Ventricles", "ICV")),
+        known_column("CDR", "Global CDR", "CDGLOBAL"),
+    )
+    names = [name for column in columns for name in column.headers]
+    further = ["PTDOBMM", "Years_bl", "VSWTUNIT", "APOE A2", "APGEN2"]  # beside those that the columns name
+    keys = ANY_IMAGE + SUBJECT + DATE + VISIT + DESCRIPTION
+    tables = files.read_tables([*keys, *DIAGNOSIS, *ENROLMENT, *names, *further], as_adni=True)
     _check_diagnoses(tables)
     roster_ids: dict[SourceRow, int] = {}
     for table in tables.clinical:
-        roster_ids |= adni.roster_ids(table, files.settings.subject)
-    rows = [row for table in tables.clinical for row in table.rows if adni.image_in(row)]
-    by_image = grouped((adni.image_in(row), row) for row in sorted(rows, key=lambda row: row.content))
+        roster_ids |= _roster_ids(table, files.settings.subject)
+    rows = [row for table in tables.clinical for row in table.rows if _image_in(row)]
+    by_image = grouped((_image_in(row), row) for row in sorted(rows, key=lambda row: row.content))
     by_subject = grouped((number, row) for row, number in roster_ids.items())
 
     scans = []
@@ -55,14 +86,14 @@ def read(files: StudyFiles) -> Study:
                         f"{row} gives the image {name} to {row.text(*SUBJECT)}, but it lies at {images[0].path}."
                     )
         scans.append(scan)
-    visits = [adni.visit_of(subject, row) for subject, number in numbers.items() for row in by_subject[number]]
+    visits = [_visit_of(subject, row) for subject, number in numbers.items() for row in by_subject[number]]
     for name in sorted(by_image.keys() - {scan.name for scan in scans}):
-        by_image[name] = [row for row in by_image[name] if adni.lists_scans(row.table)]
+        by_image[name] = [row for row in by_image[name] if _lists_scans(row.table)]
         scans += [Scan(row.text(*SUBJECT), name) for row in by_image[name][:1]]
     for scan in scans:
         for row in by_image[scan.name]:
             if row not in roster_ids or not scan.images:
-                visits.append(Visit(scan.subject, row, Reach.NONE, scan=scan.name, codes=adni.codes_of(row)))
+                visits.append(Visit(scan.subject, row, Reach.NONE, scan=scan.name, codes=_codes_of(row)))
     notes = [
         f"A scan's label is the diagnosis at the nearest visit within {files.settings.window} days. The group given "
         "at enrolment labels only a baseline scan.",
@@ -73,14 +104,14 @@ def read(files: StudyFiles) -> Study:
         *frames(scans, visits),
         _label_by_column,
         ["DX"],
-        COLUMNS,
-        also_read=[adni.ANY_IMAGE, ENROLMENT],
+        columns,
+        also_read=[ANY_IMAGE, ENROLMENT],
         classes=CLASSES,
         sex_codes={"1": "M", "2": "F"},
         site_of=lambda subject: subject[:3],
         notes=notes,
         credit=CREDIT,
-        is_baseline=adni.is_baseline,
+        is_baseline=_is_baseline,
     )
     if column_key(files.settings.label.column or "DX") in map(column_key, DIAGNOSIS + ENROLMENT):
         return replace(study, label=_label_by_diagnosis, diagnoses=DIAGNOSIS, class_of=_visit_class)
@@ -91,7 +122,7 @@ def _check_diagnoses(tables: Tables) -> None:
     named = tables.files.settings.label.column
     if tables.files.labelled and (named or not tables.has(*DIAGNOSIS, *ENROLMENT)):
         tables.require(named or "DIAGNOSIS", otherwise="Add DXSUM, ADNIMERGE, or a CSV with the research group.")
-    scans_have_codes = any(adni.lists_scans(table) and table.has(*VISIT) for table in tables.clinical)
+    scans_have_codes = any(_lists_scans(table) and table.has(*VISIT) for table in tables.clinical)
     for table in tables.clinical:
         if table.has(*DIAGNOSIS) and table.has(*VISIT) and not table.has(*DATE, *IMAGE) and not scans_have_codes:
             table.require("EXAMDATE")
@@ -115,7 +146,7 @@ def _images(files: StudyFiles) -> dict[tuple[str, str], list[ImageFile]]:
 
 def _described(scan: Scan, rows: Rows) -> Scan:
     """The scan with its time and its kind, by the lists of scans, or else by its folders, or else by other tables."""
-    listed = Record([[row] for row in rows if adni.lists_scans(row.table)])
+    listed = Record([[row] for row in rows if _lists_scans(row.table)])
     folders = re.search(r"([^/]+)/(\d{4}-\d\d-\d\d)", str(scan.images[0]))
     day = listed.day(*DATE)
     if not day:
@@ -123,12 +154,67 @@ def _described(scan: Scan, rows: Rows) -> Scan:
     in_folder = folders[1] if folders and folders[1] != scan.subject else ""
     description = listed.text(*DESCRIPTION[:-1]) or in_folder or listed.text("series_type")
     kind = kind_described(description)
-    scan = scan._replace(time=adni.time_of(day, listed), session=str(day or listed.text(*VISIT)), kind=kind)
+    scan = scan._replace(time=_time_of(day, listed), session=str(day or listed.text(*VISIT)), kind=kind)
     if listed.text("Modality").upper() not in ("", "MRI", "MR"):
         return scan._replace(left_out="not an MRI")
     if kind.unusable or (description and kind.unnamed and listed.text("series_type").casefold() not in ("t1", "t1w")):
         return scan._replace(left_out=kind.unusable or OTHER_KIND, problem=description[:60])
     return scan
+
+
+def _lists_scans(table: SourceTable) -> bool:
+    return table.has(*IMAGE) or (table.has(*ANY_IMAGE) and table.has(*DESCRIPTION))
+
+
+def _image_in(row: SourceRow) -> str:
+    """The name of the scan whose ID a row gives, if any."""
+    image = row.text(*ANY_IMAGE)
+    return image and "I" + value_key(image.lstrip("IiDd"))
+
+
+def _roster_ids(table: SourceTable, aliases: Sequence[str]) -> dict[SourceRow, int]:
+    """The number of each row's subject, where it names one."""
+    names = [*SUBJECT, *aliases]
+    if not table.has(*names):
+        names = list(filter(None, [find_key(table, re.compile(r"(?i)\d{3}_S_\d+").fullmatch)]))
+    if not table.has(*names, *ANY_IMAGE):
+        raise no_such_column("PTID", [table], "No other column names subjects such as 002_S_0295.")
+    cells = filter(None, (row.cell(*names) for row in table.rows))
+    matches = {cell: _SUBJECT.fullmatch(cell.key) for cell in cells}
+    if matches and not any(matches.values()):
+        raise next(iter(matches)).error("which is not an ADNI subject such as 002_S_0295. Correct it.")
+    return {cell.row: int(found[1]) for cell, found in matches.items() if found}
+
+
+def _codes_of(row: HasCells) -> list[str]:
+    """Screening and baseline are one visit, on day 0: the scan is taken at the first, and many forms at the second.
+
+    The codes are matched as text. `y1` is not `m12`, since it counts from the start of a later phase.
+    """
+    return [_BASELINE.sub("bl", text.casefold()) for text in map(row.text, VISIT) if text]
+
+
+def _is_baseline(rows: Rows) -> bool:
+    """Whether the first of these rows that has a visit's code is of screening or baseline."""
+    return next((code for row in rows for code in _codes_of(row)), "") == "bl"
+
+
+def _time_of(day: float | None, row: HasCells) -> VisitTime:
+    return VisitTime(day, next(map(visit_code, _codes_of(row)), None))
+
+
+def _visit_of(subject: str, row: SourceRow) -> Visit:
+    table = row.table
+    is_list = _lists_scans(table)
+    # ADNIMERGE has a row for each visit, whatever its image.
+    scan = _image_in(row) if is_list or not table.has(*DIAGNOSIS) else ""
+    visit = Visit(subject, row, scan=scan, codes=_codes_of(row))
+    if is_list and not table.has(*_SEARCH_SCORES, *DIAGNOSIS):  # it says nothing about other scans
+        return visit._replace(reach=Reach.NONE)
+    if table.has(*DATE) or visit.codes:
+        day = row.day(*DATE)
+        return visit._replace(reach=Reach.DATE if day else Reach.VISIT, time=_time_of(day, row))
+    return visit
 
 
 def _label_by_column(study: Study, scan: ScanRow) -> Label:
@@ -170,3 +256,62 @@ def _visit_class(cell: Cell) -> str:
     if found:
         return found
     raise cell.error("but ADNI's diagnoses are CN, MCI and Dementia. Correct it, or list it under `missing:`.")
+
+
+def _age(scan: ScanRow) -> float | None:
+    """ADNIMERGE's AGE is the age at baseline, in every row."""
+    at_baseline = [cell for cell in scan.record.cells("AGE") if not _lists_scans(cell.row.table)]
+    for cell in at_baseline:
+        years = cell.row.number("Years_bl")
+        if years is not None:
+            return round(cell.number() + years, 6)
+        if _is_baseline([cell.row]):
+            return cell.number()
+    born = scan.time.date and _birthday(scan.record)
+    if born and 0 < (scan.time.date - born) / 365.25 <= 120:
+        return round((scan.time.date - born) / 365.25, 2)
+    own = Record([[row] for row in scan.record.rows if _lists_scans(row.table) and _image_in(row) == scan.name])
+    if at_baseline and not own.cell("Age"):
+        at_baseline[0].row.table.require("Years_bl")
+    return own.number("Age")
+
+
+def _birthday(record: Record) -> float | None:
+    """ADNI withholds the day, and sometimes the month, so the middle of what it gives is taken."""
+    cell = record.cell("PTDOB") or record.cell("PTDOBYY")
+    if not cell:
+        return None
+    text = re.sub(r"^(\w{1,3})\W(?:19)?(\d\d)$", r"\1/19\2", cell.text)  # a spreadsheet writes Jan-50
+    if not record.cell("PTDOB"):
+        month = record.cell("PTDOBMM")
+        text = f"{text[:4]}-{month.key}" if month else text[:4]
+    if re.fullmatch(r"(19|20)\d\d([.,]0+)?", text):
+        return date(int(text[:4]), 7, 1).toordinal()
+    born = date.fromordinal(int(replace(cell, text=text).day()))
+    year = born.year - 100 if born.year > 2000 else born.year  # from two digits
+    return date(year, born.month, 15).toordinal()
+
+
+def _weight(scan: ScanRow) -> float | None:
+    """In kilograms. A weight without its unit says nothing."""
+    for cell in scan.record.cells("Weight", "VSWEIGHT"):
+        if cell.column.name.casefold() == "weight":
+            return cell.number()
+        cell.row.table.require("VSWTUNIT")
+        unit = cell.row.cell("VSWTUNIT")
+        if unit:
+            if unit.key not in _KG_PER_UNIT:
+                raise unit.error("but it is 1 for pounds or 2 for kilograms. Correct it, or list it under `missing:`.")
+            return round(cell.number() * _KG_PER_UNIT[unit.key], 2)
+    return None
+
+
+def _apoe4(scan: ScanRow) -> float | None:
+    genotype = scan.record.cell("GENOTYPE")
+    if genotype:
+        return apoe4_alleles(genotype)
+    for columns in (("APOE A1", "APOE A2"), ("APGEN1", "APGEN2")):
+        alleles = list(map(scan.record.number, columns))
+        if all(alleles):
+            return alleles.count(4)
+    return scan.record.number("APOE4")

@@ -39,7 +39,7 @@ def read_bids(files: StudyFiles) -> Study:
 
 def read_caps(files: StudyFiles) -> Study:
     example = "subjects/sub-01/ses-M000/t1_linear/…_space-MNI152NLin2009cSym_desc-Crop_res-1x1x1_T1w.nii.gz"
-    return replace(_read(files, _CAPS, example, list(files.root.glob("participants.tsv"))), in_mni=True)
+    return _read(files, _CAPS, example, list(files.root.glob("participants.tsv")))
 
 
 def _tables_in(folder: Path) -> list[Path]:
@@ -67,7 +67,7 @@ def _read(files: StudyFiles, layout: str, example: str, paths: list[Path]) -> St
     main = [table for table in tables.clinical if table not in phenotypes]
     usual_labels = [name for own in (main, phenotypes) for name in LABELS if any(table.has(name) for table in own)]
     label = files.settings.label.columns or usual_labels[:1]
-    if files.labelled and files.request and not label:
+    if files.labelled and files.has_task and not label:
         tables.require(LABELS[0], otherwise="Name the column of diagnoses with `label:` in the cohort file.")
 
     keys = set(map(_subject_key, images))

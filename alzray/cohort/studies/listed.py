@@ -27,7 +27,7 @@ def read(files: StudyFiles) -> Study:
     settings = files.settings
     if not settings.subject:
         raise files.error("subject", "'subject' is missing. Name the column of subjects, or a known `dataset`.")
-    if files.labelled and files.request and not settings.label.column:
+    if files.labelled and files.has_task and not settings.label.column:
         raise files.error(
             "label",
             "'label' is missing. Name the column of diagnoses: `label: {column: NAME}`. Only a regression, with "
@@ -59,6 +59,7 @@ class ListedStudy:
         listing = max(stacks, key=self._lists_scans)
         stacks.remove(listing)
         self.listing = listing[0]
+        self.listed_subject = max(self.subject, key=self.listing.has)  # the name that the listing has for it
         listed = self._named_scans(listing)
         wanted = {scan: rows[0] for scan, rows in listed.items() if self.files.wants(scan)}
         repeats = {self._checked_repeat(scan, wanted[scan], row) for scan in wanted for row in listed[scan][1:]}
@@ -120,7 +121,7 @@ class ListedStudy:
 
     def _named_scans(self, listing: Stack) -> dict[Scan, Rows]:
         """Each scan with its images and the kind that its description gives, and the rows that name it."""
-        subject = max(self.subject, key=self.listing.has)
+        subject = self.listed_subject
         self.listing.require(subject)
         column = self.scan or subject
         by_name = {rows[0].text(column): rows for rows in _by_name(listing, column, str.casefold).values()}
@@ -181,8 +182,7 @@ class ListedStudy:
 
     def _id_in(self, column: str, scan: Scan, row: SourceRow) -> str:
         """What a further table's column calls a scan's subject. The list of scans may give RID beside PTID."""
-        first = max(self.subject, key=self.listing.has)
-        others = set(map(column_key, self.subject + USUAL_SUBJECTS)) - {column_key(first)}
+        others = set(map(column_key, self.subject + USUAL_SUBJECTS)) - {column_key(self.listed_subject)}
         return row.text(column) if row.table.has(column) and column_key(column) in others else scan.subject
 
     def _matching_names(self, table: SourceTable, *, has_several: bool) -> Names:

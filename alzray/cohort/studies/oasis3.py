@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from alzray.cohort.causes import OTHER_DEMENTIA, Cause, cause_in, find_cause
+from alzray.cohort.causes import ALZHEIMERS, OTHER_DEMENTIA, cause_in, find_cause
 from alzray.cohort.images.choice import kind_of
 from alzray.cohort.labelling import label_by_rating
 from alzray.cohort.labels import CDR_NOTE, CLASSES, Label
@@ -122,7 +122,7 @@ def _label(study: Study, scan: ScanRow) -> Label:
     if not rating and not label.label_cell:
         return label._replace(unlabelled=f"{label.unlabelled} within {study.settings.window} days")
     is_dementia = label.stage in ("mild", "moderate") and not study.settings.label.column
-    if is_dementia and cause_in(find_cause(rating, scan.record)) is not Cause.ALZHEIMERS:
+    if is_dementia and cause_in(find_cause(rating, scan.record)) != ALZHEIMERS:
         return Label("", "", rating, OTHER_DEMENTIA if rating.row.cell("dx1") else "a dementia with no dx1")
     return label
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from alzray.cohort.cohort import Provenance
 from alzray.cohort.labels import CLASSES, STAGES
-from alzray.cohort.provenance import Provenance
 from alzray.report.prose import listed
 from alzray.report.results import Results
 from alzray.runs.demographics import demographics
