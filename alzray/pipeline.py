@@ -8,8 +8,7 @@ from rich.console import Console
 
 from alzray.cohort.cohort import Cohort
 from alzray.cohort.synthetic import synthetic_cohort
-from alzray.config.grid import size_of
-from alzray.config.sweep import Sweep
+from alzray.config.sweep import Sweep, size_of
 from alzray.engine.start import Engine
 from alzray.files import folder_name
 from alzray.load import load_cohort

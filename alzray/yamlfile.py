@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import chardet
 import yaml
@@ -40,11 +40,14 @@ class Settings(BaseModel):
     """A section of a file that users write. The docstring below a field is its entry in the reference."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+    shorthand: ClassVar[str] = ""  # the key whose text may stand for the whole section
 
     @model_validator(mode="before")
     @classmethod
-    def _keys_are_known(cls, content: Any) -> Any:
-        """Refuses an unknown key, as pydantic would, but offers the nearest known one."""
+    def _with_known_keys(cls, content: Any) -> Any:
+        """Expands a shorthand. Refuses an unknown key, as pydantic would, but offers the nearest known one."""
+        if cls.shorthand and isinstance(content, str):
+            return {cls.shorthand: content}
         if isinstance(content, Mapping):
             for key in content:
                 if key not in cls.model_fields:
@@ -63,6 +66,14 @@ class _Loader(yaml.SafeLoader):
         first: [(tag, pattern) for tag, pattern in resolvers if not tag.endswith((":int", ":float", ":timestamp"))]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
+
+    def scan_plain(self) -> yaml.ScalarToken:
+        """Reads a key or a value that is not in quotes, and refuses a non-breaking space in it."""
+        token: yaml.ScalarToken = super().scan_plain()
+        if _STRAY_NO_BREAK.search(token.value):
+            problem = f"{token.value[:60]!r} holds a non-breaking space, as text from a web page often does"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=token.end_mark)
+        return token
 
 
 _Loader.add_implicit_resolver("tag:yaml.org,2002:int", re.compile(r"^[-+]?(0|[1-9]\d*)$"), "-+0123456789")
@@ -96,43 +107,47 @@ def decode_text(content: bytes, encoding: str | None = None) -> str:
     return content.decode(encoding or "utf-8")
 
 
+def read_bytes(path: Path, limit: int) -> bytes:
+    """The content of a user's file, which may have `limit` bytes."""
+    try:
+        if path.stat().st_size > limit:
+            raise InputError(
+                f"{path} has over {limit:,} bytes, the limit for such a file. If it is the right one, save only what "
+                "you need of it."
+            )
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path where you give it.") from None
+
+
 def read_yaml(path: Path) -> YamlFile:
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is over {MAX_BYTES:,} bytes, the limit for a YAML file. Is it the right file?")
-        source = decode_text(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+        source = decode_text(read_bytes(path, MAX_BYTES))
     except UnicodeError:
         raise InputError(f"{path} is not a text file. Save it as plain text, in UTF-8.") from None
-    content, lines = _parse(source, str(path))
+    content, lines = parse_yaml(source, str(path))
     if not isinstance(content, dict):
         raise InputError(f"{path} holds no settings. Write lines of the form `key: value`.")
     return YamlFile(path, content, lines)
 
 
-def parse_yaml(source: str, origin: str) -> Any:
-    return _parse(source, origin)[0]
-
-
-def _parse(source: str, origin: str) -> tuple[Any, Lines]:
+def parse_yaml(source: str, origin: str) -> tuple[Any, Lines]:
+    """The content of a YAML text, and the line of each key."""
     try:
         lines = _checked_lines(yaml.compose(source, _Loader), origin)
         return yaml.load(source, _Loader), lines
     except RecursionError:
         raise InputError(f"{origin} nests deeper than {MAX_DEPTH} levels, the limit. Flatten it.") from None
     except yaml.MarkedYAMLError as error:
-        for number, text in enumerate(source.splitlines(), start=1):
-            _refuse_no_break_space(text.split("#")[0], origin, number)
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        advice = "Look there and just above for a tab, or for text that needs quotes."
+        advice = "Look there and just above for a tab or an unusual space, or for text that needs quotes."
         raise InputError(f"{origin}{line}: not valid YAML: {error.problem}. {advice}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{origin} is not valid YAML: {str(error).splitlines()[0]}.") from None
 
 
 def _checked_lines(root: yaml.Node | None, origin: str) -> Lines:
-    """Returns each key's line. Refuses a repeated key, a non-breaking space, and a tree that is too large."""
+    """Returns each key's line. Refuses a repeated key, and a tree that is too large."""
     lines: Lines = {}
     waiting: list[tuple[yaml.Node | None, Place]] = [(root, ())]
     for _ in range(MAX_VALUES):
@@ -141,29 +156,17 @@ def _checked_lines(root: yaml.Node | None, origin: str) -> Lines:
         node, place = waiting.pop()
         if len(place) > MAX_DEPTH:
             raise RecursionError
-        if isinstance(node, yaml.ScalarNode) and not node.style:
-            _refuse_no_break_space(node.value, origin, node.start_mark.line + 1)
-        elif isinstance(node, yaml.SequenceNode):
+        if isinstance(node, yaml.SequenceNode):
             waiting += [(item, (*place, index)) for index, item in enumerate(node.value)]
         elif isinstance(node, yaml.MappingNode):
             for key, value in node.value:
-                name = str(key.value)
-                keys = (*place, name)
+                keys = (*place, str(key.value))
                 line = key.start_mark.line + 1
-                _refuse_no_break_space(name, origin, line)
                 if keys in lines:
-                    raise InputError(f"{origin}, line {line}: {name!r} is already on line {lines[keys]}. Keep one.")
+                    raise InputError(f"{origin}, line {line}: {keys[-1]!r} is already on line {lines[keys]}. Keep one.")
                 lines[keys] = line
                 waiting.append((value, keys))
     raise InputError(f"{origin} expands to over {MAX_VALUES:,} values, the limit. Use fewer aliases.")
-
-
-def _refuse_no_break_space(text: str, origin: str, line: int) -> None:
-    if _STRAY_NO_BREAK.search(text):
-        raise InputError(
-            f"{origin}, line {line}: {text.strip(' ')[:60]!r} holds a non-breaking space, as text that was copied from "
-            "a web page often does. Replace it with an ordinary space."
-        )
 
 
 def validate(kind: type[S], content: Mapping[str, Any], where: Callable[[Place], str]) -> S:

@@ -37,6 +37,8 @@ Texts = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
 class LabelSource(Settings):
     """Where the diagnosis comes from."""
 
+    shorthand = "column"
+
     column: Text | None = None
     """The column that holds it. A known dataset has its own."""
     classes: dict[Text, Texts] | None = None
@@ -82,9 +84,7 @@ class CohortFile(Settings):
     """How to read 01/02/2024, where the column does not show it."""
     window_days: int | None = Field(default=None, ge=0)
     """How far from a scan the visit that labels it may be; 180 by default. Setting it makes numeric visits days."""
-    label: Annotated[
-        LabelSource, BeforeValidator(lambda value: {"column": value} if isinstance(value, str) else value)
-    ] = LabelSource()
+    label: LabelSource = LabelSource()
     """The diagnosis: a column's name, or `column` and `classes`."""
     age: Text | None = None
     """The column of ages in years. By default one called Age."""

@@ -156,11 +156,9 @@ def _leaves(content: Mapping[str, Any], prefix: Keys = (), written: Keys = ()) -
 
 def _split(prefix: Keys, key: str) -> Keys:
     """Splits `model.heads` into two keys. The names of variants, tables and searched settings keep their dots."""
-    first, _, rest = key.partition(".")
-    if dotted(prefix) in ("variants", "tables", "search.space"):
+    if dotted(prefix) in ("variants", "tables"):
         return *prefix, key
-    if not rest:
-        return *prefix, first
-    if not prefix and first in ("variants", "tables"):
-        return tuple(key.split("."))
-    return _split((*prefix, first), rest)
+    keys = (*prefix, *key.split("."))
+    if keys[:2] == ("search", "space") and keys[2:]:
+        return *keys[:2], dotted(keys[2:])
+    return keys

@@ -19,14 +19,29 @@ IN_3D = {"resnet18": "resnet18_3d", "resnet18.tv_in1k": "resnet18_3d"}  # what a
 LOSSES = dict.fromkeys(loss for kind in kinds().values() for loss in kind.losses)
 IMPORT_PATH = re.compile(r"\w+(\.\w+)*:\w+")
 ImportPath = Annotated[str, Field(pattern=":")]
-# The settings that reach an estimator, by section.
+# The settings that reach an estimator.
 ESTIMATOR_SETTINGS = {
-    "image": {"input", "size", "resolution", "crop", "given"},
-    "model": {"estimator", "options", "files", "backbone", "weights", "freeze", "fusion"},
-    "clinical": {"select", "pca", "cognitive", "drop", "use"},
-    "training": {"class_weights", "fraction"},
-    "augmentation": set(),
-    "control": {"permute_labels", "label_as_input"},
+    "image.input",
+    "image.size",
+    "image.resolution",
+    "image.crop",
+    "image.given",
+    "model.estimator",
+    "model.options",
+    "model.files",
+    "model.backbone",
+    "model.weights",
+    "model.freeze",
+    "model.fusion",
+    "clinical.select",
+    "clinical.pca",
+    "clinical.cognitive",
+    "clinical.drop",
+    "clinical.use",
+    "training.class_weights",
+    "training.fraction",
+    "control.permute_labels",
+    "control.label_as_input",
 }
 # Files and features enter a fit's key by their content, and checkpoints change no result.
 NOT_IN_A_KEY = {"model.files", "clinical.use", "clinical.drop", "clinical.cognitive", "training.checkpoint_seconds"}
@@ -330,9 +345,9 @@ class Recipe(Settings):
         }
         if self.image.input == "bag" and self.model.backbone != "voxels":
             fixed["image"] = {"input": "slice"}  # it reads the mean of a scan's slices' features either way
-        for name, kept in ESTIMATOR_SETTINGS.items():
-            section = getattr(self, name)
-            self.__dict__[name] = type(section)(**section.model_dump(include=kept) | fixed.get(name, {}))
+        for name, section in self:
+            kept = {key: value for key, value in section if f"{name}.{key}" in ESTIMATOR_SETTINGS}
+            self.__dict__[name] = type(section)(**kept | fixed.get(name, {}))
         return self
 
     @model_validator(mode="after")
@@ -387,7 +402,8 @@ class Recipe(Settings):
     @property
     def flat(self) -> dict[str, Any]:
         """Every setting, by its dotted name."""
-        return _flattened(self.model_dump(mode="json"))
+        sections = self.model_dump(mode="json")
+        return {f"{section}.{name}": value for section, own in sections.items() for name, value in own.items()}
 
     def effective(self) -> dict[str, Any]:
         """The settings that can change the result. Variants that agree on these are one model, trained once."""
@@ -429,9 +445,7 @@ class Recipe(Settings):
             "augmentation.views": is_stock and model.freeze,
         }
         idle = NOT_IN_A_KEY | {name for name, holds in (applies | exceptions).items() if not holds}
-        settings = _flattened(self.model_dump(mode="json", include=ESTIMATOR_SETTINGS if model.estimator else None))
+        settings = self.flat
+        if model.estimator:
+            idle |= settings.keys() - ESTIMATOR_SETTINGS
         return {name: value for name, value in settings.items() if idle.isdisjoint({name, name.partition(".")[0]})}
-
-
-def _flattened(sections: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    return {f"{section}.{name}": value for section, own in sections.items() for name, value in own.items()}

@@ -1,5 +1,6 @@
 """The settings that hold for a whole sweep, and the sweep as read from its file."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +12,7 @@ from alzray.config.factorial import Factorial
 from alzray.config.recipe import Count, Recipe
 from alzray.tasks.metric_info import Metric as Metric
 from alzray.tasks.task import kinds, label_request
-from alzray.yamlfile import Names, Settings
+from alzray.yamlfile import Names, Settings, as_list
 
 SHUFFLED_IMAGES = "shuffled_images"
 WITHOUT_IMAGES = "without_images"
@@ -22,6 +23,8 @@ FIRST_SEEDS = 3  # with `evaluation.seeds: auto`
 MOST_SEEDS = 10
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
 Protocol = Literal["strict", "paper"]
+Values = dict[str, Any]  # one for each dotted setting
+Grid = dict[str, list[Any]]  # `tune`: the values that a variant chooses among
 
 
 class Evaluation(Settings):
@@ -54,11 +57,11 @@ class Evaluation(Settings):
     @field_validator("seeds", mode="before")
     @classmethod
     def _one_or_many(cls, seeds: Any) -> Any:
-        if isinstance(seeds, str):  # `read_sweep` has replaced `auto` by then
+        if seeds == "auto":
+            return range(FIRST_SEEDS)
+        if isinstance(seeds, str):
             raise ValueError(f"{seeds!r} is no list of seeds. Write one, such as [0, 1, 2], or `auto`.")
-        if isinstance(seeds, int):
-            return [seeds]
-        return seeds
+        return as_list(seeds)
 
     @model_validator(mode="after")
     def _something_is_scored(self) -> Self:
@@ -72,19 +75,14 @@ class Evaluation(Settings):
 
 
 class RowSettings(Settings):
+    shorthand = "variant"
+
     variant: str
     """A variant or an automatic baseline. A row may be just this name."""
     label: str | None = None
     """The row's text, if not the variant's label."""
     against: str | None = None
     """The variant that this row is compared with, if not the table's."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _just_a_name(cls, row: Any) -> Any:
-        if isinstance(row, str):
-            return {"variant": row}
-        return row
 
 
 class TableSettings(Settings):
@@ -194,7 +192,7 @@ class SweepSettings(Settings):
 class Searched(Settings):
     """What searches have chosen for a variant."""
 
-    values: dict[str, Any] = {}  # noqa: RUF012
+    values: Values = {}  # noqa: RUF012
     recipe: str = ""  # a digest of the recipe that they started from
 
 
@@ -204,9 +202,9 @@ class Variant:
     label: str
     recipe: Recipe
     written: Recipe  # before --quick shrank it
-    note: str = ""  # what a reader of its row must know, such as "random weights"
-    grid: dict[str, list[Any]] = field(default_factory=dict)  # `tune`, by dotted setting
-    selected: bool = False  # by a search on these subjects, so that its cross-validation score is optimistic
+    note: str  # what a reader of its row must know, such as "random weights"
+    grid: Grid
+    selected: bool  # by a search on these subjects, so that its cross-validation score is optimistic
     searched: Searched = field(default_factory=Searched)
 
 
@@ -217,15 +215,19 @@ class Sweep:
     settings: SweepSettings
     base: Recipe
     variants: dict[str, Variant]
-    quick: bool = False
-    notes: tuple[str, ...] = ()
-    factorial: Factorial | None = None
-    auto_seeds: bool = False  # `settings.evaluation.seeds` are then the first of them
+    quick: bool
+    notes: tuple[str, ...]
+    factorial: Factorial | None
+    auto_seeds: bool  # `settings.evaluation.seeds` are then the first of them
 
     @property
     def leading_fused_model(self) -> str | None:
         recipes = {name: variant.recipe for name, variant in self.variants.items() if not variant.recipe.is_control}
         return leading_fused_model(recipes, self.factorial)
+
+
+def size_of(grid: Grid) -> int:
+    return math.prod(map(len, grid.values()))
 
 
 def fused_models(recipes: Mapping[str, Recipe | None]) -> list[str]:

@@ -6,21 +6,30 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from alzray.config.factorial import Factorial, with_cells
-from alzray.config.grid import Values, read_grid
-from alzray.config.layers import TUNE, Entry, Layer, layer_from, merged, overridden, read_layer
+from alzray.config.layers import TUNE, Entry, Layer, layer_from, listed_values, merged, overridden, read_layer
 from alzray.config.recipe import RANDOM, Recipe
-from alzray.config.sweep import AUTOMATIC_ROWS, FIRST_SEEDS, ROWS_OF_EVERY_TASK, Searched, Sweep, SweepSettings, Variant
+from alzray.config.sweep import (
+    AUTOMATIC_ROWS,
+    ROWS_OF_EVERY_TASK,
+    Grid,
+    Searched,
+    Sweep,
+    SweepSettings,
+    Values,
+    Variant,
+    size_of,
+)
 from alzray.digest import digest
 from alzray.errors import InputError, suggest
 from alzray.tasks.task import kind_of
 from alzray.yamlfile import YamlFile, parse_yaml, read_yaml
 
 MAX_VARIANTS = 1000
+MAX_CANDIDATES = 100
 OF_A_DICT = Path("sweep")  # the file that a dict stands for, in the working directory
 QUICK_SIZE = 64
 QUICK_RESOLUTION = 6.0  # mm. A cropped volume gets half of it
@@ -74,7 +83,13 @@ def read_sweep(
     if quick:
         layer = merged(layer, top.below("quick").only(SEEDS), commanded.only(SEEDS))
         shrink = _quick_layer(base, top)
-    settings, auto_seeds = _sweep_settings(layer, variants, factorial)
+    settings = _sweep_settings(layer, variants, factorial)
+    auto_seeds = layer.flat.get(SEEDS) == "auto"
+    if auto_seeds and settings.protocol == "paper":
+        raise InputError(
+            f"{layer.where(['evaluation', 'seeds'])}: `auto` goes by the luck of training, which the test of "
+            "`protocol: paper` cannot tell. List the seeds, such as [0, 1, 2]."
+        )
     notes = (*_quick_changes(variants), *_unreached(commanded, written, shrink))
     return Sweep(path.stem, path, settings, base, variants, quick, notes, factorial, auto_seeds)
 
@@ -112,7 +127,8 @@ def _as_file(content: Mapping[str, Any]) -> YamlFile:
         text = json.dumps(content, default=_plain, ensure_ascii=False)
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"{OF_A_DICT}: the dict is not laid out like a sweep file: {error}.") from None
-    return YamlFile(OF_A_DICT, parse_yaml(text, str(OF_A_DICT)), {})
+    parsed, _ = parse_yaml(text, str(OF_A_DICT))
+    return YamlFile(OF_A_DICT, parsed, {})
 
 
 def _plain(value: Any) -> Any:
@@ -145,10 +161,11 @@ def _with_extended(file: YamlFile, *children: Path) -> Layer:
 
 def _override(text: str) -> Layer:
     origin = f"--set {text}"
-    key, equals, value = text.partition("=")
+    key, equals, written = text.partition("=")
     if not equals or not key.strip():
         raise InputError(f"{origin}: write KEY=VALUE, as in --set training.lr=1e-4.")
-    return _anchored(layer_from(origin, {key.strip(): parse_yaml(value, origin)}), Path())
+    value, _ = parse_yaml(written, origin)
+    return _anchored(layer_from(origin, {key.strip(): value}), Path())
 
 
 def _anchored(layer: Layer, folder: Path) -> Layer:
@@ -201,11 +218,28 @@ def _variant(name: str, top: Layer, own: Layer, commanded: Layer, quick: bool, s
         lost = [setting for setting, value in unforeseen.flat.items() if layer.flat.get(setting) != value]
         own = merged(own, own_quick)
     searched = top.below("search", "space").names if top.flat.get("search.variant") == name else []
-    grid = read_grid(overridden(top.only(TUNE), own), recipe, searched, partial(changed, recipe))
+    grid = _grid(overridden(top.only(TUNE), own), recipe, searched)
     selected = own.flat.get("selected", False)
     if not isinstance(selected, bool):
         raise InputError(f"{own.where(['selected'])}: `selected` is {selected!r}. Write true or false.")
     return Variant(name, str(own.flat.get("label") or name), recipe, full, _note(recipe, full, lost), grid, selected)
+
+
+def _grid(layer: Layer, recipe: Recipe, searched: Collection[str]) -> Grid:
+    """A variant's grid, without the settings that a search chooses."""
+    grid = {}
+    for setting, values, origin in listed_values(layer, TUNE, fewest=1):
+        is_idle = setting.startswith("model.options") and not recipe.model.option_takers
+        if setting in searched or is_idle:
+            continue
+        grid[setting] = values
+        if size_of(grid) > MAX_CANDIDATES:
+            raise InputError(f"{origin}: the grid has over {MAX_CANDIDATES} candidates. Use fewer values.")
+        for value in values:
+            changed(recipe, {setting: value}, origin)  # which refuses a wrong one
+    if recipe.control.split_slices:  # it ignores the folds, so its inner fits would repeat its own
+        return {}
+    return grid
 
 
 def _quick_layer(full: Recipe, top: Layer) -> Layer:
@@ -261,11 +295,10 @@ def _quick_changes(variants: dict[str, Variant]) -> Iterator[str]:
         for setting, value in variant.recipe.in_use().items():
             if value != full[setting]:
                 names_by_change[f"{setting}: {'null' if value is None else value}"].append(name)
-    changes = []
-    for change, names in names_by_change.items():
-        if len(names) < len(variants):
-            change += f" ({', '.join(names)})"
-        changes.append(change)
+    changes = [
+        change if len(names) == len(variants) else f"{change} ({', '.join(names)})"
+        for change, names in names_by_change.items()
+    ]
     if changes:
         yield f"--quick sets {'; '.join(changes)}."
 
@@ -282,21 +315,15 @@ def _unreached(commanded: Layer, written: Layer, shrink: Layer) -> Iterator[str]
             yield f"{entry.origin} leaves the variants that set it themselves: {', '.join(keepers)}."
 
 
-def _sweep_settings(
-    written: Layer, variants: dict[str, Variant], factorial: Factorial | None
-) -> tuple[SweepSettings, bool]:
-    """Returns the settings of the whole sweep, with the names in them checked, and whether seeds are automatic."""
+def _sweep_settings(layer: Layer, variants: dict[str, Variant], factorial: Factorial | None) -> SweepSettings:
+    """Returns the settings of the whole sweep, with the names in them checked."""
     controls = [name for name in variants if variants[name].recipe.is_control]
-    layer = written
-    tables = written.below("tables").names
+    tables = layer.below("tables").names
     if not tables:
         rows = [name for name in variants if name not in controls] or ["majority"]
         layer = merged(
             layer_from("", {"tables.results": {"title": "Results", "rows": rows, "against": rows[0]}}), layer
         )
-    auto_seeds = written.flat.get(SEEDS) == "auto"
-    if auto_seeds:
-        layer = merged(layer, layer_from("", {SEEDS: list(range(FIRST_SEEDS))}))
     settings = layer.validated(SweepSettings)
 
     kind = kind_of(settings.task)
@@ -316,11 +343,6 @@ def _sweep_settings(
             f"{layer.where(['search', 'variant'])}: a search would change a combination of the factors, and so their "
             "effects. Search a variant of its own."
         )
-    if auto_seeds and settings.protocol == "paper":
-        raise InputError(
-            f"{written.where(['evaluation', 'seeds'])}: `auto` goes by the luck of training, which the test of "
-            "`protocol: paper` cannot tell. List the seeds, such as [0, 1, 2]."
-        )
     known = [*variants, *kind.constant_baselines, *ROWS_OF_EVERY_TASK]
     for name in tables:
         table = settings.tables[name]
@@ -338,4 +360,4 @@ def _sweep_settings(
         raise InputError(
             f"{layer.where(['search', 'variant'])}: no variant {search.variant!r}. {suggest(search.variant, variants)}"
         )
-    return settings, auto_seeds
+    return settings

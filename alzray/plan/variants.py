@@ -7,9 +7,8 @@ from functools import partial
 from itertools import product
 from typing import Literal
 
-from alzray.config.grid import Grid, Values
 from alzray.config.recipe import NO_AUGMENTATION, Recipe
-from alzray.config.sweep import AUTOMATIC_ROWS, SHUFFLED_IMAGES, WITHOUT_IMAGES, Searched, Variant
+from alzray.config.sweep import AUTOMATIC_ROWS, SHUFFLED_IMAGES, WITHOUT_IMAGES, Grid, Searched, Values, Variant
 from alzray.config.sweep_file import changed
 from alzray.errors import InputError, naming, suggest
 from alzray.plan.fits import Fit, Plan

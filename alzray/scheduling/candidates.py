@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from alzray.config.grid import Values
 from alzray.config.layers import layer_from
 from alzray.config.recipe import Recipe
-from alzray.config.sweep import Range, Search
+from alzray.config.sweep import Range, Search, Values
 from alzray.config.sweep_file import changed
 from alzray.errors import InputError
 from alzray.plan.fits import Fit

@@ -4,8 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from alzray.config.grid import Values
-from alzray.config.sweep import Search
+from alzray.config.sweep import Search, Values
 from alzray.config.sweep_file import with_searched
 from alzray.errors import InputError
 from alzray.plan.fits import Fit, refuse_too_many

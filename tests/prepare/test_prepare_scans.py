@@ -164,7 +164,7 @@ def test_the_page_grades_each_score_and_its_line_names_the_scan_to_a_cohort_file
     text = page.read_text(encoding="utf-8")
     assert re.findall(r"score (0\.[^<]+)</span>", text) == ["0.10", "0.35, low", "0.60, good", "0.70, good"]
     lines = [html.unescape(line) for line in re.findall(r"it out: <code>(.*)</code>", text)]
-    assert [CohortFile(**parse_yaml(line, "")).exclude for line in lines] == [(name,) for name in list(scores)[1:]]
+    assert [CohortFile(**parse_yaml(line, "")[0]).exclude for line in lines] == [(name,) for name in list(scores)[1:]]
 
 
 def test_the_page_is_worst_first_over_all_commands_and_keeps_names_as_text(tmp_path, out):

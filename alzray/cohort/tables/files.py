@@ -16,7 +16,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 from alzray.cohort.names import column_key, tidy
 from alzray.cohort.tables.table import SourceRow, SourceTable
 from alzray.errors import InputError, suggest
-from alzray.yamlfile import decode_text
+from alzray.yamlfile import decode_text, read_bytes
 
 MAX_BYTES = 2_000_000_000
 MAX_UNPACKED_BYTES = 300_000_000
@@ -96,14 +96,6 @@ def read_table(path: Path, request: TableRequest) -> SourceTable:
     return table
 
 
-def read_bytes(path: Path) -> bytes:
-    try:
-        _check_limit(path, path.stat().st_size, MAX_BYTES, "bytes")
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}. Check `table:` in the cohort file.") from None
-
-
 def _check_limit(path: Path, size: float, limit: int, unit: str) -> None:
     if size > limit:
         raise InputError(
@@ -119,7 +111,7 @@ def _swallows_rows(cells: list[str], width: int) -> bool:
 
 def _readings(path: Path, request: TableRequest) -> list[_Reading]:
     """Each sheet of a workbook, or a text under each delimiter."""
-    content = read_bytes(path)
+    content = read_bytes(path, MAX_BYTES)
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return _sheets(path, content, request.sheet)
     try:

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from alzray.cohort.names import column_key
 from alzray.cohort.scan_measures import is_scan_measure
-from alzray.cohort.tables.files import read_bytes
+from alzray.cohort.tables.files import MAX_BYTES
 from alzray.cohort.tables.table import SourceRow, SourceTable
 from alzray.errors import InputError
+from alzray.yamlfile import read_bytes
 
 _FREESURFER_CORNER = re.compile(r"Measure:\w+|[lr]h\.aparc\.[\w.]+", re.IGNORECASE)
 _SYNTHSEG_REGION = re.compile(r"(left|right) [a-z]+.*|total intracranial", re.IGNORECASE)
@@ -70,7 +71,7 @@ def read_aseg_stats(path: Path) -> SourceTable:
     volumes = {}
     columns: list[str] = []
     missing = 1  # regions that the file has announced and not yet given
-    for number, line in enumerate(read_bytes(path).decode(errors="replace").splitlines(), start=1):
+    for number, line in enumerate(read_bytes(path, MAX_BYTES).decode(errors="replace").splitlines(), start=1):
         words = line.split()
         if line.startswith("# Measure ") and line.count(",") >= 3:
             structure, name, *_, value, _ = map(str.strip, line.removeprefix("# Measure ").split(","))
