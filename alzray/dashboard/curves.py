@@ -29,15 +29,18 @@ class History:
         self.kept = min(best_epoch, len(self.watched))
 
 
+_finished: dict[str, History] = {}  # by the fit's folder, so that each is read once
+
+
 class Chart:
     """One variant's lines. `templates/curves.html` draws them, or says why there are none."""
 
-    def __init__(self, snapshot: Snapshot, variant: str, finished: dict[str, History]) -> None:
+    def __init__(self, snapshot: Snapshot, variant: str) -> None:
         self.variant = variant
         self.states = {snapshot.states[fit.key] for fit in snapshot.variants[variant].fits}
         begun = [fit for state in DRAWN for fit in snapshot.fits_in(state, variant)]
         self.is_cut = len(begun) > MOST_FITS
-        histories = {fit: _history(snapshot, fit, finished) for fit in begun[:MOST_FITS]}
+        histories = {fit: _history(snapshot, fit) for fit in begun[:MOST_FITS]}
         self.histories = {fit: history for fit, history in histories.items() if history.train}
         lines = [losses for one in histories.values() for losses in (one.train, one.validation) if losses]
         self.epochs = max(map(len, lines), default=0)
@@ -52,14 +55,13 @@ class Chart:
         return " ".join(f"{self.x.place(index + 1):g},{100 - self.y.place(losses[index]):.4g}" for index in shown)
 
 
-def charts(snapshot: Snapshot, chosen: str | None, ranked: list[str], finished: dict[str, History]) -> list[Chart]:
+def charts(snapshot: Snapshot, chosen: str | None, ranked: list[str]) -> list[Chart]:
     """The large chart, and then those of the other variants that are training.
 
     Until the reader chooses, the large one is of a variant that is training, or else of the best that has curves.
-    `finished` keeps the histories of finished fits, by key, so that each is read once.
     """
     running = [name for name in snapshot.variants if snapshot.fits_in("running", name)]
-    training = [Chart(snapshot, name, finished) for name in running[: MOST_OTHERS + 1] if name != chosen]
+    training = [Chart(snapshot, name) for name in running[: MOST_OTHERS + 1] if name != chosen]
     drawn = [chart for chart in training if chart.epochs > 1]
     if chosen not in snapshot.variants:
         if drawn:
@@ -68,21 +70,22 @@ def charts(snapshot: Snapshot, chosen: str | None, ranked: list[str], finished: 
             name
             for name in [*ranked, *snapshot.variants]
             for fit in snapshot.fits_in("done", name)[:1]
-            if _history(snapshot, fit, finished).train
+            if _history(snapshot, fit).train
         )
         chosen = next(chain(trained, running, snapshot.variants))
-    return [Chart(snapshot, chosen, finished), *drawn[:MOST_OTHERS]]
+    return [Chart(snapshot, chosen), *drawn[:MOST_OTHERS]]
 
 
-def _history(snapshot: Snapshot, fit: FitRecord, finished: dict[str, History]) -> History:
+def _history(snapshot: Snapshot, fit: FitRecord) -> History:
     folder = snapshot.run.fit(fit.key)
     if snapshot.states[fit.key] != "done":
         progress = folder.progress()
         return History(progress.history if progress else ())
-    if fit.key not in finished:
+    path = folder.store.root
+    if path not in _finished:
         done = folder.done()
-        finished[fit.key] = History(list(folder.history().itertuples()), done.best_epoch if done else 0)
-    return finished[fit.key]
+        _finished[path] = History(list(folder.history().itertuples()), done.best_epoch if done else 0)
+    return _finished[path]
 
 
 def _finite(losses: Sequence[float | None]) -> list[float]:

@@ -7,7 +7,7 @@ from statistics import fmean
 from jinja2 import PackageLoader
 
 from alzray.dashboard.axis import Axis
-from alzray.dashboard.curves import History, charts
+from alzray.dashboard.curves import charts
 from alzray.dashboard.standings import Standings
 from alzray.dashboard.states import Snapshot, fit_name
 from alzray.report import cells
@@ -39,7 +39,6 @@ ENVIRONMENT.globals = TEMPLATES.globals | {
 class Page:
     def __init__(self, run: RunFolder) -> None:
         self.run = run
-        self.histories: dict[str, History] = {}
         self.standings: Standings | None = None
         self.one_at_a_time = threading.Lock()  # so that two tabs do not both read every fit
 
@@ -62,5 +61,5 @@ class Page:
                 standings=self.standings,
                 results=self.standings.results,
                 failures=list(snapshot.failures()),
-                charts=charts(snapshot, chosen, models, self.histories),
+                charts=charts(snapshot, chosen, models),
             )

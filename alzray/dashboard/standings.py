@@ -11,7 +11,6 @@ from alzray.report.cells import Row
 from alzray.report.results import Results
 from alzray.report.tables.leaderboard import candidate_rows
 from alzray.runs.records import REPORTED
-from alzray.tasks.metric_info import METRIC_INFO
 
 SPLIT = "cv"  # a page that is watched while variants are being chosen must not show the test set's scores
 
@@ -22,7 +21,6 @@ class Standings:
     def __init__(self, snapshot: Snapshot, known: dict[tuple[str, ...], Predictions]) -> None:
         """`known` keeps predictions from one snapshot to the next. They hold for as long as their fits' keys do."""
         self.results = results = Results(snapshot.run, snapshot.manifest)
-        self.higher_is_better = METRIC_INFO[results.metric].higher_is_better
         self.is_live = bool(snapshot.live)
         self.known = {}
         results.predictions = {}
@@ -39,7 +37,7 @@ class Standings:
     def by_variant(self) -> dict[str, Row]:
         """The scores in the sweep's metric, the best first. A search's candidates are among them."""
         scores = self.results.scores[self.results.scores.metric == self.results.metric]
-        scores = scores.sort_values("mean", ascending=not self.higher_is_better, kind="stable")
+        scores = scores.sort_values("mean", ascending=not self.results.info.higher_is_better, kind="stable")
         return {row["variant"]: row for row in scores.to_dict("records")}
 
     def scores(self, *kinds: str) -> list[Row]:

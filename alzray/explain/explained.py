@@ -1,7 +1,8 @@
 """The variant that is being explained, and where its figures go."""
 
-from collections.abc import Sequence
-from functools import partial
+import textwrap
+import time
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
@@ -9,19 +10,23 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from rich.console import Console
+from rich.progress import Progress
 
-from alzray.explain.figures import FigureText
-from alzray.explain.progress import with_progress
 from alzray.explain.subjects import RefitSubjects, ScoredSubject, cohort_of
 from alzray.explain.tiles import SliceView, VolumeView
 from alzray.inference.predict import refits, refitted
 from alzray.report.cells import one_line
 from alzray.report.explanations import fits_stamp
 from alzray.report.figures.saving import save_figure
+from alzray.report.figures.style import GREY, add_title
 from alzray.report.prose import task_words
 from alzray.runs.demographics import SMALLEST_GROUP
 from alzray.runs.folder import RunFolder
 from alzray.runs.store import Store
+
+LINE_SECONDS = 10  # between a log's lines of progress
+NOTE_WIDTH = 19  # characters per inch
+NOTE_LINE = 0.115  # inches per line
 
 
 class Explained:
@@ -42,7 +47,6 @@ class Explained:
         self.run = run
         self.variant = variant
         self.console = console
-        self.each = partial(with_progress, console=console)
         self.manifest = run.manifest()
         self.seed = self.manifest.evaluation.seeds[0]
         self.model = model = refitted(run, variant)[self.seed]
@@ -54,7 +58,7 @@ class Explained:
         self.view: SliceView | VolumeView = SliceView(model.recipe.image, cohort.slice_planes, cohort.left_is_known)
         if model.images.layout:
             self.view = VolumeView(model.images.layout.grid, cohort.left_is_known)
-        self.subjects = RefitSubjects.of(run, cohort, self.seed)
+        self.subjects = RefitSubjects(run, cohort, self.seed)
         self.test = self.subjects.test
         self.subject = self.subjects.chosen(subject, run)
         self.evidence = model.task.evidence(model.task.targets(pd.concat(one.scan.scans for one in self.test)))
@@ -70,28 +74,44 @@ class Explained:
     def say(self, text: str) -> None:
         self.console.print(one_line(text), soft_wrap=True)
 
-    def text(self, title: str, *notes: str) -> FigureText:
-        if self.record.note:
-            notes += (f"Training began with: {self.record.note}.",)
-        if len(self.manifest.evaluation.seeds) > 1:
-            notes += (f"The model is that of seed {self.seed}.",)
-        return FigureText(f"{title}: {self.record.label}", self.manifest.marks, notes)
-
-    def subject_text(self, kind: str, *notes: str) -> FigureText:
-        truth = self.words.truth(self.subject.label, self.prediction)
-        return self.text(f"{kind} for {self.subject.name} ({truth})", *notes)
+    def each(self, subjects: Sequence[ScoredSubject], title: str) -> Iterator[ScoredSubject]:
+        """Yields the subjects and shows how far it is: a bar on a terminal, and a line now and then in a log."""
+        if self.console.is_terminal:
+            with Progress(console=self.console, transient=True, speed_estimate_period=3600) as bar:
+                yield from bar.track(subjects, description=title)
+            return
+        started = printed_at = time.monotonic()
+        for done, subject in enumerate(subjects):
+            now = time.monotonic()
+            if done and now - printed_at >= LINE_SECONDS:
+                printed_at = now
+                seconds = (now - started) / done * (len(subjects) - done)
+                left = f"{seconds:.0f} s" if seconds < 90 else f"{seconds / 60:.0f} min"
+                self.say(f"{title}: {done} of {len(subjects)} subjects, about {left} left.")
+            yield subject
 
     def can_share(self, subjects: Sequence[ScoredSubject]) -> bool:
         if len(subjects) < SMALLEST_GROUP:
             self.say(f"No figure of the mean: one of fewer than {SMALLEST_GROUP} subjects would give them away.")
         return len(subjects) >= SMALLEST_GROUP
 
-    def share(self, figure: Figure, kind: str) -> None:
-        self._save(figure, self.run.figures, f"{kind}_{self.variant}")
+    def share(self, figure: Figure, kind: str, title: str, *notes: str) -> None:
+        self._save(figure, self.run.figures, f"{kind}_{self.variant}", title, *notes)
 
-    def keep_private(self, figure: Figure, kind: str) -> None:
-        self._save(figure, self.run.subject_files, quote(f"{kind}_{self.variant}_{self.subject.name}", safe=""))
+    def keep_private(self, figure: Figure, kind: str, title: str, *notes: str) -> None:
+        name = quote(f"{kind}_{self.variant}_{self.subject.name}", safe="")
+        truth = self.words.truth(self.subject.label, self.prediction)
+        self._save(figure, self.run.subject_files, name, f"{title} for {self.subject.name} ({truth})", *notes)
 
-    def _save(self, figure: Figure, folder: Store, name: str) -> None:
+    def _save(self, figure: Figure, folder: Store, name: str, title: str, *notes: str) -> None:
+        """Saves a figure with its title and its notes on it, because it gets passed around without a caption."""
+        if self.record.note:
+            notes += (f"Training began with: {self.record.note}.",)
+        if len(self.manifest.evaluation.seeds) > 1:
+            notes += (f"The model is that of seed {self.seed}.",)
+        lines = textwrap.wrap(one_line(" ".join(notes)), int(figure.get_figwidth() * NOTE_WIDTH))
+        figure.set_figheight(figure.get_figheight() + NOTE_LINE * len(lines))
+        figure.supxlabel("\n".join(lines), x=0.01, ha="left", size=6.5, color=GREY)
+        add_title(figure, f"{title}: {self.record.label}", self.manifest.marks)
         save_figure(figure, folder, name, fits_stamp(self.manifest, self.variant))
         self.say(f"Wrote {folder / name}.png and .pdf")

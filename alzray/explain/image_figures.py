@@ -9,10 +9,8 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 
-from alzray.explain.figures import FigureText
-from alzray.explain.tiles import Tile
-from alzray.report.figures.layout import PAGE_WIDTH, wrapped
-from alzray.report.figures.style import BLUE, LINE_STYLES
+from alzray.explain.tiles import SliceView, Tile
+from alzray.report.figures.style import BLUE, LINE_STYLES, PAGE_WIDTH, wrapped
 
 HEAT = "inferno"
 SIGNED = "bwr"
@@ -21,7 +19,7 @@ MOST_TICKS = 30
 TileRow = tuple[str, Sequence[Tile]]
 
 
-def heat_grid(rows: Sequence[TileRow], scale: str, text: FigureText, *, signed: bool = False) -> Figure:
+def heat_grid(rows: Sequence[TileRow], scale: str, *, signed: bool = False) -> Figure:
     """Draws named rows of maps. They have equally many tiles, of the same shapes."""
     widths, heights = np.transpose([tile.size for tile in rows[0][1]])
     longest = 3.6 if len(widths) == 1 else 1.8  # of a tile's sides, in inches
@@ -29,7 +27,9 @@ def heat_grid(rows: Sequence[TileRow], scale: str, text: FigureText, *, signed: 
     widths = widths * inches
     height = max(heights) * inches
     headings = {tuple(tile.heading for tile in tiles) for _, tiles in rows}
-    figure = text.figure(len(rows) * max(0.7, height) + 0.45 + 0.2 * len(headings), max(5, sum(widths) + 1.2))
+    figure = Figure(
+        (max(5, sum(widths) + 1.2), len(rows) * max(0.7, height) + 0.45 + 0.2 * len(headings)), layout="constrained"
+    )
     grid = figure.subplots(len(rows), len(widths), squeeze=False, width_ratios=widths)
     for panels, (name, tiles) in zip(grid, rows, strict=True):
         panels[0].set_ylabel(wrapped(name, max(11, int(height * 13))))
@@ -45,33 +45,33 @@ def heat_grid(rows: Sequence[TileRow], scale: str, text: FigureText, *, signed: 
     return figure
 
 
-def attention_lines(means: Mapping[str, np.ndarray], names: Sequence[str], text: FigureText) -> Figure:
+def attention_lines(means: Mapping[str, np.ndarray], view: SliceView) -> Figure:
     """Draws the slices' shares of the attention, as a line for each group of subjects."""
-    figure = text.figure(2.6)
+    figure = Figure((5.4, 2.6), layout="constrained")
     axes = figure.subplots()
     axes.set_prop_cycle(LINE_STYLES)
     for group, shares in means.items():
         axes.plot(100 * shares, label=wrapped(group, 20))
-    _label_slices(axes, names)
+    _label_slices(axes, view, max(map(len, means.values())))
     figure.legend(loc="outside right center")
     return figure
 
 
-def attention_bars(shares: np.ndarray, names: Sequence[str], tiles: Sequence[Tile], text: FigureText) -> Figure:
+def attention_bars(shares: np.ndarray, view: SliceView, tiles: Sequence[Tile]) -> Figure:
     """Draws one subject's shares of the attention, below some of their slices."""
-    figure = text.figure(3.6)
+    figure = Figure((5.4, 3.6), layout="constrained")
     places = figure.add_gridspec(2, len(tiles), height_ratios=[1, 1.4])
     for column, tile in enumerate(tiles):
         _draw_anatomy(figure.add_subplot(places[0, column], title=tile.heading), tile)
     axes = figure.add_subplot(places[1, :])
     axes.bar(range(len(shares)), 100 * shares, color=BLUE)
-    _label_slices(axes, names)
+    _label_slices(axes, view, len(shares))
     return figure
 
 
-def _label_slices(axes: Axes, names: Sequence[str]) -> None:
-    places = range(0, len(names), len(names) // (MOST_TICKS + 1) + 1)
-    labels = [names[place].removeprefix("Slice ") for place in places]
+def _label_slices(axes: Axes, view: SliceView, count: int) -> None:
+    places = range(0, count, count // (MOST_TICKS + 1) + 1)
+    labels = [view.heading(place).removeprefix("Slice ") for place in places]
     axes.set_xticks(places, labels, rotation=0 if "".join(labels).isdigit() else 90)
     axes.set(xlabel="Slice", ylabel="Share of the attention", ylim=(0, None))
     axes.yaxis.set_major_formatter("{x:g}%")

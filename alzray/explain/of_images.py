@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -35,20 +34,17 @@ def draw_gradcam(explained: Explained) -> None:
     cams = {"": own}
     twin = _twin(explained)
     if twin:
-        pair = [(explained.variant, own), (twin, GradCam(refitted(explained.run, twin)[explained.seed], scan))]
-        if not explained.model.recipe.model.cbam:
-            pair.reverse()
-        cams = {"With CBAM": pair[0][1], "Without CBAM": pair[1][1]}
-        labels = (f"“{explained.manifest.variants[name].label}”" for name, _ in pair)
-        notes.append(f"The models are {' and '.join(labels)}.")
+        other = GradCam(refitted(explained.run, twin)[explained.seed], scan)
+        cams, side = {"With CBAM": other, "Without CBAM": own}, "with"
+        if explained.model.recipe.model.cbam:
+            cams, side = {"With CBAM": own, "Without CBAM": other}, "without"
+        notes.append(f"The model {side} CBAM is “{explained.manifest.variants[twin].label}”.")
 
     if explained.can_share(explained.test):
         anatomy = _mean_image(explained, view.means)
         rows = [row for name, cam in cams.items() for row in _mean_rows(explained, name, cam, anatomy)]
         about = f"{explained.words.mean_evidence(explained.evidence)}, averaged, on their mean image."
-        explained.share(
-            heat_grid(rows, "Share of the map's peak", explained.text("Mean Grad-CAM", about, *notes)), "gradcam_mean"
-        )
+        explained.share(heat_grid(rows, "Share of the map's peak"), "gradcam_mean", "Mean Grad-CAM", about, *notes)
 
     predicted = explained.evidence[explained.model.task.predicted_evidence(explained.prediction)]
     images = explained.images(explained.subject)
@@ -62,8 +58,7 @@ def draw_gradcam(explained: Explained) -> None:
             shown = _largest(explained.model.attribute(scan).attention(), MOST_SLICES)
         rows = [(name, view.of_slices(images, heat, shown)) for name, heat in maps.items()]
         about += f", in {len(shown)} of {len(images)} slices"
-    figure_text = explained.subject_text("Grad-CAM", f"{about}.", *notes)
-    explained.keep_private(heat_grid(rows, "Share of peak", figure_text), "gradcam")
+    explained.keep_private(heat_grid(rows, "Share of peak"), "gradcam", "Grad-CAM", f"{about}.", *notes)
 
 
 def draw_weights(explained: Explained) -> None:
@@ -99,8 +94,7 @@ def draw_weights(explained: Explained) -> None:
         anatomy = _mean_image(explained, view.means)
         tiles = [view.of_means(anatomy, maps.reshape(anatomy.shape)) for maps in weights]
     rows = [(f"For {one.name}", own) for one, own in zip(evidence, tiles, strict=True)]
-    figure = heat_grid(_arranged(rows), "Relative weight", explained.text("Weights", *notes), signed=True)
-    explained.share(figure, "weights")
+    explained.share(heat_grid(_arranged(rows), "Relative weight", signed=True), "weights", "Weights", *notes)
 
 
 def draw_attention(explained: Explained) -> None:
@@ -115,15 +109,13 @@ def draw_attention(explained: Explained) -> None:
             for group, one in explained.groups.items()
         }
         about = f"The mean share of each slice, where at least {SMALLEST_SHOWN} test subjects of a group have it."
-        names = [view.heading(index) for index in range(max(map(len, means.values())))]
-        explained.share(attention_lines(means, names, explained.text("Attention over the slices", about)), "attention")
+        explained.share(attention_lines(means, view), "attention", "Attention over the slices", about)
 
     own = model.attribute(explained.subject.scan).attention()
     images = explained.images(explained.subject)
     tiles = view.of_slices(images, 0 * images, _largest(own, MOST_ATTENDED))
-    figure_text = explained.subject_text("Attention", f"Above are the {len(tiles)} slices that count most.", view.note)
-    names = [view.heading(index) for index in range(len(own))]
-    explained.keep_private(attention_bars(own, names, tiles, figure_text), "attention")
+    about = f"Above are the {len(tiles)} slices that count most."
+    explained.keep_private(attention_bars(own, view, tiles), "attention", "Attention", about, view.note)
 
 
 def _mean_image(explained: Explained, reduced: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
@@ -172,5 +164,5 @@ def _mean_rows(explained: Explained, name: str, cam: GradCam, anatomy: np.ndarra
 def _arranged(rows: Sequence[TileRow], name: str = "") -> list[TileRow]:
     """One model's rows under its name. Rows of a single tile go side by side."""
     if len(rows[0][1]) == 1:
-        return [(name, [replace(tile, heading=heading) for heading, (tile,) in rows])]
+        return [(name, [tile._replace(heading=heading) for heading, (tile,) in rows])]
     return [(f"{name}: {heading}".removeprefix(": "), tiles) for heading, tiles in rows]

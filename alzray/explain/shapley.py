@@ -1,6 +1,6 @@
 """SHAP values (Lundberg and Lee, 2017) of the table's own columns, through all that a model does with them."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,8 +19,7 @@ MOST_SUBJECTS = 200
 SPARE_COALITIONS = 128  # beyond two for each column, which is all there are for up to seven columns
 
 
-@dataclass(frozen=True, eq=False)
-class Attribution:
+class Attribution(NamedTuple):
     """`base` and the columns' `values` add up to `prediction`, for each class's probability or for a value."""
 
     subject: ScoredSubject
@@ -64,7 +63,7 @@ class Shapley:
     def explain(self, subject: ScoredSubject) -> Attribution:
         import shap  # seconds, which an image-only model need not wait for
 
-        table = pd.concat([self.background, subject.values[self.background.columns]], ignore_index=True)
+        table = pd.concat([self.background, subject.scan.values[self.background.columns]], ignore_index=True)
         scan = self.model.attribute(subject.scan)
         # shap mixes numbers. Each here is the row of `table` to take a value from, so text and gaps pass as they are.
         rows = np.column_stack([_first_equal(table[name]) for name in table])

@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from rich.console import Console
 
 from alzray.cohort.cohort import Cohort
@@ -24,28 +22,20 @@ class ScoredSubject:
     label: str | float
     scan: ScanData
 
-    @property
-    def values(self) -> pd.DataFrame:
-        return self.scan.values
 
+class RefitSubjects:
+    """The `test` subjects and the `training_values`. Both are in the order of the task's classes, or of its values."""
 
-class RefitSubjects(NamedTuple):
-    """Both sets are in the order of the task's classes, or of their values."""
-
-    test: list[ScoredSubject]
-    training_values: pd.DataFrame
-
-    @classmethod
-    def of(cls, run: RunFolder, cohort: Cohort, seed: int) -> "RefitSubjects":
+    def __init__(self, run: RunFolder, cohort: Cohort, seed: int) -> None:
         task = run.manifest().task.load()
         roles = run.splits().set_index("subject").groupby(["split", "seed"])["role"].get_group(("test", seed))
         scans = task.labelled(cohort).drop_duplicates("subject").join(roles, on="subject")
         scans = scans.iloc[np.lexsort(np.atleast_2d(task.targets(scans).T))]
-        test = [
+        self.test = [
             ScoredSubject(scan["subject"], scan["label"], ScanData.of(cohort, scans.loc[[row]]))
             for row, scan in scans[scans["role"] == "score"].iterrows()
         ]
-        return cls(test, cohort.values.loc[scans.index[scans["role"] == "train"]])
+        self.training_values = cohort.values.loc[scans.index[scans["role"] == "train"]]
 
     def chosen(self, name: str | None, run: RunFolder) -> ScoredSubject:
         """Unless one is named, the first of the last class or highest value, whatever the model makes of them."""

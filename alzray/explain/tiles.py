@@ -1,6 +1,6 @@
 """Slices and volumes as upright pictures, marked left and right where the cohort knows which is which."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
@@ -10,10 +10,11 @@ from alzray.cohort.images.volumes import NORMAL_AXIS
 from alzray.config.recipe import Image
 
 SIDES = {"coronal": ("L", "R"), "axial": ("L", "R"), "sagittal": ("P", "A")}  # a picture's left and right edges
+MARKED = "L and R are the subject's left and right, and on a sagittal plane P and A are the back and front."
+UNMARKED = "The files do not say which side is the left."
 
 
-@dataclass(frozen=True, eq=False)
-class Tile:
+class Tile(NamedTuple):
     heading: str
     anatomy: np.ndarray
     heat: np.ndarray | None  # from 0 to 1, or for weights from -1 to 1
@@ -21,8 +22,7 @@ class Tile:
     size: tuple[float, float]  # its width and height, in any unit
 
 
-@dataclass(frozen=True, eq=False)
-class SliceView:
+class SliceView(NamedTuple):
     """How a model's slices lie in the head."""
 
     image: Image
@@ -31,7 +31,7 @@ class SliceView:
 
     @property
     def note(self) -> str:
-        return _note(self.knows_sides and bool(self.planes), "sagittal" in self.planes)
+        return MARKED if self.knows_sides and self.planes else UNMARKED
 
     def heading(self, index: int) -> str:
         if len(set(self.planes)) < 2:
@@ -60,14 +60,13 @@ class SliceView:
         ]
 
 
-@dataclass(frozen=True, eq=False)
-class VolumeView:
+class VolumeView(NamedTuple):
     grid: Grid
     knows_sides: bool
 
     @property
     def note(self) -> str:
-        return f"The planes pass through the strongest place in the head. {_note(self.knows_sides, has_sagittal=True)}"
+        return "The planes pass through the strongest place in the head. " + (MARKED if self.knows_sides else UNMARKED)
 
     def means(self, volumes: np.ndarray) -> np.ndarray:
         return np.asarray(volumes.mean(axis=0))
@@ -93,11 +92,3 @@ def _edges(plane: str, knows_sides: bool) -> tuple[str, str]:
     if plane and knows_sides:
         return SIDES[plane]
     return "", ""
-
-
-def _note(is_marked: bool, has_sagittal: bool) -> str:
-    if not is_marked:
-        return "The files do not say which side is the left."
-    if has_sagittal:
-        return "L and R are the subject's left and right, P and A the back and front."
-    return "L and R are the subject's left and right."

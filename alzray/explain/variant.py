@@ -10,7 +10,7 @@ from alzray.explain.explained import Explained
 from alzray.explain.of_images import draw_attention, draw_gradcam, draw_weights
 from alzray.explain.of_table import draw_shap
 from alzray.report.cells import marked
-from alzray.report.figures.style import figure_style
+from alzray.report.figures.saving import figure_style
 from alzray.report.write import write_report
 from alzray.runs.folder import RunFolder
 from alzray.training.fixed_scan import NotApplicableError

@@ -63,7 +63,7 @@ def text(run, name, chosen=None):
 
 
 def chart(run, variant):
-    return charts(Snapshot(run), variant, [], {})[0]
+    return charts(Snapshot(run), variant, [])[0]
 
 
 def get(server, path):

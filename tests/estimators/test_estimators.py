@@ -123,7 +123,7 @@ def test_frozen_features_carry_the_images_signal(run):
 
 @pytest.mark.parametrize("variant", ["random_forest", "frozen"])
 def test_shap_values_add_up_to_the_prediction(run, read, variant):
-    subjects = RefitSubjects.of(run, read, 0)
+    subjects = RefitSubjects(run, read, 0)
     subject = subjects.test[-1]
     found = Shapley(refitted(run, variant)[0], subjects).explain(subject)
     stored = refits(run, variant)[0].predictions().set_index("subject").filter(regex="^p_").loc[subject.name]

@@ -13,7 +13,7 @@ from alzray.cohort.synthetic import PLANTED_COLUMN
 from alzray.config.recipe import Recipe
 from alzray.explain import shapley
 from alzray.explain.gradcam import GradCam
-from alzray.explain.shap_figures import direction_of, mean_absolute
+from alzray.explain.of_table import direction_of, mean_absolute
 from alzray.explain.shapley import Shapley
 from alzray.explain.subjects import RefitSubjects, cohort_of
 from alzray.inference.predict import refitted
@@ -32,7 +32,7 @@ def refitted_network(run, variant, seed):
 
 
 def subjects_of(run):
-    return RefitSubjects.of(run, cohort_of(run, None, make_console(quiet=True)), seed=0)
+    return RefitSubjects(run, cohort_of(run, None, make_console(quiet=True)), seed=0)
 
 
 @pytest.fixture(scope="module")
@@ -126,10 +126,10 @@ def test_a_subject_is_explained_by_the_scan_that_they_are_scored_by(run, subject
     cohort, subject = cohort_of(run, None, make_console(quiet=True)), subjects.test[0]
     earlier = cohort.scans[cohort.scans["subject"] == subject.name].assign(diagnosis="outside the task")
     scans = pd.concat([earlier.set_axis([len(cohort.scans)]), cohort.scans])
-    explained = RefitSubjects.of(
+    explained = RefitSubjects(
         run, replace(cohort, scans=scans, values=cohort.values.reindex(scans.index)), seed=0
     ).test[0]
-    assert (explained.name, list(explained.values.index)) == (subject.name, list(subject.values.index))
+    assert (explained.name, list(explained.scan.values.index)) == (subject.name, list(subject.scan.values.index))
 
 
 def test_a_missing_value_is_explained_as_what_it_is_imputed_with(run, subjects):
@@ -137,7 +137,7 @@ def test_a_missing_value_is_explained_as_what_it_is_imputed_with(run, subjects):
     fill = next(column.fill for column in model.table.columns if column.feature.name == "Education")
     explainer = Shapley(model, subjects)
     missing, filled = (
-        explainer.explain(replace(subject, scan=subject.scan._replace(table=subject.values.assign(Education=v))))
+        explainer.explain(replace(subject, scan=subject.scan._replace(table=subject.scan.values.assign(Education=v))))
         for v in (np.nan, fill)
     )
     pd.testing.assert_frame_equal(missing.values, filled.values, atol=1e-6)

@@ -15,8 +15,8 @@ from alzray.cohort.synthetic import signal_positions
 from alzray.config.recipe import Image
 from alzray.errors import InputError
 from alzray.explain import of_images
+from alzray.explain.explained import Explained
 from alzray.explain.gradcam import GradCam
-from alzray.explain.progress import with_progress
 from alzray.explain.subjects import RefitSubjects, cohort_of
 from alzray.explain.tiles import SliceView, VolumeView
 from alzray.explain.variant import explain_variant
@@ -40,7 +40,7 @@ def drawn(monkeypatch):
 
 
 def model_and_subjects(run, variant):
-    return refitted(run, variant)[0], RefitSubjects.of(run, cohort_of(run, None, QUIET), seed=0)
+    return refitted(run, variant)[0], RefitSubjects(run, cohort_of(run, None, QUIET), seed=0)
 
 
 def assert_shap_adds_up(run, variant):
@@ -190,10 +190,11 @@ def test_sides_are_marked_only_where_they_are_known(known):
     assert SliceView(Image(), (), known).of_means(slices[:1], None)[0].edges == ("", "")
 
 
-def test_a_log_shows_how_far_a_long_explanation_is(monkeypatch):
-    monkeypatch.setattr("time.monotonic", count(step=6).__next__)
+def test_a_log_shows_how_far_a_long_explanation_is(linear_run, monkeypatch):
     console = Console(file=io.StringIO())
-    assert list(with_progress(range(4), "SHAP", console)) == [0, 1, 2, 3]
+    explained = Explained(linear_run, "bag", console, None, None)
+    monkeypatch.setattr("time.monotonic", count(step=6).__next__)
+    assert list(explained.each(explained.test[:4], "SHAP")) == explained.test[:4]
     assert console.file.getvalue().splitlines() == [
         "SHAP: 1 of 4 subjects, about 36 s left.",
         "SHAP: 3 of 4 subjects, about 8 s left.",

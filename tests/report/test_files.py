@@ -5,15 +5,14 @@ from html.parser import HTMLParser
 
 import pytest
 from markdown_it import MarkdownIt
+from matplotlib.figure import Figure
 from PIL import Image
 from rich.console import Console
 from run_fixtures import BASELINES, MODELS, Simulated, simulate_run
 
 import alzray
 from alzray.report.explanations import fits_stamp
-from alzray.report.figures.layout import new_figure
-from alzray.report.figures.saving import save_figure
-from alzray.report.figures.style import figure_style
+from alzray.report.figures.saving import figure_style, save_figure
 from alzray.report.results import Results
 from alzray.report.terminal import show_tables
 from alzray.report.write import write_report
@@ -60,7 +59,7 @@ def copy(written, tmp_path):
 
 def explain(run, variant):
     with figure_style():
-        figure = new_figure("", [], 1, 1)
+        figure = Figure((1, 1))
         figure.subplots().set_axis_off()
         save_figure(figure, run.figures, f"shap_{variant}", fits_stamp(run.manifest(), variant))
 

@@ -10,7 +10,7 @@ from sweep_fixtures import ROOT
 
 import alzray
 from alzray.evaluation.predictions import Predictions
-from alzray.report.figures.predicted import grouped_predictions
+from alzray.report.figures.predictions import grouped_predictions
 from alzray.scheduling.candidates import Candidate, ranking
 from alzray.tasks.regression import Regression
 

@@ -15,8 +15,7 @@ let timer;
 function showClockTimes() {
   for (const time of document.querySelectorAll("time[data-at]")) {
     const at = new Date(Math.round(time.dataset.at / 60) * 60000);
-    const day = at.toDateString() === new Date().toDateString() ? {} : { weekday: "short", day: "numeric", month: "short" };
-    time.textContent = at.toLocaleString("en-GB", { ...day, hour: "2-digit", minute: "2-digit" });
+    time.textContent = at.toLocaleString("en-GB", { weekday: "short", hour: "2-digit", minute: "2-digit" });
   }
 }
 
@@ -64,7 +63,7 @@ async function poll() {
 function showAge() {
   const waited = Date.now() - answeredAt;
   const seconds = Math.round(waited / 1000);
-  const words = seconds < 90 ? `${seconds} s` : seconds < 5400 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} hours`;
+  const words = seconds < 90 ? `${seconds} s` : `${Math.round(seconds / 60)} min`;
   const isStale = Boolean(problem) || waited > 1.5 * pause + GRACE_MS;
   age.textContent = seconds < 5 ? "Updated just now" : `Updated ${words} ago`;
   const warning = `This page is out of date. ${problem || "alzray dashboard, or the tunnel to it, does not answer."}`;

@@ -8,8 +8,7 @@ from matplotlib.axes import Axes
 from alzray.config.sweep import Metric
 from alzray.report.cells import where
 from alzray.report.figures.drawing import Drawing
-from alzray.report.figures.layout import annotate_rows, mark_zero, wrapped
-from alzray.report.figures.style import PALE, SKY, VERMILION
+from alzray.report.figures.style import PALE, SKY, VERMILION, annotate_rows, mark_zero, wrapped
 from alzray.report.tables.controls import HONEST, control_rows
 from alzray.tasks.metric_info import METRIC_INFO
 
@@ -29,7 +28,7 @@ def metrics(drawing: Drawing) -> None:
         return
     shown = [metric for metric in drawing.results.task.metrics if metric != "balanced_accuracy"]  # which equals recall
     for axes, metric in zip(drawing.add_rows(rows.name, len(shown)), shown, strict=True):
-        axes.errorbar(rows[metric], rows.index, xerr=rows[f"{metric}_sd"], fmt="none", color="black", linewidth=0.7)
+        axes.errorbar(rows[metric], rows.index, xerr=rows[f"{metric}_sd"], fmt="none", color="black")
         _draw_scores(drawing, axes, metric, rows[metric], rows.kind.str.title())
     drawing.add_legend()
 
@@ -44,10 +43,8 @@ def controls(drawing: Drawing) -> None:
     kinds = is_honest.map({True: "Honest", False: "Deliberate mistake"})
     shown = drawing.results.task.control_metrics
     for axes, metric in zip(drawing.add_rows(labels, len(shown)), shown, strict=True):
-        axes.hlines(rows.index, rows[f"{metric}_low"], rows[f"{metric}_high"], "black", lw=0.8, label="95% interval")
-        axes.axvline(
-            drawing.results.chance_scores.get(metric, nan), color="black", linewidth=0.8, linestyle="--", label="Chance"
-        )
+        axes.hlines(rows.index, rows[f"{metric}_low"], rows[f"{metric}_high"], "black", label="95% interval")
+        axes.axvline(drawing.results.chance_scores.get(metric, nan), color="black", linestyle="--", label="Chance")
         annotate_rows(axes, rows[f"{metric}_text"])
         _draw_scores(drawing, axes, metric, rows[metric], kinds)
     drawing.add_legend()
@@ -59,8 +56,6 @@ def _draw_scores(drawing: Drawing, axes: Axes, metric: Metric, scores: pd.Series
         axes.barh(own.index, own, 0.7, label=kind, **STYLES[kind])
     info = METRIC_INFO[metric]
     axes.set_title(drawing.results.heading(metric) + ("" if info.higher_is_better else ", lower is better"))
-    if (info.low, info.high) == (0, 1):
-        axes.set_xticks([0, 0.25, 0.5, 0.75, 1], ["0", "", "0.5", "", "1"])
     low, high = axes.get_xlim()
     axes.set_xlim(max(min(low, 0), info.low, LOWEST_SHOWN), high if info.in_label_units else info.high)
     mark_zero(axes)

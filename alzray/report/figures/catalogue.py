@@ -1,13 +1,14 @@
 """Every figure that a run can have, by file name."""
 
-from alzray.report.figures import bars, forest, predicted, predictions, selection, training
+from alzray.report.figures import bars, forest, predictions, selection, training
 from alzray.report.figures.drawing import Drawing
-from alzray.report.figures.style import figure_style
+from alzray.report.figures.saving import figure_style
+from alzray.report.figures.style import add_title
 from alzray.report.results import Results
 
 # A run has these only if its `Task.figures` names them.
 OF_SOME_TASKS = {
-    "predicted": predicted.predicted_against_true,
+    "predicted": predictions.predicted_against_true,
     "confusion": predictions.confusion_matrices,
     "roc": predictions.roc,
     "calibration": predictions.calibration,
@@ -28,8 +29,12 @@ FIGURES = {
 
 def draw(results: Results, name: str) -> Drawing | None:
     """Draws one of `FIGURES`, unless the run has nothing to show in it."""
-    drawing = Drawing(results, name)
-    if name not in OF_SOME_TASKS or name in results.task.figures:
-        with figure_style():
-            FIGURES[name](drawing)
-    return drawing if drawing.figure.axes else None
+    if name in OF_SOME_TASKS and name not in results.task.figures:
+        return None
+    with figure_style():
+        drawing = Drawing(results, name)
+        FIGURES[name](drawing)
+        if not drawing.figure.axes:
+            return None
+        add_title(drawing.figure, drawing.words.title, results.manifest.marks)
+    return drawing

@@ -9,8 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from alzray.evaluation.predictions import Predictions
-from alzray.report.figures.layout import PAGE_WIDTH, add_rows, new_figure, wrapped
-from alzray.report.figures.style import LINE_STYLES
+from alzray.report.figures.style import LINE_STYLES, PAGE_WIDTH, add_rows, wrapped
 from alzray.report.results import Results
 
 MOST_ROWS = 40
@@ -26,7 +25,7 @@ class Drawing:
         self.results = results
         self.name = name
         self.split = results.main
-        self.figure = Figure()
+        self.figure = Figure(layout="constrained")
         self.notes: list[str] = []  # for the caption
 
     @cached_property
@@ -50,26 +49,21 @@ class Drawing:
     def first(self, items: Any, noun: str, most: int = MOST_ROWS) -> Any:
         """Cuts a list or a table to what a figure has room for, and notes that in the caption."""
         if len(items) > most:
-            self.notes.append(f"Only the first {most} {noun} are shown.")
+            self.notes.append(f"Shown are the first {most} of {len(items)} {noun}.")
         return items[:most]
 
     @cached_property
     def featured(self) -> dict[str, Predictions]:
         """The predictions of as many models as can be told apart, the leading one first, then the benchmark's."""
-        models = self.models
-        most = len(LINE_STYLES)
-        if len(models) > most:
-            self.notes.append(
-                f"Shown are {most} of {len(models)} models, chosen by their place in the sweep and not by score."
-            )
-        names = filter(None, [*models[:most], self.results.benchmark])
+        models = self.first(self.models, "models, by their place in the sweep and not by score", len(LINE_STYLES))
+        names = filter(None, [*models, self.results.benchmark])
         return {name: self.split.predictions[name] for name in names}
 
     def add_rows(self, labels: Sequence[str], count: int = 1) -> list[Axes]:
         """Adds `count` panels side by side, with a row for each label."""
         texts = ["\n".join(wrapped(line, LABEL_WIDTH) for line in label.split("\n")) for label in labels]
         lines = max(text.count("\n") + 1 for text in texts)
-        self._start(len(texts) * (0.08 + 0.12 * lines) + 1.25, PAGE_WIDTH)
+        self.figure.set_size_inches(PAGE_WIDTH, len(texts) * (0.08 + 0.12 * lines) + 1.25)
         return add_rows(self.figure, texts, count)
 
     def add_panels(self, names: Collection[str], shape: float, most_columns: int = 3) -> dict[str, Axes]:
@@ -80,7 +74,7 @@ class Drawing:
         columns = math.ceil(len(names) / rows)
         side = min(PAGE_WIDTH / columns, WIDEST_PANEL)
         letters = int(13 * side)
-        self._start(rows * side * shape + 0.75, max(side * columns, NARROWEST_FIGURE))
+        self.figure.set_size_inches(max(side * columns, NARROWEST_FIGURE), rows * side * shape + 0.75)
         grid = self.figure.add_gridspec(rows, columns, hspace=0.08, wspace=0.05)
         panels = {}
         for at, name in enumerate(names):
@@ -93,9 +87,9 @@ class Drawing:
                 axes.set_xlabel(wrapped(self.words.xlabel, letters))
         return panels
 
-    def add_chart(self, height: float, width: float) -> Axes:
+    def add_chart(self) -> Axes:
         """Adds a single panel, for lines."""
-        self._start(height, width)
+        self.figure.set_size_inches(6.6, 3.6)
         return self.figure.add_subplot(xlabel=wrapped(self.words.xlabel, 50), ylabel=wrapped(self.words.ylabel, 50))
 
     def add_legend(self) -> None:
@@ -103,6 +97,3 @@ class Drawing:
         keys = {key.get_label(): key for axes in self.figure.axes for key in axes.get_legend_handles_labels()[0]}
         if keys:
             self.figure.legend(handles=keys.values(), loc="outside lower right", ncols=len(keys))
-
-    def _start(self, height: float, width: float) -> None:
-        self.figure = new_figure(self.words.title, self.results.manifest.marks, height, width)

@@ -2,20 +2,17 @@
 
 import textwrap
 
-from matplotlib.axes import Axes
-
 from alzray.report.answers.questions import common_reference
 from alzray.report.cells import Row, one_line, where
-from alzray.report.figures.drawing import LABEL_WIDTH, MOST_ROWS, Drawing
-from alzray.report.figures.layout import mark_zero
-from alzray.report.figures.style import BLUE, GREY, VERMILION
+from alzray.report.figures.drawing import LABEL_WIDTH, Drawing
+from alzray.report.figures.style import BLUE, GREY, VERMILION, mark_zero
 from alzray.report.split import Split
 
 # By the kind of row: its colour, its marker, and its name in the legend.
 STYLES = {"baseline": (GREY, "o", "Baseline"), "interaction": (VERMILION, "D", "Interaction")}
 PLAIN = (BLUE, "o", "")
 
-Line = tuple[str, list[Row]]  # a label, and its comparison in each split that has it
+Line = tuple[str, list[Row]]  # a label, and its comparison in each split that has it. A heading has none
 
 
 def differences(drawing: Drawing) -> None:
@@ -24,27 +21,17 @@ def differences(drawing: Drawing) -> None:
     minor = set(results.of_kind("baseline")) - {results.benchmark}  # far off, so they would squeeze the others
     pairs = [row for split in results.own_splits for row in split.pairs.values()]
     lines: list[Line] = []
-    headings = {}
     for name, table in results.manifest.tables.items():
         rows = [row for row in drawing.split.table_rows(table) if "verdict" in row and row["variant"] not in minor]
         if not rows or (lines and all(row["kind"] == "baseline" for row in rows)):
             continue  # its models have not run, and an earlier table has the baseline
         common = common_reference(rows)
         title = (table.title or name).rstrip(".")
-        headings[len(lines)] = f"{title}, against {common}" if common else title
-        lines.append(("", []))
+        lines.append((f"{title}, against {common}" if common else title, []))
         for row in rows:
             label = row["name"] if common else f"{row['name']}\nagainst {row['against_label']}"
             lines.append((label, where(pairs, variant=row["variant"], against=row["against"])))
-    if not lines:
-        return
-    axes = _draw_forest(drawing, lines, results.own_splits)
-    for place, heading in headings.items():
-        if place < MOST_ROWS:
-            # The band reaches far beyond the last panel, so as to cross the whole figure.
-            axes.axhspan(place - 0.45, place + 0.45, -20, 2, fc="#EEEEEE", clip_on=False, in_layout=False, zorder=3)
-            text = textwrap.shorten(one_line(heading), 115, placeholder=" …")
-            axes.annotate(text, (0.01, place), xycoords=("figure fraction", "data"), va="center", in_layout=False)
+    _draw_forest(drawing, lines, results.own_splits)
 
 
 def effects(drawing: Drawing) -> None:
@@ -57,14 +44,21 @@ def effects(drawing: Drawing) -> None:
         if row["order"] > 1:
             row["kind"] = "interaction"
         lines.append((label, [row]))
-    if lines:
-        _draw_forest(drawing, lines, [drawing.split])
+    _draw_forest(drawing, lines, [drawing.split])
 
 
-def _draw_forest(drawing: Drawing, lines: list[Line], splits: list[Split]) -> Axes:
-    """Draws each comparison as a point with its interval, in its split's panel. Returns the last panel."""
+def _draw_forest(drawing: Drawing, lines: list[Line], splits: list[Split]) -> None:
+    """Draws each comparison as a point with its interval, in its split's panel."""
+    if not lines:
+        return
     lines = drawing.first(lines, "rows")
-    labels = [f"{label} †" if rows and rows[0]["inputs"] else label for label, rows in lines]
+    labels = []
+    for label, rows in lines:
+        if not rows:
+            label = ""
+        elif rows[0]["inputs"]:
+            label += " †"
+        labels.append(label)
     panels = drawing.add_rows(labels, len(splits))
     panels[0].plot([], "o-", color=BLUE, label="Clear after Holm's adjustment")
     panels[0].plot([], "o-", color=BLUE, markerfacecolor="white", label="Not clear")
@@ -79,7 +73,13 @@ def _draw_forest(drawing: Drawing, lines: list[Line], splits: list[Split]) -> Ax
                 axes.plot([row["low"], row["high"]], [place, place], color=colour, label=key)
                 fill = colour if row["is_clear"] else "white"
                 axes.plot(row["difference"], place, marker, color=colour, markerfacecolor=fill, markersize=4.5)
+    axes = panels[-1]
+    for place, (heading, rows) in enumerate(lines):
+        if not rows:
+            # The band reaches far beyond the last panel, so as to cross the whole figure.
+            axes.axhspan(place - 0.45, place + 0.45, -20, 2, fc="#EEEEEE", clip_on=False, in_layout=False, zorder=3)
+            text = textwrap.shorten(one_line(heading), 115, placeholder=" …")
+            axes.annotate(text, (0.01, place), xycoords=("figure fraction", "data"), va="center", in_layout=False)
     if "†" in "".join(labels):
-        panels[-1].plot([], " ", label="† Different inputs")
+        axes.plot([], " ", label="† Different inputs")
     drawing.add_legend()
-    return panels[-1]

@@ -1,22 +1,24 @@
-"""Draws the predictions of classes: confusion matrices, ROC curves and calibration."""
+"""Draws predictions against the truth: confusion matrices, ROC curves, calibration, and a regression's values."""
 
 from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 from matplotlib import colormaps
 
 from alzray.evaluation.predictions import Predictions
 from alzray.report.cells import number
 from alzray.report.figures.drawing import Drawing
-from alzray.report.figures.layout import wrapped
-from alzray.report.figures.style import BENCHMARK_STYLE, LINE_STYLES, PALE
+from alzray.report.figures.style import BENCHMARK_STYLE, BLUE, GREY, LINE_STYLES, PALE, wrapped
 from alzray.report.results import SMALLEST_SHOWN
+from alzray.runs.demographics import SMALLEST_GROUP
 from alzray.tasks.metrics import brier_score, confusion
 
 FALSE_POSITIVE_RATES = np.linspace(0, 1, 101)
 SHADES = colormaps["Blues"].with_extremes(bad="#E8E8E8")
 SUBJECTS_PER_BIN = 30
 MOST_BINS = 10
+MOST_GROUPS = 15
 
 Curve = tuple[np.ndarray, np.ndarray]
 
@@ -61,8 +63,8 @@ def _draw_curves(
     shown = drawing.featured
     if all(scores.size < fewest_subjects for scores in shown.values()):
         return
-    axes = drawing.add_chart(3.7, 6.2)
-    axes.plot([0, 1], [0, 1], color=PALE, linewidth=0.8)
+    axes = drawing.add_chart()
+    axes.plot([0, 1], [0, 1], color=PALE)
     axes.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), box_aspect=1, anchor="W")
     styles = dict(zip(shown, LINE_STYLES, strict=False)) | {drawing.results.benchmark: BENCHMARK_STYLE}
     for name, scores in shown.items():
@@ -102,3 +104,41 @@ def reliability(scores: Predictions) -> Curve:
     bins = np.searchsorted(np.sort(stated), stated) * count // len(stated)
     groups = [bins == value for value in range(count) if len(set(scores.subjects[bins == value])) >= SMALLEST_SHOWN]
     return np.array([stated[rows].mean() for rows in groups]), np.array([happened[rows].mean() for rows in groups])
+
+
+def predicted_against_true(drawing: Drawing) -> None:
+    """Draws groups of subjects. A point for each would show their values."""
+    shown = drawing.featured
+    if all(scores.size < 2 * SMALLEST_GROUP for scores in shown.values()):
+        return
+    groups = {name: grouped_predictions(scores) for name, scores in shown.items()}
+    every = pd.concat(groups)
+    ends = pd.concat([every.true, every.predicted - every.sd, every.predicted + every.sd])
+    diagonal = [ends.min(), ends.max()]  # it spans all points, so all panels get the same limits
+    for name, axes in drawing.add_panels(shown, 1.1).items():
+        points = groups[name]
+        colour = GREY if name == drawing.results.benchmark else BLUE
+        axes.plot(diagonal, diagonal, color=PALE)
+        axes.errorbar(points.true, points.predicted, points.sd, fmt="o", color=colour, markersize=3)
+        scores = "MAE {mae_text}\nR² {r2_text}".format_map(drawing.split.variants[name])
+        axes.text(0.04, 0.96, scores, va="top", fontsize=7, transform=axes.transAxes)
+        axes.set_box_aspect(1)
+        axes.locator_params(nbins=5)
+
+
+def grouped_predictions(scores: Predictions) -> pd.DataFrame:
+    """Groups subjects by rising true value, equal values together. Each has `true`, `predicted`, `sd`, `subjects`."""
+    rows = pd.DataFrame({"subject": scores.subjects, "true": scores.labels, "predicted": scores.predictions[:, 0]})
+    least = max(SMALLEST_GROUP, scores.size // MOST_GROUPS)
+    group_of = {}
+    group = members = placed = 0
+    for value, count in rows.groupby("true").subject.nunique().items():
+        if members >= least and scores.size - placed >= SMALLEST_GROUP:
+            group += 1
+            members = 0
+        group_of[value] = group
+        members += count
+        placed += count
+    return rows.groupby(rows.true.map(group_of).rename("group")).agg(
+        true=("true", "mean"), predicted=("predicted", "mean"), sd=("predicted", "std"), subjects=("subject", "nunique")
+    )

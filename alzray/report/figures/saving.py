@@ -1,17 +1,23 @@
-"""Turns a figure into its files. Other processes do this, so it imports nothing but matplotlib."""
+"""Turns a figure into its files, by our style sheet. Other processes do this, so it imports nothing but matplotlib."""
 
 import io
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
+import matplotlib.style
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.backends.backend_pdf import FigureCanvasPdf  # noqa: F401  (slow to import, so ahead of the first figure)
 from matplotlib.figure import Figure
 
 from alzray.report.figures import FORMATS, STAMP
-from alzray.report.figures.style import figure_style
 
 if TYPE_CHECKING:
     from alzray.runs.store import Store
+
+
+def figure_style() -> AbstractContextManager[None]:
+    """Applies `journal.mplstyle` in place of a user's own matplotlibrc. Both draw and save inside it."""
+    return matplotlib.style.context(["default", "alzray.report.figures.journal"])
 
 
 def render(figure: Figure, stamp: str = "") -> dict[str, bytes]:

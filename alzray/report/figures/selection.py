@@ -10,8 +10,7 @@ from matplotlib.axes import Axes
 from alzray.config.sweep import Range
 from alzray.report.cells import setting_text
 from alzray.report.figures.drawing import Drawing
-from alzray.report.figures.layout import wrapped
-from alzray.report.figures.style import BLUE, GREY, PALE, VERMILION
+from alzray.report.figures.style import BLUE, GREY, PALE, VERMILION, wrapped
 from alzray.report.tables.leaderboard import candidate_rows
 from alzray.report.tables.tuning import tuning_rows
 
@@ -70,7 +69,7 @@ def _place_settings(axes: Axes, allowed: Range | list[Any], values: list[Any]) -
         axes.set_xscale("log")
         axes.minorticks_off()
         axes.locator_params("x", subs=[1, 3] if allowed.high / allowed.low <= 100 else [1], numticks=6)
-    axes.xaxis.set_major_formatter("{x:.0e}" if allowed.log and allowed.low < 0.001 else "{x:g}")
+    axes.xaxis.set_major_formatter("{x:g}")
     return np.array(values, float)
 
 

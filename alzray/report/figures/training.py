@@ -3,8 +3,7 @@
 import pandas as pd
 
 from alzray.report.figures.drawing import Drawing
-from alzray.report.figures.layout import wrapped
-from alzray.report.figures.style import BLUE, GREY, LINE_STYLES, VERMILION
+from alzray.report.figures.style import BLUE, GREY, LINE_STYLES, VERMILION, wrapped
 from alzray.report.tables.training import curve_rows
 
 
@@ -16,7 +15,7 @@ def loss_curves(drawing: Drawing) -> None:
         for _, fit in history[history.split == drawing.split.name].groupby(["seed", "fold"]):
             for loss, dashes, colour, label in lines:
                 shape = dashes if len(fit) > 1 else "."
-                axes.plot(fit.epoch, fit[loss], shape, color=colour, label=label, linewidth=0.8, alpha=0.8)
+                axes.plot(fit.epoch, fit[loss], shape, color=colour, label=label, alpha=0.8)
         axes.set_ylim(0)
         axes.locator_params(nbins=4)
         axes.locator_params("x", integer=True, min_n_ticks=1)
@@ -31,7 +30,7 @@ def learning_curves(drawing: Drawing) -> None:
     curves = [(name, points) for name, points in frame.groupby("curve", sort=False) if len(points) > 1]
     if not curves:
         return
-    axes = drawing.add_chart(3.2, 7.2)
+    axes = drawing.add_chart()
     for (name, points), style in zip(drawing.first(curves, "curves", len(LINE_STYLES)), LINE_STYLES, strict=False):
         subjects = points.subjects_per_fit
         axes.plot(subjects, points.score, label=wrapped(drawing.label(name), 32), **style)
