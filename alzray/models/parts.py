@@ -5,7 +5,6 @@ import pkgutil
 from importlib import import_module
 from typing import Any
 
-import torch
 from torch import nn
 
 from alzray.config.recipe import Model
@@ -64,11 +63,4 @@ def build_own_part(setting: str, settings: Model, **arguments: Any) -> nn.Module
     module = part(*arguments.values(), **options)
     if not isinstance(module, nn.Module):
         raise InputError(f"{name} is no torch.nn.Module, which model.{setting} must be.")
-    unsaved = dict(module.named_buffers()).keys() - module.state_dict().keys()
-    if unsaved:
-        with torch.random.fork_rng(devices=[]):
-            again = part(*arguments.values(), **options)
-        for key in sorted(unsaved):
-            if not module.get_buffer(key).equal(again.get_buffer(key)):
-                raise InputError(f"{name} draws its buffer {key} at random, and would not save it. Make it persistent.")
     return module

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from concurrent.futures import wait
+from functools import partial
 
 import numpy as np
 import safetensors.torch
@@ -27,7 +28,7 @@ from alzray.training.loop import DivergedError, TrainingLoop
 from alzray.training.loss import TrainingLoss
 from alzray.training.metadata import NETWORK
 from alzray.training.optimizer import backbone_weights
-from alzray.training.probe import probe_network, summary
+from alzray.training.probe import probe_network, refuse_random_buffers, summary
 from alzray.training.ranks import Ranks
 from alzray.training.try_out import ModelSize, Trial
 from alzray.training.volume_memory import Step, activation_bytes
@@ -56,7 +57,9 @@ class NetworkModel(FittedModel):
             backbone_weights(network)
         behaviour = ""
         if recipe.model.own_parts:
-            behaviour = probe_network(network, " or ".join(recipe.model.own_parts.values()), *arguments)
+            name = " or ".join(recipe.model.own_parts.values())
+            refuse_random_buffers(name, partial(build_model, recipe, self.shape, trial.pretrained))
+            behaviour = probe_network(network, name, *arguments)
         if recipe.training.own_loss:
             targets = trial.everyone.targets
             loss = TrainingLoss(recipe.training, self.task, targets, CPU)

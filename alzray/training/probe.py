@@ -4,7 +4,7 @@ Its source alone would not show a change to a file that it reads, or to a packag
 """
 
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -74,6 +74,16 @@ def probe_network(model: nn.Module, name: str, images: Tensor, clinical: Tensor)
     if trained.grad_fn:
         _refuse_still_weights(name, trained, optimizer, {id(value) for value in attributes})
     return joblib.hash([held, summary([scored, trained.detach()])])
+
+
+def refuse_random_buffers(name: str, build: Callable[..., nn.Module]) -> None:
+    """Refuses a buffer that the seed decides and that is not saved. A loaded model would predict otherwise."""
+    one = build(seed=0)
+    other = build(seed=1)
+    saved = one.state_dict()
+    for key, values in one.named_buffers():
+        if key not in saved and not values.equal(other.get_buffer(key)):
+            raise InputError(f"{name} draws its buffer {key} at random, and would not save it. Make it persistent.")
 
 
 def _graph(outputs: Tensor, ends: tuple[str, ...] = ()) -> list[Any]:
