@@ -7,10 +7,10 @@ from typing import Any
 
 from pandas import DataFrame
 
-from alzray.evaluation.design import Arm, Contrast, Design, Family, Pair
+from alzray.evaluation.design import Arm, Contrast, Design, Pair
 from alzray.evaluation.difference import Difference
 from alzray.evaluation.intervals import ALPHA, Estimate, holm
-from alzray.evaluation.predictions import ByPlace, Predictions
+from alzray.evaluation.predictions import Predictions
 from alzray.evaluation.training_state import CUT_SHORT, DID_NOT_TRAIN
 from alzray.tasks.metric_info import Metric
 
@@ -21,30 +21,6 @@ CLINICAL_VALUES = "the clinical values"  # several, where the other side has non
 LACKS_FITS = Difference(nan, nan, nan, nan, 0, 0, Estimate(nan, nan, nan), None)
 
 FROM_DIFFERENCE = ["difference", "low", "high", "p", "subjects", "seeds", "scale", "margin", "luck", "detectable"]
-COLUMNS = [
-    "variant",  # of an effect: the first combination that it adds,
-    "against",  # and the first that it subtracts
-    "effect",  # a factorial's `Effect`, or None for a pair
-    "split",
-    "metric",
-    "family",
-    "is_repeat",  # an earlier row has this pair the other way round
-    *FROM_DIFFERENCE,
-    "p_holm",  # the highest that the family's incomplete members leave possible
-    "verdict",
-    "is_clear",
-    "is_tested",  # it is clear, or has "no clear difference"
-    "withheld",  # why it has no verdict although it has a test: `Limit.NOT_TRAINED`, `Limit.FAMILY_INCOMPLETE` or ""
-    "limit",
-    "cut_short",  # its variants that stopped while still improving
-    "adds",  # what the variant is given and its reference is not: `THE_MRI`, `CLINICAL_VALUES` or features' names
-    "lacks",  # the reverse
-    "has_terms",  # its variance is a sum of terms for the subjects and for luck
-    "margin_more_seeds",  # the margin to expect from `more_seeds`
-    "margin_no_luck",
-    "subjects_needed",
-    "ruled_out",  # the "gain" and the "loss" that an unclear difference's interval excludes, where it is narrow
-]
 
 
 class Verdict(StrEnum):
@@ -75,43 +51,33 @@ class Limit(StrEnum):
 
 
 def comparisons_frame(
-    design: Design,
-    predictions: ByPlace,
-    splits: Iterable[str],
-    metric: Metric,
-    further: Iterable[Pair] = (),
+    design: Design, predictions: Mapping[str, Predictions], split: str, metric: Metric, further: Iterable[Pair] = ()
 ) -> DataFrame:
-    """Tests all that a sweep compares, and any further pairs. The result has a row per contrast and split.
+    """Tests all that a split compares, and any further pairs. The result has a row per contrast.
 
-    `predictions` has the complete variants, by variant and split. A contrast that needs another has NaN for its
-    numbers and keeps its place in its family. A verdict that its p could still change is withheld.
+    `predictions` has the complete variants. A contrast that needs another has NaN for its numbers and keeps its place
+    in its family. A verdict that its p could still change is withheld.
     """
+    tests = []
+    for contrast in design.contrasts(split, further):
+        result = LACKS_FITS
+        if all(name in predictions for name in contrast.needs):
+            terms = [(weight, predictions[name]) for name, weight in contrast.weights.items()]
+            result = Predictions.contrast(terms, metric)
+        tests.append((contrast, result))
     rows = []
-    for split in splits:
-        tests = [(one, _test(one, predictions, split, metric)) for one in design.contrasts(split, further)]
-        members = {one.key: (one.family, result) for one, result in tests if one.is_planned}
-        for contrast, result in tests:
-            others = [
-                one for key, (family, one) in members.items() if family == contrast.family and key != contrast.key
-            ]
-            rows.append(_row(contrast, result, others, design.arms, split) | {"metric": metric})
-    return DataFrame(rows, columns=COLUMNS).astype({"is_repeat": bool, "is_clear": bool})
-
-
-def _test(contrast: Contrast, predictions: ByPlace, split: str, metric: Metric) -> Difference:
-    if any((name, split) not in predictions for name in contrast.needs):
-        return LACKS_FITS
-    return Predictions.contrast(
-        [(weight, predictions[name, split]) for name, weight in contrast.weights.items()], metric
-    )
+    for contrast, result in tests:
+        others = [
+            own for one, own in tests if one.dilutes and one.family == contrast.family and one.key != contrast.key
+        ]
+        rows.append(_row(contrast, result, others, design.arms, split))
+    return DataFrame(rows)
 
 
 def _row(
     contrast: Contrast, result: Difference, others: list[Difference], arms: Mapping[str, Arm], split: str
 ) -> dict[str, Any]:
     """Judges one contrast. `others` are the rest of its family."""
-    if contrast.family == Family.IMAGE_CONTROLS:
-        others = []
     p_values = [one.p for one in (result, *others)]
     p_holm = holm(p_values + [1] * others.count(LACKS_FITS))[0]
     sides = {name: arm for name, arm in arms.items() if name in contrast.weights and result is not LACKS_FITS}
@@ -124,35 +90,40 @@ def _row(
         withheld = Limit.FAMILY_INCOMPLETE
     selected = split == "cv" and any(arm.selected for arm in sides.values())
     verdict, limit = _verdict(result, p_holm, selected, withheld)
+    is_unclear = verdict == Verdict.UNCLEAR
 
     added = [name for name, weight in contrast.weights.items() if weight > 0]
     subtracted = [name for name in contrast.weights if name not in added]
-    row = contrast._asdict() | {name: getattr(result, name) for name in FROM_DIFFERENCE}
-    row |= {"adds": [], "lacks": [], "ruled_out": {}}
+    adds: list[str] = []
+    lacks: list[str] = []
     if contrast.effect and not contrast.effect.is_main:
         if not limit:
             verdict = Verdict.POSITIVE if result.difference > 0 else Verdict.NEGATIVE
     elif sides:
         # A main effect's combinations pair up, and each pair differs in its factor alone.
         for one, other in zip(added, subtracted, strict=True):
-            if not (row["adds"] or row["lacks"]):
-                row |= {"adds": _only_in(arms[one], arms[other]), "lacks": _only_in(arms[other], arms[one])}
-    if verdict == Verdict.UNCLEAR:
-        row |= {"subjects_needed": result.subjects_needed, "ruled_out": _ruled_out(result)}
-    return row | {
-        "variant": added[0],
-        "against": subtracted[0],
-        "split": split,
-        "p_holm": p_holm,
+            adds, lacks = _only_in(arms[one], arms[other]), _only_in(arms[other], arms[one])
+            if adds or lacks:
+                break
+    return {
+        "variant": added[0],  # of an effect: the first combination that it adds,
+        "against": subtracted[0],  # and the first that it subtracts
+        **contrast._asdict(),
+        **{name: getattr(result, name) for name in FROM_DIFFERENCE},
+        "p_holm": p_holm,  # the highest that the family's incomplete members leave possible
         "verdict": verdict,
         "is_clear": not limit,
-        "is_tested": not limit or verdict == Verdict.UNCLEAR,
-        "withheld": withheld,
+        "is_tested": not limit or is_unclear,
+        "withheld": withheld,  # why it has no verdict although it has a test
         "limit": withheld or limit,
-        "cut_short": cut_short,
-        "has_terms": bool(result.uncertainty),
+        "cut_short": cut_short,  # its variants that stopped while still improving
+        "adds": adds,  # what only the variant is given: `THE_MRI`, `CLINICAL_VALUES` or features' names
+        "lacks": lacks,  # what only its reference is given
+        "has_terms": bool(result.uncertainty),  # its variance is a sum of terms for the subjects and for luck
         "margin_more_seeds": result.margin_with(more_seeds(result.seeds)),
         "margin_no_luck": result.margin_with(inf),
+        "subjects_needed": result.subjects_needed if is_unclear else nan,
+        "ruled_out": _ruled_out(result) if is_unclear else {},
     }
 
 

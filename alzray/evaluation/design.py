@@ -41,7 +41,7 @@ class Contrast(NamedTuple):
     needs: Collection[str]  # the variants that must be complete
     effect: Effect | None
     is_repeat: bool = False  # an earlier one is this pair the other way round
-    is_planned: bool = True  # else it is adjusted as one more of its family, and changes no other p-value
+    dilutes: bool = True  # it counts in Holm's adjustment of the rest of its family
 
 
 class Design(NamedTuple):
@@ -83,7 +83,8 @@ class Design(NamedTuple):
             if len(key & possible) == 2:
                 is_repeat = key in families
                 family = families.setdefault(key, Family.OTHER_FUSED if pair in unasked else self._family(pair))
-                yield Contrast(family, key, {pair[0]: 1, pair[1]: -1}, pair, None, is_repeat, pair in planned)
+                dilutes = pair in planned and not is_repeat and family != Family.IMAGE_CONTROLS
+                yield Contrast(family, key, {pair[0]: 1, pair[1]: -1}, pair, None, is_repeat, dilutes)
         if self.factorial:
             for place, effect in enumerate(self.factorial.effects()):
                 order = Family.MAIN_EFFECTS if effect.is_main else f"interactions of {len(effect.settings)}"

@@ -25,9 +25,7 @@ class Estimate(NamedTuple):
 
     @property
     def p(self) -> float:
-        """Two-sided, against a true value of zero."""
-        if self.margin == 0:
-            return float(self.value == 0)
+        """Two-sided, against a true value of zero. A difference's error is never zero."""
         return float(2 * special.stdtr(self.freedom, -abs(self.value) / self.error))
 
     @property

@@ -5,14 +5,13 @@ from collections.abc import Iterable, Iterator
 from math import nan
 from operator import attrgetter
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
 import pandas as pd
-from pydantic import AfterValidator
 
 from alzray.cohort.label_request import LabelRequest
 from alzray.config.sweep import Metric
-from alzray.errors import InputError, suggest
+from alzray.errors import InputError
 from alzray.report.cells import ABSENT, Panel, Row, mean_and_sd, p_text, setting_text, span
 from alzray.report.explanations import FORMATS, KINDS
 from alzray.report.prose import MARKS, count, listed, with_note
@@ -41,12 +40,6 @@ COLUMNS: dict[str, tuple[str, float, int]] = {
 SWEEP_COMMAND = "alzray sweep sweeps/{}.yaml --cohort COHORT"
 
 
-def _known_column(column: str) -> str:
-    if column not in COLUMNS:
-        raise ValueError(f"a paper's table has no column {column!r}. {suggest(column, COLUMNS)}")
-    return column
-
-
 class PublishedRow(Settings):
     label: str
     values: tuple[str, ...] = ()  # one for each column, as printed
@@ -60,7 +53,7 @@ class PublishedTable(Settings):
     title: str
     sweep: str
     split: Literal["cv", "test", "external"] | None = None  # None for a table of counts or settings
-    columns: tuple[Annotated[str, AfterValidator(_known_column)], ...]
+    columns: tuple[Literal[tuple(COLUMNS)], ...]  # type: ignore[valid-type]
     rows: tuple[PublishedRow, ...]
     against: str | None = None
     tested: Metric | None = None
@@ -122,7 +115,11 @@ class Paper(Settings):
         """Sets each run's line below each published one. `command` makes the runs that it lacks."""
         ours = []
         for number, run in enumerate(runs, 1):
-            scored = _scored(table, run)
+            scored = run.compare(
+                against=table.against if table.against in run.manifest.variants else None,
+                split=table.split if table.split in run.splits else None,  # a sealed run gives its main split
+                metric=table.tested,
+            )
             ours.append((run, "ours" if len(runs) == 1 else f"ours {number}", scored, _setting(table, run, scored)))
         lines = []
         for row in [*table.rows, *dict.fromkeys(_added_rows(table, runs))]:
@@ -170,12 +167,6 @@ def _runs_for(table: PublishedTable, runs: list[Run]) -> tuple[list[Run], str]:
         if not own:
             commands.append(command)
     return used, "; ".join(commands)
-
-
-def _scored(table: PublishedTable, run: Run) -> pd.DataFrame:
-    """The run's scores on the paper's split. A run that lacks it, such as a sealed one, gives its main split."""
-    against = table.against if table.against in run.manifest.variants else None
-    return run.compare(against=against, split=table.split if table.split in run.splits else None, metric=table.tested)
 
 
 def _setting(table: PublishedTable, run: Run, scored: pd.DataFrame) -> str:

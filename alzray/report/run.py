@@ -22,7 +22,7 @@ from alzray.report.results import Results
 from alzray.report.split import Split
 from alzray.report.tables.catalogue import all_sheets
 from alzray.report.tables.layout import ReportTable
-from alzray.report.tables.variants import EXTRAS, add_extras, summary, variant_data
+from alzray.report.tables.variants import EXTRAS, summary, variant_table
 from alzray.runs.folder import RunFolder
 from alzray.runs.store import Store
 
@@ -151,13 +151,10 @@ class Run:
             >>> run.compare(["no_cbam", "full"], against="full", split="test")
         """
         names = list(map(self._variant, variants or self._results.ordinary))
-        table = TableSettings(rows=names, against=against and self._variant(against))
+        table = TableSettings(rows=names, against=against and self._variant(against), extras=list(EXTRAS))
         results = self._results
-        rows = Split(results, self._split(split), self._metric(metric), results.design.pairs_of(table)).table_rows(
-            table
-        )
-        add_extras(results, rows, EXTRAS)
-        return variant_data(results, rows, EXTRAS)
+        scored = Split(results, self._split(split), self._metric(metric), results.design.pairs_of(table))
+        return variant_table(results, "", table, [scored]).data
 
     def compare_with(
         self,

@@ -116,7 +116,7 @@ class Split:
         """A row for each pair and each effect, complete or not. See `evaluation/comparisons.py`. Do not change it."""
         results = self.results
         digits = results.digits()
-        frame = comparisons_frame(results.design, results.predictions, [self.name], self.metric, self.further)
+        frame = comparisons_frame(results.design, self.predictions, self.name, self.metric, self.further)
         rows = frame.to_dict("records")
         for row in rows:
             inputs = ", and ".join(f"{verb} {listed(row[verb])}" for verb in ("adds", "lacks") if row[verb])

@@ -34,7 +34,8 @@ def predictions(skills=SKILLS):
 
 def compared(arms=ARMS, skills=SKILLS, tables=(REMOVING,), further=(), factorial=None):
     design = Design(arms, {"cv": tables}, ["full", "twin"], "full", factorial)
-    frame = comparisons_frame(design, predictions(skills), ["cv"], "auc", further)
+    by_variant = {name: own for (name, _), own in predictions(skills).items()}
+    frame = comparisons_frame(design, by_variant, "cv", "auc", further)
     return frame.set_index(["variant", "against"])
 
 

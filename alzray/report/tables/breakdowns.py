@@ -22,7 +22,8 @@ def per_class(results: Results) -> ReportTable:
     featured = (results.lead, results.benchmark)
     for split in results.splits:
         for variant, scored in split.predictions.items():
-            for index, (name, size) in enumerate(zip(results.task.classes, scored.class_sizes, strict=True)):
+            for index, name in enumerate(results.task.classes):
+                size = scored.class_sizes[index]
                 row = split.described(variant)
                 if variant not in featured:
                     row["panel"] = None

@@ -33,7 +33,6 @@ AUTOMATIC = {
     "subgroups": breakdowns.subgroups,
     "checklist": checklist.checklist,
 }
-OF_SOME_TASKS = ["per_class"]  # `Task.tables` names those that a task has
 
 
 def all_sheets(results: Results) -> dict[str, ReportTable]:
@@ -43,11 +42,9 @@ def all_sheets(results: Results) -> dict[str, ReportTable]:
     """
     automatic = {}
     for name, make in AUTOMATIC.items():
-        is_the_tasks = name in results.task.tables
-        if is_the_tasks or name not in OF_SOME_TASKS:
-            sheet = make(results)
-            if sheet and (is_the_tasks or len(sheet.data)):
-                automatic[name] = sheet
+        sheet = make(results)
+        if sheet and (len(sheet.data) or name in results.task.tables):
+            automatic[name] = sheet
     own: dict[str, ReportTable] = {}
     for name, table in results.manifest.tables.items():
         file = name

@@ -50,22 +50,18 @@ def variant_table(results: Results, title: str, table: TableSettings, splits: li
     """Each split has a panel of scores and one of differences."""
     rows: Rows = []
     panels = []
-    scores = {"name": "Model"} | score_headings(results, results.task.metrics, "with_sd")
+    headings = {"name": "Model"} | score_headings(results, results.task.metrics, "with_sd")
     for split in splits:
         own = split.table_rows(table)
         extras = add_extras(results, own, table.extras)
-        shown = scores if rows else scores | extras
+        shown = headings if rows else headings | extras
         panels += [Panel.select(own, shown, split.heading("mean ± SD")), _differences(results, own, split)]
         rows += own
     below = results.notes("variant_table", rows, splits, table.extras)
-    return ReportTable(title, variant_data(results, rows, table.extras), panels, below)
-
-
-def variant_data(results: Results, rows: Rows, extras: Collection[str]) -> DataFrame:
-    """The columns of a table's CSV file."""
     scores = [metric + part for metric in results.task.metrics for part in ("", "_sd", "_low", "_high")]
     values = ["variant", "label", "split", "state", "subjects", "unit", "figure", *scores, "metric", "against"]
-    return data_of(rows, [*values, *TEST_VALUES, *extras, "note", "family", "inputs", "withheld"])
+    values += [*TEST_VALUES, *table.extras, "note", "family", "inputs", "withheld"]
+    return ReportTable(title, data_of(rows, values), panels, below)
 
 
 def add_extras(results: Results, rows: Rows, extras: Collection[str]) -> dict[str, str]:
