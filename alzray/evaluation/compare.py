@@ -73,12 +73,12 @@ def _read(predictions: DataFrame, task: Task) -> DataFrame:
 def _paired(table: DataFrame, task: Task, names: tuple[str, str], split: str) -> list[Predictions]:
     """Both variants' predictions. Those of a held-out set get their cross-validation too, where the table has it."""
     rows = table[table.variant.isin(names) & (table.split == split)]
-    _check(rows, task, split)
     development: Sequence[Predictions | None] = [None, None]
     if split != "cv":
         rows = rows.assign(fold=0)
         if set(names) <= set(table.variant[table.split == "cv"]):
             development = _paired(table, task, names, "cv")
+    _check(rows, task)
     cohort = table[table.split.isin(OWN_SPLITS if split in OWN_SPLITS else [split])]
     counted = task.counted_groups(cohort[["subject", "label"]].dropna().drop_duplicates())
     return [
@@ -87,14 +87,14 @@ def _paired(table: DataFrame, task: Task, names: tuple[str, str], split: str) ->
     ]
 
 
-def _check(rows: DataFrame, task: Task, split: str) -> None:
+def _check(rows: DataFrame, task: Task) -> None:
     """Raises InputError unless both scored the same subjects, once a seed, with the same labels and folds."""
 
     def refuse(is_bad: Series, problem: str, advice: str) -> None:
         for row in rows[is_bad].itertuples():
             raise InputError(f"{problem}: variant {row.variant}, seed {row.seed}, subject {row.subject}. {advice}")
 
-    for key in ("seed", "subject", "fold") if split == "cv" else ("seed", "subject"):
+    for key in ("seed", "subject", "fold"):
         refuse(rows[key].isna(), f"A row has no {key}", "Fill it in.")
     refuse(
         rows.label.isna(),

@@ -7,12 +7,12 @@ from typing import Any
 
 from pandas import DataFrame
 
+from alzray.config.sweep import CLINICAL_BASELINES, SHUFFLED_IMAGES, WITHOUT_IMAGES, Metric
 from alzray.evaluation.design import Arm, Contrast, Design, Pair
 from alzray.evaluation.difference import Difference
 from alzray.evaluation.intervals import ALPHA, Estimate, holm
 from alzray.evaluation.predictions import Predictions
 from alzray.evaluation.training_state import CUT_SHORT, DID_NOT_TRAIN
-from alzray.tasks.metric_info import Metric
 
 MOSTLY_LUCK = 0.5  # the share of the variance from which luck is what limits a comparison
 NARROW = 0.05  # an interval that ends this near to zero, or has no larger a margin, rules something out
@@ -125,6 +125,28 @@ def _row(
         "subjects_needed": result.subjects_needed if is_unclear else nan,
         "ruled_out": _ruled_out(result) if is_unclear else {},
     }
+
+
+def mri_answer(verdicts: Mapping[str, Verdict]) -> str:
+    """Whether the MRI adds, as a code: only if the fused model beats the clinical baseline and both image controls.
+
+    `verdicts` has its verdict against each reference that is complete.
+    """
+    baselines = [verdicts[name] for name in CLINICAL_BASELINES if name in verdicts]
+    if not baselines:
+        return "unasked"
+    needed = {baselines[0], verdicts.get(SHUFFLED_IMAGES), verdicts.get(WITHOUT_IMAGES)}
+    if needed == {Verdict.BETTER}:
+        return "adds" if baselines[-1] == Verdict.BETTER else "adds_but_not_to_volumes"
+    if Verdict.SELECTED in needed:
+        return "selected"
+    if baselines[0] == Verdict.WORSE:
+        return "worse"
+    if needed & {Verdict.UNCLEAR, Verdict.WORSE}:
+        return "not_shown"
+    if baselines[0] == Verdict.BETTER and None in needed:
+        return "needs_controls"
+    return "unknown"
 
 
 def more_seeds(seeds: int) -> int:

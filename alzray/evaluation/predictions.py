@@ -194,6 +194,16 @@ class Predictions:
         arrays = ("subjects", "seeds", "folds", "labels", "predictions")
         return replace(self, **{name: getattr(self, name)[keep] for name in arrays})
 
+    def on_seeds(self, seeds: Sequence[int], counted: Sequence[int]) -> Predictions:
+        """Those of some seeds, with these classes in macro scores."""
+        development = self.development and self.development.on_seeds(seeds, counted)
+        return replace(self.where(np.isin(self.seeds, seeds)), development=development, counted=counted)
+
+    @property
+    def places(self) -> set[tuple[object, ...]]:
+        """Who was scored where, and against which label. Only recipes that agree in this can be paired."""
+        return set(zip(self.seeds, self.folds, self.subjects, self.labels, strict=True))
+
     def each(self, groups: ndarray) -> list[Predictions]:
         """Splits them by a value of each row, such as its seed or its fit."""
         return [self.where(groups == group) for group in np.unique(groups)]

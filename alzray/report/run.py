@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -12,7 +14,7 @@ from pandas import DataFrame
 from alzray.config.sweep import Metric, TableSettings
 from alzray.errors import InputError, suggest
 from alzray.evaluation.difference import Difference
-from alzray.report.across_runs import difference_across_runs
+from alzray.evaluation.predictions import Predictions
 from alzray.report.answers.findings import findings
 from alzray.report.cells import Panel
 from alzray.report.explanations import explanations
@@ -179,10 +181,27 @@ class Run:
         Example:
             >>> run.compare_with(alzray.open_run("runs/last-week"), "mine", against="full").p
         """
-        variant = self._variant(variant)
-        against = other._variant(against or variant)
         split = other._split(self._split(split))
-        return difference_across_runs(self._results, variant, other._results, against, split, self._metric(metric))
+        both = f"{self.folder} and {other.folder}"
+        manifest = self.manifest
+        if manifest.task.definition != other.manifest.task.definition or manifest.protocol != other.manifest.protocol:
+            raise InputError(f"{both} have different tasks or protocols, so their scores cannot be compared.")
+        ours = self._complete(variant, split)
+        theirs = other._complete(against or variant, split)
+        seeds = list(set(ours.seeds) & set(theirs.seeds))
+        if not seeds:
+            raise InputError(f"{both} share no seed. Run one of them again with the other's evaluation.seeds.")
+        # A sealed test can leave a small class out of one run's macro scores, so both count the same classes.
+        ours = ours.on_seeds(seeds, ours.counted)
+        theirs = theirs.on_seeds(seeds, ours.counted)
+        if ours.places != theirs.places:
+            raise InputError(
+                f"{both} do not score the same subjects, with the same labels, in the same folds. If they have the "
+                f"same subjects, run the second again with --set evaluation.splits={self.folder}."
+            )
+        if ours.development and theirs.development and ours.development.places != theirs.development.places:
+            ours = replace(ours, development=None)  # so the seeds alone must show the luck of training
+        return ours.minus(theirs, self._metric(metric))
 
     def small_classes(self, split: str) -> list[str]:
         """The classes that macro scores leave out.
@@ -312,6 +331,15 @@ class Run:
     @cached_property
     def _sheets(self) -> dict[str, ReportTable]:
         return all_sheets(self._results)
+
+    def _complete(self, variant: str, split: str) -> Predictions:
+        """A variant's predictions, for a test against another run."""
+        scored = self._results.predictions.get((self._variant(variant), split))
+        if not scored:
+            raise InputError(f"{self.folder} has no complete {split} scores of {variant!r}. Run its sweep again.")
+        if split == "cv" and self.manifest.variants[variant].selected:
+            warnings.warn(f"A search chose {variant!r} by these folds, so the test does not hold.", stacklevel=3)
+        return scored
 
     def _variant(self, name: str) -> str:
         return self._known(name, self._results.ordinary, "variant")

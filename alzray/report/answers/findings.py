@@ -6,8 +6,7 @@ from math import isfinite
 from pandas import DataFrame
 
 from alzray.config.sweep import CLINICAL_BASELINES
-from alzray.evaluation.added_value import mri_answer
-from alzray.evaluation.comparisons import Verdict
+from alzray.evaluation.comparisons import Verdict, mri_answer
 from alzray.evaluation.design import Family
 from alzray.evaluation.training_state import CUT_SHORT, DID_NOT_TRAIN
 from alzray.report.answers.failures import failures

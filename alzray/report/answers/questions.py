@@ -6,7 +6,7 @@ from statistics import median
 
 from alzray.config.sweep import TableSettings
 from alzray.evaluation.comparisons import THE_MRI, Limit, Verdict
-from alzray.report.cells import Row, Rows, one_line, where
+from alzray.report.cells import Rows, one_line, where
 from alzray.report.results import Results
 
 MOST_LINES = 12  # of one question; beyond these, only the clear ones are listed
@@ -43,15 +43,19 @@ def questions(results: Results, files: dict[str, str]) -> list[Question]:
         asked.append(Question(table.title or name, files.get(name, ""), lines, common_reference(lines)))
     asked.append(Question("Does the MRI add to the clinical values?", "mri_adds", _lines_of_mri(results)))
 
-    other_splits = [split.pairs for split in results.splits[1:]]
+    of_other_splits = [row for split in results.splits[1:] for row in split.pairs.values()]
     for question in asked:
         shown = [line for place, line in enumerate(question.lines) if place < MOST_LINES or line["is_clear"]]
         if len(shown) < len(question.lines):
             question.note = text.not_listed(len(question.lines) - len(shown))
         question.lines = shown
         for line in shown:
-            pair = line["variant"], line.get("against")
-            elsewhere = [rows[pair] for rows in other_splits if pair in rows and _says_more(rows[pair], line)]
+            # What another split says of the pair, and the main split does not.
+            elsewhere = [
+                row
+                for row in where(of_other_splits, variant=line["variant"], against=line.get("against"))
+                if row["verdict"] != line["verdict"] and (row["is_clear"] or line["verdict"] == Verdict.SELECTED)
+            ]
             line["limit_text"] = one_line(text.limits(line, elsewhere))
     return asked
 
@@ -91,8 +95,3 @@ def _lines_of_mri(results: Results) -> Rows:
         if line["adds"] == [THE_MRI] and not line["lacks"]:  # that is the question
             line["inputs"] = ""
     return lines
-
-
-def _says_more(other: Row, line: Row) -> bool:
-    """Whether another split says of a pair what the main split does not."""
-    return other["verdict"] != line["verdict"] and (other["is_clear"] or line["verdict"] == Verdict.SELECTED)
