@@ -87,12 +87,9 @@ def prepare(
     from alzray.cohort.images.volumes import Slicing
     from alzray.engine.start import Engine
     from alzray.prepare.batch import prepare_scans
-    from alzray.privacy import make_private
     from alzray.yamlfile import validate
 
     slicing = validate(Slicing, {"plane": plane, "count": count}, lambda _: "alzray prepare")
-    if not out.is_file():  # which is refused below
-        make_private(out)
     sys.exit(prepare_scans(scans, out, slicing, Engine().parallel_map, make_console()))
 
 

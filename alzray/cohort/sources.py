@@ -30,7 +30,7 @@ SettingError = Callable[[str, str], InputError]  # from a key of the cohort file
 class ImageSources:
     """What became of each scan's images."""
 
-    scans: list[ScanFiles]  # all that were given, in their order
+    scans: Sequence[ScanFiles]  # all that were given, in their order
     usable: list[ScanSource]  # of those that are not left out
     scale: Scale = "t1"
     signed: bool = False
@@ -78,13 +78,13 @@ def image_sources(
     """Choose each scan's images, and slice those that are volumes.
 
     Args:
-        scans: Each with at least one image.
+        scans: Each with at least one image. They are completed in place.
         settings: Its `space`, `files`, `slices` and `brightness` are used.
         preferred: The study's patterns, for a scan with several volumes.
         slicer: Pictures need none.
         error: Words an error in the cohort file.
     """
-    scans = choose_images(scans, settings.space, preferred, by_pattern=bool(settings.files))
+    choose_images(scans, settings.space, preferred, by_pattern=bool(settings.files))
     wanted = [scan for scan in scans if not scan.left_out]
     volumes = {
         scan: Volume(scan.name, scan.images[0].path, scan.given_as) for scan in wanted if scan.given_as != "slices"
@@ -95,19 +95,18 @@ def image_sources(
             raise InputError("Some scans are 3-D, and nothing was given to slice them. Pass a `slicer`.")
         sliced = dict(zip(volumes, slicer(list(volumes.values()), settings.slices), strict=True))
 
-    failed = {}
     usable = []
     headers = {}
     for scan in wanted:
         source = sliced.get(scan) or _of_pictures(scan)
         verdict = source.verdict
         if verdict.problem:
-            failed[scan] = replace(scan, left_out=NOT_PREPARED, problem=verdict.problem)
+            scan.left_out = NOT_PREPARED
+            scan.problem = verdict.problem
             continue
         usable.append(source)
         if verdict.aligned:
             headers[scan.images[0].path] = verdict.aligned
-    scans = [failed.get(scan, scan) for scan in scans]
     if not headers:
         return ImageSources(scans, usable)
 

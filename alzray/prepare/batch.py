@@ -16,7 +16,7 @@ from alzray.digest import content_digest
 from alzray.errors import InputError, require_extra
 from alzray.prepare import output
 from alzray.prepare.entry import UNREGISTERED, entry_of, register, slice_scan
-from alzray.prepare.quality import render_page
+from alzray.privacy import make_private
 
 # Yields (index, result) as each item finishes, or the exception in place of the result where its worker died.
 ParallelMap = Callable[[Callable, Sequence], Iterable[tuple[int, Any]]]
@@ -47,7 +47,7 @@ def prepare_scans(
     for volume in volumes:
         output.check_free(out / volume.scan, volume.path)
     try:
-        out.mkdir(mode=0o700, parents=True, exist_ok=True)  # it will hold patient data
+        make_private(out)
     except OSError as error:
         raise InputError(f"{out}: this folder cannot be made: {error.strerror}. Choose another --out.") from error
 
@@ -86,7 +86,7 @@ def slice_volumes(
     sources = _process(volumes, slicing, parallel_map, console, write_cache=write_cache)
     page = None
     if write_cache and volumes[0].space != "aligned":  # those have no registration to check
-        content = render_page(
+        content = output.render_page(
             {volume.scan: ScanRecord(source=str(volume.path), verdict=sources[volume].verdict) for volume in volumes}
         )
         page = cache_folder("prepared") / f"qc-{content_digest(content)[:12]}.html"

@@ -11,11 +11,20 @@ from alzray.cache import entry_path, is_intact, write_cached, writing_cached
 from alzray.cohort.images.dicom import find_series
 from alzray.cohort.images.reading import VolumeFile, open_header, read_scan, source_files
 from alzray.cohort.images.scan import ScanError, ScanVolume, check_head_sized
-from alzray.cohort.images.volumes import MASK, MNI, REGISTRATION_FILES, TO_MNI, ScanQuality, ScanSource, Slicing, Volume
+from alzray.cohort.images.volumes import (
+    LOWEST_SCORE,
+    MASK,
+    MNI,
+    REGISTRATION_FILES,
+    TO_MNI,
+    ScanQuality,
+    ScanSource,
+    Slicing,
+    Volume,
+)
 from alzray.digest import content_digest, digest, streamed_digest
 from alzray.errors import require_extra
 from alzray.prepare import aligned, mni
-from alzray.prepare.quality import LOWEST_SCORE
 
 # By the scan's space. Raise a number with any change to what such a scan gives, so that no older result is reused.
 METHODS = {"native": "raw-2", "mni": "mni-3", "aligned": "aligned-3"}

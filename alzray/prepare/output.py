@@ -1,17 +1,28 @@
 """The folder that `alzray prepare` writes: a subfolder per scan, and the quality-control page."""
 
+import json
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from alzray.cohort.images.reading import EXTENSION, VolumeFile, source_files
 from alzray.cohort.images.slices import encode_picture
-from alzray.cohort.images.volumes import RECORD, REGISTRATION_FILES, ScanQuality, ScanRecord, ScanSource, read_record
+from alzray.cohort.images.volumes import (
+    GOOD_SCORE,
+    LOWEST_SCORE,
+    RECORD,
+    REGISTRATION_FILES,
+    ScanQuality,
+    ScanRecord,
+    ScanSource,
+    read_record,
+)
 from alzray.errors import InputError
 from alzray.files import write_whole
-from alzray.prepare.quality import render_page
 
 PAGE = "qc.html"
 _UNFINISHED = ScanQuality(problem="interrupted", detail="prepare it again.")
@@ -76,6 +87,27 @@ def write_page(out: Path) -> Path:
     records = {folder.name: read_record(folder) for folder in out.iterdir()}
     _update(out / PAGE, render_page({name: record for name, record in records.items() if record}))
     return out / PAGE
+
+
+def render_page(scans: dict[str, ScanRecord]) -> bytes:
+    """The quality-control page, for scans by their names: a thumbnail and a score for each, worst first."""
+
+    def rank(name: str) -> tuple[bool, bool, float, str]:
+        verdict = scans[name].verdict
+        return not verdict.problem, verdict.score is None, verdict.score or 0, name
+
+    verdicts = [scan.verdict for scan in scans.values()]
+    pages = Environment(loader=PackageLoader("alzray.prepare", "."), autoescape=True, undefined=StrictUndefined)
+    page = pages.get_template("qc.html.jinja").render(
+        scans=[(name, scans[name]) for name in sorted(scans, key=rank)],
+        usable=sum(not verdict.problem for verdict in verdicts),
+        low=sum(verdict.grade == "low" for verdict in verdicts),
+        has_scores=any(verdict.score is not None for verdict in verdicts),
+        lowest_score=f"{LOWEST_SCORE:.2f}",
+        good_score=f"{GOOD_SCORE:.2f}",
+        quoted=partial(json.dumps, ensure_ascii=False),  # YAML would take `no` for a switch and `1.10` for 1.1
+    )
+    return page.encode(errors="replace")
 
 
 def _update(file: Path, content: bytes) -> None:

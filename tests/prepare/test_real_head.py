@@ -12,11 +12,10 @@ from sweep_fixtures import write_sweep
 import alzray
 from alzray.cohort.images.reading import read_scan
 from alzray.cohort.images.scan import make_upright
-from alzray.cohort.images.volumes import Slicing
+from alzray.cohort.images.volumes import GOOD_SCORE, Slicing
 from alzray.inference.predict import SeedModels
 from alzray.prepare.batch import prepare_scans
 from alzray.prepare.mni import positions
-from alzray.prepare.quality import GOOD_SCORE
 
 pytest.importorskip("SimpleITK")
 pytestmark = pytest.mark.slow

@@ -6,7 +6,7 @@ import pytest
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from alzray.prepare.quality import GOOD_SCORE, LOWEST_SCORE
+from alzray.cohort.images.volumes import GOOD_SCORE, LOWEST_SCORE
 
 registration = pytest.importorskip("alzray.prepare.registration")
 

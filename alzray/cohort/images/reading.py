@@ -28,8 +28,6 @@ _MNI_152 = 4  # NIfTI's code
 
 def scans_at(paths: Sequence[Path]) -> list[Path]:
     """The absolute paths of the scans that a user names. One that is named twice, or by .hdr and .img, counts once."""
-    if not paths:
-        raise InputError("No scan was given. Name NIfTI, MGZ or Analyze files, or folders of them or of DICOM files.")
     distinct: dict[tuple[Path, ...], Path] = {}
     for given in paths:
         if not given.exists():

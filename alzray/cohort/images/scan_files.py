@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from alzray.cohort.images.choice import LABEL_MAP, best_images, kind_of
 from alzray.cohort.images.files import ImageFile
@@ -16,9 +16,9 @@ _SAYS_MASK = re.compile(r"mask(?!ed)", re.IGNORECASE)
 _SAYS_MNI = re.compile(r"mni|(?<!un)(registered|normali[sz]ed)", re.IGNORECASE)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class ScanFiles:
-    """A scan's image files. A study gives the first three fields, and `image_sources` returns a copy with them all."""
+    """A scan's image files. A study gives the first three fields, and `image_sources` fills in the others."""
 
     name: str
     subject: str
@@ -30,9 +30,7 @@ class ScanFiles:
     problem: str = ""  # the detail, for the terminal alone
 
 
-def choose_images(
-    scans: Sequence[ScanFiles], space: str, preferred: Sequence[str], *, by_pattern: bool
-) -> list[ScanFiles]:
+def choose_images(scans: Sequence[ScanFiles], space: str, preferred: Sequence[str], *, by_pattern: bool) -> None:
     """Leave each scan its best images, and leave out those whose volume is of another kind than the study's.
 
     Args:
@@ -45,35 +43,32 @@ def choose_images(
     three_d = {image for image in answers if answers[image]}
     if three_d:  # among volumes, a file with a broken header is one too, and fails alone
         three_d.update(image for image in answers if answers[image] is None)
-    scans = [_with_best_images(scan, three_d, preferred, space) for scan in scans]
+    for scan in scans:
+        _keep_best_images(scan, three_d, preferred, space)
 
     # A study in which no volume is called a plain T1 is taken as it is, but label maps must be asked for.
     reasons = {scan: _why_unusable(scan) for scan in scans if scan.given_as != "slices"}
     if all(reasons.values()):
         asked_for = by_pattern or (space == "aligned" and set(reasons.values()) == {LABEL_MAP})
         reasons = {scan: reason for scan, reason in reasons.items() if reason == LABEL_MAP and not asked_for}
-    return [replace(scan, left_out=reasons.get(scan, scan.left_out)) for scan in scans]
+    for scan, reason in reasons.items():
+        scan.left_out = reason
 
 
-def _with_best_images(
-    scan: ScanFiles, three_d: Collection[ImageFile], preferred: Sequence[str], space: str
-) -> ScanFiles:
+def _keep_best_images(scan: ScanFiles, three_d: Collection[ImageFile], preferred: Sequence[str], space: str) -> None:
     # `alzray prepare` writes its volume and its mask beside the slices, and only the slices are meant.
     images = [image for image in scan.images if not (image in three_d and image.path.with_name(RECORD).exists())]
     if not images:
-        return replace(scan, images=(), left_out=NOT_PREPARED)
+        scan.images = ()
+        scan.left_out = NOT_PREPARED
+        return
     volumes = [image for image in images if image in three_d]
     pictures = [image for image in images if image not in three_d]
     fitting = [image for pattern in preferred for image in volumes if image.fits(pattern)]
-    chosen = fitting[:1] or _best_of(scan, volumes, pictures, space)
-
-    given_as = space
-    if chosen[0] not in three_d:
-        given_as = "slices"
-    elif space == "native" and "space-mni" in chosen[0].stem.casefold():
-        given_as = "mni"
-    others = [image for image in images if image not in chosen]
-    return replace(scan, images=chosen, other_images=others, given_as=given_as)
+    scan.images = chosen = fitting[:1] or _best_of(scan, volumes, pictures, space)
+    scan.other_images = [image for image in images if image not in chosen]
+    if chosen[0] in three_d:
+        scan.given_as = "mni" if space == "native" and "space-mni" in chosen[0].stem.casefold() else space
 
 
 def _best_of(scan: ScanFiles, volumes: list[ImageFile], pictures: list[ImageFile], space: str) -> list[ImageFile]:

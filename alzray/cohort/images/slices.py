@@ -106,10 +106,8 @@ def encode_picture(picture: np.ndarray, file_format: str) -> bytes:
 
 
 def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
-    pixels = np.ascontiguousarray(pixels, np.float32)
-    if pixels.shape == (height, width):
-        return pixels
-    return np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR))
+    picture = Image.fromarray(pixels.astype(np.float32))
+    return np.asarray(picture.resize((width, height), Image.Resampling.BILINEAR))
 
 
 def without_background(pixels: np.ndarray) -> np.ndarray:
@@ -139,4 +137,4 @@ def _square(pixels: np.ndarray) -> np.ndarray:
         shrink = max(pixels.shape) / 1024
         pixels = resize(pixels, *(max(1, round(length / shrink)) for length in pixels.shape))
     spare = [max(pixels.shape) - length for length in pixels.shape]
-    return np.pad(pixels, [(extra // 2, extra - extra // 2) for extra in spare]) if any(spare) else pixels
+    return np.pad(pixels, [(extra // 2, extra - extra // 2) for extra in spare])

@@ -14,6 +14,9 @@ from alzray.yamlfile import Settings
 
 NORMAL_AXIS = {"coronal": 1, "axial": 2, "sagittal": 0}  # in the order of a scan's slices
 
+LOWEST_SCORE = 0.3  # of a registration: just above what failures score, so that a poor scan of a patient is kept
+GOOD_SCORE = 0.4  # below what well registered heads score, old ones too
+
 # In a scan's folder that `alzray prepare` writes.
 RECORD = "prepared.json"
 MNI = "mni.nii.gz"
@@ -74,6 +77,13 @@ class ScanQuality(BaseModel, frozen=True):
     def shows_skull(self) -> bool | None:
         """Whether the scan's slices and volume have a skull. Registration removes it."""
         return self.has_skull if self.score is None else False
+
+    @property
+    def grade(self) -> str:
+        """That of the score, if the scan has one and is used."""
+        if self.problem or self.score is None:
+            return ""
+        return "low" if self.score < GOOD_SCORE else "good"
 
 
 class ScanRecord(BaseModel):
