@@ -107,7 +107,7 @@ def simulate_run(
             elif variant.state != "not run" and (variant.state, fit.split) != ("no refit", "test"):
                 _finish(run, name, variant, fit, scored.get_group((fit.seed, fit.split, fit.fold)), classes)
                 if external and fit.split == "test":
-                    run.fit(fit.key).write_external("Study B", _slices(outside, variant, classes, fit.key))
+                    run.fit(fit.key).external("Study B").write_table(_slices(outside, variant, classes, fit.key))
     run.write_predictions(manifest)
     return run
 

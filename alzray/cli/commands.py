@@ -219,34 +219,22 @@ def fetch(
         raise InputError("\n".join(problems))
 
 
-cache_app = typer.Typer(rich_markup_mode=None)
-app.add_typer(cache_app, name="cache")
-
-
-@cache_app.callback(invoke_without_command=True)
-def cache(context: typer.Context) -> None:
-    """List or prune the cache of slices, volumes, prepared scans and frozen layers' outputs."""
-    if not context.invoked_subcommand:
-        list_cache()
-
-
-@cache_app.command("list")
-def list_cache() -> None:
-    """Say what the cache holds, and when that was last used."""
-    from alzray.cli.cache import show_cache
-
-    show_cache(make_console())
-
-
-@cache_app.command()
-def prune(
-    days: Annotated[float, Option(min=0, help="Keep what was used within this many days. With 0, nothing.")] = 30,
-    kind: Annotated[str, Option(metavar="A,B", help="Only these kinds. By default all but `prepared`.")] = "",
+@app.command()
+def cache(
+    action: Annotated[
+        Literal["list", "prune"],
+        Argument(help="`prune` removes what has not been used recently. No result is lost: it is made again."),
+    ] = "list",
+    days: Annotated[float, Option(min=0, help="Prune keeps what was used within this many days; 0, nothing.")] = 30,
+    kind: Annotated[str, Option(metavar="A,B", help="Prune only these kinds. By default all but `prepared`.")] = "",
 ) -> None:
-    """Remove what has not been used recently. It is made again when needed, and no result is lost."""
-    from alzray.cli.cache import prune_cache
+    """List or prune the cache of slices, volumes, prepared scans and frozen layers' outputs."""
+    from alzray.cli.cache import prune_cache, show_cache
 
-    prune_cache(days, _names(kind), make_console())
+    if action == "prune":
+        prune_cache(days, _names(kind), make_console())
+    else:
+        show_cache(make_console())
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -10,6 +10,7 @@ from alzray.report.formats.sheet import csv_text
 from alzray.runs.folder import RunFolder
 
 PREDICTIONS_HEADER = b"subject,scan,prediction,"
+RESULTS = ("splits.parquet", "predictions.parquet", "fits", "damaged", "outdated")  # in a run folder
 
 
 def check_output(path: Path, *suffixes: str) -> None:
@@ -25,8 +26,12 @@ def check_output(path: Path, *suffixes: str) -> None:
     if suffix == ".csv":
         if path.stat().st_size and not path.read_bytes().startswith(PREDICTIONS_HEADER):
             raise InputError(f"{path} exists, and holds something other than predictions. Choose another name.")
-    elif any(RunFolder.at(folder).owns(path) for folder in path.resolve().parents):
-        raise InputError(f"{path} is part of a run folder. Choose another name.")
+        return
+    file = path.resolve()
+    for folder in file.parents:
+        is_result = file.relative_to(folder).parts[0] in RESULTS or file.stem == "people"
+        if is_result and RunFolder.at(folder).has_manifest():
+            raise InputError(f"{path} is part of a run folder. Choose another name.")
 
 
 def write_output(path: Path, table: pd.DataFrame) -> None:

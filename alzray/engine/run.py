@@ -17,6 +17,8 @@ from alzray.privacy import is_open_to_all
 from alzray.runs.folder import RunFolder
 from alzray.training.volume_memory import step_bytes
 
+RAY_LOG = "ray.log"
+
 
 def train_on_ray(driver: Driver, engine: Engine) -> None:
     run = driver.run
@@ -26,7 +28,7 @@ def train_on_ray(driver: Driver, engine: Engine) -> None:
     # The driver encodes the text, and PyTorch's own count ignores a container's limit.
     torch.set_num_threads(min(torch.get_num_threads(), usable_cpus()))
     gpus = 0 if engine.address else usable_gpus()
-    with _local_outputs(run) as (log, tensorboard), engine.session(log, gpus) as session, driver.interrupts.caught():
+    with _folder_for_logs(run) as logs, engine.session(logs / RAY_LOG, gpus) as session, driver.interrupts.caught():
         from alzray.engine.capacity import find_nodes, share_out
         from alzray.engine.extraction import fill_caches
         from alzray.engine.node_check import NodeCheck
@@ -38,6 +40,7 @@ def train_on_ray(driver: Driver, engine: Engine) -> None:
         node_check = NodeCheck(run) if engine.address else None
         driver.recorder.manifest.hardware = f"{capacity}, {platform.system()} {platform.machine()}"
         driver.recorder.write()
+        tensorboard = logs / "tensorboard"
         console.print(
             f"Training on {capacity}.\n"
             f"  Watch it:         alzray dashboard {shlex.quote(str(run))}\n"
@@ -69,18 +72,18 @@ def _demand(driver: Driver) -> tuple[int, int, float]:
 
 
 @contextmanager
-def _local_outputs(run: RunFolder) -> Iterator[tuple[Path, Path]]:
-    """Gives paths for Ray's log and TensorBoard's files. They grow by appending, so a bucket gets them at the end."""
+def _folder_for_logs(run: RunFolder) -> Iterator[Path]:
+    """Gives one for Ray's log and TensorBoard's files. They grow by appending, so a bucket gets them at the end."""
     if run.store.is_local:
-        yield Path(run.ray_log.root), Path(run.tensorboard.root)
+        yield Path(run.store.root)
         return
     with tempfile.TemporaryDirectory(prefix="alzray-") as scratch:
-        log = Path(scratch, "ray.log")
-        if run.ray_log.exists():
-            log.write_bytes(run.ray_log.read())
+        logs = Path(scratch)
+        with suppress(FileNotFoundError):
+            (logs / RAY_LOG).write_bytes((run.store / RAY_LOG).read())
         try:
-            yield log, Path(scratch, "tensorboard")
+            yield logs
         finally:
             with suppress(OSError):
-                for file in filter(Path.is_file, Path(scratch).rglob("*")):
-                    (run.store / str(file.relative_to(scratch))).write(file.read_bytes())
+                for file in filter(Path.is_file, logs.rglob("*")):
+                    (run.store / str(file.relative_to(logs))).write(file.read_bytes())

@@ -45,7 +45,7 @@ class ExternalCohort:
             if fit.split.kind == "test" and folder.done() and folder.external_slice_predictions(fingerprint) is None:
                 model = load_model(folder.model())
                 slices = pd.concat(map(model.predict, self._with_given_images(fit)))
-                folder.write_external(fingerprint, slices)
+                folder.external(fingerprint).write_table(slices)
 
     def _with_given_images(self, fit: Fit) -> Iterator[ScanData]:
         """The scans with their values. A model that was trained without the subjects' own images is scored without."""

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -65,9 +65,13 @@ class FitFolder:
     def external_slice_predictions(self, cohort_fingerprint: str) -> pd.DataFrame | None:
         """Reads them, or gives None if they are missing or damaged: the saved model can score that cohort again."""
         try:
-            return read_parquet(self._external(cohort_fingerprint))
+            return read_parquet(self.external(cohort_fingerprint))
         except DamagedFileError:
             return None
+
+    def external(self, cohort_fingerprint: str) -> Store:
+        """Gives the file of a refit's slice predictions on an external cohort."""
+        return self.store / f"external-{cohort_fingerprint[:16]}.parquet"
 
     def interim(self, epochs: int) -> Store:
         """Gives the file of its slice predictions at a search's rung. A fit that ended before the rung has none."""
@@ -113,9 +117,6 @@ class FitFolder:
     def write_failure(self, failure: Failure) -> None:
         (self.store / FAILED).write(failure.model_dump_json(indent=1))
 
-    def write_external(self, cohort_fingerprint: str, slices: pd.DataFrame) -> None:
-        self._external(cohort_fingerprint).write_table(slices)
-
     def write_model(self, model: SavedModel) -> None:
         for name, content in model.files().items():
             (self.store / name).write(content)
@@ -136,9 +137,14 @@ class FitFolder:
         """Writes a fit's result, unless it has one."""
         if self.done():
             return
-        tables = {"slices.parquet": slices, "predictions.parquet": per_scan(slices), VOTES: votes}
+        epochs = pd.DataFrame([epoch.model_dump() for epoch in history], columns=list(Epoch.model_fields), dtype=float)
+        tables = {
+            "slices.parquet": slices,
+            "predictions.parquet": per_scan(slices),
+            "history.parquet": epochs.astype({"epoch": int}),
+            VOTES: votes,
+        }
         files = {name: table.to_parquet(index=False) for name, table in tables.items() if table is not None}
-        files["history.parquet"] = _history_file(history)
         if model:
             files |= model.files()
         done = done.model_copy(update={"digests": {name: content_digest(content) for name, content in files.items()}})
@@ -173,20 +179,11 @@ class FitFolder:
     def _table(self, name: str) -> pd.DataFrame:
         return read_parquet(self.store / name, self._digests.get(name))
 
-    def _external(self, cohort_fingerprint: str) -> Store:
-        return self.store / f"external-{cohort_fingerprint[:16]}.parquet"
-
     def _record(self, name: str, kind: type[R]) -> R | None:
         try:
             return kind.model_validate_json((self.store / name).read())
         except (FileNotFoundError, ValidationError):
             return None
-
-
-@lru_cache(maxsize=1)  # every baseline's is the empty one
-def _history_file(history: tuple[Epoch, ...]) -> bytes:
-    epochs = pd.DataFrame([epoch.model_dump() for epoch in history], columns=list(Epoch.model_fields), dtype=float)
-    return epochs.astype({"epoch": int}).to_parquet(index=False)
 
 
 def per_scan(slices: pd.DataFrame) -> pd.DataFrame:

@@ -39,7 +39,6 @@ class RunFolder:
         self.winner = store / "winner.yaml"
         self.tune_storage = store / "tune"
         self.tensorboard = store / "tensorboard"
-        self.ray_log = store / "ray.log"
         self.lock_file = store / ".lock"
         self.pause_request = store / ".pause"  # while it exists, fits save themselves after their epoch and end
 
@@ -55,13 +54,6 @@ class RunFolder:
 
     def has_manifest(self) -> bool:
         return self.manifest_file.exists()
-
-    def owns(self, file: Path) -> bool:
-        """Tells whether a file below this folder is one of a sweep's results."""
-        top = file.resolve().relative_to(self.store.root).parts[0]
-        return self.has_manifest() and (
-            top in ("splits.parquet", "predictions.parquet", "fits", "damaged", "outdated") or file.stem == "people"
-        )
 
     def manifest(self) -> Manifest:
         file = self.manifest_file

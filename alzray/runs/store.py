@@ -4,7 +4,7 @@ import os
 import posixpath
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -57,6 +57,13 @@ class Store:
         """Lists every file below this folder, relative to it."""
         found = self.filesystem.get_file_info(fs.FileSelector(self.root, allow_not_found=True, recursive=True))
         return [info.path.removeprefix(f"{self.root}/") for info in found if info.is_file]
+
+    def folders(self) -> Iterator["Store"]:
+        """Yields those directly in this one, by name. There are none in one that cannot be listed."""
+        with suppress(OSError):
+            entries = self.filesystem.get_file_info(fs.FileSelector(self.root)) if self.root else []
+            for path in sorted(entry.path for entry in entries if not entry.is_file):
+                yield Store(self.filesystem, path)
 
     def read(self) -> bytes:
         with self.filesystem.open_input_stream(self.root, compression=None) as stream:

@@ -16,7 +16,7 @@ from alzray.plan.variants import UNTRAINABLE
 from alzray.runs.folder import RunFolder
 from alzray.runs.records import Epoch, Status
 from alzray.scheduling.scheduler import Ended, Ending, Scheduler
-from alzray.scheduling.time_left import clock_time, rough_duration, seconds_left
+from alzray.scheduling.time_left import clock_time, rough_duration
 from alzray.training.events import FitEvent
 
 STATUS_SECONDS = 2
@@ -93,10 +93,22 @@ class ProgressDisplay:
             self.run.status_file.write(self.status.model_dump_json())
 
     def on_fit_events(self, events: Sequence[FitEvent]) -> None:
+        now = time.monotonic()
         for event in events:
-            if event.key in self.scheduler.running:
-                self._on_fit_event(event)
-        if time.monotonic() - self.status_written_at >= STATUS_SECONDS:
+            if event.key not in self.scheduler.running:
+                continue
+            fit = self.scheduler.fits[event.key]
+            self.began = self.began or now
+            self.last_seen[fit.key] = now
+            if event.postponed or event.ended:
+                del self.last_seen[fit.key]
+            if event.epoch:
+                with suppress(OSError):
+                    self._plot(fit, event.epoch)
+            if event.remark and fit.variant not in self.remarked:
+                self.remarked.add(fit.variant)
+                self.console.print(f"{fit.variant} {event.remark}")
+        if now - self.status_written_at >= STATUS_SECONDS:
             self._show()
 
     def on_ending(self, key: str, ending: Ending) -> None:
@@ -122,11 +134,13 @@ class ProgressDisplay:
         to_do = len(self.scheduler.open) + self.scheduler.fits_to_come()
         total = self.done + failed + to_do
         text = f"{self.done}/{total} fits done, {running} running, {failed} failed"
+        ended = self.done - self.done_before
         left = None
         if stalled:
             text += f", {len(stalled)} stalled"
-        elif stage == "training" and self.began:
-            left = seconds_left(now - self.began, self.done - self.done_before, running, to_do - running)
+        elif stage == "training" and self.began and ended >= max(1, running):  # the first to end are the shortest
+            half = running / 2  # a running fit counts as half done
+            left = (now - self.began) * (to_do - half) / (ended + half)
         if left:
             ends = f"these {self.seeds} seeds end" if rule and rule.state == "undecided" else "ends"
             text += f"; {ends} about {clock_time(time.time() + left)}, in {rough_duration(left)}"
@@ -144,19 +158,6 @@ class ProgressDisplay:
             total=total,
             seconds_left=left,
         )
-
-    def _on_fit_event(self, event: FitEvent) -> None:
-        fit = self.scheduler.fits[event.key]
-        self.began = self.began or time.monotonic()
-        self.last_seen[fit.key] = time.monotonic()
-        if event.postponed or event.ended:
-            del self.last_seen[fit.key]
-        if event.epoch:
-            with suppress(OSError):
-                self._plot(fit, event.epoch)
-        if event.remark and fit.variant not in self.remarked:
-            self.remarked.add(fit.variant)
-            self.console.print(f"{fit.variant} {event.remark}")
 
     def _stalled(self, now: float) -> tuple[str, ...]:
         """Finds the fits that have made no step for long, and names each as it stalls."""

@@ -1,20 +1,10 @@
-"""Estimates how long a sweep will still train, and words that no finer than it is known."""
+"""Words how long a sweep will still train, no finer than that is known."""
 
 from datetime import datetime
 
 MINUTE = 60
 HOUR = 3600
 DAY = 86400
-
-
-def seconds_left(seconds_so_far: float, ended: int, running: int, waiting: int) -> float | None:
-    """Scales the time so far by the fits left over the fits done. A running fit counts as half done.
-
-    Returns None until as many fits have ended as are running, since the first to end are the shortest.
-    """
-    if not ended or ended < running:
-        return None
-    return seconds_so_far * (waiting + running / 2) / (ended + running / 2)
 
 
 def rough_duration(seconds: float) -> str:

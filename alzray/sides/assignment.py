@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
 from operator import itemgetter
 from pathlib import Path
 
@@ -18,7 +17,6 @@ from alzray.plan.splits import EarlierSplits, draw_test_set, splits_table
 from alzray.runs.damage import read_parquet
 from alzray.runs.folder import RunFolder
 from alzray.runs.manifest import cohort_record
-from alzray.runs.neighbours import run_folders_in
 from alzray.runs.store import Store
 from alzray.sides.files import SIDES, SidesFiles, sides_in
 from alzray.sides.record import Sides, combined
@@ -84,7 +82,8 @@ class SideAssignment:
         """
         found = []
         parents = {parent.root: parent for parent in (Store.at("runs"), self.run.store.parent)}
-        for other in chain(*map(run_folders_in, parents.values())):
+        others = [RunFolder(folder) for parent in parents.values() for folder in parent.folders()]
+        for other in others:
             with suppress(*UNREADABLE):
                 manifest = other.manifest()
                 if not manifest.cohort.source or manifest.evaluation.test_draw != self.evaluation.test_draw:

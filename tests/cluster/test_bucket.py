@@ -102,7 +102,7 @@ def test_a_sweep_writes_to_a_bucket_resumes_after_a_kill_and_reports(host, sound
     resumed = download(host, tmp_path / "resumed")
     assert sound(resumed.store.root).keys() - killed.done_keys()
     assert all(resumed.fit(key).done() == killed.fit(key).done() for key in killed.done_keys())
-    assert resumed.ray_log.exists()
+    assert (resumed.store / "ray.log").exists()
     assert not resumed.lock_file.exists()
 
     host.run("python", "-c", CLIENT + "s3.delete_dir('results/first run/tables')")

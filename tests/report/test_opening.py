@@ -120,7 +120,7 @@ def test_a_line_says_when_the_external_cohort_contradicts_it(tmp_path):
     weak, strong = (run.fit(variant.fits[-1].key) for variant in run.manifest().variants.values())
     swapped = [fit.external_slice_predictions("Study B") for fit in (strong, weak)]
     for fit, predictions in zip((weak, strong), swapped, strict=True):
-        fit.write_external("Study B", predictions)
+        fit.external("Study B").write_table(predictions)
     (line,) = asked(run)[0].lines
     assert line["verdict"] == "better" and line["limit_text"].startswith("On the external cohort: worse (−")
 
