@@ -159,10 +159,15 @@ class Split:
         rows = []
         for row in self.comparisons:
             if effect := row["effect"]:
-                names = {"name": effect.label, "label": effect.label, "against_label": ""}
-                factors = {"effect": effect.settings, "level": effect.levels, "against": effect.against}
-                joined = {column: " × ".join(parts) for column, parts in factors.items()}
-                rows.append(row | names | joined | {"order": len(effect.settings)})
+                names = {
+                    "name": effect.label,
+                    "label": effect.label,
+                    "effect": " × ".join(effect.settings),
+                    "level": " × ".join(effect.levels),
+                    "against": " × ".join(effect.against),
+                    "against_label": "",
+                }
+                rows.append(row | names | {"order": len(effect.settings)})
         return rows
 
     @property

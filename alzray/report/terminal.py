@@ -93,7 +93,7 @@ def _grid(panel: Panel) -> Table:
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for numeric, (name, *cells) in zip(panel.numeric, panel.by_column, strict=True):
         # Only the names wrap, and they fold: a number is never cut short.
-        width = max(map(len, cells), default=0)
+        width = max(map(len, cells))
         if numeric and width <= NUMBER_WIDTH:
             grid.add_column(Text(one_line(name)), justify="right", min_width=width, overflow="fold")
         else:

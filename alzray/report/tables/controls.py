@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from alzray.config.recipe import Control
 from alzray.evaluation.scores import scores_frame
-from alzray.report.cells import Row, Rows
+from alzray.report.cells import Rows
 from alzray.report.results import Results
 from alzray.report.tables.layout import ReportTable, lay_out, score_headings, with_ends
 
@@ -22,11 +22,20 @@ def control_rows(results: Results) -> Rows:
         by_twin[next((model for model in models if recipes[model] == honest), "")].append(name)
     if list(by_twin) == [""] and models:
         by_twin[models[0]] = []
-    return [
-        _row(results, name, recipes[name].control) | {"honest": twin}
-        for twin in sorted(by_twin, key=lambda twin: not twin)
-        for name in filter(None, [twin, *by_twin[twin]])
-    ]
+    mistakes = {"permute_labels": "labels permuted", "split_slices": "slices split at random"}
+    mistakes["label_as_input"] = results.phrases.leaked_label
+    rows = []
+    for twin in sorted(by_twin, key=lambda twin: not twin):
+        for name in filter(None, [twin, *by_twin[twin]]):
+            control = recipes[name].control
+            unit = "slice" if control.split_slices else results.unit
+            row = results.main.row(name, scores_frame(results.scores_by(name, unit))) | dict(control)
+            row["panel"] += ", with 95% intervals"
+            row["mistake"] = " and ".join(text for setting, text in mistakes.items() if row[setting]) or HONEST
+            if name != twin:
+                row["name"] = f"Control: {row['name']}"
+            rows.append(row | {"honest": twin, "unit": unit, "scored": "slices" if unit == "slice" else "subjects"})
+    return rows
 
 
 def controls_table(results: Results) -> ReportTable:
@@ -36,15 +45,3 @@ def controls_table(results: Results) -> ReportTable:
         results, metrics, "with_interval"
     )
     return lay_out(results, "controls", TITLE, control_rows(results), [*values, *Control.model_fields, "note"], shown)
-
-
-def _row(results: Results, name: str, control: Control) -> Row:
-    unit = "slice" if control.split_slices else results.unit
-    row = results.main.row(name, scores_frame(results.scores_by(name, unit))) | control.model_dump()
-    row["panel"] += ", with 95% intervals"
-    mistakes = {"permute_labels": "labels permuted", "split_slices": "slices split at random"}
-    mistakes["label_as_input"] = results.phrases.leaked_label
-    row["mistake"] = " and ".join(text for setting, text in mistakes.items() if row[setting]) or HONEST
-    if row["kind"] == "control":
-        row["name"] = f"Control: {row['name']}"
-    return row | {"unit": unit, "scored": "slices" if unit == "slice" else "subjects"}

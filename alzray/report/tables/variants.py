@@ -38,12 +38,10 @@ def summary(results: Results) -> ReportTable:
 
 
 def external_table(results: Results) -> ReportTable | None:
-    external = results.manifest.external
-    if not external:
+    if not results.manifest.external:
         return None
-    return variant_table(
-        results, f"External validation on {external.name}", results.external_table, results.splits[-1:]
-    )
+    title = f"External validation on {results.manifest.external.name}"
+    return variant_table(results, title, results.external_table, results.splits[-1:])
 
 
 def variant_table(results: Results, title: str, table: TableSettings, splits: list[Split]) -> ReportTable:
@@ -55,7 +53,7 @@ def variant_table(results: Results, title: str, table: TableSettings, splits: li
         own = split.table_rows(table)
         extras = add_extras(results, own, table.extras)
         shown = headings if rows else headings | extras
-        panels += [Panel.select(own, shown, split.heading("mean ± SD")), _differences(results, own, split)]
+        panels += [Panel.select(own, shown, split.heading("mean ± SD")), _differences(split, own)]
         rows += own
     below = results.notes("variant_table", rows, splits, table.extras)
     scores = [metric + part for metric in results.task.metrics for part in ("", "_sd", "_low", "_high")]
@@ -86,9 +84,9 @@ def tested_score(results: Results) -> dict[str, str]:
     return {"name": "Model", f"{results.metric}_text": results.heading(), f"{results.metric}_interval": "95% interval"}
 
 
-def _differences(results: Results, rows: Rows, split: Split) -> Panel:
-    heading = f"{split.title}: {results.heading()}"
-    shown = tested_score(results)
+def _differences(split: Split, rows: Rows) -> Panel:
+    heading = f"{split.title}: {split.results.heading()}"
+    shown = tested_score(split.results)
     references = {row["against"]: row["against_label"] for row in rows if "against" in row}
     if len(references) == 1:
         heading += f", against {next(iter(references.values()))}"
