@@ -95,7 +95,7 @@ def test_a_papers_tables_refuse_a_regression(folder, run, tmp_path):
 
     with pytest.raises(alzray.InputError, match=r"predicts Speed.*Leave that run out"):
         paper("accuracy").write([folder / "run"], tmp_path)
-    with pytest.raises(ValueError, match="no column 'mae'"):
+    with pytest.raises(ValueError, match="input_value='mae'"):
         paper("mae")
 
 
