@@ -51,7 +51,7 @@ def prepare(path: Path, out: Path) -> np.ndarray | None:
 
 
 def report_accuracy(folder: Path, prepared: Path) -> None:
-    from alzray.prepare.registration import template
+    from alzray.prepare.head import template
 
     ours, theirs = (read_scan(file).voxels > 0 for file in (prepared / "mask.nii.gz", folder / "brainmask.mgz"))
     print(f"  Dice against FreeSurfer: {2 * (ours & theirs).sum() / (ours.sum() + theirs.sum()):.3f}")
