@@ -36,4 +36,4 @@ def suggest(word: str, known: Iterable[str]) -> str:
     nearest = get_close_matches(word, known, n=1)
     if nearest:
         return f"Did you mean {nearest[0]!r}?"
-    return f"Choose from: {', '.join(known)}."
+    return f"Choose from: {', '.join(known[:200])}."

@@ -72,7 +72,7 @@ class _Loader(yaml.SafeLoader):
         token: yaml.ScalarToken = super().scan_plain()
         if _STRAY_NO_BREAK.search(token.value):
             problem = f"{token.value[:60]!r} holds a non-breaking space, as text from a web page often does"
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=token.end_mark)
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=token.end_mark)  # type: ignore[arg-type]
         return token
 
 

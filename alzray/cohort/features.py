@@ -38,8 +38,11 @@ def choose_columns(study: Study, scans: pd.DataFrame, kept: pd.DataFrame) -> tup
     """
     settings = study.settings
     listed = study.usual_features if settings.features is None else settings.features
-    patterns = [name for name in listed or () if "*" in name and not study.tables.has(name)]
-    fitting = {pattern: [name for name in study.tables.headers if fits_column(name, pattern)] for pattern in patterns}
+    fitting = {
+        pattern: [name for name in study.tables.headers if fits_column(name, pattern)]
+        for pattern in listed or ()
+        if "*" in pattern and not study.tables.has(pattern)
+    }
     skipped = {
         name
         for name in set().union(*fitting.values())

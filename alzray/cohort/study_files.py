@@ -168,9 +168,9 @@ class StudyFiles:
         if as_adni:
             table.missing |= {"-1", "-4"}
             table.limits_are_values = True
-            table.day_first = False
+            table.day_first = [False]
         if settings.dates:
-            table.day_first = settings.dates == "day_first"
+            table.day_first = [settings.dates == "day_first"]
         keys = dict.fromkeys((*_USUAL_KEYS, *settings.subject, *settings.visit, settings.scan), IDENTIFIERS)
         ranges = keys | {settings.age: AGES} | dict.fromkeys(settings.categories)
         table.ranges = {column_key(name): valid for name, valid in ranges.items() if name}

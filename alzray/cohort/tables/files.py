@@ -13,7 +13,7 @@ from pathlib import Path
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
-from alzray.cohort.names import column_key, tidy
+from alzray.cohort.names import column_key, grouped, tidy
 from alzray.cohort.tables.table import SourceRow, SourceTable
 from alzray.errors import InputError, suggest
 from alzray.yamlfile import decode_text, read_bytes
@@ -194,10 +194,10 @@ def _find_header(path: Path, readings: list[_Reading], request: TableRequest) ->
 
     keys = set(map(column_key, request.expected))
     for is_name in (lambda name: column_key(name) in keys, request.is_usual):
-        counts = [len({column_key(cell) for cell in cells if is_name(cell)}) for _, _, cells in rows]
-        most = max(counts, default=0)
+        by_count = grouped((len({column_key(cell) for cell in row[2] if is_name(cell)}), row) for row in rows)
+        most = max(by_count, default=0)
         if most:
-            best = [row for row, count in zip(rows, counts, strict=True) if count == most]
+            best = by_count[most]
             sheets = sorted({reading.sheet for reading, _, _ in best})
             if len(sheets) > 1:
                 raise InputError(

@@ -31,9 +31,13 @@ _SERIAL = re.compile(r"[345]\d{4}([.,]\d+)?")  # a spreadsheet's days from 1982 
 def readings(text: str) -> dict[str, float]:
     """A number's value under each decimal mark that fits it. A text that is no number has none."""
     text = text.replace("−", "-")
-    marks = [mark for mark in ".," if _NUMBER[mark].fullmatch(text)]
-    values = {mark: float(re.sub(rf"[^-+\deE{mark}]", "", text).replace(",", ".")) for mark in marks}
-    return {mark: value for mark, value in values.items() if math.isfinite(value)}
+    values = {}
+    for mark, pattern in _NUMBER.items():
+        if pattern.fullmatch(text):
+            value = float(re.sub(rf"[^-+\deE{mark}]", "", text).replace(",", "."))
+            if math.isfinite(value):
+                values[mark] = value
+    return values
 
 
 def decimal_mark(texts: Iterable[str]) -> str | None:
@@ -57,18 +61,18 @@ def is_date(text: str) -> bool:
     return bool(_DAY_AND_MONTH.match(text) or _OTHER_DATE.match(text))
 
 
-def date_order(texts: Iterable[str]) -> bool | None:
-    """Whether the day comes first, if the dates show it. Dates with dots never have the month first."""
+def date_orders(texts: Iterable[str]) -> list[bool]:
+    """Whether the day comes first; empty unless the dates show it. Dates with dots never have the month first."""
     dates = list(filter(None, map(_DAY_AND_MONTH.match, map(_in_full, set(texts)))))
     day_first = sum(int(date[1]) > 12 for date in dates)
     if sum(int(date[3]) > 12 for date in dates) > day_first:
-        return False
+        return [False]
     # A study has more days than years, so 16-03-25 beside 16-05-02 may begin with its year.
     if len({date[4] for date in dates if len(date[4]) == 2}) > len({date[1] for date in dates}):
-        return None
+        return []
     if day_first or {date[2] for date in dates} == {"."}:
-        return True
-    return None
+        return [True]
+    return []
 
 
 @lru_cache(maxsize=65536)

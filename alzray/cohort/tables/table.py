@@ -5,13 +5,12 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 
 from alzray.cohort.names import column_key, grouped, tidy, value_key
 from alzray.cohort.scan_measures import may_be_derived
-from alzray.cohort.tables.notation import date_order, decimal_mark, parse_day, readings
+from alzray.cohort.tables.notation import date_orders, decimal_mark, parse_day, readings
 from alzray.cohort.tables.ranges import AGES, NEGATIVE_CODES, ValidRange, has_sign, range_named
 from alzray.errors import InputError, suggest
 
@@ -34,7 +33,7 @@ class SourceTable:
     missing: frozenset[str] = MISSING
     missing_in: Mapping[str, Collection[str]] = field(default_factory=dict)
     ranges: Mapping[str, ValidRange | None] = field(default_factory=dict)  # in place of what a column's name tells
-    day_first: bool | None = None  # for dates whose column does not settle it
+    day_first: Sequence[bool] = (True, False)  # the possible answers, for dates whose column does not settle it
     limits_are_values: bool = False  # an assay's ">1700" is read as 1700
 
     @cached_property
@@ -101,10 +100,9 @@ class SourceColumn:
         return decimal_mark(self.texts) or self.table.usual_mark
 
     @cached_property
-    def date_orders(self) -> list[bool]:
-        """Whether the day comes first: both answers, where neither the dates nor the cohort file settle it."""
-        known = [order for order in (date_order(self.texts), self.table.day_first) if order is not None]
-        return known[:1] or [True, False]
+    def day_first(self) -> Sequence[bool]:
+        """Both answers, where neither the dates nor the cohort file settle it."""
+        return date_orders(self.texts) or self.table.day_first
 
     @cached_property
     def valid(self) -> ValidRange | None:
@@ -149,8 +147,7 @@ class SourceColumn:
 def no_such_column(name: str, tables: Sequence[SourceTable], otherwise: str = "") -> InputError:
     columns = dict.fromkeys(column for table in tables for column in table.all_names or table.header if column)
     files = ", ".join(sorted({str(table.path) for table in tables})[:4])
-    hint = suggest(name, get_close_matches(name, columns, n=1) or list(columns)[:200])
-    return InputError(f"{files}: there is no column {name!r}. {hint} {otherwise}".strip())
+    return InputError(f"{files}: there is no column {name!r}. {suggest(name, columns)} {otherwise}".strip())
 
 
 class HasCells(ABC):
@@ -248,7 +245,7 @@ class Cell:
 
     def day(self) -> float:
         """A date, as a count of days."""
-        day, *others = {parse_day(self.text, order) for order in self.column.date_orders}
+        day, *others = {parse_day(self.text, order) for order in self.column.day_first}
         if others:
             raise self.error(
                 "and the column does not show whether the day or the month comes first. Add `dates: day_first` or "
