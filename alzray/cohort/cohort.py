@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
+from pydantic import BaseModel
 
 from alzray.digest import content_digest, digest
 
@@ -40,19 +41,18 @@ class LeftOut:
     names: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Provenance:
+class Provenance(BaseModel, frozen=True):
     """How a cohort was drawn from its study. It names no subject, and is in no fingerprint."""
 
     label_columns: tuple[str, ...] = ()  # none where folders give the classes
-    label_values: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the common ones that mean each diagnosis
+    label_values: dict[str, tuple[str, ...]] = {}  # the common ones that mean each diagnosis
     window_days: int | None = None  # how far from a scan the visit that labels it may be
     min_age: float | None = None
-    keep: dict[str, tuple[str, ...]] = field(default_factory=dict)  # without values that might name a subject
+    keep: dict[str, tuple[str, ...]] = {}  # without values that might name a subject
     first_visit_only: bool = False
-    given_as: dict[str, int] = field(default_factory=dict)  # usable scans, by `ScanFiles.given_as`
+    given_as: dict[str, int] = {}  # usable scans, by `ScanFiles.given_as`
     planes: tuple[str, ...] = ()  # none for ready slices whose cohort file does not state theirs
-    subjects_left_out: dict[str, int] = field(default_factory=dict)  # by reason
+    subjects_left_out: dict[str, int] = {}  # by reason
 
 
 @dataclass(frozen=True, eq=False)

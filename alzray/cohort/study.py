@@ -1,5 +1,6 @@
 """A study is two tables, its scans and its visits, and what its reader knows of its columns."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
@@ -19,6 +20,8 @@ from alzray.cohort.study_files import StudyFiles, Tables
 from alzray.cohort.tables.record import Rows
 from alzray.cohort.tables.table import Cell, SourceRow, SourceTable
 from alzray.cohort.visits.times import VisitTime
+
+KG_PER_POUND = 0.45359237
 
 ScanRow = Any  # from `itertuples`: a `Scan`, and the columns that the steps so far have added
 VisitRow = Any  # likewise, a `Visit`
@@ -184,6 +187,16 @@ def known_column(name: str, *also: str, unit: str = "", **fields: Any) -> Column
     """A study's own column, whose name says what it measures."""
     feature = feature_named(name)
     return Column(replace(feature, unit=unit or feature.unit), also, **fields)
+
+
+def apoe4_alleles(genotype: Cell) -> float:
+    """How many of the two alleles in `34`, `3/4` or `e3/e4` are ε4."""
+    if not re.fullmatch(r"[eε]?[234]\W?[eε]?[234]", genotype.key):
+        raise genotype.error(
+            "but a genotype is two alleles, such as 34 or 3/4. A spreadsheet may have made a date of it. Correct it, "
+            "or list it under `missing:`."
+        )
+    return float(genotype.key.count("4"))
 
 
 def frames(scans: Iterable[Scan], visits: Iterable[Visit] = ()) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -123,8 +123,6 @@ class StudyFiles:
             as_adni: -1 and -4 are missing, ">1700" is 1700, and in doubt a date begins with its month.
         """
         settings = self.settings
-        if paths is None and not settings.table:
-            raise self.error("table", "'table' is missing. Add the path of the clinical table.")
         names = (*expected, *settings.named_columns, *(feature.name for feature in self.needed), self.target)
         request = self._request(list(filter(None, names)))
         chosen = dict.fromkeys(self.listed if paths is None else paths)
@@ -141,7 +139,7 @@ class StudyFiles:
             if len(chosen) > 1 and file_column(table) is not None and not table.has(*merged_with)
         ]
         if paths is None and tables == regions:
-            raise self.error("table", "only region volumes are listed. Add the clinical table.")
+            raise self.error("table", "'table' is missing, or only region volumes are listed. Add the clinical table.")
         return Tables(self, tables, regions, listed, failed)
 
     def _request(self, expected: Sequence[str]) -> TableRequest:

@@ -131,10 +131,10 @@ def account(study: Study, scans: pd.DataFrame) -> tuple[LeftOut, ...]:
         for row in table.rows:
             reason = "repeats another row" if row in study.repeats else "belongs to no scan"
             rows.setdefault(row, (reason, f"{table.path.name}, line {row.line}"))
-    for image in study.files.images:
-        images.setdefault(image, ("not the image of any scan", str(image)))
+    fitting = set(study.files.images)
     for image in study.files.found.images:
-        images.setdefault(image, ("does not fit `files`", str(image)))
+        reason = "not the image of any scan" if image in fitting else "does not fit `files`"
+        images.setdefault(image, (reason, str(image)))
 
     groups = [LeftOut("rows", reason, tuple(own)) for reason, own in grouped(rows.values()).items() if reason]
     groups += [LeftOut("images", reason, tuple(own)) for reason, own in grouped(images.values()).items() if reason]
@@ -180,13 +180,13 @@ def provenance_of(
     classes = settings.label.classes or found
     withheld = {column: () for column in settings.keep if _rare((s.subject, s.record.text(column)) for s in kept)}
     return Provenance(
-        label_columns=tuple(sorted({scan.label_cell.column.name for scan in kept if scan.label_cell})),
+        label_columns=sorted({scan.label_cell.column.name for scan in kept if scan.label_cell}),
         label_values={name: tuple(v for v in classes[name] if value_key(v) not in rare_labels) for name in classes},
         window_days=settings.window if has_window else None,
         min_age=settings.min_age,
         keep=settings.keep | withheld,
         first_visit_only=settings.first_visit_only,
-        given_as=dict(Counter(scan.given_as for scan in kept)),
+        given_as=Counter(scan.given_as for scan in kept),
         planes=tuple(dict.fromkeys(planes)),
         subjects_left_out=dict((+left_out).most_common()),
     )

@@ -19,12 +19,9 @@ def demographics(subjects: pd.DataFrame, classes: Sequence[str]) -> tuple[Demogr
 
 
 def _described(group: str, size: int, subjects: pd.DataFrame) -> Demographics:
-    columns = {
-        "age": subjects["age"],
-        "women": subjects["sex"].dropna() == "F",
-        "target": subjects.select_dtypes("number").get("label", pd.Series()),
-    }
-    values = pd.DataFrame(columns, dtype=float)
+    target = subjects.select_dtypes("number").get("label")
+    women = subjects["sex"].dropna() == "F"
+    values = pd.DataFrame({"age": subjects["age"], "women": women, "target": target}, dtype=float)
     known = values.loc[:, values.count() >= SMALLEST_GROUP]
     # The record keeps no SD of a share.
     return Demographics(group=group, subjects=size, **known.mean(), **known.std().add_suffix("_sd"))

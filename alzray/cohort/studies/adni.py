@@ -11,8 +11,7 @@ from alzray.cohort.labelling import label_of, stage_of
 from alzray.cohort.labels import CLASSES, Label, class_named, class_of_cell, classed
 from alzray.cohort.meanings import is_from_baseline
 from alzray.cohort.names import column_key, grouped, value_key
-from alzray.cohort.studies.units import KG_PER_POUND, apoe4_alleles
-from alzray.cohort.study import Reach, Scan, ScanRow, Study, Visit, frames, known_column
+from alzray.cohort.study import KG_PER_POUND, Reach, Scan, ScanRow, Study, Visit, apoe4_alleles, frames, known_column
 from alzray.cohort.study_files import StudyFiles, Tables
 from alzray.cohort.tables.keys import find_key
 from alzray.cohort.tables.notation import parse_day

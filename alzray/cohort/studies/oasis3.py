@@ -10,8 +10,7 @@ from alzray.cohort.images.choice import kind_of
 from alzray.cohort.labelling import label_by_rating
 from alzray.cohort.labels import CDR_NOTE, CLASSES, Label
 from alzray.cohort.names import grouped
-from alzray.cohort.studies.units import KG_PER_POUND, apoe4_alleles
-from alzray.cohort.study import Reach, Scan, ScanRow, Study, Visit, frames, known_column
+from alzray.cohort.study import KG_PER_POUND, Reach, Scan, ScanRow, Study, Visit, apoe4_alleles, frames, known_column
 from alzray.cohort.study_files import StudyFiles
 from alzray.cohort.tables.keys import find_key
 from alzray.cohort.tables.record import Record
