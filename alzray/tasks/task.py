@@ -46,6 +46,10 @@ class Evidence(NamedTuple):
     group: str  # what the subjects who have it are called
     members: ndarray  # their positions among the targets
 
+    @property
+    def heading(self) -> str:
+        return f"{self.group} (n = {len(self.members)})"
+
 
 @dataclass(frozen=True)
 class Task(ABC):
