@@ -37,7 +37,6 @@ class Explained:
         predictions: The run's own, by test subject.
         prediction: That of `subject`.
         evidence: What a map can be evidence for, each with its test subjects.
-        groups: The same, by the heading of those subjects.
         view: How the model's images lie in the head.
     """
 
@@ -62,7 +61,6 @@ class Explained:
         self.test = self.subjects.test
         self.subject = self.subjects.chosen(subject, run)
         self.evidence = model.task.evidence(model.task.targets(pd.concat(one.scan.scans for one in self.test)))
-        self.groups = {f"{one.group} (n = {len(one.members)})": one for one in self.evidence}
         self.predictions = refits(run, variant)[self.seed].predictions().set_index("subject")[model.task.columns]
         self.prediction = self.predictions.loc[self.subject.name].to_numpy()
 

@@ -26,18 +26,14 @@ def heat_grid(rows: Sequence[TileRow], scale: str, *, signed: bool = False) -> F
     inches = min(longest / max(*widths, *heights), (PAGE_WIDTH - 1.2) / sum(widths))  # for a unit of its size
     widths = widths * inches
     height = max(heights) * inches
-    headings = {tuple(tile.heading for tile in tiles) for _, tiles in rows}
-    figure = Figure(
-        (max(5, sum(widths) + 1.2), len(rows) * max(0.7, height) + 0.45 + 0.2 * len(headings)), layout="constrained"
-    )
+    figure = Figure((max(5, sum(widths) + 1.2), len(rows) * (max(0.7, height) + 0.2) + 0.45), layout="constrained")
     grid = figure.subplots(len(rows), len(widths), squeeze=False, width_ratios=widths)
     for panels, (name, tiles) in zip(grid, rows, strict=True):
         panels[0].set_ylabel(wrapped(name, max(11, int(height * 13))))
         for axes, tile, width in zip(panels, tiles, widths, strict=True):
             _draw_anatomy(axes, tile)
             _draw_heat(axes, tile, signed)
-            if len(headings) > 1 or axes in grid[0]:
-                axes.set_title(wrapped(tile.heading, int(width * 16)))
+            axes.set_title(wrapped(tile.heading, int(width * 16)))
     lowest, colours = (-1, SIGNED) if signed else (0, HEAT)
     key = ScalarMappable(Normalize(lowest, 1), colours)
     ticks = np.linspace(lowest, 1, 3)
@@ -89,14 +85,13 @@ def _draw_anatomy(axes: Axes, tile: Tile) -> None:
 
 
 def _draw_heat(axes: Axes, tile: Tile, signed: bool) -> None:
-    heat, why_empty = tile.heat, "no\nevidence"
-    if heat is None:
-        heat, why_empty = 0 * tile.anatomy, "too few\nsubjects"
+    heat = tile.heat
     if signed:  # the colour's strength is its opacity, so that the anatomy shows where a weight is small
         axes.imshow(np.sign(heat), SIGNED, vmin=-1, vmax=1, alpha=abs(heat), interpolation="nearest")
         return
     axes.imshow(heat, HEAT, vmin=0, vmax=1, alpha=0.55)
-    if not heat.any():
+    if not heat.max() > 0:
+        why_empty = "too few\nsubjects" if np.isnan(heat).any() else "no\nevidence"
         axes.text(
             0.5, 0.5, why_empty, size=7, ha="center", va="center", backgroundcolor="#FFFC", transform=axes.transAxes
         )

@@ -105,8 +105,8 @@ def draw_attention(explained: Explained) -> None:
     if explained.can_share(test):
         shares = pd.DataFrame(model.attribute(one.scan).attention() for one in explained.each(test, "Attention"))
         means = {
-            group: shares.iloc[one.members].dropna(axis=1, thresh=SMALLEST_SHOWN).mean().to_numpy()
-            for group, one in explained.groups.items()
+            one.heading: shares.iloc[one.members].dropna(axis=1, thresh=SMALLEST_SHOWN).mean().to_numpy()
+            for one in explained.evidence
         }
         about = f"The mean share of each slice, where at least {SMALLEST_SHOWN} test subjects of a group have it."
         explained.share(attention_lines(means, view), "attention", "Attention over the slices", about)
@@ -151,13 +151,13 @@ def _mean_rows(explained: Explained, name: str, cam: GradCam, anatomy: np.ndarra
     """Each group's mean map, of the evidence for what its subjects have."""
     view = explained.view
     rows = []
-    for group, one in explained.groups.items():
-        heat = None
+    for one in explained.evidence:
+        heat = np.full(anatomy.shape, np.nan)
         if len(one.members) >= SMALLEST_SHOWN:
             members = explained.each([explained.test[index] for index in one.members], f"Grad-CAM, {one.group}")
             total = np.asarray(sum(view.means(cam.maps(subject.scan, one.direction)) for subject in members))
             heat = total / (total.max() or 1)
-        rows.append((group, view.of_means(anatomy, heat)))
+        rows.append((one.heading, view.of_means(anatomy, heat)))
     return _arranged(rows, name)
 
 

@@ -108,11 +108,9 @@ def shap_summary(attributions: Sequence[Attribution], categories: Container[str]
     directions = [direction_of(name, attributions, is_category=name in categories) for name in shown.index]
     rows = range(len(shown))
     outputs = list(shown)
-    width, letters = PAGE_WIDTH, 20
     if len(outputs) <= 2:
         outputs = outputs[-1:]  # what one class gains, the other loses
-        width, letters = 5.4, 32
-    figure = Figure((width, 1.5 + 0.24 * len(shown)), layout="constrained")
+    figure = Figure((PAGE_WIDTH, 1.5 + 0.24 * len(shown)), layout="constrained")
     sizes, *panels = add_rows(figure, list(map(_column_label, shown.index, directions)), 1 + len(outputs))
     sizes.barh(rows, shown[outputs].mean(axis=1), 0.6, color=GREY)
     sizes.set(title="Size", xlabel="Mean absolute\nSHAP value")
@@ -120,8 +118,8 @@ def shap_summary(attributions: Sequence[Attribution], categories: Container[str]
         low, high = np.transpose([(one.low[output], one.high[output]) for one in directions])
         mark_zero(axes)
         axes.hlines(rows, low, high, PALE)
-        keys = axes.plot(low, rows, "v", color=BLUE, ms=5) + axes.plot(high, rows, "^", color=VERMILION, ms=5)
-        axes.set(title=wrapped(quantities[output], letters), xlabel="Mean\nSHAP value", xmargin=0.1)
+        keys = axes.plot(low, rows, "v", color=BLUE) + axes.plot(high, rows, "^", color=VERMILION)
+        axes.set(title=wrapped(quantities[output], 20), xlabel="Mean\nSHAP value", xmargin=0.1)
         axes.sharex(panels[0])
     figure.legend(keys, ["Low\nvalues", "High\nvalues"], title="Subjects\nwith", loc="outside right center")
     return figure
@@ -155,7 +153,7 @@ def waterfall(attribution: Attribution, output: int, quantity: str) -> Figure:
     axes.axvline(prediction, color="black", label=f"With this subject's: {prediction:.3f}")
     axes.set_xlabel(wrapped(quantity, 55, 2))
     annotate_rows(axes, map(signed, sizes))
-    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, fontsize=7)
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2)
     return figure
 
 

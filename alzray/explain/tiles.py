@@ -17,7 +17,7 @@ UNMARKED = "The files do not say which side is the left."
 class Tile(NamedTuple):
     heading: str
     anatomy: np.ndarray
-    heat: np.ndarray | None  # from 0 to 1, or for weights from -1 to 1
+    heat: np.ndarray  # from 0 to 1, or for weights from -1 to 1. NaN where there are too few subjects
     edges: tuple[str, str]  # the letters at its left and right
     size: tuple[float, float]  # its width and height, in any unit
 
@@ -39,7 +39,7 @@ class SliceView(NamedTuple):
         plane = self.planes[index]
         return f"{plane.capitalize()} {index - self.planes.index(plane) + 1}"
 
-    def tile(self, heading: str, anatomy: np.ndarray, heat: np.ndarray | None, plane: str) -> Tile:
+    def tile(self, heading: str, anatomy: np.ndarray, heat: np.ndarray, plane: str) -> Tile:
         crop = self.image.crop
         left, top, right, bottom = crop if isinstance(crop, tuple) else (0, 0, 1, 1)
         return Tile(heading, anatomy, heat, _edges(plane, self.knows_sides), (right - left, bottom - top))
@@ -53,9 +53,9 @@ class SliceView(NamedTuple):
         planes = np.array(self.planes or [""] * len(slices))
         return np.stack([slices[planes == plane].mean(axis=0) for plane in dict.fromkeys(planes)])
 
-    def of_means(self, anatomy: np.ndarray, heat: np.ndarray | None) -> list[Tile]:
+    def of_means(self, anatomy: np.ndarray, heat: np.ndarray) -> list[Tile]:
         return [
-            self.tile(plane.capitalize(), anatomy[index], None if heat is None else heat[index], plane)
+            self.tile(plane.capitalize(), anatomy[index], heat[index], plane)
             for index, plane in enumerate(dict.fromkeys(self.planes or [""]))
         ]
 
@@ -71,10 +71,10 @@ class VolumeView(NamedTuple):
     def means(self, volumes: np.ndarray) -> np.ndarray:
         return np.asarray(volumes.mean(axis=0))
 
-    def of_means(self, anatomy: np.ndarray, heat: np.ndarray | None) -> list[Tile]:
+    def of_means(self, anatomy: np.ndarray, heat: np.ndarray) -> list[Tile]:
         """The three planes through the strongest place in the head. Beside it, they would show nothing."""
         peak = np.array(anatomy.shape) // 2
-        if heat is not None and heat.any():
+        if abs(heat).max() > 0:
             strength = abs(gaussian_filter(heat, 1)) * (anatomy >= anatomy.mean() / 2)
             peak = np.array(np.unravel_index(strength.argmax(), heat.shape))
         tiles = []
@@ -82,7 +82,7 @@ class VolumeView(NamedTuple):
             across, up = np.delete(np.multiply(self.grid.spacing, anatomy.shape), axis)
             place = peak[axis]
             heading = f"{plane.capitalize()}, {'xyz'[axis]} = {round(self.grid.centres(axis)[place])} mm"
-            cut = None if heat is None else np.rot90(heat.take(place, axis))
+            cut = np.rot90(heat.take(place, axis))
             edges = _edges(plane, self.knows_sides)
             tiles.append(Tile(heading, np.rot90(anatomy.take(place, axis)), cut, edges, (across, up)))
         return tiles

@@ -187,7 +187,7 @@ def test_sides_are_marked_only_where_they_are_known(known):
     expected = [("L", "R"), ("L", "R"), ("P", "A")] if known else [("", "")] * 3
     for found in (tiles, SliceView(Image(), PLANES, known).of_slices(slices, slices, np.arange(3))):
         assert [tile.edges for tile in found] == expected
-    assert SliceView(Image(), (), known).of_means(slices[:1], None)[0].edges == ("", "")
+    assert SliceView(Image(), (), known).of_means(slices[:1], slices[:1])[0].edges == ("", "")
 
 
 def test_a_log_shows_how_far_a_long_explanation_is(linear_run, monkeypatch):

@@ -13,6 +13,7 @@ from alzray.report.figures.style import LINE_STYLES, PAGE_WIDTH, add_rows, wrapp
 from alzray.report.results import Results
 
 MOST_ROWS = 40
+MOST_COLUMNS = 3  # of panels
 LABEL_WIDTH = 38  # characters
 WIDEST_PANEL = 2.4  # inches
 NARROWEST_FIGURE = 5.4
@@ -66,11 +67,11 @@ class Drawing:
         self.figure.set_size_inches(PAGE_WIDTH, len(texts) * (0.08 + 0.12 * lines) + 1.25)
         return add_rows(self.figure, texts, count)
 
-    def add_panels(self, names: Collection[str], shape: float, most_columns: int = 3) -> dict[str, Axes]:
+    def add_panels(self, names: Collection[str], shape: float) -> dict[str, Axes]:
         """Adds a grid with a panel for each variant or setting. `shape` is a panel's height over its width."""
         if not names:
             return {}
-        rows = math.ceil(len(names) / most_columns)
+        rows = math.ceil(len(names) / MOST_COLUMNS)
         columns = math.ceil(len(names) / rows)
         side = min(PAGE_WIDTH / columns, WIDEST_PANEL)
         letters = int(13 * side)

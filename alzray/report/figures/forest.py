@@ -72,7 +72,7 @@ def _draw_forest(drawing: Drawing, lines: list[Line], splits: list[Split]) -> No
                 colour, marker, key = STYLES.get(row["kind"], PLAIN)
                 axes.plot([row["low"], row["high"]], [place, place], color=colour, label=key)
                 fill = colour if row["is_clear"] else "white"
-                axes.plot(row["difference"], place, marker, color=colour, markerfacecolor=fill, markersize=4.5)
+                axes.plot(row["difference"], place, marker, color=colour, markerfacecolor=fill)
     axes = panels[-1]
     for place, (heading, rows) in enumerate(lines):
         if not rows:

@@ -26,7 +26,7 @@ Curve = tuple[np.ndarray, np.ndarray]
 def confusion_matrices(drawing: Drawing) -> None:
     classes = [wrapped(name, 10, 2) for name in drawing.results.task.classes]
     places = range(len(classes))
-    for name, axes in drawing.add_panels(drawing.featured, 1, most_columns=4 if len(classes) < 4 else 3).items():
+    for name, axes in drawing.add_panels(drawing.featured, 1).items():
         scores = drawing.featured[name]
         seeds = scores.layout.seeds
         counts = confusion(scores.labels, scores.predictions) / seeds
@@ -71,7 +71,7 @@ def _draw_curves(
         label = f"{wrapped(drawing.label(name), 40)}\n{score_text(scores)}"
         axes.plot(*curve(scores), label=label, markersize=markersize, clip_on=False, **styles[name])
     # Named outright, or matplotlib would skip a label that starts with an underscore.
-    axes.legend(handles=axes.lines[1:], loc="center left", bbox_to_anchor=(1.02, 0.5), fontsize=7)
+    axes.legend(handles=axes.lines[1:], loc="center left", bbox_to_anchor=(1.02, 0.5))
 
 
 def mean_roc(scores: Predictions) -> Curve:
@@ -111,19 +111,15 @@ def predicted_against_true(drawing: Drawing) -> None:
     shown = drawing.featured
     if all(scores.size < 2 * SMALLEST_GROUP for scores in shown.values()):
         return
-    groups = {name: grouped_predictions(scores) for name, scores in shown.items()}
-    every = pd.concat(groups)
-    ends = pd.concat([every.true, every.predicted - every.sd, every.predicted + every.sd])
-    diagonal = [ends.min(), ends.max()]  # it spans all points, so all panels get the same limits
     for name, axes in drawing.add_panels(shown, 1.1).items():
-        points = groups[name]
+        points = grouped_predictions(shown[name])
         colour = GREY if name == drawing.results.benchmark else BLUE
-        axes.plot(diagonal, diagonal, color=PALE)
-        axes.errorbar(points.true, points.predicted, points.sd, fmt="o", color=colour, markersize=3)
+        axes.plot(points.true, points.true, color=PALE)
+        axes.sharey(drawing.figure.axes[0])
+        axes.errorbar(points.true, points.predicted, points.sd, fmt="o", color=colour)
         scores = "MAE {mae_text}\nR² {r2_text}".format_map(drawing.split.variants[name])
         axes.text(0.04, 0.96, scores, va="top", fontsize=7, transform=axes.transAxes)
         axes.set_box_aspect(1)
-        axes.locator_params(nbins=5)
 
 
 def grouped_predictions(scores: Predictions) -> pd.DataFrame:

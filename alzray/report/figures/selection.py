@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from alzray.config.sweep import Range
 from alzray.report.cells import setting_text
 from alzray.report.figures.drawing import Drawing
-from alzray.report.figures.style import BLUE, GREY, PALE, VERMILION, wrapped
+from alzray.report.figures.style import BLUE, GREY, VERMILION, wrapped
 from alzray.report.tables.leaderboard import candidate_rows
 from alzray.report.tables.tuning import tuning_rows
 
@@ -19,13 +19,9 @@ MOST_LEVEL_LETTERS = 24  # of a panel's ticks together; more are slanted
 
 
 def tuning(drawing: Drawing) -> None:
-    frames = {name: pd.DataFrame(rows) for name, rows in tuning_rows(drawing.results).items()}
-    names = drawing.first(list(frames), "models", MOST_PANELS)
-    for name, axes in drawing.add_panels(names, 0.95, most_columns=4).items():
-        rows = frames[name]
-        first = frames[names[0]]
-        if rows is not first and rows[["settings", "choice"]].equals(first[["settings", "choice"]]):
-            axes.plot(first.score, color=PALE, label=f"“{wrapped(first.label[0], 30, 2)}”")
+    tuned = tuning_rows(drawing.results)
+    for name, axes in drawing.add_panels(drawing.first(list(tuned), "models", MOST_PANELS), 0.95).items():
+        rows = pd.DataFrame(tuned[name])
         axes.plot(rows.score, "o-", color=BLUE, label="With the number of folds that chose it")
         for row in rows.itertuples():
             axes.annotate(str(row.chosen), (row.Index, row.score), (0, 4), textcoords="offset points", ha="center")

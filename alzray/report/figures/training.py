@@ -17,7 +17,6 @@ def loss_curves(drawing: Drawing) -> None:
                 shape = dashes if len(fit) > 1 else "."
                 axes.plot(fit.epoch, fit[loss], shape, color=colour, label=label, alpha=0.8)
         axes.set_ylim(0)
-        axes.locator_params(nbins=4)
         axes.locator_params("x", integer=True, min_n_ticks=1)
     drawing.add_legend()
 
