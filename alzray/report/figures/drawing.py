@@ -15,7 +15,8 @@ from alzray.report.results import Results
 MOST_ROWS = 40
 MOST_COLUMNS = 3  # of panels
 LABEL_WIDTH = 38  # characters
-WIDEST_PANEL = 2.4  # inches
+PANEL_LETTERS = 31  # in a line of its title
+PANEL_SIDE = 2.4  # inches
 NARROWEST_FIGURE = 5.4
 
 
@@ -67,25 +68,24 @@ class Drawing:
         self.figure.set_size_inches(PAGE_WIDTH, len(texts) * (0.08 + 0.12 * lines) + 1.25)
         return add_rows(self.figure, texts, count)
 
-    def add_panels(self, names: Collection[str], shape: float) -> dict[str, Axes]:
-        """Adds a grid with a panel for each variant or setting. `shape` is a panel's height over its width."""
+    def add_panels(self, names: Collection[str]) -> dict[str, Axes]:
+        """Adds a grid with a panel for each variant or setting."""
         if not names:
             return {}
         rows = math.ceil(len(names) / MOST_COLUMNS)
         columns = math.ceil(len(names) / rows)
-        side = min(PAGE_WIDTH / columns, WIDEST_PANEL)
-        letters = int(13 * side)
-        self.figure.set_size_inches(max(side * columns, NARROWEST_FIGURE), rows * side * shape + 0.75)
+        self.figure.set_size_inches(max(PANEL_SIDE * columns, NARROWEST_FIGURE), PANEL_SIDE * rows + 0.75)
         grid = self.figure.add_gridspec(rows, columns, hspace=0.08, wspace=0.05)
         panels = {}
         for at, name in enumerate(names):
             panels[name] = axes = self.figure.add_subplot(grid[at])
+            axes.grid(axis="y")
             if name in self.results.variants:
-                axes.set_title(wrapped(self.label(name), letters, 4))
+                axes.set_title(wrapped(self.label(name), PANEL_LETTERS, 4))
             if at % columns == 0:
-                axes.set_ylabel(wrapped(self.words.ylabel, letters))
+                axes.set_ylabel(wrapped(self.words.ylabel, PANEL_LETTERS))
             if at + columns >= len(names):
-                axes.set_xlabel(wrapped(self.words.xlabel, letters))
+                axes.set_xlabel(wrapped(self.words.xlabel, PANEL_LETTERS))
         return panels
 
     def add_chart(self) -> Axes:

@@ -26,7 +26,7 @@ Curve = tuple[np.ndarray, np.ndarray]
 def confusion_matrices(drawing: Drawing) -> None:
     classes = [wrapped(name, 10, 2) for name in drawing.results.task.classes]
     places = range(len(classes))
-    for name, axes in drawing.add_panels(drawing.featured, 1).items():
+    for name, axes in drawing.add_panels(drawing.featured).items():
         scores = drawing.featured[name]
         seeds = scores.layout.seeds
         counts = confusion(scores.labels, scores.predictions) / seeds
@@ -111,7 +111,7 @@ def predicted_against_true(drawing: Drawing) -> None:
     shown = drawing.featured
     if all(scores.size < 2 * SMALLEST_GROUP for scores in shown.values()):
         return
-    for name, axes in drawing.add_panels(shown, 1.1).items():
+    for name, axes in drawing.add_panels(shown).items():
         points = grouped_predictions(shown[name])
         colour = GREY if name == drawing.results.benchmark else BLUE
         axes.plot(points.true, points.true, color=PALE)
@@ -119,7 +119,6 @@ def predicted_against_true(drawing: Drawing) -> None:
         axes.errorbar(points.true, points.predicted, points.sd, fmt="o", color=colour)
         scores = "MAE {mae_text}\nR² {r2_text}".format_map(drawing.split.variants[name])
         axes.text(0.04, 0.96, scores, va="top", fontsize=7, transform=axes.transAxes)
-        axes.set_box_aspect(1)
 
 
 def grouped_predictions(scores: Predictions) -> pd.DataFrame:

@@ -20,14 +20,13 @@ MOST_LEVEL_LETTERS = 24  # of a panel's ticks together; more are slanted
 
 def tuning(drawing: Drawing) -> None:
     tuned = tuning_rows(drawing.results)
-    for name, axes in drawing.add_panels(drawing.first(list(tuned), "models", MOST_PANELS), 0.95).items():
+    for name, axes in drawing.add_panels(drawing.first(list(tuned), "models", MOST_PANELS)).items():
         rows = pd.DataFrame(tuned[name])
         axes.plot(rows.score, "o-", color=BLUE, label="With the number of folds that chose it")
         for row in rows.itertuples():
             axes.annotate(str(row.chosen), (row.Index, row.score), (0, 4), textcoords="offset points", ha="center")
         _name_places(axes, rows.choice)
         axes.set(xlabel=wrapped(rows.settings[0], 26), ymargin=0.15)
-        axes.grid(axis="y")
         axes.sharey(drawing.figure.axes[0])
     drawing.add_legend()
 
@@ -38,7 +37,7 @@ def search(drawing: Drawing) -> None:
     if not record or not scored:
         return
     space = record.settings.space
-    for name, axes in drawing.add_panels(space, 0.88).items():
+    for name, axes in drawing.add_panels(space).items():
         places = _place_settings(axes, space[name], [row["settings"][name] for row in scored])
         for place, row in zip(places, scored, strict=True):
             if row["note"]:
@@ -50,7 +49,6 @@ def search(drawing: Drawing) -> None:
             else:
                 axes.plot(place, row["score"], "o", color=GREY, fillstyle="none", label="Stopped early")
         axes.set(xlabel=name, ymargin=0.1)
-        axes.grid(axis="y")
     drawing.add_legend()
 
 

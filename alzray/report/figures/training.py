@@ -10,7 +10,7 @@ from alzray.report.tables.training import curve_rows
 def loss_curves(drawing: Drawing) -> None:
     networks = [name for name in drawing.featured if name in drawing.results.training]
     lines = [("train_loss", "-", BLUE, "Training set"), ("stop_loss", "--", VERMILION, drawing.words.watched)]
-    for name, axes in drawing.add_panels(networks, 0.75).items():
+    for name, axes in drawing.add_panels(networks).items():
         history = drawing.results.history(name)
         for _, fit in history[history.split == drawing.split.name].groupby(["seed", "fold"]):
             for loss, dashes, colour, label in lines:
