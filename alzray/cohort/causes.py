@@ -3,7 +3,7 @@
 import re
 
 from alzray.cohort.names import column_key
-from alzray.cohort.tables.record import Record
+from alzray.cohort.tables.record import JoinedRows
 from alzray.cohort.tables.table import Cell
 
 OTHER_DEMENTIA = "a dementia other than Alzheimer's"
@@ -50,7 +50,7 @@ def records_cause(column: str) -> bool:
     return key in _CODED or bool(_IN_WORDS.fullmatch(key) or _DIAGNOSIS.fullmatch(key))
 
 
-def find_cause(label: Cell, record: Record) -> Cell | None:
+def find_cause(label: Cell, record: JoinedRows) -> Cell | None:
     """The cell that gives the cause in the label's own row, or else in the nearest row that has one."""
     for row in (label.row, *record.rows):
         keys = row.table.columns

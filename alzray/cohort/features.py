@@ -11,7 +11,7 @@ from alzray.cohort.meanings import CDR, feature_called, feature_named, is_recogn
 from alzray.cohort.names import column_key, fits_column, spaced, value_key
 from alzray.cohort.scan_measures import is_scan_measure
 from alzray.cohort.selection import usable
-from alzray.cohort.study import Column, Study
+from alzray.cohort.study import Study, StudyColumn
 from alzray.cohort.tables.notation import is_date
 from alzray.cohort.tables.ranges import IDENTIFIERS
 from alzray.cohort.tables.region_volumes import regions_in
@@ -28,7 +28,7 @@ _ENDS_LIKE_AN_ID = r"((?<![opcu])id|no|nr|num|number)$"  # not amyloid, lipid, a
 _ABOUT_THE_TOOL = re.compile(r"surfaceholes|qc$|version|toetiv$")
 
 
-def choose_columns(study: Study, scans: pd.DataFrame, kept: pd.DataFrame) -> tuple[list[Column], list[str]]:
+def choose_columns(study: Study, scans: pd.DataFrame, kept: pd.DataFrame) -> tuple[list[StudyColumn], list[str]]:
     """The columns of the features, and a note if a pattern under `features` skips any.
 
     Args:
@@ -74,7 +74,7 @@ def choose_columns(study: Study, scans: pd.DataFrame, kept: pd.DataFrame) -> tup
     return columns, [note]
 
 
-def _as_listed(study: Study, name: str) -> Column:
+def _as_listed(study: Study, name: str) -> StudyColumn:
     column = next((column for column in study.demographics if column.goes_by(name)), study.column(name))
     if not study.tables.has(*column.headers):
         study.tables.require(name)
@@ -104,14 +104,14 @@ def _identifies(name: str, scans: pd.DataFrame) -> bool:
     return high - low < 1.5 * len(keys) or low > 1e7 or bool(re.search(_ENDS_LIKE_AN_ID, column_key(name)))
 
 
-def _with_labels(study: Study, scans: pd.DataFrame, columns: list[Column]) -> list[Column]:
+def _with_labels(study: Study, scans: pd.DataFrame, columns: list[StudyColumn]) -> list[StudyColumn]:
     """Carry a numeric label along for `protocol: paper`, mark the label's columns, and keep each column once."""
     labels = [*study.label_columns, *study.settings.label.columns]
     ratings = [column for column in study.columns if column.feature.meaning == CDR.meaning]
     for column in [*ratings, *map(study.column, labels)]:
         if {cell.is_number for record in scans.record if (cell := record.cell(*column.names))} == {True}:
             columns.append(column)
-    chosen: list[Column] = []
+    chosen: list[StudyColumn] = []
     for column in columns:
         if column.goes_by(*labels):
             stages = [STAGE_OF_CDR.get(value_key(record.text(*column.names)), "") for record in scans.record]
@@ -123,7 +123,7 @@ def _with_labels(study: Study, scans: pd.DataFrame, columns: list[Column]) -> li
     return chosen
 
 
-def _further(study: Study, scans: pd.DataFrame, chosen: Sequence[Column]) -> Iterator[str]:
+def _further(study: Study, scans: pd.DataFrame, chosen: Sequence[StudyColumn]) -> Iterator[str]:
     """Region volumes, measures from the scan, and the well-known columns of a table that would otherwise add nothing.
 
     Their order does not follow from the order of the tables.
@@ -149,7 +149,7 @@ def _further(study: Study, scans: pd.DataFrame, chosen: Sequence[Column]) -> Ite
             yield name
 
 
-def _add_what_the_task_needs(study: Study, columns: list[Column]) -> None:
+def _add_what_the_task_needs(study: Study, columns: list[StudyColumn]) -> None:
     """Add a saved model's features and a regression's target. Each is found by its name, or else by its meaning."""
     others = [*study.demographics, *study.present(study.tables.headers)]
     for feature in study.files.needed:

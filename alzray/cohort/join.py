@@ -10,7 +10,7 @@ import pandas as pd
 from alzray.cohort.meanings import is_lasting
 from alzray.cohort.names import grouped
 from alzray.cohort.study import Reach, ScanRow, Study, VisitRow
-from alzray.cohort.tables.record import Record, Rows
+from alzray.cohort.tables.record import JoinedRows, Rows
 from alzray.cohort.tables.table import SourceRow
 from alzray.cohort.visits.codes import Phase, after_days
 from alzray.cohort.visits.times import UNKNOWN, VisitTime
@@ -45,7 +45,7 @@ def join(study: Study, scans: pd.DataFrame) -> pd.DataFrame:
     return scans.join(pd.DataFrame(joined, columns=["record", "later", "after_baseline"]))
 
 
-def _record(study: Study, scan: ScanRow, visits: Sequence[VisitRow]) -> Record:
+def _record(study: Study, scan: ScanRow, visits: Sequence[VisitRow]) -> JoinedRows:
     """The scan's own rows, then those in the window, those with its visit's code, and those of its subject.
 
     Of the rows in the window the nearest comes first, and of two equally near the earlier.
@@ -86,7 +86,7 @@ def _days_until(scan: ScanRow, visit: VisitRow) -> float:
     return scan.time.days_until(visit.time, by_elapsed=visit.reach is Reach.WINDOW)
 
 
-def _with_lasting(near: Sequence[Rows], groups: Sequence[Rows]) -> Record:
+def _with_lasting(near: Sequence[Rows], groups: Sequence[Rows]) -> JoinedRows:
     """Keep the near groups, and each other that is the first to give a lasting value, such as sex."""
     found: set[str] = set()
     kept = []
@@ -96,7 +96,7 @@ def _with_lasting(near: Sequence[Rows], groups: Sequence[Rows]) -> Record:
         found |= new
         if new or (rows in near and rows not in kept):
             kept.append(rows)
-    return Record(kept, [rows for rows in kept if rows not in near])
+    return JoinedRows(kept, [rows for rows in kept if rows not in near])
 
 
 def _later_rows(study: Study, scan: ScanRow, visits: Sequence[VisitRow]) -> Days:

@@ -65,7 +65,7 @@ class Visit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Column:
+class StudyColumn:
     """A feature, and the headers that it goes by."""
 
     feature: Feature
@@ -86,7 +86,7 @@ class Column:
     def goes_by(self, *names: str | None) -> bool:
         return not set(map(column_key, self.names)).isdisjoint(map(column_key, names))
 
-    def changed(self, **changes: Any) -> "Column":
+    def changed(self, **changes: Any) -> "StudyColumn":
         """The same column, with other fields of its feature."""
         return replace(self, feature=replace(self.feature, **changes), also=self.names)
 
@@ -100,7 +100,7 @@ class Study:
     visits: pd.DataFrame
     label: Callable[["Study", ScanRow], Label]  # of a joined scan
     label_columns: Sequence[str] = ()
-    columns: Sequence[Column] = ()  # without any, the features are age and sex where the tables have them
+    columns: Sequence[StudyColumn] = ()  # without any, the features are age and sex where the tables have them
     usual_features: Sequence[str] | None = None  # by header, for a layout that has no fixed columns
     also_read: Sequence[Sequence[str]] = ()  # the names of each further value that the reader or its label uses
     classes: tuple[str, ...] = ()  # by default, those that occur
@@ -146,15 +146,15 @@ class Study:
         return {visit.row.table for visit in self.visits.itertuples() if visit.scan or visit.reach is not Reach.ALL}
 
     @cached_property
-    def age(self) -> Column | None:
+    def age(self) -> StudyColumn | None:
         return self._about_subject(AGE, self.settings.age)
 
     @cached_property
-    def sex(self) -> Column | None:
+    def sex(self) -> StudyColumn | None:
         return self._about_subject(SEX, self.settings.sex)
 
     @property
-    def demographics(self) -> list[Column]:
+    def demographics(self) -> list[StudyColumn]:
         return list(filter(None, (self.age, self.sex)))
 
     def age_at(self, scan: ScanRow) -> float | None:
@@ -162,17 +162,17 @@ class Study:
             return None
         return self.age.derive(scan) if self.age.derive else scan.record.number(*self.age.names)
 
-    def column(self, name: str) -> Column:
+    def column(self, name: str) -> StudyColumn:
         """The study's own column of this name, or else what the name tells."""
         own = (column for column in self.columns if column.goes_by(name))
-        return next(own, Column(feature_named(name), is_studys=False))
+        return next(own, StudyColumn(feature_named(name), is_studys=False))
 
-    def present(self, names: Iterable[str] = ()) -> list[Column]:
+    def present(self, names: Iterable[str] = ()) -> list[StudyColumn]:
         """The study's own columns and those of these names, if a table has them or what they are worked out from."""
         columns = [*self.columns, *map(self.column, names)]
         return [column for column in columns if self.tables.has(*column.headers)]
 
-    def _about_subject(self, kind: Feature, named: str | None) -> Column | None:
+    def _about_subject(self, kind: Feature, named: str | None) -> StudyColumn | None:
         if not named:
             columns = self.present([*(self.settings.features or ()), *sorted(self.tables.headers)])
             return next((column for column in columns if column.feature.meaning == kind.meaning), None)
@@ -180,13 +180,13 @@ class Study:
         column = self.column(named)
         if column.feature.meaning == kind.meaning:
             return column
-        return Column(replace(kind, name=named), is_studys=False)
+        return StudyColumn(replace(kind, name=named), is_studys=False)
 
 
-def known_column(name: str, *also: str, unit: str = "", **fields: Any) -> Column:
+def known_column(name: str, *also: str, unit: str = "", **fields: Any) -> StudyColumn:
     """A study's own column, whose name says what it measures."""
     feature = feature_named(name)
-    return Column(replace(feature, unit=unit or feature.unit), also, **fields)
+    return StudyColumn(replace(feature, unit=unit or feature.unit), also, **fields)
 
 
 def apoe4_alleles(genotype: Cell) -> float:

@@ -10,7 +10,7 @@ import pandas as pd
 from alzray.cohort.cohort import LeftOut, Provenance
 from alzray.cohort.names import column_key, first_few, grouped, natural, value_key
 from alzray.cohort.selection import ANOTHER_VERSION, usable
-from alzray.cohort.study import Column, Study
+from alzray.cohort.study import Study, StudyColumn
 from alzray.cohort.tables.ranges import IDENTIFIERS
 from alzray.cohort.tables.table import SourceRow, SourceTable
 from alzray.cohort.visits.times import is_date_part
@@ -26,7 +26,7 @@ _COLUMNS_SHOWN = 20
 class Usage:
     """The tables and columns that gave some scan a value, and the impossible values that were passed over."""
 
-    def __init__(self, study: Study, scans: pd.DataFrame, features: Iterable[Column]) -> None:
+    def __init__(self, study: Study, scans: pd.DataFrame, features: Iterable[StudyColumn]) -> None:
         settings = study.settings
         self.study = study
         self._columns = {cell.column for cell in (*scans.label_cell, *scans.cause_cell) if cell}

@@ -12,7 +12,7 @@ from alzray.cohort.features import MOST_BANDS, choose_columns
 from alzray.cohort.meanings import feature_called, is_from_baseline, is_known_number, is_lasting, is_recognised
 from alzray.cohort.names import column_key, one_spelling, value_key
 from alzray.cohort.scan_measures import is_scan_measure
-from alzray.cohort.study import Column, Study
+from alzray.cohort.study import Study, StudyColumn
 from alzray.cohort.tables.region_volumes import regions_in
 from alzray.cohort.tables.table import Cell
 from alzray.errors import InputError
@@ -88,7 +88,7 @@ class ClinicalData:
     def _cells(self, *names: str | None) -> list[Cell | None]:
         return [record.cell(*names) for record in self.kept.record]
 
-    def _read(self, column: Column) -> tuple[Feature, pd.Series]:
+    def _read(self, column: StudyColumn) -> tuple[Feature, pd.Series]:
         """A column's feature, as numbers or as categories, and its values."""
         study = self.study
         feature = column.feature

@@ -18,7 +18,7 @@ from alzray.evaluation.seeds import WORTH_DOUBLING
 from alzray.plan.variants import UNTRAINABLE
 from alzray.report.cells import Row, Rows, decimals, where
 from alzray.report.prose import TEMPLATES, paragraphs, task_words, with_note, words
-from alzray.report.split import Split
+from alzray.report.split import ScoredSplit
 from alzray.runs.demographics import SMALLEST_GROUP
 from alzray.runs.fit_folder import FitFolder
 from alzray.runs.folder import RunFolder, Unit
@@ -56,7 +56,7 @@ class Results:
         self.has_folds = evaluation.folds > 1
         self.is_tested = evaluation.test == "open"
         is_scored = {"cv": self.has_folds, "test": self.is_tested, "external": manifest.external}
-        self.splits = [Split(self, name, self.metric) for name in is_scored if is_scored[name]]
+        self.splits = [ScoredSplit(self, name, self.metric) for name in is_scored if is_scored[name]]
         self.own_splits = [split for split in self.splits if split.name != "external"]
         self.main = self.splits[0]  # it has the most subjects
 

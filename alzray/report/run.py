@@ -21,7 +21,7 @@ from alzray.report.explanations import explanations
 from alzray.report.figures import FORMATS
 from alzray.report.methods.sections import as_plain_text, methods
 from alzray.report.results import Results
-from alzray.report.split import Split
+from alzray.report.split import ScoredSplit
 from alzray.report.tables.catalogue import all_sheets
 from alzray.report.tables.layout import ReportTable
 from alzray.report.tables.variants import EXTRAS, summary, variant_table
@@ -155,7 +155,7 @@ class Run:
         names = list(map(self._variant, variants or self._results.ordinary))
         table = TableSettings(rows=names, against=against and self._variant(against), extras=list(EXTRAS))
         results = self._results
-        scored = Split(results, self._split(split), self._metric(metric), results.design.pairs_of(table))
+        scored = ScoredSplit(results, self._split(split), self._metric(metric), results.design.pairs_of(table))
         return variant_table(results, "", table, [scored]).data
 
     def compare_with(
@@ -215,7 +215,7 @@ class Run:
         Example:
             >>> run.small_classes("cv")
         """
-        return Split(self._results, split, self._results.metric).left_out
+        return ScoredSplit(self._results, split, self._results.metric).left_out
 
     def history(self, variant: str) -> DataFrame:
         """A variant's learning curves.

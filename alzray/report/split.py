@@ -24,7 +24,7 @@ OTHER_INPUTS = "†"
 
 
 @dataclass
-class Split:
+class ScoredSplit:
     """The scores and the comparisons of cross-validation, of the test set or of the external cohort."""
 
     results: "Results"

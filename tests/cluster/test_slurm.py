@@ -89,7 +89,7 @@ def test_a_job_checkpoints_on_sigterm_is_requeued_and_finishes(nodes, sound, tmp
     paused = RunFolder.at(tmp_path / "run").fit(next(tmp_path.glob("run/fits/*/checkpoint.*")).parent.name)
     before = paused.progress()
 
-    resumed = wait_for(lambda: (now := paused.progress()) and now.updated > before.updated and now, ended, seconds=900)
+    resumed = wait_for(lambda: (now := paused.progress()) and now.history != before.history and now, ended, seconds=900)
     slow.unlink()
     assert before.history
     assert resumed.history[: len(before.history)] == before.history

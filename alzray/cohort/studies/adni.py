@@ -15,7 +15,7 @@ from alzray.cohort.study import KG_PER_POUND, Reach, Scan, ScanRow, Study, Visit
 from alzray.cohort.study_files import StudyFiles, Tables
 from alzray.cohort.tables.keys import find_key
 from alzray.cohort.tables.notation import parse_day
-from alzray.cohort.tables.record import Record, Rows
+from alzray.cohort.tables.record import JoinedRows, Rows
 from alzray.cohort.tables.table import Cell, HasCells, SourceRow, SourceTable, no_such_column
 from alzray.cohort.visits.codes import visit_code
 from alzray.cohort.visits.times import VisitTime
@@ -145,11 +145,11 @@ def _images(files: StudyFiles) -> dict[tuple[str, str], list[ImageFile]]:
 
 def _described(scan: Scan, rows: Rows) -> Scan:
     """The scan with its time and its kind, by the lists of scans, or else by its folders, or else by other tables."""
-    listed = Record([[row] for row in rows if _lists_scans(row.table)])
+    listed = JoinedRows([[row] for row in rows if _lists_scans(row.table)])
     folders = re.search(r"([^/]+)/(\d{4}-\d\d-\d\d)", str(scan.images[0]))
     day = listed.day(*DATE)
     if not day:
-        day = parse_day(folders[2], day_first=False) if folders else Record([[row] for row in rows]).day(*DATE)
+        day = parse_day(folders[2], day_first=False) if folders else JoinedRows([[row] for row in rows]).day(*DATE)
     in_folder = folders[1] if folders and folders[1] != scan.subject else ""
     description = listed.text(*DESCRIPTION[:-1]) or in_folder or listed.text("series_type")
     kind = kind_described(description)
@@ -269,13 +269,13 @@ def _age(scan: ScanRow) -> float | None:
     born = scan.time.date and _birthday(scan.record)
     if born and 0 < (scan.time.date - born) / 365.25 <= 120:
         return round((scan.time.date - born) / 365.25, 2)
-    own = Record([[row] for row in scan.record.rows if _lists_scans(row.table) and _image_in(row) == scan.name])
+    own = JoinedRows([[row] for row in scan.record.rows if _lists_scans(row.table) and _image_in(row) == scan.name])
     if at_baseline and not own.cell("Age"):
         at_baseline[0].row.table.require("Years_bl")
     return own.number("Age")
 
 
-def _birthday(record: Record) -> float | None:
+def _birthday(record: JoinedRows) -> float | None:
     """ADNI withholds the day, and sometimes the month, so the middle of what it gives is taken."""
     cell = record.cell("PTDOB") or record.cell("PTDOBYY")
     if not cell:

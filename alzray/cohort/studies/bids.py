@@ -11,7 +11,7 @@ from alzray.cohort.images.files import ImageFile
 from alzray.cohort.labelling import label_by_column
 from alzray.cohort.meanings import AGE, feature_named, is_recognised
 from alzray.cohort.names import column_key, grouped, value_key
-from alzray.cohort.study import Column, Reach, Scan, ScanRow, Study, Visit, frames
+from alzray.cohort.study import Reach, Scan, ScanRow, Study, StudyColumn, Visit, frames
 from alzray.cohort.study_files import StudyFiles
 from alzray.cohort.tables.files import TableRequest, read_table
 from alzray.cohort.tables.keys import find_key
@@ -88,7 +88,7 @@ def _read(files: StudyFiles, layout: str, example: str, paths: list[Path]) -> St
     if AGE.meaning not in usual and tables.has(AGE_AT_BASELINE):
         usual[AGE.meaning] = AGE_AT_BASELINE
         age = replace(AGE, name=AGE_AT_BASELINE)
-        columns.append(Column(age, derive=partial(_age, times), sources=[AGE_AT_BASELINE]))
+        columns.append(StudyColumn(age, derive=partial(_age, times), sources=[AGE_AT_BASELINE]))
     features = [usual[meaning] for meaning in sorted(usual)]
     return Study(tables, *frames(scans, visits), label_by_column, label, columns, features, lasting_from="none")
 

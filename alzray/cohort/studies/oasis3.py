@@ -13,7 +13,7 @@ from alzray.cohort.names import grouped
 from alzray.cohort.study import KG_PER_POUND, Reach, Scan, ScanRow, Study, Visit, apoe4_alleles, frames, known_column
 from alzray.cohort.study_files import StudyFiles
 from alzray.cohort.tables.keys import find_key
-from alzray.cohort.tables.record import Record
+from alzray.cohort.tables.record import JoinedRows
 from alzray.cohort.tables.table import Cell, SourceTable, no_such_column
 from alzray.cohort.visits.codes import after_days
 from alzray.cohort.visits.times import VisitTime
@@ -148,7 +148,7 @@ def _total(items: Sequence[str], scan: ScanRow) -> float | None:
     for rows, _ in scan.record.places(items[:1]):
         for item in items:
             rows[0].table.require(item)
-        visit = Record([rows])
+        visit = JoinedRows([rows])
         scores = [_score(visit.cell(item)) for item in items if visit.number(item.removesuffix("SEV")) != 0]
         if None not in scores:
             return sum(filter(None, scores))

@@ -12,7 +12,7 @@ Rows = Sequence[SourceRow]
 
 
 @dataclass(frozen=True)
-class Record(HasCells):
+class JoinedRows(HasCells):
     """A scan's rows, in groups from the most to the least relevant.
 
     A group's rows are of one table and one visit. They may fill each other's gaps, but not disagree. They are compared

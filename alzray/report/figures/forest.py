@@ -6,7 +6,7 @@ from alzray.report.answers.questions import common_reference
 from alzray.report.cells import Row, one_line, where
 from alzray.report.figures.drawing import LABEL_WIDTH, Drawing
 from alzray.report.figures.style import BLUE, GREY, VERMILION, mark_zero
-from alzray.report.split import Split
+from alzray.report.split import ScoredSplit
 
 # By the kind of row: its colour, its marker, and its name in the legend.
 STYLES = {"baseline": (GREY, "o", "Baseline"), "interaction": (VERMILION, "D", "Interaction")}
@@ -47,7 +47,7 @@ def effects(drawing: Drawing) -> None:
     _draw_forest(drawing, lines, [drawing.split])
 
 
-def _draw_forest(drawing: Drawing, lines: list[Line], splits: list[Split]) -> None:
+def _draw_forest(drawing: Drawing, lines: list[Line], splits: list[ScoredSplit]) -> None:
     """Draws each comparison as a point with its interval, in its split's panel."""
     if not lines:
         return

@@ -9,7 +9,7 @@ import pandas as pd
 from alzray.evaluation.predictions import Predictions
 from alzray.report.cells import Row
 from alzray.report.results import SMALLEST_SHOWN, Results
-from alzray.report.split import Split
+from alzray.report.split import ScoredSplit
 from alzray.report.tables.layout import ReportTable, lay_out, score_headings, with_ends
 from alzray.runs.demographics import SMALLEST_GROUP
 from alzray.tasks.metric_info import METRIC_INFO
@@ -70,7 +70,7 @@ def subgroups(results: Results) -> ReportTable:
     return lay_out(results, "subgroups", "Results by subgroup", rows, values, shown)
 
 
-def _subgroup_scores(split: Split, scored: Predictions, traits: pd.DataFrame) -> Iterator[Row]:
+def _subgroup_scores(split: ScoredSplit, scored: Predictions, traits: pd.DataFrame) -> Iterator[Row]:
     for trait, values in traits.reindex(scored.subjects).items():
         members = {str(name): (values == name).to_numpy() for name in values.cat.categories}
         members["not recorded"] = values.isna().to_numpy()

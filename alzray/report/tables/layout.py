@@ -67,7 +67,7 @@ def data_of(rows: Rows, values: list[str]) -> DataFrame:
 
 
 def score_headings(results: Results, metrics: Iterable[Metric], form: str) -> dict[str, str]:
-    """The headings of some scores, by their entry in a row. `form` is one of the endings of `Split.score_cells`."""
+    """The headings of some scores, by their entry in a row. `form` is one of the endings of `score_cells`."""
     return {f"{metric}_{form}": results.heading(metric) for metric in metrics}
 
 

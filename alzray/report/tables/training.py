@@ -7,7 +7,7 @@ from pandas import DataFrame
 
 from alzray.report.cells import Panel, Rows, number
 from alzray.report.results import Results
-from alzray.report.split import Split
+from alzray.report.split import ScoredSplit
 from alzray.report.tables.layout import ReportTable, lay_out, with_ends
 
 
@@ -23,7 +23,7 @@ def training_table(results: Results) -> ReportTable:
     return ReportTable("How training went", data, [Panel.select(rows, shown)], results.notes("training"))
 
 
-def curve_rows(split: Split) -> Rows:
+def curve_rows(split: ScoredSplit) -> Rows:
     """A row per complete point, by rising fraction.
 
     A curve's models differ in `training.fraction` alone, and it has the name of the one with the most.

@@ -8,7 +8,7 @@ from pandas import DataFrame
 from alzray.config.sweep import TableSettings
 from alzray.report.cells import Panel, Rows, number
 from alzray.report.results import Results
-from alzray.report.split import Split
+from alzray.report.split import ScoredSplit
 from alzray.report.tables.layout import TEST, TEST_VALUES, ReportTable, data_of, lay_out, score_headings
 
 # For each extra column: its heading, its unit and its decimals.
@@ -44,7 +44,7 @@ def external_table(results: Results) -> ReportTable | None:
     return variant_table(results, title, results.external_table, results.splits[-1:])
 
 
-def variant_table(results: Results, title: str, table: TableSettings, splits: list[Split]) -> ReportTable:
+def variant_table(results: Results, title: str, table: TableSettings, splits: list[ScoredSplit]) -> ReportTable:
     """Each split has a panel of scores and one of differences."""
     rows: Rows = []
     panels = []
@@ -84,7 +84,7 @@ def tested_score(results: Results) -> dict[str, str]:
     return {"name": "Model", f"{results.metric}_text": results.heading(), f"{results.metric}_interval": "95% interval"}
 
 
-def _differences(split: Split, rows: Rows) -> Panel:
+def _differences(split: ScoredSplit, rows: Rows) -> Panel:
     heading = f"{split.title}: {split.results.heading()}"
     shown = tested_score(split.results)
     references = {row["against"]: row["against_label"] for row in rows if "against" in row}

@@ -7,7 +7,7 @@ from pandas import Series, crosstab
 from pandas.api.types import is_numeric_dtype
 from scipy.stats import contingency, rankdata
 
-from alzray.tasks.audit.scores import DETERMINES_LABEL, AuditScores, Score
+from alzray.tasks.audit.scores import DETERMINES_LABEL, AuditScore, AuditScores
 from alzray.tasks.metrics import SMALLEST_CLASS
 
 NOTABLE_AUC = 0.65
@@ -20,11 +20,11 @@ FEW_VALUES = 10
 class ClassScores(AuditScores):
     """`labels` is categorical, and `targets` tells each class from the rest."""
 
-    def column(self, name: str, values: Series) -> Score:
+    def column(self, name: str, values: Series) -> AuditScore:
         auc, label = max((_lone_auc(values, target.to_numpy()), label) for label, target in self.targets.items())
         return auc, auc >= NOTABLE_AUC, f"{name} alone tells {label} from the rest with an AUC of {auc:.3f}"
 
-    def leak(self, name: str, values: Series, score: Score, in_cdr: bool) -> str:
+    def leak(self, name: str, values: Series, score: AuditScore, in_cdr: bool) -> str:
         auc, _, tells = score
         if in_cdr:
             return f"{tells}, being a part of the CDR"
@@ -32,7 +32,7 @@ class ClassScores(AuditScores):
             return tells
         return ""
 
-    def age(self, ages: Series) -> Score | None:
+    def age(self, ages: Series) -> AuditScore | None:
         groups = ages.groupby(self.labels, observed=True).agg(["mean", "var"]).dropna()
         pairs = combinations(groups.itertuples(), 2)
         gaps = [abs(a.mean - b.mean) / np.sqrt((a.var + b.var) / 2) for a, b in pairs if a.var + b.var]
@@ -45,11 +45,11 @@ class ClassScores(AuditScores):
             return gap, False, text
         return gap, True, f"{text} A model can score by age alone; `min_age` in the cohort file may even it out."
 
-    def sex(self, is_woman: Series) -> Score:
+    def sex(self, is_woman: Series) -> AuditScore:
         gap, notable, shares = self._shares(is_woman)
         return gap, notable, f"Women are {shares}."
 
-    def site(self, sites: Series) -> Score | None:
+    def site(self, sites: Series) -> AuditScore | None:
         counts = crosstab(sites, self.labels.astype(str))
         if min(counts.shape) < 2:
             return None
@@ -57,11 +57,11 @@ class ClassScores(AuditScores):
         text = f"Class and site, of which there are {len(counts)}, go together with Cramér's V {strength:.2f}."
         return strength, strength >= NOTABLE_SITE, text
 
-    def missing(self, name: str, is_missing: Series) -> Score:
+    def missing(self, name: str, is_missing: Series) -> AuditScore:
         gap, notable, shares = self._shares(is_missing)
         return gap, notable, f"{name} is missing for {shares}. It is imputed before any model sees it."
 
-    def _shares(self, holds: Series) -> Score:
+    def _shares(self, holds: Series) -> AuditScore:
         shares = holds.astype(float).groupby(self.labels, observed=True).mean()
         gap = shares.max() - shares.min()
         listed = ", ".join(f"{share:.0%} of {name}" for name, share in shares.items())

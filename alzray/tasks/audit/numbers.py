@@ -7,7 +7,7 @@ from scipy.stats import chatterjeexi
 
 from alzray.cohort.cohort import IMAGE_COLUMNS
 from alzray.cohort.names import words_of
-from alzray.tasks.audit.scores import AuditScores, Score
+from alzray.tasks.audit.scores import AuditScore, AuditScores
 from alzray.tasks.metrics import SMALLEST_CLASS
 
 NOTABLE_CORRELATION = 0.3
@@ -23,11 +23,11 @@ class NumberScores(AuditScores):
 
     copy_score = 0.999
 
-    def column(self, name: str, values: Series) -> Score:
+    def column(self, name: str, values: Series) -> AuditScore:
         strength = correlation(values, self.labels)
         return strength, strength >= NOTABLE_CORRELATION, f"{name} correlates at {strength:.2f} with {self.labels.name}"
 
-    def leak(self, name: str, values: Series, score: Score, in_cdr: bool) -> str:
+    def leak(self, name: str, values: Series, score: AuditScore, in_cdr: bool) -> str:
         target = str(self.labels.name)
         if how := self.repeats_label(values):
             return f"{name} {how} {target}"
@@ -52,7 +52,7 @@ class NumberScores(AuditScores):
             return "follows, as a band or a formula would, from"
         return ""
 
-    def age(self, ages: Series) -> Score | None:
+    def age(self, ages: Series) -> AuditScore | None:
         strength, notable, text = self.column("Age", ages)
         if not strength:
             return None
@@ -60,14 +60,14 @@ class NumberScores(AuditScores):
             text += ". A model can score by age alone, which the age baseline shows"
         return strength, notable, f"{text}."
 
-    def sex(self, is_woman: Series) -> Score | None:
+    def sex(self, is_woman: Series) -> AuditScore | None:
         gap = self._gap(is_woman)
         if gap is None:
             return None
         text = f"The mean {self.labels.name} of women and of men is {gap:.2f} standard deviations apart."
         return gap, gap >= NOTABLE_GAP, text
 
-    def site(self, sites: Series) -> Score | None:
+    def site(self, sites: Series) -> AuditScore | None:
         known = self.labels[sites.notna()]
         count = sites.nunique()
         if not (1 < count < len(known) and known.var()):
@@ -77,7 +77,7 @@ class NumberScores(AuditScores):
         text = f"The site, of which there are {count}, explains {share:.0%} of the variance of {known.name}."
         return share, share >= NOTABLE_CORRELATION**2, text
 
-    def missing(self, name: str, is_missing: Series) -> Score:
+    def missing(self, name: str, is_missing: Series) -> AuditScore:
         text = f"{name} is missing for {is_missing.mean():.0%} of the subjects"
         gap = self._gap(is_missing)
         if gap is None:

@@ -7,7 +7,7 @@ from math import inf
 from pandas import DataFrame, Series
 
 DETERMINES_LABEL = 0.99  # an AUC, or an R²
-Score = tuple[float, bool, str]  # how strongly a column goes with the label, whether that is notable, and in words
+AuditScore = tuple[float, bool, str]  # how strongly a column goes with the label, whether that is notable, and in words
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,11 +22,11 @@ class AuditScores(ABC):
     strong_score = DETERMINES_LABEL  # from which a cognitive score is not tried together with the other columns
 
     @abstractmethod
-    def column(self, name: str, values: Series) -> Score:
+    def column(self, name: str, values: Series) -> AuditScore:
         """The score of one input alone. Its words lack the full stop."""
 
     @abstractmethod
-    def leak(self, name: str, values: Series, score: Score, in_cdr: bool) -> str:
+    def leak(self, name: str, values: Series, score: AuditScore, in_cdr: bool) -> str:
         """How an input with that score gives the label away, if it does. A part of the CDR always does."""
 
     def repeats_label(self, values: Series) -> str:
@@ -34,17 +34,17 @@ class AuditScores(ABC):
         return ""
 
     @abstractmethod
-    def age(self, ages: Series) -> Score | None:
+    def age(self, ages: Series) -> AuditScore | None:
         """How the label goes with age."""
 
     @abstractmethod
-    def sex(self, is_woman: Series) -> Score | None:
+    def sex(self, is_woman: Series) -> AuditScore | None:
         """How the label goes with sex, among those whose sex is known."""
 
     @abstractmethod
-    def site(self, sites: Series) -> Score | None:
+    def site(self, sites: Series) -> AuditScore | None:
         """How the label goes with the site."""
 
     @abstractmethod
-    def missing(self, name: str, is_missing: Series) -> Score:
+    def missing(self, name: str, is_missing: Series) -> AuditScore:
         """How the label goes with an input's gaps."""
