@@ -8,6 +8,7 @@ from rich.table import Table
 from alzray.config.sweep import MOST_SEEDS
 from alzray.machine import usable_cpus, usable_gpus
 from alzray.report.prose import count
+from alzray.runs.neighbours import neighbour_with
 from alzray.runs.out_folder import why_retrained
 from alzray.scheduling.recorder import Recorder
 from alzray.scheduling.scheduler import Scheduler
@@ -74,7 +75,7 @@ def show_plan(recorder: Recorder, console: Console) -> None:
             f"The {search.settings.method} search tries {search.space.size} candidates, compared after {rungs} epochs."
         )
     lacking = scheduler.fits_left()
-    elsewhere = sum(1 for fit in lacking if recorder.neighbour_with(fit))
+    elsewhere = sum(1 for fit in lacking if neighbour_with(fit, recorder.neighbours))
     if elsewhere:
         console.print(f"{elsewhere} finished fits will be taken from the run folders beside this one.")
     if scheduler.seeds and scheduler.seeds.state == "undecided":

@@ -1,18 +1,14 @@
-"""Takes up what earlier commands left in the run folder and beside it, and keeps the run's record up to date."""
-
-import os
-from contextlib import suppress
-from pathlib import Path
+"""Takes up what earlier commands left in the run folder, and keeps the run's record up to date."""
 
 import yaml
 
-from alzray.errors import InputError
 from alzray.plan.fits import Fit
 from alzray.plan.splits import splits_table
 from alzray.plan.variants import wanted_fits
 from alzray.report.written_files import WrittenFiles, table_files
 from alzray.runs.folder import RunFolder
 from alzray.runs.manifest import subjects_table
+from alzray.runs.neighbours import neighbour_with, neighbours_of
 from alzray.runs.out_folder import earlier_manifest
 from alzray.runs.records import CohortRecord, Manifest
 from alzray.runs.winners import winners_nearby, winners_of, with_winners
@@ -47,7 +43,7 @@ class Recorder:
             self.manifest.packages = earlier.packages
         if earlier.external and not planned.external:
             self._keep_external(earlier.external)
-        self.neighbours = _neighbours_of(run)
+        self.neighbours = neighbours_of(run)
         self.winners = [*winners_nearby(planned, self.neighbours.values()), *winners_of(earlier)]
         self._abandoned: set[tuple[str, int]] = set()
         self._decisions: object = None
@@ -91,21 +87,9 @@ class Recorder:
             self.manifest.packages = packages
             self.write()
 
-    def neighbour_with(self, fit: Fit) -> RunFolder | None:
-        """Finds a run folder beside this one that has a fit whole. Its key stands for all that decides its result."""
-        if fit.recipe and fit.recipe.model.own_parts and fit.split.kind == "test":
-            return None  # a saved model says where its code lies, and the neighbour's may be another copy
-        for other in self.neighbours:
-            folder = other.fit(fit.key)
-            with suppress(InputError, OSError):
-                if folder.done():
-                    folder.check(folder.store.files(), needs_model=True)
-                    return other
-        return None
-
     def take_from_neighbours(self, fit: Fit) -> bool:
         """Copies a fit that a run folder beside this one has finished, so that each is whole without the other."""
-        other = self.neighbour_with(fit)
+        other = neighbour_with(fit, self.neighbours)
         if not other:
             return False
         try:
@@ -158,18 +142,6 @@ class Recorder:
             file.write(winner)
         else:
             file.remove()
-
-
-def _neighbours_of(run: RunFolder) -> dict[RunFolder, Manifest]:
-    """Finds the user's other runs beside this one. In a folder such as /tmp, anyone could leave a result."""
-    neighbours = {}
-    for folder in run.store.parent.folders():
-        other = RunFolder(folder)
-        with suppress(InputError, OSError):
-            is_own = not folder.is_local or Path(folder.root).stat().st_uid == os.geteuid()
-            if is_own and folder.root != run.store.root:
-                neighbours[other] = other.manifest()
-    return neighbours
 
 
 def _winner_as_yaml(search: SearchRule) -> str:
