@@ -5,12 +5,12 @@ from torch import Tensor, nn
 
 
 class Cbam(nn.Module):
-    def __init__(self, channels: int, reduction: int = 16, kernel: int = 7, dimensions: int = 2) -> None:
+    def __init__(self, channels: int, reduction: int = 16, dimensions: int = 2) -> None:
         super().__init__()
         narrow = max(1, channels // reduction)
         self.mlp = nn.Sequential(nn.Linear(channels, narrow, False), nn.ReLU(), nn.Linear(narrow, channels, False))
         convolution = nn.Conv2d if dimensions == 2 else nn.Conv3d
-        self.conv = convolution(2, 1, kernel, padding=kernel // 2, bias=False)
+        self.conv = convolution(2, 1, kernel_size=7, padding=3, bias=False)
 
     def forward(self, features: Tensor) -> Tensor:
         space = tuple(range(2, features.ndim))
