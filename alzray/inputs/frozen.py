@@ -16,7 +16,7 @@ from alzray.inputs.bag import as_bags
 from alzray.inputs.input import IMAGES, Input
 from alzray.inputs.samples import Samples, ScanData
 from alzray.inputs.slice import SliceInput
-from alzray.models.memory_format import set_memory_format
+from alzray.models.memory_format import use_channels_last
 from alzray.models.starting_weights import Weights, make_backbone
 from alzray.plan.code import backbone_module, code_digest
 
@@ -106,7 +106,7 @@ class FrozenInput(Input):
         with torch.random.fork_rng(devices=[]), torch.no_grad():
             backbone: Any = make_backbone(recipe, single.sides, self.weights).to(device).eval()
             if device == CPU and recipe.model.stock_backbone:
-                set_memory_format(backbone, torch.channels_last)
+                use_channels_last(backbone)
             for name, slices in scans.items():
                 images = single.tensor(slices)
                 torch.default_generator.manual_seed(int(name[:15], 16))

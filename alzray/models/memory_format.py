@@ -4,9 +4,9 @@ import torch
 from torch import nn
 
 
-def set_memory_format(model: nn.Module, memory_format: torch.memory_format) -> None:
+def use_channels_last(model: nn.Module) -> None:
     """`Module.to` would refuse a 3-D kernel the 2-D format, and the other way round."""
-    by_rank = {4: memory_format, 5: torch.channels_last_3d if memory_format == torch.channels_last else memory_format}
+    by_rank = {4: torch.channels_last, 5: torch.channels_last_3d}
     for weight in model.parameters():
         if weight.dim() in by_rank:
             weight.data = weight.data.to(memory_format=by_rank[weight.dim()])

@@ -62,11 +62,9 @@ class DeviceStream:
         self.description = f"{name} in {'bfloat16' if self.bfloat16 else 'float32'}"
 
     @property
-    def memory_format(self) -> torch.memory_format:
+    def prefers_channels_last(self) -> bool:
         """cuDNN's channels-last kernels are made for half precision, and slow float32 down."""
-        if self.cuda and not self.bfloat16:
-            return torch.contiguous_format
-        return torch.channels_last
+        return self.bfloat16 or not self.cuda
 
     def autocast(self, enabled: bool = True) -> AbstractContextManager[object]:
         return torch.autocast(self.device.type, torch.bfloat16, enabled and self.bfloat16, cache_enabled=False)

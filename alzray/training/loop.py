@@ -12,7 +12,7 @@ from alzray.inputs.frozen import FrozenInput
 from alzray.inputs.input import CLINICAL, has_sample_per_slice, under
 from alzray.models.factory import build_model
 from alzray.models.frozen import FrozenBackbone
-from alzray.models.memory_format import set_memory_format
+from alzray.models.memory_format import use_channels_last
 from alzray.runs.records import Epoch
 from alzray.training.batch_norm import FEW_STEPS, measure_statistics
 from alzray.training.batches import Batch, BatchSource, network_arguments
@@ -81,7 +81,8 @@ class TrainingLoop:
                 self.frozen_weights = {f"backbone.{name}": values for name, values in aside.items() if fit.saves_model}
         model.to(stream.device)
         if fit.recipe.model.stock_backbone and backbone:  # a user's `view` may count on the usual layout
-            set_memory_format(backbone, stream.memory_format)
+            if stream.prefers_channels_last:
+                use_channels_last(backbone)
             if stream.device.type == "cpu":
                 speed_up_small_maps(backbone)
         if stream.device.type == "cpu" and stream.bfloat16:

@@ -11,7 +11,7 @@ from plans import fit_inputs, loop_of, trained
 from alzray.config.recipe import Recipe
 from alzray.errors import InputError
 from alzray.models.factory import build_model
-from alzray.models.memory_format import set_memory_format
+from alzray.models.memory_format import use_channels_last
 from alzray.models.parts import find_part
 from alzray.models.pretrained import backbone_file
 from alzray.models.shape import Shape
@@ -57,7 +57,7 @@ def test_the_small_map_product_matches_the_3d_convolution(sides):
     torch.manual_seed(0)
     theirs = torch.nn.Sequential(torch.nn.Conv3d(3, 8, 3, stride=2, padding=1), torch.nn.Conv3d(8, 4, 3, padding=1))
     ours = copy.deepcopy(theirs)
-    set_memory_format(ours, torch.channels_last)
+    use_channels_last(ours)
     speed_up_small_maps(ours)
     assert all(isinstance(layer, SmallMapConv3d) for layer in ours)
     volumes = torch.randn(5, 3, *sides)

@@ -286,10 +286,10 @@ def test_a_compiler_that_fails_or_errs_leaves_the_plain_graph(tmp_path, gpu, mon
 
 
 def test_on_a_gpu_channels_last_goes_with_half_precision_alone():
-    stream, formats = DeviceStream(CPU, mixed_precision=False), []
+    stream, preferred = DeviceStream(CPU, mixed_precision=False), []
     for stream.cuda, stream.bfloat16 in ((None, False), ("a stream", True), ("a stream", False)):
-        formats.append(stream.memory_format)
-    assert formats == [torch.channels_last, torch.channels_last, torch.contiguous_format]
+        preferred.append(stream.prefers_channels_last)
+    assert preferred == [True, True, False]
 
 
 def test_a_fits_training_time_counts_neither_neighbours_nor_setting_up(tmp_path, gpu, monkeypatch):
