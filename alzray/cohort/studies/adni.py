@@ -175,11 +175,10 @@ def _roster_ids(table: SourceTable, aliases: Sequence[str]) -> dict[SourceRow, i
     """The number of each row's subject, where it names one."""
     names = [*SUBJECT, *aliases]
     if not table.has(*names):
-        names = list(filter(None, [find_key(table, re.compile(r"(?i)\d{3}_S_\d+").fullmatch)]))
+        names = [find_key(table, re.compile(r"(?i)\d{3}_S_\d+").fullmatch)]
     if not table.has(*names, *ANY_IMAGE):
         raise no_such_column("PTID", [table], "No other column names subjects such as 002_S_0295.")
-    cells = filter(None, (row.cell(*names) for row in table.rows))
-    matches = {cell: _SUBJECT.fullmatch(cell.key) for cell in cells}
+    matches = {cell: _SUBJECT.fullmatch(cell.key) for cell in table.cells(*names)}
     if matches and not any(matches.values()):
         raise next(iter(matches)).error("which is not an ADNI subject such as 002_S_0295. Correct it.")
     return {cell.row: int(found[1]) for cell, found in matches.items() if found}

@@ -173,8 +173,8 @@ def _acquired(image: ImageFile) -> float | None:
     """The date that the session's scans.tsv gives."""
     for path in sorted(image.path.parents[1].glob("sub-*_scans.tsv")):
         if b"acq_time" in path.read_bytes():
-            rows = read_table(path, TableRequest(["filename", "acq_time"])).rows
-            return min(filter(None, (row.day("acq_time") for row in rows)), default=None)
+            table = read_table(path, TableRequest(["filename", "acq_time"]))
+            return min((cell.day() for cell in table.cells("acq_time")), default=None)
     return None
 
 

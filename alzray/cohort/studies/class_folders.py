@@ -182,7 +182,8 @@ def _add_owners(files: StudyFiles, filed: pd.DataFrame) -> pd.DataFrame | None:
     """
     pattern = files.settings.subject_pattern
     ids = [re.search(pattern or _SUBJECT, path) for path in filed.inside]
-    if all(ids):
+    has_ids = all(ids)
+    if has_ids:
         names = [found[1] or found[0] for found in ids if found]
         spellings = {name.casefold(): name for name in sorted(names)}
         subjects = [spellings[name.casefold()] for name in names]
@@ -197,8 +198,8 @@ def _add_owners(files: StudyFiles, filed: pd.DataFrame) -> pd.DataFrame | None:
         subjects = _without_visits([without_suffix(path).split("/")[0] for path in filed.inside])
 
     filed = filed.assign(subject=subjects, repeat=[next(map(int, _REPEAT.findall(path)), 0) for path in filed.inside])
-    filed["visit"] = _visit_names(filed, has_ids=all(ids))
-    is_formal = all(ids) and (pattern or any(_STUDY_ID.fullmatch(name) or name.startswith("sub-") for name in subjects))
+    filed["visit"] = _visit_names(filed, has_ids=has_ids)
+    is_formal = has_ids and (pattern or any(_STUDY_ID.fullmatch(name) or name.startswith("sub-") for name in subjects))
     # Informal names may start again in every class: AD/1 is not NC/1, but AD/1_m24 is MCI/1_bl two years on.
     if not is_formal and filed.groupby(["subject", "visit"]).folder.nunique().max() > 1:
         is_in_several = filed.groupby("subject").folder.transform("nunique") > 1
@@ -216,18 +217,17 @@ def _are_wrappers(filed: pd.DataFrame) -> bool:
 
 def _without_visits(names: list[str]) -> list[str]:
     """`P7_m12`, `P7_2` and `P7_mask` are the subject P7: a name up to its first number that differs among the files."""
-    stems = set(names)
-    ends = {stem: [word.end() for word in re.finditer(r"[^\W_]*\d[^\W_]*", stem)] for stem in stems}
+    ends = {stem: [word.end() for word in re.finditer(r"[^\W_]*\d[^\W_]*", stem)] for stem in names}
     shared = 0
-    while all(len(own) > shared + 1 for own in ends.values()) and len({s[: ends[s][shared]] for s in stems}) == 1:
+    while all(len(own) > shared + 1 for own in ends.values()) and len({s[: ends[s][shared]] for s in ends}) == 1:
         shared += 1
     subjects = {}
-    for stem in stems:
+    for stem, own in ends.items():
         visit = visit_in_path(stem)
         before_visit = stem[: stem.find(visit)].rstrip(" _-.")
-        subjects[stem] = before_visit or (stem[: ends[stem][shared]] if ends[stem] else stem)
+        subjects[stem] = before_visit or (stem[: own[shared]] if own else stem)
     sizes = Counter(subjects.values())
-    is_one_series = len(sizes) == 1 and not any(map(visit_in_path, stems))
+    is_one_series = len(sizes) == 1 and not any(map(visit_in_path, names))
     if max(sizes.values()) > _MOST_VISITS or is_one_series:
         return names
     # A subject with one file keeps its whole name.

@@ -258,7 +258,7 @@ class ListedStudy:
 
 def _by_name(stack: Stack, column: str, key: Callable[[str], str]) -> dict[str, list[SourceRow]]:
     """The rows that have a value in this column, by its key."""
-    return grouped((key(row.text(column)), row) for table in stack for row in table.rows if row.cell(column))
+    return grouped((key(cell.text), cell.row) for table in stack for cell in table.cells(column))
 
 
 def _check_owner(row: SourceRow, subject: str, alike: Rows) -> None:

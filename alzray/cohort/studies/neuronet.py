@@ -21,7 +21,7 @@ def read(files: StudyFiles) -> Study:
     settings = files.settings
     usual = [files.path("subjects.csv"), *files.path(".").glob("metadata.csv")]
     tables = files.read_tables([SUBJECT, LABEL, FOLDER], files.listed or usual)
-    folders = [files.path(row.text(FOLDER)) for table in tables.clinical for row in table.rows if row.cell(FOLDER)]
+    folders = [files.path(cell.text) for table in tables.clinical for cell in table.cells(FOLDER)]
     parents = [folder.absolute().parent for folder in folders if folder.is_dir()]
     if parents and "images" not in settings.model_fields_set:
         settings = settings.model_copy(update={"images": os.path.commonpath(parents)})
@@ -38,4 +38,4 @@ def _is_feature(table: SourceTable, name: str) -> bool:
         return True
     if _NO_FEATURE.search(column_key(name)):
         return False
-    return is_recognised(name) or any(cell.is_number for cell in filter(None, (row.cell(name) for row in table.rows)))
+    return is_recognised(name) or any(cell.is_number for cell in table.cells(name))

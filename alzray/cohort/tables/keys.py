@@ -14,8 +14,11 @@ USUAL_SUBJECTS = (
 _FIRST_COLUMNS = 8  # where a column of any other name is looked for
 
 
-def find_key(table: SourceTable, is_name: Callable[[str], object]) -> str | None:
-    """The column that holds the most names. Plain numbers, which any column may hold, count only in a usual one."""
+def find_key(table: SourceTable, is_name: Callable[[str], object]) -> str:
+    """The column that holds the most names; empty if none holds any.
+
+    Plain numbers, which any column may hold, count only in a usual one.
+    """
     usual = set(map(column_key, USUAL_SUBJECTS))
     if not table.has(*USUAL_SUBJECTS):
         usual.add("id")
@@ -25,7 +28,7 @@ def find_key(table: SourceTable, is_name: Callable[[str], object]) -> str | None
             texts = enumerate(column.texts)
             hits[column.name] = {row for row, text in texts if (key in usual or not text.isdecimal()) and is_name(text)}
     if not any(hits.values()):
-        return None
+        return ""
     best = max(hits, key=lambda column: len(hits[column]))
     for name, rows in hits.items():
         if rows != hits[best] and len(rows) == len(hits[best]):

@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -54,6 +54,10 @@ class SourceTable:
     def has(self, *names: str | None) -> bool:
         """Whether it has a column of any of these names."""
         return not self.contents.keys().isdisjoint(map(column_key, names))
+
+    def cells(self, *names: str | None) -> Iterator["Cell"]:
+        """Each row's value in the first of these columns that has one. Rows without any are passed over."""
+        return filter(None, (row.cell(*names) for row in self.rows))
 
     def require(self, name: str) -> None:
         if not self.has(name):

@@ -112,7 +112,7 @@ def is_date_part(name: str) -> bool:
 
 
 def _sample(table: SourceTable, name: str) -> list[Cell]:
-    return list(islice(filter(None, (row.cell(name) for row in table.rows)), _SAMPLE))
+    return list(islice(table.cells(name), _SAMPLE))
 
 
 def _holds_dates(name: str, cells: Sequence[Cell]) -> bool:
