@@ -130,6 +130,12 @@ class Cohort:
         """Each subject's first usable scan, by which they are stratified and scored."""
         return self.scans.drop_duplicates("subject")
 
+    @cached_property
+    def subject_names(self) -> dict[str, tuple[str, ...]]:
+        """All the names of each subject, the present one first."""
+        merged = {names[0]: names for names in self.same_brain}
+        return {subject: merged.get(subject, (subject,)) for subject in self.scans["subject"]}
+
 
 def traits_of(age: float, sex: str | None, diagnosis: str | None) -> str:
     """A digest of a subject's age and sex, or of their diagnosis where the age is unknown."""

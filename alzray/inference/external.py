@@ -140,10 +140,10 @@ def _shared_subjects(
     training: Cohort, cohort: Cohort, same_brains: Iterable[tuple[str, str]], scored: set[str], setting: str
 ) -> set[str]:
     """Those of `scored` who are in the training cohort too. Unless they are to be left out, it raises."""
-    names = _names(cohort)
+    names = cohort.subject_names
     pairs = {"their brain": same_brains, "their values in the tables": shared_by_table(training, cohort)}
     if setting != "same_id_is_chance":
-        ours = {value_key(name) for own in _names(training).values() for name in own}
+        ours = {value_key(name) for own in training.subject_names.values() for name in own}
         pairs["their ID"] = [(name, subject) for subject in names for name in names[subject] if value_key(name) in ours]
     # Later scans may join two names that the scored first scans keep apart.
     by_evidence = {
@@ -161,9 +161,3 @@ def _shared_subjects(
     if pairs.get("their ID"):
         message += " If the two studies only number their subjects alike, use --set external.shared=same_id_is_chance."
     raise InputError(message)
-
-
-def _names(cohort: Cohort) -> dict[str, tuple[str, ...]]:
-    """All the names of each subject."""
-    merged = {names[0]: names for names in cohort.same_brain}
-    return {subject: merged.get(subject, (subject,)) for subject in cohort.first_scans["subject"]}

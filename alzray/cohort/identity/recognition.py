@@ -40,9 +40,8 @@ def identities(cohort: Cohort) -> dict[str, Identity]:
     scans = scans_of(cohort)
     cache = CohortCache(cohort.writes_cache)
     sketches = cache.remember(f"sketches {scans}", lambda: list(map(_sketch_as_text, scans.slices)))
-    names = {group[0]: group for group in cohort.same_brain}
     found = {
-        subject: Identity(names=names.get(subject, [subject]), traits=traits_of(*traits))
+        subject: Identity(names=cohort.subject_names[subject], traits=traits_of(*traits))
         for subject, *traits in cohort.first_scans[["subject", "age", "sex", "diagnosis"]].to_numpy()
     }
     for subject, digest, text in zip(scans.subjects, scans.digests, sketches, strict=True):
