@@ -49,10 +49,6 @@ class TextEncoder:
         self.model = model.eval()
         self.known: dict[Sentence, Encoded] = {}
 
-    @property
-    def width(self) -> int:
-        return int(self.model.config.hidden_size)
-
     def tokens(self, sentence: Sentence) -> list[list[int]]:
         """The token IDs of [CLS], of each phrase, and of [SEP]."""
         phrases = self.tokenizer(list(sentence), add_special_tokens=False)["input_ids"]

@@ -24,8 +24,10 @@ def without_rare_values(table: TableTransform, cohort: CohortRecord, *, as_text:
         name = column.feature.name
         shown = column
         if column.categories:
-            names = {category: f"{WITHHELD} {number})" for number, category in enumerate(column.categories, 1)}
-            names |= {category: category for category in common[name] if category in names}
+            names = {
+                category: category if category in common[name] else f"{WITHHELD} {number})"
+                for number, category in enumerate(column.categories, 1)
+            }
             shown = column.model_copy(update={"categories": tuple(names.values()), "fill": names[str(column.fill)]})
         elif not any(column.scale):  # its only value may be one subject's, imputed for all others. It has no effect
             shown = column.model_copy(update={"fill": 0.0, "mean": (0,)})

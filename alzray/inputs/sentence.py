@@ -46,7 +46,7 @@ class SentenceInput(TableInput):
         encoder = self.encoder
         sentences = set(self.table_without_vote(train).sentences(train.data.values))
         longest = max(sum(map(len, encoder.tokens(sentence))) for sentence in sentences)
-        return np.ones((1, longest, encoder.width), np.float16)
+        return np.ones((1, longest, encoder.model.config.hidden_size), np.float16)
 
 
 @cache

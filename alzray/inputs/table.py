@@ -27,10 +27,11 @@ class TableInput(Input):
         if not features:
             return self
         votes = None
-        if self.recipe.clinical.select:
+        select = self.recipe.clinical.select
+        if select:
             votes = train.vote_shares.rename_axis("feature").reset_index(name="vote")
-            votes["kept"] = votes.index < self.recipe.clinical.select
-            features = tuple(one for one in features if one.name in train.vote_shares[: self.recipe.clinical.select])
+            votes["kept"] = votes.index < select
+            features = tuple(one for one in features if one.name in train.vote_shares[:select])
         return replace(self, table=self.fit_table(features, train), votes=votes)
 
     def fit_table(self, features: tuple[Feature, ...], train: TrainingSet) -> TableTransform:

@@ -81,9 +81,9 @@ class SideAssignment:
         Runs with this test fraction come first, then those of the cohort as it is now, and then the oldest.
         """
         found = []
-        parents = {parent.root: parent for parent in (Store.at("runs"), self.run.store.parent)}
-        others = [RunFolder(folder) for parent in parents.values() for folder in parent.folders()]
-        for other in others:
+        folders = [*Store.at("runs").folders(), *self.run.store.parent.folders()]
+        others = {folder.root: RunFolder(folder) for folder in folders}
+        for other in others.values():
             with suppress(*UNREADABLE):
                 manifest = other.manifest()
                 if not manifest.cohort.source or manifest.evaluation.test_draw != self.evaluation.test_draw:
