@@ -20,9 +20,8 @@ MAX_CELLS = 256
 class Effect:
     """A main effect, which has one setting, or an interaction. It sets a later level of each against the first."""
 
-    settings: tuple[str, ...]
-    levels: tuple[str, ...]
-    against: tuple[str, ...]
+    settings: Mapping[str, str]  # each with its later level
+    against: list[str]  # their first levels
     label: str
     weights: Mapping[str, float]  # of each cell's score
 
@@ -57,14 +56,7 @@ class Factorial(Settings):
             if len(later) == 1 or len(levels) > 2:  # otherwise its main effect names the levels
                 names[-1] += f": {later[setting]} vs {levels[0]}"
         weights = zip(self.cells, map(math.prod, product(*by_factor)), strict=True)
-        label = " × ".join(names)
-        return Effect(
-            tuple(later),
-            tuple(later.values()),
-            tuple(first),
-            label,
-            {cell: weight for cell, weight in weights if weight},
-        )
+        return Effect(later, first, " × ".join(names), {cell: weight for cell, weight in weights if weight})
 
 
 def with_cells(written: Layer) -> tuple[Layer, Factorial | None]:

@@ -163,7 +163,7 @@ class ScoredSplit:
                     "name": effect.label,
                     "label": effect.label,
                     "effect": " × ".join(effect.settings),
-                    "level": " × ".join(effect.levels),
+                    "level": " × ".join(effect.settings.values()),
                     "against": " × ".join(effect.against),
                     "against_label": "",
                 }
