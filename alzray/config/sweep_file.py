@@ -275,13 +275,11 @@ def _with_shorter_warmup(quick: Layer, full: Recipe) -> Layer:
 def _note(recipe: Recipe, full: Recipe, lost: list[str]) -> str:
     """What a reader of the variant's row must know."""
     model = recipe.model
-    is_random = recipe.uses_images and not model.network and model.weights == RANDOM
-    is_frozen = model.freeze not in (None, "most")
+    random_weights = "random weights" if model.freeze in (None, "most") else "frozen random weights"
     applies = {
         f"quick replaces its own {' and '.join(lost)}": lost,
         f"{model.backbone} in place of {full.model.backbone}": model.backbone != full.model.backbone,
-        "random weights": is_random and not is_frozen,
-        "frozen random weights": is_random and is_frozen,
+        random_weights: recipe.uses_images and not model.network and model.weights == RANDOM,
         "untrained text encoder": recipe.uses_text and recipe.clinical.text_model == RANDOM,
     }
     return ", ".join(note for note in applies if applies[note])

@@ -82,11 +82,9 @@ def _lone_input(plan: Plan, feature: Feature, values: pd.Series) -> Iterator[Fin
 
     if leak:
         yield Finding(LEAK, name, size, True, f"{leak}, and is an input.")
-    elif is_first_rating:
-        text = f"{tells}. It is the rating at the first visit, which precedes the label, and stays an input."
-        yield Finding("cognitive", name, size, True, text)
-    elif feature.cognitive:
-        yield Finding("cognitive", name, size, True, f"{tells}. It is a cognitive score, and stays an input.")
+    elif is_first_rating or feature.cognitive:
+        what = "the rating at the first visit, which precedes the label" if is_first_rating else "a cognitive score"
+        yield Finding("cognitive", name, size, True, f"{tells}. It is {what}, and stays an input.")
     elif name in IMAGE_COLUMNS:
         yield Finding("images", name, size, notable, f"{tells}.")
     if values.isna().any():

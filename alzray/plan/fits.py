@@ -73,9 +73,8 @@ class Fit:
 def place_name(seed: int, kind: SplitKind, fold: int, candidate: int | None) -> str:
     """Where a fit lies among its variant's, in words."""
     parts = {"inner": f"inner fold {fold}", "cv": f"fold {fold}", "test": "refit"}
-    if candidate is None:
-        return f"seed {seed}, {parts[kind]}"
-    return f"seed {seed}, {parts[kind]}, candidate {candidate + 1}"
+    place = f"seed {seed}, {parts[kind]}"
+    return place if candidate is None else f"{place}, candidate {candidate + 1}"
 
 
 class Plan:
@@ -110,7 +109,7 @@ class Plan:
             self.splits = list(draw(evaluation.seeds))
             self.further_splits = list(draw(range(FIRST_SEEDS, MOST_SEEDS))) if sweep.auto_seeds else []
             if evaluation.folds > 1:
-                self._refuse_folds_without_score(scored)
+                self._refuse_folds_without_score()
 
         # These take time, and are the same for every variant.
         self._inner_splits = cache(partial(inner_splits, self._strata, evaluation))
@@ -189,11 +188,11 @@ class Plan:
         splits = [split for split in self.further_splits if split.seed == seed]
         return self.fits_like(list(candidates.values()) or fits[:1], splits)
 
-    def _refuse_folds_without_score(self, scored: pd.DataFrame) -> None:
+    def _refuse_folds_without_score(self) -> None:
         task = self.task
         metric = self.evaluation.metric
         held_out = splits_table(self.splits[: self.evaluation.folds]).query("role == 'score'")
-        held_out = held_out.merge(scored, on="subject")
+        held_out = held_out.merge(self.development_scans, on="subject")
         targets = task.targets(held_out)
         anything = np.ones((len(targets), len(task.columns)))  # the labels alone decide whether a fold has a score
         scores, _ = task.score_fits(metric, held_out["fold"].to_numpy(), targets, anything, self.counted_classes)

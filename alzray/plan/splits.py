@@ -59,9 +59,10 @@ class EarlierSplits:
     def folds(self, seed: int, count: int) -> dict[str, int]:
         """The fold in which each subject was held out, of `count` folds."""
         rows = self.splits.query("seed == @seed and split == 'cv' and role == 'score'")
-        if rows["fold"].nunique() not in (0, count):
+        earlier = rows["fold"].nunique()
+        if earlier not in (0, count):
             raise InputError(
-                f"{self.origin} has {rows['fold'].nunique()} folds, and this sweep {count}. "
+                f"{self.origin} has {earlier} folds, and this sweep {count}. "
                 "Subjects can keep their places only with the same evaluation.folds."
             )
         return dict(rows[["subject", "fold"]].values)
