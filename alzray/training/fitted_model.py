@@ -49,8 +49,9 @@ class FittedModel(ABC):
         self.inputs = inputs
         self.shape = shape
         self.images: Input = getattr(inputs[0], "source", inputs[0])  # and not a frozen part's outputs
-        self.recipe = inputs[-1].recipe
-        self.table = inputs[-1].table
+        self.clinical = inputs[-1]
+        self.recipe = self.clinical.recipe
+        self.table = self.clinical.table
         self.own = self.images.assets.own
 
     # Before any training

@@ -58,7 +58,7 @@ class FixedScan:
         """The rows as the model gets them, so many at a time."""
         for start in range(0, len(values), size):
             rows = values[start : start + size].reset_index(drop=True)
-            yield self.model.inputs[-1].transform(ScanData(rows, table=rows))
+            yield self.model.clinical.transform(ScanData(rows, table=rows))
 
 
 class NetworkOnScan(FixedScan):
@@ -80,7 +80,7 @@ class NetworkOnScan(FixedScan):
         return directions @ slopes.flatten(-2).flatten(1, -2).sum(1).cpu().numpy()
 
     def differentiable(self) -> tuple[Any, Tensor, Tensor]:
-        clinical = self._tensor(self.model.inputs[-1].transform(self.scan))
+        clinical = self._tensor(self.model.clinical.transform(self.scan))
         return self.network, self.images, clinical.repeat_interleave(len(self.images), 0)
 
     def _logits(self, clinical: Tensor) -> Tensor:
@@ -98,7 +98,7 @@ class NetworkOnScan(FixedScan):
         return torch.cat([network.classify(network.image_vector(images, some), some) for some in tokens])
 
     def _tensor(self, clinical: np.ndarray) -> Tensor:
-        return self.model.inputs[-1].tensor(clinical, self.model.device)
+        return self.model.clinical.tensor(clinical, self.model.device)
 
     @cached_property
     def _pooled(self) -> Tensor:

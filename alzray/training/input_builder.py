@@ -126,8 +126,7 @@ class InputBuilder:
 
     def expected_samples(self, fit: Fit) -> int:
         """Roughly how many a fit trains on. It is the same for all of a variant's fits."""
-        if not fit.recipe:
-            return 0
+        assert fit.recipe, "baselines are not queued"
         plan = self.plan
         training = fit.recipe.training
         samples = len(plan.scans)
@@ -138,8 +137,7 @@ class InputBuilder:
 
     def cost(self, fit: Fit) -> int:
         """Roughly the FLOPs of a fit's forward passes."""
-        if not fit.recipe:
-            return 0
+        assert fit.recipe, "baselines are not queued"
         trial = self.trial(fit.recipe)
         flops = trial.size.flops
         if isinstance(trial.training_images, FrozenInput):

@@ -76,7 +76,7 @@ class TrainingLoop:
         backbone = getattr(model, "backbone", None)
         if isinstance(backbone, FrozenBackbone):
             self.parameters = backbone.frozen_parameters
-            if any(isinstance(one, FrozenInput) for one in fit.inputs):
+            if isinstance(fit.inputs[0], FrozenInput):
                 aside = backbone.set_frozen_part_aside()
                 self.frozen_weights = {f"backbone.{name}": values for name, values in aside.items() if fit.saves_model}
         model.to(stream.device)
@@ -157,9 +157,8 @@ class TrainingLoop:
         if self.fit.calibrates:
             fit = self.fit
             scored = yield from self._outputs(self.validation, exact=True)
-            targets = fit.validation.values(TARGET)
-            scans = fit.validation.arrays[TARGET].rows
-            self.task = fit.task.calibrated(self.settings, self.targets, scored, targets, scans, fit.slope_of_folds)
+            labels, rows, _ = fit.validation.arrays[TARGET]
+            self.task = fit.task.calibrated(self.settings, self.targets, scored, labels[rows], rows, fit.slope_of_folds)
         return self.task.predictions(outputs).numpy()
 
     def guessing_loss(self) -> float:

@@ -47,7 +47,8 @@ class NetworkModel(FittedModel):
     def measure(self, trial: Trial, arguments: list[Tensor]) -> ModelSize:
         recipe = self.recipe
         classes = self.shape.classes
-        network = build_model(recipe, self.shape, trial.pretrained)
+        build = partial(build_model, recipe, self.shape, trial.pretrained)
+        network = build()
         flops = count_flops(network, *arguments)
         with torch.no_grad():
             if getattr(network(*arguments), "shape", None) != (2, classes):
@@ -58,7 +59,7 @@ class NetworkModel(FittedModel):
         behaviour = ""
         if recipe.model.own_parts:
             name = " or ".join(recipe.model.own_parts.values())
-            refuse_random_buffers(name, partial(build_model, recipe, self.shape, trial.pretrained))
+            refuse_random_buffers(name, build)
             behaviour = probe_network(network, name, *arguments)
         if recipe.training.own_loss:
             targets = trial.everyone.targets
@@ -93,9 +94,10 @@ class NetworkModel(FittedModel):
             wait([checkpoints.writing])
 
     def save(self) -> SavedModel:
-        tensors = {NETWORK + name: values for name, values in {**self.set_aside, **self.network.state_dict()}.items()}
-        tensors |= {name: torch.tensor(values) for one in self.inputs for name, values in one.arrays.items()}
-        return SavedModel(self.card, safetensors.torch.save({name: host_copy(one) for name, one in tensors.items()}))
+        weights = {**self.set_aside, **self.network.state_dict()}
+        tensors = {NETWORK + name: host_copy(values) for name, values in weights.items()}
+        tensors |= {name: host_copy(torch.tensor(values)) for one in self.inputs for name, values in one.arrays.items()}
+        return SavedModel(self.card, safetensors.torch.save(tensors))
 
     def load(self, saved: SavedModel) -> None:
         self.device = best_device()

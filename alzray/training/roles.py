@@ -21,9 +21,8 @@ def roles_of(fit: Fit, plan: Plan, *, per_slice: bool, validates: bool = True) -
     """Every scan of the training subjects, and the others' first. Unless it `validates`, it trains on both sets."""
     split = fit.split
     control = (fit.recipe or Recipe()).control
-    scans = plan.scans[plan.scan_columns]
-    if control.permute_labels or control.split_slices:  # these draw among all of the fit's subjects, and no others
-        scans = _of(scans, (*split.train, *split.validation, *split.held_out))
+    # A control draws among all of the fit's subjects, and no others.
+    scans = _of(plan.scans[plan.scan_columns], (*split.train, *split.validation, *split.held_out))
     if control.permute_labels:
         first = scans.drop_duplicates("subject")
         labels = first[list(plan.task.label_columns)].iloc[np.random.default_rng(split.seed).permutation(len(first))]
