@@ -1,13 +1,11 @@
 """What a sweep says before it trains."""
 
-from collections.abc import Sequence
-
 from rich.console import Console
 from rich.table import Table
 
 from alzray.config.sweep import MOST_SEEDS
 from alzray.machine import usable_cpus, usable_gpus
-from alzray.report.prose import count
+from alzray.report.prose import count, with_note
 from alzray.runs.neighbours import neighbour_with
 from alzray.runs.out_folder import why_retrained
 from alzray.scheduling.recorder import Recorder
@@ -25,9 +23,9 @@ def announce(recorder: Recorder, console: Console, *, in_full: bool) -> None:
     task = manifest.task
     evaluation = manifest.evaluation
     title = f"{manifest.sweep} on {manifest.cohort.name}"
-    console.print(_with_details(title, manifest.marks), style="bold")
+    console.print(with_note(title, ", ".join(manifest.marks)), style="bold")
     development = len(plan.development_scans)
-    counted = _with_details(f"{task.subjects} subjects", [f"{size} {name}" for name, size in task.classes.items()])
+    counted = with_note(f"{task.subjects} subjects", ", ".join(f"{size} {name}" for name, size in task.classes.items()))
     folds = f"{evaluation.folds} folds" if evaluation.folds > 1 else "one split"
     seeds = count(len(evaluation.seeds), "seed")
     if manifest.auto_seeds == "undecided":
@@ -101,7 +99,3 @@ def warn_if_slow(scheduler: Scheduler, builder: InputBuilder, console: Console) 
             "times that if its fits stop late. For a first look, add --quick.",
             style="yellow",
         )
-
-
-def _with_details(text: str, details: Sequence[str]) -> str:
-    return f"{text} ({', '.join(details)})" if details else text

@@ -9,7 +9,7 @@ from jinja2 import PackageLoader
 from alzray.dashboard.axis import Axis
 from alzray.dashboard.curves import charts
 from alzray.dashboard.standings import Standings
-from alzray.dashboard.states import Snapshot, fit_name
+from alzray.dashboard.states import Snapshot
 from alzray.report import cells
 from alzray.report.prose import TEMPLATES
 from alzray.runs.folder import RunFolder
@@ -19,7 +19,6 @@ ENVIRONMENT = TEMPLATES.overlay(loader=PackageLoader("alzray.dashboard"), trim_b
 ENVIRONMENT.globals = TEMPLATES.globals | {
     "Axis": Axis,
     "cells": cells,
-    "fit_name": fit_name,
     "fmean": fmean,
     "isfinite": isfinite,
     "rough_duration": rough_duration,

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, zip_longest
 
-from alzray.plan.fits import place_name
 from alzray.runs.folder import RunFolder
 from alzray.runs.records import FitRecord
 
@@ -99,7 +98,7 @@ class Snapshot:
             name, fit = self.fits[key]
             failure = self.run.fit(key).failure()
             if failure:
-                yield {"label": self.variants[name].label, "fit": fit_name(fit), **failure.model_dump()}
+                yield {"label": self.variants[name].label, "fit": fit.name, **failure.model_dump()}
 
     def _states(self, wanted: set[str]) -> dict[str, str]:
         stored = self.run.listing
@@ -125,7 +124,3 @@ class Snapshot:
             seeds = {fit.seed for fit in variant.fits if fit.split == "cv" and fit.key in failed}
             keys.update(fit.key for fit in variant.fits if fit.split == "test" and fit.seed in seeds)
         return keys
-
-
-def fit_name(fit: FitRecord) -> str:
-    return place_name(fit.seed, fit.split, fit.fold, fit.candidate)

@@ -40,14 +40,14 @@ def judge_fit(history: pd.DataFrame, guessing: float, linear: float, ran_out_of_
 
 def summarise_fits(fits: list[dict[str, Any]]) -> dict[str, Any]:
     """A network's `state`, which is that of most of its fits, with their counts and their median losses."""
-    medians = {name: np.median([fit[name] for fit in fits]) for name in fits[0]}
-    counts = {name: sum(fit[name] for fit in fits) for name in ("not_trained", "still_improving")}
+    table = pd.DataFrame(fits)
+    counts = table[["not_trained", "still_improving"]].sum()
     state = TRAINED
     if 2 * counts["not_trained"] > len(fits):
         state = DID_NOT_TRAIN
     elif 2 * counts["still_improving"] > len(fits):
         state = CUT_SHORT
-    return {"state": state, "fits": len(fits)} | medians | counts
+    return {"state": state, "fits": len(fits), **table.median(skipna=False), **counts}
 
 
 def _still_falls(losses: np.ndarray) -> bool:

@@ -20,4 +20,4 @@ def inner_score(rows: DataFrame, task: Task, counted: Sequence[int], metric: Met
     """A candidate's mean over its inner fits, which `seed` and `fold` tell apart. None if one of them diverged."""
     if rows[task.columns].isna().any(axis=None):
         return None
-    return Predictions.of(rows.assign(split="cv"), task, counted).mean(metric)
+    return Predictions.of(rows, task, counted).mean(metric)

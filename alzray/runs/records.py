@@ -10,6 +10,7 @@ from alzray.config.part import Part
 from alzray.config.recipe import Recipe
 from alzray.config.sweep import Evaluation, Protocol, Search, Searched, Synthetic, TableSettings
 from alzray.plan.finding import Finding
+from alzray.plan.fits import place_name
 from alzray.plan.splits import SplitKind
 from alzray.plan.variants import Kind
 from alzray.tasks.task import Task, load_task
@@ -36,6 +37,10 @@ class FitRecord(Record):
     @property
     def place(self) -> tuple[int, SplitKind, int]:
         return self.seed, self.split, self.fold
+
+    @property
+    def name(self) -> str:
+        return place_name(*self.place, self.candidate)
 
 
 class VariantRecord(Record):
