@@ -30,7 +30,7 @@ def as_list(value: Any) -> Any:
     """One value may stand for a list of one, and nothing for an empty list."""
     if value is None:
         return []
-    return value if isinstance(value, list | tuple) else [value]
+    return value if isinstance(value, list | tuple | range) else [value]
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
