@@ -163,12 +163,10 @@ def _read_study(files: StudyFiles) -> tuple[str | None, Study]:
 def _choose_images(study: Study, scans: pd.DataFrame, slicer: Slicer | None) -> tuple[pd.DataFrame, ImageSources]:
     """The scans with the images that are used, without those whose images cannot be, and where their slices are."""
     kept = usable(scans)
-    given = [ScanFiles(scan.name, scan.subject, scan.images) for scan in kept.itertuples()]
-    sources = image_sources(given, study.settings, study.preferred_files, slicer, study.files.error)
-    chosen = pd.DataFrame(map(vars, sources.scans), kept.index)
-    chosen["other_images"] = kept.other_images.map(list) + chosen.other_images.map(list)
+    given = [ScanFiles(scan.name, scan.subject, scan.images, list(scan.other_images)) for scan in kept.itertuples()]
+    sources = image_sources(study, given, slicer)
     scans = scans.assign(given_as="")
-    scans.update(chosen)
+    scans.update(pd.DataFrame(map(vars, given), kept.index))
     return scans, sources
 
 

@@ -1,12 +1,11 @@
 """Where each scan's slices and volume come from: its picture files, or its 3-D scan by way of the slicer."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from statistics import mode
 
-from alzray.cohort.cohort_file import CohortFile
 from alzray.cohort.images.brightness import (
     AlignedHeader,
     Scale,
@@ -21,9 +20,8 @@ from alzray.cohort.images.reading import VolumeFile
 from alzray.cohort.images.scan_files import NOT_PREPARED, ScanFiles, choose_images
 from alzray.cohort.images.slices import read_slices
 from alzray.cohort.images.volumes import MNI, ScanQuality, ScanSource, Slicer, Volume, read_record
+from alzray.cohort.study import Study
 from alzray.errors import InputError
-
-SettingError = Callable[[str, str], InputError]  # from a key of the cohort file, and what is wrong with it
 
 
 @dataclass(frozen=True)
@@ -68,23 +66,16 @@ class ImageSources:
             yield f"The aligned volumes are {scale_in_words(self.scale)}. The cohort file's `brightness` changes that."
 
 
-def image_sources(
-    scans: Sequence[ScanFiles],
-    settings: CohortFile,
-    preferred: Sequence[str],
-    slicer: Slicer | None,
-    error: SettingError,
-) -> ImageSources:
+def image_sources(study: Study, scans: Sequence[ScanFiles], slicer: Slicer | None) -> ImageSources:
     """Choose each scan's images, and slice those that are volumes.
 
     Args:
+        study: Its cohort file's `space`, `files`, `slices` and `brightness` are used.
         scans: Each with at least one image. They are completed in place.
-        settings: Its `space`, `files`, `slices` and `brightness` are used.
-        preferred: The study's patterns, for a scan with several volumes.
         slicer: Pictures need none.
-        error: Words an error in the cohort file.
     """
-    choose_images(scans, settings.space, preferred, by_pattern=bool(settings.files))
+    settings = study.settings
+    choose_images(scans, settings.space, study.preferred_files, by_pattern=bool(settings.files))
     wanted = [scan for scan in scans if not scan.left_out]
     volumes = {
         scan: Volume(scan.name, scan.images[0].path, scan.given_as) for scan in wanted if scan.given_as != "slices"
@@ -110,7 +101,7 @@ def image_sources(
     if not headers:
         return ImageSources(scans, usable)
 
-    _refuse_other_grids(headers, error)
+    _refuse_other_grids(study, headers)
     scale = choose_scale(headers.values()) if settings.brightness == "auto" else settings.brightness
     signed = are_signed(headers.values())
     return ImageSources(scans, [_scaled(source, scale, signed) for source in usable], scale, signed)
@@ -137,7 +128,7 @@ def _scaled(source: ScanSource, scale: Scale, signed: bool) -> ScanSource:
     return replace(source, load=lambda: scaled_slices(source.load(), scale, header.bright, signed=signed))
 
 
-def _refuse_other_grids(headers: dict[Path, AlignedHeader], error: SettingError) -> None:
+def _refuse_other_grids(study: Study, headers: dict[Path, AlignedHeader]) -> None:
     common = mode(header.grid for header in headers.values())
     usual = next(path for path in headers if headers[path].grid == common)
     odd = [path for path in headers if not headers[usual].matches(headers[path])]
@@ -147,7 +138,7 @@ def _refuse_other_grids(headers: dict[Path, AlignedHeader], error: SettingError)
     difference = f"has {other}, and {usual} has {common}"
     if str(other) == str(common):
         difference = f"is shifted or tilted against {usual}, by their headers"
-    raise error(
+    raise study.files.error(
         "space",
         f"aligned volumes must share one grid, and {len(odd):,} of {len(headers):,} do not: {odd[0]} {difference}. "
         "Resample them to one grid or `exclude` them. For T1 scans, `space: mni` takes any grid in MNI space, and "

@@ -115,9 +115,10 @@ class Usage:
 
 def account(study: Study, scans: pd.DataFrame) -> tuple[LeftOut, ...]:
     """Every row and image that no usable scan draws on, under the first reason that applies."""
-    rows = {row: ("", "") for record in usable(scans).record for row in record.all_rows}  # the reason, and a name
-    images = {image: ("", "") for own in usable(scans).images for image in own}
-    for later in usable(scans).later:
+    kept = usable(scans)
+    rows = {row: ("", "") for record in kept.record for row in record.all_rows}  # the reason, and a name
+    images = {image: ("", "") for own in kept.images for image in own}
+    for later in kept.later:
         for row in later:
             rows.setdefault(row, ("a later visit, which gives no input", f"{row.table.path.name}, line {row.line}"))
     for scan in sorted(scans.sort_index().itertuples(), key=lambda scan: natural(scan.name)):
@@ -164,29 +165,33 @@ def provenance_of(
 ) -> Provenance:
     """From all of a study's scans, with their labels and the reasons for which they are left out."""
     settings = study.settings
-    kept = list(usable(scans).itertuples())
+    kept = usable(scans)
     if not planes and "plane" in settings.slices.model_fields_set:
         planes = settings.slices.planes
     has_window = dataset in LABELLED_BY_NEAREST_VISIT or settings.window_days is not None
     # A subject without a usable scan counts once, under their commonest reason. A stray file has no subject.
-    lost = scans[~scans.subject.isin(["", *(scan.subject for scan in kept)])].sort_values(["left_out", "subject"])
+    lost = scans[~scans.subject.isin(["", *kept.subject])].sort_values(["left_out", "subject"])
     left_out = Counter(lost.groupby("subject", sort=False).left_out.agg(mode))
     left_out[SECOND_NAME] = sum(len(names) - 1 for names in same_brain)
     labels = zip(scans.subject, scans.label_cell, strict=True)
     rare_labels = _rare((subject, cell.text) for subject, cell in labels if cell and not cell.is_number)
     # A folder such as VeryMildDemented gives a stage in place of a cell.
-    values = {(s.diagnosis, s.label_cell.spelling if s.label_cell else s.stage.replace("_", " ")) for s in kept}
+    values = {
+        (s.diagnosis, s.label_cell.spelling if s.label_cell else s.stage.replace("_", " ")) for s in kept.itertuples()
+    }
     found = grouped(sorted(filter(all, values), key=lambda pair: (pair[0], natural(pair[1]))))
     classes = settings.label.classes or found
-    withheld = {column: () for column in settings.keep if _rare((s.subject, s.record.text(column)) for s in kept)}
+    withheld = {
+        column: () for column in settings.keep if _rare((s.subject, s.record.text(column)) for s in kept.itertuples())
+    }
     return Provenance(
-        label_columns=sorted({scan.label_cell.column.name for scan in kept if scan.label_cell}),
+        label_columns=sorted({cell.column.name for cell in kept.label_cell if cell}),
         label_values={name: tuple(v for v in classes[name] if value_key(v) not in rare_labels) for name in classes},
         window_days=settings.window if has_window else None,
         min_age=settings.min_age,
         keep=settings.keep | withheld,
         first_visit_only=settings.first_visit_only,
-        given_as=Counter(scan.given_as for scan in kept),
+        given_as=Counter(kept.given_as),
         planes=tuple(dict.fromkeys(planes)),
         subjects_left_out=dict((+left_out).most_common()),
     )

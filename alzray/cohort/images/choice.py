@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from alzray.cohort.images.files import ImageFile, without_suffix
+from alzray.cohort.names import grouped
 
 LABEL_MAP = "a label map or a mask"
 OTHER_KIND = "not a T1-weighted scan"
@@ -105,6 +106,6 @@ def kind_of(image: ImageFile, own_name: str = "") -> ImageKind:
 
 def best_images(images: Sequence[ImageFile], own_name: str) -> tuple[ImageKind, list[ImageFile]]:
     """The best kind among a scan's images, and those that are of it."""
-    kinds = [kind_of(image, own_name) for image in images]
-    best = min(kinds)
-    return best, [image for image, kind in zip(images, kinds, strict=True) if kind == best]
+    by_kind = grouped((kind_of(image, own_name), image) for image in images)
+    best = min(by_kind)
+    return best, by_kind[best]

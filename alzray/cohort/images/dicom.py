@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from nibabel.affines import from_matvec
 
 from alzray.cohort.images.choice import ImageKind, kind_described
 from alzray.cohort.images.scan import ScanError, ScanVolume, check_shape, decoding
@@ -102,9 +103,7 @@ def _read_slices(headers: list[Any]) -> ScanVolume:
         raise _not_grey()
     direction = np.reshape(headers[0].GetDirection(), (3, 3))
     headers = _without_copies(sorted(headers, key=lambda header: np.dot(header.GetOrigin(), direction[:, 2])))
-    affine = np.eye(4)
-    affine[:3, :3] = direction * headers[0].GetSpacing()
-    affine[:3, 3] = headers[0].GetOrigin()
+    affine = from_matvec(direction * headers[0].GetSpacing(), headers[0].GetOrigin())
     if len(headers) > 1:
         affine[:3, 2] = _slice_step(np.array([header.GetOrigin() for header in headers]))
     voxels = np.concatenate([sitk.GetArrayFromImage(header.Execute()) for header in headers], dtype=np.float32)

@@ -18,13 +18,13 @@ _SAYS_MNI = re.compile(r"mni|(?<!un)(registered|normali[sz]ed)", re.IGNORECASE)
 
 @dataclass(eq=False)
 class ScanFiles:
-    """A scan's image files. A study gives the first three fields, and `image_sources` fills in the others."""
+    """A scan's image files. A study gives the first four fields, and `image_sources` fills in the others."""
 
     name: str
     subject: str
     images: Sequence[ImageFile]
+    other_images: list[ImageFile]  # masks, repeats and the like, which lost to `images`
 
-    other_images: Sequence[ImageFile] = ()  # masks, repeats and the like, which lost to `images`
     given_as: str = "slices"  # or a volume: "native", "mni" or "aligned"
     left_out: str = ""  # why; the report shows it, so it quotes no path
     problem: str = ""  # the detail, for the terminal alone
@@ -66,7 +66,7 @@ def _keep_best_images(scan: ScanFiles, three_d: Collection[ImageFile], preferred
     pictures = [image for image in images if image not in three_d]
     fitting = [image for pattern in preferred for image in volumes if image.fits(pattern)]
     scan.images = chosen = fitting[:1] or _best_of(scan, volumes, pictures, space)
-    scan.other_images = [image for image in images if image not in chosen]
+    scan.other_images += [image for image in images if image not in chosen]
     if chosen[0] in three_d:
         scan.given_as = "mni" if space == "native" and "space-mni" in chosen[0].stem.casefold() else space
 
