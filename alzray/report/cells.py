@@ -70,15 +70,15 @@ def signed(value: float, digits: int = 3) -> str:
     return number(value, digits, "+")
 
 
-def span(low: float, high: float, digits: int = 3, sign: str = "") -> str:
+def span(low: float, high: float, digits: int, sign: str = "") -> str:
     return ABSENT if isnan(low) else f"{number(low, digits, sign)} to {number(high, digits, sign)}"
 
 
-def with_interval(value: float, low: float, high: float, digits: int = 3) -> str:
+def with_interval(value: float, low: float, high: float, digits: int) -> str:
     return f"{number(value, digits)} ({span(low, high, digits)})".removesuffix(f" ({ABSENT})")
 
 
-def mean_and_sd(mean: float, sd: float, digits: int = 3) -> str:
+def mean_and_sd(mean: float, sd: float, digits: int) -> str:
     return f"{number(mean, digits)} ± {number(sd, digits)}".removesuffix(f" ± {ABSENT}")
 
 

@@ -14,7 +14,6 @@ from in_process import without_ray
 from run_fixtures import BASELINES, MODELS, Simulated, simulate_run
 
 import alzray
-from alzray.report.formats.latex import PREAMBLE
 from alzray.report.write import write_report
 
 pytestmark = pytest.mark.slow
@@ -123,8 +122,9 @@ def test_the_page_answers_first_and_loses_nothing_on_a_phone_or_on_paper(folder,
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 def test_every_latex_table_compiles_fits_the_page_and_can_be_referred_to(folder, tmp_path):
     tables = [file.read_text() for file in (folder / "tables").glob("*.tex")]
+    preamble = tables[0].splitlines()[0].removeprefix("% Needs ")
     (tmp_path / "all.tex").write_text(
-        rf"\documentclass{{article}}{PREAMBLE}\begin{{document}}" + r"\clearpage ".join(tables) + r"\end{document}"
+        rf"\documentclass{{article}}{preamble}\begin{{document}}" + r"\clearpage ".join(tables) + r"\end{document}"
     )
     done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "all.tex"], cwd=tmp_path, capture_output=True)
     log = done.stdout.decode(errors="replace")

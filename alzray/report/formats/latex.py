@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from alzray.report.cells import Panel, one_line
 from alzray.report.prose import words
 
-PREAMBLE = r"\usepackage[T1]{fontenc}\usepackage{booktabs,graphicx,longtable}"
 PROSE_FROM = 70  # characters; a table with a longer cell wraps its lines
 PAGE_LINES = 46  # what a float may hold beside its notes
 PANEL_LINES = 4  # what a panel's head takes of that
@@ -19,7 +18,6 @@ def latex_table(name: str, caption: str, panels: Sequence[Panel], notes: Sequenc
     """Its label is `tab:` and the name."""
     text = words(
         "table.tex.jinja",
-        preamble=PREAMBLE,
         label=re.sub(r"[^A-Za-z0-9_.-]", lambda sign: f"+{ord(sign[0]):X}", name),  # any other sign by its code point
         caption=_without_number(caption),
         notes=" ".join(map(latex_text, notes)),
