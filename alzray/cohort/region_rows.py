@@ -120,10 +120,9 @@ def _names_later_visit(rest: Words) -> bool:
 
 def _names_in(parts: Sequence[Words]) -> Iterator[tuple[Words, int]]:
     """What may be a scan's name, the longest first: how a part begins, alone or with the next, or an ADNI image ID."""
-    for length in range(sum(map(len, parts)), 0, -1):
-        words: Words = ()
-        for part in reversed(parts):
-            words = part + words
-            if length <= len(words) and not _names_later_visit(words[length:]):
-                yield words[:length], max(len(part) - length, 0)
+    joined = [(*part, *following) for part, following in zip(parts, [*parts[1:], ()], strict=False)]
+    for length in range(max(map(len, joined), default=0), 0, -1):
+        for part, both in reversed(list(zip(parts, joined, strict=True))):
+            if length <= len(both) and not _names_later_visit(both[length:]):
+                yield both[:length], max(len(part) - length, 0)
     yield from (((word,), 0) for part in parts for word in part if re.fullmatch(r"i\d+", word))

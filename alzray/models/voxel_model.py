@@ -13,7 +13,6 @@ from scipy.special import log_softmax
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.model_selection import PredefinedSplit
-from sklearn.preprocessing import LabelBinarizer
 from sklearn.svm import SVR, LinearSVC
 from sklearn.utils.class_weight import compute_sample_weight
 
@@ -113,8 +112,8 @@ def _losses(model: object, outputs: np.ndarray, targets: np.ndarray) -> np.ndarr
         return (outputs[:, 0] - targets) ** 2
     if isinstance(model, LogisticRegression):
         return _cross_entropy(outputs, targets)
-    signs = LabelBinarizer(neg_label=-1).fit_transform(targets)
-    shortfalls = 1 - outputs * signs
+    is_class = np.eye(max(2, outputs.shape[1]))[targets][:, -outputs.shape[1] :]
+    shortfalls = 1 - outputs * (2 * is_class - 1)
     if isinstance(model, LinearSVC):
         shortfalls = shortfalls.clip(0)
     return (shortfalls**2).sum(axis=1)

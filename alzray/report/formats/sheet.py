@@ -8,8 +8,10 @@ from alzray.report.cells import Panel, one_line
 
 
 def csv_text(data: DataFrame) -> str:
-    escaped = data.map(_spreadsheet_text).rename(columns=_spreadsheet_text)
-    return escaped.to_csv(index=False, float_format="%.8g", lineterminator="\n")
+    data = data.copy()
+    for name in data.select_dtypes(exclude="number"):
+        data[name] = data[name].map(_spreadsheet_text)
+    return data.rename(columns=_spreadsheet_text).to_csv(index=False, float_format="%.8g", lineterminator="\n")
 
 
 def markdown_table(panel: Panel) -> str:
