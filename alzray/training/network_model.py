@@ -141,7 +141,7 @@ class NetworkModel(FittedModel):
             if fit.split != "inner":
                 raise
             # It is a result like any other, by which its candidate loses.
-            predictions = np.full((len(fit.held_out), fit.task.outputs), np.nan)
+            predictions = np.full((len(fit.held_out), len(fit.task.columns)), np.nan)
         self.task = loop.task  # now calibrated
         if loop.ranks.leads:
             saved = self.save() if fit.saves_model else None
