@@ -3,9 +3,10 @@
 from rich.console import Console
 from rich.table import Table
 
+from alzray.cohort.names import count
 from alzray.config.sweep import MOST_SEEDS
 from alzray.machine import usable_cpus, usable_gpus
-from alzray.report.prose import count, with_note
+from alzray.report.prose import with_note
 from alzray.runs.neighbours import neighbour_with
 from alzray.runs.out_folder import why_retrained
 from alzray.scheduling.recorder import Recorder

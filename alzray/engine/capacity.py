@@ -11,9 +11,9 @@ import psutil
 import ray
 import yaml
 
+from alzray.cohort.names import count
 from alzray.errors import InputError
 from alzray.machine import WORKER_BYTES, usable_memory
-from alzray.report.prose import count
 
 Resources = dict[str, float]
 HEAD = "node:__internal_head__"

@@ -10,11 +10,12 @@ from typing import Literal
 import pandas as pd
 
 from alzray.cohort.label_request import LabelRequest
+from alzray.cohort.names import count
 from alzray.config.sweep import Metric
 from alzray.errors import InputError
 from alzray.report.cells import ABSENT, Panel, Row, mean_and_sd, p_text, setting_text, span
 from alzray.report.explanations import FORMATS, KINDS
-from alzray.report.prose import MARKS, count, listed, with_note
+from alzray.report.prose import MARKS, listed, with_note
 from alzray.report.run import Run, open_run
 from alzray.report.split import SPLIT_NAMES
 from alzray.report.tables.layout import ReportTable

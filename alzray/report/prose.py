@@ -7,6 +7,7 @@ from typing import Any
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined, select_autoescape
 
+from alzray.cohort.names import count
 from alzray.report import cells
 from alzray.tasks.task import Task
 
@@ -24,13 +25,6 @@ MARKS = {
 }
 PLACES = {"cv": "in cross-validation", "test": "on the test set", "external": "on the external cohort"}
 MOST_QUOTED = 5
-
-
-def count(number: int, noun: str) -> str:
-    """A number with its noun, as in "1 fit" and "1,200 fits"."""
-    if number == 1:
-        return f"1 {noun}"
-    return f"{number:,} {noun}s"
 
 
 def listed(words: Iterable[str], conjunction: str = "and") -> str:

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING
 
 from pandas import DataFrame
 
+from alzray.cohort.names import count
 from alzray.config.sweep import Metric, TableSettings
 from alzray.evaluation.comparisons import Verdict, comparisons_frame
 from alzray.evaluation.design import Family, Pair
 from alzray.evaluation.difference import MOST_SUBJECTS
 from alzray.evaluation.predictions import Predictions, Score
 from alzray.report.cells import ABSENT, Row, Rows, decimals, mean_and_sd, number, p_text, span, where, with_interval
-from alzray.report.prose import count, listed, with_note
+from alzray.report.prose import listed, with_note
 
 if TYPE_CHECKING:
     from alzray.report.results import Results

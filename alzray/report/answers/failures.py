@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 
-from alzray.report.prose import count, quoted
+from alzray.cohort.names import count
+from alzray.report.prose import quoted
 from alzray.report.results import Results
 
 MOST_CAUSES = 8

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from alzray.cohort.names import count
 from alzray.config.sweep import FIRST_SEEDS, MOST_SEEDS
 from alzray.plan.splits import FEWEST_IN_A_RING
 from alzray.report.cells import Panel
 from alzray.report.formats.sheet import markdown_table, markdown_text
 from alzray.report.methods.cohort import cohort_words
 from alzray.report.methods.models import Description, describe, value_text
-from alzray.report.prose import SECTION, count, listed, paragraphs
+from alzray.report.prose import SECTION, listed, paragraphs
 from alzray.report.results import Results
 
 
