@@ -45,6 +45,8 @@ class Evaluation(Settings):
     """With `open`, each variant is refitted on the development set and scored on the test set."""
     metric: Metric = "auc"
     """The one metric that comparisons, tuning and a search go by. A regression has the last three, by default `mae`."""
+    specificity: float = Field(0.9, gt=0, lt=1)
+    """With two classes, the specificity at which a model's threshold is set. Changing it trains nothing again."""
     by_site: bool = False
     """Make folds that leave whole sites out."""
     image_controls: bool = True
