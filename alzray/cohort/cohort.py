@@ -69,6 +69,7 @@ class Cohort:
     - `first_slice`, `slices`: the scan's rows in `pixels`
 
     `values` has the same index and a column per feature: floats or text, with missing values left missing.
+    In a table alone, each visit is a scan whose one slice has no pixels.
 
     Example:
         ```
@@ -106,6 +107,10 @@ class Cohort:
     left_is_known: bool = False
     image_files: Mapping[str, Sequence[Path]] = field(default_factory=dict)  # by scan
     writes_cache: bool = False  # what is computed from its images may be kept: not in a dry run, or if it is invented
+
+    @property
+    def has_images(self) -> bool:
+        return self.pixels.size > 0
 
     @cached_property
     def images_fingerprint(self) -> str:

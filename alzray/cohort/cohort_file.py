@@ -61,8 +61,8 @@ class CohortFile(Settings):
     """The sheet to read, where several sheets of a workbook would fit."""
     encoding: Text | None = None
     """Of CSV and TSV files that are not UTF-8, UTF-16 or Windows-1252, such as cp1250 or shift_jis."""
-    images: Text = "."
-    """The folder that holds the scans, at any depth."""
+    images: Text | None = "."
+    """The folder that holds the scans, at any depth. `null` for [a table alone](#a-table-alone)."""
     files: Text | None = None
     """Use only image files whose names fit this pattern, such as `*_T1w.nii.gz`."""
     space: Literal["native", "mni", "aligned"] = "native"
@@ -97,9 +97,9 @@ class CohortFile(Settings):
     features: Texts | None = None
     """The columns that models may use; `*` is any text. By default the study's own or age and sex, and volumes."""
     volumes: Texts = ()
-    """Features that were measured from the scan, beyond those whose names say so."""
+    """Features that were measured from the scan, beyond those whose names say so; `*` is any text."""
     not_volumes: Texts = ()
-    """Features that need no scan, although their names suggest one."""
+    """Features that need no scan, although their names or a pattern under `volumes` suggest one."""
     categories: Texts = ()
     """The features that are categories even though they hold numbers."""
     missing: Annotated[dict[Text, Texts], BeforeValidator(_by_column)] = Field(default_factory=dict)

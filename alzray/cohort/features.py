@@ -38,6 +38,7 @@ def choose_columns(study: Study, scans: pd.DataFrame, kept: pd.DataFrame) -> tup
     """
     settings = study.settings
     listed = study.usual_features if settings.features is None else settings.features
+    site = column_key(settings.site)
     fitting = {
         pattern: [name for name in study.tables.headers if fits_column(name, pattern)]
         for pattern in listed or ()
@@ -48,6 +49,8 @@ def choose_columns(study: Study, scans: pd.DataFrame, kept: pd.DataFrame) -> tup
         for name in set().union(*fitting.values())
         if _is_key(study, name) or _identifies(name, usable(scans)) or _identifies(name, kept)
     }
+    if settings.features is None:  # a site is no input unless it is asked for
+        skipped.update(name for names in fitting.values() for name in names if column_key(name) == site)
     if listed is None:
         named = {column.feature.meaning: column for column in study.demographics}
         columns = [named.get(column.feature.meaning, column) for column in study.present()] or study.demographics
@@ -65,12 +68,14 @@ def choose_columns(study: Study, scans: pd.DataFrame, kept: pd.DataFrame) -> tup
     _add_what_the_task_needs(study, columns)
     for key in ("volumes", "not_volumes", "categories"):
         for name in getattr(settings, key):
-            if not any(column.goes_by(name) for column in columns):
+            if not any(column.fits(name) for column in columns):
                 raise study.files.error(key, f"{name!r} is not a feature. Add it to `features:` too.")
     names = sorted(skipped - {column.feature.name for column in columns})
     if not names:
         return columns, []
     note = f"A pattern under `features` skips IDs, dates and free text: {', '.join(names)}. List one by name to use it."
+    if settings.features is None:
+        note = f"The cohort file lists no `features`, so every column is one, except {', '.join(names)}."
     return columns, [note]
 
 

@@ -33,7 +33,7 @@ def join(study: Study, scans: pd.DataFrame) -> pd.DataFrame:
     for scan in scans.itertuples():
         own = by_subject[scan.subject]
         later = {}
-        if not scan.images:
+        if study.files.lacks_image(scan):
             own = [visit for visit in own if visit.scan == scan.name]
         elif study.files.follows_up and not scan.left_out:
             later = _later_rows(study, scan, own)

@@ -16,7 +16,7 @@ from alzray.cohort.follow_up import FollowUp
 from alzray.cohort.identity.duplicates import same_brains
 from alzray.cohort.identity.shared_rows import repeated_in_table
 from alzray.cohort.identity.turned_copies import find_turned_copy
-from alzray.cohort.images.pixels import CohortCache, Pixels, load_pixels
+from alzray.cohort.images.pixels import CohortCache, Pixels, load_pixels, no_pixels
 from alzray.cohort.images.scan_files import ScanFiles
 from alzray.cohort.images.volumes import Slicer
 from alzray.cohort.join import join
@@ -95,7 +95,7 @@ def read_cohort(
     if len(kept) < len(clinical.kept):  # a scan that has failed must not decide a column's kind or spelling
         clinical = ClinicalData(study, selected, kept)
     features = follow_up.inputs(clinical.features, clinical.values) if follow_up else clinical.features
-    pixels = load_pixels(sources.usable, files.cache)
+    pixels = load_pixels(sources.usable, files.cache) if files.has_images else no_pixels(len(kept))
     same_brain = _merge_subjects(clinical, pixels)
     if study.may_hold_copies and labelled:
         _refuse_turned_copies(clinical, pixels)
@@ -155,7 +155,7 @@ def _read_study(files: StudyFiles) -> tuple[str | None, Study]:
         return dataset, READERS[dataset](files)
     if not settings.table and (files.root / "participants.tsv").is_file():
         return "bids", READERS["bids"](files)
-    if settings.table or settings.subject:
+    if settings.table or settings.subject or not files.has_images:
         return None, listed.read(files)
     return None, class_folders.read(files)
 
@@ -164,8 +164,10 @@ def _choose_images(study: Study, scans: pd.DataFrame, slicer: Slicer | None) -> 
     """The scans with the images that are used, without those whose images cannot be, and where their slices are."""
     kept = usable(scans)
     given = [ScanFiles(scan.name, scan.subject, scan.images, list(scan.other_images)) for scan in kept.itertuples()]
-    sources = image_sources(study, given, slicer)
     scans = scans.assign(given_as="")
+    if not study.files.has_images:
+        return scans, ImageSources([], [])
+    sources = image_sources(study, given, slicer)
     scans.update(pd.DataFrame(map(vars, given), kept.index))
     return scans, sources
 

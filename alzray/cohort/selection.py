@@ -34,7 +34,7 @@ def exclude(study: Study) -> pd.DataFrame:
     def why(scan: ScanRow) -> str:
         if excluded & {scan.name, scan.subject}:
             return "listed under `exclude`"
-        return "" if scan.images else "no image"
+        return "no image" if study.files.lacks_image(scan) else ""
 
     return study.scans.assign(left_out=[scan.left_out or why(scan) for scan in study.scans.itertuples()])
 

@@ -36,7 +36,7 @@ class ImageSources:
     def volumes(self, order: Iterable[int], cache: CohortCache) -> Volumes | None:
         """The usable scans' volumes in this order, if each has one."""
         volumes = [source.volume for source in self.usable if source.volume]
-        if len(volumes) < len(self.usable):
+        if not volumes or len(volumes) < len(self.usable):
             return None
         skulls = {source.verdict.shows_skull for source in self.usable} - {None}
         has_skull = skulls.pop() if len(skulls) == 1 else None

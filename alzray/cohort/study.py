@@ -15,7 +15,7 @@ from alzray.cohort.images.choice import ImageKind
 from alzray.cohort.images.files import ImageFile
 from alzray.cohort.labels import Label, class_of_cell
 from alzray.cohort.meanings import AGE, SEX, feature_named
-from alzray.cohort.names import column_key
+from alzray.cohort.names import column_key, fits_column
 from alzray.cohort.study_files import StudyFiles, Tables
 from alzray.cohort.tables.record import Rows
 from alzray.cohort.tables.table import Cell, SourceRow, SourceTable
@@ -85,6 +85,10 @@ class StudyColumn:
 
     def goes_by(self, *names: str | None) -> bool:
         return not set(map(column_key, self.names)).isdisjoint(map(column_key, names))
+
+    def fits(self, *patterns: str) -> bool:
+        """Whether it goes by one of these, in which `*` is any text."""
+        return any(fits_column(name, pattern) for name in self.names for pattern in patterns)
 
     def changed(self, **changes: Any) -> "StudyColumn":
         """The same column, with other fields of its feature."""

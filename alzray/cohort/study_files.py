@@ -25,6 +25,8 @@ from alzray.cohort.visits.times import USUAL_TIMES, is_date_part
 from alzray.errors import InputError
 from alzray.yamlfile import YamlFile
 
+TABLE_ALONE = "For a table alone, write `images: null`."
+_ABOUT_IMAGES = {"images", "files", "space", "brightness", "slices", "subject_pattern"}
 _USUAL_KEYS = (*USUAL_SUBJECTS, "ID", *USUAL_TIMES)
 
 
@@ -52,17 +54,36 @@ class StudyFiles:
 
     def wants(self, scan: Any) -> bool:
         """Whether a `Scan`'s rows matter. A fault in any other's stops nothing."""
-        return bool(scan.images) and not scan.left_out and {scan.name, scan.subject}.isdisjoint(self.settings.exclude)
+        is_excluded = not {scan.name, scan.subject}.isdisjoint(self.settings.exclude)
+        return not (self.lacks_image(scan) or scan.left_out or is_excluded)
+
+    def lacks_image(self, scan: Any) -> bool:
+        """Whether a `Scan` has no image, in a study that has them."""
+        return self.has_images and not scan.images
+
+    @cached_property
+    def has_images(self) -> bool:
+        """False for a table alone. Images that the cohort file speaks of must be there."""
+        settings = self.settings
+        if settings.images is None:
+            return False
+        return not settings.table or bool(settings.model_fields_set & _ABOUT_IMAGES or self._below_root.images)
 
     @cached_property
     def root(self) -> Path:
-        return self.path(self.settings.images)
+        return self.path(self.settings.images or ".")
+
+    @cached_property
+    def _below_root(self) -> FoundFiles:
+        return find_files(self.root)
 
     @cached_property
     def found(self) -> FoundFiles:
-        found = find_files(self.root)
+        if not self.has_images:
+            return FoundFiles([], [], [])
+        found = self._below_root
         if not found.images:
-            fix = how_to_unpack(min(found.packed)) if found.packed else "Check `images:`."
+            fix = how_to_unpack(min(found.packed)) if found.packed else f"Check `images:`. {TABLE_ALONE}"
             raise self.error("images", f"{self.root} holds no pictures, volumes or DICOM folders. {fix}")
         return found
 
@@ -71,7 +92,7 @@ class StudyFiles:
         """Those that fit `files`."""
         pattern = self.settings.files
         images = [image for image in self.found.images if not pattern or image.fits(pattern)]
-        if not images:
+        if self.has_images and not images:
             raise self.error("files", f"no image fits {pattern!r}. One that is there is {self.found.images[0]}.")
         return images
 

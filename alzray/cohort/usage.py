@@ -11,6 +11,7 @@ from alzray.cohort.cohort import LeftOut, Provenance
 from alzray.cohort.names import column_key, first_few, grouped, natural, value_key
 from alzray.cohort.selection import ANOTHER_VERSION, usable
 from alzray.cohort.study import Study, StudyColumn
+from alzray.cohort.study_files import TABLE_ALONE
 from alzray.cohort.tables.ranges import IDENTIFIERS
 from alzray.cohort.tables.table import SourceRow, SourceTable
 from alzray.cohort.visits.times import is_date_part
@@ -150,10 +151,10 @@ def some_usable(study: Study, scans: pd.DataFrame) -> pd.DataFrame:
         f"{len(group.names)} {group.what}: {group.reason} (such as {group.names[0]})"
         for group in account(study, scans)[:8]
     )
-    raise InputError(
-        f"{study.files.source.path}: no scan can be used. {reasons}. Check that the table's names are those of the "
-        "image files or folders, and the cohort file's label and filters."
-    )
+    advice = "Check the cohort file's label and filters."
+    if study.files.has_images:
+        advice += f" The table's names must be those of the image files or folders. {TABLE_ALONE}"
+    raise InputError(f"{study.files.source.path}: no scan can be used. {reasons}. {advice}")
 
 
 def provenance_of(
@@ -191,7 +192,7 @@ def provenance_of(
         min_age=settings.min_age,
         keep=settings.keep | withheld,
         first_visit_only=settings.first_visit_only,
-        given_as=Counter(kept.given_as),
+        given_as=Counter(filter(None, kept.given_as)),
         planes=tuple(dict.fromkeys(planes)),
         subjects_left_out=dict((+left_out).most_common()),
     )

@@ -50,7 +50,7 @@ class ClinicalData:
             feature, values[column.feature.name] = self._read(column)
             if any(feature.meaning == other.meaning for other in self.features):
                 feature = replace(feature, meaning=feature.name)
-            self.features.append(replace(feature, volume=feature.volume or column.goes_by(*study.settings.volumes)))
+            self.features.append(replace(feature, volume=feature.volume or column.fits(*study.settings.volumes)))
         self.values = pd.DataFrame(values, self.scans.index)
 
         meanings = {feature.meaning for feature in self.features}
@@ -96,7 +96,7 @@ class ClinicalData:
             return feature, self.scans.sex
         cells = self._cells(*column.names)
         is_known = column.is_studys or is_known_number(feature)
-        is_listed = column.goes_by(*study.settings.categories, study.settings.site)
+        is_listed = column.fits(*study.settings.categories) or column.goes_by(study.settings.site)
         if is_listed or feature.kind == "category" or (not is_known and _are_categories(cells)):
             return replace(feature, kind="category"), _categories(cells)
         if column.derive:
@@ -133,7 +133,7 @@ def mark_scan_measures(study: Study, features: Sequence[Feature]) -> tuple[Featu
         column = study.column(feature.name)
         is_measure = is_scan_measure(feature.name) or column_key(feature.name) in regions
         by_name = is_measure and not (feature.cognitive or feature.defines_label)
-        denied = column.goes_by(*study.settings.not_volumes)
+        denied = column.fits(*study.settings.not_volumes)
         if denied and column.goes_by(*study.settings.volumes):
             raise study.files.error("not_volumes", f"{feature.name!r} is under `volumes` too. Keep it in one.")
         marked.append(replace(feature, volume=(feature.volume or by_name) and not denied))

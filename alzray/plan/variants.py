@@ -95,6 +95,11 @@ def with_fits(plan: Plan, fingerprints: Fingerprints, variant: Variant, planned:
         if values:
             recipe = changed(recipe, values, f"{plan.sweep.path}, variant {name!r}, tune")
         recipe = _recipe_of_row(name, recipe)
+        if recipe.uses_images and not plan.cohort.has_images:
+            raise InputError(
+                f"it reads images, and {plan.cohort.name} is only a table. Set `model.backbone: none`, as "
+                "sweeps/table.yaml does, or name the folder of scans with `images:` in the cohort file."
+            )
         return plan.first_fit(name, recipe, fingerprints(recipe, planned[name].wanted))
 
     names = [variant.name]

@@ -57,6 +57,8 @@ def scans_of(cohort: Cohort, layout: VolumeLayout | None = None) -> ScanImages:
 
 def _shared(first: ScanImages, second: ScanImages, cache: CohortCache) -> list[tuple[str, str]]:
     """The pairs of subjects that are one brain. The smaller set is looked for in the larger."""
+    if not (first.slices[0].size and second.slices[0].size):
+        return []
     if len(first.subjects) > len(second.subjects):
         return sorted((one, other) for other, one in _shared(second, first, cache))
     pairs = cache.remember(f"shared {first} {second} {first is second}", lambda: sorted(set(_pairs(first, second))))

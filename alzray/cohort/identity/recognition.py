@@ -37,13 +37,15 @@ def positions_in(subjects: Iterable[Identity]) -> dict[str, int]:
 
 def identities(cohort: Cohort) -> dict[str, Identity]:
     """Each subject's identity, by subject."""
-    scans = scans_of(cohort)
-    cache = CohortCache(cohort.writes_cache)
-    sketches = cache.remember(f"sketches {scans}", lambda: list(map(_sketch_as_text, scans.slices)))
     found = {
         subject: Identity(names=cohort.subject_names[subject], traits=traits_of(*traits))
         for subject, *traits in cohort.first_scans[["subject", "age", "sex", "diagnosis"]].to_numpy()
     }
+    if not cohort.has_images:
+        return found
+    scans = scans_of(cohort)
+    cache = CohortCache(cohort.writes_cache)
+    sketches = cache.remember(f"sketches {scans}", lambda: list(map(_sketch_as_text, scans.slices)))
     for subject, digest, text in zip(scans.subjects, scans.digests, sketches, strict=True):
         found[subject].scans[digest] = text
     return found

@@ -95,6 +95,12 @@ def load_pixels(sources: Sequence[ScanSource], cache: CohortCache) -> Pixels:
     return Pixels(array, starts, slices, cache.remember(key, lambda: list(map(array_digest, slices))))
 
 
+def no_pixels(scans: int) -> Pixels:
+    """For a table alone: each scan has one slice of 0 × 0 pixels, so that it still makes one sample."""
+    array = np.empty((scans, 0, 0), np.uint8)
+    return Pixels(array, list(range(scans + 1)), np.split(array, scans), [""] * scans)
+
+
 def _slice_keys(source: ScanSource) -> list[str]:
     """Each slice's content, for which pictures need not be decoded."""
     if source.pictures:

@@ -4,8 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from datetime import date
 from functools import cache
 
+from alzray.cohort.cohort_file import EVERY_COLUMN
 from alzray.cohort.images.choice import kind_described, kind_of
 from alzray.cohort.images.files import NamedImages, images_by_name
 from alzray.cohort.labelling import label_by_column
@@ -26,14 +28,19 @@ def read(files: StudyFiles) -> Study:
     """Any study whose cohort file names the columns itself."""
     settings = files.settings
     if not settings.subject:
-        raise files.error("subject", "'subject' is missing. Name the column of subjects, or a known `dataset`.")
+        raise files.error(
+            "subject",
+            "'subject' is missing. Name the column of subjects, or a known `dataset`. A table without IDs needs such a "
+            "column: it keeps a subject's rows together, and on one side of the test split when the table changes.",
+        )
     if files.labelled and files.has_task and not settings.label.column:
         raise files.error(
             "label",
             "'label' is missing. Name the column of diagnoses: `label: {column: NAME}`. Only a regression, with "
             "`task: {predict: COLUMN}` in the sweep file, needs none.",
         )
-    return ListedStudy(scan=None if settings.scan in settings.subject else settings.scan).read(files.read_tables([]))
+    study = ListedStudy(scan=None if settings.scan in settings.subject else settings.scan).read(files.read_tables([]))
+    return study if files.has_images else replace(study, usual_features=[EVERY_COLUMN])
 
 
 @dataclass
@@ -113,6 +120,8 @@ class ListedStudy:
     def _lists_scans(self, stack: Stack) -> tuple[bool, ...]:
         """A sort key, whose greatest is the table that lists the scans."""
         has = stack[0].has
+        if not (self.scan or self.files.has_images):
+            return has(*self.subject), has(self.label), has(*self.settings.visit or USUAL_TIMES)
         if self.scan or not self.files.follows_up:
             return has(self.scan), has(*self.subject), has(self.label)
         # The table with the labels has a row for each visit.
@@ -125,6 +134,8 @@ class ListedStudy:
         self.listing.require(subject)
         column = self.scan or subject
         by_name = {rows[0].text(column): rows for rows in _by_name(listing, column, str.casefold).values()}
+        if not (self.scan or self.files.has_images):
+            return self._scans_of_visits(by_name)
         images = images_by_name(self.files.images, by_name, self.files.root)
         by_subject = grouped((value_key(rows[0].text(subject)), rows[0]) for rows in by_name.values())
         # A study in which no series is a plain T1 is taken as it is.
@@ -136,12 +147,25 @@ class ListedStudy:
             if subject != column:
                 alike = by_subject[value_key(rows[0].text(subject))]
                 owner = min(row.text(subject) for row in alike)
-                if found.images:
+                if not self.files.lacks_image(found):
                     _check_owner(rows[0], subject, alike)
             kind = kind_described(_description(rows[0]))
             left_out = kind.unusable if has_plain and found.images else ""
             scans[Scan(self.subject_of(owner), found.name, found.images, kind=kind, left_out=left_out)] = rows
         return scans
+
+    def _scans_of_visits(self, by_subject: dict[str, list[SourceRow]]) -> dict[Scan, Rows]:
+        """In a table alone each visit stands for a scan. Where a subject has several, their names hold their times."""
+        scans = []
+        for subject, rows in by_subject.items():
+            for row in rows:
+                name = subject
+                if len(rows) > 1:
+                    columns = self.time_columns(row.table, ())
+                    day = columns.time_of(row).date
+                    name += f"_{date.fromordinal(int(day)) if day else value_key(row.text(*columns.codes))}"
+                scans.append((Scan(subject, name.removesuffix("_")), row))
+        return dict(grouped(scans))
 
     def _checked_repeat(self, scan: Scan, first: SourceRow, row: SourceRow) -> SourceRow:
         """A further row that lists a scan. It must agree with the first, or the result would depend on their order."""
@@ -155,6 +179,11 @@ class ListedStudy:
         for key in first.table.columns:
             values = {value_key(one.written(key)) for one in (first, row)}
             if len(values) > 1 and not values <= MISSING and not re.fullmatch(r"unnamed:\d+|index", key):
+                if not (self.scan or self.files.has_images or row.text(*times)):
+                    raise InputError(
+                        f"{row}: {scan.subject!r} is on line {first.line} too, with other values. If they are two "
+                        "visits, name the column of their dates, numbers or ages with `visit:` in the cohort file."
+                    )
                 raise contradiction(first, row, f"the scan {scan.name!r}", key)
         return row
 
@@ -234,7 +263,7 @@ class ListedStudy:
         time = columns.time_of(row)
         if time == VisitTime() or columns.has_only_years:
             return scan
-        if not _description(row):
+        if scan.images and not _description(row):
             scan = scan._replace(kind=min(kind_of(image, scan.subject) for image in scan.images))
         return scan._replace(session=str(time.date or time.code))
 

@@ -23,8 +23,8 @@ def read(files: StudyFiles) -> Study:
     tables = files.read_tables([SUBJECT, LABEL, FOLDER], files.listed or usual)
     folders = [files.path(cell.text) for table in tables.clinical for cell in table.cells(FOLDER)]
     parents = [folder.absolute().parent for folder in folders if folder.is_dir()]
-    if parents and "images" not in settings.model_fields_set:
-        settings = settings.model_copy(update={"images": os.path.commonpath(parents)})
+    if "images" not in settings.model_fields_set:  # the table names them, so they must be there
+        settings = settings.model_copy(update={"images": os.path.commonpath(parents) if parents else "."})
         tables = replace(tables, files=replace(files, settings=settings))
     study = ListedStudy(FOLDER, (SUBJECT,), LABEL).read(tables)
     features = {
