@@ -8,7 +8,7 @@ from rich.console import Console
 
 from alzray.cohort.cohort import Cohort
 from alzray.cohort.synthetic import synthetic_cohort
-from alzray.config.sweep import Sweep, size_of
+from alzray.config.sweep import CONFOUNDS_ONLY, Sweep, size_of
 from alzray.engine.start import Engine
 from alzray.files import folder_name
 from alzray.load import load_cohort
@@ -73,6 +73,7 @@ def run_pipeline(request: "Request", sweep: Sweep, engine: Engine, console: Cons
     searched = scheduler.search.extreme_fits() if scheduler.search else []
     models = searched + one_of_each_model(fit for variant in variants.values() for fit in variant.fits)
     models = [fit for fit in models if not (fit.recipe and fit.recipe.is_control)]  # controls are meant to leak
+    models = [fit for fit in models if fit.variant != CONFOUNDS_ONLY]  # no model is given its columns
     features = sorted({feature for fit in models for feature in fit.features}, key=lambda feature: feature.name)
     manifest = make_manifest(plan)
     manifest.sides_record = sides.record_path

@@ -1,6 +1,6 @@
 """The Cohort: one table, a row per scan, one array of slices, and perhaps volumes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -32,6 +32,11 @@ class Feature:
     defines_label: bool = False  # CDR: an input only under `protocol: paper` and in a control
 
 
+# These columns of `Cohort.scans` need not be among its features.
+OWN_AGE = Feature("age", "age", unit="years")
+OWN_COLUMNS = (OWN_AGE, Feature("sex", "sex", "category"), Feature("site", "site", "category"))
+
+
 @dataclass(frozen=True)
 class LeftOut:
     """Rows or images that the cohort does not use, for one reason. The reason names no subject."""
@@ -45,6 +50,7 @@ class Provenance(BaseModel, frozen=True):
     """How a cohort was drawn from its study. It names no subject, and is in no fingerprint."""
 
     label_columns: tuple[str, ...] = ()  # none where folders give the classes
+    own_names: dict[str, str] = {}  # the cohort file's `age`, `sex` and `site`
     label_values: dict[str, tuple[str, ...]] = {}  # the common ones that mean each diagnosis
     window_days: int | None = None  # how far from a scan the visit that labels it may be
     min_age: float | None = None
@@ -123,6 +129,16 @@ class Cohort:
         """Of the subjects, their scans and their diagnoses. No clinical column is part of it."""
         rows = self.scans[["subject", "scan", "slices", "diagnosis", "stage"]].to_csv(index=False)
         return digest(rows, self.images_fingerprint)
+
+    @cached_property
+    def columns(self) -> dict[Feature, pd.Series]:
+        """All that were read: the features, the unused ones, and the scans' own age, sex and site."""
+        columns = {feature: self.values[feature.name] for feature in self.features} | dict(self.unused_values)
+        return columns | {own: self.scans[own.name] for own in OWN_COLUMNS if own not in columns}
+
+    def table_of(self, features: Iterable[Feature]) -> pd.DataFrame:
+        """Some of `columns`, by name."""
+        return pd.DataFrame({feature.name: self.columns[feature] for feature in features}, self.scans.index)
 
     @property
     def categories(self) -> dict[str, tuple[str, ...]]:

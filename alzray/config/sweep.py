@@ -17,7 +17,8 @@ from alzray.yamlfile import Names, Settings, as_list
 SHUFFLED_IMAGES = "shuffled_images"
 WITHOUT_IMAGES = "without_images"
 CLINICAL_BASELINES = ("clinical_only", "clinical_volumes")
-ROWS_OF_EVERY_TASK = ("age_only", *CLINICAL_BASELINES, SHUFFLED_IMAGES, WITHOUT_IMAGES)
+CONFOUNDS_ONLY = "confounds_only"
+ROWS_OF_EVERY_TASK = ("age_only", CONFOUNDS_ONLY, *CLINICAL_BASELINES, SHUFFLED_IMAGES, WITHOUT_IMAGES)
 AUTOMATIC_ROWS = (*{name: None for kind in kinds().values() for name in kind.constant_baselines}, *ROWS_OF_EVERY_TASK)
 FIRST_SEEDS = 3  # with `evaluation.seeds: auto`
 MOST_SEEDS = 10
@@ -48,7 +49,11 @@ class Evaluation(Settings):
     specificity: float = Field(0.9, gt=0, lt=1)
     """With two classes, the specificity at which a model's threshold is set. Changing it trains nothing again."""
     by_site: bool = False
-    """Make folds that leave whole sites out."""
+    """Make folds, and a test set that is newly drawn, of whole sites."""
+    confounds: Names | None = None
+    """The columns that the baseline [`confounds_only`](evaluation.md#sites-and-confounds) reads. With `null`, a cohort
+    of several sites has age, sex and site. `[]` leaves the baseline out.
+    """
     image_controls: bool = True
     """Also train the leading fused model with shuffled images and with none, to say
     [what the MRI adds](results.md#what-the-mri-adds).

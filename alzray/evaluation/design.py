@@ -6,7 +6,7 @@ from itertools import chain, product
 from typing import NamedTuple
 
 from alzray.config.factorial import Effect, Factorial
-from alzray.config.sweep import CLINICAL_BASELINES, RowSettings, TableSettings
+from alzray.config.sweep import CLINICAL_BASELINES, CONFOUNDS_ONLY, RowSettings, TableSettings
 
 Pair = tuple[str, str]  # a variant and its reference, or "" for none
 
@@ -17,6 +17,7 @@ class Family(StrEnum):
     MODELS = "models"
     BASELINES = "baselines"
     IMAGE_CONTROLS = "image controls"  # all must pass for the MRI to add, so they are not adjusted
+    CONFOUNDS = "confounds"
     OTHER_FUSED = "other fused models"  # nobody asked about these, so they must not dilute the leading model's
     MAIN_EFFECTS = "main effects"
 
@@ -72,6 +73,7 @@ class Design(NamedTuple):
     def contrasts(self, split: str, further: Iterable[Pair]) -> Iterator[Contrast]:
         """All that a split tests, complete or not, in the order of first mention. The effects come last."""
         asked = self.pairs_of(*self.tables[split]) + self.mri_pairs(self.leading_fused or "")
+        asked += [(name, CONFOUNDS_ONLY) for name in self._of_kind("model")]
         unasked = [pair for pair in product(self.fused, CLINICAL_BASELINES) if pair not in asked]
         planned = asked + unasked
         # Another split's table may have one of these the other way round.
@@ -92,6 +94,8 @@ class Design(NamedTuple):
 
     def _family(self, pair: Pair) -> Family:
         kinds = [self.arms[name].kind for name in pair]
+        if CONFOUNDS_ONLY in pair:
+            return Family.CONFOUNDS
         if "baseline" in kinds:
             return Family.BASELINES
         if "image_control" in kinds and self.leading_fused in pair:

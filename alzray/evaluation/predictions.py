@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import isnan, nan, sqrt
@@ -56,6 +56,7 @@ class Predictions:
     cross_validated: bool
     papers_test: bool = False  # across folds, use the plain t-test
     development: Predictions | None = None  # for held-out subjects: the same recipe's cross-validation
+    site_of: Mapping[str, str] | None = None  # by subject. With it, subjects are compared only within their site
     _variations: dict[Metric, Variation] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -236,6 +237,10 @@ class Predictions:
             predictions = rows_below(fits, predictions) / np.bincount(fits)[fits, None]
         return replace(self, predictions=predictions, folds=0 * fits, cross_validated=False).where(keep)
 
+    def within_sites(self, site_of: Mapping[str, str]) -> Predictions:
+        """Whose score in the task's `within_metric` gains nothing from knowing the site."""
+        return replace(self, site_of=site_of, development=self.development and self.development.within_sites(site_of))
+
     def _estimate(self, variation: Variation) -> Estimated:
         if self.cross_validated and self.papers_test:
             return plain_t(variation.scores), None
@@ -248,9 +253,7 @@ class Predictions:
     def _variation(self, metric: Metric) -> Variation:
         if metric not in self._variations:
             layout = self.layout
-            by_fit, jackknife = self.task.score_fits(
-                metric, layout.fit_of_row, self.labels, self.predictions, self.counted
-            )
+            by_fit, jackknife = self._score_fits(metric)
             in_folds = self.development._variation(metric) if self.development else None
             if in_folds and len(in_folds.scores) < 2:
                 in_folds = None
@@ -263,6 +266,14 @@ class Predictions:
             if layout.seeds > 1 and any(map(self._is_below_chance, self.task.metrics)):
                 self._variations[metric] = replace(own, unseen=2 * max(own.between_subjects - own.repeated, 0))
         return self._variations[metric]
+
+    def _score_fits(self, metric: Metric) -> tuple[ndarray, ndarray]:
+        fits = self.layout.fit_of_row
+        if self.site_of is None:
+            return self.task.score_fits(metric, fits, self.labels, self.predictions, self.counted)
+        sites = np.unique_inverse([self.site_of[subject] for subject in self.subjects]).inverse_indices
+        cells = np.unique_inverse(fits * len(sites) + sites).inverse_indices
+        return self.task.score_within(fits, cells, self.labels, self.predictions, self.counted)
 
     def _is_below_chance(self, metric: Metric) -> bool:
         chance = METRIC_INFO[metric].chance

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from alzray.clinical.table import Column
-from alzray.cohort.cohort import Cohort, Feature
+from alzray.cohort.cohort import OWN_AGE, Cohort, Feature
 from alzray.cohort.identity.duplicates import shared_by_images
 from alzray.cohort.identity.shared_rows import shared_by_table
 from alzray.cohort.names import value_key
@@ -18,7 +18,7 @@ from alzray.inference.loading import load_model
 from alzray.inference.matching import matched_values
 from alzray.inputs.input import input_kinds
 from alzray.inputs.samples import ScanData
-from alzray.plan.fits import AGE, Fit, Plan, values_for
+from alzray.plan.fits import Fit, Plan
 from alzray.runs.demographics import demographics
 from alzray.runs.folder import RunFolder
 from alzray.runs.manifest import cohort_record, flow_to_task
@@ -40,6 +40,7 @@ class ExternalCohort:
     def score(self, fits: list[Fit], run: RunFolder) -> None:
         """Writes the predictions of each finished refit that has none for this cohort."""
         fingerprint = self.record.fingerprint
+        run.external_sites_file(fingerprint).write_table(self.scans[["subject", "site"]])
         for fit in fits:
             folder = run.fit(fit.key)
             if fit.split.kind == "test" and folder.done() and folder.external_slice_predictions(fingerprint) is None:
@@ -100,8 +101,20 @@ def match_external(
         raise InputError(f"{cohort.name}{without} has {problem}.")
 
     development = plan.scans.index[~plan.scans["subject"].isin(plan.test_subjects)]
-    columns = [Column.fit(one, values_for((one,), plan.cohort).loc[development, one.name]) for one in features]
-    values = matched_values(columns, cohort, scans, plan.cohort.categories, settings.impute, HOW_TO_IMPUTE)
+
+    def matched(wanted: Sequence[Feature]) -> pd.DataFrame:
+        columns = [Column.fit(one, plan.cohort.columns[one].loc[development]) for one in wanted]
+        return matched_values(columns, cohort, scans, plan.cohort.categories, settings.impute, HOW_TO_IMPUTE)
+
+    values = matched(features)
+    imputed = [feature.name for feature in features if feature.name in settings.impute and feature != OWN_AGE]
+    for confound in plan.confounds:
+        if confound not in features:
+            try:
+                values[confound.name] = matched([confound])[confound.name]
+            except InputError:  # another study has other sites, and no model needs this column
+                values[confound.name] = np.nan
+                imputed.append(confound.name)
 
     notes = list(cohort.notes)
     flow = list(flow_to_task(respelt, plan.task))
@@ -110,7 +123,6 @@ def match_external(
         flow.append(FlowStep(text=f"also in {plan.cohort.name}", count=len(shared), left_out=True))
     flow.append(FlowStep(text="scored", count=len(scans)))
     notes.append("Subjects in both cohorts were looked for by ID, by image and by their values in the tables.")
-    imputed = [feature.name for feature in features if feature.name in settings.impute and feature != AGE]
     if imputed:
         notes.append(f"{', '.join(imputed)}: treated as missing here, and imputed from the training subjects.")
     scored = [cohort.fingerprint, sorted(settings.impute), list(scans["scan"]), values.to_csv()]

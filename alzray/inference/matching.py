@@ -9,7 +9,6 @@ from alzray.clinical.table import Column
 from alzray.cohort.cohort import Cohort
 from alzray.cohort.names import value_key
 from alzray.errors import InputError
-from alzray.plan.fits import AGE
 
 MANY = 10
 # In training standard deviations.
@@ -36,24 +35,23 @@ def matched_values(
         impute: The features to treat as missing.
         how_to_impute: The option that lists `impute`, with {} for the names.
     """
+    filled = [feature for feature, own in cohort.columns.items() if own.notna().any()]
     values = {}
     problems = {}
     for column in columns:
         feature = column.feature
         name = feature.name
-        twins = [other for other in cohort.features if other.name.casefold() == name.casefold()]
-        twins += [other for other in cohort.features if other.meaning == feature.meaning]
+        twins = [other for other in filled if other.name.casefold() == name.casefold()]
+        twins += [other for other in filled if other.meaning == feature.meaning]
         if name in impute:
             values[name] = pd.Series(np.nan, scans.index)
-        elif feature == AGE and cohort.scans["age"].notna().any():
-            values[name] = scans["age"].astype(float)
-        elif not twins or cohort.values[twins[0].name].isna().all():
+        elif not twins:
             problems[name] = f"has no {name}"
         elif twins[0].kind != feature.kind or len({twins[0].unit, feature.unit} - {""}) > 1:
             theirs, ours = (one.unit or one.kind for one in (twins[0], feature))
             problems[name] = f"has {twins[0].name} as {theirs}, where the model learnt {name} as {ours}"
         else:
-            values[name] = cohort.values.loc[scans.index, twins[0].name]
+            values[name] = cohort.columns[twins[0]].loc[scans.index]
     if problems:
         names = ",".join([*impute, *problems])
         raise InputError(

@@ -7,14 +7,14 @@ from itertools import compress, groupby
 from typing import get_args
 
 import numpy as np
-import pandas as pd
 
-from alzray.cohort.cohort import Cohort, Feature
+from alzray.cohort.cohort import OWN_AGE, Cohort, Feature
 from alzray.config.recipe import Recipe
-from alzray.config.sweep import FIRST_SEEDS, MOST_SEEDS, Protocol, Sweep
+from alzray.config.sweep import CONFOUNDS_ONLY, FIRST_SEEDS, MOST_SEEDS, Protocol, Sweep
 from alzray.digest import digest
 from alzray.errors import InputError, naming
 from alzray.plan.code import code_digest, modules_of
+from alzray.plan.confounds import confounds_of, is_label_column
 from alzray.plan.features import offered_features
 from alzray.plan.splits import (
     NO_EARLIER_SPLITS,
@@ -32,7 +32,6 @@ from alzray.tasks.task import make_task
 
 Features = tuple[Feature, ...]
 MAX_FITS = 20_000
-AGE = Feature("age", "age", unit="years")  # the cohort's own age column, which need not be one of its features
 
 
 @dataclass(frozen=True)
@@ -92,7 +91,7 @@ class Plan:
         self.scans = task.labelled(cohort)
         self.scan_columns = ["subject", "scan", *task.label_columns, "first_slice", "slices"]  # all that a fit is shown
         self.first_scans = self.scans.drop_duplicates("subject")  # by which subjects are stratified and scored
-        self.test_subjects = draw_test_set(cohort, evaluation.test_fraction, earlier.in_test, evaluation.test_draw)
+        self.test_subjects = draw_test_set(cohort, evaluation, earlier.in_test)
         in_test = self.first_scans["subject"].isin(self.test_subjects)
         self.development_scans = self.first_scans[~in_test]
         self._strata = task.strata(self.development_scans)
@@ -123,9 +122,20 @@ class Plan:
     @cached_property
     def age_is_an_input(self) -> bool:
         """Whether ages are known, and are not the label in another form."""
-        if self.audit_scores.repeats_label(self.development_scans["age"].astype(float)):
-            return False
-        return bool(self.first_scans["age"].notna().any()) and not self.task.gives_label_away(AGE)
+        return bool(self.first_scans["age"].notna().any()) and not self.is_target(OWN_AGE)
+
+    def is_target(self, feature: Feature) -> bool:
+        """Whether one of the cohort's columns is the label, under any name, or defines it."""
+        if self.task.gives_label_away(feature) or is_label_column(feature, self.cohort):
+            return True
+        values = self.cohort.columns[feature].loc[self.development_scans.index]
+        return feature.kind == "number" and bool(self.audit_scores.repeats_label(values.astype(float)))
+
+    @cached_property
+    def confounds(self) -> Features:
+        """The inputs of `confounds_only`."""
+        with naming(self.sweep.path):
+            return confounds_of(self.cohort, self.evaluation.confounds, self.is_target)
 
     def features(self, recipe: Recipe) -> Features:
         """The features that a recipe is offered."""
@@ -157,7 +167,9 @@ class Plan:
         without_scan = tuple(feature for feature in permitted if not feature.volume)
         inputs: dict[str, Features] = dict.fromkeys(self.task.constant_baselines, ())
         if self.age_is_an_input:
-            inputs["age_only"] = (AGE,)
+            inputs["age_only"] = (OWN_AGE,)
+        if self.confounds:
+            inputs[CONFOUNDS_ONLY] = self.confounds
         if without_scan:
             inputs["clinical_only"] = without_scan
         if permitted != without_scan:
@@ -229,7 +241,7 @@ class Plan:
         return Fit(variant, recipe, features, self.splits[0], protocol, parts)
 
     def _digest_of_values(self, feature: Feature) -> str:
-        values = values_for((feature,), self.cohort).loc[self.scans.index, feature.name]
+        values = self.cohort.columns[feature].loc[self.scans.index]
         return digest(values.to_csv(index=False, float_format="%.12g"))  # spreadsheets disturb the last digits
 
     def _tuned(self, candidates: Sequence[Fit], splits: tuple[Split, ...]) -> Iterator[Fit]:
@@ -264,13 +276,6 @@ def one_of_each_model(fits: Iterable[Fit]) -> list[Fit]:
 def in_order(fits: Iterable[Fit]) -> list[Fit]:
     """The inner fits, the folds, and then the refits."""
     return sorted(fits, key=lambda fit: get_args(SplitKind).index(fit.split.kind))
-
-
-def values_for(features: Features, cohort: Cohort) -> pd.DataFrame:
-    """The table that a model with these features reads."""
-    if features == (AGE,) and AGE not in cohort.features:
-        return cohort.scans[["age"]].astype(float)
-    return cohort.values
 
 
 def refuse_too_many(sweep: Sweep, configurations: int) -> None:

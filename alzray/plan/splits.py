@@ -17,6 +17,7 @@ from alzray.errors import InputError
 from alzray.tasks.task import Names, Strata, Task, strata_of
 
 AGE_BANDS = 10
+SITE_DRAWS = 20  # of a test set of whole sites, of which the best balanced is taken
 FEWEST_IN_A_RING = 4  # with fewer folds, an inner fit would train on one of them at most
 FEWEST_TESTED_ALONE = 3  # with one split. The scores of one or two subjects are as good as their own values
 INNER_FRACTION = 1 / 3  # of a training part, which is then held out instead
@@ -68,17 +69,22 @@ class EarlierSplits:
         return dict(rows[["subject", "fold"]].values)
 
 
-def draw_test_set(cohort: Cohort, fraction: float, in_test: Mapping[str, bool], draw: int) -> frozenset[str]:
+def draw_test_set(cohort: Cohort, evaluation: Evaluation, in_test: Mapping[str, bool]) -> frozenset[str]:
     """The test set. It is drawn from the cohort and not from a task or a seed, so that every task and seed shares it.
 
-    Subjects keep the side that `in_test` gives them. Another `draw` gives the others other sides.
+    Subjects keep the side that `in_test` gives them. Another `test_draw` gives the others other sides.
     """
     subjects = cohort.first_scans.set_index("subject")
     # Those without a diagnosis, whom only a regression has, are balanced by age.
     ages = subjects["age"][subjects["diagnosis"].isna()]
     bands = (ages.rank() - 0.5) * AGE_BANDS // ages.count()
     strata = strata_of(subjects[["diagnosis", "stage"]].assign(band=bands))
-    salt = f"test {draw}" if draw else "test"
+    fraction = evaluation.test_fraction
+    salt = f"test {evaluation.test_draw}" if evaluation.test_draw else "test"
+    if evaluation.by_site and fraction:
+        sites = _test_sites(subjects, evaluation, in_test, salt)
+        if sites:
+            return frozenset(subjects.index[subjects["site"].isin(sites)])
     if in_test.keys().isdisjoint(strata):
         return frozenset(_share(strata, strata, fraction, salt))
 
@@ -230,6 +236,32 @@ def _deal(
         in_fold[fold] += sizes[name]
         in_class[label, fold] += sizes[name]
     return fold_of
+
+
+def _test_sites(subjects: pd.DataFrame, evaluation: Evaluation, in_test: Mapping[str, bool], salt: str) -> set[str]:
+    """Whole sites that hold about the test's share of each class, and leave a site for each fold.
+
+    There are none if the sites are too few, if one is missing, or if the known sides cut through one.
+    """
+    sides = {(site, in_test[subject]) for subject, site in subjects["site"].items() if subject in in_test}
+    known = dict(sides)
+    if len(known) < len(sides) or subjects["site"].isna().any():
+        return set()
+    counts = pd.crosstab(subjects["site"], subjects["diagnosis"].fillna(""))
+    shares = dict(zip(counts.index, (counts / counts.sum()).to_numpy(), strict=True))
+
+    def miss(sites: Set[str]) -> float:
+        return float(np.abs(sum(shares[site] for site in sites) - evaluation.test_fraction).mean())
+
+    draws = []
+    for attempt in range(SITE_DRAWS):
+        test = {site for site in known if known[site]}
+        for site in sorted(shares.keys() - known.keys(), key=lambda site: digest(salt, attempt, site)):
+            has_room = len(shares) - len(test) > evaluation.folds
+            if has_room and (not test or miss(test | {site}) < miss(test)):
+                test.add(site)
+        draws.append(test)
+    return min(draws, key=miss)
 
 
 def _folds_by_site(site_of: pd.Series, folds: int, known: Mapping[str, int], seed: int) -> dict[str, int]:

@@ -8,7 +8,16 @@ from itertools import product
 from typing import Literal
 
 from alzray.config.recipe import NO_AUGMENTATION, Recipe
-from alzray.config.sweep import AUTOMATIC_ROWS, SHUFFLED_IMAGES, WITHOUT_IMAGES, Grid, Searched, Values, Variant
+from alzray.config.sweep import (
+    AUTOMATIC_ROWS,
+    CONFOUNDS_ONLY,
+    SHUFFLED_IMAGES,
+    WITHOUT_IMAGES,
+    Grid,
+    Searched,
+    Values,
+    Variant,
+)
 from alzray.config.sweep_file import changed
 from alzray.errors import InputError, naming, suggest
 from alzray.plan.fits import Fit, Plan
@@ -17,7 +26,12 @@ UNTRAINABLE = "needs clinical features that the cohort lacks"  # a variant's not
 # The leading fused model's. The MRI adds only if that beats both.
 IMAGE_CONTROLS = {SHUFFLED_IMAGES: "With shuffled images", WITHOUT_IMAGES: "With no images"}
 # Any other baseline is labelled with its name.
-BASELINE_LABELS = {"majority": "Majority class", "age_only": "Age alone", "clinical_volumes": "Clinical + volumes"}
+BASELINE_LABELS = {
+    "majority": "Majority class",
+    "age_only": "Age alone",
+    CONFOUNDS_ONLY: "Confounds alone",
+    "clinical_volumes": "Clinical + volumes",
+}
 
 Kind = Literal["model", "baseline", "image_control", "control", "candidate"]
 # Of a recipe's pretrained weights and the user's code. The second argument allows a download.

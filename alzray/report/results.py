@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 from pandas import DataFrame
 
-from alzray.config.sweep import FIRST_SEEDS, Metric, TableSettings, fused_models, leading_fused_model
+from alzray.config.sweep import CONFOUNDS_ONLY, FIRST_SEEDS, Metric, TableSettings, fused_models, leading_fused_model
 from alzray.evaluation import training_state
 from alzray.evaluation.comparisons import Verdict, more_seeds
 from alzray.evaluation.design import Arm, Design
@@ -141,9 +141,10 @@ class Results:
         record = self.variants[name]
         recipe = record.recipe
         sees_images = bool(recipe and recipe.uses_images and recipe.image.given == "own")
-        # `age_only` reads the cohort's age, which a feature may hold under another name.
-        age = [one.name for one in self.manifest.cohort.features if one.meaning == "age" and name == "age_only"]
-        features = age[:1] or record.features
+        features = record.features
+        if name in ("age_only", CONFOUNDS_ONLY):  # they read the cohort's own age, which a feature may name otherwise
+            named = {one.meaning: one.name for one in self.manifest.cohort.features}
+            features = tuple(named.get(feature, feature) for feature in features)
         return Arm(
             record.kind, sees_images, features, record.note != UNTRAINABLE, record.selected, self.states.get(name)
         )
@@ -237,6 +238,15 @@ class Results:
         """The task's subjects, without those of a sealed test."""
         subjects = self.run.subjects().dropna(subset="label")
         return subjects if self.is_tested else subjects[~subjects.test]
+
+    def sites(self, split: str) -> dict[str, str]:
+        """Each subject's site, where the split's cohort has several. Those without one count as a site."""
+        subjects = self.subjects
+        if split == "external" and self.manifest.external:
+            subjects = self.run.external_sites(self.manifest.external.fingerprint)
+        if subjects.site.nunique() < 2:
+            return {}
+        return dict(zip(subjects.subject, subjects.site.fillna(""), strict=True))
 
     @property
     def lead(self) -> str | None:

@@ -95,6 +95,14 @@ class RunFolder:
         """Reads a row per subject: `subject`, `label` (missing outside the task), `test`, `age`, `sex`, `site`."""
         return read_parquet(self.subject_table)
 
+    def external_sites_file(self, cohort_fingerprint: str) -> Store:
+        return self.subject_files / f"external-{cohort_fingerprint[:16]}.parquet"
+
+    def external_sites(self, cohort_fingerprint: str) -> pd.DataFrame:
+        """Reads `subject` and `site` of an external cohort. It has no rows until that is scored."""
+        file = self.external_sites_file(cohort_fingerprint)
+        return read_parquet(file) if file.exists() else pd.DataFrame(columns=["subject", "site"])
+
     def predictions(self) -> pd.DataFrame:
         """Reads those of every complete variant, without controls and a search's candidates."""
         return read_parquet(self.predictions_file)

@@ -77,8 +77,7 @@ def cohort_record(cohort: Cohort, **further: object) -> CohortRecord:
 
 def _common_values(cohort: Cohort) -> Iterator[tuple[str, tuple[str, ...]]]:
     subjects = cohort.scans["subject"]
-    for feature in cohort.features:
-        values = cohort.values[feature.name]
+    for feature, values in reversed(cohort.columns.items()):  # of two with one name, the model's input counts
         if feature.kind == "category":
             sizes = subjects.groupby(values).nunique()
             yield feature.name, tuple(sizes.index[sizes >= FEWEST_SHARING])

@@ -52,7 +52,7 @@ class SideAssignment:
         test = self._draw(cohort)
         self.in_test = {subject: subject in test for subject in self.present}
         self.places = EarlierSplits(str(evaluation.splits), self.in_test, splits)
-        self.notes = tuple(self._notes(records))
+        self.notes = tuple(self._notes(records, cohort))
 
     @property
     def record_path(self) -> str | None:
@@ -156,9 +156,15 @@ class SideAssignment:
                 f"{fraction:g}; or draw afresh into a new folder, with --set "
                 f"evaluation.test_draw={evaluation.test_draw + 1}, which the report will mention."
             )
-        return draw_test_set(cohort, fraction, in_test, evaluation.test_draw)
+        return draw_test_set(cohort, evaluation.model_copy(update={"test_fraction": fraction}), in_test)
 
-    def _notes(self, records: list[Sides]) -> Iterator[str]:
+    def _notes(self, records: list[Sides], cohort: Cohort) -> Iterator[str]:
+        sides_by_site = cohort.first_scans["subject"].map(self.in_test).groupby(cohort.first_scans["site"])
+        if self.evaluation.by_site and any(sides_by_site.nunique() > 1):
+            yield (
+                "The test set is not whole sites: it was drawn without evaluation.by_site, or the folds need every "
+                "site. Another evaluation.test_draw draws it afresh."
+            )
         if self.evaluation.test_draw:
             yield (
                 f"The test set was drawn afresh (evaluation.test_draw: {self.evaluation.test_draw}), so other sweeps "

@@ -12,7 +12,15 @@ from numpy import ndarray
 from alzray.cohort.label_request import LabelRequest
 from alzray.errors import InputError, suggest
 from alzray.tasks.ensembles import importances
-from alzray.tasks.metrics import METRICS, SMALLEST_CLASS, brier_score, calibration_error, score_fits, small_classes
+from alzray.tasks.metrics import (
+    METRICS,
+    SMALLEST_CLASS,
+    auc_within,
+    brier_score,
+    calibration_error,
+    score_fits,
+    small_classes,
+)
 from alzray.tasks.task import Calibration, Evidence, Names, Strata, Task, kinds, strata_of
 
 if TYPE_CHECKING:
@@ -251,6 +259,7 @@ class Classification(Task):
         return labels.astype(str).map(names | {name: name for name in self.classes})
 
     score_fits = staticmethod(score_fits)
+    score_within = staticmethod(auc_within)
     squared_error = staticmethod(brier_score)
 
     def constant_prediction(self, targets: ndarray) -> ndarray:

@@ -24,6 +24,8 @@ def score_fits(
     `fits` numbers the fit that made each row, from 0. A fit that lacks a class has another chance level, so its
     macro scores are NaN, but for AUC, which needs only two classes.
     """
+    if metric == "auc":
+        return auc_within(fits, fits, targets, predictions, counted)
     predicted = predictions.argmax(axis=1)
     if metric == "accuracy":
         return quotient(fits, predicted == targets, np.ones(len(fits)))
@@ -33,16 +35,10 @@ def score_fits(
     for row, k in enumerate(present):
         truly = targets == k
         called = predicted == k
-        if metric == "auc":
-            scores[row], changes[row] = _auc(fits, truly, predictions[:, k])
-        else:
-            out_of = {"precision": called, "f1": np.mean([truly, called], axis=0)}.get(metric, truly)
-            scores[row], changes[row] = quotient(fits, truly & called, out_of)
-            scores[row, np.bincount(fits, truly) == 0] = np.nan
-    classes = np.isfinite(scores).sum(axis=0)
-    if metric != "auc":
-        classes[classes < len(present)] = 0
-    return ratio(np.nansum(scores, axis=0), classes), np.nan_to_num(ratio(changes.sum(axis=0), classes[fits]))
+        out_of = {"precision": called, "f1": np.mean([truly, called], axis=0)}.get(metric, truly)
+        scores[row], changes[row] = quotient(fits, truly & called, out_of)
+        scores[row, np.bincount(fits, truly) == 0] = np.nan
+    return _macro(fits, scores, changes, fewest_classes=len(present))
 
 
 def quotient(fits: np.ndarray, above: np.ndarray, below: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -54,26 +50,50 @@ def quotient(fits: np.ndarray, above: np.ndarray, below: np.ndarray) -> tuple[np
     return scores, scores[fits] - without
 
 
-def _auc(fits: np.ndarray, positive: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The chance that a positive outscores a negative of the same fit, a tie counting half."""
+def auc_within(
+    fits: np.ndarray, cells: np.ndarray, targets: np.ndarray, predictions: np.ndarray, counted: Sequence[int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each fit's macro AUC over the pairs of rows that share a cell, and each row's jackknife."""
+    by_class = [_auc(fits, cells, targets == k, predictions[:, k]) for k in counted]
+    scores, changes = map(np.array, zip(*by_class, strict=True))
+    return _macro(fits, scores, changes, fewest_classes=1)
+
+
+def _macro(
+    fits: np.ndarray, scores: np.ndarray, changes: np.ndarray, fewest_classes: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean over the classes that have a score in a fit, and its jackknife. Both have a row for each class."""
+    classes = np.isfinite(scores).sum(axis=0)
+    classes[classes < fewest_classes] = 0
+    return ratio(np.nansum(scores, axis=0), classes), np.nan_to_num(ratio(changes.sum(axis=0), classes[fits]))
+
+
+def _auc(
+    fits: np.ndarray, cells: np.ndarray, positive: np.ndarray, values: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The chance that a positive outscores a negative of the same cell, a tie counting half."""
     level = np.unique_inverse(values).inverse_indices
-    place = np.unique_inverse(fits * len(values) + level).inverse_indices  # rows in order of fit, and then of value
+    place = np.unique_inverse(cells * len(values) + level).inverse_indices  # rows in order of cell, and then of value
 
     def count(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """How many of these rows each fit has, and how many of them lie below each row of their fit."""
+        """For each row, how many of these rows its cell has, and how many of those lie below it."""
         tied = np.bincount(place, rows)
-        in_fit = np.bincount(fits, rows)
-        return in_fit, (tied.cumsum() - tied / 2)[place] - (in_fit.cumsum() - in_fit)[fits]
+        in_cell = np.bincount(cells, rows)
+        return in_cell[cells], (tied.cumsum() - tied / 2)[place] - (in_cell.cumsum() - in_cell)[cells]
 
     positives, positives_below = count(positive)
     negatives, negatives_below = count(~positive)
-    scores = ratio(np.bincount(fits, negatives_below * positive), positives * negatives)
-    # DeLong's placements: the share of the other class that a row is ranked rightly against.
-    placements = np.where(
-        positive, ratio(negatives_below, negatives[fits]), 1 - ratio(positives_below, positives[fits])
-    )
-    peers = np.where(positive, positives[fits], negatives[fits]) - 1
-    return scores, np.nan_to_num(ratio(placements - scores[fits], peers))
+    pairs = np.where(positive, negatives, positives)
+    rightly_ranked = np.where(positive, negatives_below, positives - positives_below)
+    return share_of_pairs(fits, rightly_ranked, pairs)
+
+
+def share_of_pairs(fits: np.ndarray, right: np.ndarray, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each fit's share of pairs that are ranked rightly, and the jackknife, from the counts of each row's own pairs."""
+    all_right = np.bincount(fits, right) / 2
+    all_pairs = np.bincount(fits, pairs) / 2
+    scores = ratio(all_right, all_pairs)
+    return scores, np.nan_to_num(ratio(right - scores[fits] * pairs, all_pairs[fits] - pairs))
 
 
 def confusion(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:

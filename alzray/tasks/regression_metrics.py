@@ -32,14 +32,22 @@ def score_fits(
         sums, changes = quotient(fits, unexplained * spreads - errors, 1 / sizes[fits])
         # Leaving an outlying label out takes its share of the variance with it, though never all.
         return 1 - unexplained + sums, changes / np.maximum(1 - spreads, 0.1)
+    return correlation_within(fits, fits, targets, predictions, counted)
 
-    true, guess = _centred(fits, targets), _centred(fits, predicted)
+
+def correlation_within(
+    fits: np.ndarray, cells: np.ndarray, targets: np.ndarray, predictions: np.ndarray, counted: Sequence[int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each fit's correlation once every cell's means are taken off, and each row's jackknife."""
+    sizes = np.bincount(fits)
+    in_cell = np.bincount(cells)[cells]
+    true, guess = _centred(cells, targets), _centred(cells, predictions[:, 0])
     products = np.array([true * guess, true**2, guess**2])
     sums = np.array([np.bincount(fits, one) for one in products])
-    without = sums[:, fits] - products * sizes[fits] / np.maximum(sizes[fits] - 1, 1)  # if each row were left out
+    without = sums[:, fits] - products * in_cell / np.maximum(in_cell - 1, 1)  # if each row were left out
     without[1:] *= without[1:] > ROUNDING * sums[1:, fits]
     scores = _correlation(*sums)
-    scores[(sizes < FEWEST_SUBJECTS) | (sums[1] < LEAST_VARIANCE * sizes * targets.var())] = np.nan
+    scores[(sizes < FEWEST_SUBJECTS) | (sums[1] <= LEAST_VARIANCE * sizes * targets.var())] = np.nan
     return scores, np.nan_to_num(scores[fits] - _correlation(*without))
 
 

@@ -276,6 +276,21 @@ class Task(ABC):
         """Each fit's score, and each row's jackknife. See `metrics.score_fits`."""
 
     @staticmethod
+    @abstractmethod
+    def score_within(
+        fits: ndarray, cells: ndarray, targets: ndarray, predictions: ndarray, counted: Sequence[int]
+    ) -> tuple[ndarray, ndarray]:
+        """The same in `within_metric`, where a row is compared only with those of its cell: one site in one fit.
+
+        `cells` numbers them from 0. A fit in which no two rows can be compared has NaN.
+        """
+
+    @property
+    def within_metric(self) -> Metric:
+        """That of scores within sites: the first whose chance level is the same at every site."""
+        return next(metric for metric in self.metrics if METRIC_INFO[metric].chance is not None)
+
+    @staticmethod
     def class_indices(targets: ndarray) -> ndarray:
         """The groups within which the statistics compare subjects. By default there is one."""
         return np.zeros(len(targets), int)

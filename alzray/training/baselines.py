@@ -11,7 +11,7 @@ from alzray.clinical.table import TableTransform
 from alzray.config.part import Part
 from alzray.inputs.samples import Samples, ScanData
 from alzray.models.description import estimator_parts
-from alzray.plan.fits import Fit, Plan, values_for
+from alzray.plan.fits import Fit, Plan
 from alzray.runs.fit_folder import FitFolder, SavedModel
 from alzray.runs.records import Done
 from alzray.tasks.task import Task
@@ -48,7 +48,7 @@ def fit_baseline(fit: Fit, plan: Plan, folder: FitFolder) -> None:
     started = time.monotonic()
     task = plan.task
     roles = roles_of(fit, plan, per_slice=False, validates=False)
-    values = values_for(fit.features, plan.cohort)
+    values = plan.cohort.table_of(fit.features)
     train = roles.train.scans
     parameters = 0
     if fit.features:

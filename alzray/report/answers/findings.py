@@ -9,11 +9,13 @@ from alzray.config.sweep import CLINICAL_BASELINES
 from alzray.evaluation.comparisons import Verdict, mri_answer
 from alzray.evaluation.design import Family
 from alzray.evaluation.training_state import CUT_SHORT, DID_NOT_TRAIN
+from alzray.evaluation.within_sites import SiteFinding
 from alzray.report.answers.failures import failures
 from alzray.report.answers.questions import questions
 from alzray.report.cells import where
 from alzray.report.prose import paragraphs, words
 from alzray.report.results import Results
+from alzray.report.tables.confounds import confound_rows
 from alzray.report.tables.controls import control_rows
 from alzray.report.tables.tuning import crossings, grid_ends
 from alzray.tasks.metric_info import METRIC_INFO
@@ -61,6 +63,8 @@ def findings(results: Results) -> dict[str, list[str]]:
         baselines=where(complete, kind="baseline"),
         controls=where(control_rows(results), state="complete"),
         first_metric=METRIC_INFO[results.task.main_metrics[0]],
+        confounded=where(confound_rows(results), split=results.main.name, kind="model"),
+        SiteFinding=SiteFinding,
         crossings=[labels for labels, *_ in crossings(results)],
         grid_ends=grid_ends(results),
         failures=failures(results),

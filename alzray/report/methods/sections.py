@@ -41,6 +41,7 @@ def methods(results: Results, *, with_statistics: bool = True) -> Sections:
         own=cohort_words(results, manifest.cohort),
         external=manifest.external and cohort_words(results, manifest.external),
         held_out=manifest.task.subjects - sum(~results.subjects.test),
+        has_test_sites=results.run.subjects().groupby("site", dropna=False).test.nunique().max() == 1,
         models=models,
         values=values,
         controls=_described(results, "control"),
