@@ -3,40 +3,51 @@
 from collections.abc import Mapping
 from enum import StrEnum
 from math import isnan
-from typing import NamedTuple
 
+from alzray.config.sweep import CONFOUNDS_ONLY
+from alzray.evaluation.intervals import ALPHA
 from alzray.evaluation.predictions import Predictions, Score
 from alzray.tasks.metric_info import METRIC_INFO
 
 
 class SiteFinding(StrEnum):
     ABOVE_CHANCE = "above chance"
-    AT_CHANCE = "no better than chance"  # nor is it clearly better over all sites
+    AT_CHANCE = "not clearly above chance"
     SITE_EXPLAINS = "the site explains the score"
-    SITE_MAY_EXPLAIN = "the site may explain the score"  # the interval holds both chance and the score over all sites
+    SITE_MAY_EXPLAIN = "the site may explain the score"
     UNKNOWN = "too few to compare"
 
 
-class WithinSites(NamedTuple):
-    score: Score
-    finding: SiteFinding
+def scores_within_sites(
+    predictions: Mapping[str, Predictions], site_of: Mapping[str, str]
+) -> dict[str, tuple[Score, SiteFinding]]:
+    """By variant, for one split."""
+    scores = {}
+    gains_from_site = set()
+    for name, overall in predictions.items():
+        metric = overall.task.within_metric
+        within = overall.within_sites(site_of)
+        scores[name] = within.score(metric)
+        gap = overall.minus(within, metric)
+        if gap.p < ALPHA and gap.gain > 0:
+            gains_from_site.add(name)
+    found = {}
+    for name, score in scores.items():
+        site_tells_label = not gains_from_site.isdisjoint([name, CONFOUNDS_ONLY])
+        found[name] = score, _finding(score, predictions[name].mean(score.metric), site_tells_label)
+    return found
 
 
-def within_sites(predictions: Predictions, site_of: Mapping[str, str]) -> WithinSites:
-    """Scores one variant's predictions within sites, and judges that against chance and its usual score."""
-    metric = predictions.task.within_metric
-    chance = METRIC_INFO[metric].chance
+def _finding(within: Score, overall: float, site_tells_label: bool) -> SiteFinding:
+    """The site explains a score if it tells of the label, and most of the lead over chance is gone within sites."""
+    chance = METRIC_INFO[within.metric].chance
     assert chance is not None
-    overall = predictions.score(metric)
-    within = predictions.within_sites(site_of).score(metric)
     if isnan(within.low):
-        finding = SiteFinding.UNKNOWN
-    elif within.low > chance:
-        finding = SiteFinding.ABOVE_CHANCE
-    elif not overall.low > chance:
-        finding = SiteFinding.AT_CHANCE
-    elif within.high < overall.mean:
-        finding = SiteFinding.SITE_EXPLAINS
-    else:
-        finding = SiteFinding.SITE_MAY_EXPLAIN
-    return WithinSites(within, finding)
+        return SiteFinding.UNKNOWN
+    if within.low > chance:
+        return SiteFinding.ABOVE_CHANCE
+    if not site_tells_label or overall <= max(chance, within.mean):
+        return SiteFinding.AT_CHANCE
+    if within.mean - chance < (overall - chance) / 2:
+        return SiteFinding.SITE_EXPLAINS
+    return SiteFinding.SITE_MAY_EXPLAIN

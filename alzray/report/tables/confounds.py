@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from alzray.config.sweep import CONFOUNDS_ONLY
-from alzray.evaluation.within_sites import within_sites
+from alzray.evaluation.within_sites import scores_within_sites
 from alzray.report.cells import Rows
 from alzray.report.results import Results
 from alzray.report.split import ScoredSplit
@@ -23,7 +23,9 @@ def confounds_table(results: Results) -> ReportTable:
     of_sites |= {"within_sites_with_interval": "Within sites", "site_finding": "Finding"}
     panels = panels_of(results, [row for row in rows if "site_finding" in row], of_sites)
     against = f"{results.directed_metric}, against the confounds alone"
-    compared = [row | {"panel": f"{row['split_title']}: {against}"} for row in rows if "verdict" in row]
+    compared = [dict(row) for row in rows if "verdict" in row]
+    for row in compared:
+        row |= {"panel": f"{row['split_title']}: {against}", "verdict_text": row["verdict"]}
     panels += panels_of(results, compared, {"name": "Model"} | TEST)
     scores = with_ends(*dict.fromkeys([results.metric, metric]), "within_sites")
     values = ["variant", "split", "subjects", *scores, "within_metric", "site_finding", "metric", *TEST_VALUES, "note"]
@@ -36,11 +38,12 @@ def _rows_of(split: ScoredSplit) -> Rows:
     if not site_of and CONFOUNDS_ONLY not in split.predictions:
         return []
     pairs = split.pairs
+    within = scores_within_sites(split.predictions, site_of) if site_of else {}
     rows = []
-    for name, predictions in split.predictions.items():
+    for name in split.predictions:
         row = pairs.get((name, CONFOUNDS_ONLY), {}) | split.variants[name] | {"split_title": split.title}
-        if site_of:
-            score, finding = within_sites(predictions, site_of)
+        if name in within:
+            score, finding = within[name]
             row |= split.score_cells(score, "within_sites") | {"within_metric": score.metric, "site_finding": finding}
         rows.append(row)
     return rows
