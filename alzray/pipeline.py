@@ -1,6 +1,6 @@
 """The main job, top to bottom: a sweep file and a cohort → a run folder with tables."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -43,7 +43,7 @@ def run_pipeline(request: "Request", sweep: Sweep, engine: Engine, console: Cons
     tuned = [size_of(variant.grid) for variant in sweep.variants.values() if variant.grid]
     refuse_too_many(sweep, len(sweep.variants) + sum(tuned))
     writes = not request.dry_run
-    labels = label_request(sweep.settings.task)
+    labels = replace(label_request(sweep.settings.task), confounds=sweep.settings.evaluation.confounds or ())
     load = partial(load_cohort, request=labels, console=console, write_cache=writes, engine=engine)
     source = sweep.settings.cohort
     cohort = load(source) if source else synthetic_cohort(**sweep.settings.synthetic.model_dump())

@@ -100,6 +100,7 @@ def read_cohort(
     if study.may_hold_copies and labelled:
         _refuse_turned_copies(clinical, pixels)
     clinical.erase_stale_targets()
+    clinical.read_as_unused(asked.confounds)  # only now, so that a sweep's setting merges no subjects
 
     order = list(clinical.scans.subject.argsort(kind="stable"))  # merged subjects come together
 

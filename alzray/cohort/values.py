@@ -62,6 +62,13 @@ class ClinicalData:
                     self.unused_values.update([self._read(column)])
                     self.columns.append(column)
 
+    def read_as_unused(self, names: Iterable[str]) -> None:
+        """Add those of these columns that the tables have, and that are not read yet, to `unused_values`."""
+        for name in names:
+            if self.study.tables.has(name) and not any(column.goes_by(name) for column in self.columns):
+                self.columns.append(self.study.column(name))
+                self.unused_values.update([self._read(self.columns[-1])])
+
     def erase_stale_targets(self) -> None:
         """Take a regression's target from the later scans, where it was measured at baseline or is given once."""
         study = self.study
