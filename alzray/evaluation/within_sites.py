@@ -9,6 +9,8 @@ from alzray.evaluation.intervals import ALPHA
 from alzray.evaluation.predictions import Predictions, Score
 from alzray.tasks.metric_info import METRIC_INFO
 
+LEAD_LEFT = 1 / 3  # with a half, a tenth of real signals in 160 subjects were put down to the site
+
 
 class SiteFinding(StrEnum):
     ABOVE_CHANCE = "above chance"
@@ -48,6 +50,6 @@ def _finding(within: Score, overall: float, site_tells_label: bool) -> SiteFindi
         return SiteFinding.ABOVE_CHANCE
     if not site_tells_label or overall <= max(chance, within.mean):
         return SiteFinding.AT_CHANCE
-    if within.mean - chance < (overall - chance) / 2:
+    if within.mean - chance < LEAD_LEFT * (overall - chance):
         return SiteFinding.SITE_EXPLAINS
     return SiteFinding.SITE_MAY_EXPLAIN

@@ -1,0 +1,66 @@
+from itertools import product
+
+import numpy as np
+import pytest
+
+from alzray.evaluation.predictions import Predictions
+from alzray.evaluation.within_sites import SiteFinding, scores_within_sites
+from alzray.tasks.classification import Classification
+from alzray.tasks.metrics import auc_within
+from alzray.tasks.regression_metrics import correlation_within
+
+
+def by_pairs(cells, targets, values):
+    pairs = product(np.flatnonzero(targets == 1), np.flatnonzero(targets == 0))
+    return np.mean([(np.sign(values[i] - values[j]) + 1) / 2 for i, j in pairs if cells[i] == cells[j]])
+
+
+def by_centring(cells, targets, values):
+    centred = (
+        [one - own[cells == cell].mean() for one, cell in zip(own, cells, strict=True)] for own in (targets, values)
+    )
+    return np.corrcoef(*centred)[0, 1]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("score", "expected"), [(auc_within, by_pairs), (correlation_within, by_centring)])
+def test_the_score_and_its_jackknife_are_those_of_the_definition(score, expected, seed):
+    rng = np.random.default_rng(seed)
+    fits = np.repeat([0, 1], 24)
+    cells = np.unique_inverse(6 * fits + rng.integers(0, 6, 48)).inverse_indices
+    targets = rng.integers(0, 2, 48)
+    values = rng.integers(0, 8, 48) / 8  # with ties
+    predictions = np.column_stack([1 - values, values]) if score is auc_within else values[:, None]
+
+    scores, jackknife = score(fits, cells, targets, predictions, [0, 1])
+
+    for row, fit in enumerate(fits):
+        own = fits == fit
+        others = own & (np.arange(48) != row)
+        assert scores[fit] == pytest.approx(expected(cells[own], targets[own], values[own]))
+        assert scores[fit] - jackknife[row] == pytest.approx(expected(cells[others], targets[others], values[others]))
+
+
+def finding_of(prevalences, site_weight, signal):
+    rng = np.random.default_rng(0)
+    subjects = np.arange(1000)
+    sites = rng.integers(0, len(prevalences), 1000)
+    prevalence = np.array(prevalences)[sites]
+    labels = (rng.random(1000) < prevalence).astype(int)
+    ill = site_weight * prevalence + signal * labels + rng.normal(0, 0.2, 1000)
+    task = Classification.of_classes("01")
+    scored = Predictions(task, subjects, 0 * sites, subjects % 5, labels, np.column_stack([-ill, ill]), [0, 1], True)
+    return scores_within_sites({"model": scored}, dict(enumerate(sites)))["model"][1]
+
+
+@pytest.mark.parametrize(
+    ("prevalences", "site_weight", "signal", "finding"),
+    [
+        ([0.2, 0.5, 0.8], 1, 0, SiteFinding.SITE_EXPLAINS),
+        ([0.2, 0.5, 0.8], 1, 0.2, SiteFinding.ABOVE_CHANCE),
+        ([0.5, 0.5, 0.5], 1, 0, SiteFinding.AT_CHANCE),
+        ([0, 1], 1, 0, SiteFinding.UNKNOWN),
+    ],
+)
+def test_what_is_found_of_the_site(prevalences, site_weight, signal, finding):
+    assert finding_of(prevalences, site_weight, signal) == finding
