@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import isnan, nan, sqrt
@@ -17,6 +17,7 @@ from alzray.evaluation.layout import Layout
 from alzray.evaluation.uncertainty import Uncertainty, across_folds, on_held_out, with_refit_luck
 from alzray.evaluation.variation import Variation, centred_ranks, rows_below, weighted_sum
 from alzray.tasks.metric_info import METRIC_INFO, Metric
+from alzray.tasks.metrics import quotient
 from alzray.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -118,6 +119,15 @@ class Predictions:
         """With each seed's folds thrown together, so that AUC also ranks one fit's predictions against another's."""
         seed_of_row = self.layout.seed_of_row
         return float(self.task.score_fits(metric, seed_of_row, self.labels, self.predictions, self.counted)[0].mean())
+
+    def pooled_estimate(self, values_of: Callable[[Predictions], ndarray]) -> Estimate:
+        """Any score of all rows together. `values_of` gives each row the score plus that row's influence on it."""
+        values = values_of(self)
+        in_folds = None
+        if self.development:
+            in_folds = self.development._variation_of_mean(values_of(self.development), None)
+        uncertainty = across_folds if self.cross_validated else on_held_out
+        return uncertainty(self._variation_of_mean(values, in_folds)).estimate(values.mean())
 
     def interval(self, metric: Metric) -> tuple[float, float]:
         """The 95% interval of the mean."""
@@ -260,11 +270,8 @@ class Predictions:
             own = Variation(
                 METRIC_INFO[metric], layout, by_fit, layout.changes_by_entry(jackknife), self._ranks, in_folds
             )
-            self._variations[metric] = own
-            # Below chance, a model follows a slope that the cohort lacks and each held-out fold has the reverse of.
-            # Seeds then disagree on every subject and agree on the score, so what looks like luck lasts, twice over.
-            if layout.seeds > 1 and any(map(self._is_below_chance, self.task.metrics)):
-                self._variations[metric] = replace(own, unseen=2 * max(own.between_subjects - own.repeated, 0))
+            self._variations[metric] = own  # which the test for a score below chance reads
+            self._variations[metric] = self._with_unseen(own)
         return self._variations[metric]
 
     def _score_fits(self, metric: Metric) -> tuple[ndarray, ndarray]:
@@ -274,6 +281,20 @@ class Predictions:
         sites = np.unique_inverse([self.site_of[subject] for subject in self.subjects]).inverse_indices
         cells = np.unique_inverse(fits * len(sites) + sites).inverse_indices
         return self.task.score_within(fits, cells, self.labels, self.predictions, self.counted)
+
+    def _variation_of_mean(self, values: ndarray, in_folds: Variation | None) -> Variation:
+        layout = self.layout
+        by_fit, jackknife = quotient(layout.fit_of_row, values, np.ones(len(values)))
+        # Without ranks the training set counts in full. It moves probabilities even where it leaves their order.
+        changes = layout.changes_by_entry(jackknife)
+        return self._with_unseen(Variation(METRIC_INFO["accuracy"], layout, by_fit, changes, 0 * self._ranks, in_folds))
+
+    def _with_unseen(self, own: Variation) -> Variation:
+        # Below chance, a model follows a slope that the cohort lacks and each held-out fold has the reverse of.
+        # Seeds then disagree on every subject and agree on the score, so what looks like luck lasts, twice over.
+        if self.layout.seeds > 1 and any(map(self._is_below_chance, self.task.metrics)):
+            return replace(own, unseen=2 * max(own.between_subjects - own.repeated, 0))
+        return own
 
     def _is_below_chance(self, metric: Metric) -> bool:
         chance = METRIC_INFO[metric].chance

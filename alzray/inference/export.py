@@ -22,6 +22,7 @@ from alzray.report.results import Results
 from alzray.runs.fit_folder import FitFolder
 from alzray.runs.folder import RunFolder
 from alzray.runs.records import CohortRecord
+from alzray.runs.thresholds import refit_threshold
 from alzray.training.metadata import ModelCard, NetworkCard
 
 SHORTEST_NAME = 5  # a shorter one, or one that is a plain number or word, would be found in any text
@@ -60,7 +61,8 @@ def _write(run: RunFolder, variant: str, fits: dict[int, FitFolder], folder: Exp
         description = card.model_copy(update={"model": model}).model_dump_json(indent=1)
         folder.seed(seed).write_model(replace(saved, description=description))
 
-    record = ExportRecord(variant=variant, seeds=tuple(fits), marks=results.manifest.marks)
+    threshold = refit_threshold(run, variant)
+    record = ExportRecord(variant=variant, seeds=tuple(fits), marks=results.manifest.marks, threshold=threshold)
     folder.record_file.write_text(record.model_dump_json(indent=1), encoding="utf-8")
     models = SeedModels.at(str(folder.path))  # so that one which would not load is never handed over
     recipe = model.recipe if isinstance(model, NetworkCard) else None

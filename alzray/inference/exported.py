@@ -19,6 +19,7 @@ class ExportRecord(BaseModel, frozen=True):
     variant: str
     seeds: tuple[int, ...]
     marks: tuple[str, ...] = ()
+    threshold: float | None = None  # only for two classes, and not in exports of 0.2.0
 
 
 class ExportFolder:

@@ -20,6 +20,7 @@ def model_card(results: Results, variant: str, recipe: Recipe | None, models: Se
         variant=variant,
         model=model,
         seeds=len(models.by_seed),
+        threshold=models.threshold,
         has_code=has_code,
         WITHHELD=WITHHELD,
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import pandas as pd
 
 from alzray.cohort.cohort import Cohort, Feature
@@ -15,6 +16,7 @@ from alzray.inference.matching import matched_values
 from alzray.inputs.samples import ScanData
 from alzray.runs.fit_folder import FitFolder, per_scan
 from alzray.runs.folder import RunFolder
+from alzray.runs.thresholds import refit_threshold
 from alzray.sides.assignment import trained_on
 from alzray.tasks.task import Task
 from alzray.training.fitted_model import FittedModel
@@ -30,6 +32,7 @@ class SeedModels:
     categories: Mapping[str, Sequence[str]]  # by feature: the training cohort's, beyond those that a model has learnt
     marks: Sequence[str]
     run: RunFolder | None = None  # an export does not know its training subjects
+    threshold: float | None = None  # with two classes, the second is called above this probability
 
     @classmethod
     def at(cls, location: str, variant: str | None = None) -> Self:
@@ -39,13 +42,16 @@ class SeedModels:
             record = folder.record()
             if variant not in (None, record.variant):
                 raise InputError(f"{location} holds {record.variant!r} alone, and not {variant!r}. Remove --variant.")
-            return cls({seed: load_model(folder.model(seed), folder) for seed in record.seeds}, {}, record.marks)
+            by_seed = {seed: load_model(folder.model(seed), folder) for seed in record.seeds}
+            return cls(by_seed, {}, record.marks, threshold=record.threshold)
         run = RunFolder.at(location)
         manifest = run.manifest()
         if variant is None:
             names = [name for name, one in manifest.variants.items() if one.kind in ("model", "baseline")]
             raise InputError(f"{run} holds several models. Name one with --variant: {', '.join(names)}.")
-        return cls(refitted(run, variant), manifest.cohort.categories, manifest.marks, run)
+        return cls(
+            refitted(run, variant), manifest.cohort.categories, manifest.marks, run, refit_threshold(run, variant)
+        )
 
     @property
     def task(self) -> Task:
@@ -68,6 +74,9 @@ class SeedModels:
         table["marks"] = ", ".join(self.marks)
         if self.run:
             table["trained_on"] = table["subject"].isin(trained_on(self.run, cohort))
+        if self.threshold is not None:
+            negative, positive = self.task.classes
+            table["call_at_threshold"] = np.where(table[self.task.columns[1]] > self.threshold, positive, negative)
         return table
 
 

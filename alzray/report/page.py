@@ -26,6 +26,7 @@ FIGURE_TITLES = {
     "confusion": "Confusion matrices",
     "roc": "ROC curves",
     "calibration": "Calibration",
+    "decision_curve": "Decision curve",
     "loss": "Loss in training",
     "votes": "The feature vote",
 }

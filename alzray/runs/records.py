@@ -13,6 +13,7 @@ from alzray.plan.finding import Finding
 from alzray.plan.fits import place_name
 from alzray.plan.splits import SplitKind
 from alzray.plan.variants import Kind
+from alzray.tasks.metrics import ScoresByClass
 from alzray.tasks.task import Task, load_task
 
 FORMAT = 3  # `migration.py` reads the earlier ones
@@ -235,6 +236,7 @@ class Done(Record):
     guessing_loss: float | None = None  # a network's best training loss that needs no training; format 2 has none
     linear_loss: float | None = None  # that of a linear model, for a network that reads only the table
     slope: float = 1  # of its calibration
+    validation_scores: ScoresByClass | None = None  # its threshold is chosen from them; format 2 has none
     parts: tuple[Part, ...] = ()  # of the model as it was built; older runs have none
     digests: dict[str, str] = {}  # of its files, by name
 

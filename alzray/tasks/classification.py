@@ -64,8 +64,6 @@ class Classification(Task):
     fewest_strata = 2
     control_metrics = ("auc", "balanced_accuracy")
     constant_baselines = ("majority",)
-    figures = ("confusion", "roc", "calibration")
-    tables = ("per_class",)
     further_scores = CALIBRATION_SCORES
 
     groups: Groups
@@ -131,6 +129,15 @@ class Classification(Task):
     @property
     def classes(self) -> Names:
         return tuple(self.groups)
+
+    @property
+    def figures(self) -> Names:  # type: ignore[override]
+        figures = ("confusion", "roc", "calibration")
+        return (*figures, "decision_curve") if self.outputs == 2 else figures
+
+    @property
+    def tables(self) -> Names:  # type: ignore[override]
+        return ("per_class", "operating_point", "decision_curve") if self.outputs == 2 else ("per_class",)
 
     @property
     def description(self) -> str:

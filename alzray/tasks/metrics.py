@@ -9,6 +9,7 @@ from alzray.tasks.metric_info import Metric
 METRICS: tuple[Metric, ...] = ("accuracy", "balanced_accuracy", "precision", "recall", "f1", "auc")
 SMALLEST_CLASS = 5
 CALIBRATION_BINS = 10
+ScoresByClass = tuple[list[float], list[float]]  # the positive class's probability: of negatives, and of positives
 
 
 def small_classes(sizes: Mapping[str, int]) -> tuple[str, ...]:
@@ -94,6 +95,10 @@ def share_of_pairs(fits: np.ndarray, right: np.ndarray, pairs: np.ndarray) -> tu
     all_pairs = np.bincount(fits, pairs) / 2
     scores = ratio(all_right, all_pairs)
     return scores, np.nan_to_num(ratio(right - scores[fits] * pairs, all_pairs[fits] - pairs))
+
+
+def by_class(targets: np.ndarray, probabilities: np.ndarray) -> ScoresByClass:
+    return sorted(probabilities[targets == 0]), sorted(probabilities[targets == 1])
 
 
 def confusion(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:

@@ -268,6 +268,11 @@ class Task(ABC):
 
     # Its scores
 
+    @property
+    def has_threshold(self) -> bool:
+        """Whether its models get a threshold on their second column, at `evaluation.specificity`."""
+        return "operating_point" in self.tables
+
     @staticmethod
     @abstractmethod
     def score_fits(

@@ -25,6 +25,7 @@ from alzray.models.own import as_input_error
 from alzray.models.starting_weights import is_frozen, make_backbone
 from alzray.models.voxel_model import fit_on_voxels
 from alzray.runs.fit_folder import SavedModel
+from alzray.tasks.metrics import ScoresByClass
 from alzray.tasks.task import Task
 from alzray.training.device import DeviceStream, best_device
 from alzray.training.events import Report
@@ -95,15 +96,9 @@ class EstimatorModel(FittedModel):
     def fit(self, fit: FitInputs, stream: DeviceStream, ranks: Ranks, report: Report) -> Iterator[None]:
         yield
         self.own.install()
+        scores = _validation_scores(fit.threshold_fit) if fit.threshold_fit else None
         started = time.monotonic()
-        clinical = fit.train.arrays[CLINICAL].values
-        features = self.features(fit.train)
-        if self.recipe.model.backbone == "voxels":
-            self.scaler = FeatureScaler.of_voxels(features, fit.train_subjects, clinical.shape[1])
-        else:
-            self.scaler = FeatureScaler.of_features(features)
-        train = TrainingRows(self.scaler.rows(clinical, features), fit.train.arrays[TARGET].values, fit.train_subjects)
-        self.fitted = _fit(self.recipe, self.task, train, seed=fit.entropy[0])
+        train = self._learn(fit)
         seconds = time.monotonic() - started
         saved = None
         kept = ""
@@ -113,7 +108,20 @@ class EstimatorModel(FittedModel):
             kept = subjects_kept(self.fitted.estimator, train)
         predictions = self.predictions(fit.held_out)
         parts = self.describe() + fit.backbone_parts
-        fit.finish(predictions, saved, (), epochs=1, best_epoch=1, seconds=seconds, parts=parts, keeps_subjects=kept)
+        facts = {"seconds": seconds, "parts": parts, "keeps_subjects": kept, "validation_scores": scores}
+        fit.finish(predictions, saved, (), epochs=1, best_epoch=1, **facts)
+
+    def _learn(self, fit: FitInputs) -> TrainingRows:
+        """Fits the scaler and the estimator, and returns the rows that they saw."""
+        clinical = fit.train.arrays[CLINICAL].values
+        features = self.features(fit.train)
+        if self.recipe.model.backbone == "voxels":
+            self.scaler = FeatureScaler.of_voxels(features, fit.train_subjects, clinical.shape[1])
+        else:
+            self.scaler = FeatureScaler.of_features(features)
+        train = TrainingRows(self.scaler.rows(clinical, features), fit.train.arrays[TARGET].values, fit.train_subjects)
+        self.fitted = _fit(self.recipe, self.task, train, seed=fit.entropy[0])
+        return train
 
     def save(self) -> SavedModel:
         from alzray.models.estimator_file import dump_estimator  # skops takes seconds to import, which a fold is spared
@@ -163,6 +171,16 @@ class EstimatorModel(FittedModel):
 
     def describe(self) -> tuple[Part, ...]:
         return self.fitted.parts
+
+
+def _validation_scores(fit: FitInputs) -> ScoresByClass | None:
+    """Fits a second estimator, whose transforms too never saw the validation set, and predicts that."""
+    model = EstimatorModel(fit.task, fit.inputs, fit.shape)
+    try:
+        model._learn(fit)
+        return fit.validation_scores(model.predictions(fit.validation))
+    except (ValueError, InputError):  # too few subjects are left for it. The model goes without a threshold
+        return None
 
 
 def _fit(recipe: Recipe, task: Task, rows: TrainingRows, seed: int) -> FittedEstimator:

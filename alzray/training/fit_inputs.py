@@ -20,6 +20,7 @@ from alzray.plan.splits import SplitKind
 from alzray.runs.fit_folder import FitFolder, SavedModel
 from alzray.runs.folder import RunFolder
 from alzray.runs.records import Done, Epoch
+from alzray.tasks.metrics import ScoresByClass, by_class
 from alzray.tasks.task import Task
 
 TARGET = "target"
@@ -79,6 +80,9 @@ class FitInputs:
     compile: bool = False
     calibrates: bool = False
     slope_of_folds: float | None = None  # for the calibration of a refit, which has no validation set
+    needs_validation_scores: bool = False
+    # An estimator trains on its validation set too. So those scores come from this fit, which leaves that set out.
+    threshold_fit: "FitInputs | None" = None
 
     @property
     def folder(self) -> FitFolder:
@@ -95,6 +99,11 @@ class FitInputs:
         )
         table = self.task.with_predictions(self.held_out_rows, predictions)
         self.folder.finish(done, table, tuple(history), self.inputs[-1].votes, saved)
+
+    def validation_scores(self, predictions: np.ndarray) -> ScoresByClass:
+        """From the predictions for its validation samples, of which each scan gets the mean."""
+        targets, scans, _ = self.validation.arrays[TARGET]
+        return by_class(targets, pd.Series(predictions[:, 1]).groupby(scans).mean())
 
     def seed(self, *purpose: int) -> int:
         return int(np.random.SeedSequence([*self.entropy, *purpose]).generate_state(1)[0])

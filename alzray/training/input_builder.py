@@ -19,7 +19,7 @@ from alzray.tasks.task import Task
 from alzray.training.fit_inputs import TARGET, FitInputs, SampleArray, SampleSet
 from alzray.training.fitted_model import model_class
 from alzray.training.refit import refit_epochs
-from alzray.training.roles import roles_of, with_given_images
+from alzray.training.roles import needs_validation_scores, roles_of, with_given_images
 from alzray.training.try_out import Memo, Trial
 
 # Beyond these, the arrays that were used longest ago are made again when they are needed.
@@ -51,12 +51,15 @@ class InputBuilder:
         self._fitted: dict[str, Built] = {}
         self._shared: dict[str, np.ndarray] = {}
 
-    def build(self, fit: Fit, pause_after: int | None = None, compile: bool = False) -> FitInputs:
+    def build(
+        self, fit: Fit, pause_after: int | None = None, compile: bool = False, *, validates: bool = False
+    ) -> FitInputs:
+        """With `validates`, a model without epochs keeps its validation set apart too."""
         assert fit.recipe, "baselines are fitted without a worker"
         recipe = fit.recipe
         split = fit.split
         trial = self.trial(recipe)
-        fold = self._fold(fit, trial)
+        fold = self._fold(fit, trial, validates or model_class(recipe).has_epochs)
         unfitted = [trial.training_images, *trial.inputs[1:]]
         built = [self._fit(one, fold) if one.is_fitted else self._share(one, fold) for one in unfitted]
         train, validation, held_out = (
@@ -68,6 +71,7 @@ class InputBuilder:
         if folds and not pause_after:
             epochs = refit_epochs([done.best_epoch for done in folds])
         has_calibration = type(self.plan.task).calibrated is not Task.calibrated
+        needs_scores = needs_validation_scores(fit, self.plan.task)
         return FitInputs(
             key=fit.key,
             configuration=fit.configuration,
@@ -94,6 +98,8 @@ class InputBuilder:
             # The papers' validation set is the held-out fold.
             calibrates=has_calibration and recipe.training.calibrate and fit.protocol == "strict",
             slope_of_folds=geometric_mean(done.slope for done in folds) if folds else None,
+            needs_validation_scores=needs_scores,
+            threshold_fit=self.build(fit, validates=True) if needs_scores and not len(validation) else None,
         )
 
     def trial(self, recipe: Recipe, download: bool = True) -> Trial:
@@ -144,10 +150,9 @@ class InputBuilder:
             flops = max(0, flops - trial.size.frozen_flops)
         return self.expected_samples(fit) * flops
 
-    def _fold(self, fit: Fit, trial: Trial) -> Fold:
+    def _fold(self, fit: Fit, trial: Trial, validates: bool) -> Fold:
         recipe = trial.recipe
         per_slice = has_sample_per_slice(trial.inputs)
-        validates = model_class(recipe).has_epochs
         make = partial(Fold, fit, self.plan, per_slice=per_slice, validates=validates)
         return self._made.once(
             make, fit.split.fingerprint, fit.features, recipe.control, recipe.image.given, make.keywords

@@ -14,6 +14,7 @@ from alzray.models.factory import build_model
 from alzray.models.frozen import FrozenBackbone
 from alzray.models.memory_format import use_channels_last
 from alzray.runs.records import Epoch
+from alzray.tasks.metrics import ScoresByClass
 from alzray.training.batch_norm import FEW_STEPS, measure_statistics
 from alzray.training.batches import Batch, BatchSource, network_arguments
 from alzray.training.capture import speed_up
@@ -64,6 +65,7 @@ class TrainingLoop:
         if len(self.validation):
             self.best = {name: values.clone() for name, values in self.model.state_dict().items()}
         self.history: list[Epoch] = []
+        self.validation_scores: ScoresByClass | None = None  # `predictions` sets them
         self.seconds = 0.0  # in training steps
         self.batches_done = 0  # trained on or scored, to show that the fit is alive
 
@@ -154,11 +156,14 @@ class TrainingLoop:
         outputs = yield from self._outputs(self.held_out, exact=True)
         if not outputs.isfinite().all():
             raise DivergedError("its predictions are not numbers. Lower training.lr.")
-        if self.fit.calibrates:
-            fit = self.fit
+        fit = self.fit
+        if fit.calibrates or fit.needs_validation_scores:
             scored = yield from self._outputs(self.validation, exact=True)
+        if fit.calibrates:
             labels, rows, _ = fit.validation.arrays[TARGET]
             self.task = fit.task.calibrated(self.settings, self.targets, scored, labels[rows], rows, fit.slope_of_folds)
+        if fit.needs_validation_scores:
+            self.validation_scores = fit.validation_scores(self.task.predictions(scored).numpy())
         return self.task.predictions(outputs).numpy()
 
     def guessing_loss(self) -> float:

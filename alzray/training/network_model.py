@@ -167,5 +167,6 @@ class NetworkModel(FittedModel):
             guessing_loss=loop.guessing_loss(),
             linear_loss=loop.linear_loss(),
             slope=self.task.calibration.slope if self.task.calibration else 1,
+            validation_scores=loop.validation_scores,
             parts=self.describe(),
         )

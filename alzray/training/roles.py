@@ -9,6 +9,7 @@ import pandas as pd
 from alzray.config.recipe import Recipe
 from alzray.inputs.samples import Samples
 from alzray.plan.fits import Fit, Plan
+from alzray.tasks.task import Task
 
 
 class Roles(NamedTuple):
@@ -40,6 +41,12 @@ def roles_of(fit: Fit, plan: Plan, *, per_slice: bool, validates: bool = True) -
     first = scans.drop_duplicates("subject")
     by_role = (_of(scans, train), _of(first, validation), _of(first, split.held_out))
     return Roles(*(Samples.of(some, per_slice=per_slice) for some in by_role))
+
+
+def needs_validation_scores(fit: Fit, task: Task) -> bool:
+    """Whether a threshold is chosen on its validation set. A refit has none, and the papers' is the held-out fold."""
+    is_reported = fit.split.kind != "inner" and not (fit.recipe and fit.recipe.is_control)
+    return task.has_threshold and is_reported and bool(fit.split.validation) and fit.protocol == "strict"
 
 
 def with_given_images(roles: Roles, fit: Fit, labelled: pd.DataFrame) -> Roles:

@@ -1,6 +1,7 @@
 """Every figure that a run can have, by file name."""
 
 from alzray.report.figures import bars, forest, predictions, selection, training
+from alzray.report.figures.decision_curve import decision_curve
 from alzray.report.figures.drawing import Drawing
 from alzray.report.figures.saving import figure_style
 from alzray.report.figures.style import add_title
@@ -12,6 +13,7 @@ OF_SOME_TASKS = {
     "confusion": predictions.confusion_matrices,
     "roc": predictions.roc,
     "calibration": predictions.calibration,
+    "decision_curve": decision_curve,
 }
 FIGURES = {
     "controls": bars.controls,

@@ -4,6 +4,7 @@ from alzray.report.results import Results
 from alzray.report.tables import (
     breakdowns,
     checklist,
+    clinical,
     cohort,
     comparisons,
     confounds,
@@ -32,6 +33,8 @@ AUTOMATIC = {
     "limits": comparisons.limits_table,
     "summary": variants.summary,
     "per_class": breakdowns.per_class,
+    "operating_point": clinical.operating_point,
+    "decision_curve": clinical.decision_curve,
     "subgroups": breakdowns.subgroups,
     "checklist": checklist.checklist,
 }
