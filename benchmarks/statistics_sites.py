@@ -97,6 +97,7 @@ def trial(scenario, generator):
             held_out = development[fold_of == fold]
             for name, values in inputs.items():
                 in_folds[name][seed, held_out] = predict(values, targets, development[fold_of != fold], held_out)
+    site_of = dict(enumerate(map(str, sites)))
     for seeds in SEEDS:
         splits = {"cv": {}, "test": {}}
         for name, values in inputs.items():
@@ -104,7 +105,7 @@ def trial(scenario, generator):
             on_test = np.tile(predict(values, targets, development, test), (seeds, 1))
             splits["test"][name] = scores_of(scenario, test, targets, 0, on_test, cv)
         for split, predictions in splits.items():
-            score, finding = scores_within_sites(predictions, dict(enumerate(sites)))["model"]
+            score, finding = scores_within_sites(predictions, site_of, site_of)["model"]
             yield {"split": split, "seeds": seeds, "finding": finding, **score._asdict()}
 
 

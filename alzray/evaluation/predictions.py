@@ -247,9 +247,10 @@ class Predictions:
             predictions = rows_below(fits, predictions) / np.bincount(fits)[fits, None]
         return replace(self, predictions=predictions, folds=0 * fits, cross_validated=False).where(keep)
 
-    def within_sites(self, site_of: Mapping[str, str]) -> Predictions:
+    def within_sites(self, site_of: Mapping[str, str], development_sites: Mapping[str, str]) -> Predictions:
         """Whose score in the task's `within_metric` gains nothing from knowing the site."""
-        return replace(self, site_of=site_of, development=self.development and self.development.within_sites(site_of))
+        development = self.development and replace(self.development, site_of=development_sites)
+        return replace(self, site_of=site_of, development=development)
 
     def _estimate(self, variation: Variation) -> Estimated:
         if self.cross_validated and self.papers_test:
@@ -278,7 +279,7 @@ class Predictions:
         fits = self.layout.fit_of_row
         if self.site_of is None:
             return self.task.score_fits(metric, fits, self.labels, self.predictions, self.counted)
-        sites = np.unique_inverse([self.site_of[subject] for subject in self.subjects]).inverse_indices
+        sites = np.unique_inverse([self.site_of.get(subject, "") for subject in self.subjects]).inverse_indices
         cells = np.unique_inverse(fits * len(sites) + sites).inverse_indices
         return self.task.score_within(fits, cells, self.labels, self.predictions, self.counted)
 

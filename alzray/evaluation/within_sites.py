@@ -21,14 +21,14 @@ class SiteFinding(StrEnum):
 
 
 def scores_within_sites(
-    predictions: Mapping[str, Predictions], site_of: Mapping[str, str]
+    predictions: Mapping[str, Predictions], site_of: Mapping[str, str], development_sites: Mapping[str, str]
 ) -> dict[str, tuple[Score, SiteFinding]]:
-    """By variant, for one split."""
+    """By variant, for one split. Subjects without a site count as one site."""
     scores = {}
     gains_from_site = set()
     for name, overall in predictions.items():
         metric = overall.task.within_metric
-        within = overall.within_sites(site_of)
+        within = overall.within_sites(site_of, development_sites)
         scores[name] = within.score(metric)
         gap = overall.minus(within, metric)
         if gap.p < ALPHA and gap.gain > 0:

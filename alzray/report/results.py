@@ -240,13 +240,12 @@ class Results:
         return subjects if self.is_tested else subjects[~subjects.test]
 
     def sites(self, split: str) -> dict[str, str]:
-        """Each subject's site, where the split's cohort has several. Those without one count as a site."""
+        """Each subject's site, where the split's cohort has several."""
         subjects = self.subjects
         if split == "external" and self.manifest.external:
             subjects = self.run.external_sites(self.manifest.external.fingerprint)
-        if subjects.site.nunique() < 2:
-            return {}
-        return dict(zip(subjects.subject, subjects.site.fillna(""), strict=True))
+        sites = subjects.set_index("subject").site.dropna()
+        return dict(sites.items()) if sites.nunique() > 1 else {}
 
     @property
     def lead(self) -> str | None:

@@ -50,7 +50,7 @@ def finding_of(prevalences, site_weight, signal):
     ill = site_weight * prevalence + signal * labels + rng.normal(0, 0.2, 1000)
     task = Classification.of_classes("01")
     scored = Predictions(task, subjects, 0 * sites, subjects % 5, labels, np.column_stack([-ill, ill]), [0, 1], True)
-    return scores_within_sites({"model": scored}, dict(enumerate(sites)))["model"][1]
+    return scores_within_sites({"model": scored}, dict(enumerate(sites)), {})["model"][1]
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def _rows_of(split: ScoredSplit) -> Rows:
     if not site_of and CONFOUNDS_ONLY not in split.predictions:
         return []
     pairs = split.pairs
-    within = scores_within_sites(split.predictions, site_of) if site_of else {}
+    within = scores_within_sites(split.predictions, site_of, results.sites("cv")) if site_of else {}
     rows = []
     for name in split.predictions:
         row = pairs.get((name, CONFOUNDS_ONLY), {}) | split.variants[name] | {"split_title": split.title}
