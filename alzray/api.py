@@ -1,16 +1,24 @@
 """For notebooks and scripts: read a cohort, run a sweep. `open_run` opens a finished one."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from alzray import launch
 from alzray.cohort.cohort import Cohort
+from alzray.cohort.frame import source_of_frame
+from alzray.errors import InputError
 from alzray.load import load_cohort
 from alzray.report.run import Run, open_run
 from alzray.runs.folder import RunFolder
+from alzray.sides.files import place_of
 from alzray.terminal import make_console
+
+A_COHORT = "a path, or what `alzray.read_cohort(frame, subject=…, label=…)` returns"
 
 
 class FitsFailedError(Exception):
@@ -33,12 +41,13 @@ class FitsFailedError(Exception):
         self.failures = failures
 
 
-def read_cohort(path: str | Path, *, labelled: bool = True) -> Cohort:
+def read_cohort(path: str | Path | pd.DataFrame, *, labelled: bool = True, **keys: Any) -> Cohort:
     """Read a cohort, and prepare its raw scans if it has any.
 
     Args:
-        path: A cohort file, or a folder that holds cohort.yaml.
+        path: A cohort file, a folder that holds cohort.yaml, or a DataFrame, which is read as its CSV file would be.
         labelled: With False, scans without a diagnosis are kept, as for `alzray predict`.
+        **keys: With a DataFrame, the cohort file's keys. `subject` is by default the index, if that holds IDs.
 
     Returns:
         The cohort: `scans` has a row per usable scan, `values` their features, `pixels` their slices and, where
@@ -50,19 +59,25 @@ def read_cohort(path: str | Path, *, labelled: bool = True) -> Cohort:
     Example:
         >>> cohort = alzray.read_cohort("cohort.yaml")
         >>> cohort.scans["diagnosis"].value_counts()
+        >>> alzray.read_cohort(frame, subject="ID", label="DX", features=["Age", "*_thickness"])
     """
+    if isinstance(path, pd.DataFrame):
+        return load_cohort(source_of_frame(path, keys), make_console(), labelled=labelled)
+    _require("a path or a DataFrame", str | PathLike, path=path)
+    if keys:
+        raise InputError(f"{', '.join(keys)}: only a DataFrame takes such arguments. Write them in {path}.")
     return load_cohort(path, make_console(), labelled=labelled)
 
 
 def run_sweep(
     sweep: str | Path | Mapping[str, Any],
-    cohort: str | Path | None = None,
+    cohort: str | Path | Cohort | None = None,
     *,
     out: str | Path | None = None,
     only: Sequence[str] = (),
     settings: Mapping[str, Any] | None = None,
     quick: bool = False,
-    external: str | Path | None = None,
+    external: str | Path | Cohort | None = None,
     address: str | None = None,
     quiet: bool = False,
 ) -> Run:
@@ -72,7 +87,8 @@ def run_sweep(
         sweep: The sweep file, or a dict of what it would hold. A dict's paths are relative to the working directory,
             and its name is `sweep`. A changed dict counts as an edit of that file, and its tables replace the
             last one's, so give each experiment its own `out`.
-        cohort: A cohort file or its folder, if not the sweep file's. With neither, a synthetic cohort is used.
+        cohort: A cohort file, its folder, or what `read_cohort` has returned, which is read again for the task. By
+            default the sweep file's, or else a synthetic cohort.
         out: The run folder or an `s3://` URI. By default `runs/<sweep>-<cohort>-<task>`.
         only: The variants to train, beside the baselines. By default, all.
         settings: Overrides by dotted name, as with `--set`.
@@ -93,8 +109,15 @@ def run_sweep(
         >>> run.summary()
         >>> alzray.run_sweep({"factors": {"model.cbam": [False, True]}}, "cohort.yaml").table("effects")
     """
+    _require("a path or a dict", str | PathLike | Mapping, sweep=sweep)
+    _require(A_COHORT, str | PathLike | Cohort | None, cohort=cohort, external=external)
+    _require("a dict", Mapping | None, settings=settings)
+    _require("a list of names", Iterable, only=only)
     if isinstance(only, str):
         only = [only]
+    given = None
+    if isinstance(cohort, Cohort):
+        given, cohort = cohort, place_of(cohort)
     request = launch.Request(
         sweep=sweep if isinstance(sweep, Mapping) else Path(sweep),
         cohort=Path(cohort) if cohort else None,
@@ -104,6 +127,7 @@ def run_sweep(
         quick=quick,
         external=external,
         address=address,
+        given=given,
     )
     result = launch.run_sweep(request, make_console(quiet=quiet))
     run = open_run(str(result.run))
@@ -112,12 +136,15 @@ def run_sweep(
     return run
 
 
-def explain_variant(run: str | Path, variant: str, *, shap: bool = True, quiet: bool = False) -> None:
+def explain_variant(
+    run: str | Path, variant: str, *, cohort: str | Path | Cohort | None = None, shap: bool = True, quiet: bool = False
+) -> None:
     """Draw a refitted model's explanations into its run folder, as `alzray explain` does.
 
     Args:
         run: A run folder whose test set is open.
         variant: The variant's name.
+        cohort: The run's cohort, if it came from a DataFrame or has moved.
         shap: With False only those of the image are drawn, which takes much less time.
         quiet: Print nothing.
 
@@ -127,6 +154,13 @@ def explain_variant(run: str | Path, variant: str, *, shap: bool = True, quiet: 
     Example:
         >>> alzray.explain_variant("runs/ablation", "full", shap=False)
     """
+    _require(A_COHORT, str | PathLike | Cohort | None, cohort=cohort)
     from alzray.explain import variant as explained  # it imports PyTorch
 
-    explained.explain_variant(RunFolder.at(run), variant, make_console(quiet=quiet), shap=shap)
+    explained.explain_variant(RunFolder.at(run), variant, make_console(quiet=quiet), cohort, shap=shap)
+
+
+def _require(what: str, kinds: Any, **arguments: object) -> None:
+    for name, value in arguments.items():
+        if not isinstance(value, kinds):
+            raise InputError(f"`{name}` is of the type {type(value).__name__}. Give {what}.")

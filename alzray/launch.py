@@ -15,6 +15,7 @@ from alzray.files import folder_name
 from alzray.plan.code import refuse_edited_source
 
 if TYPE_CHECKING:
+    from alzray.cohort.cohort import Cohort
     from alzray.pipeline import SweepResult
 
 
@@ -28,10 +29,11 @@ class Request:
     only: Sequence[str] = ()
     overrides: Sequence[str] = ()
     quick: bool = False
-    external: str | Path | None = None
+    external: "str | Path | Cohort | None" = None
     address: str | None = None
     dry_run: bool = False
     ray_dashboard: bool = False
+    given: "Cohort | None" = None  # from Python. `cohort` then only says where its record of sides is
 
 
 def run_sweep(request: Request, console: Console) -> "SweepResult":

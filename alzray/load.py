@@ -7,15 +7,34 @@ from typing import Any
 from rich.console import Console
 
 from alzray.cohort.cohort import Cohort
+from alzray.cohort.cohort_file import CohortSource
 from alzray.cohort.read import read_cohort
 from alzray.engine.start import Engine
+from alzray.errors import InputError
 from alzray.prepare.batch import slice_volumes
 
 
 def load_cohort(
-    path: str | Path, console: Console, engine: Engine | None = None, *, write_cache: bool = True, **options: Any
+    source: str | Path | CohortSource | Cohort,
+    console: Console,
+    engine: Engine | None = None,
+    *,
+    write_cache: bool = True,
+    **options: Any,
 ) -> Cohort:
-    """Reads a cohort, with the `options` of `read_cohort`. Raw scans are prepared on a private Ray."""
+    """Reads a cohort, with the `options` of `read_cohort`. Raw scans are prepared on a private Ray.
+
+    A `Cohort` is read again, since the task decides which of a study's rows and columns are used.
+    """
+    if isinstance(source, Cohort):
+        origin = source.origin
+        if not origin:
+            return source
+        if not (source.scans.equals(origin.scans) and source.values.equals(origin.values)):
+            raise InputError(
+                f"The cohort {source.name} was changed after it was read. Change its table, and read that."
+            )
+        source = origin.source
     parallel_map = (engine or Engine()).parallel_map
     slicer = partial(slice_volumes, parallel_map=parallel_map, console=console, write_cache=write_cache)
-    return read_cohort(Path(path), slicer=slicer, write_cache=write_cache, **options)
+    return read_cohort(source, slicer=slicer, write_cache=write_cache, **options)

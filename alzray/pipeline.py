@@ -14,7 +14,7 @@ from alzray.files import folder_name
 from alzray.load import load_cohort
 from alzray.plan.audit import audit
 from alzray.plan.fits import Plan, one_of_each_model, refuse_too_many
-from alzray.plan.variants import naming_variant, plan_variants
+from alzray.plan.variants import naming_variant, plan_variants, wanted_fits
 from alzray.report.terminal import show_tables
 from alzray.report.write import write_report
 from alzray.runs.folder import RunFolder
@@ -45,7 +45,7 @@ def run_pipeline(request: "Request", sweep: Sweep, engine: Engine, console: Cons
     writes = not request.dry_run
     labels = replace(label_request(sweep.settings.task), confounds=sweep.settings.evaluation.confounds or ())
     load = partial(load_cohort, request=labels, console=console, write_cache=writes, engine=engine)
-    source = sweep.settings.cohort
+    source = request.given or sweep.settings.cohort
     cohort = load(source) if source else synthetic_cohort(**sweep.settings.synthetic.model_dump())
     run = RunFolder.at(request.out or _default_folder(sweep, cohort))
     if run.has_manifest():
@@ -85,7 +85,9 @@ def run_pipeline(request: "Request", sweep: Sweep, engine: Engine, console: Cons
             builder.try_out(fit.recipe)
     external = None
     if other_cohort:
-        recipes = [fit.recipe for fit in models if fit.recipe]
+        # A table can score the models that read no image, so --only may leave out the others.
+        scored = models if other_cohort.has_images else searched + one_of_each_model(wanted_fits(variants))
+        recipes = [fit.recipe for fit in scored if fit.recipe]
         external = match_external(other_cohort, plan, features, recipes, every_visit)
         manifest.external = external.record
     manifest.notes = (*sides.notes, *sweep.notes, *notes, *plan.task.notes)

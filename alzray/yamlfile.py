@@ -1,5 +1,6 @@
 """YAML files → validated settings, with errors that name the file, the line and the fix."""
 
+import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -129,6 +130,26 @@ def read_yaml(path: Path) -> YamlFile:
     if not isinstance(content, dict):
         raise InputError(f"{path} holds no settings. Write lines of the form `key: value`.")
     return YamlFile(path, content, lines)
+
+
+def as_file(content: Mapping[str, Any], path: Path) -> YamlFile:
+    """Reads a dict as text, so that it has a file's limits and types: tuples, paths and NumPy's values become plain."""
+    try:
+        text = json.dumps(content, default=_plain, ensure_ascii=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"{path}: the dict is not laid out like a YAML file: {error}.") from None
+    parsed, _ = parse_yaml(text, str(path))
+    return YamlFile(path, parsed, {})
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, range):
+        return list(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return str(value)
 
 
 def parse_yaml(source: str, origin: str) -> tuple[Any, Lines]:

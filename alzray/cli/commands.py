@@ -125,7 +125,7 @@ def predict(
     read = load_cohort(cohort, make_console(), labelled=False, needed=needed, request=models.task.request)
     table = models.predict(read, _names(impute))
     write_output(out, table)
-    _say(f"Scored {len(table):,} scans: {out}")
+    _say(read.worded(f"Scored {len(table):,} scans") + f": {out}")
     if "trained_on" in table and table["trained_on"].any():
         _say(
             f"{table['trained_on'].sum():,} of them are of subjects whom the model was trained on, and are marked in "
@@ -200,6 +200,7 @@ def init(folder: Annotated[Path, Argument(metavar="DIR", help="It is made if nee
 
     written, kept = write_project(folder)
     _say(f"Wrote {len(written)} files to {folder}. Try `alzray sweep sweeps/starter.yaml` there.")
+    _say("For a table with no images, describe it in cohort.yaml and use sweeps/table.yaml.")
     if kept:
         _say(f"Left as they were: {', '.join(kept)}")
 

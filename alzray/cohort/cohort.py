@@ -1,5 +1,6 @@
 """The Cohort: one table, a row per scan, one array of slices, and perhaps volumes."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,6 +14,7 @@ from pydantic import BaseModel
 from alzray.digest import content_digest, digest
 
 if TYPE_CHECKING:  # a worker is spared the image libraries
+    from alzray.cohort.cohort_file import CohortSource
     from alzray.cohort.images.cohort_volumes import Volumes
 
 # How a scan's images came. The audit tries these as it does features.
@@ -59,6 +61,15 @@ class Provenance(BaseModel, frozen=True):
     given_as: dict[str, int] = {}  # usable scans, by `ScanFiles.given_as`
     planes: tuple[str, ...] = ()  # none for ready slices whose cohort file does not state theirs
     subjects_left_out: dict[str, int] = {}  # by reason
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """What a cohort was read from, so that it can be read again for a task, and its tables as they were read."""
+
+    source: "Path | CohortSource"
+    scans: pd.DataFrame
+    values: pd.DataFrame
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,10 +124,15 @@ class Cohort:
     left_is_known: bool = False
     image_files: Mapping[str, Sequence[Path]] = field(default_factory=dict)  # by scan
     writes_cache: bool = False  # what is computed from its images may be kept: not in a dry run, or if it is invented
+    origin: Origin | None = field(default=None, repr=False)  # an invented cohort has none
 
     @property
     def has_images(self) -> bool:
         return self.pixels.size > 0
+
+    def worded(self, text: str) -> str:
+        """Our own text about scans, as it is true of this cohort."""
+        return text if self.has_images else as_visits(text)
 
     @cached_property
     def images_fingerprint(self) -> str:
@@ -156,6 +172,11 @@ class Cohort:
         """All the names of each subject, the present one first."""
         merged = {names[0]: names for names in self.same_brain}
         return {subject: merged.get(subject, (subject,)) for subject in self.scans["subject"]}
+
+
+def as_visits(text: str) -> str:
+    """A text about scans, for a table alone."""
+    return re.sub(r"(?<= )scan(?=s?\b)", "visit", text)
 
 
 def traits_of(age: float, sex: str | None, diagnosis: str | None) -> str:

@@ -1,14 +1,24 @@
 """The cohort file: where a study's files are, and which of its scans and columns to use."""
 
 import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from alzray.cohort.images.volumes import Slicing
-from alzray.yamlfile import Settings, as_list
+from alzray.yamlfile import Settings, YamlFile, as_list
 
 EVERY_COLUMN = "*"
+
+
+@dataclass(frozen=True)
+class CohortSource(YamlFile):
+    """A cohort file's content, or the arguments that stand for one."""
+
+    frames: Mapping[Path, str] = field(default_factory=dict, repr=False)  # tables from Python, as CSV
 
 
 def _as_text(value: Any) -> Any:

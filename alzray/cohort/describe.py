@@ -43,6 +43,7 @@ def export_table(cohort: Cohort) -> pd.DataFrame:
         `export_table(cohort).groupby("diagnosis")["Age"].mean()`
     """
     table = cohort.scans[["subject", "scan", "diagnosis", "slices"]]
+    table = table.assign(slices=table["slices"] * cohort.has_images)
     permitted = cohort.values[[feature.name for feature in cohort.features if not feature.defines_label]]
     return table.join(permitted.rename(columns={name: f"{name}_feature" for name in table}))
 
@@ -51,24 +52,23 @@ def _contents(cohort: Cohort) -> Iterator[str]:
     scans = cohort.scans
     subjects = cohort.first_scans
     side = cohort.pixels.shape[-1]
-    yield (
-        f"{cohort.name}: {count(len(subjects), 'subject')}, {count(len(scans), 'scan')}, "
-        f"{count(scans.slices.sum(), 'slice')} of {side} × {side} pixels"
-    )
+    images = f"{count(scans.slices.sum(), 'slice')} of {side} × {side} pixels" if side else "no images"
+    noun = "scan" if side else "visit"
+    yield f"{cohort.name}: {count(len(subjects), 'subject')}, {count(len(scans), noun)}, {images}"
     if cohort.volumes:
         space = "in MNI space" if cohort.volumes.grid.in_mni else "aligned"
         yield f"Volumes of {cohort.volumes.grid}, {space}"
     width = max(map(len, (*cohort.classes, *cohort.stages)), default=0)
     for column, names in (("diagnosis", cohort.classes), ("stage", cohort.stages)):
         if names:
-            yield f"By {column} (a subject counts by their first scan):"
+            yield f"By {column} (a subject counts by their first {noun}):"
         for name in names:
             first = count(sum(subjects[column] == name), "subject")
-            every = count(sum(scans[column] == name), "scan")
+            every = count(sum(scans[column] == name), noun)
             yield f"  {name:<{width}}  {first:>12}  {every:>11}"
     unlabelled = scans.diagnosis.isna().sum()
     if unlabelled:
-        yield f"Without a label: {count(unlabelled, 'scan')}"
+        yield f"Without a label: {count(unlabelled, noun)}"
 
 
 def _features(cohort: Cohort) -> Iterator[str]:
@@ -104,7 +104,8 @@ def _left_out(cohort: Cohort) -> Iterator[str]:
                 yield f"  {len(group.names):>6,}  {group.reason}"
                 yield from (f"            {name}" for name in group.names if what == "images")
             else:
-                yield f"  {len(group.names):>6,}  {group.reason}: {first_few(group.names, separator='; ')}"
+                reason = cohort.worded(group.reason)
+                yield f"  {len(group.names):>6,}  {reason}: {first_few(group.names, separator='; ')}"
     if cohort.same_brain:
         yield "The same brain under several names, each now one subject:"
         yield from (f"  {' = '.join(names)}" for names in cohort.same_brain)

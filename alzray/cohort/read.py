@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from alzray.cohort.cohort import Cohort, Feature
-from alzray.cohort.cohort_file import CohortFile
+from alzray.cohort.cohort import Cohort, Feature, Origin, as_visits
+from alzray.cohort.cohort_file import CohortFile, CohortSource
 from alzray.cohort.features import label_notes
 from alzray.cohort.follow_up import FollowUp
 from alzray.cohort.identity.duplicates import same_brains
@@ -38,7 +38,7 @@ from alzray.yamlfile import read_yaml, validate
 
 
 def read_cohort(
-    path: Path,
+    path: str | Path | CohortSource,
     *,
     labelled: bool = True,
     slicer: Slicer | None = None,
@@ -49,7 +49,7 @@ def read_cohort(
     """Read a study's tables and images.
 
     Args:
-        path: A cohort file, or a folder that holds cohort.yaml.
+        path: A cohort file, a folder that holds cohort.yaml, or what stands for such a file.
         labelled: If False, scans without a diagnosis are kept, as for a prediction.
         slicer: Turns 3-D scans into slices. A cohort of pictures needs none.
         write_cache: If False, no file is written.
@@ -68,8 +68,8 @@ def read_cohort(
         cohort.first_scans["diagnosis"].value_counts()
         ```
     """
-    path = cohort_file_at(Path(path))
-    source = read_yaml(path)
+    source = path if isinstance(path, CohortSource) else CohortSource(**vars(read_yaml(cohort_file_at(Path(path)))))
+    path = source.path
     settings = validate(CohortFile, source.content, source.where)
     asked = request or LabelRequest()
     # A regression needs no diagnosis, and its saved model not even the target.
@@ -82,6 +82,8 @@ def read_cohort(
         source, settings, labelled, CohortCache(write_cache), needed, target, asked.follow_up, bool(request)
     )
     dataset, study = _read_study(files)
+    if study.scans.empty:
+        raise files.error("table", "no row names a subject and a visit. Check `table:` and `subject:`.")
     study, joined = add_region_volumes(study, join(study, exclude(study)))
     study.tables.require(*settings.missing_by_column)
     some_usable(study, joined)
@@ -112,6 +114,7 @@ def read_cohort(
     digests = tuple(pixels.digests[index] for index in order)
     classes = in_order(table.diagnosis.dropna(), settings.label.classes or study.classes)
     reading_notes = Usage(study, scans, clinical.columns).notes(values.columns)
+    notes = (*study.notes, *label_notes(study, features), *reading_notes, *sources.notes, *clinical.notes)
     return Cohort(
         name=path.resolve().parent.name if path.name == "cohort.yaml" else path.stem,
         dataset=dataset,
@@ -132,7 +135,8 @@ def read_cohort(
         rows_read=sum(len(table.rows) for table in study.tables.all),
         images_read=len(study.files.found.images),
         left_out=account(study, scans),
-        notes=(*study.notes, *label_notes(study, features), *reading_notes, *sources.notes, *clinical.notes),
+        notes=notes if files.has_images else tuple(map(as_visits, notes)),
+        origin=Origin(source if source.frames else path.resolve(), table.copy(), values.copy()),
         credit=study.credit,
         same_brain=same_brain,
         scans_left_out=dict(Counter(filter(None, scans.left_out.sort_index())).most_common()),

@@ -10,7 +10,7 @@ from typing import Any
 
 from alzray.cohort.causes import records_cause
 from alzray.cohort.cohort import Feature
-from alzray.cohort.cohort_file import EVERY_COLUMN, CohortFile
+from alzray.cohort.cohort_file import EVERY_COLUMN, CohortFile, CohortSource
 from alzray.cohort.images.files import FoundFiles, ImageFile, find_files, how_to_unpack
 from alzray.cohort.images.pixels import CohortCache
 from alzray.cohort.meanings import CDR, feature_named, is_lasting, is_recognised
@@ -23,7 +23,6 @@ from alzray.cohort.tables.region_volumes import erase_failed_measures, file_colu
 from alzray.cohort.tables.table import MISSING, SourceTable, no_such_column
 from alzray.cohort.visits.times import USUAL_TIMES, is_date_part
 from alzray.errors import InputError
-from alzray.yamlfile import YamlFile
 
 TABLE_ALONE = "For a table alone, write `images: null`."
 _ABOUT_IMAGES = {"images", "files", "space", "brightness", "slices", "subject_pattern"}
@@ -34,7 +33,7 @@ _USUAL_KEYS = (*USUAL_SUBJECTS, "ID", *USUAL_TIMES)
 class StudyFiles:
     """A study's images, which are found when they are first asked for, and the way to read its tables."""
 
-    source: YamlFile
+    source: CohortSource
     settings: CohortFile
     labelled: bool
     cache: CohortCache
@@ -67,7 +66,8 @@ class StudyFiles:
         settings = self.settings
         if settings.images is None:
             return False
-        return not settings.table or bool(settings.model_fields_set & _ABOUT_IMAGES or self._below_root.images)
+        has_tables = settings.table or settings.dataset or (self.root / "participants.tsv").is_file()
+        return not has_tables or bool(settings.model_fields_set & _ABOUT_IMAGES or self._below_root.images)
 
     @cached_property
     def root(self) -> Path:
@@ -147,7 +147,8 @@ class StudyFiles:
         names = (*expected, *settings.named_columns, *(feature.name for feature in self.needed), self.target)
         request = self._request(list(filter(None, names)))
         chosen = dict.fromkeys(self.listed if paths is None else paths)
-        tables = [self.adopt(read_table(path, request), as_adni) for path in chosen if path.suffix != ".stats"]
+        read = (read_table(path, request, self.source.frames.get(path)) for path in chosen if path.suffix != ".stats")
+        tables = [self.adopt(table, as_adni) for table in read]
         listed = [table for table in tables if table.path in self.listed]
         for table in listed:
             if not table.rows:

@@ -170,7 +170,8 @@ class SweepSettings(Settings):
     cohort: str | None = None
     """A cohort file or its folder, relative to the sweep file."""
     task: str | dict[str, Any] = "three_class"
-    """`three_class`, `nc_vs_ad`, `nc_vs_impaired`, `four_stage`, or a grouping such as `{well: [NC], ill: [AD]}`.
+    """`three_class`, `nc_vs_ad`, `nc_vs_impaired`, `four_stage`, `all_classes` for the label's own, or a grouping
+    such as `{well: [NC], ill: [AD]}`.
 
     For [regression and progression](tasks.md), `{predict: COLUMN}` or `{worsens_within_days: N}`.
     """

@@ -1,6 +1,5 @@
 """A sweep file, `--quick` and `--set` → a Sweep."""
 
-import json
 import os
 import re
 from collections import defaultdict
@@ -26,7 +25,7 @@ from alzray.config.sweep import (
 from alzray.digest import digest
 from alzray.errors import InputError, suggest
 from alzray.tasks.task import kind_of
-from alzray.yamlfile import YamlFile, parse_yaml, read_yaml
+from alzray.yamlfile import YamlFile, as_file, parse_yaml, read_yaml
 
 MAX_VARIANTS = 1000
 MAX_CANDIDATES = 100
@@ -47,7 +46,7 @@ def read_sweep(
     commanded = merged(*map(_override, overrides))
     if cohort:
         commanded = merged(commanded, layer_from("--cohort", {"cohort": str(cohort.resolve())}))
-    file = _as_file(source) if isinstance(source, Mapping) else read_yaml(source)
+    file = as_file(source, OF_A_DICT) if isinstance(source, Mapping) else read_yaml(source)
     path = file.path
     in_file = _with_extended(file)
     known = in_file.below("variants").names
@@ -119,26 +118,6 @@ def with_searched(variant: Variant, values: Values) -> Variant:
             values=variant.searched.values | values, recipe=variant.searched.recipe or digest(variant.recipe)
         ),
     )
-
-
-def _as_file(content: Mapping[str, Any]) -> YamlFile:
-    """Reads a dict as text, so that it has a file's limits and types: tuples, paths and NumPy's values become plain."""
-    try:
-        text = json.dumps(content, default=_plain, ensure_ascii=False)
-    except (TypeError, ValueError, RecursionError) as error:
-        raise InputError(f"{OF_A_DICT}: the dict is not laid out like a sweep file: {error}.") from None
-    parsed, _ = parse_yaml(text, str(OF_A_DICT))
-    return YamlFile(OF_A_DICT, parsed, {})
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return dict(value)
-    if isinstance(value, range):
-        return list(value)
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    return str(value)
 
 
 def _with_extended(file: YamlFile, *children: Path) -> Layer:

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from rich.console import Console
 from rich.progress import Progress
 
+from alzray.cohort.cohort import Cohort
 from alzray.explain.subjects import RefitSubjects, ScoredSubject, cohort_of
 from alzray.explain.tiles import SliceView, VolumeView
 from alzray.inference.predict import refits, refitted
@@ -41,7 +42,7 @@ class Explained:
     """
 
     def __init__(
-        self, run: RunFolder, variant: str, console: Console, moved_to: Path | None, subject: str | None
+        self, run: RunFolder, variant: str, console: Console, moved_to: str | Path | Cohort | None, subject: str | None
     ) -> None:
         self.run = run
         self.variant = variant

@@ -50,18 +50,18 @@ class RefitSubjects:
         )
 
 
-def cohort_of(run: RunFolder, moved_to: Path | None, console: Console) -> Cohort:
+def cohort_of(run: RunFolder, moved_to: str | Path | Cohort | None, console: Console) -> Cohort:
     """The cohort that the run was trained on, and no other."""
     record = run.manifest().cohort
-    source = moved_to or record.source
+    source = moved_to.name if isinstance(moved_to, Cohort) else moved_to or record.source
     if source and (moved_to or Path(source).exists()):
-        cohort = load_cohort(Path(source), console, request=run.manifest().task.load().request)
+        cohort = load_cohort(moved_to or source, console, request=run.manifest().task.load().request)
     elif record.dataset == "synthetic":
         source = "The built-in synthetic cohort"
         cohort = synthetic_cohort(**record.synthetic.model_dump())
     else:
-        where = f"is no longer at {source}" if source else "is not recorded in it"
-        raise InputError(f"The cohort of {run} {where}. Say where it is now, with --cohort.")
+        where = f"is no longer at {source}, or came from Python" if source else "is not recorded in it"
+        raise InputError(f"The cohort of {run} {where}. Say where it is now, with --cohort or `cohort=`.")
     if cohort.fingerprint != record.fingerprint:
         raise InputError(
             f"{source} is not the cohort that {run} was trained on ({record.name}, {record.people} subjects): its "

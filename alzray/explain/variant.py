@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 from rich.console import Console
 
+from alzray.cohort.cohort import Cohort
 from alzray.errors import InputError
 from alzray.explain.explained import Explained
 from alzray.explain.of_images import draw_attention, draw_gradcam, draw_weights
@@ -22,7 +23,7 @@ def explain_variant(
     run: RunFolder,
     variant: str,
     console: Console,
-    cohort: Path | None = None,
+    cohort: str | Path | Cohort | None = None,
     subject: str | None = None,
     *,
     shap: bool = True,

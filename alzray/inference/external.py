@@ -42,6 +42,8 @@ class ExternalCohort:
         fingerprint = self.record.fingerprint
         run.external_sites_file(fingerprint).write_table(self.scans[["subject", "site"]])
         for fit in fits:
+            if fit.recipe and fit.recipe.uses_images and not self.cohort.has_images:
+                continue
             folder = run.fit(fit.key)
             if fit.split.kind == "test" and folder.done() and folder.external_slice_predictions(fingerprint) is None:
                 model = load_model(folder.model())
@@ -122,7 +124,8 @@ def match_external(
         notes.append(f"{len(shared)} subjects who are also in {plan.cohort.name} are left out.")
         flow.append(FlowStep(text=f"also in {plan.cohort.name}", count=len(shared), left_out=True))
     flow.append(FlowStep(text="scored", count=len(scans)))
-    notes.append("Subjects in both cohorts were looked for by ID, by image and by their values in the tables.")
+    by_image = ", by image" if own.has_images and other.has_images else ""
+    notes.append(f"Subjects in both cohorts were looked for by ID{by_image} and by their values in the tables.")
     if imputed:
         notes.append(f"{', '.join(imputed)}: treated as missing here, and imputed from the training subjects.")
     scored = [cohort.fingerprint, sorted(settings.impute), list(scans["scan"]), values.to_csv()]

@@ -9,6 +9,7 @@ import pandas as pd
 
 from alzray.clinical.vote import vote
 from alzray.cohort.cohort import Cohort, Feature
+from alzray.errors import InputError
 from alzray.tasks.task import Task
 
 if TYPE_CHECKING:  # a worker is spared the image libraries
@@ -32,6 +33,13 @@ class ScanData(NamedTuple):
     def values(self) -> pd.DataFrame:
         """The clinical values, a row per scan."""
         return self.table.loc[self.scans.index]
+
+    def require_images(self) -> None:
+        if not self.pixels.size:
+            raise InputError(
+                "A model reads images, and this cohort is only a table. Name its scans with `images:` in the cohort "
+                "file, or choose a variant with `model.backbone: none`."
+            )
 
     @property
     def slice_rows(self) -> np.ndarray:

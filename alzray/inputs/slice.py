@@ -21,6 +21,7 @@ class SliceInput(Input):
         return replace(self, cut_from=data.volumes.slice_origin) if data.volumes else self
 
     def check_cohort(self, data: ScanData) -> None:
+        data.require_images()
         if self.cut_from and data.volumes:
             self.cut_from.check(data.volumes.slice_origin)
 

@@ -48,6 +48,7 @@ class VolumeInput(Input):
 
 def _volumes_of(data: ScanData) -> Volumes:
     if data.volumes is None:
+        data.require_images()
         raise InputError(
             "The model takes volumes, and some or all of this cohort's scans are slices. Point `images:` in the "
             "cohort file at 3-D scans, or use a model with `image.input: slice` or `bag`."

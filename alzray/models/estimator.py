@@ -121,6 +121,8 @@ def _build(settings: Model, task: Task) -> Any:
 
     estimator = getattr(part, task.estimator_kind)()
     known = {option: option for option in estimator.get_params()}
+    if "alpha" in known and "alpha" not in options and isinstance(options.get("C"), int | float) and options["C"]:
+        options["alpha"] = 1 / options.pop("C")  # so that one grid serves `logistic` in every task
     if hasattr(part, "further_options"):
         known = part.further_options(options) | known
     for option in options:  # XGBoost and LightGBM would ignore a misspelt one

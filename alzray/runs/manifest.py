@@ -62,7 +62,7 @@ def with_variants(manifest: Manifest, variants: Variants) -> Manifest:
 
 def cohort_record(cohort: Cohort, **further: object) -> CohortRecord:
     """Takes the fields that a cohort and its record share, counts the others, and lets `further` ones replace any."""
-    slices = cohort.scans["slices"]
+    slices = cohort.scans["slices"] * cohort.has_images
     derived = {
         "scans_fingerprint": cohort.scans_fingerprint,
         "people": len(cohort.first_scans),
@@ -130,12 +130,12 @@ def flow_to_task(cohort: Cohort, task: Task) -> Iterator[FlowStep]:
     """Counts the study's scans, and then its subjects. Rows would not add up: a scan has one in each joined table."""
     subjects_left_out = cohort.provenance.subjects_left_out if cohort.provenance else {}
     for unit, left_out, text, kept in (
-        ("scans", cohort.scans_left_out, "usable", cohort.scans),
+        ("scans" if cohort.has_images else "visits", cohort.scans_left_out, "usable", cohort.scans),
         ("people", subjects_left_out, "with a usable scan", cohort.first_scans),
     ):
         yield FlowStep(text="in the study", count=len(kept) + sum(left_out.values()), unit=unit)
         for reason, count in left_out.items():
-            yield FlowStep(text=reason, count=count, unit=unit, left_out=True)
-        yield FlowStep(text=text, count=len(kept), unit=unit)
+            yield FlowStep(text=cohort.worded(reason), count=count, unit=unit, left_out=True)
+        yield FlowStep(text=cohort.worded(text), count=len(kept), unit=unit)
     for reason, count in task.left_out(cohort).items():
-        yield FlowStep(text=reason, count=count, left_out=True)
+        yield FlowStep(text=cohort.worded(reason), count=count, left_out=True)

@@ -76,7 +76,7 @@ class FlowStep(Record):
 
     text: str
     count: int
-    unit: Literal["rows", "images", "scans", "people"] = "people"
+    unit: Literal["rows", "images", "scans", "visits", "people"] = "people"
     left_out: bool = False
 
     @property
@@ -117,6 +117,11 @@ class CohortRecord(Record):
     provenance: Provenance | None = None  # 0.1.0 has none of these three
     slices_per_scan: tuple[int, int] | None = None  # the fewest and the most
     demographics: tuple[Demographics, ...] = ()  # an external cohort's, whose subjects the run folder does not list
+
+    @property
+    def noun(self) -> str:
+        """What a reader calls one of its `scans`."""
+        return "scan" if self.slices else "visit"
 
     def has_scans_of(self, other: "CohortRecord") -> bool:
         """The same subjects, scans and diagnoses, whatever the clinical columns."""

@@ -10,6 +10,7 @@ from filelock import FileLock
 from platformdirs import user_data_path
 from pydantic import ValidationError
 
+from alzray.cohort.cohort import Cohort
 from alzray.cohort.identity.recognition import Identity, of_one_study
 from alzray.digest import digest
 from alzray.errors import InputError
@@ -29,10 +30,9 @@ class SidesFiles:
 
     def __init__(self, cohort_file: Path, draw: int) -> None:
         self.ending = f".sides-{draw}.json" if draw else ".sides.json"
-        data_folder = Path(os.environ.get("ALZRAY_DATA") or user_data_path("alzray"), "sides")
         self.own = [
             cohort_file.with_name(cohort_file.stem + self.ending),
-            data_folder / f"{digest(str(cohort_file))}{self.ending}",
+            _data_folder() / "sides" / f"{digest(str(cohort_file))}{self.ending}",
         ]
 
     def writable(self) -> list[Path]:
@@ -71,6 +71,13 @@ class SidesFiles:
                 write_whole(file, content, stat.S_IMODE(file.stat().st_mode))
 
 
+def place_of(cohort: Cohort) -> Path:
+    """A cohort's file. One from Python has none, and its record goes by its content, in the user's data folder."""
+    if cohort.origin and isinstance(cohort.origin.source, Path):
+        return cohort.origin.source
+    return _data_folder() / "frames" / cohort.fingerprint[:20]
+
+
 def sides_in(run: RunFolder) -> Sides:
     """A run folder's copy of the record."""
     fraction = run.manifest().evaluation.test_fraction
@@ -81,6 +88,10 @@ def sides_in(run: RunFolder) -> Sides:
         return Sides.model_validate_json(file.read())
     except ValidationError:
         raise InputError(f"{file} is damaged. Run that folder's sweep again, which writes it anew.") from None
+
+
+def _data_folder() -> Path:
+    return Path(os.environ.get("ALZRAY_DATA") or user_data_path("alzray"))
 
 
 def _read(file: Path) -> Sides:

@@ -51,7 +51,7 @@ SLOPES = np.geomspace(0.05, 3, 40)
 @dataclass(frozen=True)
 class Classification(Task):
     kind = "classification"
-    names = tuple(TASKS)
+    names = (*TASKS, "all_classes")
     protocols: ClassVar[Names] = ("strict", "paper")
     losses = ("cross_entropy", "focal")
     options = ("class_weights", "label_smoothing")
@@ -93,6 +93,8 @@ class Classification(Task):
             task = cls("_vs_".join(setting), {name: list(setting[name]) for name in setting})
         elif setting in TASKS:
             task = cls(setting, TASKS[setting])
+        elif setting == "all_classes":
+            task = cls(setting, {name: [name] for name in cohort.classes})
         else:
             return None
 

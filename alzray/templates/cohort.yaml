@@ -2,6 +2,7 @@
 #
 # For a known study, three lines are enough: `dataset:`, `table:` and `images:`. The datasets are
 # oasis1, oasis2, oasis3, adni, bids, caps and neuronet. For a folder per class and no table, keep only `images:`.
+# For a table alone, write `images: null`, remove `scan:`, and use sweeps/table.yaml.
 
 table: visits.csv  # CSV, TSV, XLS or XLSX; or a list of tables to join
 images: scans      # pictures of slices, NIfTI, MGZ, Analyze or DICOM folders, at any depth
@@ -16,7 +17,7 @@ label:             # a regression needs none
   classes: {NC: [0], MCI: [0.5], AD: [1, 2, 3]}  # from least to most impaired
 
 features: [Age, Sex, MMSE, BrainVolume]  # what models may use; never a column that the label was made from
-volumes: [BrainVolume]                   # features from the scan, where their names may not say so
+volumes: [BrainVolume]                   # features from the scan, where their names may not say so; `*` is any text
 
 # To use a line below, remove its first three characters.
 

@@ -10,10 +10,13 @@ from alzray.cohort.cohort import Cohort, traits_of
 from alzray.cohort.identity.duplicates import scans_of
 from alzray.cohort.identity.likeness import detail, first_of_each, nearest, sketch, stands_out, unit
 from alzray.cohort.images.pixels import CohortCache
-from alzray.cohort.names import value_key
+from alzray.cohort.names import column_key, value_key
+from alzray.digest import content_digest
 
 FEWEST_SHARED_NAMES = 10
 SHARE_THAT_AGREES = 0.8
+_MOST_VALUES = 8
+_COARSE = 10  # different values in a column
 _STRANGER_RANK = 5  # the scans before this one, in order of likeness, may all be of one subject
 
 
@@ -23,6 +26,11 @@ class Identity(BaseModel, frozen=True):
     names: tuple[str, ...]  # the present one first
     traits: str = ""  # a digest of age and sex, which tells two studies that number their subjects alike apart
     scans: dict[str, str] = {}  # by the digest of each scan's slices: its sketch, as text
+    values: tuple[str, ...] = ()  # in a table alone: digests of a few values that strangers seldom share
+
+    def agrees_with(self, other: "Identity") -> bool:
+        """Whether two subjects of one name have the same traits, or one of the same values."""
+        return bool(self.traits and self.traits == other.traits) or not set(self.values).isdisjoint(other.values)
 
     @property
     def aliases(self) -> tuple[str, ...]:
@@ -37,18 +45,31 @@ def positions_in(subjects: Iterable[Identity]) -> dict[str, int]:
 
 def identities(cohort: Cohort) -> dict[str, Identity]:
     """Each subject's identity, by subject."""
+    if not cohort.has_images:
+        return dict(_identities_in_table(cohort))
     found = {
         subject: Identity(names=cohort.subject_names[subject], traits=traits_of(*traits))
         for subject, *traits in cohort.first_scans[["subject", "age", "sex", "diagnosis"]].to_numpy()
     }
-    if not cohort.has_images:
-        return found
     scans = scans_of(cohort)
     cache = CohortCache(cohort.writes_cache)
     sketches = cache.remember(f"sketches {scans}", lambda: list(map(_sketch_as_text, scans.slices)))
     for subject, digest, text in zip(scans.subjects, scans.digests, sketches, strict=True):
         found[subject].scans[digest] = text
     return found
+
+
+def _identities_in_table(cohort: Cohort) -> Iterator[tuple[str, Identity]]:
+    """Unrelated tables often number their subjects alike and sort them by diagnosis, so a diagnosis is no trait."""
+    values = cohort.values.select_dtypes("number")
+    distinct = values.nunique().sort_index().nlargest(_MOST_VALUES)
+    fine = values[distinct.index[distinct > _COARSE]]
+    fine = fine.mask(fine == fine.mode().max())  # such as a count that is mostly 0
+    for scan in cohort.first_scans.itertuples():
+        known = fine.loc[scan.Index].dropna()
+        digests = [content_digest(f"{column_key(name)} {value:.6g}".encode())[:6] for name, value in known.items()]
+        traits = "" if np.isnan(scan.age) else traits_of(scan.age, scan.sex, None)
+        yield scan.subject, Identity(names=cohort.subject_names[scan.subject], traits=traits, values=digests)
 
 
 def recognise(present: Mapping[str, Identity], recorded: Sequence[Identity]) -> dict[str, list[int]]:
@@ -73,11 +94,12 @@ def recognise(present: Mapping[str, Identity], recorded: Sequence[Identity]) -> 
 
 
 def of_one_study(present: Mapping[str, Identity], recorded: Sequence[Identity]) -> bool:
-    """Whether they share a scan, or many names that nearly all go with the same age and sex."""
+    """Whether they share a scan, or many names that nearly all go with the same age and sex, or values."""
     positions = positions_in(recorded)
     if any(scan in positions for identity in present.values() for scan in identity.scans):
         return True
-    agree = [recorded[positions[name]].traits == present[name].traits for name in present if name in positions]
+    shared = [name for name in present if name in positions and (present[name].traits or present[name].values)]
+    agree = [present[name].agrees_with(recorded[positions[name]]) for name in shared]
     return len(agree) >= FEWEST_SHARED_NAMES and sum(agree) >= SHARE_THAT_AGREES * len(agree)
 
 

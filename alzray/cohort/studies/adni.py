@@ -18,7 +18,7 @@ from alzray.cohort.tables.notation import parse_day
 from alzray.cohort.tables.record import JoinedRows, Rows
 from alzray.cohort.tables.table import Cell, HasCells, SourceRow, SourceTable, no_such_column
 from alzray.cohort.visits.codes import visit_code
-from alzray.cohort.visits.times import VisitTime
+from alzray.cohort.visits.times import VisitTime, visit_name
 from alzray.errors import InputError
 
 CREDIT = (
@@ -86,9 +86,12 @@ def read(files: StudyFiles) -> Study:
                     )
         scans.append(scan)
     visits = [_visit_of(subject, row) for subject, number in numbers.items() for row in by_subject[number]]
-    for name in sorted(by_image.keys() - {scan.name for scan in scans}):
-        by_image[name] = [row for row in by_image[name] if _lists_scans(row.table)]
-        scans += [Scan(row.text(*SUBJECT), name) for row in by_image[name][:1]]
+    if files.has_images:
+        for name in sorted(by_image.keys() - {scan.name for scan in scans}):
+            by_image[name] = [row for row in by_image[name] if _lists_scans(row.table)]
+            scans += [Scan(row.text(*SUBJECT), name) for row in by_image[name][:1]]
+    else:
+        scans, visits = _without_images(tables, by_subject)
     for scan in scans:
         for row in by_image[scan.name]:
             if row not in roster_ids or not scan.images:
@@ -107,7 +110,7 @@ def read(files: StudyFiles) -> Study:
         also_read=[ANY_IMAGE, ENROLMENT],
         classes=CLASSES,
         sex_codes={"1": "M", "2": "F"},
-        site_of=lambda subject: subject[:3],
+        site_of=lambda subject: subject[:3] if "_" in subject else "",
         notes=notes,
         credit=CREDIT,
         is_baseline=_is_baseline,
@@ -138,9 +141,26 @@ def _images(files: StudyFiles) -> dict[tuple[str, str], list[ImageFile]]:
         names = re.findall(r"(?<![^_/])I\d+(?![^_/.])", path) or re.findall(r"(?<![^_/])S\d+(?![^_/.])", path)
         if subject and names:
             found.append(((subject[0], names[-1]), image))
-    if not found:
+    if files.has_images and not found:
         raise files.misnamed("002_S_0295/…/I45108, with an ADNI subject and image ID")
     return grouped(found)
+
+
+def _without_images(tables: Tables, by_subject: dict[int, list[SourceRow]]) -> tuple[list[Scan], list[Visit]]:
+    """Each visit in the table of diagnoses stands for a scan. A subject goes by their PTID if a table has it."""
+    main = max(tables.clinical, key=lambda one: (one.has(*DIAGNOSIS), one.has(*ENROLMENT), len(one.rows)))
+    scans = {}
+    visits = []
+    for number, rows in by_subject.items():
+        subject = max([str(number), *(row.text(*SUBJECT).upper() for row in rows)], key=lambda name: "_" in name)
+        for row in rows:
+            visit = _visit_of(subject, row)
+            if row.table.columns == main.columns:
+                time = _time_of(row.day(*DATE), row)
+                visit = visit._replace(scan=visit_name(subject, time, row.text(*VISIT)))
+                scans[visit.scan] = Scan(subject, visit.scan, time=time)
+            visits.append(visit)
+    return list(scans.values()), visits
 
 
 def _described(scan: Scan, rows: Rows) -> Scan:
@@ -268,7 +288,8 @@ def _age(scan: ScanRow) -> float | None:
     born = scan.time.date and _birthday(scan.record)
     if born and 0 < (scan.time.date - born) / 365.25 <= 120:
         return round((scan.time.date - born) / 365.25, 2)
-    own = JoinedRows([[row] for row in scan.record.rows if _lists_scans(row.table) and _image_in(row) == scan.name])
+    lists = [row for row in scan.record.rows if _lists_scans(row.table)]
+    own = JoinedRows([[row] for row in lists if _image_in(row) == scan.name or not scan.images])
     if at_baseline and not own.cell("Age"):
         at_baseline[0].row.table.require("Years_bl")
     return own.number("Age")

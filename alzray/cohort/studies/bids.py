@@ -48,18 +48,18 @@ def _tables_in(folder: Path) -> list[Path]:
 
 
 def _read(files: StudyFiles, layout: str, example: str, paths: list[Path]) -> Study:
-    images = grouped(
+    images: dict[str, list[tuple[str, ImageFile | None]]] = grouped(
         (subject, (session, image))
         for image in files.images
         for subject, session in re.findall(f"^{layout}$", str(image))
     )
-    if not images:
+    if files.has_images and not images:
         raise files.misnamed(example)
     for path in files.listed:
         paths.append(path)
         if path.name == "participants.tsv":  # it brings its other tables along, as when CAPS borrows BIDS's
             paths += _tables_in(path.parent)
-    if files.labelled and not paths:
+    if not paths and (files.labelled or not images):
         raise files.error("table", f"{files.root} has no participants.tsv, and 'table' is missing. Add a table.")
     tables = files.read_tables([SUBJECT, SESSION[0]], paths)
     phenotypes = [table for table in tables.clinical if _is_phenotype(table) and table not in tables.optional]
@@ -71,7 +71,12 @@ def _read(files: StudyFiles, layout: str, example: str, paths: list[Path]) -> St
         tables.require(LABELS[0], otherwise="Name the column of diagnoses with `label:` in the cohort file.")
 
     keys = set(map(_subject_key, images))
-    rows = grouped(pair for table in tables.clinical for pair in _rows(files, table, keys))
+    named = [pair for table in tables.clinical for pair in _rows(files, table, keys)]
+    rows = grouped((_subject_key(name), row) for name, row in named)
+    if not files.has_images:  # each session stands for a scan, or else the subject does
+        for key, names in grouped((_subject_key(name), name) for name, _ in named).items():
+            sessions = {code: row.text(*SESSION) for row, code, _ in rows[key] if code}
+            images[max(names)] = [(session, None) for session in sessions.values() or [""]]
     scans: list[Scan] = []
     visits: list[Visit] = []
     times = {}
@@ -102,7 +107,7 @@ def _subject_key(name: str) -> str:
 
 
 def _rows(files: StudyFiles, table: SourceTable, scanned: set[str]) -> Iterator[tuple[str, Row]]:
-    """The scanned subjects' rows, by their keys."""
+    """The scanned subjects' rows, or without any scan all rows, each with its subject's name."""
     settings = files.settings
     columns = VisitColumns(table, settings.visit or DATE, numbers_are_days=settings.window_days is not None)
     key = next(filter(table.has, (SUBJECT, *settings.subject)), None)
@@ -116,8 +121,8 @@ def _rows(files: StudyFiles, table: SourceTable, scanned: set[str]) -> Iterator[
             raise no_such_column(SUBJECT, [table])
     is_participants = table.path.name == "participants.tsv"
     for row in table.rows:
-        subject = _subject_key(row.text(key) or owner)
-        if subject in scanned:
+        subject = row.text(key) or owner
+        if _subject_key(subject) in scanned or (subject and not scanned):
             session = row.text(SESSION[0]) if is_participants else row.text(*SESSION)
             is_timed = session or (columns.has_dates and not is_participants)
             yield subject, (row, _code(session), columns.time_of(row) if is_timed else None)
@@ -128,7 +133,7 @@ def _code(session: str) -> VisitCode | None:
 
 
 def _sessions(
-    subject: str, images: Sequence[tuple[str, ImageFile]], rows: Sequence[Row]
+    subject: str, images: Sequence[tuple[str, ImageFile | None]], rows: Sequence[Row]
 ) -> tuple[list[Scan], list[Visit], list[VisitTime]]:
     """A subject's scans, visits and the times of their sessions, from their images by folder and their rows."""
     folders = grouped((_code(folder), (folder, image)) for folder, image in images)
@@ -147,9 +152,12 @@ def _sessions(
         folder, first = own[0]
         names[code] = f"{subject}_{folder}".rstrip("_")
         scanned = times[code]
-        if needs_dates and not scanned.date:
+        if first and needs_dates and not scanned.date:
             scanned = replace(scanned, date=_acquired(first))
         for _, image in own:
+            if not image:
+                scans.append(Scan(subject, names[code], time=scanned))
+                continue
             kind = kind_of(image)
             if image.fits("*t1_linear/*desc-Crop*"):  # Clinica writes each scan twice, and means this one for models
                 kind = replace(kind, corrections=kind.corrections - 1)

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from datetime import date
 from functools import cache
 
 from alzray.cohort.cohort_file import EVERY_COLUMN
@@ -17,7 +16,7 @@ from alzray.cohort.study_files import StudyFiles, Tables
 from alzray.cohort.tables.keys import USUAL_SUBJECTS, find_key
 from alzray.cohort.tables.record import Rows, contradiction
 from alzray.cohort.tables.table import MISSING, SourceRow, SourceTable, no_such_column
-from alzray.cohort.visits.times import USUAL_TIMES, VisitColumns, VisitTime
+from alzray.cohort.visits.times import USUAL_TIMES, VisitColumns, VisitTime, visit_name
 from alzray.errors import InputError
 
 Names = tuple[str, ...]
@@ -40,7 +39,9 @@ def read(files: StudyFiles) -> Study:
             "`task: {predict: COLUMN}` in the sweep file, needs none.",
         )
     study = ListedStudy(scan=None if settings.scan in settings.subject else settings.scan).read(files.read_tables([]))
-    return study if files.has_images else replace(study, usual_features=[EVERY_COLUMN])
+    if files.has_images or files.needed:
+        return study
+    return replace(study, usual_features=[EVERY_COLUMN])
 
 
 @dataclass
@@ -162,9 +163,8 @@ class ListedStudy:
                 name = subject
                 if len(rows) > 1:
                     columns = self.time_columns(row.table, ())
-                    day = columns.time_of(row).date
-                    name += f"_{date.fromordinal(int(day)) if day else value_key(row.text(*columns.codes))}"
-                scans.append((Scan(subject, name.removesuffix("_")), row))
+                    name = visit_name(subject, columns.time_of(row), row.text(*columns.codes))
+                scans.append((Scan(subject, name), row))
         return dict(grouped(scans))
 
     def _checked_repeat(self, scan: Scan, first: SourceRow, row: SourceRow) -> SourceRow:

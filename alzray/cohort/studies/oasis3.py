@@ -58,12 +58,13 @@ def read(files: StudyFiles) -> Study:
         tables.require(*needed, otherwise="Add form B4, OASIS3_UDSb4_cdr.csv, under `table:`.")
     scans = list(_scans(files))
     subjects = {scan.subject for scan in scans}
+    visits = [visit for table in tables.clinical for visit in _visits(table, subjects)]
     notes = [f"A scan takes its label and scores from the nearest visit within {settings.window} days."]
     if not settings.label.classes:
         notes.append(f"{CDR_NOTE} AD also needs a diagnosis of Alzheimer's in dx1.")
     return Study(
         tables,
-        *frames(scans, [visit for table in tables.clinical for visit in _visits(table, subjects)]),
+        *frames(scans or _without_images(visits), visits),
         _label,
         ["CDRTOT"],
         columns,
@@ -81,12 +82,21 @@ def _scans(files: StudyFiles) -> Iterator[Scan]:
         for image in files.images
         for subject, day in _SCAN.findall(str(image))[:1]
     )
-    if not runs:
+    if files.has_images and not runs:
         raise files.misnamed("OAS30001_MR_d0129")
     for (subject, day, _), images in runs.items():
         kind = kind_of(images[0], subject)
         time = VisitTime(code=after_days(day))
         yield Scan(subject, _SCAN_NAME.format(subject, day), images, time, kind=kind, left_out=kind.unusable)
+
+
+def _without_images(visits: Sequence[Visit]) -> list[Scan]:
+    """The MR sessions that a table of measures names or, without one, the visits with a CDR, or else all visits."""
+    days = {visit.scan: int(visit.scan.rpartition("d")[2]) for visit in visits if visit.scan}
+    scans = [Scan(name.partition("_")[0], name, time=VisitTime(code=after_days(days[name]))) for name in days]
+    timed = [visit for visit in visits if visit.time]
+    rated = [visit for visit in timed if visit.row.table.has(*RATING)] or timed
+    return scans or sorted({Scan(v.subject, f"{v.subject}_d{v.time.elapsed:04g}", time=v.time) for v in rated})
 
 
 def _visits(table: SourceTable, scanned: Collection[str]) -> Iterator[Visit]:
@@ -99,7 +109,7 @@ def _visits(table: SourceTable, scanned: Collection[str]) -> Iterator[Visit]:
         table.require(DAY)
     for row in table.rows:
         found = _SUBJECT.match(row.text(key))
-        if not found or found[1].upper() not in scanned:
+        if not found or (scanned and found[1].upper() not in scanned):
             continue
         subject = found[1].upper()
         label = row.text(session)

@@ -52,9 +52,13 @@ class TableRequest:
     encoding: str | None = None
 
 
-def read_table(path: Path, request: TableRequest) -> SourceTable:
-    """Read the rows below the header, with the sheet or delimiter under which a row is most like a header."""
-    reading, start, names = _find_header(path, _readings(path, request), request)
+def read_table(path: Path, request: TableRequest, text: str | None = None) -> SourceTable:
+    """Read the rows below the header, with the sheet or delimiter under which a row is most like a header.
+
+    With `text`, that is read in place of the file.
+    """
+    readings = _readings(path, request) if text is None else _delimited(path, text)
+    reading, start, names = _find_header(path, readings, request)
     header = list(map(tidy, names))
     while not header[-1]:
         header.pop()
@@ -122,6 +126,10 @@ def _readings(path: Path, request: TableRequest) -> list[_Reading]:
             f"{request.encoding or 'UTF-8, UTF-16 or Windows-1252'}. "
             "Save it as CSV or XLSX, or name its `encoding:` in the cohort file."
         ) from None
+    return _delimited(path, text)
+
+
+def _delimited(path: Path, text: str) -> list[_Reading]:
     height = max(map(text.count, "\n\r"))
     _check_limit(path, height / _SLACK, MAX_ROWS, "rows")
 

@@ -4,9 +4,10 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import date
 from itertools import islice, product
 
-from alzray.cohort.names import column_key, natural, spaced, words_of
+from alzray.cohort.names import column_key, natural, spaced, value_key, words_of
 from alzray.cohort.tables.notation import is_date, parse_day
 from alzray.cohort.tables.table import Cell, SourceRow, SourceTable
 from alzray.cohort.visits.codes import DAYS_IN, VisitCode, after_days, sort_keys, visit_code
@@ -105,6 +106,12 @@ class VisitColumns:
             if cell:
                 return VisitTime(day, visit_code(cell.text))
         return VisitTime(day)
+
+
+def visit_name(subject: str, time: VisitTime, code: str) -> str:
+    """The name of a visit that has no image: `P7_2024-01-31`, or else `P7_m06`, however its table writes them."""
+    when = date.fromordinal(int(time.date)) if time.date else value_key(code)
+    return f"{subject}_{when}" if when else subject
 
 
 def is_date_part(name: str) -> bool:

@@ -77,7 +77,8 @@ def flow_table(results: Results) -> ReportTable:
             panels.append(Panel(heading, ["Step", unit.capitalize(), "Left out"], rows))
     notes = []
     if manifest.cohort.provenance:
-        notes.append("A subject without a usable scan counts once, under the commonest reason among their scans.")
+        noun = manifest.cohort.noun
+        notes.append(f"A subject without a usable {noun} counts once, under the commonest reason among their {noun}s.")
     return ReportTable("From the study to the analysis", data, panels, notes)
 
 
@@ -88,9 +89,10 @@ def _flow_rows(flow: Sequence[FlowStep]) -> dict[str, list[list[str]]]:
         text = (step.text[:1].upper() + step.text[1:]).replace("`", "")
         size = f"{step.count:,}"
         rows[step.unit_word].append([text, "", size] if step.left_out else [text, size, ""])
-    scans = [row[1:] for row in rows["scans"]]
+    unit = "visits" if "visits" in rows else "scans"
+    scans = [row[1:] for row in rows[unit]]
     if scans == [row[1:] for row in rows["subjects"][: len(scans)]]:
-        del rows["scans"]
+        del rows[unit]
     return rows
 
 

@@ -1,0 +1,126 @@
+"""Sweeps of a cohort that is only a table."""
+
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from in_process import without_ray
+from sweep_fixtures import write_cohort
+
+import alzray
+from alzray.cli import main
+from alzray.config.sweep import size_of
+from alzray.config.sweep_file import read_sweep
+from alzray.errors import InputError
+from alzray.inference.predict import SeedModels
+
+LINEAR = {"model": {"backbone": "none", "estimator": "logistic"}, "evaluation": {"folds": 2, "test": "open"}}
+
+
+@pytest.fixture(autouse=True)
+def in_this_process(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with without_ray():
+        yield
+
+
+def invented(seed=0, prefix="P"):
+    rng = np.random.default_rng(seed)
+    ill = np.arange(60) % 2
+    table = pd.DataFrame(rng.normal(size=(60, 4)).round(4), columns=["roi_1", "roi_2", "roi_3", "score"])
+    return table.assign(
+        ID=[f"{prefix}{n}" for n in range(60)], group=np.where(ill, "ill", "well"), roi_1=table.roi_1 - 1.5 * ill
+    )
+
+
+def command(line):
+    with pytest.raises(SystemExit) as stop:
+        main(line.split())
+    assert stop.value.code == 0
+
+
+def held_out(run):
+    return set(run.predictions().query("split == 'test'").subject)
+
+
+def test_a_table_goes_from_init_to_an_exported_models_predictions():
+    command("init .")
+    grids = [size_of(variant.grid) for variant in read_sweep(Path("sweeps/table.yaml")).variants.values()]
+    assert grids == [4] * 5
+    invented().to_csv("table.csv", index=False)
+    Path("cohort.yaml").write_text("table: table.csv\nsubject: ID\nlabel: group\nvolumes: roi_*\n")
+    settings = "--set evaluation.folds=2 --set evaluation.test=open"
+    command(f"sweep sweeps/table.yaml --cohort . --out run --only logistic {settings}")
+    assert len(pd.read_csv("run/tables/tuning.csv").query("variant == 'logistic'")) == 4
+    command("export run --variant logistic --out model")
+    for text in ("run/tables/methods.md", "run/tables/flow.md", "model/MODEL_CARD.md"):
+        assert not re.search(r"(?i)\bslices?\b|(usable|a|such) scan", Path(text).read_text())
+
+    tested = alzray.open_run("run").predictions().query("split == 'test' and variant == 'logistic'")
+    shutil.rmtree("run")
+    invented().drop(columns="group").to_csv("table.csv", index=False)
+    command("predict model --cohort . --out scores.csv")
+    scores = pd.read_csv("scores.csv").set_index("subject").loc[tested.subject]
+    assert scores.p_ill.to_numpy() == pytest.approx(tested.p_ill.to_numpy(), abs=1e-6)
+
+
+def test_a_frames_subjects_keep_their_sides_in_another_task_and_among_others():
+    sweep = LINEAR | {"task": "all_classes"}
+    alzray.run_sweep(sweep, alzray.read_cohort(invented(), subject="ID", label="group"), out="a/run")
+    shutil.move("a", "elsewhere")  # so that only the record knows the sides
+    first = alzray.open_run("elsewhere/run")
+
+    # With no label and a third of the rows gone, a new draw would differ. The target is no listed feature.
+    fewer = alzray.read_cohort(invented()[20:], subject="ID", features="roi_*")
+    sweep = LINEAR | {"task": {"predict": "score"}, "tune": {"model.options.C": [0.1, 1]}}
+    second = alzray.run_sweep(sweep, fewer, out="b/run")
+    assert held_out(second) == held_out(first) & set(fewer.scans.subject)
+
+    fewer.values.iloc[0, 0] = 5
+    with pytest.raises(InputError, match="changed after it was read"):
+        alzray.run_sweep(sweep, fewer, out="b/run")
+
+
+def test_subjects_in_both_tables_are_caught_under_other_ids():
+    cohort = alzray.read_cohort(invented(), subject="ID", label="group")
+    other = pd.concat([invented(1, "Q"), invented(0, "R")[:6]])
+    with pytest.raises(InputError, match=r"6 subjects .* by their values"):
+        external = alzray.read_cohort(other, subject="ID", label="group")
+        alzray.run_sweep(LINEAR | {"task": "all_classes"}, cohort, external=external)
+
+
+def test_a_variant_that_reads_images_is_refused_before_anything_is_written():
+    cohort = alzray.read_cohort(invented(), subject="ID", label="group")
+    with pytest.raises(InputError, match="variant 'fused': it reads images, and DataFrame is only a table"):
+        alzray.run_sweep({"task": "all_classes", "variants": {"fused": {}}}, cohort, out="run")
+    assert not Path("run").exists()
+
+
+def test_a_model_that_reads_no_image_scores_a_table_although_its_cohort_had_images(tmp_path):
+    cohort = write_cohort(tmp_path / "scanned")
+    table = pd.read_csv(write_cohort(tmp_path / "other", 40, seed=1, prefix="T") / "table.csv")
+    other = alzray.read_cohort(table, subject="ID", label="CDR")
+    sweep = {
+        "evaluation": {"folds": 2, "test": "open", "image_controls": False},
+        "training": {"epochs": 1},
+        "variants": {"table": {"model.backbone": "none"}, "fused": {"model.backbone": "plain_cnn"}},
+    }
+    with pytest.raises(InputError, match="A model reads images, and this cohort is only a table"):
+        alzray.run_sweep(sweep, cohort, external=other, out="run")
+    run = alzray.run_sweep(sweep, cohort, external=other, out="run", only="table")
+    scored = run.predictions().query("split == 'external' and variant == 'table'")
+    predicted = SeedModels.at("run", "table").predict(other)
+    assert len(scored) == 40 and predicted.p_AD.to_numpy() == pytest.approx(scored.p_AD.to_numpy(), abs=1e-6)
+
+
+@pytest.mark.slow
+def test_a_frames_model_is_explained():
+    cohort = alzray.read_cohort(invented(), subject="ID", label="group")
+    alzray.run_sweep(LINEAR | {"task": "all_classes"}, cohort, out="run")
+    with pytest.raises(InputError, match="`cohort=`"):
+        alzray.explain_variant("run", "model")
+    alzray.explain_variant("run", "model", cohort=cohort)
+    assert Path("run/figures/shap_model.png").exists()
