@@ -82,6 +82,7 @@ def read_cohort(
         source, settings, labelled, CohortCache(write_cache), needed, target, asked.follow_up, bool(request)
     )
     dataset, study = _read_study(files)
+    files = study.files  # a reader may have learnt from the tables where the images are
     if study.scans.empty:
         raise files.error("table", "no row names a subject and a visit. Check `table:` and `subject:`.")
     study, joined = add_region_volumes(study, join(study, exclude(study)))
