@@ -83,8 +83,6 @@ def read_cohort(
     )
     dataset, study = _read_study(files)
     files = study.files  # a reader may have learnt from the tables where the images are
-    if study.scans.empty:
-        raise files.error("table", "no row names a subject and a visit. Check `table:` and `subject:`.")
     study, joined = add_region_volumes(study, join(study, exclude(study)))
     study.tables.require(*settings.missing_by_column)
     some_usable(study, joined)

@@ -19,7 +19,7 @@ def joined_days(scan, visits, window):
     table = SourceTable(Path("visits.csv"), ["Day"])
     rows = [Visit("P", SourceRow(table, 0, [str(day)]), Reach.VISIT, VisitTime(day)) for day in visits]
     scans, visits = frames([Scan("P", "a", ["a.png"], VisitTime(scan))], rows)
-    files = SimpleNamespace(follows_up=False, settings=SimpleNamespace(window=window))
+    files = SimpleNamespace(lacks_image=lambda scan: False, follows_up=False, settings=SimpleNamespace(window=window))
     study = Study(SimpleNamespace(files=files), scans, visits, label=None)
     return [row.number("Day") for row in join(study, scans).record[0].rows]
 
