@@ -131,6 +131,11 @@ def predict(
             f"{table['trained_on'].sum():,} of them are of subjects whom the model was trained on, and are marked in "
             "the column trained_on. Their scores are too good: leave them out of any evaluation."
         )
+    if "site_removed" in table and not table["site_removed"].all():
+        _say(
+            f"The site stays in {sum(~table['site_removed']):,} of them, which are marked in `site_removed`: the model "
+            "has not learnt it, or the cohort file's `site` gives none."
+        )
 
 
 @app.command()

@@ -36,7 +36,8 @@ class Feature:
 
 # These columns of `Cohort.scans` need not be among its features.
 OWN_AGE = Feature("age", "age", unit="years")
-OWN_COLUMNS = (OWN_AGE, Feature("sex", "sex", "category"), Feature("site", "site", "category"))
+OWN_SITE = Feature("site", "site", "category")
+OWN_COLUMNS = (OWN_AGE, Feature("sex", "sex", "category"), OWN_SITE)
 
 
 @dataclass(frozen=True)
@@ -151,6 +152,11 @@ class Cohort:
         """All that were read: the features, the unused ones, and the scans' own age, sex and site."""
         columns = {feature: self.values[feature.name] for feature in self.features} | dict(self.unused_values)
         return columns | {own: self.scans[own.name] for own in OWN_COLUMNS if own not in columns}
+
+    @cached_property
+    def all_values(self) -> pd.DataFrame:
+        """All of `columns`, by name. Of two with one name, it has the feature."""
+        return self.table_of(reversed(self.columns))
 
     def table_of(self, features: Iterable[Feature]) -> pd.DataFrame:
         """Some of `columns`, by name."""

@@ -35,6 +35,8 @@ ESTIMATOR_SETTINGS = {
     "model.fusion",
     "clinical.select",
     "clinical.pca",
+    "clinical.harmonize",
+    "clinical.adjust",
     "clinical.cognitive",
     "clinical.drop",
     "clinical.use",
@@ -194,6 +196,10 @@ class Clinical(Settings):
     """Keep this many features, by the vote of five tree ensembles inside each fold."""
     pca: float | None = Field(None, gt=0, lt=1)
     """Keep the principal components that explain this share of the variance."""
+    harmonize: Literal["combat"] | None = None
+    """[Remove the site](evaluation.md#removing-sites-and-confounds) from the scan's measures and frozen features."""
+    adjust: Names = ()
+    """Remove these columns' linear effects from the features and frozen features. They are then no inputs."""
     cognitive: bool = True
     """Whether known cognitive scores, such as MMSE, are inputs."""
     use: Names = ()
@@ -290,6 +296,11 @@ class Augmentation(Settings):
         return self.moves_pixels or bool(self.intensity)
 
     @property
+    def is_fixed(self) -> bool:
+        """Whether frozen layers see the same images in every epoch."""
+        return self.views is not None or not self.changes_images
+
+    @property
     def view_count(self) -> int:
         """How many versions of an image frozen layers run on, the plain one included."""
         return 1 + (self.views or 0) if self.changes_images else 1
@@ -367,6 +378,12 @@ class Recipe(Settings):
             raise ValueError("`model.fusion: late` adds an image to logits. Set `clinical.encoder: logistic`.")
         if self.clinical.pca and encoder in ("text", "logistic"):
             raise ValueError(f"the {encoder} encoder takes no `clinical.pca`. Remove it, or use another `encoder`.")
+        if self.clinical.harmonize and self.uses_images and not self.corrects_images:
+            raise ValueError(
+                "`clinical.harmonize` needs fixed features, and cannot remove the site from voxels, from layers that "
+                "train or from a `model.network`. Set `model.freeze: all` with `augmentation.views: 0` or more, or "
+                "`model.backbone: none`."
+            )
         if self.training.warmup >= self.training.epochs:
             raise ValueError("`training.warmup` counts epochs, and must be below `training.epochs`.")
         return self
@@ -382,6 +399,12 @@ class Recipe(Settings):
     @property
     def uses_clinical(self) -> bool:
         return self.model.fusion != "none"
+
+    @property
+    def corrects_images(self) -> bool:
+        """Whether `clinical.harmonize` or `adjust` is set, and the images give fixed features to correct."""
+        is_pooled = self.model.freeze == "all" and self.model.parts.get("backbone") not in (None, "none", "voxels")
+        return bool(self.clinical.harmonize or self.clinical.adjust) and is_pooled and self.augmentation.is_fixed
 
     @property
     def is_fused(self) -> bool:
@@ -434,9 +457,11 @@ class Recipe(Settings):
             "model.embedding": is_stock and self.uses_clinical and encoder in ("tokens", "text"),
             "model.hidden": is_stock,
             "model.dropout": is_stock,
-            "clinical": self.uses_clinical,
-            "clinical.layers": is_stock and encoder == "dense",
-            "clinical.text_model": encoder == "text",
+            "clinical.encoder": self.uses_clinical,
+            "clinical.select": self.uses_clinical,
+            "clinical.pca": self.uses_clinical,
+            "clinical.layers": is_stock and self.uses_clinical and encoder == "dense",
+            "clinical.text_model": self.uses_text,
             "training.slices_per_scan": not self.uses_images or self.image.input == "slice",
             "training.momentum": self.training.optimizer == "sgd",
             "training.backbone_lr": self.uses_images,

@@ -7,6 +7,7 @@ import pandas as pd
 from torch.utils.flop_counter import FlopCounterMode
 
 from alzray.explain.subjects import RefitSubjects, ScoredSubject, evenly
+from alzray.inputs.samples import ScanData
 from alzray.training.device import best_device
 from alzray.training.fitted_model import FittedModel
 from alzray.training.fixed_scan import NotApplicableError
@@ -41,7 +42,9 @@ class Shapley:
         if not model.recipe.uses_clinical:
             raise NotApplicableError("No SHAP: the model sees no clinical value.")
         test = subjects.test
-        training = subjects.training_values[[feature.name for feature in model.table.features]]
+        # Values are mixed after their correction, since one site's would not suit another's.
+        corrected = model.corrections.table(ScanData(subjects.training_scans, table=subjects.training_values))
+        training = corrected.values[[feature.name for feature in model.table.features]]
         columns = training.shape[1]
         self.model = model
         self.text = getattr(model.inputs[-1], "encoder", None)
@@ -63,7 +66,8 @@ class Shapley:
     def explain(self, subject: ScoredSubject) -> Attribution:
         import shap  # seconds, which an image-only model need not wait for
 
-        table = pd.concat([self.background, subject.scan.values[self.background.columns]], ignore_index=True)
+        own = self.model.corrections.table(subject.scan).values
+        table = pd.concat([self.background, own[self.background.columns]], ignore_index=True)
         scan = self.model.attribute(subject.scan)
         # shap mixes numbers. Each here is the row of `table` to take a value from, so text and gaps pass as they are.
         rows = np.column_stack([_first_equal(table[name]) for name in table])

@@ -35,7 +35,8 @@ class RefitSubjects:
             ScoredSubject(scan["subject"], scan["label"], ScanData.of(cohort, scans.loc[[row]]))
             for row, scan in scans[scans["role"] == "score"].iterrows()
         ]
-        self.training_values = cohort.values.loc[scans.index[scans["role"] == "train"]]
+        self.training_scans = scans[scans["role"] == "train"]
+        self.training_values = cohort.all_values.loc[self.training_scans.index]
 
     def chosen(self, name: str | None, run: RunFolder) -> ScoredSubject:
         """Unless one is named, the first of the last class or highest value, whatever the model makes of them."""

@@ -16,8 +16,10 @@ from alzray.digest import digest
 from alzray.errors import InputError, naming
 from alzray.inference.loading import load_model
 from alzray.inference.matching import matched_values
+from alzray.inputs.corrections import Corrections
 from alzray.inputs.input import input_kinds
 from alzray.inputs.samples import ScanData
+from alzray.plan.covariates import Covariates
 from alzray.plan.fits import Fit, Plan
 from alzray.runs.demographics import demographics
 from alzray.runs.folder import RunFolder
@@ -108,6 +110,8 @@ def match_external(
         columns = [Column.fit(one, plan.cohort.columns[one].loc[development]) for one in wanted]
         return matched_values(columns, cohort, scans, plan.cohort.categories, settings.impute, HOW_TO_IMPUTE)
 
+    covariates = [plan.covariates(recipe.clinical) for recipe in recipes]
+    features = list(dict.fromkeys([*features, *(column for one in covariates for column in one.columns)]))
     values = matched(features)
     imputed = [feature.name for feature in features if feature.name in settings.impute and feature != OWN_AGE]
     for confound in plan.confounds:
@@ -126,6 +130,12 @@ def match_external(
     flow.append(FlowStep(text="scored", count=len(scans)))
     by_image = ", by image" if own.has_images and other.has_images else ""
     notes.append(f"Subjects in both cohorts were looked for by ID{by_image} and by their values in the tables.")
+    if any(one.has_site for one in covariates):
+        learnt = Corrections.fit((), ScanData.of(plan.cohort, plan.scans.loc[development]), Covariates(combat=True))
+        notes.append(
+            f"The site stays in {sum(learnt.site_stays(scans))} of these {len(scans)} subjects, also for models that "
+            f"remove it: it is missing, or under five of {plan.cohort.name}'s development set have a site of its name."
+        )
     if imputed:
         notes.append(f"{', '.join(imputed)}: treated as missing here, and imputed from the training subjects.")
     scored = [cohort.fingerprint, sorted(settings.impute), list(scans["scan"]), values.to_csv()]

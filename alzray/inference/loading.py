@@ -47,7 +47,8 @@ def load_model(saved: SavedModel, export: ExportFolder | None = None) -> FittedM
     # NumPy has no bfloat16, and older safetensors cannot give PyTorch the empty arrays that an estimator may have.
     load = safetensors.numpy.load if saved.estimator else safetensors.torch.load
     arrays = {name: np.asarray(values) for name, values in load(saved.weights).items() if not name.startswith(NETWORK)}
-    inputs = [kind(recipe, assets, card.table, arrays, card.volumes, card.cut_from) for kind in input_kinds(recipe)]
+    learnt = (card.table, arrays, card.volumes, card.cut_from, card.corrections)
+    inputs = [kind(recipe, assets, *learnt) for kind in input_kinds(recipe)]
     model = model_class(recipe)(task, inputs, card.shape)
     with assets.own.checked():
         model.load(saved)

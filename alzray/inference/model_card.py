@@ -24,7 +24,7 @@ def model_card(results: Results, variant: str, recipe: Recipe | None, models: Se
         has_code=has_code,
         WITHHELD=WITHHELD,
     )
-    columns = {column.feature.name: column for one in models.by_seed.values() for column in one.table.columns}
+    columns = {column.feature.name: column for one in models.by_seed.values() for column in one.columns}
     inputs = [[name, column.feature.unit, text.in_training(column)] for name, column in columns.items()]
     shown = {variant, *results.of_kind("baseline")}
     rows = [

@@ -59,19 +59,22 @@ class SeedModels:
 
     @property
     def features(self) -> tuple[Feature, ...]:
-        return tuple(dict.fromkeys(feature for model in self.by_seed.values() for feature in model.table.features))
+        return tuple(dict.fromkeys(column.feature for model in self.by_seed.values() for column in model.columns))
 
     def predict(self, cohort: Cohort, impute: Sequence[str] = ()) -> pd.DataFrame:
         """A row per scan, with the mean predictions of its slices and of the seeds' models."""
         scans = cohort.scans
         scores = []
         for model in self.by_seed.values():
-            values = matched_values(model.table.columns, cohort, scans, self.categories, impute, HOW_TO_IMPUTE)
+            values = matched_values(model.columns, cohort, scans, self.categories, impute, HOW_TO_IMPUTE)
             samples = model.predict(ScanData(scans, cohort.pixels, values, cohort.volumes))
             scores.append(per_scan(samples))
         table = pd.concat(scores).groupby(["subject", "scan"], sort=False).mean()
         table = pd.DataFrame({"prediction": self.task.decisions(table.to_numpy()), **table}).reset_index()
         table["marks"] = ", ".join(self.marks)
+        if model.corrections.sites is not None:
+            stays = [model.corrections.site_stays(scans) for model in self.by_seed.values()]
+            table["site_removed"] = ~table["scan"].isin(scans["scan"][np.any(stays, axis=0)])
         if self.run:
             table["trained_on"] = table["subject"].isin(trained_on(self.run, cohort))
         if self.threshold is not None:

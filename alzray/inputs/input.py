@@ -14,6 +14,7 @@ from alzray.clinical.table import TableTransform
 from alzray.cohort.images.layout import SliceOrigin, VolumeLayout
 from alzray.config.recipe import Recipe
 from alzray.discovery import classes_in_package
+from alzray.inputs.corrections import Corrections
 from alzray.inputs.samples import ScanData, TrainingSet
 from alzray.models.assets import Assets
 
@@ -32,10 +33,11 @@ class Input(ABC):
     Args:
         recipe: The variant's settings.
         assets: Its pretrained weights and text model.
-        table: What `fit` has learnt of the clinical values. A saved model keeps this and the next three.
+        table: What `fit` has learnt of the clinical values. A saved model keeps this and the next four.
         arrays: What else it has learnt.
         layout: That of volumes. It comes from the cohort's headers, so all folds have the same.
         cut_from: Likewise, for slices that were cut from volumes.
+        corrections: Those of the model's table and frozen features. They are applied outside its inputs.
         votes: The feature vote, for the run folder.
 
     Example:
@@ -61,6 +63,7 @@ class Input(ABC):
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
     layout: VolumeLayout | None = None
     cut_from: SliceOrigin | None = None
+    corrections: Corrections = field(default_factory=Corrections)
     votes: pd.DataFrame | None = None
 
     @classmethod

@@ -21,13 +21,13 @@ class ScanData(NamedTuple):
 
     scans: pd.DataFrame  # rows of `Cohort.scans`; in a fit, only the columns that are in its key
     pixels: np.ndarray = np.empty(0)  # of the whole cohort
-    table: pd.DataFrame = pd.DataFrame()  # `Cohort.values`
+    table: pd.DataFrame = pd.DataFrame()  # `Cohort.all_values`
     volumes: "Volumes | None" = None  # of the whole cohort. A scan's index is its row there
 
     @classmethod
     def of(cls, cohort: Cohort, scans: pd.DataFrame | None = None) -> "ScanData":
         """Some rows of `cohort.scans`, or all."""
-        return cls(cohort.scans if scans is None else scans, cohort.pixels, cohort.values, cohort.volumes)
+        return cls(cohort.scans if scans is None else scans, cohort.pixels, cohort.all_values, cohort.volumes)
 
     @property
     def values(self) -> pd.DataFrame:

@@ -38,6 +38,7 @@ class FrozenBackbone(Backbone):
         self.layers = {name: whole.layers[name] for name in names[counts[freeze] :]}
         self.in_float32 = in_float32
         self.takes_images = True
+        self.correction: Tensor | None = None  # a gain and an offset for the pooled features of the present scan
         # Pooled features are far from centred, and a head alone would spend its first epochs on that.
         self.standardiser = None if self.layers else RunningStandardiser(self.width)
 
@@ -82,6 +83,8 @@ class FrozenBackbone(Backbone):
         if self.takes_images:
             with self._precision(features):
                 features = self.whole.pool(features)
+        if self.correction is not None:
+            features = features * self.correction[0] + self.correction[1]
         return self.standardiser(features, real)
 
     def train(self, mode: bool = True) -> Self:

@@ -29,8 +29,7 @@ def is_frozen(settings: Model) -> bool:
 
 def has_fixed_frozen_outputs(recipe: Recipe) -> bool:
     """Whether the frozen part sees the same images in every epoch, so that it need run only once."""
-    augmentation = recipe.augmentation
-    return is_frozen(recipe.model) and (augmentation.views is not None or not augmentation.changes_images)
+    return is_frozen(recipe.model) and recipe.augmentation.is_fixed
 
 
 def make_backbone(recipe: Recipe, sides: Sides, pretrained: Weights | None) -> Backbone:

@@ -17,22 +17,28 @@ def confounds_of(
             return ()
         found = (column_called(own.name, cohort) for own in OWN_COLUMNS)
         return tuple(feature for feature in found if feature and not is_target(feature))
+    return named_columns("evaluation.confounds", names, cohort, is_target)
 
+
+def named_columns(
+    setting: str, names: Sequence[str], cohort: Cohort, is_target: Callable[[Feature], bool]
+) -> tuple[Feature, ...]:
+    """The columns that a setting names. Raises InputError for the label, and for one that the cohort lacks."""
     confounds = []
     for name in names:
         feature = column_called(name, cohort)
         if is_label_column(feature or feature_named(name), cohort) or (feature and is_target(feature)):
-            raise InputError(f"evaluation.confounds names {name!r}, which is the label or defines it. Remove it.")
+            raise InputError(f"{setting} names {name!r}, which is the label or defines it. Remove it.")
         if not feature:
             known = suggest(name, (one.name for one in cohort.columns))
-            raise InputError(f"evaluation.confounds names {name!r}, which is no column of {cohort.name}. {known}")
+            raise InputError(f"{setting} names {name!r}, which is no column of {cohort.name}. {known}")
         confounds.append(feature)
     return tuple(dict.fromkeys(confounds))
 
 
 def column_called(name: str, cohort: Cohort) -> Feature | None:
     """The cohort's own age, sex or site, under any of their names, or else another column that has values."""
-    meaning = _meaning(name, cohort)
+    meaning = meaning_in(name, cohort)
     own = [feature for feature in OWN_COLUMNS if feature.meaning == meaning]
     filled = [feature for feature, values in cohort.columns.items() if values.notna().any()]
     return next((feature for feature in own if feature in filled), None) or feature_called(name, filled)
@@ -41,10 +47,10 @@ def column_called(name: str, cohort: Cohort) -> Feature | None:
 def is_label_column(feature: Feature, cohort: Cohort) -> bool:
     """Whether the diagnoses were read from it."""
     labels = cohort.provenance.label_columns if cohort.provenance else ()
-    return _meaning(feature.name, cohort) in (_meaning(label, cohort) for label in labels)
+    return meaning_in(feature.name, cohort) in (meaning_in(label, cohort) for label in labels)
 
 
-def _meaning(name: str, cohort: Cohort) -> str:
+def meaning_in(name: str, cohort: Cohort) -> str:
     """What a column stands for, as `Scanner` does for the site where the cohort file says so."""
     own_names = cohort.provenance.own_names if cohort.provenance else {}
     meanings = {column_key(column): meaning for meaning, column in own_names.items()}

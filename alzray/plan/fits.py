@@ -8,13 +8,14 @@ from typing import get_args
 
 import numpy as np
 
-from alzray.cohort.cohort import OWN_AGE, Cohort, Feature
+from alzray.cohort.cohort import OWN_AGE, OWN_SITE, Cohort, Feature
 from alzray.config.recipe import Recipe
-from alzray.config.sweep import CONFOUNDS_ONLY, FIRST_SEEDS, MOST_SEEDS, Protocol, Sweep
+from alzray.config.sweep import AUTOMATIC_ROWS, CONFOUNDS_ONLY, FIRST_SEEDS, MOST_SEEDS, Protocol, Sweep
 from alzray.digest import digest
 from alzray.errors import InputError, naming
 from alzray.plan.code import code_digest, modules_of
-from alzray.plan.confounds import confounds_of, is_label_column
+from alzray.plan.confounds import confounds_of, is_label_column, meaning_in
+from alzray.plan.covariates import covariates_of, refuse_nothing_to_correct
 from alzray.plan.features import offered_features
 from alzray.plan.splits import (
     NO_EARLIER_SPLITS,
@@ -112,6 +113,7 @@ class Plan:
 
         # These take time, and are the same for every variant.
         self._inner_splits = cache(partial(inner_splits, self._strata, evaluation))
+        self.covariates = cache(partial(covariates_of, cohort, self._tells_label))  # of a recipe's `clinical`
         self._values_digest = cache(self._digest_of_values)
         self._scans_digest = digest(self.scans[self.scan_columns].drop(columns="first_slice").to_csv(index=False))
 
@@ -138,8 +140,10 @@ class Plan:
             return confounds_of(self.cohort, self.evaluation.confounds, self.is_target)
 
     def features(self, recipe: Recipe) -> Features:
-        """The features that a recipe is offered."""
-        return offered_features(recipe, self.sweep, self.cohort)
+        """The features that a recipe is offered, without those that it adjusts for."""
+        adjusted = [meaning_in(name, self.cohort) for name in recipe.clinical.adjust]
+        offered = offered_features(recipe, self.sweep, self.cohort)
+        return tuple(feature for feature in offered if meaning_in(feature.name, self.cohort) not in adjusted)
 
     def first_fit(self, variant: str, recipe: Recipe, fingerprints: Mapping[str, str]) -> Fit:
         """A recipe's first fit, for `fits_like`. `fingerprints` are those of its weights and of the user's code."""
@@ -148,6 +152,12 @@ class Plan:
         self._refuse_unsuited_loss(recipe)
         features = self.features(recipe) if recipe.uses_clinical else ()
         parts = {"settings": digest(recipe.effective()), **fingerprints}
+        covariates = self.covariates(recipe.clinical)
+        if any(covariates):
+            if variant not in AUTOMATIC_ROWS:  # the one without images may have nothing left
+                refuse_nothing_to_correct(recipe, features)
+            parts["covariates"] = digest(covariates, *map(self._values_digest, (*covariates.columns, OWN_SITE)))
+            parts["kept by ComBat"] = " and ".join(feature.meaning for feature in covariates.kept)
         if recipe.control.split_slices:  # it ignores the split's roles, and draws its own
             parts["folds of slices"] = digest(self.evaluation.folds, self.evaluation.stop_fraction)
         if recipe.uses_images:
@@ -163,7 +173,7 @@ class Plan:
 
     def baselines(self) -> dict[str, list[Fit]]:
         """The fits of each automatic baseline."""
-        permitted = self.features(self.sweep.base)
+        permitted = offered_features(self.sweep.base, self.sweep, self.cohort)
         without_scan = tuple(feature for feature in permitted if not feature.volume)
         inputs: dict[str, Features] = dict.fromkeys(self.task.constant_baselines, ())
         if self.age_is_an_input:
@@ -199,6 +209,12 @@ class Plan:
         candidates = {fit.candidate: fit for fit in fits if fit.split.kind == "inner"}
         splits = [split for split in self.further_splits if split.seed == seed]
         return self.fits_like(list(candidates.values()) or fits[:1], splits)
+
+    def _tells_label(self, feature: Feature) -> bool:
+        """Whether a column is the label, or all but determines it by the audit's measure."""
+        scores = self.audit_scores
+        values = self.cohort.columns[feature].loc[scores.scans.index]
+        return self.is_target(feature) or bool(scores.leak(feature.name, values, scores.column("", values), False))
 
     def _refuse_folds_without_score(self) -> None:
         task = self.task

@@ -242,6 +242,8 @@ class Done(Record):
     linear_loss: float | None = None  # that of a linear model, for a network that reads only the table
     slope: float = 1  # of its calibration
     validation_scores: ScoresByClass | None = None  # its threshold is chosen from them; format 2 has none
+    scored: int = 0  # held-out subjects
+    site_stays: int = 0  # those of them whose site `clinical.harmonize` or `adjust` could not remove
     parts: tuple[Part, ...] = ()  # of the model as it was built; older runs have none
     digests: dict[str, str] = {}  # of its files, by name
 

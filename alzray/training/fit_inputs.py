@@ -39,6 +39,12 @@ class SampleArray(NamedTuple):
         scans = samples.scans
         return cls(one.transform(data._replace(scans=scans)), samples.rows_in(scans, per_slice=one.per_slice))
 
+    def corrected(self, factors: np.ndarray, owner: np.ndarray) -> Self:
+        """Frozen features with each scan's gain and offset, in all of its slices and views. Padding stays zero."""
+        outputs = self.values[self.rows]
+        gain, offset = np.expand_dims(factors[:, owner], tuple(range(2, outputs.ndim)))
+        return type(self)((outputs * gain + offset) * outputs.any(axis=-1, keepdims=True), np.arange(len(owner)))
+
 
 @dataclass(frozen=True, eq=False)
 class SampleSet:
@@ -72,6 +78,7 @@ class FitInputs:
     held_out: SampleSet
     held_out_rows: pd.DataFrame  # what each held-out sample is, for its predictions
     train_subjects: np.ndarray  # a number per training scan, equal for one subject's
+    site_stays: Sequence[bool] = ()  # for each held-out scan
     pretrained: Weights | None = None
     flops: int = 0  # of one sample forward, through the whole network
     backbone_parts: tuple[Part, ...] = ()  # of an estimator, whose worker never builds its backbone
@@ -94,6 +101,7 @@ class FitInputs:
 
     def finish(self, predictions: np.ndarray, saved: SavedModel | None, history: Sequence[Epoch], **facts: Any) -> None:
         """Writes its result. `facts` are the fields of `Done` that only the model knows."""
+        facts |= {"scored": len(self.site_stays), "site_stays": sum(self.site_stays)}
         done = Done(
             split=self.split, configuration=self.configuration, node=socket.gethostname(), finished=time.time(), **facts
         )

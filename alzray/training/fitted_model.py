@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from alzray.clinical.table import Column
 from alzray.config.part import Part
 from alzray.config.recipe import Recipe
 from alzray.discovery import classes_in_module
-from alzray.inputs.input import Input, has_sample_per_slice
+from alzray.inputs.corrections import Corrections
+from alzray.inputs.input import IMAGES, Input, has_sample_per_slice
 from alzray.inputs.samples import Samples, ScanData
 from alzray.models.shape import Shape
 from alzray.runs.fit_folder import SavedModel
@@ -43,6 +45,7 @@ class FittedModel(ABC):
 
     # With epochs, it needs a validation set to choose one, and it can run frozen layers anew at each step.
     has_epochs = False
+    corrections = Corrections()  # a baseline has none
 
     def __init__(self, task: Task, inputs: Sequence[Input], shape: Shape) -> None:
         self.task = task
@@ -52,6 +55,7 @@ class FittedModel(ABC):
         self.clinical = inputs[-1]
         self.recipe = self.clinical.recipe
         self.table = self.clinical.table
+        self.corrections = self.clinical.corrections
         self.own = self.images.assets.own
 
     # Before any training
@@ -98,14 +102,21 @@ class FittedModel(ABC):
             fingerprints=assets.fingerprints,
             volumes=self.images.layout,
             cut_from=self.images.cut_from,
+            corrections=self.corrections,
             **assets.code_record,
         )
         return card_json(self.task, record)
 
     # Using it
 
+    @property
+    def columns(self) -> list[Column]:
+        """What it reads of a cohort's table, as that was in training before any correction."""
+        inputs = [self.corrections.raw.get(column.feature.name, column) for column in self.table.columns]
+        return inputs + self.corrections.covariates
+
     def predict(self, data: ScanData) -> pd.DataFrame:
-        """A row per sample of some scans. Their values must go by the names of `table.features`."""
+        """A row per sample of some scans. Their values must go by the names of `columns`."""
         samples = Samples.of(data.scans, per_slice=has_sample_per_slice(self.inputs))
         with self.own.refusing_exit():
             return self.task.with_predictions(samples.table(self.task), self.predictions(self.arrays(data)))
@@ -113,7 +124,10 @@ class FittedModel(ABC):
     def arrays(self, data: ScanData) -> SampleSet:
         """The samples of new scans, as a fit has those that it holds out."""
         samples = Samples.of(data.scans, per_slice=has_sample_per_slice(self.inputs))
-        return SampleSet({one.name: SampleArray.of(one, data, samples) for one in self.inputs})
+        arrays = {one.name: SampleArray.of(one, self.corrections.table(data), samples) for one in self.inputs}
+        if self.corrections.of_images and self.images is not self.inputs[0]:  # the array holds the frozen features
+            arrays[IMAGES] = arrays[IMAGES].corrected(self.corrections.image_factors(data), samples.owner)
+        return SampleSet(arrays)
 
     def predictions(self, samples: SampleSet) -> np.ndarray:
         """(samples, columns), from the inputs' arrays."""

@@ -36,7 +36,7 @@ class FixedScan:
     model: Any
 
     def predictions(self, values: pd.DataFrame) -> np.ndarray:
-        """(rows, columns): the scan's predictions, were each row of the table this subject's."""
+        """(rows, columns): the scan's predictions, were each row of the corrected table this subject's."""
         raise NotImplementedError
 
     def weights(self, directions: np.ndarray) -> np.ndarray:

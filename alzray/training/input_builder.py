@@ -9,10 +9,12 @@ import numpy as np
 
 from alzray.config.recipe import Recipe
 from alzray.digest import digest
+from alzray.inputs.corrections import Corrections
 from alzray.inputs.frozen import FrozenInput, Scans
 from alzray.inputs.input import CLINICAL, IMAGES, Input, has_sample_per_slice, input_kinds
 from alzray.inputs.samples import ScanData, TrainingSet
 from alzray.plan.code import code_digest, modules_borrowed_by
+from alzray.plan.covariates import Covariates
 from alzray.plan.fits import Fit, Plan
 from alzray.runs.folder import RunFolder
 from alzray.tasks.task import Task
@@ -32,14 +34,27 @@ Built = tuple[Input, list[SampleArray]]  # an input, fitted if it learns, and it
 class Fold:
     """A fit's samples by role, which all variants with the same subjects and features share."""
 
-    def __init__(self, fit: Fit, plan: Plan, *, per_slice: bool, validates: bool) -> None:
+    def __init__(self, fit: Fit, plan: Plan, *, per_slice: bool, validates: bool, covariates: Covariates) -> None:
         roles = roles_of(fit, plan, per_slice=per_slice, validates=validates)
         scans = roles.train.scans
         task = plan.task.for_training(scans)
         self.roles = {IMAGES: with_given_images(roles, fit, plan.scans), CLINICAL: roles}
-        self.train = TrainingSet(ScanData.of(plan.cohort, scans), fit.features, task, fit.split.seed)
+        self.covariates = covariates
+        self.with_sites = [ScanData.of(plan.cohort, plan.scans.loc[role.scans.index]) for role in roles]
+        self.corrections = Corrections.fit(fit.features, self.with_sites[0], covariates)
+        self.data = self.corrections.table(ScanData.of(plan.cohort))
+        self.train = TrainingSet(self.data._replace(scans=scans), fit.features, task, fit.split.seed)
         self.targets = [SampleArray(task.targets(role.scans), role.owner) for role in roles]
         self.held_out_rows = roles.held_out.table(task)
+
+    def correct_images(self, arrays: list[SampleArray]) -> Corrections:
+        """Replaces each role's frozen features by corrected ones. Returns the corrections, with that of these."""
+        roles = self.roles[CLINICAL]  # a subject's covariates are their own, whoever's image they are given
+        values, rows, _ = arrays[0]
+        corrections = self.corrections.with_images(values[rows], roles[0].owner, self.with_sites[0], self.covariates)
+        for place, data in enumerate(self.with_sites):
+            arrays[place] = arrays[place].corrected(corrections.image_factors(data), roles[place].owner)
+        return corrections
 
 
 class InputBuilder:
@@ -62,6 +77,7 @@ class InputBuilder:
         fold = self._fold(fit, trial, validates or model_class(recipe).has_epochs)
         unfitted = [trial.training_images, *trial.inputs[1:]]
         built = [self._fit(one, fold) if one.is_fitted else self._share(one, fold) for one in unfitted]
+        corrections = fold.correct_images(built[0][1]) if recipe.corrects_images else fold.corrections
         train, validation, held_out = (
             SampleSet({one.name: arrays[role] for one, arrays in built} | {TARGET: targets})
             for role, targets in enumerate(fold.targets)
@@ -79,7 +95,7 @@ class InputBuilder:
             run=self.run,
             recipe=recipe,
             task=fold.train.task,
-            inputs=tuple(one for one, _ in built),
+            inputs=(built[0][0], replace(built[1][0], corrections=corrections)),
             shape=replace(trial.size.shape, clinical=train.arrays[CLINICAL].values.shape[-1]),
             entropy=(split.seed, ("cv", "test", "inner").index(split.kind), split.fold),
             epochs=epochs,
@@ -89,6 +105,7 @@ class InputBuilder:
             held_out=held_out,
             held_out_rows=fold.held_out_rows,
             train_subjects=fold.train.data.scans["subject"].factorize()[0],
+            site_stays=corrections.site_stays(fold.with_sites[-1].scans),
             pretrained=trial.pretrained,
             flops=trial.size.flops,
             backbone_parts=trial.size.backbone_parts,
@@ -153,7 +170,8 @@ class InputBuilder:
     def _fold(self, fit: Fit, trial: Trial, validates: bool) -> Fold:
         recipe = trial.recipe
         per_slice = has_sample_per_slice(trial.inputs)
-        make = partial(Fold, fit, self.plan, per_slice=per_slice, validates=validates)
+        covariates = self.plan.covariates(recipe.clinical)
+        make = partial(Fold, fit, self.plan, per_slice=per_slice, validates=validates, covariates=covariates)
         return self._made.once(
             make, fit.split.fingerprint, fit.features, recipe.control, recipe.image.given, make.keywords
         )
@@ -165,7 +183,7 @@ class InputBuilder:
             fitted = unfitted.fit(fold.train)
             while sum(one.values.nbytes for _, kept in self._fitted.values() for one in kept) > KEPT_FITTED_BYTES:
                 del self._fitted[next(iter(self._fitted))]
-            arrays = [SampleArray.of(fitted, self._cohort, role) for role in fold.roles[fitted.name]]
+            arrays = [SampleArray.of(fitted, fold.data, role) for role in fold.roles[fitted.name]]
             self._fitted[key] = (fitted, arrays)
         fitted, arrays = self._fitted[key]
         return replace(fitted, recipe=unfitted.recipe, assets=unfitted.assets), arrays  # it may be another variant's

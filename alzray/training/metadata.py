@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from alzray.clinical.table import TableTransform
 from alzray.cohort.images.layout import SliceOrigin, VolumeLayout
 from alzray.config.recipe import Recipe
+from alzray.inputs.corrections import Corrections
 from alzray.models.shape import Shape
 from alzray.runs.records import FORMAT
 from alzray.tasks.task import Calibration, Task
@@ -26,6 +27,7 @@ class NetworkCard(BaseModel, frozen=True):
     code_data: tuple[str, ...] = ()  # where `model.files` were found: absolute, or relative to the first part's folder
     volumes: VolumeLayout | None = None
     cut_from: SliceOrigin | None = None
+    corrections: Corrections = Corrections()
 
 
 class ModelCard(BaseModel, frozen=True):

@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Mapping
 from concurrent.futures import wait
 from functools import partial
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import safetensors.torch
 import torch
 from torch import Tensor, nn
@@ -105,6 +107,18 @@ class NetworkModel(FittedModel):
         self.network.load_state_dict(under(NETWORK, safetensors.torch.load(saved.weights)))
         self.network.to(self.device).eval()
 
+    def predict(self, data: ScanData) -> pd.DataFrame:
+        if self.corrections.of_images and len(data.scans) > 1:
+            return pd.concat(self.predict(data._replace(scans=scan)) for _, scan in data.scans.groupby(level=0))
+        self.correct_for(data)
+        return super().predict(data)
+
+    def correct_for(self, scan: ScanData) -> None:
+        """A saved network runs its frozen layers itself, and so corrects their features, for one scan at a time."""
+        if self.corrections.of_images:
+            backbone: Any = self.network.backbone
+            backbone.correction = torch.tensor(self.corrections.image_factors(scan), device=self.device)
+
     @torch.no_grad()
     def predictions(self, samples: SampleSet) -> np.ndarray:
         size = min(BATCH, max(1, BATCH_PIXELS // samples.arrays[IMAGES].values[0].size))
@@ -114,7 +128,8 @@ class NetworkModel(FittedModel):
         return self.task.predictions(torch.cat(outputs)).cpu().numpy()
 
     def attribute(self, scan: ScanData) -> NetworkOnScan:
-        return NetworkOnScan(self, scan)
+        self.correct_for(scan)
+        return NetworkOnScan(self, self.corrections.table(scan))
 
     def describe(self) -> tuple[Part, ...]:
         return network_parts(self.network, self.recipe.model)

@@ -109,7 +109,7 @@ class Trial:
                 recipe, self.assets, source=images, weights=self.pretrained, behaviour=size.backbone_behaviour
             )
         fix = "Use a narrower backbone."
-        if model_class(recipe).has_epochs:
+        if model_class(recipe).has_epochs and not recipe.corrects_images:
             if recipe.augmentation.view_count == 1:  # each step then gives the same outputs
                 return replace(images, recipe=recipe.model_copy(update={"augmentation": NO_AUGMENTATION}))
             smaller = "raise image.resolution" if recipe.uses_volumes else "lower image.size"

@@ -139,4 +139,5 @@ def _resolved(recipe: Recipe, record: VariantRecord, parts: Sequence[Part], is_c
     if settings.get("augmentation.views") == 0:
         settings = {name: value for name, value in settings.items() if not name.startswith("augmentation.")}
         settings["augmentation"] = "none"
-    return settings | {"volume grid": record.key_parts.get("volume grid")}
+    settings["frozen features corrected"] = recipe.corrects_images
+    return settings | {name: record.key_parts.get(name) or None for name in ("volume grid", "kept by ComBat")}
