@@ -132,12 +132,12 @@ def read_yaml(path: Path) -> YamlFile:
     return YamlFile(path, content, lines)
 
 
-def as_file(content: Mapping[str, Any], path: Path) -> YamlFile:
+def as_file(content: Mapping[str, Any], path: Path, kind: str) -> YamlFile:
     """Reads a dict as text, so that it has a file's limits and types: tuples, paths and NumPy's values become plain."""
     try:
         text = json.dumps(content, default=_plain, ensure_ascii=False)
     except (TypeError, ValueError, RecursionError) as error:
-        raise InputError(f"{path}: the dict is not laid out like a YAML file: {error}.") from None
+        raise InputError(f"{path}: the dict is not laid out like a {kind} file: {error}.") from None
     parsed, _ = parse_yaml(text, str(path))
     return YamlFile(path, parsed, {})
 

@@ -18,11 +18,12 @@ def source_of_frame(frame: pd.DataFrame, keys: Mapping[str, Any]) -> CohortSourc
     if frame.empty or frame.columns.nlevels > 1:
         raise InputError(f"The {NAME} is empty, or has several levels of columns. Give it rows, and plain names.")
     defaults: dict[str, Any] = {"images": None}
-    if any(frame.index.names) or not pd.api.types.is_numeric_dtype(frame.index):
+    is_named = any(frame.index.names) or keys.get("subject") == "index"
+    if is_named or not pd.api.types.is_numeric_dtype(frame.index):
         index = frame.index.to_frame(index=False).rename(columns={0: "index"})
         frame = frame.reset_index(drop=True)
         frame = pd.concat([index.drop(columns=frame.columns, errors="ignore"), frame], axis=1)
         if "dataset" not in keys:
             defaults["subject"] = index.columns[0]
-    content = as_file({**defaults, **keys, "table": [NAME, *as_list(keys.get("table"))]}, NAME).content
-    return CohortSource(NAME, content, {}, {NAME: frame.to_csv(index=False)})
+    settings = {**defaults, **keys, "table": [NAME, *as_list(keys.get("table"))]}
+    return CohortSource(NAME, as_file(settings, NAME, "cohort").content, {}, {NAME: frame.to_csv(index=False)})

@@ -46,7 +46,7 @@ def read_sweep(
     commanded = merged(*map(_override, overrides))
     if cohort:
         commanded = merged(commanded, layer_from("--cohort", {"cohort": str(cohort.resolve())}))
-    file = as_file(source, OF_A_DICT) if isinstance(source, Mapping) else read_yaml(source)
+    file = as_file(source, OF_A_DICT, "sweep") if isinstance(source, Mapping) else read_yaml(source)
     path = file.path
     in_file = _with_extended(file)
     known = in_file.below("variants").names

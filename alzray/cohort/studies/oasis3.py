@@ -10,7 +10,18 @@ from alzray.cohort.images.choice import kind_of
 from alzray.cohort.labelling import label_by_rating
 from alzray.cohort.labels import CDR_NOTE, CLASSES, Label
 from alzray.cohort.names import grouped
-from alzray.cohort.study import KG_PER_POUND, Reach, Scan, ScanRow, Study, Visit, apoe4_alleles, frames, known_column
+from alzray.cohort.study import (
+    KG_PER_POUND,
+    Reach,
+    Scan,
+    ScanRow,
+    Study,
+    Visit,
+    VisitRow,
+    apoe4_alleles,
+    frames,
+    known_column,
+)
 from alzray.cohort.study_files import StudyFiles
 from alzray.cohort.tables.keys import find_key
 from alzray.cohort.tables.record import JoinedRows
@@ -90,7 +101,7 @@ def _scans(files: StudyFiles) -> Iterator[Scan]:
         yield Scan(subject, _SCAN_NAME.format(subject, day), images, time, kind=kind, left_out=kind.unusable)
 
 
-def _without_images(visits: Sequence[Visit]) -> list[Scan]:
+def _without_images(visits: Sequence[VisitRow]) -> list[Scan]:
     """The MR sessions that a table of measures names or, without one, the visits with a CDR, or else all visits."""
     days = {visit.scan: int(visit.scan.rpartition("d")[2]) for visit in visits if visit.scan}
     scans = [Scan(name.partition("_")[0], name, time=VisitTime(code=after_days(days[name]))) for name in days]
