@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 from pandas import DataFrame, Series
+from pandas.api.types import is_numeric_dtype
 from pydantic import BaseModel
 
 from alzray.clinical.table import TableTransform
@@ -73,8 +74,8 @@ class Correction(BaseModel, frozen=True):
 
 
 def common(values: Series) -> Series:
-    """The values without the categories that few subjects have, and without any if few have a number."""
-    groups = values.notna() if values.dtype == float else values
+    """Blanks the categories that few subjects have, and a number that is known for few."""
+    groups = values.notna() if is_numeric_dtype(values) else values
     return values.where(values.groupby(groups).transform("size") >= FEWEST_SUBJECTS)
 
 

@@ -22,6 +22,7 @@ def model_card(results: Results, variant: str, recipe: Recipe | None, models: Se
         seeds=len(models.by_seed),
         threshold=models.threshold,
         has_code=has_code,
+        reads_site=any(one.corrections.sites for one in models.by_seed.values()),
         WITHHELD=WITHHELD,
     )
     columns = {column.feature.name: column for one in models.by_seed.values() for column in one.columns}

@@ -95,6 +95,7 @@ def test_an_export_scores_other_sites_as_external_validation_did(run, other, var
     saved = (tmp_path / "model/seed-0/model.json").read_text().lower()
     assert "north" in saved
     assert "pair" not in saved
+    assert "each site that it has learnt" in (tmp_path / "model/MODEL_CARD.md").read_text()
     with pytest.raises(SystemExit, match="0"):
         main(["predict", str(tmp_path / "model"), "--cohort", str(other), "--out", str(tmp_path / "scores.csv")])
     assert "The site stays in 20 of them" in capsys.readouterr().out
