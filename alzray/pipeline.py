@@ -43,7 +43,9 @@ def run_pipeline(request: "Request", sweep: Sweep, engine: Engine, console: Cons
     tuned = [size_of(variant.grid) for variant in sweep.variants.values() if variant.grid]
     refuse_too_many(sweep, len(sweep.variants) + sum(tuned))
     writes = not request.dry_run
-    labels = replace(label_request(sweep.settings.task), confounds=sweep.settings.evaluation.confounds or ())
+    adjusted = [name for variant in sweep.variants.values() for name in variant.recipe.clinical.adjust]
+    confounds = (*(sweep.settings.evaluation.confounds or ()), *adjusted)
+    labels = replace(label_request(sweep.settings.task), confounds=confounds)
     load = partial(load_cohort, request=labels, console=console, write_cache=writes, engine=engine)
     source = request.given or sweep.settings.cohort
     cohort = load(source) if source else synthetic_cohort(**sweep.settings.synthetic.model_dump())

@@ -35,7 +35,7 @@ class Age(Task):
     label_columns = ("label", "importance")
     columns = ["prediction"]
     outputs = 3
-    external_problem = vote_scores = evidence = predicted_evidence = chance_scores = None  # not called here
+    external_problem = vote_scores = evidence = predicted_evidence = score_within = None  # not called here
 
     @classmethod
     def from_setting(cls, setting, cohort, origin):

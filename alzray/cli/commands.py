@@ -116,6 +116,7 @@ def predict(
 ) -> None:
     """Score new scans with a refitted or an exported model."""
     from alzray.cli.output import check_output, write_output
+    from alzray.cohort.names import count
     from alzray.inference.predict import SeedModels
     from alzray.load import load_cohort
 
@@ -125,7 +126,7 @@ def predict(
     read = load_cohort(cohort, make_console(), labelled=False, needed=needed, request=models.task.request)
     table = models.predict(read, _names(impute))
     write_output(out, table)
-    _say(read.worded(f"Scored {len(table):,} scans") + f": {out}")
+    _say(read.worded(f"Scored {count(len(table), 'scan')}") + f": {out}")
     if "trained_on" in table and table["trained_on"].any():
         _say(
             f"{table['trained_on'].sum():,} of them are of subjects whom the model was trained on, and are marked in "

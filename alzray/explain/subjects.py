@@ -1,6 +1,6 @@
 """The subjects whom a refitted model was trained on, and those held out from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -53,10 +53,14 @@ class RefitSubjects:
 
 def cohort_of(run: RunFolder, moved_to: str | Path | Cohort | None, console: Console) -> Cohort:
     """The cohort that the run was trained on, and no other."""
-    record = run.manifest().cohort
+    manifest = run.manifest()
+    record = manifest.cohort
     source = moved_to.name if isinstance(moved_to, Cohort) else moved_to or record.source
     if source and (moved_to or Path(source).exists()):
-        cohort = load_cohort(moved_to or source, console, request=run.manifest().task.load().request)
+        recipes = filter(None, (variant.recipe for variant in manifest.variants.values()))
+        adjusted = tuple(name for recipe in recipes for name in recipe.clinical.adjust)
+        request = replace(manifest.task.load().request, confounds=adjusted)
+        cohort = load_cohort(moved_to or source, console, request=request)
     elif record.dataset == "synthetic":
         source = "The built-in synthetic cohort"
         cohort = synthetic_cohort(**record.synthetic.model_dump())

@@ -7,9 +7,12 @@ import yaml
 from in_process import without_ray
 
 import alzray
+from alzray.explain.subjects import cohort_of
 from alzray.inference.export import export
 from alzray.inference.predict import SeedModels
+from alzray.load import load_cohort
 from alzray.runs.folder import RunFolder
+from alzray.terminal import make_console
 
 LOGISTIC = {"task": "nc_vs_ad", "model": {"backbone": "none", "estimator": "logistic"}}
 
@@ -145,3 +148,18 @@ def test_a_test_set_that_cannot_be_whole_sites_is_kept_and_reported(tmp_path, si
     assert run.subjects().test.sum() == 40
     assert before in (False, run.manifest().test_fingerprint)
     assert any("not whole sites" in note for note in run.manifest().notes)
+
+
+def test_adjust_reads_a_column_that_is_no_feature(tmp_path):
+    study = write_study(tmp_path, size=100)
+    variants = {"plain": {}, "adjusted": {"clinical.adjust": ["Motion"]}}
+    content = LOGISTIC | {"variants": variants, "evaluation": {"folds": 2, "test": "open"}}
+    with without_ray():
+        run = alzray.run_sweep(content, study, out=tmp_path / "run", quiet=True)
+    scored = run.predictions().query("split == 'test'").pivot(index="subject", columns="variant", values="p_AD")
+    assert not np.allclose(scored.plain, scored.adjusted)
+
+    assert "Motion" in cohort_of(run.folder, None, make_console()).all_values
+    models = SeedModels.at(str(run.folder), "adjusted")
+    again = models.predict(load_cohort(study, make_console(), labelled=False, needed=models.features))
+    assert again.set_index("subject").p_AD[scored.index].to_numpy() == pytest.approx(scored.adjusted.to_numpy())
