@@ -17,7 +17,7 @@ class Family(StrEnum):
     MODELS = "models"
     BASELINES = "baselines"
     IMAGE_CONTROLS = "image controls"  # all must pass for the MRI to add, so they are not adjusted
-    CONFOUNDS = "confounds"
+    CONFOUNDS = "confounds"  # unless a table names that baseline, nobody asked, so they must not dilute the others
     OTHER_FUSED = "other fused models"  # nobody asked about these, so they must not dilute the leading model's
     MAIN_EFFECTS = "main effects"
 
@@ -94,13 +94,17 @@ class Design(NamedTuple):
 
     def _family(self, pair: Pair) -> Family:
         kinds = [self.arms[name].kind for name in pair]
-        if CONFOUNDS_ONLY in pair:
+        if CONFOUNDS_ONLY in pair and CONFOUNDS_ONLY not in self._named_in_tables():
             return Family.CONFOUNDS
         if "baseline" in kinds:
             return Family.BASELINES
         if "image_control" in kinds and self.leading_fused in pair:
             return Family.IMAGE_CONTROLS
         return Family.MODELS
+
+    def _named_in_tables(self) -> set[str | None]:
+        rows = [(table, row) for table in self.tables["cv"] for row in table.rows]
+        return {name for table, row in rows for name in (row.variant, row.against, table.against)}
 
     def _of_kind(self, kind: str) -> list[str]:
         return [name for name, arm in self.arms.items() if arm.kind == kind]

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from alzray.config.sweep import FIRST_SEEDS, MOST_SEEDS
-from alzray.evaluation.design import Arm, Design
+from alzray.evaluation.design import Arm, Design, Family
 from alzray.evaluation.seeds import needs_more_seeds
 from alzray.plan.fits import Fit, in_order
 from alzray.plan.variants import UNTRAINABLE, Variants
@@ -32,7 +32,8 @@ class SeedRule:
         arms = {name: Arm(variant.kind) for name, variant in scheduler.planned.items() if variant.note != UNTRAINABLE}
         design = Design(arms, {"cv": sweep.settings.tables.values()}, (), sweep.leading_fused_model, sweep.factorial)
         # The variants' weights in each table's differences, in what the MRI adds, and in a factorial's effects.
-        self._comparisons = [one.weights for one in design.contrasts("cv", ()) if one.weights.keys() <= arms.keys()]
+        asked = (one.weights for one in design.contrasts("cv", ()) if one.family != Family.CONFOUNDS)
+        self._comparisons = [weights for weights in asked if weights.keys() <= arms.keys()]
         self._unsettled = self._comparisons.copy()  # those that may need more than `count` seeds
         self._further_fits: dict[tuple[str, int], list[Fit]] = {}
 

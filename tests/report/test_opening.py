@@ -54,7 +54,8 @@ def test_each_question_has_the_verdict_of_its_table_and_what_limits_it(tmp_path,
     assert [(one["against_label"], one["verdict"]) for one in mri.lines] == [("Clinical only", "better")]
     assert headline(Results(run)) == (
         "1 of 2 comparisons between models shows a clear difference. "
-        "The fused model beats the clinical values, but only its image controls can show that the MRI is why." + UNTUNED
+        "The fused model beats the clinical values, but only its image controls can show that the MRI is why."
+        f"{UNTUNED} “images” is not clearly better than chance within sites."
     )
 
 

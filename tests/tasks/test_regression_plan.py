@@ -44,7 +44,14 @@ def test_the_target_and_the_rating_are_no_inputs_and_there_is_no_age_baseline():
     plan = plan_of(with_columns(age_at_scan=AGE + 3 * NOISE), task={"predict": "age"}, allow=["Age"])
     offered = {feature.name for feature in plan.features(plan.sweep.base)}
     assert offered == {"Sex", "Education", "Weight", "Mood", "Memory", "HeadVolume"}
-    assert list(plan.baselines()) == ["training_mean", "training_median", "clinical_only", "clinical_volumes"]
+    assert list(plan.baselines()) == [
+        "training_mean",
+        "training_median",
+        "confounds_only",
+        "clinical_only",
+        "clinical_volumes",
+    ]
+    assert [feature.name for feature in plan.confounds] == ["sex", "site"]
     assert (plan.sweep.settings.evaluation.metric, plan.sweep.base.training.loss) == ("mae", "mse")
     assert "age_only" in plan_of(task={"predict": "Weight"}).baselines()
     assert "age_only" not in plan_of(with_columns(Months=12 * AGE + NOISE), task={"predict": "Months"}).baselines()

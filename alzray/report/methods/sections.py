@@ -35,13 +35,14 @@ def methods(results: Results, *, with_statistics: bool = True) -> Sections:
         for setting, text in model.settings.items():
             values[setting].update(text.split(" or "))
     lacking = results.unfinished("incomplete") + results.unfinished("not run")
+    sides_by_site = results.run.subjects().groupby("site", dropna=False).test
     document = results.words(
         "methods/sections.jinja",
         unfinished=[row["label"] for row in lacking if row["kind"] == "model"],
         own=cohort_words(results, manifest.cohort),
         external=manifest.external and cohort_words(results, manifest.external),
         held_out=manifest.task.subjects - sum(~results.subjects.test),
-        has_test_sites=results.run.subjects().groupby("site", dropna=False).test.nunique().max() == 1,
+        has_test_sites=results.evaluation.by_site and sides_by_site.nunique().max() == 1,
         models=models,
         values=values,
         controls=_described(results, "control"),
