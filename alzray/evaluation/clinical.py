@@ -59,7 +59,7 @@ def rate(name: str, scored: Predictions, sources: list[ScoresByClass], specifici
         negatives = scored.class_sizes[0] if scored.cross_validated else len(sources[0][0])
         two_errors = 2 * sqrt(specificity * (1 - specificity) / negatives)
         shift = calls(scored, max(specificity - two_errors, 0))[0] - estimate.value
-        estimate = estimate._replace(error=hypot(estimate.error, shift / 2))
+        estimate = _widened(estimate, shift / 2)
     return estimate.value, *bounded_interval(estimate, subjects)
 
 
@@ -69,6 +69,8 @@ def calibration(name: str, scored: Predictions) -> WithEnds:
     if scored.class_sizes.min() < SMALLEST_CLASS or (name == "calibration_slope" and scored.mean("auc") == 0.5):
         return NO_SCORE
     estimate = scored.pooled_estimate(partial(_coefficient, name))
+    if name == "calibration_intercept" and scored.development:  # it follows the training set's chance prevalence
+        estimate = _widened(estimate, sqrt((1 / scored.development.class_sizes).sum()))
     return _with_ends(estimate) if estimate.margin < WIDEST_MARGIN else NO_SCORE
 
 
@@ -77,7 +79,11 @@ def net_benefit(scored: Predictions, risk: float) -> WithEnds:
     harm = risk / (1 - risk)
     estimate = scored.pooled_estimate(lambda rows: (rows.predictions[:, 1] >= risk) * np.where(rows.labels, 1, -harm))
     # Where few are treated a sample shows almost no spread, so allow for one more treated subject.
-    return _with_ends(estimate._replace(error=hypot(estimate.error, max(1, harm) / scored.size)))
+    return _with_ends(_widened(estimate, max(1, harm) / scored.size))
+
+
+def _widened(estimate: Estimate, error: float) -> Estimate:
+    return estimate._replace(error=hypot(estimate.error, error))
 
 
 def _with_ends(estimate: Estimate) -> WithEnds:

@@ -62,7 +62,7 @@ def test_predict_and_an_export_call_at_the_threshold_of_the_table(two_classes, c
     command("predict", folder / "run", "--variant", "full", "--cohort", cohort, "--out", tmp_path / "own.csv")
     rows = run.predictions().query("variant == 'full'").set_index("subject")
     threshold = np.quantile(rows.query("split == 'cv' and label == 'NC'").p_impaired, 0.9, method="weibull")
-    assert f"above {threshold:.4g}" in (tmp_path / "model/MODEL_CARD.md").read_text()
+    assert f"above {threshold:g}" in (tmp_path / "model/MODEL_CARD.md").read_text()
     for name in ("exported", "own"):
         scores = pd.read_csv(tmp_path / f"{name}.csv", index_col="subject")
         called = scores.call_at_threshold == "impaired"
