@@ -57,7 +57,7 @@ def make_manifest(plan: Plan) -> Manifest:
 def with_variants(manifest: Manifest, variants: Variants) -> Manifest:
     """Gives a copy with these variants. They are apart from the rest, because a search adds to them as it goes."""
     records = {name: _variant_record(variant) for name, variant in variants.items()}
-    return manifest.model_copy(update={"variants": records, "weights": dict(_weights(variants))})
+    return manifest.model_copy(update={"variants": records})
 
 
 def cohort_record(cohort: Cohort, **further: object) -> CohortRecord:
@@ -115,16 +115,6 @@ def _fit_record(fit: Fit) -> FitRecord:
     return FitRecord(
         key=fit.key, seed=split.seed, split=split.kind, fold=split.fold, subjects=subjects, candidate=fit.candidate
     )
-
-
-def _weights(variants: Variants) -> Iterator[tuple[str, str]]:
-    for variant in variants.values():
-        for fit in one_of_each_model(variant.fits):
-            recipe = fit.recipe
-            if recipe and recipe.uses_images and "weights" in fit.key_parts:
-                yield f"{recipe.model.backbone} ({recipe.model.weights})", fit.key_parts["weights"]
-            if recipe and recipe.uses_text:
-                yield recipe.clinical.text_model, fit.key_parts["text encoder"]
 
 
 def flow_to_task(cohort: Cohort, task: Task) -> Iterator[FlowStep]:
