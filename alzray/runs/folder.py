@@ -1,6 +1,7 @@
 """The run folder: its files, and the views of them that reports are made from."""
 
 import json
+import posixpath
 import time
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ from typing import Literal
 
 import pandas as pd
 
+from alzray.cohort.names import grouped
 from alzray.config.sweep import FIRST_SEEDS
 from alzray.errors import InputError
 from alzray.runs.damage import DamagedFileError, read_parquet
@@ -113,13 +115,9 @@ class RunFolder:
         files = self.files_by_fit()
         return {state: {key for key in files if name in files[key]} for state, name in STATE_FILES.items()}
 
-    def files_by_fit(self) -> dict[str, set[str]]:
+    def files_by_fit(self) -> dict[str, list[str]]:
         """Lists each fit's files with one request, which matters in a bucket."""
-        files: dict[str, set[str]] = {}
-        for path in (self.store / "fits").files():
-            key, _, name = path.partition("/")
-            files.setdefault(key, set()).add(name)
-        return files
+        return grouped(map(posixpath.split, (self.store / "fits").files()))
 
     def damaged_fits(self, wanted: Collection[str]) -> dict[str, str]:
         """Says what is wrong with each fit that cannot be read, by key.
