@@ -21,7 +21,7 @@ KINDS = {
     "cohorts": r"[0-9a-f]{20,32}\.\w+",
     "volumes": r"[0-9a-f]{20,32}\.npy",
     "features": r"[0-9a-f]{20}",
-    "prepared": r"(raw|mni|aligned)-\d+-[0-9a-f]{32}|qc-[0-9a-f]{12}\.html",
+    "prepared": r"(raw|mni|aligned)-\d+-[0-9a-f]{20,32}|qc-[0-9a-f]{12}\.html",
     "compiled": r"[a-z2-7]{2}|aotautograd|fxgraph|triton",
 }
 PRUNED = ".pruned"

@@ -22,13 +22,12 @@ from alzray.cohort.images.volumes import (
     Slicing,
     Volume,
 )
-from alzray.digest import content_digest, digest, streamed_digest
+from alzray.digest import digest, streamed_digest
 from alzray.errors import require_extra
 from alzray.prepare import aligned, mni
 
 # By the scan's space. Raise a number with any change to what such a scan gives, so that no older result is reused.
-METHODS = {"native": "raw-2", "mni": "mni-3", "aligned": "aligned-3"}
-RAW_DICOM_METHOD = "raw-3"
+METHODS = {"native": "raw-3", "mni": "mni-3", "aligned": "aligned-3"}
 VERDICT = "verdict.json"
 UNREGISTERED = ScanQuality(problem="not prepared yet", has_skull=False)
 _LEVELS = 4096  # of brightness in a saved volume, which then compresses to a third of floats
@@ -63,8 +62,7 @@ def entry_of(volume: Volume, *, write_cache: bool) -> Path:
         if write_cache:
             write_cached(note, content.encode())
 
-    method = RAW_DICOM_METHOD if volume.space == "native" and path.is_dir() else METHODS[volume.space]
-    return entry_path("prepared", f"{method}-{content}", write=write_cache)
+    return entry_path("prepared", f"{METHODS[volume.space]}-{content}", write=write_cache)
 
 
 def _checked_digest(path: Path) -> str:
@@ -77,8 +75,7 @@ def _checked_digest(path: Path) -> str:
     else:
         open_header(path)
         extension = path.suffix.lower().replace(".hdr", ".img")
-    digests = "".join(sorted(map(streamed_digest, source_files(path))))
-    return content_digest(extension.encode() + bytes.fromhex(digests))[:32]
+    return digest(extension, sorted(map(streamed_digest, source_files(path))))
 
 
 def slice_scan(volume: Volume, slicing: Slicing, write_cache: bool) -> ScanSource:
