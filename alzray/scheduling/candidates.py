@@ -129,7 +129,11 @@ class Space:
         study = optuna.create_study(direction="maximize", sampler=RandomSampler(seed))
         if self.settings.method == "optuna":
             study.sampler = TPESampler(seed=seed, n_startup_trials=max(3, self.size // 4))
-            for values, gain in _gains(earlier):
+            for one in earlier:
+                if not (one.failed or one.scores):
+                    continue
+                values = one.values
+                gain = -math.inf if one.failed else one.sign * one.scores[-1]  # the sampler goes by rank alone
                 places = {key: self._grids[key].index(values[key]) for key in values if key not in self._is_whole}
                 study.add_trial(optuna.create_trial(params=values | places, distributions=distributions, value=gain))
         for repeat in range(1, MOST_DRAWS + 1):
@@ -142,13 +146,6 @@ def ranking(candidates: Sequence[Candidate], rung: int) -> list[Candidate]:
     """Sorts those that have reached a rung, the best first."""
     reached = [candidate for candidate in candidates if len(candidate.scores) > rung and not candidate.failed]
     return sorted(reached, key=lambda candidate: -candidate.sign * candidate.scores[rung])
-
-
-def _gains(candidates: Sequence[Candidate]) -> list[tuple[Values, float]]:
-    """Lists each one's values and last score, with higher as better. One that failed is below all."""
-    gains = {one: one.sign * one.scores[-1] for one in candidates if one.scores}
-    below_all = min((gain - 1 for gain in gains.values() if gain <= 0), default=0)
-    return [(one.values, below_all if one.failed else gains[one]) for one in candidates if one.failed or one.scores]
 
 
 def _takes_whole_numbers(base: Recipe, key: str, allowed: Range) -> bool:
