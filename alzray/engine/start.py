@@ -60,8 +60,6 @@ class Engine:
 
         Yields each item's index and result as it finishes, or the exception that ended it.
         """
-        if not items:
-            return
         self.close()
         with Engine().session(cache_folder("logs") / "ray.log"):
             import ray

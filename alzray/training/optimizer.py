@@ -56,7 +56,7 @@ def backbone_weights(model: nn.Module) -> set[Tensor]:
     if not isinstance(backbone, nn.Module):
         raise InputError(f"training.backbone_lr needs {type(model).__name__} to have a module called `backbone`.")
     added = {weight for module in backbone.modules() if isinstance(module, Cbam) for weight in module.parameters()}
-    return {weight for weight in backbone.parameters() if weight not in added}
+    return set[Tensor](backbone.parameters()) - added
 
 
 def named_parameters(optimizer: torch.optim.Optimizer) -> dict[str, Tensor]:

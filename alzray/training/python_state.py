@@ -6,14 +6,14 @@ import numpy as np
 from torch import Tensor, nn
 
 
-def python_state(model: nn.Module) -> dict[str, object]:
-    """By attribute, a value that compares equal until the attribute changes, such as a count of steps."""
-    return {
-        f"{prefix}.{name}".lstrip("."): _comparable(value, depth=3)
-        for prefix, module in model.named_modules()
+def python_state(model: nn.Module) -> list[object]:
+    """For each attribute, a value that compares equal until the attribute changes, such as a count of steps."""
+    return [
+        _comparable(value, depth=3)
+        for module in model.modules()
         for name, value in vars(module).items()
         if name not in ("_parameters", "_buffers", "_modules")
-    }
+    ]
 
 
 def _comparable(value: object, depth: int) -> object:
