@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from rich import box
 from rich.console import Console
 from rich.table import Table
-from rich.text import Text
 
 from alzray.report.answers.findings import findings
 from alzray.report.cells import ABSENT, Panel, Rows, marked, one_line
@@ -25,13 +24,13 @@ def show_tables(results: Results, console: Console) -> None:
     marks = results.manifest.marks
     for title, panel, legend in _tables(results):
         if panel.rows:
-            console.print(Text(f"\n{one_line(marked(title, marks))}", style="bold"))
+            console.print(f"\n{one_line(marked(title, marks))}", style="bold")
             console.print(_grid(panel))
-            console.print(Text(" ".join(legend), style="dim"))
+            console.print(" ".join(legend), style="dim")
     found = findings(results)
     of_mri = [marked(text, marks) for text in found["what_the_mri_adds"] if results.fused]
     for paragraph in of_mri + found["in_the_terminal"]:
-        console.print(Text(f"\n{paragraph}"))
+        console.print(f"\n{paragraph}")
 
 
 def _tables(results: Results) -> Iterator[tuple[str, Panel, list[str]]]:
@@ -95,9 +94,9 @@ def _grid(panel: Panel) -> Table:
         # Only the names wrap, and they fold: a number is never cut short.
         width = max(map(len, cells))
         if numeric and width <= NUMBER_WIDTH:
-            grid.add_column(Text(one_line(name)), justify="right", min_width=width, overflow="fold")
+            grid.add_column(one_line(name), justify="right", min_width=width, overflow="fold")
         else:
-            grid.add_column(Text(one_line(name)), overflow="fold")
+            grid.add_column(one_line(name), overflow="fold")
     for row in panel.rows:
-        grid.add_row(*(Text(one_line(cell) + (" " if cell.endswith(" ") else "")) for cell in row))
+        grid.add_row(*(one_line(cell) + (" " if cell.endswith(" ") else "") for cell in row))
     return grid

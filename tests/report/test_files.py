@@ -7,7 +7,6 @@ import pytest
 from markdown_it import MarkdownIt
 from matplotlib.figure import Figure
 from PIL import Image
-from rich.console import Console
 from run_fixtures import BASELINES, MODELS, Simulated, simulate_run
 
 import alzray
@@ -18,6 +17,7 @@ from alzray.report.terminal import show_tables
 from alzray.report.write import write_report
 from alzray.runs.folder import RunFolder
 from alzray.runs.records import Finding
+from alzray.terminal import make_console
 
 AWKWARD = r"=a_b 5% & <script>x</script> $\y^{$ #~ [/b] *c* |"
 ALL_FIGURES = {"differences", "metrics", "confusion", "roc", "calibration", "loss", "votes"}
@@ -100,7 +100,9 @@ def test_names_stay_text_in_markdown_a_spreadsheet_and_the_terminal(written):
     rows = list(csv.DictReader(io.StringIO((written / "tables" / "results.csv").read_text())))
     assert rows[1]["label"] == f"'{AWKWARD}"
     assert float(rows[1]["difference"]) < 0
-    console = Console(file=io.StringIO(), width=200)
+    console = make_console()
+    console.file = io.StringIO()
+    console.width = 200
     show_tables(Results(RunFolder.at(written)), console)
     assert f"{AWKWARD} (random weights)" in console.file.getvalue()
 

@@ -22,7 +22,7 @@ def opened(path, *args, **kwargs):
 
 
 def printed(run):
-    console = Console(file=io.StringIO(), width=80)
+    console = Console(file=io.StringIO(), markup=False, width=80)
     show_tables(Results(run.folder), console)
     return console.file.getvalue()
 

@@ -54,7 +54,7 @@ def run(folder):
 
 
 def printed(run):
-    console = Console(file=io.StringIO(), width=200)
+    console = Console(file=io.StringIO(), markup=False, width=200)
     show_tables(Results(run.folder), console)
     return console.file.getvalue()
 
