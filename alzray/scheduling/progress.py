@@ -100,7 +100,7 @@ class ProgressDisplay:
             fit = self.scheduler.fits[event.key]
             self.began = self.began or now
             self.last_seen[fit.key] = now
-            if event.postponed or event.ended:
+            if event.ended:
                 del self.last_seen[fit.key]
             if event.epoch:
                 with suppress(OSError):

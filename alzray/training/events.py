@@ -8,15 +8,13 @@ from alzray.runs.records import Epoch, Failure
 
 @dataclass(frozen=True)
 class FitEvent:
-    """About one fit. With nothing but the key, that it has started."""
+    """About one fit. With nothing but the key, that it has started or, every few seconds, that it makes steps."""
 
     key: str
     epoch: Epoch | None = None
     remark: str | None = None
     failure: Failure | None = None
-    stepped: bool = False  # sent every few seconds, for as long as it makes steps
-    postponed: bool = False  # it waits for memory, and will start again
-    ended: bool = False
+    ended: bool = False  # it has left the device. One that waits for memory will start again
 
 
 Report = Callable[[FitEvent], None]

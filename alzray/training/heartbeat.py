@@ -31,7 +31,7 @@ class Heartbeat:
             return
         self.batches_done = self.loop.batches_done
         self.last_beat = time.monotonic()
-        self.report(FitEvent(self.loop.fit.key, stepped=True))
+        self.report(FitEvent(self.loop.fit.key))
         if self.exchange.done():
             self.exchange = _small_files.submit(self._exchange)
 

@@ -102,7 +102,7 @@ class SharedDevice:
             if has_neighbours:
                 self.most_at_once = len(self.running) - 1
                 self.waiting.append(fit.inputs)
-                self.report(FitEvent(key, postponed=True))
+                self.report(FitEvent(key, ended=True))
                 return
             if fit.stream.cuda and (cause := faults.memory_of_others(self.device)):
                 raise GpuError(cause, key) from error

@@ -73,12 +73,12 @@ def test_a_fit_without_a_step_for_ten_minutes_is_shown_as_stalled_and_ends_the_e
         for _ in range(2):
             sweep.finish(sweep.start())
         hanging, slow = sweep.start(), sweep.start()
-        status = sweep.status_after(590, FitEvent(slow, stepped=True))
+        status = sweep.status_after(590, FitEvent(slow))
         assert status.seconds_left and not status.stalled
         status = sweep.status_after(20)
         assert status.stalled == (hanging,) and status.seconds_left is None
         assert f"Stalled: {sweep.scheduler.fits[hanging].name}" in capsys.readouterr().out
-        assert not sweep.status_after(5, FitEvent(hanging, stepped=True)).stalled
+        assert not sweep.status_after(5, FitEvent(hanging)).stalled
 
 
 def test_the_status_stays_fresh_before_training_and_ends_with_the_command(tmp_path, monkeypatch):

@@ -50,7 +50,7 @@ def test_a_fit_that_is_asked_to_pause_saves_itself_and_resumes(tmp_path, monkeyp
     monkeypatch.setattr(heartbeat, "BEAT_SECONDS", 0)
     unbroken, fit = (fit_inputs(tmp_path / name, training={"epochs": 6, "patience": None}) for name in "ab")
     train_fits([unbroken], lambda event: None)
-    train_fits([fit], lambda event: event.stepped and fit.run.pause_request.write(""))
+    train_fits([fit], lambda event: event.epoch and fit.run.pause_request.write(""))
     saved = len(fit.folder.progress().history)
     assert 0 < saved < 6 and file_of(fit).exists() and not fit.folder.done()
 

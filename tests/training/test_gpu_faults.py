@@ -40,7 +40,7 @@ def test_a_fit_that_runs_out_of_memory_is_released_and_retried_with_fewer_neighb
     fits, events = [fit_inputs(tmp_path, fold=fold) for fold in range(2)], []
     fail_in_epoch(monkeypatch, out_of_memory, lambda fit, alive: fit.fit is fits[0] and len(alive) > 1)
     train_fits(fits, events.append)
-    assert [item.key for item in events if item.postponed] == [fits[0].key]
+    assert [item.key for item in events if item.ended] == [fits[0].key, fits[1].key, fits[0].key]
     assert all(fit.folder.done() for fit in fits)
     assert fits[0].run.fit(alone.key).predictions().equals(alone.folder.predictions())
 
