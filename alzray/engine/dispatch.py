@@ -27,7 +27,6 @@ class Dispatch:
         self.first_struck_on: dict[str, str] = {}  # the GPU, by fit
         self.gpu_faults = Counter[str]()  # by fit
         self.warned_of: set[str] = set()
-        self.finished = False
         self.sent = 0
 
     @property
@@ -48,7 +47,6 @@ class Dispatch:
             cause = f"it needs {job.workers} GPUs, and only {self.usable_slots} can be used. {self._faults()}"
             self.driver.on_job_end(job, Crash(cause))
         if not self.under_way:
-            self.finished = True
             for number in self.set_aside:
                 self.sender.drop(number)
         return None

@@ -73,7 +73,7 @@ class JobSearcher(tune.search.Searcher):
 
     def suggest(self, trial_id: str) -> Any:
         config = self.dispatch.next_config()
-        return self.FINISHED if self.dispatch.finished else config
+        return config if self.dispatch.under_way else self.FINISHED
 
     def on_trial_complete(self, *_: Any, **info: Any) -> None:
         """Does nothing: `DispatchCallback` is told, with the cause."""

@@ -84,7 +84,7 @@ def test_a_gpu_that_is_set_aside_does_not_keep_the_sweep_from_ending():
     holder = machine.fault("GPU 0")
     machine.jobs_left = 0
     assert machine.dispatch.next_config() is None
-    assert machine.dispatch.finished and holder in machine.dropped
+    assert not machine.dispatch.under_way and holder in machine.dropped
 
 
 def test_with_no_gpu_left_the_sweep_stops_and_gives_each_cause():
