@@ -21,6 +21,11 @@ def naming(source: object, place: str = "") -> Iterator[None]:
         raise InputError(f"{source}{place}: {error}") from None
 
 
+def first_line(error: BaseException) -> str:
+    """Gives the first line of an error's message, which may be empty."""
+    return str(error).strip().partition("\n")[0]
+
+
 def require_extra(extra: str, purpose: str, *modules: str) -> None:
     """Raise InputError unless the modules that an optional extra brings are installed."""
     if not all(map(find_spec, modules)):

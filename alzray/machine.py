@@ -8,7 +8,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from alzray.errors import InputError
+from alzray.errors import InputError, first_line
 
 WORKER_BYTES = 1.5 * 2**30  # PyTorch, a ResNet-sized model and its optimizer
 OWN_GROUPS = Path("/proc/self/cgroup")
@@ -149,7 +149,7 @@ def _why_cuda_does_not_start() -> str:
     try:
         torch.cuda.init()
     except RuntimeError as error:
-        return str(error).strip().splitlines()[0].rstrip(".") + "."
+        return first_line(error).rstrip(".") + "."
     return "PyTorch finds no GPU."
 
 

@@ -11,7 +11,7 @@ import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 from pydantic_core import PydanticCustomError
 
-from alzray.errors import InputError, suggest
+from alzray.errors import InputError, first_line, suggest
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
@@ -143,7 +143,7 @@ def parse_yaml(source: str, origin: str) -> tuple[Any, Lines]:
         advice = "Look there and just above for a tab or an unusual space, or for text that needs quotes."
         raise InputError(f"{origin}{line}: not valid YAML: {error.problem}. {advice}") from None
     except (yaml.YAMLError, ValueError) as error:
-        raise InputError(f"{origin} is not valid YAML: {str(error).splitlines()[0]}.") from None
+        raise InputError(f"{origin} is not valid YAML: {first_line(error)}.") from None
 
 
 def _checked_lines(root: yaml.Node | None, origin: str) -> Lines:

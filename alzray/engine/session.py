@@ -20,7 +20,7 @@ from typing import Any
 
 from alzray.cache import cache_folder
 from alzray.engine import cleanup, worker_start
-from alzray.errors import InputError
+from alzray.errors import InputError, first_line
 from alzray.machine import usable_cpus
 
 ALWAYS = {
@@ -172,7 +172,7 @@ def join_cluster(stack: ExitStack, address: str) -> Session:
     try:
         context = ray.init(address, runtime_env=runtime, configure_logging=False)
     except Exception as error:
-        cause = str(error).partition("\n")[0] or type(error).__name__
+        cause = first_line(error) or type(error).__name__
         raise InputError(f"--address {address}: {cause} Check the address, and RAY_AUTH_TOKEN.") from None
     stack.callback(ray.shutdown)
     return Session(f"http://{context.dashboard_url}" if context.dashboard_url else "off")

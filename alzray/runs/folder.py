@@ -12,7 +12,7 @@ import pandas as pd
 
 from alzray.cohort.names import grouped
 from alzray.config.sweep import FIRST_SEEDS
-from alzray.errors import InputError
+from alzray.errors import InputError, first_line
 from alzray.runs.damage import DamagedFileError, read_parquet
 from alzray.runs.fit_folder import CHECKPOINT, DONE, FAILED, FitFolder, per_scan
 from alzray.runs.migration import upgrade_manifest, upgrade_status
@@ -70,7 +70,7 @@ class RunFolder:
                 )
             return Manifest.model_validate(upgrade_manifest(content))
         except (ValueError, LookupError, TypeError, AttributeError) as error:
-            cause = str(error).splitlines()[0]
+            cause = first_line(error)
             raise InputError(f"{file} is damaged ({cause}). Remove it and run the sweep again.") from None
 
     def as_reported(self, manifest: Manifest) -> Manifest:

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from alzray.digest import digest
+from alzray.errors import first_line
 from alzray.training.batches import Batch
 from alzray.training.python_state import python_state
 from alzray.training.step import TrainingStep
@@ -80,7 +81,7 @@ def _proven_capture(step: TrainingStep, batches: Batches) -> str | None:
     except RuntimeError as error:
         step.stream.renew_generator()
         step.graph = None
-        return f"{UNCAPTURED}: " + str(error).strip().partition("\n")[0]
+        return f"{UNCAPTURED}: {first_line(error)}"
     if _proofs[shape]:
         step.graph = None
         step.zero_grad()  # the gradients lie in the graph's memory

@@ -6,6 +6,7 @@ import traceback
 
 import torch
 
+from alzray.errors import first_line
 from alzray.machine import gpu_problem
 from alzray.runs.records import Failure
 from alzray.training.device import gpu
@@ -94,7 +95,3 @@ def failure_of(error: BaseException) -> Failure:
         cause = f"{type(error).__name__}: {first_line(error)}"
     details = "".join(traceback.format_exception(error))
     return Failure(cause=cause, traceback=details, diverged=isinstance(error, DivergedError))
-
-
-def first_line(error: BaseException) -> str:
-    return next(iter(str(error).strip().splitlines()), "")

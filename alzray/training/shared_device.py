@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import torch
 
+from alzray.errors import first_line
 from alzray.training import faults
 from alzray.training.device import CPU, DeviceStream, free_memory, wants_mixed_precision
 from alzray.training.events import FitEvent, Report
@@ -107,12 +108,12 @@ class SharedDevice:
             if fit.stream.cuda and (cause := faults.memory_of_others(self.device)):
                 raise GpuError(cause, key) from error
             if not self.fresh or len(self.started) > 1:  # an earlier model may have leaked
-                raise SpentWorkerError(faults.first_line(error)) from error
+                raise SpentWorkerError(first_line(error)) from error
         elif faults.is_cuda_error(error):
             if has_neighbours:  # the error surfaces in whichever fit makes the next call
-                raise SpentWorkerError(faults.first_line(error)) from error
+                raise SpentWorkerError(first_line(error)) from error
             if not faults.is_model_error(error):
-                raise GpuError(faults.first_line(error), key, certain=False) from error
+                raise GpuError(first_line(error), key, certain=False) from error
 
         failure = faults.failure_of(error)
         self.report(FitEvent(key, failure=failure, ended=True))
