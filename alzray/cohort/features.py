@@ -106,7 +106,7 @@ def _identifies(name: str, scans: pd.DataFrame) -> bool:
 
 def _with_labels(study: Study, scans: pd.DataFrame, columns: list[StudyColumn]) -> list[StudyColumn]:
     """Carry a numeric label along for `protocol: paper`, mark the label's columns, and keep each column once."""
-    labels = [*study.label_columns, *study.settings.label.columns]
+    labels = [study.label_column, *study.settings.label.columns]
     ratings = [column for column in study.columns if column.feature.meaning == CDR.meaning]
     for column in [*ratings, *map(study.column, labels)]:
         if {cell.is_number for record in scans.record if (cell := record.cell(*column.names))} == {True}:
@@ -134,7 +134,7 @@ def _further(study: Study, scans: pd.DataFrame, chosen: Sequence[StudyColumn]) -
     used = {table.columns for table in Usage(study, scans, chosen).tables}
     for table in sorted(study.tables.optional, key=lambda table: table.columns):
         is_idle = table.columns not in used and table not in study.tables.regions
-        is_further = (study.columns or table in study.joined_by) and not table.has(*study.label_columns)
+        is_further = (study.columns or table in study.joined_by) and not table.has(study.label_column)
         for name in table.header:
             is_usual = is_idle and study.columns and is_recognised(name) and not feature_named(name).defines_label
             is_wanted = is_idle or is_further or re.match(r"ST\d", name)  # ADNI's code of a FreeSurfer measure

@@ -37,7 +37,7 @@ def add_labels(study: Study, scans: pd.DataFrame) -> pd.DataFrame:
     if len(classes) > MAX_CLASSES and not study.files.class_by_value:
         raise study.files.error(
             "label",
-            f"{study.label_columns[0]} has {len(classes)} different values, and the limit for classes is "
+            f"{study.label_column} has {len(classes)} different values, and the limit for classes is "
             f"{MAX_CLASSES}. Name another column, or group its values under `classes`.",
         )
 
@@ -68,7 +68,7 @@ def label_of(study: Study, cell: Cell | None, usual: Callable[[Cell], str | None
 
 def label_by_column(study: Study, scan: ScanRow) -> Label:
     """Without `label.classes`, a CDR and the usual names give NC, MCI and AD, and any other value is a class."""
-    column = "".join(study.label_columns)
+    column = study.label_column
     if study.files.labelled or study.files.target:
         study.tables.require(column)
     cell = scan.record.cell(column)

@@ -99,7 +99,7 @@ class Study:
     scans: pd.DataFrame
     visits: pd.DataFrame
     label: Callable[["Study", ScanRow], Label]  # of a joined scan
-    label_columns: Sequence[str] = ()
+    label_column: str = ""
     columns: Sequence[StudyColumn] = ()  # without any, the features are age and sex where the tables have them
     usual_features: Sequence[str] | None = None  # by header, for a layout that has no fixed columns
     also_read: Sequence[Sequence[str]] = ()  # the names of each further value that the reader or its label uses
@@ -129,7 +129,7 @@ class Study:
     @cached_property
     def needs_labels(self) -> bool:
         """Whether a scan without a diagnosis is left out. Unless a task needs them, a study may name none."""
-        return self.files.labelled and bool(self.label_columns or any(self.scans.folder))
+        return self.files.labelled and bool(self.label_column or any(self.scans.folder))
 
     @property
     def settings(self) -> CohortFile:
@@ -138,7 +138,7 @@ class Study:
     @property
     def diagnosis_columns(self) -> Sequence[str]:
         """Those that hold the label, at a scan's visit and at any other."""
-        return self.diagnoses or self.settings.label.columns or self.label_columns
+        return self.diagnoses or [self.settings.label.column or self.label_column]
 
     @cached_property
     def tables_by_visit(self) -> set[SourceTable]:

@@ -102,7 +102,7 @@ def read(files: StudyFiles) -> Study:
         tables,
         *frames(scans, visits),
         _label_by_column,
-        ["DX"],
+        "DX",
         columns,
         also_read=[ANY_IMAGE, ENROLMENT],
         classes=CLASSES,

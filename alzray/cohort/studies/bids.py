@@ -65,8 +65,8 @@ def _read(files: StudyFiles, layout: str, example: str, paths: list[Path]) -> St
     phenotypes = [table for table in tables.clinical if _is_phenotype(table) and table not in tables.optional]
     tables = replace(tables, optional=[*tables.optional, *phenotypes])
     main = [table for table in tables.clinical if table not in phenotypes]
-    usual_labels = [name for own in (main, phenotypes) for name in LABELS if any(table.has(name) for table in own)]
-    label = files.settings.label.columns or usual_labels[:1]
+    usual_labels = (name for own in (main, phenotypes) for name in LABELS if any(table.has(name) for table in own))
+    label = files.settings.label.column or next(usual_labels, "")
     if files.labelled and files.has_task and not label:
         tables.require(LABELS[0], otherwise="Name the column of diagnoses with `label:` in the cohort file.")
 

@@ -102,7 +102,7 @@ class ListedStudy:
             tables,
             *frames(scans.values(), visits),
             label_by_column,
-            [self.label] if self.label else [],
+            self.label,
             also_read=[self.subject],
             joined_by=joined_by,
             repeats=repeats,

@@ -48,7 +48,7 @@ def _read(files: StudyFiles, reader: ListedStudy, education: str, unit: str) -> 
     return replace(
         study,
         label=label_by_rating,
-        label_columns=["CDR"],
+        label_column="CDR",
         columns=[known_column(name, unit=units.get(name, "")) for name in [*features, "CDR"]],
         classes=CLASSES,
         names_give_order=True,

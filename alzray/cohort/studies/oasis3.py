@@ -65,7 +65,7 @@ def read(files: StudyFiles) -> Study:
         tables,
         *frames(scans, [visit for table in tables.clinical for visit in _visits(table, subjects)]),
         _label,
-        ["CDRTOT"],
+        "CDRTOT",
         columns,
         classes=CLASSES,
         sex_codes={"1": "M", "2": "F"},
