@@ -8,7 +8,8 @@ from rich.console import Console
 from rich.filesize import decimal
 from rich.table import Table
 
-from alzray.cache import KINDS, CacheEntry, cache_entries, cache_root
+from alzray.cache import KINDS, cache_entries, cache_root
+from alzray.cohort.names import grouped
 from alzray.errors import InputError, suggest
 
 CONTENTS = {
@@ -21,9 +22,7 @@ DAY_SECONDS = 86_400
 
 
 def show_cache(console: Console) -> None:
-    groups: dict[tuple[str, str], list[CacheEntry]] = {}
-    for entry in cache_entries():
-        groups.setdefault((entry.kind, entry.note or CONTENTS.get(entry.kind, "")), []).append(entry)
+    groups = grouped(((entry.kind, entry.note or CONTENTS.get(entry.kind, "")), entry) for entry in cache_entries())
     table = Table("Kind", "Content", "Entries", "Size", "Last used", box=None)
     total = 0
     for group, entries in groups.items():
@@ -40,16 +39,16 @@ def prune_cache(days: float, kinds: Sequence[str], console: Console) -> None:
     for kind in kinds:
         if kind not in KINDS:
             raise InputError(f"--kind: the cache has no {kind!r}. {suggest(kind, KINDS)}")
-    removed = []
-    kept = []
+    removed = 0
+    kept = 0
     for entry in cache_entries():
         if entry.used > time.time() - days * DAY_SECONDS or (kinds and entry.kind not in kinds):
             continue
         if entry.kind == "prepared" and not kinds:  # they take hours to make again, so they go only when asked for
-            kept.append(entry.size)
+            kept += entry.size
         else:
             entry.remove()
-            removed.append(entry.size)
-    console.print(f"Removed {decimal(sum(removed))} that had not been used for {days:g} days.")
+            removed += entry.size
+    console.print(f"Removed {decimal(removed)} that had not been used for {days:g} days.")
     if kept:
-        console.print(f"Kept {decimal(sum(kept))} of prepared scans. Add --kind prepared to remove them.")
+        console.print(f"Kept {decimal(kept)} of prepared scans. Add --kind prepared to remove them.")
