@@ -1,6 +1,7 @@
 """What a study's reader is given: the files that the cohort file points to."""
 
 import glob
+import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -42,10 +43,8 @@ class StudyFiles:
     has_task: bool  # until one is known, a study may lack diagnoses
 
     def path(self, written: str) -> Path:
-        path = Path(written.replace("\\", "/").replace("\0", ""))
-        if path.parts[:1] == ("~",):
-            return path.expanduser()
-        return self.source.path.parent / path
+        path = written.replace("\\", "/").replace("\0", "")
+        return self.source.path.parent / os.path.expanduser(path)  # noqa: PTH111  (Path raises on "~text")
 
     def error(self, key: str, problem: str) -> InputError:
         return InputError(f"{self.source.where(key.split('.'))}: {problem}")
