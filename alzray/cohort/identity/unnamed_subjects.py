@@ -24,6 +24,8 @@ def recover_subjects(files: Sequence[Path]) -> tuple[list[list[int]], str]:
     Returns each subject's files, in their order through the head, and any reason why these might not be whole
     subjects. One subject in two groups would leak across splits.
     """
+    if len(files) > MAX_IMAGES:
+        return [], f"there are over {MAX_IMAGES:,} images, the limit for that"
     side = min(SIDE, slice_side(files[0]))
     details = np.empty((len(files), side * side), np.int8)
     areas = np.empty(len(files))

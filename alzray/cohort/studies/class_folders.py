@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from alzray.cohort.identity.unnamed_subjects import MAX_IMAGES, recover_subjects
+from alzray.cohort.identity.unnamed_subjects import recover_subjects
 from alzray.cohort.images.choice import ImageKind, best_images, kind_described
 from alzray.cohort.images.files import without_suffix
 from alzray.cohort.images.pixels import file_digest
@@ -254,11 +254,8 @@ def _recover_owners(files: StudyFiles, filed: pd.DataFrame) -> pd.DataFrame:
     """The files with the subjects that their images show, in their order through each head."""
     images = filed.groupby("content").image.first()  # sorted, so that the files' names decide nothing
     digests = list(images.index)
-    subjects: list[list[int]] = []
-    doubt = f"there are over {MAX_IMAGES:,} images, the limit for that"
-    if len(images) <= MAX_IMAGES:
-        paths = [image.path for image in images]
-        subjects, doubt = files.cache.remember(f"subjects {digests}", lambda: recover_subjects(paths))
+    paths = [image.path for image in images]
+    subjects, doubt = files.cache.remember(f"subjects {digests}", lambda: recover_subjects(paths))
     if doubt and (files.labelled or not subjects):
         raise files.error(
             "images",
