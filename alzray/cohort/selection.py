@@ -81,11 +81,12 @@ def number_visits(study: Study, scans: pd.DataFrame) -> dict[int, int]:
     They come by subject and then by visit. The versions of a scan share a number, and the best comes first.
     """
     ranked = sorted(scans.itertuples(), key=lambda scan: (scan.subject, scan.kind, natural(scan.name)))
-    visits = grouped(((scan.subject, scan.session), scan) for scan in ranked if not scan.left_out)
     numbers: dict[int, int] = {}
-    for firsts in grouped((subject, versions[0]) for (subject, _), versions in visits.items()).values():
+    for own in grouped((scan.subject, scan) for scan in ranked if not scan.left_out).values():
+        visits = grouped((scan.session, scan) for scan in own)
+        firsts = [versions[0] for versions in visits.values()]
         for number, first in enumerate(_in_order(study, firsts)):
-            numbers |= {scan.Index: number for scan in visits[first.subject, first.session]}
+            numbers |= {scan.Index: number for scan in visits[first.session]}
     return numbers
 
 
