@@ -71,9 +71,7 @@ class Usage:
 
         used = {column_key(column.name) for column in self._columns}.union(map(column_key, feature_names))
         joined_by = self.study.joined_by
-        adding = {
-            table.columns: table for table in self.study.tables.all if table in joined_by and table in self.tables
-        }
+        adding = {table.columns: table for table in joined_by if table in self.tables}
         for table in adding.values():
             keys = {column_key(joined_by[table]), *(key for key, kind in table.ranges.items() if kind is IDENTIFIERS)}
             idle = [name for name in table.all_names if column_key(name) not in used | keys and not is_date_part(name)]

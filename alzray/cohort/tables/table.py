@@ -49,7 +49,11 @@ class SourceTable:
     def contents(self) -> dict[str, "SourceColumn"]:
         """Its columns, by their keys."""
         positions = grouped((column_key(name), position) for position, name in enumerate(self.header))
-        return {key: SourceColumn(self, self.header[own[0]], own[0], own[1:]) for key, own in positions.items() if key}
+        return {
+            key: SourceColumn(self, self.header[first], first, twins)
+            for key, (first, *twins) in positions.items()
+            if key
+        }
 
     def has(self, *names: str | None) -> bool:
         """Whether it has a column of any of these names."""
