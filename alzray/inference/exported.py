@@ -1,6 +1,7 @@
 """The folder that `alzray export` writes."""
 
 from pathlib import Path
+from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
@@ -9,13 +10,11 @@ from alzray.runs.damage import DamagedFileError
 from alzray.runs.fit_folder import FitFolder, SavedModel
 from alzray.runs.store import Store
 
-FORMAT = 1
-
 
 class ExportRecord(BaseModel, frozen=True):
     """`export.json`."""
 
-    format: int = FORMAT
+    format: Literal[1] = 1
     variant: str
     seeds: tuple[int, ...]
     marks: tuple[str, ...] = ()
@@ -36,12 +35,12 @@ class ExportFolder:
 
     def record(self) -> ExportRecord:
         try:
-            record = ExportRecord.model_validate_json(self.record_file.read_bytes())
+            return ExportRecord.model_validate_json(self.record_file.read_bytes())
         except ValidationError:
-            raise InputError(f"{self.record_file} is damaged. Copy the folder again, or export it anew.") from None
-        if record.format > FORMAT:
-            raise InputError(f"{self.path} has format {record.format}, which this alzray cannot read. Upgrade alzray.")
-        return record
+            raise InputError(
+                f"{self.record_file} is damaged, or from a newer alzray. Upgrade alzray, copy the folder again, or "
+                "export it anew."
+            ) from None
 
     def model(self, seed: int) -> SavedModel:
         try:
