@@ -62,7 +62,7 @@ def class_of_rating(cdr: Cell) -> str:
 def stage_of_rating(cdr: Cell | None) -> str:
     if not cdr:
         return ""
-    stage = STAGE_OF_CDR.get(cdr.key) or STAGE_OF_CDR.get(f"{cdr.number():g}")
+    stage = STAGE_OF_CDR.get(f"{cdr.number():g}")
     if not stage:
         raise cdr.error("but a global CDR is 0, 0.5, 1, 2 or 3. Correct it, or list it under `missing:`.")
     return stage
