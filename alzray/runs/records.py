@@ -178,7 +178,6 @@ class Manifest(BaseModel):
     winners: tuple[VariantRecord, ...] = ()  # of every search that this folder has held, without their fits
     audit: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
-    weights: dict[str, str] = {}
     packages: dict[str, str] = {}
     hardware: str = ""
     baselines_train_on_validation: bool = True  # estimators too, since neither has an epoch to choose
