@@ -77,7 +77,7 @@ def read(files: StudyFiles) -> Study:
         tables,
         *frames(scans or _without_images(visits), visits),
         _label,
-        ["CDRTOT"],
+        "CDRTOT",
         columns,
         classes=CLASSES,
         sex_codes={"1": "M", "2": "F"},
