@@ -41,7 +41,7 @@ def announce(recorder: Recorder, console: Console, *, in_full: bool) -> None:
     clinical = manifest.variants.get("clinical_only")
     if clinical:
         console.print(f"The baseline clinical_only is given: {', '.join(clinical.features)}.")
-    if task.small:
+    if task.small and "per_class" in plan.task.tables:
         console.print(f"Macro scores leave out {', '.join(task.small)}, with fewer than five subjects.")
     for note in (*manifest.cohort.notes, *manifest.notes):
         console.print(note)

@@ -15,6 +15,7 @@ from statistics_rates import SEEDS, measure, misses_targets, print_rates, rates_
 from alzray.evaluation.predictions import Predictions
 from alzray.tasks.regression import Regression
 
+REGRESSION = Regression("")
 STRENGTHS = np.array([1, 1, 0.6])  # of the three views' signal
 TARGETS = {
     "normal": lambda generator, size: generator.normal(size=size),
@@ -90,19 +91,19 @@ def run_seed(scenario, targets, views, bands, sites, test_views, generator):
     return folds, in_folds, predict(scenario, views, targets, test_views, generator)
 
 
-def scores_of(targets, folds, predictions, development=None):
+def scores_of(targets, folds, predictions, development=None, task=REGRESSION):
     """From folds and predictions by seed and subject."""
     seeds, subjects = predictions.shape
     return Predictions(
         subjects=np.tile(np.arange(subjects), seeds),
         seeds=np.repeat(np.arange(seeds), subjects),
         folds=np.broadcast_to(folds, predictions.shape).ravel(),
-        labels=np.tile(targets, seeds),
+        labels=np.concatenate([targets] * seeds),
         predictions=predictions.reshape(-1, 1),
-        counted=[0],
+        counted=np.unique(task.class_indices(targets)),
         cross_validated=development is None,
         development=development,
-        task=Regression(""),
+        task=task,
     )
 
 

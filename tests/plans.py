@@ -28,6 +28,7 @@ RECIPES = {
     "all frozen": {"model": {"freeze": "all"}, "augmentation": {"views": 2}},
     "partly frozen": {"model": {"backbone": "test_resnet", "freeze": "layer2"}},
     "regression": {"task": {"predict": "Age"}},
+    "time to an event": {"task": "time_to_worsening"},
 }
 
 

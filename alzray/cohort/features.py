@@ -155,7 +155,7 @@ def _further(study: Study, scans: pd.DataFrame, chosen: Sequence[StudyColumn]) -
 
 
 def _add_what_the_task_needs(study: Study, columns: list[StudyColumn]) -> None:
-    """Add a saved model's features and a regression's target. Each is found by its name, or else by its meaning."""
+    """Add a saved model's features and a task's own columns. Each is found by its name, or else by its meaning."""
     others = [*study.demographics, *study.present(study.tables.headers)]
     for feature in study.files.needed:
         named = [column for column in columns + others if column.goes_by(feature.name)]
@@ -168,6 +168,10 @@ def _add_what_the_task_needs(study: Study, columns: list[StudyColumn]) -> None:
             if named:
                 column = column.changed(name=feature.name)
             columns.append(column)
+
+    for name in study.files.outcome:
+        if not any(column.goes_by(name) for column in columns):
+            columns.append(_as_listed(study, name))
 
     target = study.files.target
     if not target:
@@ -183,7 +187,7 @@ def label_notes(study: Study, features: Sequence[Feature]) -> Iterator[str]:
     """Tell the user which features are no inputs, because of the label."""
     files = study.files
     if not (study.needs_labels or files.has_task or files.settings.label.column or files.settings.dataset):
-        yield "The cohort file names no `label`, so a sweep can only predict a number: `task: {predict: COLUMN}`."
+        yield "The cohort file names no `label`, so a sweep can only predict a number or a time. See its `task`."
     defining = [feature for feature in features if feature.defines_label]
     if files.target:
         ratings = ", ".join(feature.name for feature in defining if not measure_the_same(feature, files.target))

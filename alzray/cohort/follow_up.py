@@ -54,16 +54,7 @@ class FollowUp:
         courses = list(map(self._course, firsts))
         self._check([visit for visits in courses for visit in visits])
         self.table = pd.DataFrame(map(self._summary, firsts, courses), scans.index)
-
-    def inputs(self, features: Sequence[Feature], values: pd.DataFrame) -> list[Feature]:
-        """The first visit's rating becomes an input, and what was filled in from the later ones defines the label."""
-        rated = set(map(column_key, self._ratings + self._diagnoses))
-        marked = []
-        for feature in features:
-            is_first_rating = feature.meaning == CDR.meaning or column_key(feature.name) in rated
-            is_later = is_from_later_visits(feature.name, values[feature.name])
-            marked.append(replace(feature, defines_label=is_later or (feature.defines_label and not is_first_rating)))
-        return marked
+        self.rating_columns = self._ratings + self._diagnoses
 
     def _summary(self, scan: ScanRow, visits: Sequence[LaterVisit]) -> dict[str, float]:
         doubts = [visit.days for visit in visits if visit.is_worse is not False]
@@ -169,6 +160,17 @@ class FollowUp:
                 f"progression needs the order of the classes, and {unordered[0].text[:40]!r}, in {unordered[0].row}, "
                 "has no place in it. List all classes under `label.classes`, from least to most impaired.",
             )
+
+
+def as_at_first_visit(features: Sequence[Feature], values: pd.DataFrame, ratings: Sequence[str]) -> list[Feature]:
+    """The first visit's rating becomes an input, and what was filled in from the later ones defines the label."""
+    rated = set(map(column_key, ratings))
+    marked = []
+    for feature in features:
+        is_first_rating = feature.meaning == CDR.meaning or column_key(feature.name) in rated
+        is_later = is_from_later_visits(feature.name, values[feature.name])
+        marked.append(replace(feature, defines_label=is_later or (feature.defines_label and not is_first_rating)))
+    return marked
 
 
 def _severity(rating: Cell) -> int:

@@ -16,7 +16,7 @@ _COURSE = re.compile(
 _IN_WORDS = re.compile(
     r"conver(t(?!ing)|sion)|progress(?!ive)|follow ?up|outcome|incident(?!al)|drop ?out|survival|"
     r"(visit|scan|session) ?(s|count)$|\b(last|latest|final|future|next(?! of kin)|fu|change|delta|slope|decline|death|"
-    r"died|visits|(time|days|months|years) (to|until)(?! visit| scan| complete))\b"
+    r"age ?(at ?)?dem(entia)?|died|visits|(time|days|months|years) (to|until)(?! visit| scan| complete))\b"
 )
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 from alzray.cohort.cohort import Cohort, Feature, Origin, as_visits
 from alzray.cohort.cohort_file import CohortFile, CohortSource
 from alzray.cohort.features import label_notes
-from alzray.cohort.follow_up import FollowUp
+from alzray.cohort.follow_up import FollowUp, as_at_first_visit
 from alzray.cohort.identity.duplicates import same_brains
 from alzray.cohort.identity.shared_rows import repeated_in_table
 from alzray.cohort.identity.turned_copies import find_turned_copy
@@ -74,12 +74,13 @@ def read_cohort(
     asked = request or LabelRequest()
     # A regression needs no diagnosis, and its saved model not even the target.
     target = asked.column if labelled else ""
-    labelled = labelled and not asked.column
+    outcome = asked.outcome if labelled else ()
     follows_up = asked.follow_up and labelled
     if follows_up:
         settings = settings.model_copy(update={"first_visit_only": True})
+    labelled = labelled and not (asked.column or asked.outcome)
     files = StudyFiles(
-        source, settings, labelled, CohortCache(write_cache), needed, target, asked.follow_up, bool(request)
+        source, settings, labelled, CohortCache(write_cache), needed, target, asked.follow_up, bool(request), outcome
     )
     dataset, study = _read_study(files)
     files = study.files  # a reader may have learnt from the tables where the images are
@@ -90,12 +91,14 @@ def read_cohort(
 
     # The tables come first, since a fault in one should not wait for hours of registration.
     clinical = ClinicalData(study, selected, some_usable(study, selected))
-    follow_up = FollowUp(study, clinical.kept) if follows_up else None
+    follow_up = FollowUp(study, clinical.kept) if follows_up and labelled else None
     scans, sources = _choose_images(study, selected, slicer)
     kept = some_usable(study, scans)
     if len(kept) < len(clinical.kept):  # a scan that has failed must not decide a column's kind or spelling
         clinical = ClinicalData(study, selected, kept)
-    features = follow_up.inputs(clinical.features, clinical.values) if follow_up else clinical.features
+    features = clinical.features
+    if follows_up:
+        features = as_at_first_visit(features, clinical.values, follow_up.rating_columns if follow_up else ())
     pixels = load_pixels(sources.usable, files.cache) if files.has_images else no_pixels(len(kept))
     same_brain = _merge_subjects(clinical, pixels)
     if study.may_hold_copies and labelled:

@@ -42,6 +42,7 @@ class StudyFiles:
     target: str  # the column that a regression predicts, if any
     follows_up: bool  # it is read for progression
     has_task: bool  # until one is known, a study may lack diagnoses
+    outcome: Sequence[str] = ()  # as in `LabelRequest`
 
     def path(self, written: str) -> Path:
         path = written.replace("\\", "/").replace("\0", "")
@@ -143,7 +144,13 @@ class StudyFiles:
             as_adni: -1 and -4 are missing, ">1700" is 1700, and in doubt a date begins with its month.
         """
         settings = self.settings
-        names = (*expected, *settings.named_columns, *(feature.name for feature in self.needed), self.target)
+        names = (
+            *expected,
+            *settings.named_columns,
+            *(feature.name for feature in self.needed),
+            self.target,
+            *self.outcome,
+        )
         request = self._request(list(filter(None, names)))
         chosen = dict.fromkeys(self.listed if paths is None else paths)
         read = (read_table(path, request, self.source.frames.get(path)) for path in chosen if path.suffix != ".stats")

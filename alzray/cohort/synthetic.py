@@ -1,7 +1,8 @@
 """An invented cohort with a known signal in its images and another in its table.
 
 Disease widens a dark cavity beside each hippocampus, and lowers the Memory score. The two have independent noise,
-so a model that uses both beats one that uses either. Every other column is noise.
+so a model that uses both beats one that uses either. Every other column is noise. The same two decide how soon a
+subject is worse at a yearly visit.
 """
 
 from collections.abc import Sequence
@@ -122,10 +123,20 @@ def synthetic_cohort(
         fingerprint=content_digest(pixels.tobytes() + (scans.to_csv() + values.to_csv()).encode()),
         rows_read=subjects,
         notes=("This cohort is synthetic: its subjects, slices and scores are invented.",),
+        follow_up=_follow_up(severity == 2, atrophy - values[PLANTED_COLUMN] / 2, rng),
         volumes=Volumes(volumes, "t1", CohortCache(writable=False)),
         slice_planes=("coronal",) * slices,
         left_is_known=True,
     )
+
+
+def _follow_up(has_dementia: np.ndarray, log_hazards: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
+    """One to six yearly visits for each subject, as in `FollowUp.table`."""
+    visits = rng.integers(1, 7, len(log_hazards))
+    onset = np.ceil(rng.exponential(np.exp(-log_hazards)))
+    days = 365 * pd.DataFrame({"worse_from": onset, "stable_until": np.minimum(onset - 1, visits), "last_day": visits})
+    days = days.where((days > 0) & days.le(days["last_day"], axis=0))
+    return days.assign(has_dementia=has_dementia, visits=visits)
 
 
 def signal_positions(subjects: int, slices: int) -> np.ndarray:

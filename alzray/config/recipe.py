@@ -123,7 +123,7 @@ class Model(Settings):
     """Your own PyTorch module, as `module:Class`, in place of the settings above."""
     estimator: str | None = None
     """An [estimator](estimators.md) in place of a network: `logistic`, `ridge`, `svm`, `random_forest`, `xgboost`,
-    `lightgbm`, or `module:Class`.
+    `lightgbm`, `cox`, or `module:Class`.
     """
     options: Annotated[dict[str, Any], BeforeValidator(lambda given: {} if given is None else given)] = {}  # noqa: RUF012
     """Keyword arguments for your own parts, and for `estimator`. `null` removes those of the base."""
@@ -186,7 +186,7 @@ class Clinical(Settings):
     """Dense layers, a learnt token per value, a sentence through frozen BERT, or a logistic regression's logits.
 
     With `logistic`, the model starts with that regression's answer and learns what to add to it. Where the
-    task predicts a number, a linear regression takes its place.
+    task predicts a number, a linear regression takes its place, and for a time to an event a Cox model.
     """
     layers: tuple[Width, ...] = Field((128, 64), min_length=1)
     """The widths of the `dense` encoder."""
@@ -230,7 +230,7 @@ class Training(Settings):
     loss: str = "cross_entropy"
     """`cross_entropy`, `focal`, or [your own](own-model.md#your-own-loss) as `module:name`.
 
-    A regression has `mse`, which is then the default, or `mae`.
+    A regression has `mse`, which is then the default, or `mae`. A time to an event has `hazard`.
     """
     focal_gamma: float = Field(2.0, ge=0, le=10)
     """The focal loss's exponent."""

@@ -45,7 +45,10 @@ class Evaluation(Settings):
     test: Literal["sealed", "open"] = "sealed"
     """With `open`, each variant is refitted on the development set and scored on the test set."""
     metric: Metric = "auc"
-    """The one metric that comparisons, tuning and a search go by. A regression has the last three, by default `mae`."""
+    """The one metric that comparisons, tuning and a search go by.
+
+    A regression has `mae`, its default, `r2` and `correlation`. A time to an event has `c_index`.
+    """
     specificity: float = Field(0.9, gt=0, lt=1)
     """With two classes, the specificity at which a model's threshold is set. Changing it trains nothing again."""
     by_site: bool = False
@@ -173,7 +176,8 @@ class SweepSettings(Settings):
     """`three_class`, `nc_vs_ad`, `nc_vs_impaired`, `four_stage`, `all_classes` for the label's own, or a grouping
     such as `{well: [NC], ill: [AD]}`.
 
-    For [regression and progression](tasks.md), `{predict: COLUMN}` or `{worsens_within_days: N}`.
+    For [other tasks](tasks.md), `{predict: COLUMN}`, `{worsens_within_days: N}`, `{time: COLUMN, event: COLUMN}` or
+    `time_to_worsening`.
     """
     protocol: Protocol = "strict"
     """`paper` repeats the papers' leaks, for those who must compare with them."""

@@ -13,7 +13,7 @@ from alzray.tasks.of_columns import task_of_columns
 from alzray.tasks.task import Task
 
 OWN_SPLITS = ("cv", "test")  # these are one cohort, and any other split is a cohort of its own
-KEYS = ("variant", "seed", "split", "fold", "subject", "label")
+KEYS = ("variant", "seed", "split", "fold", "subject")
 
 
 def compare(
@@ -24,13 +24,14 @@ def compare(
     Args:
         predictions: Laid out like predictions.parquet: a row per variant, seed and scored subject, with the columns
             `variant`, `seed`, `split`, `fold`, `subject`, `label` and a `p_<class>` for each class, or for a
-            regression `prediction`. The two variants must have the same seeds, folds and subjects.
+            regression `prediction`, or for a time to an event `time`, `event` and `risk`. The two variants must have
+            the same seeds, folds and subjects.
         variant: The recipe in question.
         against: The recipe whose score is subtracted.
         split: `cv` for cross-validation. Any other, such as `test` or `external`, is a held-out set. It needs two
             seeds, or the `cv` rows of both variants, to show the luck of training; else `p`, `low` and `high` are NaN.
         metric: `auc` (the default), `accuracy`, `balanced_accuracy`, `precision`, `recall` or `f1`. For a regression,
-            `mae` (the default), `r2` or `correlation`.
+            `mae` (the default), `r2` or `correlation`. For a time to an event, `c_index`.
 
     Returns:
         The `difference`, the ends `low` and `high` of its 95% interval, the unadjusted `p`, and what limits it.
@@ -59,15 +60,16 @@ def compare(
 
 def _read(predictions: DataFrame, task: Task) -> DataFrame:
     """The columns that matter. Predictions become numbers, and a label that the task cannot score is missing."""
-    for name in (*KEYS, *task.columns):
+    needed = [*KEYS, *task.label_columns, *task.columns]
+    for name in needed:
         if name not in predictions:
-            raise InputError(f"The predictions lack the column {name!r}. They need {', '.join(KEYS)}.")
+            raise InputError(f"The predictions lack the column {name!r}. They need {', '.join(needed)}.")
         if list(predictions).count(name) > 1:
             raise InputError(f"The predictions have two columns named {name!r}. Keep one.")
     table = predictions.reset_index(drop=True)
-    numbers = table[task.columns].apply(to_numeric, errors="coerce").astype(float)
-    table = table[list(KEYS)].astype({"variant": str, "split": str}).join(numbers)
-    return table.assign(label=task.read_labels(table.label))
+    numbers = table[[*task.label_columns[1:], *task.columns]].apply(to_numeric, errors="coerce").astype(float)
+    keys = table[list(KEYS)].astype({"variant": str, "split": str})
+    return keys.assign(label=task.read_labels(table.label), **numbers)
 
 
 def _paired(table: DataFrame, task: Task, names: tuple[str, str], split: str) -> list[Predictions]:
@@ -80,7 +82,7 @@ def _paired(table: DataFrame, task: Task, names: tuple[str, str], split: str) ->
             development = _paired(table, task, names, "cv")
     _check(rows, task)
     cohort = table[table.split.isin(OWN_SPLITS if split in OWN_SPLITS else [split])]
-    counted = task.counted_groups(cohort[["subject", "label"]].dropna().drop_duplicates())
+    counted = task.counted_groups(cohort[["subject", *task.label_columns]].dropna().drop_duplicates())
     return [
         Predictions.of(rows[rows.variant == name], task, counted, development=in_folds)
         for name, in_folds in zip(names, development, strict=True)
@@ -101,7 +103,7 @@ def _check(rows: DataFrame, task: Task) -> None:
         f"A row has no label that {', '.join(task.columns)} can predict",
         "Each class needs a column of probabilities, such as p_AD, and a regression's label is a number.",
     )
-    for column in task.columns:
+    for column in (*task.label_columns[1:], *task.columns):
         refuse(~np.isfinite(rows[column]), f"{column} is missing or is no number", "Fill it in.")
     refuse(
         rows.duplicated(["variant", "seed", "subject"]),
@@ -114,7 +116,7 @@ def _check(rows: DataFrame, task: Task) -> None:
         "The other variant has no prediction to pair with",
         "Keep the seeds and subjects that both have.",
     )
-    for key in ("fold", "label"):
+    for key in ("fold", *task.label_columns):
         refuse(places[key].transform("nunique") > 1, f"The two variants differ in the {key}", "Give both the same.")
     by_subject = rows.groupby("subject", observed=True)
     refuse(by_subject.label.transform("nunique") > 1, "A subject's label differs between seeds", "Give it one.")

@@ -213,7 +213,7 @@ class Predictions:
     @property
     def places(self) -> set[tuple[object, ...]]:
         """Who was scored where, and against which label. Only recipes that agree in this can be paired."""
-        return set(zip(self.seeds, self.folds, self.subjects, self.labels, strict=True))
+        return set(zip(self.seeds, self.folds, self.subjects, *np.atleast_2d(self.labels.T), strict=True))
 
     def each(self, groups: ndarray) -> list[Predictions]:
         """Splits them by a value of each row, such as its seed or its fit."""

@@ -30,7 +30,8 @@ class RefitSubjects:
         task = run.manifest().task.load()
         roles = run.splits().set_index("subject").groupby(["split", "seed"])["role"].get_group(("test", seed))
         scans = task.labelled(cohort).drop_duplicates("subject").join(roles, on="subject")
-        scans = scans.iloc[np.lexsort(np.atleast_2d(task.targets(scans).T))]
+        targets = task.targets(scans)
+        scans = scans.iloc[np.lexsort([*np.atleast_2d(targets.T), task.class_indices(targets)])]
         self.test = [
             ScoredSubject(scan["subject"], scan["label"], ScanData.of(cohort, scans.loc[[row]]))
             for row, scan in scans[scans["role"] == "score"].iterrows()

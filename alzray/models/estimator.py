@@ -1,6 +1,6 @@
 """Builds and fits a scikit-learn estimator, built-in or the user's, as the kind that a task needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -24,7 +24,7 @@ class TrainingRows(NamedTuple):
     """A row per training scan."""
 
     values: np.ndarray
-    targets: np.ndarray  # class indices, or a regression's standardised values
+    targets: np.ndarray  # as in `Task.targets`
     subjects: np.ndarray  # numbers that are equal for one subject's scans
 
 
@@ -53,10 +53,15 @@ class FittedEstimator:
             estimator.fit(rows.values, rows.targets, **arguments)
         return cls(estimator, classes, estimator_parts(estimator, given=given))
 
+    @property
+    def main(self) -> Any:
+        """The scikit-learn estimator that an explanation shows."""
+        return self.estimator
+
     def predictions(self, values: np.ndarray, task: Task) -> np.ndarray:
         predictions = self._predict(values, task)
         if not np.isfinite(predictions).all():
-            raise InputError(f"{type(self.estimator).__name__} gives predictions that are not numbers.")
+            raise InputError(f"{type(self.main).__name__} gives predictions that are not numbers.")
         return predictions
 
     @staticmethod
@@ -106,7 +111,53 @@ class Classifier(FittedEstimator):
         return probabilities
 
 
-KINDS = {"regressor": FittedEstimator, "classifier": Classifier}  # by `Task.estimator_kind`
+class CauseSpecific(FittedEstimator):
+    """`estimator` is a pair: a proportional hazards model for each cause, and the outputs of their baseline hazards."""
+
+    @classmethod
+    def fit(cls, recipe: Recipe, task: Any, rows: TrainingRows, seed: int) -> Self:
+        fit_cause = super().fit
+        fitted = [fit_cause(recipe, task, rows._replace(targets=own), seed) for own in task.by_cause(rows.targets)]
+        models = [one.estimator for one in fitted]
+        intercepts = task.intercepts(rows.targets, cls._log_ratios(models, rows.values))
+        return replace(fitted[0], estimator=(models, intercepts))
+
+    @property
+    def main(self) -> Any:
+        models, _ = self.estimator
+        return models[0]
+
+    @staticmethod
+    def suited(estimator: Any, name: str) -> Any:
+        if isinstance(estimator, BaseEstimator) and hasattr(estimator, "predict_log_hazard"):
+            return estimator
+        raise InputError(
+            f"{name} is no survival model, which this task needs. Use cox, or a BaseEstimator with `fit` and "
+            "`predict_log_hazard`."
+        )
+
+    def _predict(self, values: np.ndarray, task: Any) -> np.ndarray:
+        models, intercepts = self.estimator
+        outputs = task.as_outputs(self._log_ratios(models, values)) + intercepts
+        return task.predictions(torch.from_numpy(outputs)).numpy()
+
+    @staticmethod
+    def _log_ratios(models: list[Any], values: np.ndarray) -> np.ndarray:
+        return np.column_stack([model.predict_log_hazard(values) for model in models])
+
+
+KINDS = {"regressor": FittedEstimator, "classifier": Classifier, "survival": CauseSpecific}  # by `Task.estimator_kind`
+
+
+def built_in(name: str, task: Task) -> Any:
+    """Builds one of our estimators. Raises InputError if it has no form for this task."""
+    part = find_part("estimator", name)
+    if not hasattr(part, task.estimator_kind):
+        raise InputError(
+            f"model.estimator is {name}, which cannot predict {task.description}. A time to an event takes cox, and "
+            "other tasks take the others."
+        )
+    return getattr(part, task.estimator_kind)()
 
 
 def _build(settings: Model, task: Task) -> Any:
@@ -119,7 +170,7 @@ def _build(settings: Model, task: Task) -> Any:
     if ":" in name:
         return part(**options)
 
-    estimator = getattr(part, task.estimator_kind)()
+    estimator = built_in(name, task)
     known = {option: option for option in estimator.get_params()}
     if "alpha" in known and "alpha" not in options and isinstance(options.get("C"), int | float) and options["C"]:
         options["alpha"] = 1 / options.pop("C")  # so that one grid serves `logistic` in every task

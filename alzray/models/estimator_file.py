@@ -12,6 +12,7 @@ from alzray.models.parts import find_part
 
 # Beside what skops trusts itself: scikit-learn's estimators, and NumPy's and Python's plain types.
 TRUSTED_TYPES = (
+    "alzray.models.estimators.cox.Cox",
     "collections.OrderedDict",
     "collections.defaultdict",
     "lightgbm.basic.Booster",

@@ -19,7 +19,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from alzray.config.recipe import Recipe
 from alzray.errors import InputError
 from alzray.models.description import estimator_parts
-from alzray.models.estimator import KINDS, FittedEstimator, TrainingRows
+from alzray.models.estimator import KINDS, FittedEstimator, TrainingRows, built_in
 from alzray.models.inner_folds import FOLDS, subject_folds
 from alzray.tasks.task import Task
 
@@ -39,6 +39,7 @@ TEMPERATURES = (0.01, 10.0)  # logits for one standard deviation of the decision
 def fit_on_voxels(recipe: Recipe, task: Task, rows: TrainingRows) -> FittedEstimator:
     """Fits and tunes one. What it returns holds a weight for each column and an intercept, and nothing else."""
     name = recipe.model.parts["estimator"]
+    built_in(name, task)  # refuses one that does not suit the task
     kind = KINDS[task.estimator_kind]
     model = clone(MODELS[task.estimator_kind][name])
     candidates = _candidates(recipe.model.options, "alpha" if hasattr(model, "alpha") else "C")

@@ -93,13 +93,14 @@ def _lone_input(plan: Plan, feature: Feature, values: pd.Series) -> Iterator[Fin
 
 def _from_later_visits(plan: Plan, name: str, values: pd.Series) -> str:
     """Why a column of the first visit seems to have been filled in from the later ones. Empty if it does not."""
-    if plan.cohort.follow_up is None:
+    if not plan.task.request.follow_up:
         return ""
-    later = plan.cohort.follow_up.loc[values.index]
-    for column, what in (("visits", "number of later visits"), ("last_day", "length of the follow-up")):
-        strength = correlation(values, later[column])
-        if strength >= NEAR_COPY:
-            return f"{name} correlates at {strength:.3f} with the {what}"
+    if plan.cohort.follow_up is not None:
+        later = plan.cohort.follow_up.loc[values.index]
+        for column, what in (("visits", "number of later visits"), ("last_day", "length of the follow-up")):
+            strength = correlation(values, later[column])
+            if strength >= NEAR_COPY:
+                return f"{name} correlates at {strength:.3f} with the {what}"
     return f"{name} is by its name from later visits" if sounds_like_later_visits(name) else ""
 
 

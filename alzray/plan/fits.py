@@ -105,6 +105,7 @@ class Plan:
         self.counted_classes = task.counted_groups(scored)  # in macro scores, as the report will count them
 
         with naming(sweep.path):
+            task.check_folds(self.development_scans, evaluation.folds)
             draw = partial(draw_splits, task, self.first_scans, self._strata, sweep.settings, earlier)
             self.splits = list(draw(evaluation.seeds))
             self.further_splits = list(draw(range(FIRST_SEEDS, MOST_SEEDS))) if sweep.auto_seeds else []

@@ -27,6 +27,8 @@ FIGURE_TITLES = {
     "roc": "ROC curves",
     "calibration": "Calibration",
     "decision_curve": "Decision curve",
+    "incidence": "Incidence by predicted risk",
+    "risk_calibration": "Calibration",
     "loss": "Loss in training",
     "votes": "The feature vote",
 }

@@ -48,8 +48,10 @@ class ScoredSplit:
     def left_out(self) -> list[str]:
         """The classes that its subjects have, and its macro scores leave out."""
         scored = self.any_predictions
-        classes = enumerate(self.results.task.classes)
-        return [name for index, name in classes if scored and scored.class_sizes[index] and index not in scored.counted]
+        if not scored:
+            return []
+        classes = enumerate(zip(self.results.task.classes, scored.class_sizes, strict=False))
+        return [name for index, (name, size) in classes if size and index not in scored.counted]
 
     @cached_property
     def title(self) -> str:

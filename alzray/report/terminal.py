@@ -39,7 +39,7 @@ def _tables(results: Results) -> Iterator[tuple[str, Panel, list[str]]]:
     metrics = results.task.main_metrics
     short = {metric: {f"{metric}_text": METRIC_INFO[metric].short} for metric in metrics}
     # A second score, which says more than how the subjects rank.
-    second = next(short[one] for one in metrics if one != results.metric and not METRIC_INFO[one].by_rank)
+    second = next((short[one] for one in metrics if one != results.metric and not METRIC_INFO[one].by_rank), {})
 
     listed = set()
     for name, table in results.manifest.tables.items():

@@ -191,7 +191,7 @@ def per_scan(slices: pd.DataFrame) -> pd.DataFrame:
     scan, _ = pd.factorize(slices["scan"])
     first = np.unique(scan, return_index=True)[1]
     scans = slices.iloc[first].drop(columns="slice").reset_index(drop=True)
-    columns = [column for column in scans if column not in ("subject", "scan", "label")]
+    columns = [column for column in scans.select_dtypes("floating") if column != "label"]
     values = slices[columns].to_numpy()
     # Equal slices must give exactly their value, or rounding would rank tied scans by their number of slices.
     offsets = np.zeros((len(first), len(columns)))

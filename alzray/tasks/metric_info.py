@@ -4,7 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-Metric = Literal["auc", "accuracy", "balanced_accuracy", "precision", "recall", "f1", "mae", "r2", "correlation"]
+Metric = Literal[
+    "auc", "accuracy", "balanced_accuracy", "precision", "recall", "f1", "mae", "r2", "correlation", "c_index"
+]
 
 
 @dataclass(frozen=True)
@@ -46,4 +48,5 @@ METRIC_INFO: dict[Metric, MetricInfo] = {
     ),
     "r2": MetricInfo("R²", "R²", "R²", low=-math.inf),
     "correlation": MetricInfo("Correlation", "r", "correlation", low=-1, chance=0),
+    "c_index": MetricInfo("C-index", "C", "C-index", chance=0.5, by_rank=True, needs_every_class=True),
 }

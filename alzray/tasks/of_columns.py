@@ -5,6 +5,7 @@ from collections.abc import Collection
 from alzray.errors import InputError
 from alzray.tasks.classification import COLUMN_PREFIX, Classification
 from alzray.tasks.regression import COLUMN, Regression
+from alzray.tasks.survival import RISK, Survival
 from alzray.tasks.task import Task
 
 
@@ -15,7 +16,9 @@ def task_of_columns(columns: Collection[object]) -> Task:
         return Classification.of_classes(classes)
     if COLUMN in columns:
         return Regression("")
+    if RISK in columns:
+        return Survival("")
     raise InputError(
-        "The predictions need a column of probabilities for each class, such as p_NC and p_AD, or for a "
-        f"regression the column {COLUMN!r}."
+        "The predictions need a column of probabilities for each class, such as p_NC and p_AD; for a "
+        f"regression the column {COLUMN!r}; or for a time to an event {RISK!r}."
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -9,6 +10,7 @@ import numpy as np
 from numpy import ndarray
 
 from alzray.cohort.label_request import LabelRequest
+from alzray.cohort.names import spaced
 from alzray.errors import InputError, suggest
 from alzray.tasks import regression_metrics
 from alzray.tasks.ensembles import importances
@@ -28,6 +30,7 @@ FEWEST_SUBJECTS = 10
 MOST_STRATA = 5
 SUBJECTS_PER_STRATUM = 10
 OTHER_UNIT = 5  # times
+TIME_TO_EVENT = r"\b((fu|surv|event|obs)?time|survival|follow ?up|tte|agedem|(days|months|years) (to|until))\b"
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,12 @@ class Regression(Task):
                 f"{origin}: predicting {target.name} needs {FEWEST_SUBJECTS} subjects whose values are not all the "
                 f"same. In {cohort.name}, {len(labels)} have a value, and {labels.nunique()} different ones occur."
             )
+        if re.search(TIME_TO_EVENT, spaced(target.name)) and not target.cognitive:
+            note = (
+                f"If {target.name} is a time to an event that some subjects never had, a regression takes their last "
+                f"contact for the event, and is wrong. Write `task: {{time: {target.name}, event: COLUMN}}` instead."
+            )
+            return replace(task, notes=(note,))
         return task
 
     @property

@@ -95,8 +95,6 @@ class Task(ABC):
     # The report's figures and tables that only some tasks have, by file name.
     figures: ClassVar[Names] = ()
     tables: ClassVar[Names] = ()
-    # The summary's further columns: each one's heading, and its function of targets and predictions.
-    further_scores: ClassVar[Mapping[str, tuple[str, Callable[[ndarray, ndarray], float]]]] = {}
 
     name: str
     _: KW_ONLY
@@ -161,6 +159,9 @@ class Task(ABC):
     @abstractmethod
     def strata(self, first_scans: DataFrame) -> Strata:
         """The strata of the development set, given its subjects' first rows of `labelled`."""
+
+    def check_folds(self, development: DataFrame, folds: int) -> None:  # noqa: B027
+        """Raises InputError if the development set is too small for so many folds."""
 
     def external_problem(self, scored: DataFrame, development: DataFrame) -> str:
         """Why an external cohort's subjects cannot be scored, to follow "COHORT has". Empty if they can."""
@@ -280,6 +281,11 @@ class Task(ABC):
     ) -> tuple[ndarray, ndarray]:
         """Each fit's score, and each row's jackknife. See `metrics.score_fits`."""
 
+    @property
+    def further_scores(self) -> Mapping[str, tuple[str, Callable[[ndarray, ndarray], float]]]:
+        """The summary's further columns: each one's heading, and its function of targets and predictions."""
+        return {}
+
     @staticmethod
     @abstractmethod
     def score_within(
@@ -350,10 +356,10 @@ def kinds() -> dict[str, type[Task]]:
 
 
 def kind_of(setting: Any) -> type[Task]:
-    """The kind that itself declares the name or the keys of a sweep file's `task:`, or else classification."""
-    keys = set(setting) if isinstance(setting, Mapping) else None
+    """The kind that itself declares the name or most keys of a sweep file's `task:`, or else classification."""
+    keys = set(setting) if isinstance(setting, Mapping) else set()
     for kind in kinds().values():
-        if setting in vars(kind).get("names", ()) or (keys and keys.issubset(vars(kind).get("keys", ()))):
+        if setting in vars(kind).get("names", ()) or 2 * len(keys.intersection(vars(kind).get("keys", ()))) > len(keys):
             return kind
     return kinds()["classification"]
 

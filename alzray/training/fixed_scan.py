@@ -126,7 +126,7 @@ class EstimatorOnScan(FixedScan):
 
     def weights(self, directions: np.ndarray) -> np.ndarray:
         fitted = self.model.fitted
-        estimator = fitted.estimator
+        estimator = fitted.main
         if hasattr(estimator, "calibrated_classifiers_"):
             estimator = estimator.calibrated_classifiers_[0].estimator
         estimator = getattr(estimator, "best_estimator_", estimator)

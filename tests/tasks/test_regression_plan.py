@@ -142,7 +142,7 @@ def test_a_loss_of_ones_own_gets_outputs_of_the_targets_shape():
 )
 def test_settings_that_do_not_suit_the_task_are_refused(sections, message):
     with pytest.raises(InputError, match=message):
-        plan = plan_of(**sections)
+        plan = plan_of(replace(COHORT, follow_up=None), **sections)
         plan.first_fit("model", plan.sweep.base, {})
 
 

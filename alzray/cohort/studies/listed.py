@@ -35,8 +35,8 @@ def read(files: StudyFiles) -> Study:
     if files.labelled and files.has_task and not settings.label.column:
         raise files.error(
             "label",
-            "'label' is missing. Name the column of diagnoses: `label: {column: NAME}`. Only a regression, with "
-            "`task: {predict: COLUMN}` in the sweep file, needs none.",
+            "'label' is missing. Name the column of diagnoses: `label: {column: NAME}`. Only a task that names its "
+            "own columns, such as `task: {predict: COLUMN}`, needs none.",
         )
     study = ListedStudy(scan=None if settings.scan in settings.subject else settings.scan).read(files.read_tables([]))
     if files.has_images or files.needed:

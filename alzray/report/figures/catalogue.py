@@ -1,6 +1,6 @@
 """Every figure that a run can have, by file name."""
 
-from alzray.report.figures import bars, forest, predictions, selection, training
+from alzray.report.figures import bars, forest, predictions, selection, survival, training
 from alzray.report.figures.decision_curve import decision_curve
 from alzray.report.figures.drawing import Drawing
 from alzray.report.figures.saving import figure_style
@@ -14,6 +14,8 @@ OF_SOME_TASKS = {
     "roc": predictions.roc,
     "calibration": predictions.calibration,
     "decision_curve": decision_curve,
+    "incidence": survival.incidence_by_risk,
+    "risk_calibration": survival.calibration,
 }
 FIGURES = {
     "controls": bars.controls,

@@ -49,7 +49,7 @@ def cohort_words(results: Results, cohort: CohortRecord) -> Any:
         "size": size,
         "everyone": next(reversed(groups), None),  # without the subjects of a sealed test
         "meanings": _label_meanings(cohort, provenance),
-        "classes": [_class_meaning(name, task.groups[name], provenance) for name in task.classes],
+        "classes": [_class_meaning(name, members, provenance) for name, members in task.groups.items()],
         "decimals": results.digits,
         "ratings": ratings,
         "given": [name for name in ratings if name in inputs],
