@@ -40,7 +40,7 @@ def draw_shap(explained: Explained) -> None:
     subjects = list(dict.fromkeys([*shapley.subjects, explained.subject]))
     found = {subject: shapley.explain(subject) for subject in explained.each(subjects, "SHAP")}
     outputs = [column.removeprefix(COLUMN_PREFIX) for column in model.task.columns]
-    quantities = list(map(explained.words.quantity, outputs))
+    quantities = {index: explained.words.quantity(outputs[index]) for index in model.task.drawn_columns}
 
     if explained.can_share(shapley.subjects):
         shared = [found[subject] for subject in shapley.subjects]
@@ -49,7 +49,7 @@ def draw_shap(explained: Explained) -> None:
             about += f" Shown are the first {MOST_COLUMNS} of {len(shapley.background.columns)} columns."
         explained.share(shap_summary(shared, categories, quantities), "shap", "SHAP", about, *notes)
 
-    output = int(explained.prediction.argmax())
+    output = max(quantities, key=lambda index: explained.prediction[index])
     explained.keep_private(waterfall(found[explained.subject], output, quantities[output]), "shap", "SHAP", *notes)
     file = explained.run.subject_files / f"shap_{quote(explained.variant, safe='')}.parquet"
     rows = [
@@ -94,7 +94,7 @@ def direction_of(column: str, attributions: Sequence[Attribution], *, is_categor
     return Direction(mean_of(values <= cut), mean_of(values > cut))
 
 
-def shap_summary(attributions: Sequence[Attribution], categories: Container[str], quantities: Sequence[str]) -> Figure:
+def shap_summary(attributions: Sequence[Attribution], categories: Container[str], quantities: dict[int, str]) -> Figure:
     """Draws how much each column counts, and for each output which way it pushes.
 
     It shows means, since a dot for each subject would show their values.
@@ -102,12 +102,12 @@ def shap_summary(attributions: Sequence[Attribution], categories: Container[str]
     Args:
         attributions: One for each subject.
         categories: The columns that hold no numbers.
-        quantities: What each output is.
+        quantities: What each output is that is to be drawn, by its place.
     """
     shown = mean_absolute(attributions).head(MOST_COLUMNS)
     directions = [direction_of(name, attributions, is_category=name in categories) for name in shown.index]
     rows = range(len(shown))
-    outputs = list(shown)
+    outputs = list(quantities)
     if len(outputs) <= 2:
         outputs = outputs[-1:]  # what one class gains, the other loses
     figure = Figure((PAGE_WIDTH, 1.5 + 0.24 * len(shown)), layout="constrained")

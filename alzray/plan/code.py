@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 
@@ -16,22 +17,16 @@ PACKAGE = Path(__file__).parents[1]
 TRAINING_PACKAGES = ("clinical", "inputs", "models", "tasks", "training")
 FROM_TIMM = "alzray.models.backbones.from_timm"
 # A fit imports these, but they only score it or report on it.
-OBSERVERS = {
+OBSERVERS = (
     "alzray.models.description",
-    "alzray.tasks.audit.classes",
-    "alzray.tasks.audit.numbers",
-    "alzray.tasks.audit.scores",
-    "alzray.tasks.audit.times",
-    "alzray.tasks.metric_info",
-    "alzray.tasks.metrics",
-    "alzray.tasks.regression_metrics",
-    "alzray.tasks.survival_metrics",
+    "alzray.tasks.audit.*",
+    "alzray.tasks.*metric*",
     "alzray.training.events",
     "alzray.training.faults",
     "alzray.training.fixed_scan",
     "alzray.training.heartbeat",
     "alzray.training.volume_memory",
-}
+)
 
 
 def code_digest(modules: Iterable[str]) -> str:
@@ -41,10 +36,14 @@ def code_digest(modules: Iterable[str]) -> str:
     while waiting:
         name = waiting.pop()
         source = _source(name)
-        if source and name not in OBSERVERS:
+        if source and not is_observer(name):
             code[name] = without_documentation(source)
             waiting |= imported_names(source) - code.keys()
     return digest(code)
+
+
+def is_observer(module: str) -> bool:
+    return any(fnmatchcase(module, pattern) for pattern in OBSERVERS)
 
 
 def modules_of(recipe: Recipe | None) -> list[str]:

@@ -21,7 +21,7 @@ from alzray.tasks.metrics import (
     score_fits,
     small_classes,
 )
-from alzray.tasks.task import Calibration, Evidence, Names, Strata, Task, kinds, strata_of
+from alzray.tasks.task import Calibration, Evidence, FurtherScore, Names, Strata, Task, kinds, strata_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame, Series
@@ -40,8 +40,8 @@ TASKS: dict[str, Groups] = {
 }
 COLUMN_PREFIX = "p_"
 CALIBRATION_SCORES = {
-    "brier": ("Brier score", brier_score),
-    "calibration_error": ("Calibration error", calibration_error),
+    "brier": FurtherScore("Brier score", brier_score),
+    "calibration_error": FurtherScore("Calibration error", calibration_error),
 }
 NEVER = -30.0  # the logit of a class that is never predicted
 # Positive and bounded, so that a small validation set can neither turn a ranking round nor make a network certain.

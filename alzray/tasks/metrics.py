@@ -55,8 +55,8 @@ def auc_within(
     fits: np.ndarray, cells: np.ndarray, targets: np.ndarray, predictions: np.ndarray, counted: Sequence[int]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each fit's macro AUC over the pairs of rows that share a cell, and each row's jackknife."""
-    by_class = [_auc(fits, cells, targets == k, predictions[:, k]) for k in counted]
-    scores, changes = map(np.array, zip(*by_class, strict=True))
+    of_classes = [_auc(fits, cells, targets == k, predictions[:, k]) for k in counted]
+    scores, changes = map(np.array, zip(*of_classes, strict=True))
     return _macro(fits, scores, changes, fewest_classes=1)
 
 

@@ -17,7 +17,7 @@ from alzray.tasks import survival_metrics
 from alzray.tasks.ensembles import importances
 from alzray.tasks.hazards import STEPS, cox_weights, life_table, log_baseline
 from alzray.tasks.metrics import SMALLEST_CLASS, small_classes
-from alzray.tasks.task import Evidence, Names, Strata, Task, strata_of
+from alzray.tasks.task import Evidence, FurtherScore, Names, Strata, Task, strata_of
 from alzray.yamlfile import as_list
 
 if TYPE_CHECKING:
@@ -243,6 +243,10 @@ class Survival(Task):
     def columns(self) -> list[str]:
         return [RISK, *(f"{RISK}_by_{horizon:g}" for horizon in self.horizons)]
 
+    @property
+    def drawn_columns(self) -> range:
+        return range(1, len(self.columns))
+
     def predictions(self, outputs: Tensor) -> Tensor:
         """The logarithm of the event's own hazard up to the last horizon, and its cumulative incidence at each."""
         import torch
@@ -268,13 +272,14 @@ class Survival(Task):
     score_within = staticmethod(survival_metrics.c_index_within)
 
     @property
-    def further_scores(self) -> dict[str, Any]:
-        measures = {"auc": ("AUC", survival_metrics.auc_at), "brier": ("Brier score", survival_metrics.brier_at)}
-        return {
-            f"{name}_by_{horizon:g}": (f"{heading} by {horizon:g}", partial(measure, horizon, column))
-            for name, (heading, measure) in measures.items()
-            for column, horizon in enumerate(self.horizons, 1)
-        }
+    def further_scores(self) -> dict[str, FurtherScore]:
+        scores = {}
+        for column, horizon in enumerate(self.horizons, 1):
+            auc = partial(survival_metrics.auc_at, horizon, column)
+            brier = partial(survival_metrics.brier_at, horizon, column)
+            scores[f"auc_by_{horizon:g}"] = FurtherScore(f"AUC by {horizon:g}", auc, by_fold=True)
+            scores[f"brier_by_{horizon:g}"] = FurtherScore(f"Brier score by {horizon:g}", brier)
+        return scores
 
     @staticmethod
     def class_indices(targets: ndarray) -> ndarray:

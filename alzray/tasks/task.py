@@ -38,6 +38,14 @@ class Calibration(NamedTuple):
     log_prevalence: Sequence[float]
 
 
+class FurtherScore(NamedTuple):
+    """A column of the summary, which has no interval."""
+
+    heading: str
+    measure: Callable[[ndarray, ndarray], float]  # of targets and predictions
+    by_fold: bool = False  # a score of ranks needs that, since folds differ in scale. Others pool a seed's folds
+
+
 class Evidence(NamedTuple):
     """One thing that an explanation can be evidence for, such as a class."""
 
@@ -247,6 +255,11 @@ class Task(ABC):
     def columns(self) -> list[str]:
         """The names of its predictions in a table."""
 
+    @property
+    def drawn_columns(self) -> range:
+        """The places of those that SHAP's figures show. They share an axis, so they must have one unit."""
+        return range(len(self.columns))
+
     @abstractmethod
     def predictions(self, outputs: Tensor) -> Tensor:
         """(samples, columns), such that those of a scan's slices can be averaged."""
@@ -282,8 +295,8 @@ class Task(ABC):
         """Each fit's score, and each row's jackknife. See `metrics.score_fits`."""
 
     @property
-    def further_scores(self) -> Mapping[str, tuple[str, Callable[[ndarray, ndarray], float]]]:
-        """The summary's further columns: each one's heading, and its function of targets and predictions."""
+    def further_scores(self) -> Mapping[str, FurtherScore]:
+        """The summary's further columns, by name."""
         return {}
 
     @staticmethod

@@ -1,3 +1,4 @@
+import fnmatch
 import sys
 from dataclasses import replace
 
@@ -78,8 +79,9 @@ def with_edited(monkeypatch, module):
 def test_every_module_that_the_key_names_exists(model):
     """One that has moved would drop out of the key without a word."""
     recipe = plan_of(model=model).sweep.base
-    named = {*code.modules_of(None), *code.modules_of(recipe), *code.OBSERVERS, code.FROM_TIMM}
+    named = {*code.modules_of(None), *code.modules_of(recipe), code.FROM_TIMM}
     assert not named - code._present_sources().keys()
+    assert all(fnmatch.filter(code._present_sources(), pattern) for pattern in code.OBSERVERS)
 
 
 def test_the_key_covers_all_code_that_a_fit_runs(tmp_path, monkeypatch):
@@ -103,7 +105,7 @@ def test_the_key_covers_all_code_that_a_fit_runs(tmp_path, monkeypatch):
         sys.setprofile(None)
     # The other kinds of input are only asked whether they serve the recipe.
     only_asked = {f"alzray.inputs.{kind}" for kind in ("no_image", "linear_outputs", "volume", "bag")}
-    ran = called & code._present_sources().keys() - code.OBSERVERS - only_asked
+    ran = {name for name in called & code._present_sources().keys() - only_asked if not code.is_observer(name)}
     assert len(ran) > 25
     for module in ran:
         with_edited(monkeypatch, module)

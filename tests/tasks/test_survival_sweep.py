@@ -107,6 +107,7 @@ def test_every_model_gives_rising_risks_that_rank_the_subjects(folder, run):
     summary = run.table("summary").query("split != 'test'").set_index("variant")
     assert summary.c_index["training_incidence"].tolist() == [0.5, 0.5]
     assert summary.loc[["full", "cox", "own", "tuned"], ["c_index", "auc_by_2"]].min(axis=None) > 0.65
+    assert summary.auc_by_2["training_incidence"].tolist() == pytest.approx([0.5, 0.5])
     assert summary.brier_by_2["cox"].mean() < summary.brier_by_2["training_incidence"].mean()
 
 

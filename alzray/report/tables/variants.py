@@ -1,9 +1,8 @@
 """The tables with a row per variant: the summary, those that the sweep file names, and the external cohort's."""
 
 from collections.abc import Collection
-from statistics import fmean
 
-from pandas import DataFrame
+from pandas import DataFrame, Series
 
 from alzray.config.sweep import TableSettings
 from alzray.report.cells import Panel, Rows, number
@@ -29,11 +28,12 @@ def summary(results: Results) -> ReportTable:
         scored = results.predictions.get((row["variant"], row["split"]))
         if scored:
             row |= {name: scored.pooled(metric) for name, metric in pooled.items()}
-            for name, (_, measure) in further.items():
-                row[name] = fmean(measure(seed.labels, seed.predictions) for seed in scored.each(scored.seeds))
+            for name, score in further.items():
+                parts = scored.each(scored.layout.fit_of_row if score.by_fold else scored.seeds)
+                row[name] = Series(score.measure(part.labels, part.predictions) for part in parts).mean()
     values = ["variant", "split", "subjects", *metrics, *further, "state", "unit", "figure", "label", "note", *pooled]
     shown = {"name": "Model", "subjects": "Subjects"} | score_headings(results, metrics, "text")
-    shown |= {name: heading for name, (heading, _) in further.items()}
+    shown |= {name: score.heading for name, score in further.items()}
     return lay_out(results, "summary", "Every variant", rows, values, shown)
 
 
