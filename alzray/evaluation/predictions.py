@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from math import isnan, nan, sqrt
+from math import inf, isnan, nan, sqrt
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 NEGLIGIBLE = 1e-9
+FEWEST_TRIALS = 5  # within sites. Fewer tell nothing apart from chance
 Estimated = tuple[Estimate, Uncertainty | None]  # None where the estimate does not rest on the variance's terms
 
 
@@ -133,14 +134,15 @@ class Predictions:
         """The 95% interval of the mean."""
         variation = self._variation(metric)
         estimate, _ = self._estimate(variation)
-        if isnan(estimate.margin):
+        trials = self._trials_within_sites()
+        if isnan(estimate.margin) or trials < FEWEST_TRIALS:
             return nan, nan
         if self.cross_validated:
             widening = self.task.widening_in_folds(metric, self.labels, self.predictions)
             estimate = estimate._replace(error=widening * estimate.error)
         info = METRIC_INFO[metric]
         if (info.low, info.high) == (0, 1):
-            low, high = bounded_interval(estimate, variation.worth)
+            low, high = bounded_interval(estimate, min(variation.worth, trials))
         else:
             low, high = interval_within(estimate, info.low, info.high)
         bias = self.fold_bias(metric)
@@ -279,9 +281,26 @@ class Predictions:
         fits = self.layout.fit_of_row
         if self.site_of is None:
             return self.task.score_fits(metric, fits, self.labels, self.predictions, self.counted)
-        sites = np.unique_inverse([self.site_of.get(subject, "") for subject in self.subjects]).inverse_indices
-        cells = np.unique_inverse(fits * len(sites) + sites).inverse_indices
-        return self.task.score_within(fits, cells, self.labels, self.predictions, self.counted)
+        return self.task.score_within(fits, self._cells(self.site_of), self.labels, self.predictions, self.counted)
+
+    def _cells(self, site_of: Mapping[str, str]) -> ndarray:
+        """Numbers each row's site and fit together."""
+        sites = np.unique_inverse([site_of.get(subject, "") for subject in self.subjects]).inverse_indices
+        return np.unique_inverse(self.layout.fit_of_row * len(sites) + sites).inverse_indices
+
+    def _trials_within_sites(self) -> float:
+        """How many coin tosses the pairs that differ in their label are worth, by Mann and Whitney's variance.
+
+        Small sites leave few pairs, which may all agree by chance. The jackknife then shows no spread.
+        """
+        if self.site_of is None:
+            return inf
+        cells = self._cells(self.site_of)
+        sizes = np.bincount(cells)
+        rows = np.column_stack([cells, self.labels])
+        _, group, alike = np.unique(rows, axis=0, return_inverse=True, return_counts=True)
+        pairs = np.bincount(cells, sizes[cells] - alike[group]) / 2
+        return 3 * pairs.sum() ** 2 / max(pairs @ (sizes + 1), 1) / self.layout.seeds
 
     def _variation_of_mean(self, values: ndarray, in_folds: Variation | None) -> Variation:
         layout = self.layout

@@ -1,13 +1,13 @@
 """Renders the report's prose from the templates in `report/templates`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined, select_autoescape
 
-from alzray.cohort.names import count
+from alzray.cohort.names import count, first_few
 from alzray.report import cells
 from alzray.tasks.task import Task
 
@@ -38,9 +38,12 @@ def listed(words: Iterable[str], conjunction: str = "and") -> str:
 def quoted(labels: Iterable[str], *, in_full: bool = False) -> str:
     """Lists labels in quotation marks. Of many it names the first few, unless they are wanted in full."""
     words = [f"“{label}”" for label in labels]
-    if len(words) > MOST_QUOTED and not in_full:
-        words[MOST_QUOTED:] = [f"{len(words) - MOST_QUOTED} more"]
-    return listed(words)
+    return listed(words) if in_full else abridged(words, MOST_QUOTED)
+
+
+def abridged(words: Sequence[str], most: int) -> str:
+    """Lists the first few of many words, and counts the others."""
+    return first_few(words, most) if len(words) > most else listed(words)
 
 
 def with_note(label: str, note: str) -> str:

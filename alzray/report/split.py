@@ -15,13 +15,14 @@ from alzray.evaluation.design import Family, Pair
 from alzray.evaluation.difference import MOST_SUBJECTS
 from alzray.evaluation.predictions import Predictions, Score
 from alzray.report.cells import ABSENT, Row, Rows, decimals, mean_and_sd, number, p_text, span, where, with_interval
-from alzray.report.prose import listed, with_note
+from alzray.report.prose import abridged, with_note
 
 if TYPE_CHECKING:
     from alzray.report.results import Results
 
 SPLIT_NAMES = {"cv": "Cross-validation", "test": "Test", "external": "External"}
 OTHER_INPUTS = "†"
+MOST_INPUTS = 8  # that a comparison names. A table may have hundreds, which the methods list
 
 
 @dataclass
@@ -122,7 +123,8 @@ class ScoredSplit:
         frame = comparisons_frame(results.design, self.predictions, self.name, self.metric, self.further)
         rows = frame.to_dict("records")
         for row in rows:
-            inputs = ", and ".join(f"{verb} {listed(row[verb])}" for verb in ("adds", "lacks") if row[verb])
+            differing = [f"{verb} {abridged(row[verb], MOST_INPUTS)}" for verb in ("adds", "lacks") if row[verb]]
+            inputs = ", and ".join(differing)
             row |= self.described(row["variant"]) | {
                 "panel": f"{self.title}: {results.directed_metric}",
                 "state": "incomplete" if row["verdict"] == Verdict.INCOMPLETE else "complete",

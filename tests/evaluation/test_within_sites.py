@@ -64,3 +64,18 @@ def finding_of(prevalences, site_weight, signal):
 )
 def test_what_is_found_of_the_site(prevalences, site_weight, signal, finding):
     assert finding_of(prevalences, site_weight, signal) == finding
+
+
+@pytest.mark.parametrize(
+    ("pairs", "finding"), [(3, SiteFinding.UNKNOWN), (5, SiteFinding.AT_CHANCE), (6, SiteFinding.ABOVE_CHANCE)]
+)
+def test_a_few_pairs_that_all_agree_count_as_so_many_coin_tosses(pairs, finding):
+    subjects = np.arange(60)
+    labels = subjects % 2
+    sites = np.where(subjects < 2 * pairs, subjects // 2, subjects)  # everyone else is alone at their site
+    task = Classification.of_classes("01")
+    predictions = np.column_stack([1.0 - labels, labels])
+    scored = Predictions(task, subjects, 0 * sites, 0 * sites, labels, predictions, [0, 1], False)
+    score, found = scores_within_sites({"model": scored}, dict(enumerate(sites)), {})["model"]
+    assert found == finding
+    assert np.isnan(score.low) or score.low == pytest.approx(0.025 ** (1 / pairs))

@@ -84,6 +84,23 @@ def test_a_frames_subjects_keep_their_sides_in_another_task_and_among_others():
         alzray.run_sweep(sweep, fewer, out="b/run")
 
 
+def test_the_test_set_stays_when_a_new_row_turns_whole_ids_into_floats():
+    sweep = LINEAR | {"task": "all_classes"}
+    table = invented().assign(ID=range(60))
+    first = alzray.run_sweep(sweep, alzray.read_cohort(table, subject="ID", label="group"), out="a/run")
+    longer = pd.concat([table, invented(1)[:1].assign(ID=60.0)])
+    second = alzray.run_sweep(sweep, alzray.read_cohort(longer, subject="ID", label="group"), out="b/run")
+    assert set(map(float, held_out(second))) - {60} == set(map(float, held_out(first)))
+
+
+def test_a_wide_tables_report_counts_its_inputs_and_speaks_of_no_image():
+    table = invented().join(pd.DataFrame(np.random.default_rng(1).normal(size=(60, 20))).add_prefix("roi_x"))
+    cohort = alzray.read_cohort(table, subject="ID", label="group", volumes="roi_*")
+    run = alzray.run_sweep(LINEAR | {"task": "all_classes", "clinical": {"adjust": ["roi_3"]}}, cohort, out="run")
+    assert re.search(r"it lacks (\w+, ){7}\w+ and 14 more\.", run.findings()[0])
+    assert "clinical.adjust, the linear" in run.methods() and "Of the images" not in run.methods()
+
+
 def test_subjects_in_both_tables_are_caught_under_other_ids():
     cohort = alzray.read_cohort(invented(), subject="ID", label="group")
     other = pd.concat([invented(1, "Q"), invented(0, "R")[:6]])

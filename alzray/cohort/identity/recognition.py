@@ -98,8 +98,9 @@ def of_one_study(present: Mapping[str, Identity], recorded: Sequence[Identity]) 
     positions = positions_in(recorded)
     if any(scan in positions for identity in present.values() for scan in identity.scans):
         return True
-    shared = [name for name in present if name in positions and (present[name].traits or present[name].values)]
-    agree = [present[name].agrees_with(recorded[positions[name]]) for name in shared]
+    by_key = {value_key(name): position for name, position in positions.items()}  # pandas turns 7 into 7.0
+    shared = [(one, positions.get(name, by_key.get(value_key(name)))) for name, one in present.items()]
+    agree = [one.agrees_with(recorded[at]) for one, at in shared if at is not None and (one.traits or one.values)]
     return len(agree) >= FEWEST_SHARED_NAMES and sum(agree) >= SHARE_THAT_AGREES * len(agree)
 
 
