@@ -68,7 +68,8 @@ def choose_columns(study: Study, scans: pd.DataFrame, kept: pd.DataFrame) -> tup
     _add_what_the_task_needs(study, columns)
     for key in ("volumes", "not_volumes", "categories"):
         for name in getattr(settings, key):
-            if not any(column.fits(name) for column in columns):
+            # A saved model reads its own features alone, which may be fewer than the cohort's.
+            if not study.files.needed and not any(column.fits(name) for column in columns):
                 raise study.files.error(key, f"{name!r} is not a feature. Add it to `features:` too.")
     names = sorted(skipped - {column.feature.name for column in columns})
     if not names:

@@ -101,6 +101,14 @@ def test_a_wide_tables_report_counts_its_inputs_and_speaks_of_no_image():
     assert "clinical.adjust, the linear" in run.methods() and "Of the images" not in run.methods()
 
 
+def test_a_model_without_the_volumes_scores_the_cohort_file_that_lists_them():
+    invented().to_csv("table.csv", index=False)
+    Path("cohort.yaml").write_text("table: table.csv\nsubject: ID\nlabel: group\nvolumes: roi_*\n")
+    alzray.run_sweep(LINEAR | {"task": "all_classes", "clinical": {"use": ["score"]}}, "cohort.yaml", out="run")
+    command("predict run --variant model --cohort . --out scores.csv")
+    assert pd.read_csv("scores.csv").p_ill.count() == 60
+
+
 def test_subjects_in_both_tables_are_caught_under_other_ids():
     cohort = alzray.read_cohort(invented(), subject="ID", label="group")
     other = pd.concat([invented(1, "Q"), invented(0, "R")[:6]])
