@@ -297,7 +297,8 @@ class Predictions:
             return inf
         cells = self._cells(self.site_of)
         sizes = np.bincount(cells)
-        rows = np.column_stack([cells, self.labels])
+        outcomes = self.task.class_indices(self.labels) if len(self.counted) > 1 else self.labels
+        rows = np.column_stack([cells, outcomes])
         _, group, alike = np.unique(rows, axis=0, return_inverse=True, return_counts=True)
         pairs = np.bincount(cells, sizes[cells] - alike[group]) / 2
         return 3 * pairs.sum() ** 2 / max(pairs @ (sizes + 1), 1) / self.layout.seeds

@@ -36,11 +36,11 @@ def scores_within_sites(
     found = {}
     for name, score in scores.items():
         site_tells_label = not gains_from_site.isdisjoint([name, CONFOUNDS_ONLY])
-        found[name] = score, _finding(score, predictions[name].mean(score.metric), site_tells_label)
+        found[name] = score, _finding(score, predictions[name].score(score.metric), site_tells_label)
     return found
 
 
-def _finding(within: Score, overall: float, site_tells_label: bool) -> SiteFinding:
+def _finding(within: Score, overall: Score, site_tells_label: bool) -> SiteFinding:
     """The site explains a score if it tells of the label, and most of the lead over chance is gone within sites."""
     chance = METRIC_INFO[within.metric].chance
     assert chance is not None
@@ -48,8 +48,10 @@ def _finding(within: Score, overall: float, site_tells_label: bool) -> SiteFindi
         return SiteFinding.UNKNOWN
     if within.low > chance:
         return SiteFinding.ABOVE_CHANCE
-    if not site_tells_label or overall <= max(chance, within.mean):
+    lead = overall.mean - chance
+    has_lead = lead > (overall.mean - overall.low) / 2  # of about a standard error. Less leaves nothing to explain
+    if not (site_tells_label and has_lead and overall.mean > within.mean):
         return SiteFinding.AT_CHANCE
-    if within.mean - chance < LEAD_LEFT * (overall - chance):
+    if within.mean - chance < LEAD_LEFT * lead:
         return SiteFinding.SITE_EXPLAINS
     return SiteFinding.SITE_MAY_EXPLAIN

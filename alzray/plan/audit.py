@@ -64,7 +64,7 @@ def _confounds(plan: Plan) -> Iterator[Finding]:
     for name, score in found.items():
         if score:
             size, notable, text = score
-            if name == "site" and notable:
+            if name == "site" and notable and not plan.evaluation.by_site:
                 text += " A model can score by scanner; evaluation.by_site tests that."
             yield Finding(name, name, size, notable, text)
 
