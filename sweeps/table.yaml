@@ -1,7 +1,7 @@
 # The usual models of a table, each tuned over four values. No image is read.
 #   alzray sweep sweeps/table.yaml --cohort cohort.yaml
 # XGBoost is an extra. Without it, remove its variant.
-task: all_classes   # the label's classes as they are; or any other task, such as {predict: Age}
+task: all_classes   # the label's classes as they are; or any task but a time to an event, such as {predict: Age}
 evaluation:
   test: sealed      # the test set stays unseen; set `open` once, when your choices are final
 

@@ -69,7 +69,7 @@ def _read(predictions: DataFrame, task: Task) -> DataFrame:
     table = predictions.reset_index(drop=True)
     numbers = table[[*task.label_columns[1:], *task.columns]].apply(to_numeric, errors="coerce").astype(float)
     keys = table[list(KEYS)].astype({"variant": str, "split": str})
-    return keys.assign(label=task.read_labels(table.label), **numbers)
+    return keys.assign(label=task.read_labels(table.assign(**numbers)), **numbers)
 
 
 def _paired(table: DataFrame, task: Task, names: tuple[str, str], split: str) -> list[Predictions]:
@@ -101,7 +101,8 @@ def _check(rows: DataFrame, task: Task) -> None:
     refuse(
         rows.label.isna(),
         f"A row has no label that {', '.join(task.columns)} can predict",
-        "Each class needs a column of probabilities, such as p_AD, and a regression's label is a number.",
+        "Each class needs a column of probabilities, such as p_AD, and a regression's label is a number. That of "
+        "a time is censored, event or competing, where `event` is 0, 1 or 2.",
     )
     for column in (*task.label_columns[1:], *task.columns):
         refuse(~np.isfinite(rows[column]), f"{column} is missing or is no number", "Fill it in.")

@@ -151,7 +151,7 @@ class Results:
 
     def _read(self, variants: Iterable[str], unit: Unit) -> ByPlace:
         rows = self.run.collect(self.manifest, variants, unit)
-        rows = rows[self.task.read_labels(rows.label).notna()]
+        rows = rows[self.task.read_labels(rows).notna()]
         found: ByPlace = {}
         for (variant, split), own in rows.groupby(["variant", "split"]):  # sorted, so `cv` comes first
             subjects = own.drop_duplicates("subject")

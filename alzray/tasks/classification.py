@@ -263,9 +263,9 @@ class Classification(Task):
     def predicted_evidence(self, prediction: ndarray) -> int:
         return int(prediction.argmax())
 
-    def read_labels(self, labels: Series) -> Series:
+    def read_labels(self, rows: DataFrame) -> Series:
         names = {f"{name}.0": name for name in self.classes}  # whole numbers that were read as floats
-        return labels.astype(str).map(names | {name: name for name in self.classes})
+        return rows.label.astype(str).map(names | {name: name for name in self.classes})
 
     score_fits = staticmethod(score_fits)
     score_within = staticmethod(auc_within)

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 LABELS = ("censored", "event", "competing")  # by the number in `event`
 CODES = {"censored": 0, "of": 1, "competing": None}  # the settings in that order, with their defaults
+AS_NUMBERS = {"true": "1", "yes": "1", "false": "0", "no": "0"}  # YAML reads `of: yes` as True
 RISK = "risk"
 BIN_SHARE = 0.25  # a bin's own output counts less than the shared one, so hazards stay near to proportional
 LARGEST_LOG = 10  # of a hazard or its ratio
@@ -87,9 +88,10 @@ class Survival(Task):
         scans = self.labelled(cohort)
         events = sum(scans["event"] == 1)
         if events < SMALLEST_CLASS:
+            left_out = "".join(f" Left out: {number} ({why})." for why, number in self.left_out(cohort).items())
             raise InputError(
                 f"{origin}: {events} of the {len(scans)} subjects of {cohort.name} who take part have the event, and "
-                f"{SMALLEST_CLASS} are needed. Check the task and the table."
+                f"{SMALLEST_CLASS} are needed.{left_out} Check the task and the table."
             )
         horizons = read_horizons(horizons) or [float(f"{scans['time'].median():.1g}")]
         followed = sum(scans["time"] >= horizons[-1])
@@ -127,7 +129,7 @@ class Survival(Task):
         times = values[column_key(self.time)]
         if times.dtype != float:
             raise InputError(f"{cohort.name}: {self.time} is no number. Give the time from the first scan.")
-        codes = values[column_key(self.event)].dropna().astype(str).map(value_key)
+        codes = values[column_key(self.event)].dropna().map(_code)
         unknown = codes[~codes.isin(self.codes)]
         if len(unknown):
             raise InputError(
@@ -176,7 +178,7 @@ class Survival(Task):
             return "no event to score"
         theirs, ours = scored["time"].median(), development["time"].median()
         if max(theirs / ours, ours / theirs) > OTHER_UNIT:
-            return f"times around {theirs:.2g}, where the models learn {ours:.2g}: other units, it seems. Convert them"
+            return f"times around {theirs:.4g}, where the models learn {ours:.4g}: other units, it seems. Convert them"
         return ""
 
     def for_training(self, rows: DataFrame) -> Self:
@@ -289,8 +291,9 @@ class Survival(Task):
     def squared_error(targets: ndarray, predictions: ndarray) -> float:
         return float(np.square(predictions[:, -1] - (targets[:, 1] == 1)).mean())
 
-    def read_labels(self, labels: Series) -> Series:
-        return labels
+    def read_labels(self, rows: DataFrame) -> Series:
+        """A label must agree with `event`, so that other codes, such as R's 1 and 2, are not misread."""
+        return rows.label.where(rows.label == rows.event.map(dict(enumerate(LABELS))))
 
 
 def read_horizons(given: Any) -> list[float]:
@@ -300,12 +303,17 @@ def read_horizons(given: Any) -> list[float]:
     return sorted({float(f"{horizon:g}") for horizon in as_list(given)})
 
 
+def _code(value: object) -> str:
+    key = value_key(str(value))
+    return AS_NUMBERS.get(key, key)
+
+
 def _codes(setting: Any) -> dict[str, int]:
     """What each value of the event's column stands for. Raises ValueError for one that stands for two things."""
     codes: dict[str, int] = {}
     for event, (key, default) in enumerate(CODES.items()):
         for code in as_list(setting.get(key, default)):
-            if codes.setdefault(value_key(str(code)), event) != event:
+            if codes.setdefault(_code(code), event) != event:
                 raise ValueError(
                     f"the code {code!r} has two meanings. Give `of`, `censored` and `competing` their own."
                 )

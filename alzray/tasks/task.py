@@ -347,11 +347,11 @@ class Task(ABC):
         """A loss that any subjects have, for where the metric is undefined."""
         return float(np.square(predictions[:, 0] - targets).mean())
 
-    def read_labels(self, labels: Series) -> Series:
+    def read_labels(self, rows: DataFrame) -> Series:
         """Labels from elsewhere as this task has them. One that it cannot score is missing."""
         from pandas import to_numeric
 
-        return to_numeric(labels, errors="coerce").astype(float).where(np.isfinite)
+        return to_numeric(rows.label, errors="coerce").astype(float).where(np.isfinite)
 
     def best_constant(self, metric: Metric) -> str:
         """The baseline that shows what a model scores by learning nothing: the last, if the metric leans on that."""

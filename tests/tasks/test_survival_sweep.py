@@ -117,8 +117,15 @@ def test_the_verdicts_controls_and_methods(run):
     assert row.p == pytest.approx(alzray.compare(run.predictions(), "cox", "training_incidence").p)
     assert run.compare_with(run, "cox", "training_incidence").p == pytest.approx(row.p)
     assert run.table("controls").c_index.iloc[-1] > 0.9
+    assert "Kaplan–Meier weights" in run.methods()
     assert "tuning" in run.table_names and not {"per_class", "operating_point"} & set(run.table_names)
     assert "A competing event (died)" in run.methods() and "“Clinical only” was a Cox model" in run.methods()
+
+
+def test_compare_refuses_events_that_are_coded_otherwise(run):
+    predictions = run.predictions()
+    with pytest.raises(alzray.InputError, match="`event` is 0, 1 or 2"):
+        alzray.compare(predictions.assign(event=predictions.event + 1), "cox", "own")
 
 
 def test_the_figures_count_those_at_risk_and_show_no_small_group(run):
@@ -178,10 +185,25 @@ def test_a_task_that_the_cohort_cannot_serve_is_refused(changes, message):
         plan_of(cohort_with(), task=TASK | changes)
 
 
+@pytest.mark.parametrize("words", [["False", "True"], ["no", "Yes"]])
+@pytest.mark.parametrize("codes", [{}, {"of": True, "censored": False}])
+def test_an_event_may_be_true_or_yes(words, codes):
+    has_event = with_outcomes(COHORT.values).Status == "Dementia"
+    cohort = cohort_with(lambda table: table.assign(Status=np.take(words, has_event)))
+    plan = plan_of(cohort, task={"time": "Years", "event": "Status"} | codes)
+    assert plan.scans.event.tolist() == has_event.tolist()
+
+
+def test_the_refusal_of_too_few_events_says_who_was_left_out():
+    with pytest.raises(alzray.InputError, match=r"0 of the 0 subjects.*Left out: 70 \(Years is 0\)"):
+        plan_of(cohort_with(lambda table: table.assign(Years=0.0)), task=TASK)
+
+
 def test_more_folds_than_events_and_an_external_time_in_days_are_refused():
     with pytest.raises(alzray.InputError, match=r"has \d+ events for 40 folds"):
         plan_of(cohort_with(), task=TASK, evaluation={"folds": 40})
     plan = plan_of(cohort_with(), task=TASK)
+    assert "around 730, where" in plan.task.external_problem(plan.scans.assign(time=730.0), plan.scans)
     assert "other units" in plan.task.external_problem(plan.scans.eval("time = 365 * time"), plan.scans)
 
 
