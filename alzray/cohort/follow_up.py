@@ -162,6 +162,18 @@ class FollowUp:
             )
 
 
+def refuse_changing_outcome(column: str, scans: pd.DataFrame) -> None:
+    """Refuses a column that should say how follow-up ended, and differs between a subject's selected visits."""
+    first: dict[str, Cell] = {}
+    for scan in scans.dropna(subset="visit_number").itertuples():
+        cell = scan.record.cell(column)
+        if cell and cell.key != first.setdefault(scan.subject, cell).key:
+            raise cell.error(
+                f"but {first[scan.subject].text!r} at this subject's first visit, which alone is used. Give every row "
+                "of a subject how their whole follow-up ended, or keep only their first."
+            )
+
+
 def as_at_first_visit(features: Sequence[Feature], values: pd.DataFrame, ratings: Sequence[str]) -> list[Feature]:
     """The first visit's rating becomes an input, and what was filled in from the later ones defines the label."""
     rated = set(map(column_key, ratings))

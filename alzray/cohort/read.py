@@ -12,7 +12,7 @@ import pandas as pd
 from alzray.cohort.cohort import Cohort, Feature, Origin, as_visits
 from alzray.cohort.cohort_file import CohortFile, CohortSource
 from alzray.cohort.features import label_notes
-from alzray.cohort.follow_up import FollowUp, as_at_first_visit
+from alzray.cohort.follow_up import FollowUp, as_at_first_visit, refuse_changing_outcome
 from alzray.cohort.identity.duplicates import same_brains
 from alzray.cohort.identity.shared_rows import repeated_in_table
 from alzray.cohort.identity.turned_copies import find_turned_copy
@@ -88,6 +88,8 @@ def read_cohort(
     study.tables.require(*settings.missing_by_column)
     some_usable(study, joined)
     selected = select(study, add_labels(study, joined))
+    if outcome:
+        refuse_changing_outcome(outcome[-1], selected)
 
     # The tables come first, since a fault in one should not wait for hours of registration.
     clinical = ClinicalData(study, selected, some_usable(study, selected))

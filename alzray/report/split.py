@@ -15,14 +15,14 @@ from alzray.evaluation.design import Family, Pair
 from alzray.evaluation.difference import MOST_SUBJECTS
 from alzray.evaluation.predictions import Predictions, Score
 from alzray.report.cells import ABSENT, Row, Rows, decimals, mean_and_sd, number, p_text, span, where, with_interval
-from alzray.report.prose import abridged, with_note
+from alzray.report.prose import abridged, listed, with_note
 
 if TYPE_CHECKING:
     from alzray.report.results import Results
 
 SPLIT_NAMES = {"cv": "Cross-validation", "test": "Test", "external": "External"}
 OTHER_INPUTS = "†"
-MOST_INPUTS = 8  # that a comparison names. A table may have hundreds, which the methods list
+MOST_INPUTS = 8  # that a comparison names. A table may have hundreds, which the CSV file lists
 
 
 @dataclass
@@ -123,8 +123,9 @@ class ScoredSplit:
         frame = comparisons_frame(results.design, self.predictions, self.name, self.metric, self.further)
         rows = frame.to_dict("records")
         for row in rows:
-            differing = [f"{verb} {abridged(row[verb], MOST_INPUTS)}" for verb in ("adds", "lacks") if row[verb]]
-            inputs = ", and ".join(differing)
+            differing = {verb: row[verb] for verb in ("adds", "lacks") if row[verb]}
+            inputs = ", and ".join(f"{verb} {listed(names)}" for verb, names in differing.items())
+            few = ", and ".join(f"{verb} {abridged(names, MOST_INPUTS)}" for verb, names in differing.items())
             row |= self.described(row["variant"]) | {
                 "panel": f"{self.title}: {results.directed_metric}",
                 "state": "incomplete" if row["verdict"] == Verdict.INCOMPLETE else "complete",
@@ -136,6 +137,7 @@ class ScoredSplit:
                 "p_text": p_text(row["p_holm"]),
                 "verdict_text": f"{row['verdict']} {OTHER_INPUTS}" if inputs else row["verdict"],
                 "inputs": inputs,
+                "inputs_text": few,
                 "cut_short": [results.labels[name] for name in row["cut_short"]],
                 "rules_out": _rules_out(row),
                 "needed_text": _subjects_needed(row["subjects_needed"]),

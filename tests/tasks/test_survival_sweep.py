@@ -265,3 +265,16 @@ def test_the_feature_vote_finds_the_column_that_predicts_the_event():
         (values - values.mean()).to_numpy() / values.std().to_numpy(), task.targets(plan.scans), 0
     )
     assert ties.argmax() == 1 and importances.shape == (5, 3)
+
+
+def test_a_table_with_a_row_for_each_interval_is_refused(tmp_path):
+    rows = [(f"S{number}", visit, 1.5, int(visit == 3)) for number in range(12) for visit in (1, 2, 3)]
+    table = pd.DataFrame(rows, columns=["ID", "Visit", "Years", "Status"])
+    (tmp_path / "cohort.yaml").write_text("{table: table.csv, images: null, subject: ID, visit: Visit}")
+    request = label_request({"time": "Years", "event": "Status"})
+
+    table.to_csv(tmp_path / "table.csv", index=False)
+    with pytest.raises(alzray.InputError, match=r"line 4.*whole follow-up"):
+        read_cohort(tmp_path, request=request)
+    table.assign(Status=1, Years=6 - 1.5 * table.Visit).to_csv(tmp_path / "table.csv", index=False)
+    assert read_cohort(tmp_path, request=request).values.Years.tolist() == [4.5] * 12
