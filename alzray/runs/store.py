@@ -55,6 +55,8 @@ class Store:
 
     def files(self) -> list[str]:
         """Lists every file below this folder, relative to it."""
+        if self.is_local and not self.exists():  # Arrow raises if another worker makes it during the listing
+            return []
         found = self.filesystem.get_file_info(fs.FileSelector(self.root, allow_not_found=True, recursive=True))
         return [info.path.removeprefix(f"{self.root}/") for info in found if info.is_file]
 
