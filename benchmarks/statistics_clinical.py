@@ -16,6 +16,7 @@ from statistics_rates import LEAST_COVERED, print_rates, read_options
 from statistics_simulation import scores_of
 
 from alzray.evaluation.clinical import calibration, net_benefit, rate, threshold_at
+from alzray.tasks.metrics import by_class
 
 FOLDS = 5
 SEEDS = (1, 3)
@@ -64,10 +65,6 @@ def logistic(values, labels, penalty=1.0, offsets=0.0):
         curvature = (values.T * fitted * (1 - fitted)) @ values + np.diag(penalties)
         weights += np.linalg.solve(curvature, values.T @ (labels - fitted) - penalties * weights)
     return weights
-
-
-def by_class(labels, probabilities):
-    return list(probabilities[labels == 0]), list(probabilities[labels == 1])
 
 
 def cross_validate(values, labels, generator):

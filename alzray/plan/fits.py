@@ -142,8 +142,10 @@ class Plan:
 
     def features(self, recipe: Recipe) -> Features:
         """The features that a recipe is offered, without those that it adjusts for."""
-        adjusted = [meaning_in(name, self.cohort) for name in recipe.clinical.adjust]
         offered = offered_features(recipe, self.sweep, self.cohort)
+        if not recipe.clinical.adjust:
+            return offered
+        adjusted = [meaning_in(name, self.cohort) for name in recipe.clinical.adjust]
         return tuple(feature for feature in offered if meaning_in(feature.name, self.cohort) not in adjusted)
 
     def first_fit(self, variant: str, recipe: Recipe, fingerprints: Mapping[str, str]) -> Fit:

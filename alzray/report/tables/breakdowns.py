@@ -17,9 +17,7 @@ from alzray.tasks.metric_info import METRIC_INFO
 AGE_BANDS = {"under 60": 60, "60 to 69": 70, "70 to 79": 80, "80 and over": math.inf}
 
 
-def per_class(results: Results) -> ReportTable | None:
-    if "per_class" not in results.task.tables:
-        return None
+def per_class(results: Results) -> ReportTable:
     rows = []
     featured = (results.lead, results.benchmark)
     for split in results.splits:

@@ -16,6 +16,12 @@ from alzray.report.tables import (
 )
 from alzray.report.tables.layout import ReportTable
 
+# A run has these only if its `Task.tables` names them.
+OF_SOME_TASKS = {
+    "per_class": breakdowns.per_class,
+    "operating_point": clinical.operating_point,
+    "decision_curve": clinical.decision_curve,
+}
 AUTOMATIC = {
     "cohort": cohort.cohort_table,
     "external_cohort": cohort.external_cohort_table,
@@ -32,9 +38,7 @@ AUTOMATIC = {
     "confounds": confounds.confounds_table,
     "limits": comparisons.limits_table,
     "summary": variants.summary,
-    "per_class": breakdowns.per_class,
-    "operating_point": clinical.operating_point,
-    "decision_curve": clinical.decision_curve,
+    **OF_SOME_TASKS,
     "subgroups": breakdowns.subgroups,
     "checklist": checklist.checklist,
 }
@@ -47,6 +51,8 @@ def all_sheets(results: Results) -> dict[str, ReportTable]:
     """
     automatic = {}
     for name, make in AUTOMATIC.items():
+        if name in OF_SOME_TASKS and name not in results.task.tables:
+            continue
         sheet = make(results)
         if sheet and (len(sheet.data) or name in results.task.tables):
             automatic[name] = sheet

@@ -13,9 +13,7 @@ CALIBRATION = {"calibration_slope": "Calibration slope", "calibration_intercept"
 RISKS = [percent / 100 for percent in range(5, 100, 5)]
 
 
-def operating_point(results: Results) -> ReportTable | None:
-    if "operating_point" not in results.task.tables:
-        return None
+def operating_point(results: Results) -> ReportTable:
     rows = []
     for split in results.splits:
         for variant, scored in split.predictions.items():
@@ -32,9 +30,7 @@ def operating_point(results: Results) -> ReportTable | None:
     return lay_out(results, "operating_point", "Operating point and calibration", rows, values, shown)
 
 
-def decision_curve(results: Results) -> ReportTable | None:
-    if "decision_curve" not in results.task.tables:
-        return None
+def decision_curve(results: Results) -> ReportTable:
     rows = [row for split in results.splits for variant in split.predictions for row in net_benefits(split, variant)]
     values = ["variant", "split", "risk", *with_ends("net_benefit"), "treat_all", "unit", "note"]
     shown = {"name": "Model", "risk": "Threshold", "net_benefit_text": "Net benefit", "treat_all": "Of treating all"}
