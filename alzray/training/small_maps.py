@@ -12,6 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, pad
 
+from alzray.training import winograd
+
 MOST_PIXELS = 4
 MOST_VOXELS = 8
 
@@ -20,6 +22,9 @@ Tap = tuple[int, Tensor, Tensor]  # a place in the kernel, the pixels that it re
 
 class SmallMapConv(nn.Conv2d):
     def forward(self, input: Tensor) -> Tensor:
+        if self.training and winograd.pays(self, input):  # predictions are those of a saved model
+            result = winograd.Convolution.apply(input, self.weight)
+            return result if self.bias is None else result + self.bias[:, None, None]
         if math.prod(_output_sides(self, input)) > MOST_PIXELS:
             return super().forward(input)
         if not torch.is_autocast_enabled("cpu"):

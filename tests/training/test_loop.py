@@ -10,6 +10,7 @@ from alzray.inputs.augmentation import augment
 from alzray.inputs.samples import ScanData
 from alzray.models.factory import build_model
 from alzray.runs.folder import RunFolder
+from alzray.training import winograd
 from alzray.training.input_builder import InputBuilder
 from alzray.training.shared_device import train_fits
 from alzray.training.small_maps import SmallMapConv, speed_up_small_maps
@@ -144,6 +145,27 @@ def test_the_small_map_product_matches_the_convolution():
             model(images).square().sum().backward()
         torch.testing.assert_close(ours(images), theirs(images))
     torch.testing.assert_close(*([weight.grad for weight in model.parameters()] for model in (theirs, ours)))
+
+
+@pytest.mark.parametrize("sides", [(4, 4), (8, 16), (7, 7), (14, 5)])
+def test_winograd_s_method_trains_like_the_convolution(sides):
+    def network():
+        torch.manual_seed(0)
+        first = torch.nn.Conv2d(64, 72, 3, padding=1, bias=False)
+        return torch.nn.Sequential(first, torch.nn.ELU(inplace=True), torch.nn.Conv2d(72, 64, 3, padding=1))
+
+    theirs, ours = network(), network().to(memory_format=torch.channels_last)
+    speed_up_small_maps(ours)
+    images = torch.randn(32, 64, *sides, requires_grad=True)
+    assert winograd.pays(ours[0], images)
+    results = []
+    for model in (theirs, ours):
+        outputs = model(images)
+        results.append([outputs, *torch.autograd.grad(outputs.square().sum(), [images, *model.parameters()])])
+    for expected, found in zip(*results, strict=True):
+        assert (found - expected).abs().max() < 2e-5 * expected.abs().max()
+    assert not torch.equal(ours(images), theirs(images))
+    assert torch.equal(ours.eval()(images), theirs.to(memory_format=torch.channels_last)(images))
 
 
 def test_augmentation_stays_within_its_settings_and_differs_by_slice():
