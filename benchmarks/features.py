@@ -199,6 +199,13 @@ def two_images(folder: Path, scale: int) -> Row:
     )
 
 
+def five_estimators(folder: Path, scale: int) -> Row:
+    write_table(folder, 1078 * scale, measures=150)
+    names = ["logistic", "svm", "random_forest", "xgboost", "lightgbm"]
+    sweep = estimators({name: {"model.estimator": name} for name in names}, evaluation={"seeds": [0, 1, 2]})
+    return sweep_row(folder, f"{1078 * scale:,} subjects", sweep, peers.five_estimators)
+
+
 def tuned_estimators(folder: Path, scale: int) -> Row:
     write_table(folder, 2000 * scale)
     trees = {"model.estimator": "lightgbm", "tune": {"model.options.max_depth": peers.DEPTHS}}
@@ -255,6 +262,7 @@ FEATURES = {
     prepare: "heads",
     tuned_network: "slices",
     two_images: "two_images",
+    five_estimators: "five",
     tuned_estimators: "tuned",
     survival: "survival",
     combat: "combat",

@@ -48,6 +48,29 @@ def describe_table():
     print(table.Diagnosis.value_counts(), table.isna().sum(), table.groupby("Diagnosis").describe().T)
 
 
+def five_estimators():
+    """`cross_validate`, with the same five."""
+    from lightgbm import LGBMClassifier
+    from sklearn.calibration import CalibratedClassifierCV
+    from sklearn.ensemble import RandomForestClassifier
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import RepeatedStratifiedKFold, cross_validate
+    from sklearn.svm import SVC
+    from xgboost import XGBClassifier
+
+    table = development_set()
+    folds = RepeatedStratifiedKFold(n_repeats=3, random_state=0)
+    for model in (
+        LogisticRegression(max_iter=1000),
+        CalibratedClassifierCV(SVC(), ensemble=False),
+        RandomForestClassifier(min_samples_leaf=5),
+        XGBClassifier(n_jobs=1),
+        LGBMClassifier(n_jobs=1, verbose=-1),
+    ):
+        values, labels = table.filter(regex=FEATURES), table.Diagnosis == "AD"
+        print(cross_validate(scaled(model), values, labels, cv=folds, scoring="roc_auc", n_jobs=-1)["test_score"].mean())
+
+
 def nested_search():
     """`GridSearchCV` in `cross_validate`."""
     from lightgbm import LGBMClassifier
