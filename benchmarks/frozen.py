@@ -54,7 +54,7 @@ def some_steps(cohort: Path, out: Path, precision: str, *, cached: bool) -> tupl
     stream = DeviceStream(best_device(), precision == "auto")
     with stream.entered(), patch("alzray.training.loop.speed_up"):
         loop = TrainingLoop(fits[0], stream, Ranks())
-        loop.step.set_rate(recipe.training.lr)
+        loop.step.optimizer.set_rate(recipe.training.lr)
         batches = [loop.train.batch(rows) for rows in np.random.default_rng(0).choice(len(loop.train), (STEPS, BATCH))]
         for batch in batches:
             loop.step(batch)

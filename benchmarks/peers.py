@@ -68,7 +68,9 @@ def five_estimators():
         LGBMClassifier(n_jobs=1, verbose=-1),
     ):
         values, labels = table.filter(regex=FEATURES), table.Diagnosis == "AD"
-        print(cross_validate(scaled(model), values, labels, cv=folds, scoring="roc_auc", n_jobs=-1)["test_score"].mean())
+        print(
+            cross_validate(scaled(model), values, labels, cv=folds, scoring="roc_auc", n_jobs=-1)["test_score"].mean()
+        )
 
 
 def nested_search():

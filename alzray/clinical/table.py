@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from pydantic import BaseModel
 
 from alzray.cohort.cohort import Feature
@@ -32,16 +33,17 @@ class Column(BaseModel, frozen=True):
     @classmethod
     def fit(cls, feature: Feature, values: pd.Series) -> Self:
         """Learns a column's fill, categories and scale from the training subjects' values."""
-        known = values.dropna()
+        given = np.asarray(values)  # for each of many columns, pandas would take several times as long
+        known = given[~pd.isna(given)]
         if feature.kind == "category":
             seen = known.astype(str).tolist() or ["unknown"]
             column = cls(feature=feature, fill=min(multimode(seen)), categories=sorted(set(seen)))
         else:
-            column = cls(feature=feature, fill=known.median() if len(known) else 0)
-        raw = column._expanded(values)
+            column = cls(feature=feature, fill=np.median(known) if len(known) else 0)
+        raw = column._expanded(given)
         # What never varied in training has no learnt effect, so a scale of 0 silences it everywhere.
         scale = np.where(np.ptp(raw, axis=0) > 0, raw.std(axis=0), 0)
-        learnt = dict(column, mean=raw.mean(axis=0), scale=scale)
+        learnt = dict(column, mean=raw.mean(axis=0).tolist(), scale=scale.tolist())
         if scale[0] and not column.categories:
             learnt["step"] = _round_number_below(STEP * scale[0])
         return cls(**learnt)
@@ -70,12 +72,11 @@ class Column(BaseModel, frozen=True):
         digits = max(DIGITS, len(f"{abs(value):.0f}"))  # a whole number is never rounded
         return np.format_float_positional(value + 0.0, precision=digits, fractional=False, trim="-")
 
-    def _imputed(self, values: pd.Series) -> np.ndarray:
-        if self.categories:
-            return values.to_numpy(object, na_value=self.fill).astype(str)
-        return values.to_numpy(float, na_value=self.fill)
+    def _imputed(self, values: ArrayLike) -> np.ndarray:
+        given = np.asarray(values, object if self.categories else float)
+        return np.where(pd.isna(given), self.fill, given).astype(str if self.categories else float)
 
-    def _expanded(self, values: pd.Series) -> np.ndarray:
+    def _expanded(self, values: ArrayLike) -> np.ndarray:
         imputed = self._imputed(values)[:, None]
         indicated = self.categories[1:] if len(self.categories) == 2 else self.categories
         return (imputed == indicated).astype(float) if indicated else imputed

@@ -1,6 +1,7 @@
 """Another dementia is neither AD nor MCI: the columns in which studies record the cause."""
 
 import re
+from functools import cache
 
 from alzray.cohort.names import column_key
 from alzray.cohort.tables.record import JoinedRows
@@ -53,12 +54,16 @@ def records_cause(column: str) -> bool:
 def find_cause(label: Cell, record: JoinedRows) -> Cell | None:
     """The cell that gives the cause in the label's own row, or else in the nearest row that has one."""
     for row in (label.row, *record.rows):
-        keys = row.table.columns
-        for key in (*_CODED, *filter(_IN_WORDS.fullmatch, keys), *filter(_DIAGNOSIS.fullmatch, keys)):
+        for key in _keys_of_causes(row.table.columns):
             cell = row.cell(key)
             if key != column_key(label.column.name) and cause_in(cell) is not None:
                 return cell
     return None
+
+
+@cache
+def _keys_of_causes(keys: tuple[str, ...]) -> list[str]:
+    return [*filter(keys.__contains__, _CODED), *filter(_IN_WORDS.fullmatch, keys), *filter(_DIAGNOSIS.fullmatch, keys)]
 
 
 def cause_in(cell: Cell | None) -> Cause | None:

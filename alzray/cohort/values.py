@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 
+import numpy as np
 import pandas as pd
 
 from alzray.cohort.cohort import Feature
@@ -31,6 +33,7 @@ class ClinicalData:
     def __init__(self, study: Study, scans: pd.DataFrame, kept: pd.DataFrame) -> None:
         self.study = study
         self.kept = kept
+        self._rows_in = cache(lambda table: [record.only_row_in(table) for record in kept.record])
         self.columns, self.notes = choose_columns(study, scans, kept)
         self.scans = pd.DataFrame(
             {
@@ -102,14 +105,26 @@ class ClinicalData:
         feature = column.feature
         if study.sex and column.goes_by(*study.sex.names) and self.scans.sex.count():
             return feature, self.scans.sex
-        cells = self._cells(*column.names)
-        is_known = column.is_studys or is_known_number(feature)
         is_listed = column.fits(*study.settings.categories) or column.goes_by(study.settings.site)
-        if is_listed or feature.kind == "category" or (not is_known and _are_categories(cells)):
+        if is_listed or feature.kind == "category":
+            return replace(feature, kind="category"), _categories(self._cells(*column.names))
+        numbers = self._plain_numbers(column.names)
+        is_left = np.isnan(numbers)
+        cells = [record.cell(*column.names) for record in self.kept.record[is_left]]
+        if is_left.all() and not (column.is_studys or is_known_number(feature)) and _are_categories(cells):
             return replace(feature, kind="category"), _categories(cells)
         if column.derive:
             return feature, pd.Series(map(column.derive, self.kept.itertuples()), dtype=float)
-        return feature, pd.Series([cell and cell.number() for cell in cells], dtype=float)
+        numbers[is_left] = [cell.number() if cell else np.nan for cell in cells]
+        return feature, pd.Series(numbers)
+
+    def _plain_numbers(self, names: Sequence[str]) -> np.ndarray:
+        """Where only one column of one table has any of these names, most cells need not be read one by one."""
+        keys = set(map(column_key, names))
+        found = [table.contents[key] for table in self.study.tables.all for key in keys if key in table.contents]
+        if len(found) != 1:
+            return np.full(len(self.kept), np.nan)
+        return found[0].plain_numbers(self._rows_in(found[0].table))
 
     def _sexes(self) -> list[str]:
         """F or M. Numbers say nothing until the study or the cohort file gives their meaning."""

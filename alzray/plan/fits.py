@@ -272,8 +272,9 @@ class Plan:
         return Fit(variant, recipe, features, self.splits[0], protocol, parts)
 
     def _digest_of_values(self, feature: Feature) -> str:
-        values = self.cohort.columns[feature].loc[self.scans.index]
-        return digest(values.to_csv(index=False, float_format="%.12g"))  # spreadsheets disturb the last digits
+        values = self.cohort.columns[feature].loc[self.scans.index].tolist()
+        # Spreadsheets disturb the last digits.
+        return digest([f"{value:.12g}" if isinstance(value, float) else value for value in values])
 
     def _tuned(self, candidates: Sequence[Fit], splits: tuple[Split, ...]) -> Iterator[Fit]:
         """One seed's inner fits, and an undecided fit for each of its splits."""

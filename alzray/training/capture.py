@@ -84,7 +84,7 @@ def _proven_capture(step: TrainingStep, batches: Batches) -> str | None:
         return f"{UNCAPTURED}: {first_line(error)}"
     if _proofs[shape]:
         step.graph = None
-        step.zero_grad()  # the gradients lie in the graph's memory
+        step.model.zero_grad()  # the gradients lie in the graph's memory
     return _proofs[shape]
 
 
@@ -111,7 +111,7 @@ def _shape(step: TrainingStep, batch: Batch) -> str:
 
 def _capture(step: TrainingStep, batch: Batch) -> None:
     step.graph_batch = {name: values.clone() for name, values in batch.items()}
-    step.zero_grad()
+    step.model.zero_grad()
     graph = torch.cuda.CUDAGraph()
     with _undone(step), _without_garbage_collection():  # noqa: SIM117
         with torch.cuda.graph(graph, stream=step.stream.cuda, capture_error_mode="thread_local"):
@@ -168,7 +168,7 @@ def _effect(step: TrainingStep, run: Callable[[Batch], None], batches: Batches) 
     with _undone(step) as before:
         step.stream.reseed(0)
         for rate, batch in zip((0, PROOF_RATE), reversed(batches), strict=True):
-            step.set_rate(rate)
+            step.optimizer.set_rate(rate)
             run(batch)
         effect: Effect = {"loss": [step.totals[:1].to("cpu", copy=True)], "gradients": [], "weights": [], "buffers": []}
         for name, values in step.tensors().items():
@@ -176,7 +176,7 @@ def _effect(step: TrainingStep, run: Callable[[Batch], None], batches: Batches) 
             if section in ("exp_avg", "momentum_buffer"):
                 kind = "gradients"
             elif section == "model":
-                kind = "weights" if tensor in step.weights else "buffers"
+                kind = "weights" if tensor in step.optimizer.weights else "buffers"
             else:
                 continue
             effect[kind].append((values.float() - before[name].float()).nan_to_num().cpu())
@@ -221,7 +221,7 @@ def _undone(step: TrainingStep) -> Iterator[dict[str, Tensor]]:
     try:
         yield before
     finally:
-        step.set_rate(0)
+        step.optimizer.set_rate(0)
         for name, values in live().items():
             values.copy_(before[name])
 

@@ -96,7 +96,7 @@ class TrainingLoop:
             model.eval()(*network_arguments(fit.inputs, {name: batch[:1] for name, batch in sample.items()}))
         self.model = model.train()
         self.step = TrainingStep(model, fit, stream, self.ranks, self.batch_size)
-        self.parameters += sum(weight.numel() for weight in self.step.weights.values())
+        self.parameters += sum(weight.numel() for weight in self.step.optimizer.weights.values())
 
     @property
     def best_epoch(self) -> int:
@@ -124,7 +124,7 @@ class TrainingLoop:
         self.step.totals.zero_()
         started = time.monotonic()
         for index in range(steps):
-            self.step.set_rate(learning_rate(self.settings, (number - 1) * steps + index, steps))
+            self.step.optimizer.set_rate(learning_rate(self.settings, (number - 1) * steps + index, steps))
             self.step(self.train.gather(rows, index))
             self.batches_done += 1
             yield

@@ -12,7 +12,7 @@ from alzray.config.recipe import Training
 from alzray.errors import InputError
 from alzray.machine import usable_memory
 from alzray.training.device import CPU
-from alzray.training.optimizer import make_optimizer
+from alzray.training.optimizer import Optimizer
 from alzray.training.probe import MOST_BYTES, summary
 
 OUTLIER = 5  # in standard deviations, so that what a model does to rare values is probed too
@@ -35,7 +35,7 @@ def probe_network(model: nn.Module, name: str, images: Any, clinical: Tensor, *p
     for weight in model.parameters():
         if not weight.any():  # it would hide the layers before it
             nn.init.uniform_(weight, -0.1, 0.1)
-    optimizer = make_optimizer(model, Training(), CPU)
+    optimizer = Optimizer(model, Training(), CPU)
     images = tree_map(torch.rand_like, images)
     clinical = torch.randn_like(clinical)
     clinical[1] *= OUTLIER
@@ -78,13 +78,13 @@ def _are_probabilities(outputs: Tensor) -> bool:
     return not any(hasattr(node, "variable") or node.name().startswith("Sub") for node in last)
 
 
-def _refuse_still_weights(name: str, outputs: Tensor, optimizer: torch.optim.Optimizer, attributes: set[int]) -> None:
+def _refuse_still_weights(name: str, outputs: Tensor, optimizer: Optimizer, attributes: set[int]) -> None:
     """The graph shows every weight in use, registered or not. `attributes` are the ids of what the model holds."""
     leaves = [node.variable for node in _graph(outputs) if hasattr(node, "variable")]
     outputs.backward(torch.randn_like(outputs))
     weights = [one for one in leaves if isinstance(one, nn.Parameter) or id(one) in attributes]
     before: dict[Any, Tensor] = {one: one.clone() for one in weights if one.grad is not None}
-    optimizer.param_groups[0]["lr"].fill_(1)
+    optimizer.set_rate(1)
     optimizer.step()
     for weight, values in before.items():
         if ((weight == values) & (weight.grad.abs() > 1e-6)).any():

@@ -1,54 +1,57 @@
-"""A `torch.optim` optimizer, set up so that a CUDA graph can capture it and a checkpoint can restore it in place."""
+"""PyTorch's fused updates, with a state that a CUDA graph can capture and a checkpoint can restore in place."""
+
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
+from torch.optim.sgd import sgd
 
 from alzray.config.recipe import Training
 from alzray.errors import InputError
 from alzray.models.branch import ImageBranch
 from alzray.models.cbam import Cbam
 
-RATE_SHARE = "rate_share"  # of a parameter group: its rate over `training.lr`
-ADAMS = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
+ADAM = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False}
 
 
-def make_optimizer(model: nn.Module, settings: Training, device: torch.device) -> torch.optim.Optimizer:
-    """Its parameters are the trainable weights by name, each as `flat` gives it. Its rates are tensors, at first 0."""
-    weights = dict(model.named_parameters())
-    shares = {}
-    if settings.backbone_lr:
-        shares = dict.fromkeys(backbone_weights(model), settings.backbone_lr / settings.lr)
-    by_share: dict[float, list[tuple[str, Tensor]]] = {}
-    for name, weight in weights.items():
-        if weight.requires_grad:
-            by_share.setdefault(shares.get(weight, 1), []).append((name, flat(weight.detach())))
-    groups = [{"params": parameters, RATE_SHARE: share} for share, parameters in by_share.items()]
+class Optimizer:
+    """A `torch.optim.Optimizer` would make its state too late, and import the compiler, which takes a second."""
 
-    optimizer: torch.optim.Optimizer
-    decay = settings.weight_decay
-    if settings.optimizer == "sgd":
-        optimizer = torch.optim.SGD(groups, momentum=settings.momentum, weight_decay=decay, fused=True)
-    else:
-        optimizer = ADAMS[settings.optimizer](groups, weight_decay=decay, fused=True, capturable=device.type == "cuda")
-    # Each step runs this check. It asks for the current CUDA stream, which would claim a GPU for a fit on the CPU,
-    # and it warns of the steps that run uncaptured on purpose.
-    optimizer._accelerator_graph_capture_health_check = lambda: None  # type: ignore[method-assign]
-    for group in optimizer.param_groups:
-        group["lr"] = torch.zeros((), device=device)  # a graph would keep a number for ever
-        # PyTorch would make the state in the first step, too late for a checkpoint to be copied into it.
-        for parameter in group["params"]:
-            optimizer.state[parameter] = _starting_state(settings, parameter)
+    def __init__(self, model: nn.Module, settings: Training, device: torch.device) -> None:
+        self.settings = settings
+        self.weights = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+        slower = {}
+        if settings.backbone_lr:
+            slower = dict.fromkeys(backbone_weights(model), settings.backbone_lr / settings.lr)
+        self.shares = {name: slower.get(weight, 1) for name, weight in self.weights.items()}  # of `training.lr`
+        # Tensors, since a graph would keep a number for ever.
+        self.rates = {share: torch.zeros((), device=device) for share in self.shares.values()}
+        self.state: dict[str, dict[str, Tensor]] = {}  # by its kind, and then by the weight's name
+        for kind in ["momentum_buffer"] if settings.optimizer == "sgd" else ["exp_avg", "exp_avg_sq"]:
+            self.state[kind] = {name: weight.new_zeros(weight.numel()) for name, weight in self.weights.items()}
+        if settings.optimizer != "sgd":
+            self.state["step"] = {name: torch.zeros((), device=device) for name in self.weights}
 
-    def follow_weights(*_: object) -> None:
-        """A layer may point its weight at other memory, as `weight.data = …` and an LSTM on CUDA do."""
-        for name, view in named_parameters(optimizer).items():
-            weight = weights[name]
-            if weight.grad is not None:
-                view.data = flat(weight.detach())
-                view.grad = flat(weight.grad)
+    def set_rate(self, rate: float) -> None:
+        for share, tensor in self.rates.items():
+            tensor.fill_(rate * share)
 
-    optimizer.register_step_pre_hook(follow_weights)
-    return optimizer
+    @torch.no_grad()
+    def step(self) -> None:
+        settings = self.settings
+        gradients = {name: weight.grad for name, weight in self.weights.items() if weight.grad is not None}
+        for share, rate in self.rates.items():
+            names = [name for name in gradients if self.shares[name] == share]
+            tensors = [[flat(by_name[name]) for name in names] for by_name in (self.weights, gradients)]
+            state = [[by_name[name] for name in names] for by_name in self.state.values()]
+            options: Any = {"lr": rate, "weight_decay": settings.weight_decay, "fused": True, "maximize": False}
+            if settings.optimizer == "sgd":
+                sgd(*tensors, *state, momentum=settings.momentum, dampening=0, nesterov=False, **options)
+            else:
+                means, squares, steps = state
+                options |= {"capturable": rate.is_cuda, "decoupled_weight_decay": settings.optimizer == "adamw"}
+                adam(*tensors, means, squares, [], steps, **ADAM | options)
 
 
 def backbone_weights(model: nn.Module) -> set[Tensor]:
@@ -63,24 +66,9 @@ def backbone_weights(model: nn.Module) -> set[Tensor]:
     return set[Tensor](backbone.parameters()) - added
 
 
-def named_parameters(optimizer: torch.optim.Optimizer) -> dict[str, Tensor]:
-    groups = optimizer.param_groups
-    return {name: one for group in groups for name, one in zip(group["param_names"], group["params"], strict=True)}
-
-
 def flat(values: Tensor) -> Tensor:
     """A view in memory order, which a weight and its gradient share.
 
     Given channels-last tensors as they are, the CPU kernel copies every gradient, which doubles its time.
     """
     return values.as_strided((values.numel(),), (1,))
-
-
-def _starting_state(settings: Training, parameter: Tensor) -> dict[str, Tensor]:
-    if settings.optimizer == "sgd":
-        return {"momentum_buffer": torch.zeros_like(parameter)}
-    return {
-        "step": torch.zeros((), device=parameter.device),
-        "exp_avg": torch.zeros_like(parameter),
-        "exp_avg_sq": torch.zeros_like(parameter),
-    }

@@ -9,7 +9,7 @@ from alzray.training.batches import Batch, as_arguments
 from alzray.training.device import DeviceStream
 from alzray.training.fit_inputs import TARGET, FitInputs
 from alzray.training.loss import TrainingLoss
-from alzray.training.optimizer import RATE_SHARE, make_optimizer, named_parameters
+from alzray.training.optimizer import Optimizer
 from alzray.training.ranks import Ranks
 
 
@@ -24,9 +24,7 @@ class TrainingStep:
         # Workers average their gradients, and their shares of a batch need not be equal.
         self.loss_scale = ranks.size / batch_size
         self.totals = torch.zeros(2, device=stream.device)  # the epoch's summed loss and sample scores
-        self.weights = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
-        self.optimizer = make_optimizer(model, recipe.training, stream.device)
-        self._flat_weights = named_parameters(self.optimizer)
+        self.optimizer = Optimizer(model, recipe.training, stream.device)
         # `capture.speed_up` sets these on a GPU.
         self.graph: torch.cuda.CUDAGraph | None = None
         self.graph_batch: Batch = {}
@@ -46,23 +44,15 @@ class TrainingStep:
         with self.stream.autocast():
             outputs = self.forward(*arguments)
         loss = self.loss.summed(outputs.float(), batch[TARGET])
-        self.zero_grad()
+        self.model.zero_grad()
         (loss * self.loss_scale).backward()
         self.optimizer.step()
         scores = self.loss.task.sample_scores(outputs.detach(), batch[TARGET])
         self.totals += torch.stack([loss.detach(), scores.sum()])
 
-    def set_rate(self, rate: float) -> None:
-        for group in self.optimizer.param_groups:
-            group["lr"].fill_(rate * group[RATE_SHARE])
-
-    def zero_grad(self) -> None:
-        for weight in (*self.weights.values(), *self._flat_weights.values()):
-            weight.grad = None
-
     def tensors(self) -> dict[str, Tensor]:
         """All that steps change: the live tensors, not copies."""
         tensors = {f"model/{name}": values for name, values in self.model.state_dict().items()}
-        for name, weight in self._flat_weights.items():
-            tensors |= {f"{kind}/{name}": values for kind, values in self.optimizer.state[weight].items()}
+        for kind, by_name in self.optimizer.state.items():
+            tensors |= {f"{kind}/{name}": values for name, values in by_name.items()}
         return tensors

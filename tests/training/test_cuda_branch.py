@@ -90,7 +90,7 @@ def every_recipe():
 @pytest.mark.parametrize("recipe", every_recipe())
 def test_no_models_step_needs_the_host(recipe):
     step = step_on_the_meta_device(recipe)
-    assert all(weight.grad is not None for weight in step.weights.values())
+    assert all(weight.grad is not None for weight in step.optimizer.weights.values())
 
 
 @pytest.mark.parametrize("sections", RECIPES.values(), ids=RECIPES)

@@ -112,14 +112,14 @@ def test_the_step_updates_channels_last_weights_as_plain_adam_does(tmp_path):
     plain = dict(build_model(fit.recipe, fit.shape, seed=fit.seed(0)).named_parameters())
     optimizer = torch.optim.Adam(plain.values(), weight_decay=0.1)
     for index, rate in enumerate((1e-3, 3e-3, 2e-4)):
-        loop.step.set_rate(rate)
+        loop.step.optimizer.set_rate(rate)
         loop.step(loop.train.batch(np.arange(index, index + loop.batch_size)))
-        for name, weight in loop.step.weights.items():
+        for name, weight in loop.step.optimizer.weights.items():
             plain[name].grad = weight.grad.contiguous()
         optimizer.param_groups[0]["lr"] = rate
         optimizer.step()
-    assert not all(weight.is_contiguous() for weight in loop.step.weights.values())
-    torch.testing.assert_close(loop.step.weights, plain)
+    assert not all(weight.is_contiguous() for weight in loop.step.optimizer.weights.values())
+    torch.testing.assert_close(loop.step.optimizer.weights, plain)
 
 
 def test_the_optimizer_has_all_its_state_before_the_first_step_and_changes_it_in_place(tmp_path):

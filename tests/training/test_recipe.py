@@ -46,7 +46,7 @@ def test_an_optimizer_steps_as_pytorchs_own_with_a_lower_rate_for_the_backbone(t
     others = [weight for name, weight in model.named_parameters() if not name.startswith("backbone")]
     groups = [{"params": model.backbone.parameters(), "lr": 0.001}, {"params": others}]
     optimizer = theirs(groups, lr=0.01, weight_decay=0.1, **options)
-    loop.step.set_rate(0.01)
+    loop.step.optimizer.set_rate(0.01)
     for start in (0, 16):
         batch = loop.train.batch(np.arange(start, start + 16))
         loop.step(batch)
@@ -59,9 +59,8 @@ def test_an_optimizer_steps_as_pytorchs_own_with_a_lower_rate_for_the_backbone(t
 def test_a_cbam_learns_at_the_heads_rate(tmp_path):
     model = {"backbone": "test_resnet", "cbam": True}
     optimizer = loop_of(fit_inputs(tmp_path, model=model, training={"backbone_lr": 3e-4})).step.optimizer
-    slow, fast = sorted(optimizer.param_groups, key=lambda group: group["rate_share"])
-    assert slow["rate_share"] == pytest.approx(0.1) and not any("mlp" in name for name in slow["param_names"])
-    assert sum("mlp" in name for name in fast["param_names"]) == 8
+    assert sorted(optimizer.rates) == pytest.approx([0.1, 1])
+    assert [share for name, share in optimizer.shares.items() if "mlp" in name] == [1] * 8
 
 
 def summed(**settings):

@@ -2,11 +2,14 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
 from functools import lru_cache
 
 from dateutil import parser
+
+from alzray.cohort.names import tidy
 
 _NUMBER = {
     mark: re.compile(
@@ -42,10 +45,16 @@ def readings(text: str) -> dict[str, float]:
 
 def decimal_mark(texts: Iterable[str]) -> str | None:
     """The mark that most of the unambiguous numbers use: 0,5 shows it, and 1,344 does not."""
-    marks = [mark for text in texts if "," in text or "." in text for mark in readings(text.strip())]
-    if marks.count(".") == marks.count(","):
+    # A column has many numbers, but few forms of them.
+    forms = Counter("\0".join(texts).translate(str.maketrans("23456789", "1" * 8)).split("\0"))
+    lead = 0
+    for form, count in forms.items():
+        if "," in form or "." in form:
+            marks = readings(tidy(form))
+            lead += count * (("." in marks) - ("," in marks))
+    if not lead:
         return None
-    return max(".,", key=marks.count)
+    return "." if lead > 0 else ","
 
 
 def _in_full(text: str) -> str:

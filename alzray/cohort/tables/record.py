@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from alzray.cohort.meanings import is_lasting
 from alzray.cohort.names import column_key
-from alzray.cohort.tables.table import Cell, HasCells, SourceRow
+from alzray.cohort.tables.table import Cell, HasCells, SourceRow, SourceTable
 from alzray.errors import InputError
 
 Rows = Sequence[SourceRow]
@@ -46,6 +46,10 @@ class JoinedRows(HasCells):
                 if other.key != cells[0].key:
                     raise contradiction(cells[0].row, other.row, "one visit", column_key(name))
             yield from cells[:1]
+
+    def only_row_in(self, table: SourceTable) -> SourceRow | None:
+        rows = [row for row in self.all_rows if row.table is table]
+        return rows[0] if len(rows) == 1 and rows not in self.far else None
 
     def cell(self, *names: str | None) -> Cell | None:
         if len(self.groups) == 1 and len(self.groups[0]) == 1 and not self.far:  # the usual case, and much faster

@@ -8,6 +8,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
 from alzray.cohort.names import column_key, grouped, tidy, value_key
 from alzray.cohort.scan_measures import may_be_derived
 from alzray.cohort.tables.notation import date_orders, decimal_mark, parse_day, readings
@@ -93,10 +96,20 @@ class SourceColumn:
 
     def rules_out(self, text: str) -> bool:
         """Whether this is a number that the column's measure cannot take."""
-        if not self.valid or value_key(text) in self.real_codes:
+        if not (self.valid and readings(text) and all(map(self.valid.rules_out, readings(text).values()))):
             return False
-        numbers = readings(text).values()
-        return bool(numbers) and all(map(self.valid.rules_out, numbers)) and not self.is_standardised
+        return value_key(text) not in self.real_codes and not self.is_standardised
+
+    def plain_numbers(self, rows: Sequence["SourceRow | None"]) -> np.ndarray:
+        """These rows' numbers, all at once. It is NaN wherever a cell needs a closer look."""
+        texts = pd.Series([row.texts[self.position] if row and not self.twins else "" for row in rows], dtype="str")
+        is_plain = texts.str.fullmatch(r"-?[0-9]{1,20}" if self.mark == "," else r"-?[0-9]{1,20}(\.[0-9]+)?")
+        numbers = texts.where(is_plain).to_numpy(float)
+        missing = (*self.table.missing, *self.table.missing_in.get(column_key(self.name), ()))
+        codes = [code for key in missing for code in readings(key).values()]
+        if self.valid:
+            codes += filter(self.valid.rules_out, np.unique(numbers).tolist())
+        return np.where(np.isin(numbers, codes), np.nan, numbers)
 
     @cached_property
     def texts(self) -> list[str]:
@@ -105,7 +118,7 @@ class SourceColumn:
     @cached_property
     def mark(self) -> str | None:
         """Of decimals. The column's own numbers speak first, since a table may have been converted in part."""
-        return decimal_mark(self.texts) or self.table.usual_mark
+        return decimal_mark(row.texts[self.position] for row in self.table.rows) or self.table.usual_mark
 
     @cached_property
     def day_first(self) -> Sequence[bool]:
