@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from itertools import islice
 from statistics import multimode
 from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from pydantic import BaseModel
 
 from alzray.cohort.cohort import Feature
@@ -30,31 +30,18 @@ class Column(BaseModel, frozen=True):
     decimals: int | None = None  # only in models saved by 0.1.0, whose sentences were rounded to it
     step: float | None = None  # a sentence has multiples of it
 
-    @classmethod
-    def fit(cls, feature: Feature, values: pd.Series) -> Self:
-        """Learns a column's fill, categories and scale from the training subjects' values."""
-        given = np.asarray(values)  # for each of many columns, pandas would take several times as long
-        known = given[~pd.isna(given)]
-        if feature.kind == "category":
-            seen = known.astype(str).tolist() or ["unknown"]
-            column = cls(feature=feature, fill=min(multimode(seen)), categories=sorted(set(seen)))
-        else:
-            column = cls(feature=feature, fill=np.median(known) if len(known) else 0)
-        raw = column._expanded(given)
-        # What never varied in training has no learnt effect, so a scale of 0 silences it everywhere.
-        scale = np.where(np.ptp(raw, axis=0) > 0, raw.std(axis=0), 0)
-        learnt = dict(column, mean=raw.mean(axis=0).tolist(), scale=scale.tolist())
-        if scale[0] and not column.categories:
-            learnt["step"] = _round_number_below(STEP * scale[0])
-        return cls(**learnt)
+    @staticmethod
+    def fit(feature: Feature, values: pd.Series) -> "Column":
+        return fit_columns([feature], values.to_frame(feature.name))[0]
 
-    def standardised(self, values: pd.Series) -> np.ndarray:
-        """(rows, indicators) for a category, and (rows, 1) for a number."""
-        standardised = (self._expanded(values) - self.mean) / [one or np.inf for one in self.scale]
+    def indicators(self, values: pd.Series) -> np.ndarray:
+        """A category's, as (indicators, rows)."""
+        imputed = self._imputed(values)
+        indicators = imputed == np.array(self.categories)[:, None]
         if len(self.categories) == 2:
             # Two categories share one column, where a third would read as the first. It gets the training mean.
-            standardised[~np.isin(self._imputed(values), self.categories)] = 0
-        return standardised
+            return np.where(indicators.any(axis=0), indicators[1:], self.mean)
+        return indicators
 
     def phrases(self, values: pd.Series) -> list[str]:
         """Each row's `name: value.`"""
@@ -72,14 +59,43 @@ class Column(BaseModel, frozen=True):
         digits = max(DIGITS, len(f"{abs(value):.0f}"))  # a whole number is never rounded
         return np.format_float_positional(value + 0.0, precision=digits, fractional=False, trim="-")
 
-    def _imputed(self, values: ArrayLike) -> np.ndarray:
-        given = np.asarray(values, object if self.categories else float)
-        return np.where(pd.isna(given), self.fill, given).astype(str if self.categories else float)
+    def _imputed(self, values: pd.Series) -> np.ndarray:
+        if self.categories:
+            return values.to_numpy(object, na_value=self.fill).astype(str)
+        return values.to_numpy(float, na_value=self.fill)
 
-    def _expanded(self, values: ArrayLike) -> np.ndarray:
-        imputed = self._imputed(values)[:, None]
-        indicated = self.categories[1:] if len(self.categories) == 2 else self.categories
-        return (imputed == indicated).astype(float) if indicated else imputed
+
+def fit_columns(features: Sequence[Feature], train: pd.DataFrame) -> tuple[Column, ...]:
+    """Learns each column's fill, categories and scale from the training subjects' values."""
+    numbers = train[[feature.name for feature in features if feature.kind == "number"]]
+    medians = iter(np.ma.median(np.ma.masked_invalid(numbers.to_numpy(float)), axis=0).filled(0).tolist())
+    unscaled = []
+    for feature in features:
+        if feature.kind == "number":
+            unscaled.append(Column(feature=feature, fill=next(medians)))
+        else:
+            seen = train[feature.name].dropna().astype(str).tolist() or ["unknown"]
+            unscaled.append(Column(feature=feature, fill=min(multimode(seen)), categories=sorted(set(seen))))
+    raw = _expanded(unscaled, train)
+    means = iter(raw.mean(axis=1).tolist())
+    # What never varied in training has no learnt effect, so a scale of 0 silences it everywhere.
+    scales = iter(np.where(np.ptp(raw, axis=1) > 0, raw.std(axis=1), 0).tolist())
+    columns = []
+    for column in unscaled:
+        width = len(column.categories) if len(column.categories) > 2 else 1
+        scale = tuple(islice(scales, width))
+        step = _round_number_below(STEP * scale[0]) if scale[0] and not column.categories else None
+        columns.append(column.model_copy(update={"mean": tuple(islice(means, width)), "scale": scale, "step": step}))
+    return tuple(columns)
+
+
+def _expanded(columns: Sequence[Column], values: pd.DataFrame) -> np.ndarray:
+    """(numbers and indicators, rows). Numbers are imputed together, since a table may have thousands of columns."""
+    numbers = [column for column in columns if not column.categories]
+    given = values[[column.feature.name for column in numbers]].to_numpy(float)
+    imputed = iter(np.where(np.isnan(given), [column.fill for column in numbers], given).T)
+    rows = [one.indicators(values[one.feature.name]) if one.categories else next(imputed) for one in columns]
+    return np.vstack([np.empty((0, len(values))), *rows])
 
 
 def _round_number_below(limit: float) -> float:
@@ -97,7 +113,7 @@ class TableTransform(BaseModel, frozen=True):
 
     @classmethod
     def fit(cls, features: Sequence[Feature], train: pd.DataFrame, pca: float | None = None) -> Self:
-        transform = cls(columns=tuple(Column.fit(feature, train[feature.name]) for feature in features))
+        transform = cls(columns=fit_columns(features, train))
         if not pca:
             return transform
         from sklearn.decomposition import PCA  # a worker that only applies the transform is spared the import
@@ -117,8 +133,9 @@ class TableTransform(BaseModel, frozen=True):
         return tuple(column.feature for column in self.columns)
 
     def transform(self, values: pd.DataFrame) -> np.ndarray:
-        blocks = [column.standardised(values[column.feature.name]) for column in self.columns]
-        numbers = np.hstack([np.empty((len(values), 0)), *blocks])
+        means = [mean for column in self.columns for mean in column.mean]
+        scales = [scale or np.inf for column in self.columns for scale in column.scale]
+        numbers = np.ascontiguousarray((_expanded(self.columns, values).T - means) / scales)
         if self.projection is None:
             return numbers
         return numbers @ np.transpose(self.projection) + self.offsets

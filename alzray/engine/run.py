@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from alzray.engine.driver import Driver
 from alzray.engine.start import Engine
@@ -50,7 +51,7 @@ def train_on_ray(driver: Driver, engine: Engine) -> None:
 
         session.wait_for_workers()
         driver.scheduler.has_inputs = driver.backlog.can_start
-        with driver.progress.shown(tensorboard):
+        with driver.progress.shown(tensorboard), threadpool_limits(1, "blas"):  # the cores are the workers'
             run_jobs(driver, capacity, node_check, with_trainers=widest > 1)
 
 

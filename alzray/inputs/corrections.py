@@ -7,7 +7,7 @@ from pandas import DataFrame, Series
 from pydantic import BaseModel
 
 from alzray.clinical.correction import FEWEST_SUBJECTS, Correction, common
-from alzray.clinical.table import Column
+from alzray.clinical.table import Column, fit_columns
 from alzray.cohort.cohort import Feature
 from alzray.cohort.names import grouped, value_key
 from alzray.inputs.samples import ScanData
@@ -32,17 +32,17 @@ class Corrections(BaseModel, frozen=True):
         train = _once_per_site(train)
         values = train.values
         sites = _sites(train.scans)
-        raw = {}
+        corrected = []
         groups = []
         for one in features:
             own = covariates if one.volume else Covariates(covariates.removed, covariates.removes_site)
             if any(own) and one.kind == "number" and values[one.name].count() >= FEWEST_SUBJECTS:
                 groups.append((own, one.name))
-                raw[one.name] = Column.fit(one, values[one.name])
+                corrected.append(one)
         alike = grouped(groups).items()
         return cls(
             of_table=[(names, Correction.fit(values[names], values, sites, own)) for own, names in alike],
-            raw=raw,
+            raw={column.feature.name: column for column in fit_columns(corrected, values)},
             covariates=[Column.fit(one, common(values[one.name])) for one in covariates.columns],
             sites=common(sites).dropna().unique() if covariates.has_site else None,
         )

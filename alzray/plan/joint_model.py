@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from alzray.tasks.audit.scores import DETERMINES_LABEL
 
@@ -14,6 +15,7 @@ MOST_TERMS = 60
 SEPARATOR = "\x1f"  # in a term's name, between columns and codes
 
 
+@threadpool_limits.wrap(1)  # on matrices this small, further threads only spin
 def determining_columns(values: pd.DataFrame, target: pd.Series) -> list[str]:
     """A set of columns that determines the target, and of which none can be spared. Often none."""
     is_drawn = target.sample(frac=1, random_state=0).groupby(target > target.mean()).cumcount() < MOST_SUBJECTS

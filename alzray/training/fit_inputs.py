@@ -85,6 +85,7 @@ class FitInputs:
     train_subjects: np.ndarray  # a number per training scan, equal for one subject's
     site_stays: Sequence[bool] = ()  # for each held-out scan
     pretrained: Mapping[str, Weights] | None = None  # by the image's name
+    linear_outputs: np.ndarray | None = None  # a linear model's for the training set, beside a network on numbers
     flops: int = 0  # of one sample forward, through the whole network
     backbone_parts: tuple[Part, ...] = ()  # of an estimator, whose worker never builds its backbone
     saves_model: bool = False  # only a refit does

@@ -120,6 +120,10 @@ class InputBuilder:
             epochs = refit_epochs([done.best_epoch for done in folds])
         has_calibration = type(self.plan.task).calibrated is not Task.calibrated
         needs_scores = needs_validation_scores(fit, self.plan.task)
+        linear_outputs = None
+        if model_class(recipe).has_epochs and not (recipe.uses_images or recipe.uses_text):
+            make = partial(_linear_outputs, fold.train.task, train)  # once for all variants, and no worker imports it
+            linear_outputs = self._made.once(make, "linear", id(fold), type(clinical), clinical.key())
         return FitInputs(
             key=fit.key,
             configuration=fit.configuration,
@@ -139,6 +143,7 @@ class InputBuilder:
             train_subjects=fold.train.data.scans["subject"].factorize()[0],
             site_stays=corrections.site_stays(fold.with_sites[-1].scans),
             pretrained=trial.starting_weights,
+            linear_outputs=linear_outputs,
             flops=trial.size.flops,
             backbone_parts=trial.size.backbone_parts,
             saves_model=split.kind == "test",
@@ -247,3 +252,9 @@ class InputBuilder:
             del self._shared[next(iter(self._shared))]
         rows = [role.rows_in(data.scans, per_slice=shared.per_slice) for role in fold.samples_of(shared)]
         return shared, [SampleArray(values, own, key) for own in rows]
+
+
+def _linear_outputs(task: Task, train: SampleSet) -> np.ndarray:
+    values = train.values(CLINICAL)
+    weights, intercepts = task.fit_linear(values, train.values(TARGET))
+    return values @ weights.T + intercepts

@@ -176,11 +176,8 @@ class TrainingLoop:
 
     def linear_loss(self) -> float | None:
         """The training loss of a linear model, if this network reads only the table's numbers."""
-        if self.fit.recipe.uses_images or self.fit.recipe.uses_text:
-            return None
-        values = self.fit.train.values(CLINICAL)
-        weights, intercepts = self.task.fit_linear(values, self.targets)
-        return self._loss_with_best_bias(values @ weights.T + intercepts)
+        outputs = self.fit.linear_outputs
+        return None if outputs is None else self._loss_with_best_bias(outputs)
 
     def _loss_with_best_bias(self, outputs: np.ndarray) -> float:
         """The outputs suit the plain loss. Class weights and other losses move the best bias."""
