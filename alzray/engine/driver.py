@@ -167,7 +167,7 @@ class Driver:
         if crash:
             return crash
         if fit.key in job.pause_after:
-            return Ended.INTERRUPTED if fit.after else Ended.PAUSED
+            return Ended.PAUSED if self.scheduler.search and not fit.after else Ended.INTERRUPTED
         return folder.failure() or NO_RESULT
 
     def _tell_scheduler(self, endings: dict[str, Ending]) -> None:

@@ -37,6 +37,7 @@ def train_on_ray(driver: Driver, engine: Engine) -> None:
         planned, widest, largest_step = _demand(driver)
         capacity = share_out(find_nodes(), planned, widest, largest_step)
         driver.gpus = capacity.slots * capacity.gpus
+        driver.scheduler.cpu_workers = 0 if capacity.gpus else capacity.slots
         node_check = NodeCheck(run) if engine.address else None
         driver.recorder.manifest.hardware = f"{capacity}, {platform.system()} {platform.machine()}"
         driver.recorder.write()

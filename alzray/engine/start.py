@@ -20,7 +20,7 @@ from alzray.plan.code import FROM_TIMM, backbone_modules
 T = TypeVar("T")
 R = TypeVar("R")
 TASK_BYTES = 3 * 2**30
-LIBRARIES = ["ray.tune", "torch", "pydantic.main", "pandas", "pyarrow.parquet"]  # every fit needs
+LIBRARIES = ["ray.tune", "torch", "pydantic.main", "pandas", "pyarrow.parquet", "scipy.special"]  # every fit needs
 FEW_ESTIMATORS = 2  # their pool starts only once they prove slow
 FEW_CORES = 16  # on no more, workers that get no fit cost little
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 RETRIES = 3
 LONG_QUEUE = 50
+LONG_FIT = 5e11  # forward FLOPs: about 20 s on a core, beside which a checkpoint costs little
 MOST_ON_A_GPU = 6  # more streams than this add nothing
 
 
@@ -32,7 +33,7 @@ class Job:
 
     name: str
     fits: tuple[Fit, ...]
-    # Epochs, by the key of a fit that is to stop at a rung.
+    # Epochs, by the key of a fit that is to stop before its end.
     pause_after: dict[str, int] = field(default_factory=dict)
     new_process: bool = False  # so that nothing which an earlier fit left behind can be the cause of a crash
     step: "CachedStep | None" = None
@@ -55,7 +56,7 @@ class Crash:
 class Ended(Enum):
     FINISHED = "its result is in the run folder"
     PAUSED = "it has reached a search's rung"
-    INTERRUPTED = "it was asked to stop, because the sweep is ending or a refit's head start is over"
+    INTERRUPTED = "it was asked to stop, because the sweep is ending or its head start is over"
 
 
 # How a fit has left its worker. A failure is its own fault, so unlike after a crash, it is not tried again.
@@ -70,7 +71,7 @@ class OpenFit:
     pause_after: int | None = None
     alone: bool = False  # in a new process, since it may have been the cause of a crash
     shared: bool = False  # its last job had other fits
-    head_start: int = 0  # the epochs that a refit was given before all its folds were done
+    head_start: int = 0  # the epochs that it was given at first: half, or a refit's before all its folds were done
     crashes_alone: int = 0
     crashes_shared: int = 0
 
@@ -83,6 +84,7 @@ class Scheduler:
     """Decides which fits train next, by these rules:
 
     - Long fits go first, so that the sweep does not end waiting for one.
+    - If a last round of few fits would leave most cores idle, those before it stop half-way and let it start.
     - A fit whose inputs are still being computed lets the others pass.
     - A refit waits for its folds, and is dropped if one of them fails. A worker that would be idle meanwhile trains it
       for the epochs that it is sure to need.
@@ -112,9 +114,11 @@ class Scheduler:
         self.search = SearchRule(search, self) if search else None
         self.seeds = SeedRule(self) if plan.sweep.auto_seeds else None
         self.has_inputs: Callable[[Fit], bool] = bool  # always, until workers fill the cache
+        self.cpu_workers = 0  # known once Ray has started
         self.choices: dict[str, int | None] = {}  # tuning's: the chosen option's place, by the undecided fit's key
         self._diverged: dict[str, Failure] = {}
         self._waiting: list[OpenFit] = []  # refits, for their folds
+        self._half_done: deque[OpenFit] = deque()
 
     def variants(self) -> Variants:
         """Gives them as they are now: with a search's candidates and winner, the added seeds and tuning's choices."""
@@ -192,10 +196,16 @@ class Scheduler:
             one.shared = len(taken) > 1
         name = f"{first.fit.name} and {len(taken) - 1} more" if first.shared else first.fit.name
         pause_after = {one.fit.key: one.pause_after for one in taken if one.pause_after}
+        if self._stops_half_way(first):
+            assert first.fit.recipe
+            training = first.fit.recipe.training
+            first.head_start = min(math.ceil(training.epochs / 2), training.patience or training.epochs)
+            pause_after = {first.fit.key: first.head_start}
         return Job(name, tuple(one.fit for one in taken), pause_after, new_process=first.alone)
 
     def head_start(self) -> Job | None:
-        """Starts a refit early, for when no job is ready."""
+        """Starts a refit early or a fit's second half, whichever is longer. It is for when no job is ready."""
+        half = self._half_done[0].head_start if self._half_done else 0
         for refit in self._waiting:
             folds = refit.fit.after
             known = [self.scores.best_epoch(key) for key in folds if key in self.done]
@@ -205,11 +215,14 @@ class Scheduler:
             assert refit.fit.recipe
             least = refit_epochs(known + [1] * (len(folds) - len(known)))
             least = min(least, refit.fit.recipe.training.epochs - 1)  # it cannot end: its calibration needs all folds
-            if least > refit.head_start:
+            if least > max(refit.head_start, half):
                 refit.head_start = least
                 self._waiting.remove(refit)
                 self.running.add(refit.fit.key)
                 return Job(refit.fit.name, (refit.fit,), {refit.fit.key: least})
+        if self._half_done and len(self.running) < self.cpu_workers:  # only now, when most is known of the refits
+            self.ready.append(self._half_done.popleft())
+            return self.next_job()
         return None
 
     def handle(self, endings: Mapping[str, Ending]) -> None:
@@ -220,6 +233,9 @@ class Scheduler:
             match ending:
                 case Ended.FINISHED:
                     self.done.add(key)
+                case Ended.INTERRUPTED if one.head_start and not one.fit.after:
+                    self.open[key] = one
+                    self._half_done.append(one)
                 case Ended.INTERRUPTED:
                     self._start_again(one)
                 case Failure():
@@ -239,6 +255,15 @@ class Scheduler:
                 self.open[fit.key] = OpenFit(fit, pause_after)
                 self._waiting.append(self.open[fit.key])
         self._release()
+
+    def _stops_half_way(self, one: OpenFit) -> bool:
+        """A user's code never does, since it may keep state that no checkpoint has."""
+        recipe = one.fit.recipe
+        if one.head_start or one.fit.after or self.search or not recipe or recipe.own_parts or recipe.training.own_loss:
+            return False
+        are_few_left = 0 < len(self.ready) <= self.cpu_workers // 2
+        must_wait = len(self.running) + len(self.ready) > self.cpu_workers
+        return are_few_left and must_wait and self._cost(one.fit) >= LONG_FIT and not self.fits_to_come()
 
     def _chosen(self, fit: Fit) -> Fit:
         """Gives the option that did best in an undecided fit's inner fits, or until those are done, the fit itself."""

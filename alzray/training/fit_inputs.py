@@ -89,7 +89,8 @@ class FitInputs:
     flops: int = 0  # of one sample forward, through the whole network
     backbone_parts: tuple[Part, ...] = ()  # of an estimator, whose worker never builds its backbone
     saves_model: bool = False  # only a refit does
-    pause_after: int | None = None  # a search's rung, or a refit's head start: save after this many epochs, and wait
+    pause_after: int | None = None  # a search's rung, or a head start: save after this many epochs, and wait
+    pauses_at_rung: bool = False  # which needs its predictions
     compile: bool = False
     calibrates: bool = False
     slope_of_folds: float | None = None  # for the calibration of a refit, which has no validation set

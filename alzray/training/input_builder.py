@@ -148,6 +148,7 @@ class InputBuilder:
             backbone_parts=trial.size.backbone_parts,
             saves_model=split.kind == "test",
             pause_after=pause_after,
+            pauses_at_rung=bool(self.plan.sweep.settings.search) and split.kind != "test",
             compile=compile,
             # The papers' validation set is the held-out fold.
             calibrates=has_calibration and recipe.training.calibrate and fit.protocol == "strict",

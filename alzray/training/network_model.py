@@ -152,7 +152,7 @@ class NetworkModel(FittedModel):
                 heartbeat.report(FitEvent(fit.key, epoch=loop.history[-1]))
             if not loop.finished:
                 yield from checkpoints.save()
-                if fit.split == "test":  # a head start, which must not look at the test set
+                if not fit.pauses_at_rung:  # a head start must not look at the held-out subjects
                     heartbeat.stop()
                     fit.folder.forget_attempt()
                     return

@@ -57,8 +57,8 @@ class Convolution(torch.autograd.Function):
 def _transformed_tiles(maps: Tensor, transform: Tensor, border: int) -> Tensor:
     """(batch, channels, height, width) → (36, tiles of the whole batch, channels)."""
     _, channels, height, width = maps.shape
-    padded = pad(maps, (border, border + -width % TILE, border, border + -height % TILE))
-    tiles = _windows(padded, border).reshape(transform.shape[1], -1)
+    margins = (border, border + -width % TILE, border, border + -height % TILE)
+    tiles = _windows(pad(maps, margins) if any(margins) else maps, border).reshape(transform.shape[1], -1)
     return (transform @ tiles).view(len(transform), -1, channels)
 
 

@@ -13,7 +13,7 @@ from plans import plan_of
 from alzray.plan.variants import plan_variants
 from alzray.runs.records import Failure
 from alzray.scheduling.candidates import Candidate
-from alzray.scheduling.scheduler import LONG_QUEUE, RETRIES, Crash, Ended, Scheduler
+from alzray.scheduling.scheduler import LONG_FIT, LONG_QUEUE, RETRIES, Crash, Ended, Scheduler
 
 RATES = [1e-5, 1e-2, 1e-4, 3e-5, 1e-3, 3e-4, 1e-1, 3e-2, 3e-3]
 SEARCH = {"variant": "model", "method": "grid", "space": {"training.lr": RATES}, "asha": {"grace": 1, "reduction": 3}}
@@ -189,6 +189,42 @@ def test_an_idle_worker_gives_a_refit_the_epochs_that_it_is_sure_to_need():
     finish(folds[4])
     (last,) = ready_jobs(scheduler)
     assert last.fits == (refit,) and not last.pause_after
+
+
+def epochs_until_the_end(workers, folds, best_epoch=None, cost=LONG_FIT):
+    """Of a sweep with fits of ten epochs. As under Ray, one more job than can run is asked for."""
+    evaluation = {"folds": folds, "test": "open" if best_epoch else "sealed"}
+    scores = SimpleNamespace(best_epoch=lambda key: best_epoch)
+    plan = plan_of(evaluation=evaluation, training={"epochs": 10, "patience": None})
+    scheduler = started(plan, scores, cost=lambda fit: cost)
+    scheduler.cpu_workers = workers
+    now = 0
+    trained = Counter()
+    under_way = []
+    while True:
+        while len(under_way) <= workers and (job := scheduler.next_job() or scheduler.head_start()):
+            under_way.append(job)
+        if not under_way:
+            assert not scheduler.open
+            return now
+        goals = [job.pause_after.get(job.fits[0].key, best_epoch if job.fits[0].after else 10) for job in under_way]
+        left = [goal - trained[job.fits[0].key] for goal, job in zip(goals, under_way[:workers], strict=False)]
+        now += min(left)
+        trained.update({job.fits[0].key: min(left) for job in under_way[:workers]})
+        job = under_way.pop(left.index(min(left)))
+        scheduler.handle({job.fits[0].key: Ended.INTERRUPTED if job.pause_after else Ended.FINISHED})
+
+
+@pytest.mark.parametrize(("workers", "folds", "epochs"), [(2, 5, 25), (4, 5, 15), (12, 15, 15), (2, 4, 20), (8, 5, 10)])
+def test_a_last_round_of_few_long_fits_is_shared_out(workers, folds, epochs):
+    assert epochs_until_the_end(workers, folds) == epochs
+    assert epochs_until_the_end(workers, folds, cost=1) == 10 * math.ceil(folds / workers)
+
+
+@pytest.mark.parametrize("workers", [2, 3, 4])
+@pytest.mark.parametrize("best_epoch", [1, 4, 6, 10])
+def test_stopping_half_way_never_makes_a_sweep_with_a_refit_longer(workers, best_epoch):
+    assert epochs_until_the_end(workers, 5, best_epoch) <= epochs_until_the_end(workers, 5, best_epoch, cost=1)
 
 
 def test_asha_promotes_the_best_third_and_on_the_last_call_the_best():

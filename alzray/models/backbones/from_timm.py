@@ -65,7 +65,10 @@ class TimmBackbone(Backbone):
         net = self.net
         images = (images - self.mean) / self.spread
         if isinstance(net, ResNet):
-            return net.maxpool(net.act1(net.bn1(net.conv1(images))))
+            features = net.bn1(net.conv1(images))
+            if type(net.act1) is nn.ReLU and type(net.maxpool) is nn.MaxPool2d:
+                return net.maxpool(features).relu()  # the same, with a quarter of the values
+            return net.maxpool(net.act1(features))
         if type(net) is VisionTransformer:
             return net.norm_pre(net.patch_drop(net._pos_embed(net.patch_embed(images))))
         if type(net) is EfficientNet:
