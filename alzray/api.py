@@ -13,6 +13,7 @@ from alzray import launch
 from alzray.cohort.cohort import Cohort, Provenance
 from alzray.cohort.frame import source_of_frame, source_of_rows
 from alzray.errors import InputError
+from alzray.garbage import rare_collections
 from alzray.load import load_cohort
 from alzray.report.run import Run
 from alzray.runs.folder import RunFolder
@@ -51,6 +52,7 @@ class Model:
 
         self._models = SeedModels.at(path, variant)
 
+    @rare_collections()
     def predict(self, data: pd.DataFrame | Cohort, impute: Sequence[str] = ()) -> pd.DataFrame:
         """Score new subjects, as `alzray predict` does.
 
@@ -83,6 +85,7 @@ class Model:
         return table.sort_values("scan", key=pd.to_numeric).drop(columns=["subject", "scan"]).set_axis(data.index)
 
 
+@rare_collections()
 def load_model(path: str | Path, variant: str | None = None) -> Model:
     """Load a refitted or an exported model.
 
@@ -99,6 +102,7 @@ def load_model(path: str | Path, variant: str | None = None) -> Model:
     return Model(str(path), variant)
 
 
+@rare_collections()
 def read_cohort(path: str | Path | pd.DataFrame, *, labelled: bool = True, **keys: Any) -> Cohort:
     """Read a cohort, and prepare its raw scans if it has any.
 
@@ -127,6 +131,7 @@ def read_cohort(path: str | Path | pd.DataFrame, *, labelled: bool = True, **key
     return load_cohort(path, make_console(), labelled=labelled)
 
 
+@rare_collections()
 def run_sweep(
     sweep: str | Path | Mapping[str, Any],
     cohort: str | Path | Cohort | None = None,

@@ -199,11 +199,19 @@ def two_images(folder: Path, scale: int) -> Row:
     )
 
 
-def five_estimators(folder: Path, scale: int) -> Row:
-    write_table(folder, 1078 * scale, measures=150)
+def five_classifiers(folder: Path, scale: int) -> Row:
+    return five_estimators(folder, scale, "all_classes", peers.five_classifiers)
+
+
+def five_regressors(folder: Path, scale: int) -> Row:
+    return five_estimators(folder, scale, {"predict": "years"}, peers.five_regressors)
+
+
+def five_estimators(folder: Path, scale: int, task: Any, peer: Callable[[], None]) -> Row:
+    write_table(folder, 108 * scale, measures=150)
     names = ["logistic", "svm", "random_forest", "xgboost", "lightgbm"]
-    sweep = estimators({name: {"model.estimator": name} for name in names}, evaluation={"seeds": [0, 1, 2]})
-    return sweep_row(folder, f"{1078 * scale:,} subjects", sweep, peers.five_estimators)
+    sweep = estimators({name: {"model.estimator": name} for name in names}, task=task, evaluation={"seeds": [0, 1, 2]})
+    return sweep_row(folder, f"{108 * scale:,} subjects", sweep, peer)
 
 
 def tuned_estimators(folder: Path, scale: int) -> Row:
@@ -262,7 +270,8 @@ FEATURES = {
     prepare: "heads",
     tuned_network: "slices",
     two_images: "two_images",
-    five_estimators: "five",
+    five_classifiers: "five",
+    five_regressors: "five",
     tuned_estimators: "tuned",
     survival: "survival",
     combat: "combat",

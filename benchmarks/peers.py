@@ -48,18 +48,16 @@ def describe_table():
     print(table.Diagnosis.value_counts(), table.isna().sum(), table.groupby("Diagnosis").describe().T)
 
 
-def five_estimators():
-    """`cross_validate`, with the same five."""
+def five_classifiers():
+    """`cross_validate`, with no threshold."""
     from lightgbm import LGBMClassifier
     from sklearn.calibration import CalibratedClassifierCV
     from sklearn.ensemble import RandomForestClassifier
     from sklearn.linear_model import LogisticRegression
-    from sklearn.model_selection import RepeatedStratifiedKFold, cross_validate
     from sklearn.svm import SVC
     from xgboost import XGBClassifier
 
     table = development_set()
-    folds = RepeatedStratifiedKFold(n_repeats=3, random_state=0)
     for model in (
         LogisticRegression(max_iter=1000),
         CalibratedClassifierCV(SVC(), ensemble=False),
@@ -67,10 +65,34 @@ def five_estimators():
         XGBClassifier(n_jobs=1),
         LGBMClassifier(n_jobs=1, verbose=-1),
     ):
-        values, labels = table.filter(regex=FEATURES), table.Diagnosis == "AD"
-        print(
-            cross_validate(scaled(model), values, labels, cv=folds, scoring="roc_auc", n_jobs=-1)["test_score"].mean()
-        )
+        print(mean_of_three_seeds(model, table, table.Diagnosis == "AD", "roc_auc"))
+
+
+def five_regressors():
+    """`cross_validate`."""
+    from lightgbm import LGBMRegressor
+    from sklearn.ensemble import RandomForestRegressor
+    from sklearn.linear_model import Ridge
+    from sklearn.svm import SVR
+    from xgboost import XGBRegressor
+
+    table = development_set()
+    for model in (
+        Ridge(),
+        SVR(),
+        RandomForestRegressor(min_samples_leaf=5),
+        XGBRegressor(n_jobs=1, min_child_weight=5),
+        LGBMRegressor(n_jobs=1, verbose=-1),
+    ):
+        print(mean_of_three_seeds(model, table, table.years, "neg_mean_absolute_error"))
+
+
+def mean_of_three_seeds(model, table, targets, metric):
+    from sklearn.model_selection import RepeatedKFold, cross_validate
+
+    folds = RepeatedKFold(n_repeats=3, random_state=0)
+    scores = cross_validate(scaled(model), table.filter(regex=FEATURES), targets, cv=folds, scoring=metric, n_jobs=-1)
+    return scores["test_score"].mean()
 
 
 def nested_search():

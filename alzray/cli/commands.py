@@ -10,6 +10,7 @@ import typer
 from typer import Argument, Option
 
 from alzray.errors import InputError
+from alzray.garbage import rare_collections
 from alzray.terminal import make_console
 
 FAILED = 1
@@ -240,10 +241,9 @@ def cache(
         show_cache(make_console())
 
 
+@rare_collections()
 def main(arguments: list[str] | None = None) -> None:
-    # Imports make millions of objects, which Python would search for garbage again and again, and at its exit.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    atexit.register(gc.freeze)  # or Python would search for garbage as it exits
     try:
         app(arguments, prog_name="alzray")
     except InputError as error:

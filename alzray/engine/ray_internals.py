@@ -6,6 +6,7 @@ A function that takes a stack changes Ray until that closes.
 
 import time
 from contextlib import ExitStack
+from importlib import import_module
 from typing import Any
 
 import ray
@@ -14,6 +15,7 @@ from ray._private.node import Node
 from ray._raylet import GcsClient  # type: ignore[attr-defined]
 
 NODE_SECONDS = 10  # after which Ray's own wait takes over
+MEANWHILE = ("pandas", "scipy.stats")  # a sweep needs them next, and they take as long as the node does to start
 
 
 def is_confined() -> bool:
@@ -36,6 +38,8 @@ def start_quickly(stack: ExitStack, dashboard: bool) -> None:
     # Ray looks for its new node once a second. RAY_raylet_start_wait_time_s=0 would end that, but the workers
     # inherit it, and then about one in a hundred of their own look-ups times out.
     def get_node_once_it_is_up(gcs_address: str, node_id: str) -> Any:
+        for library in MEANWHILE:
+            import_module(library)
         gcs = GcsClient(address=gcs_address)
         deadline = time.monotonic() + NODE_SECONDS
         while not gcs.get_all_node_info() and time.monotonic() < deadline:

@@ -36,11 +36,12 @@ def read_checked(file: Store, digest: str | None = None) -> bytes:
     return content
 
 
-def read_parquet(file: Store, digest: str | None = None) -> pd.DataFrame:
+def read_parquet(file: Store, digest: str | None = None, *, is_plain: bool = False) -> pd.DataFrame:
+    """A plain table has only text and numbers, and is read in half the time without its pandas metadata."""
     content = read_checked(file, digest)
     try:  # pandas takes several times as long for a file this small, and a sweep has thousands
         table = ParquetFile(BufferReader(content), page_checksum_verification=True)
-        return table.read(use_threads=False).to_pandas(use_threads=False)
+        return table.read(use_threads=False).to_pandas(use_threads=False, ignore_metadata=is_plain)
     except (ArrowException, OSError, ValueError):
         raise DamagedFileError(file) from None
 

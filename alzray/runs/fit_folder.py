@@ -180,7 +180,7 @@ class FitFolder:
         return read_checked(self.store / name, self._digests.get(name))
 
     def _table(self, name: str) -> pd.DataFrame:
-        return read_parquet(self.store / name, self._digests.get(name))
+        return read_parquet(self.store / name, self._digests.get(name), is_plain=True)
 
     def _record(self, name: str, kind: type[R]) -> R | None:
         try:
@@ -191,7 +191,9 @@ class FitFolder:
 
 def per_scan(slices: pd.DataFrame) -> pd.DataFrame:
     """Averages the predictions of each scan's samples."""
-    scan, _ = pd.factorize(slices["scan"])
+    scan, names = pd.factorize(slices["scan"])
+    if len(names) == len(slices):
+        return slices.drop(columns="slice").reset_index(drop=True)
     first = np.unique(scan, return_index=True)[1]
     scans = slices.iloc[first].drop(columns="slice").reset_index(drop=True)
     columns = [column for column in scans.select_dtypes("floating") if column != "label"]

@@ -17,6 +17,7 @@ from alzray.inputs.input import under
 from alzray.inputs.samples import ScanData
 from alzray.models.description import network_parts
 from alzray.models.factory import build_model, count_flops
+from alzray.models.memory_format import use_channels_last
 from alzray.runs.fit_folder import SavedModel
 from alzray.training.batches import BatchSource, as_arguments, network_arguments
 from alzray.training.checkpoint import WRITER, Checkpoints, host_copy, until_done
@@ -34,6 +35,7 @@ from alzray.training.network_probe import probe_network, refuse_random_buffers
 from alzray.training.optimizer import backbone_weights
 from alzray.training.probe import summary
 from alzray.training.ranks import Ranks
+from alzray.training.small_maps import speed_up_small_maps
 from alzray.training.try_out import ModelSize, Trial
 from alzray.training.volume_memory import Step, activation_bytes
 
@@ -109,6 +111,9 @@ class NetworkModel(FittedModel):
         self.network = build_model(self.recipe, self.shape)
         self.network.load_state_dict(under(NETWORK, safetensors.torch.load(saved.weights)))
         self.network.to(self.device).eval()
+        if self.device.type == "cpu" and not self.recipe.own_parts:  # as in training
+            use_channels_last(self.network)
+            speed_up_small_maps(self.network)
 
     def predict(self, data: ScanData) -> pd.DataFrame:
         if self.corrections.of_images and len(data.scans) > 1:

@@ -40,18 +40,19 @@ class Optimizer:
     @torch.no_grad()
     def step(self) -> None:
         settings = self.settings
-        gradients = {name: weight.grad for name, weight in self.weights.items() if weight.grad is not None}
+        by_weight = {name: weight.grad for name, weight in self.weights.items() if weight.grad is not None}
         for share, rate in self.rates.items():
-            names = [name for name in gradients if self.shares[name] == share]
-            tensors = [[flat(by_name[name]) for name in names] for by_name in (self.weights, gradients)]
-            state = [[by_name[name] for name in names] for by_name in self.state.values()]
+            names = [name for name in by_weight if self.shares[name] == share]
+            weights = [flat(self.weights[name]) for name in names]
+            gradients = [flat(by_weight[name]) for name in names]
+            state = {kind: [by_name[name] for name in names] for kind, by_name in self.state.items()}
             options: Any = {"lr": rate, "weight_decay": settings.weight_decay, "fused": True, "maximize": False}
             if settings.optimizer == "sgd":
-                sgd(*tensors, *state, momentum=settings.momentum, dampening=0, nesterov=False, **options)
+                options |= {"momentum": settings.momentum, "dampening": 0, "nesterov": False}
+                sgd(weights, gradients, [*state["momentum_buffer"]], **options)
             else:
-                means, squares, steps = state
-                options |= {"capturable": rate.is_cuda, "decoupled_weight_decay": settings.optimizer == "adamw"}
-                adam(*tensors, means, squares, [], steps, **ADAM | options)
+                options |= ADAM | {"capturable": rate.is_cuda, "decoupled_weight_decay": settings.optimizer == "adamw"}
+                adam(weights, gradients, state["exp_avg"], state["exp_avg_sq"], [], state["step"], **options)
 
 
 def backbone_weights(model: nn.Module) -> set[Tensor]:

@@ -1,7 +1,7 @@
 """On a CPU, a 3×3 or 3×3×3 convolution that ends in a map of a few cells is faster as matrix products.
 
 The convolution library spends its time rearranging the weights, which at --quick sizes outnumber the activations, and
-multiplying by the padding, which is over half of what the kernel covers. benchmarks/cpu_step.py measures the gain.
+multiplying by the padding, which is over half of what the kernel covers. Larger maps go by Winograd's method.
 """
 
 import math
@@ -22,7 +22,7 @@ Tap = tuple[int, Tensor, Tensor]  # a place in the kernel, the pixels that it re
 
 class SmallMapConv(nn.Conv2d):
     def forward(self, input: Tensor) -> Tensor:
-        if self.training and winograd.pays(self, input):  # predictions are those of a saved model
+        if winograd.pays(self, input):
             result = winograd.Convolution.apply(input, self.weight)
             return result if self.bias is None else result + self.bias[:, None, None]
         if math.prod(_output_sides(self, input)) > MOST_PIXELS:

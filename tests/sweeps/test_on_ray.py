@@ -1,5 +1,6 @@
 """The real command on a real Ray, with what goes wrong in life."""
 
+import json
 import os
 import re
 import shutil
@@ -8,6 +9,7 @@ import stat
 import subprocess
 import sys
 import time
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
@@ -28,6 +30,13 @@ if sys.orig_argv[1:3] == ["-m", "alzray"]:
     frozen.make_backbone = sentence.states_of = table.vote = None
     sentence.FEW_PARAMETERS = 0
 """
+EVERY_FIT_IS_LONG = """
+import os, sys
+if sys.orig_argv[1:3] == ["-m", "alzray"]:
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    from alzray.scheduling import scheduler
+    scheduler.LONG_FIT = 0
+"""
 
 
 def addresses_listened_on(processes):
@@ -37,6 +46,21 @@ def addresses_listened_on(processes):
 
 def gone(processes):
     return not [p for p in processes if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+
+
+@pytest.mark.slow
+def test_a_fit_that_stops_half_way_for_the_last_round_predicts_the_same(cohort, tmp_path, command):
+    sweep = write_sweep(tmp_path, cohort=str(cohort), training={"epochs": 4}, evaluation={"folds": 3})
+    (tmp_path / "sitecustomize.py").write_text(EVERY_FIT_IS_LONG)
+    for name in ("unbroken", "halved"):  # apart, or the second would take the first's fits
+        (tmp_path / name).mkdir()
+    command("sweep", sweep, "--out", tmp_path / "unbroken/run")
+    alzray("sweep", sweep, "--out", "halved/run", cwd=tmp_path, env={"PYTHONPATH": str(tmp_path)})
+    trials = [json.loads(file.read_text())["name"] for file in (tmp_path / "halved").rglob("params.json")]
+    assert sorted(Counter(name for name in trials if "fold" in name).values()) == [1, 1, 2]
+    assert not list(tmp_path.rglob("after-*")) and not list(tmp_path.rglob("checkpoint.*"))
+    predictions = (pd.read_parquet(tmp_path / name / "run/predictions.parquet") for name in ("unbroken", "halved"))
+    pd.testing.assert_frame_equal(*predictions, check_exact=True)
 
 
 @pytest.mark.slow

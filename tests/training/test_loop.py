@@ -165,7 +165,6 @@ def test_winograd_s_method_trains_like_the_convolution(sides):
     for expected, found in zip(*results, strict=True):
         assert (found - expected).abs().max() < 2e-5 * expected.abs().max()
     assert not torch.equal(ours(images), theirs(images))
-    assert torch.equal(ours.eval()(images), theirs.to(memory_format=torch.channels_last)(images))
 
 
 def test_augmentation_stays_within_its_settings_and_differs_by_slice():
