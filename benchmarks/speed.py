@@ -101,6 +101,7 @@ def write_inputs(folder: Path, size: Size) -> None:
     transformers.logging.disable_progress_bar()
     transformers.BertTokenizer(vocab={word: i for i, word in enumerate(words)}).save_pretrained(folder / "bert")
     config = transformers.BertConfig(vocab_size=len(words), **{} if torch.cuda.is_available() else small)
+    torch.manual_seed(0)  # its weights decide the best epochs, and so the refit's length
     transformers.BertModel(config).save_pretrained(folder / "bert")
 
     sweep = {

@@ -51,7 +51,7 @@ assert ray_internals.is_confined() and ray_internals.is_on_a_node() in (True, Fa
 
 before = services.get_node, Node.start_monitor
 with ExitStack() as stack:
-    ray_internals.start_quickly(stack, dashboard=False)
+    ray_internals.start_quickly(stack, dashboard=False, meanwhile=())
     ray_internals.drop_runtime_environment_of_trials(stack)
     assert services.get_node is not before[0] and Node.start_monitor is not before[1]
 assert (services.get_node, Node.start_monitor) == before

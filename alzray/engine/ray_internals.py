@@ -5,6 +5,7 @@ A function that takes a stack changes Ray until that closes.
 """
 
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 from importlib import import_module
 from typing import Any
@@ -15,7 +16,6 @@ from ray._private.node import Node
 from ray._raylet import GcsClient  # type: ignore[attr-defined]
 
 NODE_SECONDS = 10  # after which Ray's own wait takes over
-MEANWHILE = ("pandas", "scipy.stats")  # a sweep needs them next, and they take as long as the node does to start
 
 
 def is_confined() -> bool:
@@ -31,18 +31,22 @@ def is_on_a_node() -> bool:
     return bool(services.find_node_ids())
 
 
-def start_quickly(stack: ExitStack, dashboard: bool) -> None:
-    """Spares `ray.init` a second of waiting, and without a dashboard, the processes that a sweep has no use for."""
+def start_quickly(stack: ExitStack, dashboard: bool, meanwhile: Sequence[str]) -> None:
+    """Spares `ray.init` a second of waiting, and without a dashboard, the processes that a sweep has no use for.
+
+    While the node starts, this process imports the libraries of `meanwhile`.
+    """
     get_node = services.get_node
 
     # Ray looks for its new node once a second. RAY_raylet_start_wait_time_s=0 would end that, but the workers
     # inherit it, and then about one in a hundred of their own look-ups times out.
     def get_node_once_it_is_up(gcs_address: str, node_id: str) -> Any:
-        for library in MEANWHILE:
-            import_module(library)
         gcs = GcsClient(address=gcs_address)
+        libraries = list(meanwhile)
         deadline = time.monotonic() + NODE_SECONDS
         while not gcs.get_all_node_info() and time.monotonic() < deadline:
+            if libraries:
+                import_module(libraries.pop(0))
             time.sleep(0.02)
         return get_node(gcs_address, node_id)
 

@@ -55,6 +55,7 @@ UNWATCHED = {
     "REPORTER_UPDATE_INTERVAL_MS": "60000",
 }
 NO_IDLE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
+MEANWHILE = ("pandas", "scipy.stats", "ray.tune", "torch")  # none may read HOME or HF_HUB_OFFLINE as it is imported
 START_TRIES = 3
 PRELOAD_SECONDS = 40
 
@@ -103,7 +104,7 @@ def start_private_ray(stack: ExitStack, dashboard: bool, gpus: int, preload: Seq
         if not dashboard:
             variables |= UNWATCHED
         _set_variables(starting, variables)
-        ray_internals.start_quickly(starting, dashboard)
+        ray_internals.start_quickly(starting, dashboard, MEANWHILE if preload else ())
         stack.callback(ray_internals.shut_down)
         context = _started(ray, num_cpus=usable_cpus(), num_gpus=gpus, include_dashboard=dashboard)
     url = f"http://{context.dashboard_url} (token: {TOKEN})" if dashboard else "off (add --ray-dashboard)"

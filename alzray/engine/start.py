@@ -124,4 +124,7 @@ def _preload(recipes: Sequence[Recipe], folds: int) -> list[str]:
     if any(recipe.training.workers > 1 for recipe in recipes):  # Ray Train starts processes of its own
         return []
     backbones = {module for recipe in recipes for module in backbone_modules(recipe)}
-    return [*LIBRARIES, "timm"] if FROM_TIMM in backbones else LIBRARIES
+    libraries = [*LIBRARIES, "timm"] if FROM_TIMM in backbones else LIBRARIES
+    if any(recipe.clinical.select for recipe in recipes):  # the first fits wait for the feature vote
+        return [*libraries, "sklearn.ensemble"]
+    return libraries

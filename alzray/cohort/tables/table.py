@@ -9,7 +9,6 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from alzray.cohort.names import column_key, grouped, tidy, value_key
 from alzray.cohort.scan_measures import may_be_derived
@@ -102,9 +101,9 @@ class SourceColumn:
 
     def plain_numbers(self, rows: Sequence["SourceRow | None"]) -> np.ndarray:
         """These rows' numbers, all at once. It is NaN wherever a cell needs a closer look."""
-        texts = pd.Series([row.texts[self.position] if row and not self.twins else "" for row in rows], dtype="str")
-        is_plain = texts.str.fullmatch(r"-?[0-9]{1,20}" if self.mark == "," else r"-?[0-9]{1,20}(\.[0-9]+)?")
-        numbers = texts.where(is_plain).to_numpy(float)
+        plain = re.compile(r"-?[0-9]{1,20}" if self.mark == "," else r"-?[0-9]{1,20}(\.[0-9]+)?")
+        texts = [row.texts[self.position] if row and not self.twins else "" for row in rows]
+        numbers = np.array([float(text) if plain.fullmatch(text) else np.nan for text in texts])
         missing = (*self.table.missing, *self.table.missing_in.get(column_key(self.name), ()))
         codes = [code for key in missing for code in readings(key).values()]
         if self.valid:
