@@ -55,7 +55,7 @@ UNWATCHED = {
     "REPORTER_UPDATE_INTERVAL_MS": "60000",
 }
 NO_IDLE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
-MEANWHILE = ("pandas", "scipy.stats", "ray.tune", "torch")  # none may read HOME or HF_HUB_OFFLINE as it is imported
+MEANWHILE = ("pandas", "scipy.stats", "torch")  # none may read HOME or HF_HUB_OFFLINE as it is imported
 START_TRIES = 3
 PRELOAD_SECONDS = 40
 

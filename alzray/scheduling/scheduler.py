@@ -259,7 +259,9 @@ class Scheduler:
     def _stops_half_way(self, one: OpenFit) -> bool:
         """A user's code never does, since it may keep state that no checkpoint has."""
         recipe = one.fit.recipe
-        if one.head_start or one.fit.after or self.search or not recipe or recipe.own_parts or recipe.training.own_loss:
+        if not recipe or recipe.own_parts or recipe.training.own_loss:
+            return False
+        if one.head_start or one.fit.after or self.search or not one.can_share:  # Ray Train is slow to start again
             return False
         are_few_left = 0 < len(self.ready) <= self.cpu_workers // 2
         must_wait = len(self.running) + len(self.ready) > self.cpu_workers

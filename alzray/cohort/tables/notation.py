@@ -17,6 +17,7 @@ _NUMBER = {
     )
     for mark, groups in (".,", ",.")
 }
+_AS_ONES = str.maketrans("23456789", "1" * 8)
 _MONTH_NAME = "(JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC)"
 _DAY_AND_MONTH = re.compile(r"(\d{1,2})([/.-]) ?(\d{1,2})\2 ?(\d{4}|\d{2})\b")
 _OTHER_DATE = re.compile(rf"\d{{4}}[/.-]\d\d?[/.-]\d|(19|20)\d{{6}}$|(?=.*\d.*\d\d).*(?<![A-Z]){_MONTH_NAME}")
@@ -46,12 +47,11 @@ def readings(text: str) -> dict[str, float]:
 def decimal_mark(texts: Iterable[str]) -> str | None:
     """The mark that most of the unambiguous numbers use: 0,5 shows it, and 1,344 does not."""
     # A column has many numbers, but few forms of them.
-    forms = Counter("\0".join(texts).translate(str.maketrans("23456789", "1" * 8)).split("\0"))
+    forms = Counter(text.translate(_AS_ONES) for text in texts if "," in text or "." in text)
     lead = 0
     for form, count in forms.items():
-        if "," in form or "." in form:
-            marks = readings(tidy(form))
-            lead += count * (("." in marks) - ("," in marks))
+        marks = readings(tidy(form))
+        lead += count * (("." in marks) - ("," in marks))
     if not lead:
         return None
     return "." if lead > 0 else ","

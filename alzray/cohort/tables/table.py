@@ -101,8 +101,9 @@ class SourceColumn:
 
     def plain_numbers(self, rows: Sequence["SourceRow | None"]) -> np.ndarray:
         """These rows' numbers, all at once. It is NaN wherever a cell needs a closer look."""
-        plain = re.compile(r"-?[0-9]{1,20}" if self.mark == "," else r"-?[0-9]{1,20}(\.[0-9]+)?")
         texts = [row.texts[self.position] if row and not self.twins else "" for row in rows]
+        has_decimals = "." in "".join(texts) and self.mark != ","
+        plain = re.compile(r"-?[0-9]{1,20}(\.[0-9]+)?" if has_decimals else r"-?[0-9]{1,20}")
         numbers = np.array([float(text) if plain.fullmatch(text) else np.nan for text in texts])
         missing = (*self.table.missing, *self.table.missing_in.get(column_key(self.name), ()))
         codes = [code for key in missing for code in readings(key).values()]
