@@ -46,12 +46,11 @@ def readings(text: str) -> dict[str, float]:
 
 def decimal_mark(texts: Iterable[str]) -> str | None:
     """The mark that most of the unambiguous numbers use: 0,5 shows it, and 1,344 does not."""
-    # A column has many numbers, but few forms of them.
-    forms = Counter(text.translate(_AS_ONES) for text in texts if "," in text or "." in text)
     lead = 0
-    for form, count in forms.items():
-        marks = readings(tidy(form))
-        lead += count * (("." in marks) - ("," in marks))
+    for text, count in Counter(texts).items():
+        if "," in text or "." in text:
+            marks = readings(tidy(text.translate(_AS_ONES)))  # numbers are many, but their forms few, and cached
+            lead += count * (("." in marks) - ("," in marks))
     if not lead:
         return None
     return "." if lead > 0 else ","

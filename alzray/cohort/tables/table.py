@@ -104,7 +104,8 @@ class SourceColumn:
         texts = [row.texts[self.position] if row and not self.twins else "" for row in rows]
         has_decimals = "." in "".join(texts) and self.mark != ","
         plain = re.compile(r"-?[0-9]{1,20}(\.[0-9]+)?" if has_decimals else r"-?[0-9]{1,20}")
-        numbers = np.array([float(text) if plain.fullmatch(text) else np.nan for text in texts])
+        by_text = {text: float(text) if plain.fullmatch(text) else np.nan for text in set(texts)}
+        numbers = np.array([by_text[text] for text in texts])
         missing = (*self.table.missing, *self.table.missing_in.get(column_key(self.name), ()))
         codes = [code for key in missing for code in readings(key).values()]
         if self.valid:
