@@ -118,7 +118,7 @@ class Scheduler:
         self.choices: dict[str, int | None] = {}  # tuning's: the chosen option's place, by the undecided fit's key
         self._diverged: dict[str, Failure] = {}
         self._waiting: list[OpenFit] = []  # refits, for their folds
-        self._half_done: deque[OpenFit] = deque()
+        self._half_done: deque[OpenFit] = deque()  # they stopped half-way, and wait for an idle worker
 
     def variants(self) -> Variants:
         """Gives them as they are now: with a search's candidates and winner, the added seeds and tuning's choices."""

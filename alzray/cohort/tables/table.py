@@ -95,7 +95,10 @@ class SourceColumn:
 
     def rules_out(self, text: str) -> bool:
         """Whether this is a number that the column's measure cannot take."""
-        if not (self.valid and readings(text) and all(map(self.valid.rules_out, readings(text).values()))):
+        if not self.valid:
+            return False
+        numbers = readings(text).values()
+        if not numbers or not all(map(self.valid.rules_out, numbers)):
             return False
         return value_key(text) not in self.real_codes and not self.is_standardised
 
